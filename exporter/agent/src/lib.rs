@@ -1,0 +1,1 @@
+//! Records an agent's model calls in a tokenledger ledger.

@@ -1,0 +1,1 @@
+//! Reads Claude Code transcripts and sends their usage as OTLP log records.

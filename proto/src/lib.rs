@@ -1,0 +1,17 @@
+//! The contract between the exporter and the receiver: typed records, their event and attribute
+//! names, and their mapping to and from OTLP log records.
+//!
+//! A record holds only the fields declared for it, so these declarations are the allowlist of
+//! what can leave a machine.
+
+mod model;
+pub mod otlp;
+mod privacy;
+mod record;
+pub mod records;
+mod value;
+
+pub use model::{model_without_account, prompt_fingerprint};
+pub use privacy::Names;
+pub use record::{Field, InvalidField, Record};
+pub use value::Value;

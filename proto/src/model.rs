@@ -1,0 +1,50 @@
+//! What the exporter and the receiver must work out in the same way.
+
+use sha2::{Digest, Sha256};
+
+/// A Bedrock ARN holds the caller's AWS account id, so only its last component is kept.
+pub fn model_without_account(model: &str) -> &str {
+    match model.rsplit('/').next() {
+        Some(last) if model.starts_with("arn:") && last.len() < model.len() => last,
+        _ if model.starts_with("arn:") => "unnamed-arn",
+        _ => model,
+    }
+}
+
+/// Stands in for a missing request id: a transcript and a telemetry event that describe one call
+/// agree on all of these. Fingerprints start with `~`, which no API id does.
+pub fn prompt_fingerprint(
+    session_id: &str,
+    model: &str,
+    input_tokens: u64,
+    cache_read_tokens: u64,
+    cache_write_tokens: u64,
+) -> String {
+    let model = model_without_account(model);
+    let text =
+        format!("{session_id}\n{model}\n{input_tokens}\n{cache_read_tokens}\n{cache_write_tokens}");
+    format!("~{}", const_hex::encode(&Sha256::digest(text)[..12]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_arn_loses_its_account() {
+        let arn =
+            "arn:aws:bedrock:us-east-1:123456789012:inference-profile/us.anthropic.claude-opus-5";
+        assert_eq!(model_without_account(arn), "us.anthropic.claude-opus-5");
+        assert_eq!(
+            model_without_account("arn:aws:bedrock:us-east-1:123456789012:x"),
+            "unnamed-arn"
+        );
+        assert_eq!(model_without_account("vendor/model"), "vendor/model");
+    }
+
+    /// Stored rows are keyed by it, so it must never change.
+    #[test]
+    fn the_fingerprint_is_stable() {
+        assert_eq!(prompt_fingerprint("s", "m", 1, 2, 3), "~a71d7628dda1c7d1cba47d9c");
+    }
+}

@@ -1,0 +1,9 @@
+//! Every record that the exporter sends. Event and attribute names are public and never change.
+
+mod machine;
+mod request;
+mod session;
+
+pub use machine::{Heartbeat, SkippedLines};
+pub use request::{ApiError, LimitHit, Request, Retraction};
+pub use session::{Compaction, CostSummary, SessionTitle, Turn};

@@ -1,0 +1,1 @@
+//! An OTLP receiver that merges model usage into one ClickHouse ledger.
