@@ -1,1 +1,18 @@
 //! An OTLP receiver that merges model usage into one ClickHouse ledger.
+//!
+//! Data moves one way: `transport` takes a request off the wire, `otlp` decodes it, `normalise`
+//! keeps what is allowed as `rows`, and `store` makes them durable before the reply goes out.
+
+pub mod engine;
+mod ingest;
+mod normalise;
+mod otlp;
+pub mod prices;
+mod rows;
+mod server;
+mod sql_port;
+pub mod store;
+mod transport;
+
+pub use server::{Addresses, Options, Receiver};
+pub use sql_port::READER;

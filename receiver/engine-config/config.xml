@@ -1,0 +1,9 @@
+<clickhouse>
+  <users_config>{{FOLDER}}/users.xml</users_config>
+  <!-- The defaults suit a dedicated server; this engine shares a laptop. -->
+  <mark_cache_size>67108864</mark_cache_size>
+  <background_pool_size>4</background_pool_size>
+  <background_merges_mutations_concurrency_ratio>8</background_merges_mutations_concurrency_ratio>
+  <background_schedule_pool_size>4</background_schedule_pool_size>
+  <max_thread_pool_free_size>16</max_thread_pool_free_size>
+</clickhouse>

@@ -1,0 +1,25 @@
+<!-- Every connection to the embedded engine is `default`. Granting it no sources stops the file,
+     url, s3 and remote table functions whatever else fails. -->
+<clickhouse>
+  <profiles>
+    <default>
+      <async_insert>0</async_insert>
+      <max_partitions_per_insert_block>0</max_partitions_per_insert_block>
+      <output_format_json_quote_64bit_integers>0</output_format_json_quote_64bit_integers>
+    </default>
+  </profiles>
+  <quotas><default/></quotas>
+  <users>
+    <default>
+      <no_password/>
+      <networks><ip>::1</ip><ip>127.0.0.1</ip></networks>
+      <profile>default</profile>
+      <quota>default</quota>
+      <grants>
+        <query>GRANT ALL ON ledger.*</query>
+        <query>GRANT TABLE ENGINE ON AggregatingMergeTree, TABLE ENGINE ON ReplacingMergeTree, TABLE ENGINE ON MergeTree</query>
+        <query>GRANT SELECT ON system.parts</query>
+      </grants>
+    </default>
+  </users>
+</clickhouse>

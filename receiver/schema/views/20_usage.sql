@@ -1,0 +1,73 @@
+-- One row per billed call, priced at its own model and date. An unknown price is NULL.
+CREATE OR REPLACE VIEW usage AS
+WITH
+  p.model != '' AS priced,
+  p.long_prompt_above > 0 AND prompt_tokens > p.long_prompt_above AS long_prompt,
+  if(bitTest(r.pricing, 0), p.fast_factor, if(bitTest(r.pricing, 2), p.batch_factor, 1))
+    * if(bitTest(r.pricing, 1), p.us_factor, 1)
+    * multiIf(r.endpoint = 'us-gov', p.government_factor, r.endpoint != '', p.regional_factor, 1)
+    / 1e6 AS factor,
+  factor * if(long_prompt, p.long_input, p.input) AS input_rate,
+  factor * if(long_prompt, p.long_output, p.output) AS output_rate,
+  factor * if(long_prompt, p.long_cache_read, p.cache_read) AS read_rate,
+  factor * if(long_prompt, p.long_cache_write_5m, p.cache_write_5m) AS write_5m_rate,
+  factor * if(long_prompt, p.long_cache_write_1h, p.cache_write_1h) AS write_1h_rate
+SELECT
+  r.time AS time,
+  r.workspace AS workspace,
+  r.request_id AS request_id,
+  toUInt8(r.iteration = 0) AS requests,
+  r.session_id AS session_id,
+  if(s.machine != '' AND r.machine_rank > 0, s.machine, r.machine) AS machine,
+  if(r.project != '', r.project, s.project) AS project,
+  if(r.project != '', r.branch, s.branch) AS branch,
+  r.model AS model,
+  r.canonical_model AS canonical_model,
+  input_tokens,
+  output_tokens,
+  cache_read_tokens,
+  cache_write_5m_tokens,
+  cache_write_1h_tokens,
+  input_tokens + cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens AS prompt_tokens,
+  prompt_tokens + output_tokens AS total_tokens,
+  thinking_tokens,
+  web_searches,
+  web_fetches,
+  input_usd + output_usd + cache_read_usd + cache_write_usd + web_searches * p.web_search AS value_usd,
+  if(priced, input_tokens * input_rate, NULL) AS input_usd,
+  if(priced, output_tokens * output_rate, NULL) AS output_usd,
+  if(priced, cache_read_tokens * read_rate, NULL) AS cache_read_usd,
+  if(priced, cache_write_5m_tokens * write_5m_rate + cache_write_1h_tokens * write_1h_rate, NULL) AS cache_write_usd,
+  -- What the same prompt would have been worth with no cache, less what it was worth.
+  (prompt_tokens - input_tokens) * input_rate - cache_read_usd - cache_write_usd AS cache_savings_usd,
+  reported_usd,
+  duration_ms,
+  ttft_ms,
+  in_transcript,
+  in_otel,
+  iteration_kind,
+  stop_reason,
+  status,
+  if(bitTest(r.pricing, 0), 'fast', 'standard') AS speed,
+  region,
+  service_tier,
+  effort,
+  entry_point,
+  client_version,
+  query_source,
+  cache_miss_cause,
+  is_subagent,
+  agent_id,
+  subagent_type,
+  skill,
+  plugin,
+  mcp_server
+FROM (
+  SELECT
+    *,
+    replaceRegexpOne(lower(model), {{MODEL_PATTERN}}, '\\1\\2') AS canonical_model,
+    extract(lower(model), '^(us-gov|us|eu|apac|jp|au|ca)\\.anthropic\\.') AS endpoint
+  FROM merged_requests
+) AS r
+LEFT ANY JOIN merged_sessions AS s ON r.workspace = s.workspace AND r.session_id = s.session_id
+ASOF LEFT JOIN prices AS p ON r.canonical_model = p.model AND r.time >= p.valid_from;

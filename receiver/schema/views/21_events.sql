@@ -1,0 +1,132 @@
+-- One row per limit reached. Notices that name the same limit and reset time are one hit; so are
+-- notices without a reset time that follow one another within five hours.
+CREATE OR REPLACE VIEW limit_hits AS
+SELECT
+  min(noticed) AS time,
+  workspace,
+  limit_kind AS kind,
+  reset AS resets_at,
+  argMin(notice_session, (noticed, notice_session)) AS session_id,
+  argMin(notice_machine, (noticed, notice_session)) AS machine,
+  argMin(notice_project, (noticed, notice_session)) AS project,
+  toBool(min(by_hand)) AS manual,
+  count() AS notices
+FROM (
+  SELECT
+    workspace, limit_kind, reset, notice.1 AS noticed, notice.2 AS notice_session,
+    notice.3 AS notice_machine, notice.4 AS notice_project, notice.5 AS by_hand, episode
+  FROM (
+    SELECT
+      workspace,
+      labels['limit.kind'] AS limit_kind,
+      toDateTime64(numbers['limit.resets_at_ms'] / 1000, 3, 'UTC') AS reset,
+      arraySort(groupArray((time, session_id, machine, project, numbers['limit.manual'] IS NOT NULL))) AS group_notices
+    FROM merged_events
+    WHERE kind = 'limit_hit'
+    GROUP BY workspace, limit_kind, reset
+  )
+  ARRAY JOIN
+    group_notices AS notice,
+    arrayFold(
+      (starts, next) -> arrayPushBack(starts, if(toUInt32(next.1) >= starts[-1] + 18000, toUInt32(next.1), starts[-1])),
+      group_notices, emptyArrayUInt32()) AS episode
+)
+GROUP BY workspace, limit_kind, reset, if(reset IS NULL, episode, 0);
+
+-- One row per failed attempt. After repeated overloads telemetry reports the last attempt with
+-- no request id, so such a report yields to the transcript's of the same moment.
+CREATE OR REPLACE VIEW errors AS
+SELECT
+  time,
+  workspace,
+  session_id,
+  machine,
+  project,
+  labels['request_id'] AS request_id,
+  labels['model'] AS model,
+  if(labels['error.category'] != '', labels['error.category'], labels['telemetry.category']) AS category,
+  toUInt16(numbers['status_code']) AS status_code,
+  toBool(numbers['retried'] IS NOT NULL AND numbers['final'] IS NULL) AS retried,
+  in_transcript,
+  in_otel
+FROM merged_events
+WHERE kind = 'api_error'
+  AND (in_transcript OR request_id != '' OR (workspace, session_id, toUInt32(time)) NOT IN (
+    SELECT workspace, origin.3, toUInt32(toUInt32(ts) + arrayJoin([-2, -1, 0, 1, 2]))
+    FROM event_facts FINAL
+    WHERE kind = 'api_error' AND bitTest(sources, 0) AND mapContains(numbers, 'final')));
+
+CREATE OR REPLACE VIEW compactions AS
+SELECT
+  time,
+  workspace,
+  session_id,
+  machine,
+  project,
+  labels['agent_id'] AS agent_id,
+  labels['trigger'] AS trigger,
+  toUInt64(numbers['pre_tokens']) AS tokens_before,
+  toUInt64(numbers['post_tokens']) AS tokens_after,
+  toUInt64(numbers['duration_ms']) AS duration_ms
+FROM merged_events
+WHERE kind = 'compaction';
+
+-- `time` is the end of the turn.
+CREATE OR REPLACE VIEW turns AS
+SELECT time, workspace, session_id, machine, project, toUInt64(numbers['duration_ms']) AS duration_ms
+FROM merged_events
+WHERE kind = 'turn';
+
+-- The client's own running total for each session. A fork inherits its parent's total, so these
+-- must never be added up.
+CREATE OR REPLACE VIEW client_totals AS
+SELECT
+  time,
+  workspace,
+  session_id,
+  numbers['cost_usd'] AS cost_usd,
+  toBool(numbers['has_unknown_model'] IS NOT NULL) AS has_unknown_model,
+  toUInt64(numbers['input_tokens']) AS input_tokens,
+  toUInt64(numbers['output_tokens']) AS output_tokens,
+  toUInt64(numbers['cache_read_tokens']) AS cache_read_tokens,
+  toUInt64(numbers['cache_creation_tokens']) AS cache_write_tokens,
+  toUInt64(numbers['api_duration_ms']) AS api_duration_ms,
+  toUInt64(numbers['lines_added']) AS lines_added,
+  toUInt64(numbers['lines_removed']) AS lines_removed
+FROM merged_events
+WHERE kind = 'cost_summary';
+
+CREATE OR REPLACE VIEW session_titles AS
+SELECT
+  workspace,
+  origin.3 AS session_id,
+  argMax(labels['title'], (numbers['is_custom'], numbers['at_ms'], key)) AS title
+FROM event_facts FINAL
+WHERE kind = 'session_title'
+GROUP BY workspace, session_id;
+
+-- Transcript lines that the exporter did not understand, per file and cause.
+CREATE OR REPLACE VIEW skipped_lines AS
+SELECT
+  CAST(ts AS DateTime64(3, 'UTC')) AS time,
+  workspace,
+  host.3 AS machine,
+  labels['reason'] AS reason,
+  labels['record_type'] AS record_type,
+  toUInt64(numbers['lines']) AS lines
+FROM event_facts FINAL
+WHERE kind = 'skipped_lines';
+
+-- When each machine's exporter (`transcript`) and client (`telemetry`) last sent anything, to the
+-- minute, and when its exporter's last heartbeat was due to be followed by another.
+CREATE OR REPLACE VIEW uploads AS
+SELECT
+  workspace,
+  host.3 AS machine,
+  maxIfOrNull(fromUnixTimestamp64Milli(toInt64(numbers['at_ms']), 'UTC'), kind = 'upload' AND bitTest(sources, 0)) AS last_transcript_upload,
+  maxIfOrNull(fromUnixTimestamp64Milli(toInt64(numbers['at_ms']), 'UTC'), kind = 'upload' AND bitTest(sources, 1)) AS last_telemetry_upload,
+  maxIfOrNull(fromUnixTimestamp64Milli(toInt64(numbers['at_ms']), 'UTC'), kind = 'heartbeat') AS last_heartbeat,
+  maxIfOrNull(fromUnixTimestamp64Milli(toInt64(numbers['due_ms']), 'UTC'), kind = 'heartbeat') AS next_heartbeat_due
+FROM event_facts FINAL
+WHERE kind IN ('upload', 'heartbeat')
+GROUP BY workspace, machine;

@@ -1,0 +1,30 @@
+-- The client's activity counters as increments, whether they were sent as deltas or as running
+-- totals. Summing `value` over any rows is right.
+CREATE OR REPLACE VIEW activity AS
+SELECT
+  CAST(ts AS DateTime64(3, 'UTC')) AS time,
+  m.workspace AS workspace,
+  CAST(m.session_id AS String) AS session_id,
+  if(host.1 = 0 OR s.machine = '', host.3, s.machine) AS machine,
+  s.project AS project,
+  metric,
+  toString(type) AS type,
+  toString(tool) AS tool,
+  toString(language) AS language,
+  increment AS value
+FROM (
+  SELECT ts, workspace, session_id, host, metric, type, tool, language, toFloat64(value) AS increment
+  FROM metric_facts FINAL
+  WHERE NOT cumulative
+  UNION ALL
+  -- A total that fell has started again.
+  SELECT ts, workspace, session_id, host, metric, type, tool, language, if(total >= before, total - before, total)
+  FROM (
+    SELECT *, toFloat64(value) AS total, lagInFrame(total) OVER (
+      PARTITION BY workspace, metric, series, start_ms ORDER BY ts ROWS BETWEEN 1 PRECEDING AND CURRENT ROW) AS before
+    FROM metric_facts FINAL
+    WHERE cumulative
+  )
+) AS m
+LEFT ANY JOIN merged_sessions AS s ON m.workspace = s.workspace AND CAST(m.session_id AS String) = s.session_id
+WHERE increment != 0;

@@ -1,0 +1,151 @@
+//! One export request, from its bytes to durable rows. Both transports end here.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::{Arc, Mutex};
+
+use axum::http::StatusCode;
+use bytes::Bytes;
+use jiff::{SignedDuration, Timestamp};
+use tokio::sync::Semaphore;
+use tonic::Code;
+
+use crate::normalise::{Normalised, Normaliser, Policy, Sender, Tally};
+use crate::otlp::{self, Encoding, Signal};
+use crate::rows::{EventRow, Owner, Source};
+use crate::store::writer::Writer;
+
+/// A larger body is decoded off the threads that serve connections.
+const INLINE_BYTES: usize = 64 << 10;
+/// A machine's last upload is stored no more often than this.
+const UPLOAD_RESOLUTION: SignedDuration = SignedDuration::from_secs(60);
+
+/// Why a whole request was turned away.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("the request cannot be decoded: {0}")]
+    Malformed(String),
+    #[error(
+        "the request is larger than the limit of {0} bytes, which also applies after decompression"
+    )]
+    TooLarge(usize),
+    #[error("{0}")]
+    Unsupported(&'static str),
+    #[error("{0}")]
+    Forbidden(&'static str),
+    #[error("there is nothing here; send OTLP with POST to /v1/logs, /v1/metrics or /v1/traces")]
+    NotFound,
+    #[error("OTLP is sent with POST")]
+    WrongMethod,
+    #[error("the request's body did not arrive in time")]
+    TooSlow,
+    /// The only refusal that a sender should answer by sending the same again.
+    #[error("try again shortly: {0}")]
+    Unavailable(String),
+}
+
+impl Refusal {
+    pub(crate) fn codes(&self) -> (StatusCode, Code) {
+        match self {
+            Self::Malformed(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
+            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted),
+            Self::Unsupported(_) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, Code::Unimplemented),
+            Self::Forbidden(_) => (StatusCode::FORBIDDEN, Code::PermissionDenied),
+            Self::NotFound => (StatusCode::NOT_FOUND, Code::Unimplemented),
+            Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented),
+            Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded),
+            Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
+        }
+    }
+}
+
+pub(crate) struct Export {
+    pub(crate) sender: Sender,
+    pub(crate) signal: Signal,
+    pub(crate) encoding: Encoding,
+    pub(crate) gzipped: bool,
+    pub(crate) body: Bytes,
+}
+
+pub(crate) struct Ingest {
+    policy: Policy,
+    writer: Writer,
+    pub(crate) max_request_bytes: usize,
+    /// Bounds the memory that inflated bodies take.
+    decoders: Arc<Semaphore>,
+    last_uploads: Mutex<HashMap<(String, String, Source), Timestamp>>,
+}
+
+impl Ingest {
+    pub(crate) fn new(policy: Policy, writer: Writer, max_request_bytes: usize) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let decoders = Arc::new(Semaphore::new(cores.min(8)));
+        Self { policy, writer, max_request_bytes, decoders, last_uploads: Mutex::default() }
+    }
+
+    /// Returns once every record that can be stored is durable.
+    pub(crate) async fn export(self: &Arc<Self>, export: Export) -> Result<Tally, Refusal> {
+        let unavailable = |error: &dyn std::error::Error| Refusal::Unavailable(error.to_string());
+        let Normalised { batch, tally, .. } = if export.gzipped || export.body.len() > INLINE_BYTES
+        {
+            let decoder = Arc::clone(&self.decoders)
+                .acquire_owned()
+                .await
+                .map_err(|error| unavailable(&error))?;
+            let ingest = Arc::clone(self);
+            let decode = move || (ingest.normalise(&export), decoder).0;
+            tokio::task::spawn_blocking(decode).await.map_err(|error| unavailable(&error))??
+        } else {
+            self.normalise(&export)?
+        };
+        self.writer.write(batch).await.map_err(|error| unavailable(&error))?;
+        Ok(tally)
+    }
+
+    fn normalise(&self, export: &Export) -> Result<Normalised, Refusal> {
+        let body = if export.gzipped { self.inflate(&export.body)? } else { export.body.clone() };
+        let now = Timestamp::now();
+        let mut normaliser = Normaliser::new(&self.policy, &export.sender, now);
+        otlp::decode(export.signal, export.encoding, &body, &mut |resource, item| {
+            normaliser.take(resource, item)
+        })
+        .map_err(|fault| Refusal::Malformed(fault.to_string()))?;
+        let mut normalised = normaliser.finish();
+        self.note_uploads(&export.sender.workspace, now, &mut normalised);
+        Ok(normalised)
+    }
+
+    fn inflate(&self, body: &[u8]) -> Result<Bytes, Refusal> {
+        let mut inflated = Vec::new();
+        if !body.is_empty() {
+            flate2::bufread::MultiGzDecoder::new(body)
+                .take(self.max_request_bytes as u64 + 1)
+                .read_to_end(&mut inflated)
+                .map_err(|error| Refusal::Malformed(format!("it is not valid gzip: {error}")))?;
+        }
+        if inflated.len() > self.max_request_bytes {
+            return Err(Refusal::TooLarge(self.max_request_bytes));
+        }
+        Ok(inflated.into())
+    }
+
+    fn note_uploads(&self, workspace: &str, now: Timestamp, normalised: &mut Normalised) {
+        let mut last_uploads = self.last_uploads.lock().expect("no panic while locked");
+        let is_recent = |last: &Timestamp| now.duration_since(*last) < UPLOAD_RESOLUTION;
+        if last_uploads.len() == last_uploads.capacity() {
+            last_uploads.retain(|_, last| is_recent(last));
+        }
+        for (machine, source) in normalised.uploads.drain() {
+            let key = (workspace.to_owned(), machine.clone(), source);
+            if last_uploads.get(&key).is_some_and(is_recent) {
+                continue;
+            }
+            last_uploads.insert(key, now);
+            let owner = Owner { workspace, machine: &machine, received_micros: 0, is_copy: false };
+            let mut row =
+                EventRow::new(owner, source, "upload", format!("{}/{machine}", source as u8), now);
+            row.numbers.push(("at_ms", now.as_millisecond() as f64));
+            normalised.batch.push(&row);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Turns decoded records into rows, field by field. What is not named here is not stored.
+
+mod checks;
+mod claude_events;
+mod claude_metrics;
+mod exporter_records;
+mod sessions;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
+
+use jiff::Timestamp;
+use tokenledger_proto::Names;
+use tokenledger_proto::otlp::MACHINE;
+
+use self::sessions::Sessions;
+use crate::otlp::{Attributes, Item, Log, Malformed};
+use crate::rows::{Batch, Owner, Source};
+use crate::store::retention::Retention;
+
+/// The receiver's settings that decide what is kept.
+pub(crate) struct Policy {
+    pub(crate) retention: Retention,
+    pub(crate) names: Names,
+    /// Lets Claude Code's `host.name` name its machine.
+    pub(crate) use_host_name: bool,
+}
+
+/// Who a request came from, as the transport established it. Nothing in a payload changes this.
+#[derive(Debug, Clone)]
+pub(crate) struct Sender {
+    pub(crate) workspace: String,
+    /// Where this is unknown the payload may name the machine.
+    pub(crate) machine: Option<String>,
+}
+
+/// Why a record can never be stored. It never quotes the sender's text.
+#[derive(Debug)]
+struct Rejection(Cow<'static, str>);
+
+impl<E: ToString> From<E> for Rejection {
+    fn from(error: E) -> Self {
+        Self(error.to_string().into())
+    }
+}
+
+enum Handled {
+    Stored,
+    /// It holds nothing that the ledger keeps.
+    Ignored,
+}
+
+type Outcome = Result<Handled, Rejection>;
+
+/// What became of a request's records.
+#[derive(Debug, Default)]
+pub(crate) struct Tally {
+    pub(crate) stored: u64,
+    pub(crate) ignored: u64,
+    pub(crate) rejected: u64,
+    reasons: BTreeMap<Cow<'static, str>, u64>,
+}
+
+impl Tally {
+    fn count(&mut self, outcome: Outcome) {
+        const REASONS_SHOWN: usize = 5;
+        match outcome {
+            Ok(Handled::Stored) => self.stored += 1,
+            Ok(Handled::Ignored) => self.ignored += 1,
+            Err(Rejection(reason)) => {
+                self.rejected += 1;
+                if self.reasons.len() < REASONS_SHOWN || self.reasons.contains_key(&reason) {
+                    *self.reasons.entry(reason).or_default() += 1;
+                }
+            }
+        }
+    }
+
+    /// The causes of rejection, commonest first.
+    pub(crate) fn message(&self) -> String {
+        let mut reasons: Vec<_> = self.reasons.iter().collect();
+        reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+        reasons.iter().map(|(reason, _)| reason.as_ref()).collect::<Vec<_>>().join("; ")
+    }
+}
+
+pub(crate) struct Normalised {
+    pub(crate) batch: Batch,
+    pub(crate) tally: Tally,
+    /// The named machines that were heard from, and through which source.
+    pub(crate) uploads: HashSet<(String, Source)>,
+}
+
+/// What every handler knows about the record in hand.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    policy: &'a Policy,
+    owner: Owner<'a>,
+    resource: &'a Attributes<'a>,
+    now: Timestamp,
+}
+
+/// Normalises the records of one request.
+pub(crate) struct Normaliser<'a> {
+    policy: &'a Policy,
+    sender: &'a Sender,
+    now: Timestamp,
+    sessions: Sessions,
+    output: Normalised,
+}
+
+impl<'a> Normaliser<'a> {
+    pub(crate) fn new(policy: &'a Policy, sender: &'a Sender, now: Timestamp) -> Self {
+        let output = Normalised {
+            batch: Batch::default(),
+            tally: Tally::default(),
+            uploads: HashSet::new(),
+        };
+        Self { policy, sender, now, sessions: Sessions::default(), output }
+    }
+
+    pub(crate) fn take(&mut self, resource: &Attributes<'_>, item: Result<Item<'_>, Malformed>) {
+        let outcome =
+            item.map_err(|fault| Rejection(fault.0)).and_then(|item| self.handle(resource, &item));
+        self.output.tally.count(outcome);
+    }
+
+    pub(crate) fn finish(mut self) -> Normalised {
+        self.sessions.write(&self.sender.workspace, self.now, &mut self.output.batch);
+        self.output
+    }
+
+    fn handle(&mut self, resource: &Attributes<'_>, item: &Item<'_>) -> Outcome {
+        let machine = match (&self.sender.machine, resource.text(MACHINE)) {
+            (Some(machine), _) => machine,
+            (None, "") if self.policy.use_host_name => checks::short(resource.text("host.name")),
+            (None, machine) => checks::short(machine),
+        };
+        let received_micros = self.now.as_microsecond().unsigned_abs();
+        let owner =
+            Owner { workspace: &self.sender.workspace, machine, received_micros, is_copy: false };
+        let context = Context { policy: self.policy, owner, resource, now: self.now };
+        let batch = &mut self.output.batch;
+
+        let (source, outcome) = match item {
+            Item::Log(log) => match event_name(log) {
+                name if name.starts_with("tokenledger.") => (
+                    Source::Transcript,
+                    exporter_records::store(context, name, log, batch, &mut self.sessions),
+                ),
+                name => (Source::Telemetry, claude_events::store(context, name, log, batch)),
+            },
+            Item::Point(point) => (Source::Telemetry, claude_metrics::store(context, point, batch)),
+            // Claude Code's spans only restate its events.
+            Item::Span(_) => (Source::Telemetry, Ok(Handled::Ignored)),
+        };
+        if !machine.is_empty() && matches!(outcome, Ok(Handled::Stored)) {
+            self.output.uploads.insert((machine.to_owned(), source));
+        }
+        outcome
+    }
+}
+
+/// Senders put an event's name in its own field, in an attribute or in the body.
+fn event_name<'a>(log: &'a Log<'_>) -> &'a str {
+    [log.attributes.text("event.name"), &log.event_name, &log.body]
+        .into_iter()
+        .find(|name| !name.is_empty())
+        .unwrap_or_default()
+}

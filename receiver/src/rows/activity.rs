@@ -1,0 +1,150 @@
+//! Rows of the tables beside `request_facts`.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+
+use super::{Claim, Owner, Source, columns};
+
+#[derive(Debug)]
+pub(crate) struct SessionRow<'a> {
+    pub(crate) owner: Owner<'a>,
+    pub(crate) session_id: &'a str,
+    pub(crate) first_request: Timestamp,
+    pub(crate) last_request: Timestamp,
+    /// Those of the first request.
+    pub(crate) project: &'a str,
+    pub(crate) branch: &'a str,
+}
+
+impl SessionRow<'_> {
+    fn place_rank(&self) -> u8 {
+        2 * u8::from(self.project.is_empty()) + u8::from(self.owner.is_copy)
+    }
+}
+
+columns!(SessionRow in Sessions, |row| {
+    session_id: row.session_id,
+    workspace: row.owner.workspace,
+    ts: row.last_request,
+    host: row.owner.host(),
+    place: (row.place_rank(), row.first_request, row.project, row.branch),
+});
+
+#[derive(Debug)]
+pub(crate) struct EventRow<'a> {
+    pub(crate) owner: Owner<'a>,
+    pub(crate) source: Source,
+    pub(crate) kind: &'a str,
+    /// Reports of one kind with one key are one event.
+    pub(crate) key: String,
+    pub(crate) time: Timestamp,
+    pub(crate) session_id: &'a str,
+    /// Where reports differ, the larger number and the later-sorting label stand.
+    pub(crate) numbers: Vec<(&'a str, f64)>,
+    pub(crate) labels: Vec<(&'a str, Cow<'a, str>)>,
+}
+
+impl<'a> EventRow<'a> {
+    pub(crate) fn new(
+        owner: Owner<'a>,
+        source: Source,
+        kind: &'a str,
+        key: String,
+        time: Timestamp,
+    ) -> Self {
+        Self {
+            owner,
+            source,
+            kind,
+            key,
+            time,
+            session_id: "",
+            numbers: Vec::new(),
+            labels: Vec::new(),
+        }
+    }
+
+    fn origin(&self) -> Claim {
+        if self.session_id.is_empty() { Claim::NONE } else { self.owner.claim() }
+    }
+}
+
+/// The engine sorts a map's keys when it merges rows, so a lone row must come sorted too.
+fn sorted<'a, T>(entries: &'a [(&'a str, T)]) -> Vec<&'a (&'a str, T)> {
+    let mut entries: Vec<_> = entries.iter().collect();
+    entries.sort_by_key(|(key, _)| *key);
+    entries
+}
+
+columns!(EventRow in Events, |row| {
+    kind: row.kind,
+    key: row.key.as_str(),
+    workspace: row.owner.workspace,
+    ts: row.time,
+    sources: row.source as u8,
+    host: row.owner.host(),
+    origin: (row.origin(), row.session_id),
+    numbers: sorted(&row.numbers).as_slice(),
+    labels: sorted(&row.labels).as_slice(),
+});
+
+#[derive(Debug)]
+pub(crate) struct ToolRow<'a> {
+    pub(crate) owner: Owner<'a>,
+    pub(crate) source: Source,
+    pub(crate) session_id: &'a str,
+    pub(crate) call_id: &'a str,
+    pub(crate) time: Timestamp,
+    pub(crate) tool: Cow<'a, str>,
+    pub(crate) agent_id: &'a str,
+    pub(crate) decision: &'a str,
+    pub(crate) decided_by: &'a str,
+    pub(crate) success: Option<bool>,
+    pub(crate) duration_ms: Option<i32>,
+}
+
+columns!(ToolRow in Tools, |row| {
+    session_id: row.session_id,
+    call_id: row.call_id,
+    workspace: row.owner.workspace,
+    ts: row.time,
+    sources: row.source as u8,
+    host: row.owner.host(),
+    tool: row.tool,
+    agent_id: row.agent_id,
+    decision: row.decision,
+    decided_by: row.decided_by,
+    outcome: row.success.map_or(0u8, |success| if success { 1 } else { 2 }),
+    o_duration_ms: row.duration_ms.unwrap_or(-1),
+});
+
+#[derive(Debug)]
+pub(crate) struct MetricRow<'a> {
+    pub(crate) owner: Owner<'a>,
+    pub(crate) metric: &'a str,
+    pub(crate) cumulative: bool,
+    pub(crate) series: u64,
+    pub(crate) start_ms: u64,
+    pub(crate) time: Timestamp,
+    pub(crate) value: f64,
+    pub(crate) session_id: &'a str,
+    pub(crate) kind: &'a str,
+    pub(crate) tool: Cow<'a, str>,
+    pub(crate) language: &'a str,
+}
+
+columns!(MetricRow in Metrics, |row| {
+    cumulative: row.cumulative,
+    metric: row.metric,
+    ts: row.time,
+    series: row.series,
+    start_ms: row.start_ms,
+    workspace: row.owner.workspace,
+    value: row.value,
+    host: row.owner.host(),
+    session_id: row.session_id,
+    type: row.kind,
+    tool: row.tool,
+    language: row.language,
+});

@@ -1,0 +1,121 @@
+//! Decides whether a reader's statement may run on the embedded engine.
+//!
+//! `readonly` alone still lets a statement read files, write one with `INTO OUTFILE` and reset
+//! itself with `SETTINGS`. So the engine's own parser is asked three times, and we never parse
+//! the reader's spelling ourselves.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{Query, StoreError};
+use crate::engine::Connection;
+
+const STATEMENTS: [&str; 6] =
+    ["SelectWithUnionQuery", "SelectIntersectExceptQuery", "Describe", "Show", "Exists", "Explain"];
+const TABLE_FUNCTIONS: [&str; 5] =
+    ["numbers", "generate_series", "generateSeries", "values", "viewExplain"];
+/// Scalar functions that reach outside the database, which grants do not hold back.
+const OUTSIDE_FUNCTIONS: [&str; 2] = ["file", "catboostEvaluate"];
+
+/// Returns the statement's output format.
+pub(super) fn admit(connection: &mut Connection, query: &Query) -> Result<String, StoreError> {
+    // This comes first because it gives the reader the engine's own syntax error.
+    let respell = Query::new("SELECT formatQuerySingleLine({sql:String})").bind("sql", &query.sql);
+    let respelled =
+        connection.query(&respell.sql, "RawBLOB", &respell.parameters).map_err(syntax_error)?;
+    if !connection.is_one_read(&query.sql) {
+        return Err(refuse("only one statement that changes nothing may be run"));
+    }
+    let respelled = String::from_utf8_lossy(&respelled);
+    let (statement, own_format) = check_words(&respelled)?;
+
+    let tree = connection
+        .query(&format!("EXPLAIN AST {statement}"), "TabSeparatedRaw", &query.parameters)
+        .map_err(StoreError::ClickHouse)?;
+    check_tree(&String::from_utf8_lossy(&tree))?;
+    Ok(own_format.unwrap_or(&query.format).to_owned())
+}
+
+/// The engine's message, less its account of our own wrapping query.
+fn syntax_error(message: String) -> StoreError {
+    let wrapping =
+        [": In scope SELECT formatQuerySingleLine", ": while executing 'FUNCTION formatQuery"];
+    match wrapping.iter().find_map(|marker| message.split_once(marker)) {
+        Some((cause, _)) => StoreError::ClickHouse(format!("{cause} (SYNTAX_ERROR)")),
+        None => StoreError::ClickHouse(message),
+    }
+}
+
+fn refuse(reason: impl AsRef<str>) -> StoreError {
+    StoreError::Refused(format!("the ledger is read-only here: {}", reason.as_ref()))
+}
+
+/// Checks the engine's own spelling of a statement, and splits off its `FORMAT` clause.
+fn check_words(statement: &str) -> Result<(&str, Option<&str>), StoreError> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r#"(?s)'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|[A-Za-z0-9_]+|[^ ]"#,
+        )
+        .expect("a valid pattern")
+    });
+    let tokens: Vec<_> = TOKEN.find_iter(statement).collect();
+    let shows = tokens.first().is_some_and(|token| token.as_str() == "SHOW");
+    let mut previous = "";
+    for token in tokens.iter().map(regex::Match::as_str) {
+        let name = token.trim_matches(['`', '"']);
+        if OUTSIDE_FUNCTIONS.iter().any(|function| name.eq_ignore_ascii_case(function)) {
+            return Err(refuse(format!("the name `{name}` is not allowed, even for a column")));
+        }
+        match token {
+            "SETTINGS" => return Err(refuse("a SETTINGS clause is not allowed")),
+            "Identifier" if previous == ":" => {
+                return Err(refuse("Identifier parameters are not allowed"));
+            }
+            // The syntax tree leaves out the filter of SHOW.
+            "(" if shows => return Err(refuse("SHOW with parentheses is not allowed")),
+            _ => previous = token,
+        }
+    }
+    Ok(match tokens.as_slice() {
+        [.., keyword, format] if keyword.as_str() == "FORMAT" => {
+            (statement[..keyword.start()].trim_end(), Some(format.as_str().trim_matches('`')))
+        }
+        _ => (statement, None),
+    })
+}
+
+/// Checks the output of `EXPLAIN AST`: a node a line, each parent before its children.
+fn check_tree(tree: &str) -> Result<(), StoreError> {
+    let nodes: Vec<&str> = tree.lines().map(str::trim_start).collect();
+    if !nodes.first().is_some_and(|root| STATEMENTS.iter().any(|kind| root.starts_with(kind))) {
+        return Err(refuse("only SELECT, DESCRIBE, SHOW, EXISTS and EXPLAIN may be run"));
+    }
+    for pair in nodes.windows(2).filter(|pair| pair[0].starts_with("TableExpression")) {
+        if let Some(function) =
+            pair[1].strip_prefix("Function ").and_then(|rest| rest.split(' ').next())
+            && !TABLE_FUNCTIONS.iter().any(|allowed| function.eq_ignore_ascii_case(allowed))
+        {
+            return Err(refuse(format!("the table function `{function}` is not allowed")));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_inside_strings_are_only_text() {
+        let statement = r"SELECT 'file(\'x\') SETTINGS', `a FORMAT` FROM system.settings";
+        assert_eq!(check_words(statement).unwrap(), (statement, None));
+        assert!(check_words(r"SELECT '\\', file('x')").is_err());
+        assert!(check_words("SELECT `FILE`('x')").is_err());
+    }
+
+    #[test]
+    fn a_format_clause_is_split_off() {
+        assert_eq!(check_words("SELECT 1 FORMAT JSON").unwrap(), ("SELECT 1", Some("JSON")));
+    }
+}

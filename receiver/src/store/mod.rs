@@ -1,0 +1,87 @@
+//! The ledger in ClickHouse, behind a seam that hides where ClickHouse runs.
+
+mod embedded;
+mod gate;
+mod query;
+pub(crate) mod retention;
+mod schema;
+pub(crate) mod writer;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+pub use embedded::Embedded;
+pub use query::{Query, quote};
+pub use schema::Definitions;
+use serde::de::DeserializeOwned;
+
+pub const DATABASE: &str = "ledger";
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    /// ClickHouse's own message, which starts with `Code: N.`
+    #[error("{0}")]
+    ClickHouse(String),
+    /// A statement that a reader may not run.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the store is unavailable: {0}")]
+    Unavailable(String),
+}
+
+/// What a reader's statement gave.
+#[derive(Debug)]
+pub struct Answer {
+    /// The statement's own `FORMAT`, else the one asked for.
+    pub format: String,
+    pub body: Vec<u8>,
+}
+
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// Runs one of our own statements.
+    async fn query(&self, query: Query) -> Result<Vec<u8>, StoreError>;
+
+    /// Runs a user's statement: read-only, and within limits of time and memory.
+    async fn read(&self, query: Query) -> Result<Answer, StoreError>;
+
+    /// Returns once the RowBinary `rows` are durable. `statement` is `INSERT INTO t (columns)`.
+    async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError>;
+}
+
+#[derive(Clone)]
+pub struct Store(Arc<dyn Backend>);
+
+impl Store {
+    pub fn new(backend: impl Backend + 'static) -> Self {
+        Self(Arc::new(backend))
+    }
+
+    pub async fn execute(&self, query: impl Into<Query>) -> Result<(), StoreError> {
+        self.0.query(query.into()).await.map(drop)
+    }
+
+    /// The rows of one of our own queries, matched to `T` by column name.
+    pub async fn rows<T: DeserializeOwned>(
+        &self,
+        query: impl Into<Query>,
+    ) -> anyhow::Result<Vec<T>> {
+        Ok(json_rows(&self.0.query(query.into().format(JSON_ROWS)).await?)?)
+    }
+
+    pub async fn read(&self, query: Query) -> Result<Answer, StoreError> {
+        self.0.read(query).await
+    }
+
+    pub async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {
+        self.0.insert(statement, rows).await
+    }
+}
+
+/// The format that [`json_rows`] reads.
+pub const JSON_ROWS: &str = "JSONEachRow";
+
+pub fn json_rows<T: DeserializeOwned>(body: &[u8]) -> serde_json::Result<Vec<T>> {
+    serde_json::Deserializer::from_slice(body).into_iter().collect()
+}

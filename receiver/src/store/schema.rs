@@ -1,0 +1,127 @@
+//! Brings a store's tables and views up to date.
+//!
+//! Tables change through numbered migrations, `schema/NNNN_*.sql`. Each must be safe to run
+//! twice, since a crash can fall between running it and recording it. Views hold no data, so all
+//! of `schema/views/` is simply run again, in order of name, whenever any of it differs.
+
+use anyhow::{Context, Result, ensure};
+use include_dir::{Dir, include_dir};
+use serde::Deserialize;
+
+use super::{Query, Store, quote};
+use crate::prices::{MODEL_PATTERN, PriceBook};
+
+static SCHEMA: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/schema");
+
+const CREATE_HISTORY: &str = "CREATE TABLE IF NOT EXISTS schema_history \
+    (applied DateTime64(6, 'UTC') DEFAULT now64(6), migration UInt32, views String) \
+    ENGINE = MergeTree ORDER BY applied SETTINGS fsync_after_insert = 1, fsync_part_directory = 1";
+
+/// The settings that the views are built from.
+#[derive(Debug, Clone)]
+pub struct Definitions {
+    pub prices: PriceBook,
+}
+
+impl Definitions {
+    fn statements(&self) -> Vec<String> {
+        let views = SCHEMA
+            .get_dir("views")
+            .into_iter()
+            .flat_map(files)
+            .flat_map(|(_, script)| statements(script));
+        let views = views.map(|view| view.replace("{{MODEL_PATTERN}}", &quote(MODEL_PATTERN)));
+        [self.prices.view()].into_iter().chain(views).collect()
+    }
+}
+
+#[derive(Deserialize)]
+struct Applied {
+    newest_migration: u32,
+    newest_views: String,
+}
+
+impl Store {
+    /// Runs the migrations that the store lacks, and replaces its views if they differ.
+    pub async fn prepare(&self, definitions: &Definitions) -> Result<()> {
+        self.execute(CREATE_HISTORY).await?;
+        let applied = self
+            .rows::<Applied>("SELECT max(migration) AS newest_migration, argMax(views, applied) AS newest_views FROM schema_history")
+            .await?;
+        let Applied { newest_migration, newest_views } =
+            applied.into_iter().next().context("no schema history")?;
+
+        let migrations = migrations();
+        let latest = migrations.last().map_or(0, |(number, _)| *number);
+        ensure!(
+            newest_migration <= latest,
+            "this ledger has schema version {newest_migration}, written by a newer tokenledger; \
+             this one reads up to {latest}. Upgrade tokenledger"
+        );
+        for (number, script) in
+            migrations.into_iter().filter(|(number, _)| *number > newest_migration)
+        {
+            for statement in statements(script) {
+                self.execute(statement)
+                    .await
+                    .with_context(|| format!("migration {number} failed"))?;
+            }
+            self.record(number, "").await?;
+        }
+
+        let views = definitions.statements();
+        let digest = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(views.concat().as_bytes()));
+        if digest != newest_views || newest_migration < latest {
+            for view in views {
+                self.execute(view).await.context("cannot define a view")?;
+            }
+            self.record(latest, &digest).await?;
+        }
+        Ok(())
+    }
+
+    async fn record(&self, migration: u32, views: &str) -> Result<()> {
+        let insert = "INSERT INTO schema_history (migration, views) SELECT {migration:UInt32}, {views:String}";
+        Ok(self
+            .execute(Query::new(insert).bind("migration", migration).bind("views", views))
+            .await?)
+    }
+}
+
+fn migrations() -> Vec<(u32, &'static str)> {
+    let number =
+        |name: &str| name[..4].parse().expect("a migration's name starts with four digits");
+    files(&SCHEMA).into_iter().map(|(name, script)| (number(name), script)).collect()
+}
+
+/// The names and texts of a folder's files, in order of name.
+fn files(folder: &'static Dir<'static>) -> Vec<(&'static str, &'static str)> {
+    let mut files: Vec<_> = folder
+        .files()
+        .filter_map(|file| Some((file.path().file_name()?.to_str()?, file.contents_utf8()?)))
+        .collect();
+    files.retain(|(name, _)| name.ends_with(".sql"));
+    files.sort_unstable();
+    files
+}
+
+/// A statement ends with a line of code that ends with a semicolon.
+fn statements(script: &str) -> Vec<String> {
+    let code: Vec<&str> =
+        script.lines().filter(|line| !line.trim_start().starts_with("--")).collect();
+    (code.join("\n") + "\n")
+        .split(";\n")
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn migrations_are_numbered_from_one_without_gaps() {
+        let numbers: Vec<u32> = super::migrations().iter().map(|(number, _)| *number).collect();
+        assert_eq!(numbers, (1..=numbers.len() as u32).collect::<Vec<_>>());
+    }
+}

@@ -1,0 +1,78 @@
+//! OTLP/HTTP.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, header};
+use axum::response::{IntoResponse, Response};
+
+use super::{RETRY_AFTER_SECONDS, Transport, header_text, is_gzip};
+use crate::ingest::{Export, Refusal};
+use crate::otlp::{Encoding, Signal, reply};
+
+pub(super) async fn export(
+    transport: Arc<Transport>,
+    signal: Signal,
+    request: Request,
+) -> Response {
+    let (head, body) = request.into_parts();
+    accept(&transport, signal, &head, body)
+        .await
+        .unwrap_or_else(|refusal| refuse(&head.headers, &refusal))
+}
+
+async fn accept(
+    transport: &Transport,
+    signal: Signal,
+    head: &Parts,
+    body: Body,
+) -> Result<Response, Refusal> {
+    let sender = transport.admit(&head.method, &head.headers)?;
+    let encoding = encoding(&head.headers).ok_or(Refusal::Unsupported(
+        "Content-Type must be application/x-protobuf or application/json",
+    ))?;
+    let gzipped = is_gzip(header_text(&head.headers, "content-encoding"))?;
+    let (body, _memory) = transport.bodies.read(body, 0).await?;
+    let tally = transport.ingest.export(Export { sender, signal, encoding, gzipped, body }).await?;
+    Ok((content_type(encoding), reply::success(signal, encoding, tally.rejected, tally.message()))
+        .into_response())
+}
+
+pub(super) fn refuse(headers: &HeaderMap, refusal: &Refusal) -> Response {
+    let encoding = encoding(headers).unwrap_or(Encoding::Json);
+    let (status, code) = refusal.codes();
+    let mut response =
+        (status, content_type(encoding), reply::failure(encoding, code, refusal.to_string()))
+            .into_response();
+    let extra = match refusal {
+        Refusal::Unavailable(_) => Some((header::RETRY_AFTER, RETRY_AFTER_SECONDS.into())),
+        Refusal::WrongMethod => Some((header::ALLOW, HeaderValue::from_static("POST"))),
+        _ => None,
+    };
+    response.headers_mut().extend(extra);
+    response
+}
+
+fn encoding(headers: &HeaderMap) -> Option<Encoding> {
+    match header_text(headers, "content-type")
+        .split(';')
+        .next()?
+        .trim()
+        .to_ascii_lowercase()
+        .as_str()
+    {
+        "application/x-protobuf" | "application/protobuf" => Some(Encoding::Protobuf),
+        "application/json" => Some(Encoding::Json),
+        _ => None,
+    }
+}
+
+fn content_type(encoding: Encoding) -> [(header::HeaderName, &'static str); 1] {
+    let media_type = match encoding {
+        Encoding::Protobuf => "application/x-protobuf",
+        Encoding::Json => "application/json",
+    };
+    [(header::CONTENT_TYPE, media_type)]
+}

@@ -1,0 +1,117 @@
+//! OTLP over HTTP and gRPC. One router serves both, so either works on either port.
+
+mod body;
+mod grpc;
+mod http;
+pub(crate) mod listener;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use axum::response::Response;
+use axum::routing::{any, get};
+
+use self::body::Bodies;
+use crate::ingest::{Ingest, Refusal};
+use crate::normalise::Sender;
+use crate::otlp::Signal;
+use crate::store::Store;
+
+const DEFAULT_WORKSPACE: &str = "default";
+const RETRY_AFTER_SECONDS: u64 = 1;
+
+pub(crate) struct Transport {
+    ingest: Arc<Ingest>,
+    bodies: Bodies,
+    store: Store,
+}
+
+type Shared = State<Arc<Transport>>;
+
+impl Transport {
+    pub(crate) fn router(ingest: Ingest, store: Store) -> Router {
+        let bodies = Bodies::new(ingest.max_request_bytes);
+        let mut router = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready));
+        for (signal, path, service) in [
+            (Signal::Logs, "/v1/logs", "logs.v1.LogsService"),
+            (Signal::Metrics, "/v1/metrics", "metrics.v1.MetricsService"),
+            (Signal::Traces, "/v1/traces", "trace.v1.TraceService"),
+        ] {
+            let method = format!("/opentelemetry.proto.collector.{service}/Export");
+            router = router
+                .route(
+                    path,
+                    any(move |State(transport): Shared, request| {
+                        http::export(transport, signal, request)
+                    }),
+                )
+                .route(
+                    &method,
+                    any(move |State(transport): Shared, request| {
+                        grpc::export(transport, signal, request)
+                    }),
+                );
+        }
+        router.fallback(not_found).with_state(Arc::new(Self {
+            ingest: Arc::new(ingest),
+            bodies,
+            store,
+        }))
+    }
+
+    /// Decides who is sending, before any of the body is read.
+    fn admit(&self, method: &Method, headers: &HeaderMap) -> Result<Sender, Refusal> {
+        refuse_foreign_origin(headers)?;
+        if method != Method::POST {
+            return Err(Refusal::WrongMethod);
+        }
+        Ok(Sender { workspace: DEFAULT_WORKSPACE.to_owned(), machine: None })
+    }
+}
+
+/// Any web page can make a browser send to loopback, but the browser then names the page's
+/// origin. A name that merely resolves to loopback is foreign too.
+pub(crate) fn refuse_foreign_origin(headers: &HeaderMap) -> Result<(), Refusal> {
+    let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
+    let is_own = Uri::try_from(origin.as_bytes())
+        .ok()
+        .and_then(|origin| origin.into_parts().authority)
+        .is_some_and(|authority| {
+            let host = authority.host().trim_matches(['[', ']']);
+            let is_loopback = host == "localhost"
+                || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+            is_loopback && authority.as_str() == header_text(headers, "host")
+        });
+    if is_own { Ok(()) } else { Err(Refusal::Forbidden("requests from web pages are refused")) }
+}
+
+/// A header's value, or nothing.
+pub(crate) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim()
+}
+
+fn is_gzip(encoding: &str) -> Result<bool, Refusal> {
+    match encoding.to_ascii_lowercase().as_str() {
+        "" | "identity" => Ok(false),
+        "gzip" | "x-gzip" => Ok(true),
+        _ => Err(Refusal::Unsupported("the only compression accepted is gzip")),
+    }
+}
+
+async fn ready(State(transport): Shared) -> (StatusCode, &'static str) {
+    match transport.store.execute("SELECT 1").await {
+        Ok(()) => (StatusCode::OK, "ready\n"),
+        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store is not answering\n"),
+    }
+}
+
+async fn not_found(request: Request) -> Response {
+    if grpc::is_grpc(request.headers()) {
+        grpc::refuse(&Refusal::NotFound)
+    } else {
+        http::refuse(request.headers(), &Refusal::NotFound)
+    }
+}
