@@ -1,1 +1,43 @@
-fn main() {}
+//! The `tokenledger` command: arguments, configuration, wiring and terminal output.
+
+mod commands;
+mod config;
+mod home;
+mod ledger;
+mod runtime;
+mod terminal;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// One ledger of Claude Code usage, merged from its transcripts and its telemetry.
+///
+/// Start with `tokenledger up`. Settings come from flags, then TOKENLEDGER_* variables, then
+/// config.toml.
+#[derive(Parser)]
+#[command(version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    match Cli::parse().command.run() {
+        Ok(code) => code,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("tokenledger: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// As when the output goes to `head`.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

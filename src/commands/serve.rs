@@ -1,0 +1,122 @@
+//! `tokenledger serve`
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result, bail};
+use tokenledger_proto::Names;
+use tokenledger_receiver::store::Store;
+use tokenledger_receiver::{Addresses, Options, READER, Receiver};
+
+use crate::config::{Context, Privacy, Settings};
+use crate::ledger::open;
+use crate::ledger::presence::{self, Claim, Occupant};
+use crate::runtime;
+
+const SQL_PASSWORD_FILE: &str = "sql-password";
+
+#[derive(clap::Args)]
+#[group(id = "serve")]
+#[command(next_help_heading = "Receiver")]
+pub struct Args {
+    /// Where to take OTLP over HTTP [default: 127.0.0.1:4318]
+    #[arg(long, value_name = "ADDR")]
+    http: Option<String>,
+    /// Where to take OTLP over gRPC [default: 127.0.0.1:4317]
+    #[arg(long, value_name = "ADDR")]
+    grpc: Option<String>,
+    /// Where to serve read-only SQL [default: 127.0.0.1:8123]
+    #[arg(long, value_name = "ADDR")]
+    sql: Option<String>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut context = Context::load()?;
+        self.apply(&mut context.settings);
+        runtime::start_logging(&context.settings);
+        runtime::block_on(async {
+            let claim = match presence::find_or_claim(&context.home).await? {
+                Occupant::Us(claim) => claim,
+                Occupant::Receiver(other) => {
+                    bail!("a receiver for this home is already running, as process {}", other.pid)
+                }
+            };
+            let store = open::store(&context).await?;
+            let stop = runtime::stop_signal()?;
+            let serving = Serving::start(&context, claim, store).await?;
+            serving.describe(&context);
+            stop.cancelled().await;
+            serving.stop().await;
+            Ok(ExitCode::SUCCESS)
+        })
+    }
+
+    pub fn apply(self, settings: &mut Settings) {
+        for (flag, setting) in [
+            (self.http, &mut settings.http),
+            (self.grpc, &mut settings.grpc),
+            (self.sql, &mut settings.sql),
+        ] {
+            if let Some(address) = flag {
+                *setting = address;
+            }
+        }
+    }
+}
+
+/// This home's receiver, running in this process.
+pub struct Serving {
+    pub receiver: Receiver,
+    pub store: Store,
+    claim: Claim,
+}
+
+impl Serving {
+    pub async fn start(context: &Context, claim: Claim, store: Store) -> Result<Self> {
+        let Context { home, settings } = context;
+        let sql_password =
+            settings.sql_password.clone().map_or_else(|| home.secret(SQL_PASSWORD_FILE), Ok)?;
+        let options = Options {
+            listen: Addresses {
+                http: address(&settings.http)?,
+                grpc: address(&settings.grpc)?,
+                sql: address(&settings.sql)?,
+            },
+            sql_password: sql_password.clone(),
+            retention_days: settings.retention_days,
+            max_request_bytes: usize::from(settings.max_request_mib) << 20,
+            names: Names::new(home.salt()?.as_bytes(), settings.privacy == Privacy::Strict),
+            use_host_name: settings.use_host_name,
+        };
+        let receiver = Receiver::start(options, store.clone()).await?;
+        claim.announce(receiver.addresses(), sql_password)?;
+        Ok(Self { receiver, store, claim })
+    }
+
+    pub fn describe(&self, context: &Context) {
+        let Addresses { http, grpc, sql } = self.receiver.addresses();
+        let password = match context.settings.sql_password {
+            Some(_) => "as configured".into(),
+            None => format!("in {}", context.home.state.join(SQL_PASSWORD_FILE).display()),
+        };
+        eprintln!("Receiving OTLP on http://{http} and, for gRPC, {grpc}.");
+        eprintln!("SQL on http://{sql} as `{READER}`; the password is {password}.");
+    }
+
+    pub async fn stop(self) {
+        self.claim.withdraw();
+        self.receiver.stop().await;
+        // The engine must be closed before the next process may open it.
+        drop(self.store);
+        drop(self.claim);
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    let addresses =
+        text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    addresses.with_context(|| {
+        format!("{text:?} is not an address to listen on; write it as 127.0.0.1:4318")
+    })
+}

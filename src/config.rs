@@ -1,0 +1,207 @@
+//! Settings: config.toml, overridden by `TOKENLEDGER_*` variables. Commands lay their flags on top.
+//!
+//! Each setting has a variable named after it: `retention_days` is `TOKENLEDGER_RETENTION_DAYS`,
+//! and `url` in a `[clickhouse]` table would be `TOKENLEDGER_CLICKHOUSE_URL`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow, ensure};
+use figment::Figment;
+use figment::providers::{Format, Serialized, Toml};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::home::{Home, read_text};
+
+const VERSION: u32 = 1;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// Of the file's format.
+    pub version: u32,
+    pub privacy: Privacy,
+    /// A `tracing` filter.
+    pub log: String,
+    pub log_format: LogFormat,
+
+    // The exporter.
+    pub endpoint: Option<String>,
+    pub protocol: Option<String>,
+    pub claude_dirs: Vec<PathBuf>,
+    pub machine: Option<String>,
+    pub titles: bool,
+
+    // The receiver.
+    pub http: String,
+    pub grpc: String,
+    pub sql: String,
+    pub sql_password: Option<String>,
+    pub engine: Option<PathBuf>,
+    pub retention_days: u32,
+    pub max_request_mib: u16,
+    pub use_host_name: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            privacy: Privacy::Standard,
+            log: "warn,tokenledger=info".into(),
+            log_format: LogFormat::Text,
+            endpoint: None,
+            protocol: None,
+            claude_dirs: Vec::new(),
+            machine: None,
+            titles: false,
+            http: "127.0.0.1:4318".into(),
+            grpc: "127.0.0.1:4317".into(),
+            sql: "127.0.0.1:8123".into(),
+            sql_password: None,
+            engine: None,
+            // Thirteen months at their longest.
+            retention_days: 397,
+            max_request_mib: 64,
+            use_host_name: false,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+pub enum Privacy {
+    /// Project, branch, agent, skill, plugin and MCP names are kept
+    #[value(alias = "default")]
+    Standard,
+    /// Those names become salted hashes
+    Strict,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Lets a setting with a few choices be written in any letter case.
+macro_rules! choices {
+    ($($choice:ty),*) => {$(
+        impl TryFrom<String> for $choice {
+            type Error = String;
+
+            fn try_from(text: String) -> Result<Self, String> {
+                use clap::ValueEnum;
+                Self::from_str(text.trim(), true).map_err(|_| {
+                    let choices = Self::value_variants().iter().filter_map(Self::to_possible_value);
+                    let names: Vec<String> = choices.map(|choice| choice.get_name().to_owned()).collect();
+                    format!("{text:?} is not one of {}", names.join(", "))
+                })
+            }
+        }
+    )*};
+}
+choices!(Privacy, LogFormat);
+
+/// What most commands start from.
+#[derive(Debug, Clone)]
+pub struct Context {
+    pub home: Home,
+    pub settings: Settings,
+}
+
+impl Context {
+    pub fn load() -> Result<Self> {
+        let home = Home::locate()?;
+        let path = home.config.join("config.toml");
+        let file = read_text(&path)?.unwrap_or_default();
+        let settings =
+            Settings::read(&file, &path.display().to_string(), |name| std::env::var(name).ok())?;
+        Ok(Self { home, settings })
+    }
+}
+
+impl Settings {
+    fn read(
+        file: &str,
+        file_name: &str,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self> {
+        let mut figment = Figment::from(Toml::string(file));
+        let mut from_variables = Vec::new();
+        for (key, default) in leaves(String::new(), serde_json::to_value(Self::default())?) {
+            let name = format!("TOKENLEDGER_{}", key.replace('.', "_").to_uppercase());
+            // TOKENLEDGER_VERSION is what an install script would call the release that it wants.
+            let Some(text) = variable(&name).filter(|text| !text.is_empty() && key != "version")
+            else {
+                continue;
+            };
+            // Left as text, so that a password of digits stays a password.
+            let value = match default {
+                Value::Array(_) => text.split(',').map(str::trim).collect(),
+                _ => Value::from(text),
+            };
+            figment = figment.merge(Serialized::default(&key, value));
+            from_variables.push((key, name));
+        }
+        let settings: Self = figment.extract_lossy().map_err(|error| {
+            let key = error.path.join(".");
+            match from_variables.iter().find(|(found, _)| *found == key) {
+                Some((_, name)) => anyhow!("{name}: {}", error.kind),
+                None if key.is_empty() => anyhow!("{file_name}: {}", error.kind),
+                None => anyhow!("{file_name}: {key}: {}", error.kind),
+            }
+        })?;
+        ensure!(settings.version <= VERSION, "{file_name} was written for a newer tokenledger");
+        Ok(settings)
+    }
+}
+
+/// Each setting's dotted key and default.
+fn leaves(key: String, value: Value) -> Vec<(String, Value)> {
+    let Value::Object(table) = value else { return vec![(key, value)] };
+    let prefix = if key.is_empty() { key } else { key + "." };
+    table.into_iter().flat_map(|(name, value)| leaves(format!("{prefix}{name}"), value)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(file: &str, variables: &[(&str, &str)]) -> Result<Settings> {
+        let variable = |name: &str| {
+            variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string())
+        };
+        Settings::read(file, "config.toml", variable)
+    }
+
+    #[test]
+    fn variables_override_the_file() {
+        let file = "retention_days = 30\r\n\r\nprivacy = 'Strict'\r\n";
+        let variables = [
+            ("TOKENLEDGER_RETENTION_DAYS", "0"),
+            ("TOKENLEDGER_SQL_PASSWORD", "007"),
+            ("TOKENLEDGER_TITLES", "1"),
+            ("TOKENLEDGER_HTTP", ""),
+        ];
+        let settings = read(file, &variables).unwrap();
+        assert_eq!(
+            (settings.retention_days, settings.privacy, settings.titles),
+            (0, Privacy::Strict, true)
+        );
+        assert_eq!(settings.sql_password.as_deref(), Some("007"));
+        assert_eq!(settings.http, "127.0.0.1:4318");
+    }
+
+    #[test]
+    fn a_wrong_setting_is_named_with_its_source() {
+        let error = |file, variables| read(file, variables).unwrap_err().to_string();
+        assert!(error("retension_days = 1", &[]).contains("retension_days"));
+        assert!(error("privacy = 'some'", &[]).contains("not one of standard, strict"));
+        assert!(
+            error("", &[("TOKENLEDGER_RETENTION_DAYS", "soon")])
+                .starts_with("TOKENLEDGER_RETENTION_DAYS: ")
+        );
+    }
+}

@@ -1,0 +1,60 @@
+//! Reaches this home's ledger: through its running receiver, or else by opening the store.
+
+pub mod open;
+pub mod presence;
+
+use anyhow::{Context as _, Result, bail};
+use serde::de::DeserializeOwned;
+use tokenledger_receiver::READER;
+use tokenledger_receiver::store::{self, Query, Store};
+
+use self::presence::{Occupant, Running};
+use crate::config::Context;
+
+/// Reads the ledger with a reader's rights.
+pub enum Ledger {
+    Running { receiver: Running, client: reqwest::Client },
+    Opened { store: Store, _claim: Option<presence::Claim> },
+}
+
+impl Ledger {
+    pub async fn connect(context: &Context) -> Result<Self> {
+        match presence::find_or_claim(&context.home).await? {
+            Occupant::Receiver(receiver) => {
+                // Loading the system's certificates would be most of a report's time.
+                let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+                Ok(Self::Running { receiver, client })
+            }
+            Occupant::Us(claim) => {
+                Ok(Self::Opened { store: open::store(context).await?, _claim: Some(claim) })
+            }
+        }
+    }
+
+    pub async fn query(&self, query: Query) -> Result<Vec<u8>> {
+        let (receiver, client) = match self {
+            Self::Opened { store, .. } => return Ok(store.read(query).await?.body),
+            Self::Running { receiver, client } => (receiver, client),
+        };
+        let parameters: Vec<_> =
+            query.parameters.iter().map(|(name, value)| (format!("param_{name}"), value)).collect();
+        let response = client
+            .post(format!("http://{}/", presence::reachable(receiver.addresses.sql)))
+            .basic_auth(READER, Some(&receiver.sql_password))
+            .query(&[("default_format", &query.format)])
+            .query(&parameters)
+            .body(query.sql)
+            .send()
+            .await
+            .context("the running receiver did not answer")?;
+        if !response.status().is_success() {
+            bail!("{}", response.text().await?.trim_end());
+        }
+        Ok(response.bytes().await?.into())
+    }
+
+    /// The query's rows, matched to `T` by column name.
+    pub async fn rows<T: DeserializeOwned>(&self, query: Query) -> Result<Vec<T>> {
+        Ok(store::json_rows(&self.query(query.format(store::JSON_ROWS)).await?)?)
+    }
+}

@@ -1,0 +1,47 @@
+//! The async runtime, logging and stop signals, for the commands that need them.
+
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::{LogFormat, Settings};
+
+/// Runs `work`, and waits for the threads it started: the engine must be closed before exit.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Runtime::new()?.block_on(work)
+}
+
+pub fn start_logging(settings: &Settings) {
+    let logs =
+        tracing_subscriber::fmt().with_env_filter(&settings.log).with_writer(std::io::stderr);
+    // It fails only if logging has started already.
+    let _ = match settings.log_format {
+        LogFormat::Text => {
+            logs.with_target(false).with_ansi(std::io::stderr().is_terminal()).try_init()
+        }
+        LogFormat::Json => logs.json().try_init(),
+    };
+}
+
+/// A token that Ctrl-C or a service manager's stop cancels. From this call on, neither kills the
+/// process outright.
+pub fn stop_signal() -> Result<CancellationToken> {
+    #[cfg(unix)]
+    let signals = {
+        use tokio::signal::unix::{SignalKind, signal};
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]
+    };
+    #[cfg(windows)]
+    let signals = [tokio::signal::windows::ctrl_c()?];
+
+    let stop = CancellationToken::new();
+    for mut signal in signals {
+        let stop = stop.clone();
+        tokio::spawn(async move {
+            signal.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}

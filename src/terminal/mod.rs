@@ -1,0 +1,3 @@
+//! What people see in a terminal.
+
+pub mod progress;

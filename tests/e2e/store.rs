@@ -1,0 +1,124 @@
+//! The ledger on disk: durability, prices, retention, and what a reader may do.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+use tokenledger_proto::Record;
+use tokenledger_proto::otlp::to_log_record;
+use tokenledger_proto::records::Request;
+
+use crate::support::otlp::{claude_event, logs_request, time};
+use crate::support::{Sandbox, eventually, fail};
+
+fn million_input(id: &str, model: &str, at: Timestamp) -> Request {
+    Request {
+        request_id: id.into(),
+        model: model.into(),
+        input_tokens: 1_000_000,
+        ..Request::at(at)
+    }
+}
+
+#[test]
+fn acknowledged_rows_survive_a_kill_and_take_corrected_prices() {
+    let sandbox = Sandbox::new();
+    let at = time("2026-08-12T09:00:00Z");
+    let opus = |id| million_input(id, "claude-opus-5", at);
+    let requests = [
+        opus("base"),
+        Request { service_tier: "batch".into(), ..opus("batch") },
+        Request {
+            speed: "fast".into(),
+            region: "us".into(),
+            web_searches: Some(3),
+            ..opus("fast-us-search")
+        },
+        million_input("government", "us-gov.anthropic.claude-opus-5", at),
+        million_input("long", "claude-opus-4-6[1m]", time("2026-03-01T00:00:00Z")),
+        million_input(
+            "regional",
+            "arn:aws:bedrock:eu-west-1:123456789012:inference-profile/eu.anthropic.claude-opus-5-v1:0",
+            at,
+        ),
+        million_input("regional-old", "us.anthropic.claude-opus-4-1-20250805-v1:0", at),
+        million_input("unknown", "Some-New-Model-20260801", at),
+    ];
+    let server = sandbox.serve();
+    server.send_records("laptop", requests.iter().map(to_log_record).collect());
+    let values = || {
+        sandbox
+            .run(&["query", "SELECT round(value_usd, 6) FROM usage ORDER BY request_id"])
+            .replace('\n', " ")
+    };
+    assert_eq!(values(), r"5 2.5 11.03 6 10 5.5 15 \N ");
+    assert!(!server.dump().contains("123456789012"));
+    assert!(fail(&mut sandbox.command(&["serve"])).contains("already running"));
+
+    drop(server);
+    let rates =
+        "rates = { input = 7, output = 0, cache_read = 0, cache_write_5m = 0, cache_write_1h = 0 }";
+    sandbox.write(
+        "tokenledger/prices.toml",
+        format!("\u{feff}[[model]]\r\nids = [\"some-new-model\", \"it's\\\\odd\"]\r\n{rates}\r\n"),
+    );
+    assert_eq!(values(), "5 2.5 11.03 6 10 5.5 15 7 ");
+
+    sandbox.write("tokenledger/prices.toml", "[[model]]\nids = 5");
+    assert!(fail(&mut sandbox.command(&["query", "SELECT 1"])).contains("prices.toml"));
+}
+
+#[test]
+fn retention_is_said_aloud() {
+    let sandbox = Sandbox::new();
+    let days_ago = |days: i64| {
+        let values = json!({"request_id": days.to_string(), "input_tokens": 1});
+        claude_event(
+            "api_request",
+            Timestamp::now() - SignedDuration::from_hours(24 * days),
+            values,
+        )
+    };
+    let server = sandbox.serve();
+    server.send_events(&[days_ago(390), days_ago(400)]);
+    server.stop();
+
+    let server =
+        sandbox.start(sandbox.command(&["serve"]).env_remove("TOKENLEDGER_RETENTION_DAYS"));
+    eventually("the old row to go", || {
+        (server.text("SELECT request_id FROM usage") == "390").then_some(())
+    });
+    assert!(
+        server.log().contains("deleting 1 rows of request_facts older than 397 days"),
+        "{}",
+        server.log()
+    );
+    let reply = server.send_json("logs", &logs_request(json!({}), &[days_ago(500), days_ago(1)]));
+    assert_eq!(reply["partialSuccess"]["rejectedLogRecords"], "1");
+    assert!(
+        reply["partialSuccess"]["errorMessage"].as_str().unwrap().contains("retention of 397 days")
+    );
+    assert_eq!(server.text("SELECT count() FROM usage"), "2");
+}
+
+#[test]
+fn a_time_filter_reads_only_its_part_of_the_ledger() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve();
+    let start = time("2026-01-01T00:00:00Z");
+    let requests = (0..3000).map(|index| {
+        let at = start + SignedDuration::from_hours(2 * index);
+        let uuid = (at.as_millisecond() as u128) << 80 | 7 << 76 | 0b10 << 62;
+        to_log_record(&million_input(
+            &format!("req_011{}", bs58::encode(uuid.to_be_bytes()).into_string()),
+            "m",
+            at,
+        ))
+    });
+    server.send_records("laptop", requests.collect());
+    let sql = "SELECT count() AS found FROM usage WHERE time >= '2026-03-01 00:00:00' AND time < '2026-03-02 00:00:00'";
+    assert_eq!(server.text(sql), "12");
+    let estimate = server.rows(&format!("EXPLAIN ESTIMATE {sql}"));
+    let read = estimate.iter().find(|row| row["table"] == "request_facts").unwrap()["rows"]
+        .as_u64()
+        .unwrap();
+    assert!(read <= 32 * 12, "{read} rows were read");
+}
