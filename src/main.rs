@@ -2,6 +2,7 @@
 
 mod commands;
 mod config;
+mod credentials;
 mod home;
 mod ledger;
 mod runtime;

@@ -1,0 +1,125 @@
+//! What `login` leaves on a machine, and which receiver may be shown it.
+#![allow(dead_code)]
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+
+use crate::home::{Home, read_text, write_private};
+
+const VERSION: u32 = 1;
+const TOKEN_VARIABLE: &str = "TOKENLEDGER_TOKEN";
+
+/// It has no `Debug`, so that the token cannot reach a log.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Credentials {
+    /// The base URL of the receiver that issued the token. It takes OTLP over HTTP and gRPC.
+    pub endpoint: String,
+    pub token: String,
+    pub workspace: String,
+    pub machine: String,
+    /// The workspace's, shared by all its machines.
+    pub salt: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    contents: T,
+}
+
+pub fn path(home: &Home) -> PathBuf {
+    home.state.join("credentials.json")
+}
+
+/// `None` if this machine is not logged in.
+pub fn load(home: &Home) -> Result<Option<Credentials>> {
+    let path = path(home);
+    let Some(text) = read_text(&path)? else { return Ok(None) };
+    let damaged = || format!("{} is damaged; run `tokenledger login` again", path.display());
+    let file: Versioned<serde_json::Value> = serde_json::from_str(&text).with_context(damaged)?;
+    ensure!(file.version <= VERSION, "{} was written by a newer tokenledger", path.display());
+    serde_json::from_value(file.contents).with_context(damaged)
+}
+
+pub fn remove(home: &Home) -> Result<()> {
+    let path = path(home);
+    fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))
+}
+
+/// The service token in `TOKENLEDGER_TOKEN`. It is meant for whichever endpoint is configured.
+pub fn service_token() -> Option<String> {
+    let token = std::env::var(TOKEN_VARIABLE).ok()?;
+    Some(token.trim().to_owned()).filter(|token| !token.is_empty())
+}
+
+/// The bearer token to send to `endpoint`: the service token, else that of a login there.
+pub fn token_for(home: &Home, endpoint: &str) -> Result<Option<String>> {
+    if let Some(token) = service_token() {
+        return Ok(Some(token));
+    }
+    Ok(load(home)?.filter(|login| login.is_for(endpoint)).map(|login| login.token))
+}
+
+impl Credentials {
+    pub fn save(&self, home: &Home) -> Result<()> {
+        let file = Versioned { version: VERSION, contents: self };
+        write_private(&path(home), &serde_json::to_vec_pretty(&file)?)
+    }
+
+    /// Whether `endpoint`, a base URL or that of its logs, is the receiver that issued the token.
+    pub fn is_for(&self, endpoint: &str) -> bool {
+        let place = |text: &str| {
+            let url = Url::parse(text.trim()).ok()?;
+            let path = url.path().trim_end_matches('/').trim_end_matches("/v1/logs");
+            Some((url.origin(), path.to_owned()))
+        };
+        place(endpoint).is_some_and(|asked| place(&self.endpoint) == Some(asked))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn login() -> Credentials {
+        Credentials {
+            endpoint: "https://ledger.example".into(),
+            token: "token".into(),
+            workspace: "home".into(),
+            machine: "laptop".into(),
+            salt: "salt".into(),
+        }
+    }
+
+    #[test]
+    fn a_token_is_only_for_the_receiver_that_issued_it() {
+        for same in ["https://Ledger.example:443/", "https://ledger.example/v1/logs"] {
+            assert!(login().is_for(same), "{same}");
+        }
+        for other in [
+            "http://ledger.example",
+            "https://ledger.example:4318",
+            "https://ledger.example/other",
+            "https://ledger.example.org",
+            "ledger.example",
+        ] {
+            assert!(!login().is_for(other), "{other}");
+        }
+    }
+
+    #[test]
+    fn the_file_is_read_back_unless_it_is_newer() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::in_folder(folder.path(), folder.path().into());
+        assert!(load(&home).unwrap().is_none());
+        login().save(&home).unwrap();
+        assert_eq!(load(&home).unwrap().unwrap().machine, "laptop");
+        fs::write(path(&home), r#"{"version": 2}"#).unwrap();
+        assert!(load(&home).err().unwrap().to_string().contains("newer tokenledger"));
+    }
+}
