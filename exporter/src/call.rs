@@ -1,0 +1,231 @@
+//! One call to the model's API, as one or more transcript lines describe it.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokenledger_proto::Names;
+use tokenledger_proto::records::Request;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Call {
+    /// The time of its earliest line.
+    pub(crate) time_ms: i64,
+    pub(crate) claim: Claim,
+    /// Empty unless it is distinctive.
+    pub(crate) message_id: String,
+    pub(crate) reply: Reply,
+    pub(crate) attribution: Attribution,
+}
+
+/// A line's say on what the request's id is.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub(crate) standing: Standing,
+    pub(crate) request_id: String,
+}
+
+/// Among lines that share a message id, the highest standing gives the request id. A sidechain
+/// line beside a main one is a replay, and its request id is not the original's.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Standing {
+    SidechainWithoutId,
+    SideQuestion,
+    Sidechain,
+    MainWithoutId,
+    Main,
+}
+
+/// What the API answered. One line's reply wins whole.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reply {
+    /// Set if the line had no request id.
+    pub(crate) fingerprint: Option<String>,
+    pub(crate) is_main: bool,
+    pub(crate) model: String,
+    pub(crate) tokens: Tokens,
+    pub(crate) thinking_tokens: Option<u64>,
+    pub(crate) web_searches: Option<u64>,
+    pub(crate) web_fetches: Option<u64>,
+    pub(crate) stop_reason: String,
+    pub(crate) speed: String,
+    pub(crate) region: String,
+    pub(crate) service_tier: String,
+    pub(crate) effort: String,
+    pub(crate) iterations: Vec<BilledIteration>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tokens {
+    pub(crate) input: u64,
+    pub(crate) output: u64,
+    pub(crate) cache_read: u64,
+    pub(crate) cache_write_5m: u64,
+    pub(crate) cache_write_1h: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct BilledIteration {
+    pub(crate) kind: String,
+    pub(crate) model: String,
+    pub(crate) tokens: Tokens,
+}
+
+/// Who made the request, and where.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Attribution {
+    pub(crate) session_id: String,
+    pub(crate) is_copy: bool,
+    pub(crate) entry_point: String,
+    pub(crate) client_version: String,
+    pub(crate) is_subagent: bool,
+    pub(crate) agent_id: String,
+    /// Covers the fields below. A call saved before strict privacy was chosen is hashed on use.
+    pub(crate) names_are_hashed: bool,
+    pub(crate) subagent_type: String,
+    pub(crate) skill: String,
+    pub(crate) plugin: String,
+    pub(crate) mcp_server: String,
+    pub(crate) project: String,
+    pub(crate) branch: String,
+}
+
+/// Orders replies, field by field: the greatest wins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct ReplyRank {
+    output: u32,
+    has_stop_reason: bool,
+    is_main: bool,
+    billed: u32,
+}
+
+/// Orders attributions, field by field: the greatest wins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct AttributionRank {
+    is_original: bool,
+    is_main: bool,
+    names_its_agent: bool,
+}
+
+impl Call {
+    pub(crate) fn time(&self) -> Timestamp {
+        Timestamp::from_millisecond(self.time_ms).unwrap_or_default()
+    }
+
+    /// Whether the two are certainly one request.
+    pub(crate) fn has_same_ids(&self, other: &Self) -> bool {
+        self.claim == other.claim
+            && self.message_id == other.message_id
+            && (!self.message_id.is_empty() || self.reply.fingerprint == other.reply.fingerprint)
+    }
+
+    /// Takes from another sighting of the same request each part in which it is better.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.time_ms = self.time_ms.min(other.time_ms);
+        if other.claim.rank() > self.claim.rank() {
+            self.claim = other.claim;
+        }
+        if other.reply.rank() > self.reply.rank() {
+            self.reply = other.reply;
+        }
+        if other.attribution.rank() > self.attribution.rank() {
+            self.attribution = other.attribution;
+        }
+    }
+
+    pub(crate) fn into_request(self, request_id: String, message_id: String) -> Request {
+        let time = self.time();
+        let Self { reply, attribution, .. } = self;
+        let request = Request {
+            time,
+            request_id,
+            message_id,
+            session_id: attribution.session_id,
+            is_copy: attribution.is_copy,
+            model: reply.model,
+            thinking_tokens: reply.thinking_tokens,
+            web_searches: reply.web_searches,
+            web_fetches: reply.web_fetches,
+            stop_reason: reply.stop_reason,
+            speed: reply.speed,
+            region: reply.region,
+            service_tier: reply.service_tier,
+            effort: reply.effort,
+            entry_point: attribution.entry_point,
+            client_version: attribution.client_version,
+            is_subagent: attribution.is_subagent,
+            agent_id: attribution.agent_id,
+            subagent_type: attribution.subagent_type,
+            skill: attribution.skill,
+            plugin: attribution.plugin,
+            mcp_server: attribution.mcp_server,
+            project: attribution.project,
+            branch: attribution.branch,
+            ..Request::default()
+        };
+        reply.tokens.set_on(request)
+    }
+}
+
+impl Claim {
+    /// Ties go to the smaller id, so that the order of reading does not matter.
+    fn rank(&self) -> (Standing, Reverse<&str>) {
+        (self.standing, Reverse(&self.request_id))
+    }
+}
+
+impl Reply {
+    pub(crate) fn rank(&self) -> ReplyRank {
+        let narrow = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
+        let extra = self.iterations.iter().map(|iteration| iteration.tokens.total());
+        ReplyRank {
+            output: narrow(self.tokens.output),
+            has_stop_reason: !self.stop_reason.is_empty(),
+            is_main: self.is_main,
+            billed: narrow(extra.fold(self.tokens.total(), u64::saturating_add)),
+        }
+    }
+}
+
+impl Tokens {
+    pub(crate) fn cache_write(&self) -> u64 {
+        self.cache_write_5m + self.cache_write_1h
+    }
+
+    pub(crate) fn total(&self) -> u64 {
+        [self.input, self.output, self.cache_read]
+            .into_iter()
+            .fold(self.cache_write(), u64::saturating_add)
+    }
+
+    pub(crate) fn set_on(&self, request: Request) -> Request {
+        Request {
+            input_tokens: self.input,
+            output_tokens: self.output,
+            cache_read_tokens: self.cache_read,
+            cache_write_5m_tokens: self.cache_write_5m,
+            cache_write_1h_tokens: self.cache_write_1h,
+            ..request
+        }
+    }
+}
+
+impl Attribution {
+    pub(crate) fn rank(&self) -> AttributionRank {
+        AttributionRank {
+            is_original: !self.is_copy,
+            is_main: !self.is_subagent,
+            names_its_agent: !self.subagent_type.is_empty(),
+        }
+    }
+
+    pub(crate) fn apply_privacy(&mut self, names: &Names) {
+        if !names.is_strict() || std::mem::replace(&mut self.names_are_hashed, true) {
+            return;
+        }
+        let Self { subagent_type, skill, plugin, mcp_server, project, branch, .. } = self;
+        for name in [subagent_type, skill, plugin, mcp_server, project, branch] {
+            *name = names.name(name);
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! Writes that survive a crash or a power cut.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::path::Path;
+
+/// Creates a folder that only its owner can enter.
+pub(crate) fn create_dir(dir: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(dir)
+}
+
+/// Puts a whole file at `path`, or leaves what was there.
+pub(crate) fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
+    let dir = path.parent().unwrap_or(Path::new("."));
+    let mut file = tempfile::Builder::new().suffix(".partial").tempfile_in(dir)?;
+    parts.iter().try_for_each(|part| file.write_all(part))?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    sync_dir(dir)
+}
+
+/// Writes `bytes` at `offset` and drops whatever an interrupted write left beyond it.
+pub(crate) fn write_from(path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
+    let mut file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
+    file.set_len(offset)?;
+    io::Seek::seek(&mut file, io::SeekFrom::Start(offset))?;
+    file.write_all(bytes)?;
+    file.sync_data()?;
+    if offset == 0 { path.parent().map_or(Ok(()), sync_dir) } else { Ok(()) }
+}
+
+/// Windows cannot sync a folder; its file system journals names by itself.
+pub(crate) fn sync_dir(dir: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(dir)?.sync_all() } else { Ok(()) }
+}

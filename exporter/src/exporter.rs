@@ -1,0 +1,277 @@
+//! A pass over the transcripts: find what changed, read it, and queue what is new.
+
+use std::fs::{File, TryLockError};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use anyhow::Context;
+use foldhash::HashSet;
+use tokenledger_proto::Names;
+
+use crate::batch::{Batch, to_json};
+use crate::discover::{Search, Transcript, path_key, projects_dir};
+use crate::durable;
+use crate::identity::Matcher;
+use crate::outbox::{Outbox, Stored};
+use crate::readers::{Chunk, Job, read_all};
+use crate::state::State;
+
+#[derive(Clone)]
+pub struct Options {
+    /// The folders that hold `projects/`.
+    pub claude_dirs: Vec<PathBuf>,
+    /// Where the exporter keeps its state and its outbox.
+    pub dir: PathBuf,
+    pub machine: String,
+    pub names: Names,
+    /// Whether to send session titles. Strict privacy overrules it.
+    pub titles: bool,
+}
+
+/// Which transcripts a pass looks at.
+#[derive(Debug, Clone, Copy)]
+pub enum Scope<'a> {
+    /// Every one. Only this notices deleted files.
+    All,
+    /// Those at or below these paths. Paths outside [`Exporter::roots`] are ignored.
+    Paths(&'a [PathBuf]),
+}
+
+/// What a pass did.
+#[derive(Debug, Default)]
+pub struct Pass {
+    pub files_found: usize,
+    pub files_read: usize,
+    pub new_requests: u64,
+    pub records: u64,
+    pub damaged_lines: u64,
+    pub unknown_lines: u64,
+    /// Files and folders that could not be read. The next pass tries them again.
+    pub problems: Vec<String>,
+}
+
+/// Lets another thread watch a pass, and stop it.
+#[derive(Debug, Default)]
+pub struct Progress {
+    read_bytes: AtomicU64,
+    total_bytes: AtomicU64,
+    is_stopping: AtomicBool,
+}
+
+impl Progress {
+    /// The bytes read so far, and the bytes to read in all.
+    pub fn bytes(&self) -> (u64, u64) {
+        let total = self.total_bytes.load(Relaxed);
+        (self.read_bytes.load(Relaxed).min(total), total)
+    }
+
+    /// Makes the pass save what it has read and return.
+    pub fn stop(&self) {
+        self.is_stopping.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Relaxed)
+    }
+
+    pub(crate) fn advance(&self, bytes: u64) {
+        self.read_bytes.fetch_add(bytes, Relaxed);
+    }
+}
+
+/// Another process holds the exporter's folder.
+#[derive(Debug, thiserror::Error)]
+#[error("another tokenledger is already exporting from this home")]
+pub struct AlreadyRunning;
+
+/// Moves what is new in the transcripts into the outbox. There is one to a folder at a time.
+pub struct Exporter {
+    options: Options,
+    outbox: Outbox,
+    /// `None` after a failed pass, when memory may be ahead of the disk.
+    state: Option<State>,
+    /// The system releases it when the process ends, however it ends.
+    _lock: File,
+}
+
+impl Exporter {
+    /// Fails with [`AlreadyRunning`] if another exporter has the folder.
+    pub fn open(options: Options) -> anyhow::Result<Self> {
+        let cannot = || format!("cannot use {}", options.dir.display());
+        durable::create_dir(&options.dir).with_context(cannot)?;
+        let lock = File::create(options.dir.join("lock")).with_context(cannot)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return Err(AlreadyRunning.into()),
+            locked => locked.with_context(cannot)?,
+        }
+        Ok(Self { outbox: Outbox::new(&options.dir), options, state: None, _lock: lock })
+    }
+
+    pub fn outbox(&self) -> &Outbox {
+        &self.outbox
+    }
+
+    /// The `projects` folders, with links resolved for those that exist.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        roots(&self.options)
+    }
+
+    /// Blocks until everything new in `scope` is in the outbox. A failed pass loses nothing.
+    pub fn pass(&mut self, scope: Scope<'_>, progress: &Progress) -> anyhow::Result<Pass> {
+        let Self { options, outbox, .. } = self;
+        let cannot_save = || format!("cannot save progress in {}", options.dir.display());
+        let mut state = match self.state.take() {
+            Some(state) => state,
+            None => {
+                let state = State::open(&options.dir)?;
+                outbox.recover(state.staged_batch()).with_context(cannot_save)?;
+                state
+            }
+        };
+        let mut save = |state: &mut State, batch: &Batch| -> io::Result<()> {
+            if batch.is_empty() {
+                return state.commit(None);
+            }
+            let name = outbox.stage(&options.machine, batch)?;
+            state.commit(Some(name.clone()))?;
+            outbox.publish(&name)
+        };
+        let pass =
+            run(options, &mut state, scope, progress, &mut save).with_context(cannot_save)?;
+        state.compact().with_context(cannot_save)?;
+        self.state = Some(state);
+        Ok(pass)
+    }
+}
+
+/// Writes what an export would send, as one OTLP/JSON request a line, and changes nothing.
+pub fn dry_run(options: &Options, out: &mut impl Write) -> anyhow::Result<Pass> {
+    let mut print = |request: &[u8]| -> io::Result<()> {
+        out.write_all(&to_json(request).map_err(io::Error::other)?)?;
+        out.write_all(b"\n")
+    };
+    let mut state = State::open(&options.dir)?;
+    let outbox = Outbox::new(&options.dir);
+    let mut waiting = 0;
+    for path in outbox.queued()? {
+        if let Stored::Request { records, request } = outbox.read(&path)? {
+            print(&request)?;
+            waiting += records;
+        }
+    }
+    let mut show = |_: &mut State, batch: &Batch| {
+        if batch.is_empty() { Ok(()) } else { print(&batch.to_request(&options.machine)) }
+    };
+    let pass = run(options, &mut state, Scope::All, &Progress::default(), &mut show)?;
+    Ok(Pass { records: pass.records + waiting, ..pass })
+}
+
+/// Hands each full batch, and the last one, to `save` with the state that goes with it.
+fn run(
+    options: &Options,
+    state: &mut State,
+    scope: Scope<'_>,
+    progress: &Progress,
+    save: &mut dyn FnMut(&mut State, &Batch) -> io::Result<()>,
+) -> anyhow::Result<Pass> {
+    let roots = roots(options);
+    let search = search(&roots, scope);
+    let deleted = match scope {
+        Scope::All if search.problems.is_empty() => deleted_files(state, &roots, &search),
+        _ => Vec::new(),
+    };
+    let Search { transcripts, problems, .. } = search;
+    let mut pass = Pass { files_found: transcripts.len(), problems, ..Pass::default() };
+    if deleted.is_empty() && transcripts.iter().all(|transcript| is_current(state, transcript)) {
+        return Ok(pass);
+    }
+    state.requests()?;
+    let jobs = jobs(state, transcripts);
+    pass.files_read = jobs.len();
+    progress.total_bytes.fetch_add(jobs.iter().map(Job::unread_bytes).sum(), Relaxed);
+
+    let mut batch = Batch::default();
+    read_all(&jobs, options, progress, |transcript, chunk| {
+        match chunk {
+            Ok(chunk) => merge(chunk, transcript.key, options, state, &mut batch, &mut pass)?,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => {
+                pass.problems.push(format!("cannot read {}: {error}", transcript.path.display()));
+            }
+        }
+        if batch.is_full() {
+            save(state, &batch)?;
+            pass.records += batch.len() as u64;
+            batch.clear();
+        }
+        Ok(())
+    })?;
+    deleted.into_iter().for_each(|key| state.forget_file(key));
+    save(state, &batch)?;
+    pass.records += batch.len() as u64;
+    Ok(pass)
+}
+
+fn merge(
+    Chunk { found, state: file_state }: Chunk,
+    file: u64,
+    options: &Options,
+    state: &mut State,
+    batch: &mut Batch,
+    pass: &mut Pass,
+) -> io::Result<()> {
+    let mut matcher = Matcher { index: state.requests()?, batch, names: &options.names, file };
+    for call in found.calls {
+        pass.new_requests += u64::from(matcher.observe(call)?);
+    }
+    batch.append(&found.records);
+    pass.damaged_lines += found.damaged_lines;
+    pass.unknown_lines += found.unknown_lines;
+    state.set_file(file, file_state);
+    Ok(())
+}
+
+fn roots(options: &Options) -> Vec<PathBuf> {
+    let resolve =
+        |dir: PathBuf| dir.canonicalize().or_else(|_| std::path::absolute(&dir)).unwrap_or(dir);
+    options.claude_dirs.iter().map(|dir| resolve(projects_dir(dir))).collect()
+}
+
+fn search(roots: &[PathBuf], scope: Scope<'_>) -> Search {
+    let mut search = Search::default();
+    for root in roots {
+        match scope {
+            Scope::All => search.walk(root, root),
+            Scope::Paths(paths) => {
+                let within = paths.iter().filter(|path| path.starts_with(root));
+                within.for_each(|path| search.walk(root, path));
+            }
+        }
+    }
+    search
+}
+
+/// Files under other roots are kept: the next run may be given those roots again.
+fn deleted_files(state: &State, roots: &[PathBuf], search: &Search) -> Vec<u64> {
+    let roots: HashSet<u64> = roots.iter().map(|root| path_key(root)).collect();
+    let found: HashSet<u64> = search.transcripts.iter().map(|found| found.key).collect();
+    let gone =
+        state.files().filter(|(key, file)| roots.contains(&file.root) && !found.contains(key));
+    gone.map(|(key, _)| key).collect()
+}
+
+fn is_current(state: &State, transcript: &Transcript) -> bool {
+    state.file(transcript.key).is_some_and(|file| file.position.is_current(transcript.stamp))
+}
+
+fn jobs(state: &State, mut transcripts: Vec<Transcript>) -> Vec<Job> {
+    transcripts.retain(|transcript| !is_current(state, transcript));
+    transcripts.sort_by_cached_key(Transcript::reading_order);
+    let job = |transcript: Transcript| {
+        let state = state.file(transcript.key).cloned().unwrap_or_default();
+        Job { transcript, state }
+    };
+    transcripts.into_iter().map(job).collect()
+}

@@ -1,0 +1,390 @@
+//! A JSON scanner that checks structure and skips text without decoding it.
+//!
+//! Nearly all of a transcript is text that we must not keep, and some of it is not valid
+//! Unicode. So strings are only searched for their end, and decoded when a caller asks.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use jiff::Timestamp;
+
+/// Far deeper than any tool's input; it bounds the memory that one line can claim.
+const MAX_DEPTH: usize = 100_000;
+
+/// The bytes at the scanner's position are not JSON.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Malformed;
+
+pub(crate) type Scan<T = ()> = Result<T, Malformed>;
+
+pub(crate) struct Scanner<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    /// Where each list or object that `value` is inside began.
+    open: Vec<usize>,
+    last_closed: Range<usize>,
+}
+
+impl<'a> Scanner<'a> {
+    pub(crate) fn new(bytes: &'a [u8], at: usize) -> Self {
+        Self { bytes, at, open: Vec::new(), last_closed: 0..0 }
+    }
+
+    pub(crate) fn position(&self) -> usize {
+        self.at
+    }
+
+    /// The last list or object that `value` saw the end of.
+    pub(crate) fn last_closed(&self) -> Range<usize> {
+        self.last_closed.clone()
+    }
+
+    /// Calls `field` with each key; it must consume the value. Anything but an object is skipped.
+    #[inline]
+    pub(crate) fn object(&mut self, mut field: impl FnMut(&mut Self, &[u8]) -> Scan) -> Scan {
+        if !self.eat(b'{') {
+            return self.skip();
+        }
+        if self.eat(b'}') {
+            return Ok(());
+        }
+        loop {
+            let key = self.key()?;
+            if key.iter().fold(false, |found, byte| found | (*byte == b'\\')) {
+                field(self, unescape(key).as_bytes())?;
+            } else {
+                field(self, key)?;
+            }
+            if !self.eat(b',') {
+                return self.expect(b'}');
+            }
+        }
+    }
+
+    /// Calls `item` at each element; it must consume it. Anything but a list is skipped.
+    pub(crate) fn list(&mut self, mut item: impl FnMut(&mut Self) -> Scan) -> Scan {
+        if !self.eat(b'[') {
+            return self.skip();
+        }
+        if self.eat(b']') {
+            return Ok(());
+        }
+        loop {
+            item(self)?;
+            if !self.eat(b',') {
+                return self.expect(b']');
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn keep(&mut self, slot: &mut Raw<'a>) -> Scan {
+        *slot = self.value()?;
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn skip(&mut self) -> Scan {
+        self.value().map(drop)
+    }
+
+    #[inline]
+    pub(crate) fn value(&mut self) -> Scan<Raw<'a>> {
+        let first = self.peek();
+        let start = self.at;
+        match first {
+            Some(b'{' | b'[') => self.container()?,
+            _ => self.scalar()?,
+        }
+        Ok(Raw(&self.bytes[start..self.at]))
+    }
+
+    /// The next byte that is not white space.
+    #[inline]
+    pub(crate) fn peek(&mut self) -> Option<u8> {
+        loop {
+            let byte = *self.bytes.get(self.at)?;
+            if byte > b' ' || !byte.is_ascii_whitespace() {
+                return Some(byte);
+            }
+            self.at += 1;
+        }
+    }
+
+    fn container(&mut self) -> Scan {
+        loop {
+            if let Some(opening @ (b'{' | b'[')) = self.peek() {
+                if self.open.len() == MAX_DEPTH {
+                    return Err(Malformed);
+                }
+                self.open.push(self.at);
+                self.at += 1;
+                if self.peek() != Some(closing(opening)) {
+                    if opening == b'{' {
+                        self.key()?;
+                    }
+                    continue;
+                }
+            } else {
+                self.scalar()?;
+            }
+            loop {
+                let Some(&start) = self.open.last() else { return Ok(()) };
+                let opening = self.bytes[start];
+                if self.eat(b',') {
+                    if opening == b'{' {
+                        self.key()?;
+                    }
+                    break;
+                }
+                self.expect(closing(opening))?;
+                self.open.pop();
+                self.last_closed = start..self.at;
+            }
+        }
+    }
+
+    #[inline]
+    fn scalar(&mut self) -> Scan {
+        if self.eat(b'"') {
+            return self.rest_of_string().map(drop);
+        }
+        let rest = &self.bytes[self.at..];
+        self.at += match rest {
+            [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => 4,
+            [b'f', b'a', b'l', b's', b'e', ..] => 5,
+            [b'-' | b'0'..=b'9', ..] => rest
+                .iter()
+                .take_while(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'+' | b'.' | b'e' | b'E'))
+                .count(),
+            _ => return Err(Malformed),
+        };
+        Ok(())
+    }
+
+    #[inline]
+    fn key(&mut self) -> Scan<&'a [u8]> {
+        self.expect(b'"')?;
+        let key = self.rest_of_string()?;
+        self.expect(b':')?;
+        Ok(key)
+    }
+
+    #[inline]
+    fn rest_of_string(&mut self) -> Scan<&'a [u8]> {
+        let rest = &self.bytes[self.at..];
+        let Some(length) = closing_quote(rest) else {
+            self.at = self.bytes.len();
+            return Err(Malformed);
+        };
+        self.at += length + 1;
+        Ok(&rest[..length])
+    }
+
+    #[inline]
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline]
+    fn expect(&mut self, byte: u8) -> Scan {
+        if self.eat(byte) { Ok(()) } else { Err(Malformed) }
+    }
+}
+
+fn closing(opening: u8) -> u8 {
+    if opening == b'{' { b'}' } else { b']' }
+}
+
+/// The position of the first quote that is not escaped.
+#[inline]
+fn closing_quote(text: &[u8]) -> Option<usize> {
+    let quote = memchr::memchr(b'"', text)?;
+    if quote == 0 || text[quote - 1] != b'\\' {
+        return Some(quote);
+    }
+    closing_quote_among_escapes(text, quote)
+}
+
+/// Source code is full of `\"`, and stopping at each one would cost more than reading the file.
+fn closing_quote_among_escapes(text: &[u8], mut quote: usize) -> Option<usize> {
+    const BLOCK: usize = 64;
+    let mut examined = 0;
+    loop {
+        let backslashes = text[..quote].iter().rev().take_while(|byte| **byte == b'\\').count();
+        if backslashes % 2 == 0 {
+            return Some(quote);
+        }
+        let mut from = quote + 1;
+        if from >= examined {
+            while let Some(window) = text[from - 2..].first_chunk::<{ BLOCK + 2 }>() {
+                // Without branches, so that it compiles to vector instructions.
+                let mut may_close = false;
+                for at in 0..BLOCK {
+                    let escaped = (window[at + 1] == b'\\') & (window[at] != b'\\');
+                    may_close |= (window[at + 2] == b'"') & !escaped;
+                }
+                if may_close {
+                    break;
+                }
+                from += BLOCK;
+            }
+            examined = from + BLOCK;
+        }
+        quote = from + memchr::memchr(b'"', &text[from..])?;
+    }
+}
+
+/// One well-formed JSON value, not yet decoded. The default stands for a missing one.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Raw<'a>(&'a [u8]);
+
+impl<'a> Raw<'a> {
+    pub(crate) const TRUE: Self = Self(b"true");
+
+    /// Neither missing nor null.
+    pub(crate) fn is_set(self) -> bool {
+        !matches!(self.0, b"" | b"null")
+    }
+
+    pub(crate) fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
+    pub(crate) fn is_true(self) -> bool {
+        self.0 == b"true"
+    }
+
+    /// The string, or nothing for any other value. Bad text becomes U+FFFD.
+    pub(crate) fn text(self) -> Cow<'a, str> {
+        match self.0 {
+            [b'"', inner @ .., b'"'] => match std::str::from_utf8(inner) {
+                Ok(text) if !inner.contains(&b'\\') => Cow::Borrowed(text),
+                _ => Cow::Owned(unescape(inner)),
+            },
+            _ => Cow::Borrowed(""),
+        }
+    }
+
+    /// A finite number that is not negative, quoted or not.
+    pub(crate) fn number(self) -> Option<f64> {
+        let number: f64 = std::str::from_utf8(self.0).ok()?.trim_matches('"').parse().ok()?;
+        (number.is_finite() && number >= 0.0).then_some(number)
+    }
+
+    pub(crate) fn count(self) -> Option<u64> {
+        if (1..16).contains(&self.0.len()) && self.0.iter().all(u8::is_ascii_digit) {
+            return Some(self.0.iter().fold(0, |sum, digit| sum * 10 + u64::from(digit - b'0')));
+        }
+        self.is_set().then(|| self.number())?.map(|number| number as u64)
+    }
+
+    /// An ISO time, in UTC unless it says otherwise, or seconds or milliseconds since 1970.
+    pub(crate) fn time(self) -> Option<Timestamp> {
+        let text = self.text();
+        text.parse().ok().or_else(|| match self.count() {
+            Some(number) => epoch_time(number),
+            None => jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok(),
+        })
+    }
+
+    /// A field of an object. Each call scans the object again, so this is for rare records.
+    pub(crate) fn get(self, name: &str) -> Self {
+        let fields = self.fields();
+        fields.into_iter().rfind(|(key, _)| key == name.as_bytes()).unwrap_or_default().1
+    }
+
+    pub(crate) fn fields(self) -> Vec<(Vec<u8>, Self)> {
+        let mut fields = Vec::new();
+        // Only a missing value fails to scan, and it has no fields.
+        let _ = Scanner::new(self.0, 0).object(|scanner, key| {
+            fields.push((key.to_vec(), scanner.value()?));
+            Ok(())
+        });
+        fields
+    }
+
+    pub(crate) fn items(self) -> Vec<Self> {
+        let mut items = Vec::new();
+        let _ = Scanner::new(self.0, 0).list(|scanner| scanner.value().map(|raw| items.push(raw)));
+        items
+    }
+}
+
+/// Reads seconds or milliseconds: the two ranges do not meet between 1973 and the year 5138.
+pub(crate) fn epoch_time(number: u64) -> Option<Timestamp> {
+    let milliseconds = if number < 100_000_000_000 { number * 1000 } else { number };
+    Timestamp::from_millisecond(milliseconds.try_into().ok()?).ok()
+}
+
+fn unescape(escaped: &[u8]) -> String {
+    let text = String::from_utf8_lossy(escaped);
+    let mut units = Vec::with_capacity(text.len());
+    let mut rest = text.encode_utf16();
+    while let Some(unit) = rest.next() {
+        if unit != u16::from(b'\\') {
+            units.push(unit);
+            continue;
+        }
+        let Some(code) = rest.next() else { break };
+        units.push(match u8::try_from(code) {
+            Ok(b'b') => 0x08,
+            Ok(b't') => 0x09,
+            Ok(b'n') => 0x0a,
+            Ok(b'f') => 0x0c,
+            Ok(b'r') => 0x0d,
+            Ok(b'u') => {
+                let digits: Vec<u16> = rest.by_ref().take(4).collect();
+                u16::from_str_radix(&String::from_utf16_lossy(&digits), 16).unwrap_or(0xfffd)
+            }
+            _ => code,
+        });
+    }
+    String::from_utf16_lossy(&units)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn raw(json: &[u8]) -> Raw<'_> {
+        Scanner::new(json, 0).value().unwrap()
+    }
+
+    #[test]
+    fn strings_end_and_decode_as_serde_json_has_them() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..3000 {
+            let pieces = ["\"", "\\", "\n", "é", "😀", "a", "a longer run of plain text"];
+            let text: String =
+                (0..random.usize(..60)).map(|_| random.choice(pieces).unwrap()).collect();
+            let json = serde_json::to_vec(&[text.as_str(), &"after".repeat(20)]).unwrap();
+            assert_eq!(raw(&json).items()[0].text(), text);
+        }
+    }
+
+    #[test]
+    fn no_cut_of_a_value_passes_for_a_whole_one() {
+        let json = br#"{ "a" : [1, -2.5e3, {"b": [[], {}]}, "x\"}"], "c": null, "d": true }"#;
+        assert_eq!(raw(json).fields().len(), 3);
+        for end in 0..json.len() {
+            assert!(Scanner::new(&json[..end], 0).value().is_err(), "cut at {end}");
+        }
+    }
+
+    #[test]
+    fn odd_spellings_are_read() {
+        let object = raw(b"{\"\\u0061\":1e3,\"b\":\"x\\ud83d\xff\",\"c\":-1,\"d\":\"7\"}");
+        assert_eq!(object.get("a").count(), Some(1000));
+        assert_eq!(object.get("b").text(), "x\u{fffd}\u{fffd}");
+        assert_eq!(object.get("c").count(), None);
+        assert_eq!(object.get("d").count(), Some(7));
+        let times =
+            br#"["2026-01-01T01:00:00+01:00", "2026-01-01 00:00:00", 1767225600, 1767225600000]"#;
+        for time in raw(times).items() {
+            assert_eq!(time.time().unwrap().to_string(), "2026-01-01T00:00:00Z");
+        }
+    }
+}

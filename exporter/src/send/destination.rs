@@ -1,0 +1,191 @@
+//! Where and how to send, from our own settings and OpenTelemetry's standard variables.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
+/// Longer than OpenTelemetry's 10 s: our batches are large, and the reply waits for the disk.
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
+const GRPC_METHOD: &str = "/opentelemetry.proto.collector.logs.v1.LogsService/Export";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Protocol {
+    #[default]
+    HttpProtobuf,
+    HttpJson,
+    Grpc,
+}
+
+impl FromStr for Protocol {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "http/protobuf" | "http" => Ok(Self::HttpProtobuf),
+            "http/json" => Ok(Self::HttpJson),
+            "grpc" => Ok(Self::Grpc),
+            _ => bail!("{text:?} is not a protocol; use http/protobuf, http/json or grpc"),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Destination {
+    pub(super) url: Url,
+    pub(super) protocol: Protocol,
+    pub(super) headers: HeaderMap,
+    pub(super) gzip: bool,
+    pub(super) timeout: Duration,
+}
+
+impl Destination {
+    /// A receiver at the base URL `endpoint`, whatever the environment says.
+    pub fn new(endpoint: &str, protocol: Protocol) -> anyhow::Result<Self> {
+        Self::resolve(Some(endpoint), Some(protocol), |_| None)
+    }
+
+    /// What is given, and `OTEL_EXPORTER_OTLP_*` for the rest.
+    pub fn from_env(endpoint: Option<&str>, protocol: Option<Protocol>) -> anyhow::Result<Self> {
+        Self::resolve(endpoint, protocol, |name| std::env::var(name).ok())
+    }
+
+    /// Sends this header with every request, in place of any other of its name.
+    pub fn set_header(&mut self, name: &str, value: &[u8]) -> anyhow::Result<()> {
+        let name = HeaderName::from_str(name).context("a header's name is not valid")?;
+        let mut value = HeaderValue::from_bytes(value)
+            .with_context(|| format!("the value of the header {name} is not valid"))?;
+        value.set_sensitive(true);
+        self.headers.insert(name, value);
+        Ok(())
+    }
+
+    fn resolve(
+        endpoint: Option<&str>,
+        protocol: Option<Protocol>,
+        environment: impl Fn(&str) -> Option<String>,
+    ) -> anyhow::Result<Self> {
+        let variable = |suffix: &str| {
+            let name = format!("OTEL_EXPORTER_OTLP_{suffix}");
+            let value = environment(&name)?.trim().to_owned();
+            (!value.is_empty()).then_some((name, value))
+        };
+        let setting =
+            |suffix: &str| variable(&format!("LOGS_{suffix}")).or_else(|| variable(suffix));
+
+        let protocol = match (protocol, setting("PROTOCOL")) {
+            (None, Some((name, value))) => value.parse::<Protocol>().context(name)?,
+            (given, _) => given.unwrap_or_default(),
+        };
+        let url = match (endpoint, setting("ENDPOINT")) {
+            (Some(endpoint), _) => logs_url(endpoint, protocol, true)?,
+            (None, Some((name, value))) => {
+                logs_url(&value, protocol, !name.contains("_LOGS_")).context(name)?
+            }
+            (None, None) if protocol == Protocol::Grpc => {
+                logs_url("127.0.0.1:4317", protocol, true)?
+            }
+            (None, None) => logs_url("127.0.0.1:4318", protocol, true)?,
+        };
+        let headers = HeaderMap::new();
+        let mut destination =
+            Self { url, protocol, headers, gzip: false, timeout: DEFAULT_TIMEOUT };
+        destination.gzip = match setting("COMPRESSION") {
+            None => !destination.is_loopback(),
+            Some((_, value)) if value.eq_ignore_ascii_case("gzip") => true,
+            Some((_, value)) if value.eq_ignore_ascii_case("none") => false,
+            Some((name, value)) => bail!("{name} is {value:?}; use gzip or none"),
+        };
+        if let Some((name, value)) = setting("TIMEOUT") {
+            let milliseconds = value.parse().map_err(|_| anyhow!("{name} must be milliseconds"))?;
+            if milliseconds > 0 {
+                destination.timeout = Duration::from_millis(milliseconds);
+            }
+        }
+        if let Some((name, list)) = setting("HEADERS") {
+            destination.set_headers(&list).context(name)?;
+        }
+        Ok(destination)
+    }
+
+    /// Errors do not quote the list, since it holds credentials.
+    fn set_headers(&mut self, list: &str) -> anyhow::Result<()> {
+        for pair in list.split(',').filter(|pair| !pair.trim().is_empty()) {
+            let (name, value) = pair.split_once('=').context("expected name=value,name=value")?;
+            self.set_header(name.trim(), &percent_decode_str(value.trim()).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_loopback(&self) -> bool {
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    }
+}
+
+/// Only the scheme, host and port: the rest of a URL can hold credentials.
+impl fmt::Display for Destination {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.url.origin().ascii_serialization())
+    }
+}
+
+fn logs_url(endpoint: &str, protocol: Protocol, is_base: bool) -> anyhow::Result<Url> {
+    let endpoint = endpoint.trim();
+    let scheme = if endpoint.contains("://") { "" } else { "http://" };
+    let mut url = Url::parse(&format!("{scheme}{endpoint}"))
+        .context("the endpoint is not a URL such as http://127.0.0.1:4318")?;
+    ensure!(matches!(url.scheme(), "http" | "https"), "the endpoint must be an http or https URL");
+    let path = url.path().trim_end_matches('/').to_owned();
+    if protocol == Protocol::Grpc {
+        url.set_path(GRPC_METHOD);
+    } else if is_base {
+        url.set_path(&format!("{}/v1/logs", path.trim_end_matches("/v1/logs")));
+    }
+    Ok(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(endpoint: Option<&str>, variables: &[(&str, &str)]) -> anyhow::Result<Destination> {
+        Destination::resolve(endpoint, None, |name| {
+            let suffix = name.strip_prefix("OTEL_EXPORTER_OTLP_")?;
+            variables.iter().find(|(key, _)| *key == suffix).map(|(_, value)| value.to_string())
+        })
+    }
+
+    #[test]
+    fn endpoints_follow_the_specification() {
+        let url = |endpoint, variables| resolve(endpoint, variables).unwrap().url.to_string();
+        let base = ("ENDPOINT", "https://a.test/otlp/");
+        let both = [base, ("LOGS_ENDPOINT", "http://b.test")];
+        assert_eq!(url(None, &[]), "http://127.0.0.1:4318/v1/logs");
+        assert_eq!(url(None, &both[..1]), "https://a.test/otlp/v1/logs");
+        assert_eq!(url(None, &both), "http://b.test/");
+        assert_eq!(url(Some("c.test:1/v1/logs"), &both), "http://c.test:1/v1/logs");
+        assert_eq!(
+            url(None, &[("PROTOCOL", "grpc")]),
+            format!("http://127.0.0.1:4317{GRPC_METHOD}")
+        );
+    }
+
+    #[test]
+    fn headers_are_decoded_and_never_quoted() {
+        let found =
+            resolve(None, &[("HEADERS", "Authorization=Bearer%20a=, x-team = b,")]).unwrap();
+        assert_eq!(found.headers["authorization"], "Bearer a=");
+        assert_eq!(found.headers["x-team"], "b");
+        let error = resolve(None, &[("LOGS_HEADERS", "Bearer CANARY")]).unwrap_err();
+        assert_eq!(
+            format!("{error:#}"),
+            "OTEL_EXPORTER_OTLP_LOGS_HEADERS: expected name=value,name=value"
+        );
+    }
+}

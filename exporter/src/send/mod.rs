@@ -1,0 +1,194 @@
+//! Empties the outbox into a receiver. A batch leaves the outbox only once it is accepted.
+
+mod destination;
+mod transport;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use prost::Message;
+use tokenledger_proto::otlp::{ExportLogsServiceRequest, LogRecord};
+
+use crate::Batch;
+use crate::outbox::{Outbox, Stored};
+pub use destination::{Destination, Protocol};
+use transport::Outcome;
+
+const ATTEMPTS: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+/// A receiver that asks for a longer pause gets it from the caller, or from the next export.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MAX_NOTICES: usize = 10;
+
+/// What was delivered, summed over any number of batches.
+#[derive(Debug, Default)]
+pub struct Delivery {
+    /// Records in accepted batches, `rejected` included.
+    pub records: u64,
+    pub rejected: u64,
+    /// What the receiver said of the batches that it accepted, each message once.
+    pub notices: Vec<String>,
+    pub set_aside_batches: u64,
+    pub last_set_aside_reason: Option<String>,
+}
+
+/// Why sending stopped. Whatever was not sent is still in the outbox.
+#[derive(Debug, thiserror::Error)]
+pub enum SendError {
+    /// Trying again later may work.
+    #[error("{reason}")]
+    Unavailable { reason: String, retry_after: Option<Duration> },
+    /// Someone must put it right: a token, an address, a protocol.
+    #[error("{0}")]
+    Refused(String),
+    #[error("cannot use the outbox: {0}")]
+    Outbox(#[from] io::Error),
+}
+
+pub struct Sender {
+    destination: Destination,
+    client: reqwest::Client,
+}
+
+/// Queued batches joined into one request. Joined protobuf messages are one message.
+#[derive(Default)]
+struct Parcel {
+    paths: Vec<PathBuf>,
+    records: u64,
+    request: Vec<u8>,
+}
+
+impl Sender {
+    pub fn new(destination: Destination) -> anyhow::Result<Self> {
+        Ok(Self { client: transport::client(&destination)?, destination })
+    }
+
+    pub fn destination(&self) -> &Destination {
+        &self.destination
+    }
+
+    /// Sends batches, oldest first, until none is left. Only the holder of the
+    /// [`crate::Exporter`] should call it. Cancelling it at worst sends a batch twice.
+    pub async fn drain(&self, outbox: &Outbox, delivery: &mut Delivery) -> Result<(), SendError> {
+        // After a refusal batches go one at a time, to find the one at fault.
+        let mut join_up_to = Batch::FULL_BYTES;
+        'listing: loop {
+            let queued = outbox.queued()?;
+            if queued.is_empty() {
+                return Ok(());
+            }
+            let mut queued = queued.into_iter().peekable();
+            while queued.peek().is_some() {
+                let parcel = next_parcel(outbox, &mut queued, join_up_to, delivery)?;
+                let Some(first) = parcel.paths.first() else { continue };
+                match self.deliver(&parcel.request).await {
+                    Outcome::Accepted { rejected, message } => {
+                        parcel.paths.iter().try_for_each(std::fs::remove_file)?;
+                        delivery.accept(parcel.records, rejected, message);
+                    }
+                    Outcome::Retry { reason, after } => {
+                        return Err(SendError::Unavailable { reason, retry_after: after });
+                    }
+                    Outcome::Hold(reason) => return Err(SendError::Refused(reason)),
+                    Outcome::Invalid(_) | Outcome::TooLarge(_) if parcel.paths.len() > 1 => {
+                        join_up_to = 0;
+                        continue 'listing;
+                    }
+                    Outcome::Invalid(reason) => delivery.set_aside(outbox, first, reason)?,
+                    Outcome::TooLarge(reason) => {
+                        match halves(&parcel.request) {
+                            Some(halves) => outbox.replace(first, &halves)?,
+                            None => delivery.set_aside(outbox, first, reason)?,
+                        }
+                        join_up_to = 0;
+                        continue 'listing;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Tries a few times, with growing and jittered pauses or the pause that the receiver names.
+    async fn deliver(&self, request: &[u8]) -> Outcome {
+        let attempt = || transport::attempt(&self.client, &self.destination, request.to_vec());
+        for failures in 0..ATTEMPTS - 1 {
+            match attempt().await {
+                Outcome::Retry { reason, after } if after.is_none_or(|d| d <= LONGEST_PAUSE) => {
+                    tracing::debug!("will send again: {reason}");
+                    let backoff = (FIRST_PAUSE * (1 << failures)).mul_f64(0.5 + fastrand::f64());
+                    tokio::time::sleep(backoff.max(after.unwrap_or_default())).await;
+                }
+                outcome => return outcome,
+            }
+        }
+        attempt().await
+    }
+}
+
+impl Delivery {
+    fn accept(&mut self, records: u64, rejected: u64, message: String) {
+        self.records += records;
+        self.rejected += rejected.min(records);
+        // Our receiver lists a batch's causes in the order of how common they are.
+        for cause in message.split("; ").filter(|cause| !cause.is_empty()) {
+            if self.notices.len() < MAX_NOTICES && !self.notices.iter().any(|seen| seen == cause) {
+                self.notices.push(cause.to_owned());
+            }
+        }
+    }
+
+    fn set_aside(&mut self, outbox: &Outbox, path: &Path, reason: String) -> io::Result<()> {
+        outbox.set_aside(path, &reason)?;
+        self.set_aside_batches += 1;
+        self.last_set_aside_reason = Some(reason);
+        Ok(())
+    }
+}
+
+/// Joins small batches, since a week offline leaves thousands and each request costs an insert.
+fn next_parcel(
+    outbox: &Outbox,
+    queued: &mut std::iter::Peekable<impl Iterator<Item = PathBuf>>,
+    join_up_to: usize,
+    delivery: &mut Delivery,
+) -> io::Result<Parcel> {
+    let mut parcel = Parcel::default();
+    while let Some(path) = queued.next_if(|path| {
+        let joined = |len| parcel.request.len() as u64 + len <= join_up_to as u64;
+        parcel.paths.is_empty() || path.metadata().is_ok_and(|metadata| joined(metadata.len()))
+    }) {
+        let fault = match outbox.read(&path)? {
+            Stored::Request { records, request } => {
+                if parcel.request.is_empty() {
+                    parcel.request = request;
+                } else {
+                    parcel.request.extend(request);
+                }
+                parcel.records += records;
+                parcel.paths.push(path);
+                continue;
+            }
+            Stored::Damaged => "the batch's file is damaged",
+            Stored::FromNewerVersion => "the batch was written by a newer tokenledger",
+        };
+        delivery.set_aside(outbox, &path, fault.to_owned())?;
+    }
+    Ok(parcel)
+}
+
+/// The two halves of one batch's request, each with its record count, unless it cannot be split.
+fn halves(request: &[u8]) -> Option<[(usize, Vec<u8>); 2]> {
+    fn records(request: &mut ExportLogsServiceRequest) -> Option<&mut Vec<LogRecord>> {
+        Some(&mut request.resource_logs.first_mut()?.scope_logs.first_mut()?.log_records)
+    }
+    let mut request = ExportLogsServiceRequest::decode(request).ok()?;
+    let mut first = std::mem::take(records(&mut request).filter(|all| all.len() > 1)?);
+    let second = first.split_off(first.len() / 2);
+    let mut encode = |half: Vec<LogRecord>| {
+        let count = half.len();
+        *records(&mut request)? = half;
+        Some((count, request.encode_to_vec()))
+    };
+    Some([encode(first)?, encode(second)?])
+}

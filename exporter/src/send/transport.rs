@@ -1,0 +1,253 @@
+//! One attempt to deliver one request, over HTTP or gRPC, and what its answer means.
+
+use std::io::{Read, Write};
+use std::pin::Pin;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, ensure};
+use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceResponse;
+use prost::Message;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER, TE};
+use reqwest::{Client, RequestBuilder, StatusCode};
+use tonic::Code;
+use tonic::codegen::{Body, http};
+use tonic_types::StatusExt;
+
+use super::{Destination, Protocol};
+use crate::batch::to_json;
+
+const PROTOBUF: &str = "application/x-protobuf";
+const JSON: &str = "application/json";
+const GRPC: &str = "application/grpc";
+const MAX_REPLY: usize = 4 << 20;
+const MAX_MESSAGE_CHARS: usize = 600;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) enum Outcome {
+    /// The receiver has all but `rejected` of the records, and will never take those.
+    Accepted {
+        rejected: u64,
+        message: String,
+    },
+    /// The same request may succeed in a moment.
+    Retry {
+        reason: String,
+        after: Option<Duration>,
+    },
+    /// No request will succeed until someone acts, but the batch is not at fault.
+    Hold(String),
+    TooLarge(String),
+    /// The batch can never be accepted.
+    Invalid(String),
+}
+
+struct Reply {
+    status: StatusCode,
+    /// With the trailers.
+    headers: HeaderMap,
+    body: Vec<u8>,
+}
+
+pub(super) fn client(destination: &Destination) -> anyhow::Result<Client> {
+    // It fails only if a provider is already installed.
+    #[allow(deprecated, reason = "ring builds with only a C compiler")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = Client::builder()
+        .user_agent(concat!("tokenledger/", env!("CARGO_PKG_VERSION")))
+        .default_headers(destination.headers.clone())
+        .timeout(destination.timeout)
+        .connect_timeout(CONNECT_TIMEOUT)
+        // A redirected POST can turn into a GET that a login page answers with 200.
+        .redirect(reqwest::redirect::Policy::none());
+    if destination.protocol == Protocol::Grpc {
+        builder = builder.http2_prior_knowledge();
+    }
+    if destination.is_loopback() {
+        builder = builder.no_proxy();
+        if destination.url.scheme() == "http" {
+            // Loading the system's certificates takes longer than a small export.
+            builder = builder.tls_certs_only([]);
+        }
+    }
+    builder.build().context("cannot set up the connection")
+}
+
+pub(super) async fn attempt(
+    client: &Client,
+    destination: &Destination,
+    request: Vec<u8>,
+) -> Outcome {
+    let request = match encode(client, destination, request) {
+        Ok(request) => request,
+        Err(error) => return Outcome::Invalid(format!("cannot encode the batch: {error:#}")),
+    };
+    match exchange(request).await {
+        Err(error) => Outcome::Retry { reason: format!("{error:#}"), after: None },
+        Ok(reply) if destination.protocol == Protocol::Grpc => grpc_outcome(&reply),
+        Ok(reply) => http_outcome(&reply),
+    }
+}
+
+fn encode(client: &Client, to: &Destination, mut body: Vec<u8>) -> anyhow::Result<RequestBuilder> {
+    if to.protocol == Protocol::HttpJson {
+        body = to_json(&body)?;
+    }
+    let mut request = client.post(to.url.clone());
+    if to.gzip {
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(2));
+        encoder.write_all(&body)?;
+        body = encoder.finish()?;
+        let header =
+            if to.protocol == Protocol::Grpc { "grpc-encoding" } else { "content-encoding" };
+        request = request.header(header, "gzip");
+    }
+    Ok(match to.protocol {
+        Protocol::HttpProtobuf => request.header(CONTENT_TYPE, PROTOBUF).body(body),
+        Protocol::HttpJson => request.header(CONTENT_TYPE, JSON).body(body),
+        Protocol::Grpc => {
+            let length = u32::try_from(body.len())?.to_be_bytes();
+            let frame = [&[u8::from(to.gzip)][..], &length, &body].concat();
+            request.header(CONTENT_TYPE, GRPC).header(TE, "trailers").body(frame)
+        }
+    })
+}
+
+async fn exchange(request: RequestBuilder) -> anyhow::Result<Reply> {
+    let response = request.send().await.map_err(reqwest::Error::without_url)?;
+    let (head, mut stream) = http::Response::<reqwest::Body>::from(response).into_parts();
+    let mut reply = Reply { status: head.status, headers: head.headers, body: Vec::new() };
+    while let Some(frame) = std::future::poll_fn(|cx| Pin::new(&mut stream).poll_frame(cx)).await {
+        match frame.map_err(reqwest::Error::without_url)?.into_data() {
+            Ok(data) => reply.body.extend_from_slice(&data),
+            Err(frame) => reply.headers.extend(frame.into_trailers().unwrap_or_default()),
+        }
+        ensure!(reply.body.len() <= MAX_REPLY, "the reply is too large to be OTLP");
+    }
+    Ok(reply)
+}
+
+impl Reply {
+    fn header(&self, name: impl reqwest::header::AsHeaderName) -> &str {
+        self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+    }
+
+    fn is(&self, content_type: &str) -> bool {
+        self.header(CONTENT_TYPE).to_ascii_lowercase().starts_with(content_type)
+    }
+
+    fn json(&self) -> Option<serde_json::Value> {
+        self.is(JSON).then(|| serde_json::from_slice(&self.body).ok())?
+    }
+
+    fn retry_after(&self) -> Option<Duration> {
+        let text = self.header(RETRY_AFTER).trim();
+        text.parse().map(Duration::from_secs).ok().or_else(|| {
+            httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok()
+        })
+    }
+
+    /// The status, with the receiver's own words if it sent a `google.rpc.Status`.
+    fn reason(&self) -> String {
+        let message = match self.json() {
+            Some(json) => json["message"].as_str().map(str::to_owned),
+            None if self.is(PROTOBUF) => {
+                tonic_types::Status::decode(&*self.body).ok().map(|status| status.message)
+            }
+            None => None,
+        };
+        match message.filter(|message| !message.is_empty()) {
+            Some(message) => format!("HTTP {}: {}", self.status, printable(&message)),
+            None => format!("HTTP {}", self.status),
+        }
+    }
+}
+
+fn http_outcome(reply: &Reply) -> Outcome {
+    match reply.status.as_u16() {
+        200..=299 => http_acceptance(reply).unwrap_or_else(|| not_otlp(reply)),
+        408 | 429 | 502..=504 => {
+            Outcome::Retry { reason: reply.reason(), after: reply.retry_after() }
+        }
+        413 => Outcome::TooLarge(reply.reason()),
+        // A bare 400 is also how a server answers plain HTTP on its TLS port.
+        400 | 422 if reply.is(PROTOBUF) || reply.is(JSON) => Outcome::Invalid(reply.reason()),
+        _ => Outcome::Hold(reply.reason()),
+    }
+}
+
+fn http_acceptance(reply: &Reply) -> Option<Outcome> {
+    if reply.is(PROTOBUF) {
+        return acceptance(&reply.body);
+    }
+    if reply.is(JSON) && reply.body.is_empty() {
+        return acceptance(&[]);
+    }
+    let json = reply.json().filter(serde_json::Value::is_object)?;
+    let partial = &json["partialSuccess"];
+    let rejected = &partial["rejectedLogRecords"];
+    Some(Outcome::Accepted {
+        rejected: rejected.as_u64().or_else(|| rejected.as_str()?.parse().ok()).unwrap_or(0),
+        message: printable(partial["errorMessage"].as_str().unwrap_or_default()),
+    })
+}
+
+fn acceptance(response: &[u8]) -> Option<Outcome> {
+    let partial = ExportLogsServiceResponse::decode(response).ok()?.partial_success;
+    let partial = partial.unwrap_or_default();
+    Some(Outcome::Accepted {
+        rejected: partial.rejected_log_records.try_into().unwrap_or(0),
+        message: printable(&partial.error_message),
+    })
+}
+
+fn not_otlp(reply: &Reply) -> Outcome {
+    Outcome::Hold(format!(
+        "the answer (HTTP {}) is not OTLP; check the endpoint, the protocol and any proxy",
+        reply.status
+    ))
+}
+
+fn grpc_outcome(reply: &Reply) -> Outcome {
+    let Some(status) = tonic::Status::from_header_map(&reply.headers) else {
+        return match http_outcome(reply) {
+            Outcome::Accepted { .. } | Outcome::Invalid(_) => not_otlp(reply),
+            outcome => outcome,
+        };
+    };
+    let reason = format!("gRPC {:?}: {}", status.code(), printable(status.message()));
+    let retry = status.get_details_retry_info();
+    let after = retry.as_ref().and_then(|retry| retry.retry_delay);
+    match status.code() {
+        Code::Ok => match &reply.body[..] {
+            [0, _, _, _, _, response @ ..] => {
+                acceptance(response).unwrap_or_else(|| not_otlp(reply))
+            }
+            // Some servers compress the answer to a compressed request unasked.
+            [1, _, _, _, _, gzipped @ ..] => inflate(gzipped)
+                .and_then(|body| acceptance(&body))
+                .unwrap_or_else(|| not_otlp(reply)),
+            _ => not_otlp(reply),
+        },
+        Code::InvalidArgument => Outcome::Invalid(reason),
+        Code::ResourceExhausted if retry.is_none() => Outcome::TooLarge(reason),
+        Code::ResourceExhausted
+        | Code::Cancelled
+        | Code::DeadlineExceeded
+        | Code::Aborted
+        | Code::OutOfRange
+        | Code::Unavailable
+        | Code::DataLoss => Outcome::Retry { reason, after },
+        _ => Outcome::Hold(reason),
+    }
+}
+
+fn inflate(gzipped: &[u8]) -> Option<Vec<u8>> {
+    let mut body = Vec::new();
+    flate2::read::GzDecoder::new(gzipped).take(MAX_REPLY as u64).read_to_end(&mut body).ok()?;
+    Some(body)
+}
+
+/// A server's words, safe to show on a terminal.
+fn printable(message: &str) -> String {
+    message.chars().take(MAX_MESSAGE_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}

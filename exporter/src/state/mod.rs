@@ -1,0 +1,210 @@
+//! What the exporter remembers: how far each file was read, and what was sent for each request.
+//!
+//! A step is saved in this order: its batch is staged in the outbox, the request log is
+//! extended, one frame is appended to the journal, and the batch is published. The journal's
+//! frame is the commit. After a crash before it, the batch and the log's tail are dropped and the
+//! lines are read again; after a crash past it, the batch is published at the next start. So the
+//! receiver never gets a request that the log does not know of, and could not retract.
+
+mod frame;
+mod requests;
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, bail};
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::durable;
+use crate::tail::Position;
+use crate::transcript::Context;
+use requests::{LOG_PREFIX, Mark};
+pub(crate) use requests::{RequestIndex, Sent, SentAs};
+
+const JOURNAL: &str = "journal";
+const MAGIC: &[u8] = b"tokenledger state\n";
+/// Covers the journal and the request log. Raise it when any type saved in them changes: state
+/// can be rebuilt, so an older one is dropped and the transcripts are read again.
+const VERSION: u8 = 1;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct FileState {
+    pub(crate) root: u64,
+    pub(crate) position: Position,
+    pub(crate) context: Context,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Commit {
+    /// `None` for a file that is gone.
+    files: Vec<(u64, Option<FileState>)>,
+    requests: Mark,
+    staged_batch: Option<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    dir: PathBuf,
+    files: HashMap<u64, FileState>,
+    changed: Vec<u64>,
+    /// Zero when the journal must be written anew.
+    journal_len: u64,
+    journal_entries: usize,
+    mark: Mark,
+    staged_batch: Option<String>,
+    requests: Option<RequestIndex>,
+    /// Whether files were forgotten since the request log was last considered for compaction.
+    has_forgotten: bool,
+}
+
+impl State {
+    /// Reads the journal, and changes nothing on disk.
+    pub(crate) fn open(dir: &Path) -> anyhow::Result<Self> {
+        let mut state = Self { dir: dir.to_owned(), ..Self::default() };
+        let path = dir.join(JOURNAL);
+        let journal = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(state),
+            read => read.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        match journal.strip_prefix(MAGIC) {
+            Some([VERSION, frames @ ..]) => state.replay(frames),
+            Some([version, ..]) if *version > VERSION => {
+                bail!("{} was written by a newer tokenledger; upgrade this one", path.display())
+            }
+            _ => {}
+        }
+        if state.journal_len == 0 {
+            state.start_again();
+        }
+        Ok(state)
+    }
+
+    /// Stops at a frame that is cut or altered. Each commit is consistent, so that only means
+    /// that some lines are read again.
+    fn replay(&mut self, mut frames: &[u8]) {
+        let total = MAGIC.len() + 1 + frames.len();
+        let mut body = Vec::new();
+        while frame::read(&mut frames, &mut body).is_ok()
+            && let Ok(commit) = postcard::from_bytes::<Commit>(&body)
+        {
+            self.journal_len = (total - frames.len()) as u64;
+            self.journal_entries += commit.files.len() + 1;
+            (self.mark, self.staged_batch) = (commit.requests, commit.staged_batch);
+            for (key, file) in commit.files {
+                match file {
+                    Some(file) => self.files.insert(key, file),
+                    None => self.files.remove(&key),
+                };
+            }
+        }
+    }
+
+    fn start_again(&mut self) {
+        tracing::warn!(
+            "the exporter's state in {} is damaged or from an older version; every transcript \
+             will be read again, and the ledger will count nothing twice",
+            self.dir.display()
+        );
+        let mark = Mark { generation: self.mark.generation + 1, len: 0 };
+        *self = Self { dir: std::mem::take(&mut self.dir), mark, ..Self::default() };
+    }
+
+    /// The batch of the last commit, which a crash may have left unpublished.
+    pub(crate) fn staged_batch(&self) -> Option<&str> {
+        self.staged_batch.as_deref()
+    }
+
+    pub(crate) fn file(&self, key: u64) -> Option<&FileState> {
+        self.files.get(&key)
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = (u64, &FileState)> {
+        self.files.iter().map(|(key, file)| (*key, file))
+    }
+
+    pub(crate) fn set_file(&mut self, key: u64, file: FileState) {
+        self.files.insert(key, file);
+        if self.changed.last() != Some(&key) {
+            self.changed.push(key);
+        }
+    }
+
+    pub(crate) fn forget_file(&mut self, key: u64) {
+        self.files.remove(&key);
+        self.changed.push(key);
+        self.has_forgotten = true;
+    }
+
+    /// The request index, loaded on first use. If it proves damaged every file is forgotten, so
+    /// call this before relying on [`Self::file`].
+    pub(crate) fn requests(&mut self) -> io::Result<&mut RequestIndex> {
+        let index =
+            match self.requests.take().map_or_else(|| RequestIndex::open(&self.dir, self.mark), Ok)
+            {
+                Err(error) if frame::is_damage(&error) => {
+                    self.start_again();
+                    RequestIndex::empty(&self.dir, self.mark.generation)
+                }
+                index => index?,
+            };
+        Ok(self.requests.insert(index))
+    }
+
+    /// Saves every change so far, together with the name of the batch that they produced.
+    pub(crate) fn commit(&mut self, staged_batch: Option<String>) -> io::Result<()> {
+        let mark = self.requests.as_mut().map_or(Ok(self.mark), RequestIndex::flush)?;
+        if self.changed.is_empty() && staged_batch.is_none() && mark == self.mark {
+            return Ok(());
+        }
+        let is_rewrite = self.journal_len == 0
+            || mark.generation != self.mark.generation
+            || self.journal_entries > 2 * self.files.len() + 1000;
+        let mut keys = std::mem::take(&mut self.changed);
+        if is_rewrite {
+            keys = self.files.keys().copied().collect();
+            (self.journal_len, self.journal_entries) = (0, 0);
+        }
+        let files = keys.iter().map(|key| (*key, self.files.get(key).cloned())).collect();
+        let commit = Commit { files, requests: mark, staged_batch };
+        let mut bytes = if is_rewrite { [MAGIC, &[VERSION]].concat() } else { Vec::new() };
+        frame::write(&commit, &mut bytes)?;
+
+        let path = self.dir.join(JOURNAL);
+        (self.mark, self.staged_batch) = (mark, commit.staged_batch);
+        if is_rewrite {
+            durable::replace(&path, &[&bytes])?;
+            self.remove_leftovers()?;
+        } else {
+            durable::write_from(&path, self.journal_len, &bytes)?;
+        }
+        self.journal_len += bytes.len() as u64;
+        self.journal_entries += keys.len() + 1;
+        Ok(())
+    }
+
+    /// Drops the requests of deleted transcripts, so that state does not grow for ever.
+    pub(crate) fn compact(&mut self) -> io::Result<()> {
+        let has_forgotten = std::mem::take(&mut self.has_forgotten);
+        if let Some(index) = self.requests.as_ref().filter(|i| has_forgotten || i.is_wasteful())
+            && let Some(next) = index.compacted(self.files.keys().copied())?
+        {
+            self.requests = Some(next);
+            self.commit(None)?;
+        }
+        Ok(())
+    }
+
+    fn remove_leftovers(&self) -> io::Result<()> {
+        for entry in fs::read_dir(&self.dir)? {
+            let path = entry?.path();
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let is_old_log = name.starts_with(LOG_PREFIX) && path != self.mark.path(&self.dir);
+            if is_old_log || name.ends_with(".partial") {
+                fs::remove_file(&path)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Reads the lines that a file has gained. Knows offsets and identity, not what lines mean.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::discover::Stamp;
+
+/// Small enough to stay in the processor's cache between being read and being scanned.
+const BLOCK: usize = 128 << 10;
+/// A line is held in memory whole. A longer one than JavaScript can write is damage.
+const MAX_LINE: usize = 1 << 30;
+/// How much of the start and of the end of what was read must still match.
+const CHECKED: usize = 2048;
+
+/// How far a file was read, and enough to tell whether it is still that file.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub(crate) offset: u64,
+    stamp: Stamp,
+    /// Whether everything there was at `stamp` has been looked at.
+    is_at_end: bool,
+    first_hash: u64,
+    last_hash: u64,
+}
+
+impl Position {
+    pub(crate) fn is_current(&self, stamp: Stamp) -> bool {
+        self.is_at_end && self.stamp == stamp
+    }
+
+    /// Appending changes the length, so a change that does not is a rewrite.
+    fn may_continue(&self, now: Stamp) -> bool {
+        self.stamp == now || (self.stamp.inode == now.inode && self.stamp.len < now.len)
+    }
+}
+
+pub(crate) enum Piece<'a> {
+    Line(&'a [u8]),
+    /// The file ends without a line break. These bytes are offered again unless they are taken.
+    Unterminated(&'a [u8]),
+    /// A line over the size limit, which is dropped.
+    Oversized,
+}
+
+pub(crate) struct Tail<'a> {
+    file: File,
+    stamp: Stamp,
+    offset: u64,
+    is_at_end: bool,
+    /// The first and the last bytes before `offset`, as they were when we read them.
+    first: Vec<u8>,
+    last: Vec<u8>,
+    buffer: &'a mut Vec<u8>,
+    /// How much of `buffer` is the start of a line.
+    held: usize,
+}
+
+impl<'a> Tail<'a> {
+    /// Opens at `from`, or at the start if the file was replaced or cut short.
+    pub(crate) fn open(path: &Path, from: &Position, buffer: &'a mut Vec<u8>) -> io::Result<Self> {
+        let mut file = File::open(path)?;
+        let stamp = Stamp::of(&file.metadata()?);
+        let (mut offset, mut first, mut last) = (0, Vec::new(), Vec::new());
+        if from.offset > 0 && from.may_continue(stamp) {
+            let checked = from.offset.min(CHECKED as u64);
+            (&file).take(checked).read_to_end(&mut first)?;
+            file.seek(SeekFrom::Start(from.offset - checked))?;
+            (&file).take(checked).read_to_end(&mut last)?;
+            if (xxh3_64(&first), xxh3_64(&last)) == (from.first_hash, from.last_hash) {
+                offset = from.offset;
+            } else {
+                (first, last) = (Vec::new(), Vec::new());
+                file.rewind()?;
+            }
+        }
+        buffer.resize(BLOCK, 0);
+        buffer.shrink_to_fit();
+        Ok(Self { file, stamp, offset, is_at_end: false, first, last, buffer, held: 0 })
+    }
+
+    pub(crate) fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    pub(crate) fn is_at_end(&self) -> bool {
+        self.is_at_end
+    }
+
+    pub(crate) fn position(&self) -> Position {
+        Position {
+            offset: self.offset,
+            stamp: self.stamp,
+            is_at_end: self.is_at_end,
+            first_hash: xxh3_64(&self.first),
+            last_hash: xxh3_64(&self.last),
+        }
+    }
+
+    /// Reads one block and visits the lines that it completes. `visit` says whether it took the
+    /// piece, which matters only for an unterminated one.
+    pub(crate) fn advance(&mut self, mut visit: impl FnMut(Piece<'_>) -> bool) -> io::Result<()> {
+        if self.held >= MAX_LINE {
+            visit(Piece::Oversized);
+            self.consume(self.held);
+        }
+        // Bytes appended since the file was opened belong to the next stamp, and the next pass.
+        let unread = self.stamp.len.saturating_sub(self.offset + self.held as u64);
+        let end = self.held + unread.min(BLOCK as u64) as usize;
+        if self.buffer.len() < end {
+            self.buffer.resize(end, 0);
+        }
+        let fresh = self.held;
+        self.held += if unread > 0 { self.file.read(&mut self.buffer[fresh..end])? } else { 0 };
+        if self.held == fresh {
+            self.is_at_end = true;
+            if fresh > 0 && visit(Piece::Unterminated(&self.buffer[..fresh])) {
+                self.consume(fresh);
+            }
+            return Ok(());
+        }
+        let mut start = 0;
+        for newline in memchr::memchr_iter(b'\n', &self.buffer[fresh..self.held]) {
+            visit(Piece::Line(&self.buffer[start..fresh + newline]));
+            start = fresh + newline + 1;
+        }
+        if start > 0 {
+            self.consume(start);
+        }
+        Ok(())
+    }
+
+    fn consume(&mut self, len: usize) {
+        let read = &self.buffer[..len];
+        self.first.extend_from_slice(&read[..len.min(CHECKED - self.first.len())]);
+        self.last.extend_from_slice(&read[len.saturating_sub(CHECKED)..]);
+        self.last.drain(..self.last.len().saturating_sub(CHECKED));
+        self.buffer.copy_within(len..self.held, 0);
+        self.held -= len;
+        self.offset += len as u64;
+    }
+}

@@ -1,0 +1,220 @@
+//! Understands transcript lines. Knows nothing of files' offsets or of what was sent before.
+
+mod clean;
+mod limits;
+mod line;
+mod notices;
+mod recover;
+mod requests;
+mod session;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokenledger_proto::records::SkippedLines;
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::Options;
+use crate::batch::Batch;
+use crate::call::Call;
+use crate::discover::Transcript;
+use crate::json::Scanner;
+use line::Line;
+
+/// Record types that are understood and hold nothing for the ledger.
+const WITHOUT_USAGE: &[&str] = &[
+    "agent-color",
+    "agent-name",
+    "agent-setting",
+    "api-request",
+    "api-request-blob",
+    "api-request-route",
+    "api-request-shape",
+    "atis-latch",
+    "attribution-snapshot",
+    "call-started",
+    "content-replacement",
+    "file-history-snapshot",
+    "last-prompt",
+    "mode",
+    "permission-mode",
+    "pr-link",
+    "queue-operation",
+    "result",
+    "started",
+    "summary",
+    "tag",
+    "tools-used",
+    "worktree-state",
+];
+/// Unknown types beyond this many in one file are counted together.
+const MAX_UNKNOWN_TYPES: usize = 32;
+
+/// What a file's earlier lines mean for its later ones. It is saved with the file's offset, so
+/// reading in many passes gives what one pass would.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Context {
+    latest_time_ms: Option<i64>,
+    /// A fork subagent's file opens with its parent's reply, up to the first user record.
+    is_inheriting: bool,
+    called_model: String,
+    called_effort: String,
+    /// Hashes of the last generated and the last custom title.
+    titles: [u64; 2],
+    damaged_lines: u64,
+    unknown_types: BTreeMap<String, u64>,
+}
+
+/// What some lines held.
+#[derive(Default)]
+pub(crate) struct Found {
+    /// Requests, still to be matched with those seen before.
+    pub(crate) calls: Vec<Call>,
+    /// Everything else, ready to send.
+    pub(crate) records: Batch,
+    pub(crate) damaged_lines: u64,
+    pub(crate) unknown_lines: u64,
+}
+
+/// When a record was made, and by which session.
+struct Origin {
+    time: Timestamp,
+    session_id: String,
+    is_copy: bool,
+}
+
+impl Origin {
+    fn line_id(&self, line: &Line<'_>) -> String {
+        match line.uuid.text() {
+            uuid if uuid.is_empty() => format!("x-{:032x}", xxh3_128(line.bytes)),
+            uuid => clean::id(&uuid),
+        }
+    }
+}
+
+/// Reads the lines of one transcript, in order.
+pub(crate) struct Reader<'a> {
+    options: &'a Options,
+    transcript: &'a Transcript,
+    /// From the `.meta.json` beside a subagent's file, for lines that do not name their agent.
+    subagent_type: String,
+    context: Context,
+    found: Found,
+}
+
+impl<'a> Reader<'a> {
+    pub(crate) fn new(options: &'a Options, transcript: &'a Transcript, context: Context) -> Self {
+        let subagent_type = transcript.is_side_file().then(|| subagent_type(&transcript.path));
+        let subagent_type = subagent_type.flatten().unwrap_or_default();
+        Self { options, transcript, subagent_type, context, found: Found::default() }
+    }
+
+    pub(crate) fn read_line(&mut self, line: &[u8]) {
+        if !self.read_if_whole(line) && !recover::trim(line).is_empty() {
+            self.count_damaged_line();
+            recover::intact_records(line, |record| self.record(record));
+        }
+    }
+
+    /// Reads `line` only if it is exactly one record, and says whether it was.
+    pub(crate) fn read_if_whole(&mut self, line: &[u8]) -> bool {
+        recover::whole_record(line).as_ref().map(|record| self.record(record)).is_some()
+    }
+
+    pub(crate) fn count_damaged_line(&mut self) {
+        self.context.damaged_lines += 1;
+        self.found.damaged_lines += 1;
+    }
+
+    /// How many calls and records wait to be taken.
+    pub(crate) fn waiting(&self) -> usize {
+        self.found.calls.len() + self.found.records.len()
+    }
+
+    /// What was found since the last call, and the context to resume from.
+    pub(crate) fn take(&mut self) -> (Found, Context) {
+        let skipped = |reason: &str, record_type: &str, lines| SkippedLines {
+            time: self.latest_time(),
+            file_id: self.options.names.hash(&format!("{:x}", self.transcript.key)),
+            reason: reason.to_owned(),
+            record_type: record_type.to_owned(),
+            lines,
+        };
+        let mut totals = Vec::new();
+        if self.found.damaged_lines > 0 {
+            totals.push(skipped("damaged", "", self.context.damaged_lines));
+        }
+        if self.found.unknown_lines > 0 {
+            let types = self.context.unknown_types.iter();
+            totals.extend(types.map(|(name, lines)| skipped("unknown_type", name, *lines)));
+        }
+        totals.iter().for_each(|total| self.found.records.add(total));
+        (std::mem::take(&mut self.found), self.context.clone())
+    }
+
+    fn record(&mut self, line: &Line<'_>) {
+        let time = line.timestamp.time();
+        self.context.latest_time_ms =
+            self.context.latest_time_ms.max(time.map(Timestamp::as_millisecond));
+        let origin = |reader: &Self| reader.origin(line, time);
+        match (&*line.kind.text(), &*line.subtype.text()) {
+            ("user", _) => self.context.is_inheriting = false,
+            ("assistant", _) => self.assistant(line, origin(self)),
+            ("progress", _) => self.progress(line, origin(self)),
+            ("attachment", _) if line.attachment_kind.text() == "model_call" => {
+                self.model_call(line, origin(self));
+            }
+            ("system", "api_error") => self.retried_error(line, &origin(self)),
+            ("system", "compact_boundary") => self.compaction(line, origin(self)),
+            ("system", "turn_duration") => self.turn(line, origin(self)),
+            ("cost-state", _) => self.cost_summary(line, origin(self)),
+            ("ai-title", _) => self.title(line, origin(self), false),
+            ("custom-title", _) => self.title(line, origin(self), true),
+            ("fork-context-ref", _) => self.context.is_inheriting = true,
+            ("attachment" | "system", _) => {}
+            (kind, _) if WITHOUT_USAGE.contains(&kind) => {}
+            (kind, _) => self.count_unknown_type(kind),
+        }
+    }
+
+    fn origin(&self, line: &Line<'_>, time: Option<Timestamp>) -> Origin {
+        let holder = match line.session_id.text() {
+            id if id.is_empty() => self.transcript.session_id(),
+            id => id,
+        };
+        let maker = match line.request_session_id.text() {
+            id if id.is_empty() && line.forked_from.is_set() => {
+                line.forked_from.get("sessionId").text()
+            }
+            id => id,
+        };
+        Origin {
+            time: time.unwrap_or_else(|| self.latest_time()),
+            is_copy: line.forked_from.is_set() || (!maker.is_empty() && maker != holder),
+            session_id: clean::id(if maker.is_empty() { &holder } else { &maker }),
+        }
+    }
+
+    fn latest_time(&self) -> Timestamp {
+        let latest = self.context.latest_time_ms.map(Timestamp::from_millisecond);
+        latest.and_then(Result::ok).unwrap_or_else(|| self.transcript.stamp.modified())
+    }
+
+    fn count_unknown_type(&mut self, kind: &str) {
+        let types = &mut self.context.unknown_types;
+        let mut name = self.options.names.name(&clean::keyword(kind));
+        if name.is_empty() || (types.len() >= MAX_UNKNOWN_TYPES && !types.contains_key(&name)) {
+            name = "other".to_owned();
+        }
+        *types.entry(name).or_default() += 1;
+        self.found.unknown_lines += 1;
+    }
+}
+
+fn subagent_type(transcript: &Path) -> Option<String> {
+    let meta = std::fs::read(transcript.with_extension("meta.json")).ok()?;
+    let meta = Scanner::new(recover::trim(&meta), 0).value().ok()?;
+    Some(clean::name(&meta.get("agentType").text()))
+}

@@ -1,0 +1,92 @@
+//! Finds the intact records on a line, even beside zero bytes or a torn record.
+
+use super::line::Line;
+use crate::json::Scanner;
+
+const BOM: &[u8] = b"\xef\xbb\xbf";
+
+/// The record that is all there is on `line`.
+pub(super) fn whole_record(line: &[u8]) -> Option<Line<'_>> {
+    let line = trim(line);
+    let record = line.starts_with(b"{").then(|| Line::parse(line))?.ok()?;
+    (record.bytes.len() == line.len()).then_some(record)
+}
+
+pub(super) fn trim(line: &[u8]) -> &[u8] {
+    line.strip_prefix(BOM).unwrap_or(line).trim_ascii()
+}
+
+/// Visits the records of a damaged line. A scan resumes where the last one broke off, so the
+/// time is linear in the line's length.
+pub(super) fn intact_records<'a>(line: &'a [u8], mut visit: impl FnMut(&Line<'a>)) {
+    let mut from = 0;
+    while let Some(start) = memchr::memchr(b'{', &line[from..]).map(|found| from + found) {
+        let mut scanner = Scanner::new(line, start);
+        let is_whole = scanner.skip().is_ok();
+        let end = scanner.position();
+        // A record that follows a tear after `:` or `[` scans as the torn record's last value.
+        let closed = scanner.last_closed();
+        let is_last_value = !closed.is_empty() && line[closed.end..end].trim_ascii().is_empty();
+        // An object inside a record, such as a tool's input, has more of that record after it.
+        let stands_alone = !matches!(line[end..].trim_ascii_start(), [b',' | b'}' | b']', ..]);
+        if is_last_value
+            && stands_alone
+            && let Ok(record) = Line::parse(&line[closed])
+            && record.kind.is_set()
+            && (record.session_id.is_set() || record.timestamp.is_set())
+        {
+            visit(&record);
+        }
+        from = if is_whole { end } else { resume_point(line, end).max(start + 1) };
+    }
+}
+
+/// After a tear inside a string, the next record's first quote ends that string, so the scan
+/// breaks off just past the record's `{"`.
+fn resume_point(line: &[u8], broke_at: usize) -> usize {
+    line[..broke_at]
+        .trim_ascii_end()
+        .strip_suffix(b"\"")
+        .and_then(|before| before.trim_ascii_end().strip_suffix(b"{"))
+        .map_or(broke_at, <[u8]>::len)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TORN: &str = r#"{"type":"user","sessionId":"s","uuid":"torn","n":[12,true,{"a":"x{\"y\\"}],"input":{"type":"assistant","uuid":"lookalike"},"z":"{"}"#;
+    const INTACT: &str =
+        r#"{ "uuid":"intact","type":"user","sessionId":"s","m":{"type":"x","sessionId":"s"}}"#;
+
+    fn found(line: &str) -> Vec<String> {
+        let mut ids = Vec::new();
+        intact_records(line.as_bytes(), |record| ids.push(record.uuid.text().into_owned()));
+        ids
+    }
+
+    #[test]
+    fn a_record_survives_a_tear_at_any_byte_of_its_neighbours() {
+        for cut in 1..TORN.len() {
+            let (head, tail) = TORN.split_at(cut);
+            for line in [
+                format!("{head}{INTACT}"),
+                format!("{head}\0\0\0{INTACT}\0"),
+                format!("{tail}{INTACT}"),
+                format!("{INTACT}{head}"),
+                format!("{head}{INTACT}{head}"),
+            ] {
+                assert_eq!(found(&line), ["intact"], "{line}");
+            }
+        }
+        assert_eq!(found(&INTACT.repeat(2)), ["intact", "intact"]);
+    }
+
+    /// Quadratic recovery would not finish.
+    #[test]
+    fn long_runs_of_openings_are_passed_over() {
+        for opening in ["{", "{\"", "{\"a\":", "{\"a\":["] {
+            assert_eq!(found(&format!("{}\0{INTACT}", opening.repeat(150_000))), ["intact"]);
+        }
+    }
+}
