@@ -1,6 +1,7 @@
 //! The subcommands. Each has an `Args` whose `run` does it.
 
 mod engine;
+mod export;
 mod query;
 mod serve;
 mod up;
@@ -15,6 +16,8 @@ pub enum Command {
     Up(up::Args),
     /// Receive OTLP into the ledger, and serve SQL
     Serve(serve::Args),
+    /// Send the usage in this machine's Claude Code transcripts to a receiver
+    Export(export::Args),
     /// Run one read-only SQL statement on the ledger
     Query(query::Args),
     /// Fetch the embedded ClickHouse engine if need be, and print its path
@@ -26,6 +29,7 @@ impl Command {
         match self {
             Self::Up(args) => args.run(),
             Self::Serve(args) => args.run(),
+            Self::Export(args) => args.run(),
             Self::Query(args) => args.run(),
             Self::Engine(args) => args.run(),
         }

@@ -1,13 +1,19 @@
 //! `tokenledger up`
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use indicatif::HumanCount;
+use serde::Deserialize;
+use tokenledger_exporter::{Destination, Protocol};
+use tokenledger_receiver::store::Query;
 
+use super::export::{self, counted};
 use super::serve::{self, Serving};
 use crate::config::Context;
-use crate::ledger::open;
 use crate::ledger::presence::{self, Occupant};
+use crate::ledger::{Ledger, open};
 use crate::runtime;
 
 /// Any free port: a receiver that lasts for one import need not be found by anything else.
@@ -20,6 +26,8 @@ pub struct Args {
     once: bool,
     #[command(flatten)]
     serve: serve::Args,
+    #[command(flatten)]
+    export: export::Args,
 }
 
 impl Args {
@@ -31,7 +39,13 @@ impl Args {
                 (ANY_PORT.into(), ANY_PORT.into(), ANY_PORT.into());
         }
         self.serve.apply(&mut context.settings);
+        let is_dry_run = self.export.dry_run;
+        self.export.apply(&mut context.settings);
         runtime::start_logging(&context.settings);
+        if is_dry_run {
+            return export::show(&context);
+        }
+        let protocol = export::protocol(&context.settings)?.unwrap_or_default();
         runtime::block_on(async {
             let claim = match presence::find_or_claim(&context.home).await? {
                 Occupant::Us(claim) => claim,
@@ -42,12 +56,72 @@ impl Args {
             let store = open::store(&context).await?;
             let stop = runtime::stop_signal()?;
             let serving = Serving::start(&context, claim, store).await?;
-            if !self.once {
-                serving.describe(&context);
+            let imported = stop.run_until_cancelled(import(&context, &serving, protocol)).await;
+            let outcome = if self.once {
+                imported.unwrap_or(Ok(ExitCode::FAILURE))
+            } else {
+                // Telemetry is worth receiving even if the history could not be read.
+                if let Some(Err(error)) = imported {
+                    eprintln!("tokenledger: {error:#}");
+                }
+                if !stop.is_cancelled() {
+                    serving.describe(&context);
+                }
                 stop.cancelled().await;
-            }
+                Ok(ExitCode::SUCCESS)
+            };
             serving.stop().await;
-            Ok(ExitCode::SUCCESS)
+            outcome
         })
     }
+}
+
+async fn import(context: &Context, serving: &Serving, protocol: Protocol) -> Result<ExitCode> {
+    // A record is sent once, so a receiver that the user chose must not lose any to this one.
+    let destination = if context.settings.endpoint.is_some() {
+        export::destination(&context.settings)?
+    } else {
+        let addresses = serving.receiver.addresses();
+        let own = if protocol == Protocol::Grpc { addresses.grpc } else { addresses.http };
+        Destination::new(&format!("http://{}", presence::reachable(own)), protocol)?
+    };
+    let summary = export::import(context, destination).await?;
+    print_totals(&Ledger::Opened { store: serving.store.clone(), _claim: None }).await?;
+    Ok(summary.exit_code())
+}
+
+async fn print_totals(ledger: &Ledger) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Totals {
+        calls: u64,
+        sessions: u64,
+        tokens: u64,
+        usd: f64,
+        unpriced: u64,
+    }
+    let query = Query::new(
+        "SELECT sum(requests) AS calls, uniqExact(session_id) AS sessions,
+           sum(total_tokens) AS tokens, ifNull(sum(value_usd), 0) AS usd,
+           sumIf(requests, value_usd IS NULL) AS unpriced
+         FROM usage HAVING calls > 0",
+    );
+    let Some(totals) = ledger.rows::<Totals>(query).await?.pop() else { return Ok(()) };
+    let mut out = io::stdout();
+    writeln!(
+        out,
+        "The ledger holds {} in {}: {} tokens, worth ${:.2} at API prices.",
+        counted(totals.calls, "request"),
+        counted(totals.sessions, "session"),
+        HumanCount(totals.tokens),
+        totals.usd,
+    )?;
+    if totals.unpriced > 0 {
+        writeln!(
+            out,
+            "That leaves out {} with no known price.",
+            counted(totals.unpriced, "request")
+        )?;
+    }
+    writeln!(out, "See it day by day with `tokenledger report daily`.")?;
+    Ok(())
 }

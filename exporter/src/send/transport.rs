@@ -49,9 +49,6 @@ struct Reply {
 }
 
 pub(super) fn client(destination: &Destination) -> anyhow::Result<Client> {
-    // It fails only if a provider is already installed.
-    #[allow(deprecated, reason = "ring builds with only a C compiler")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = Client::builder()
         .user_agent(concat!("tokenledger/", env!("CARGO_PKG_VERSION")))
         .default_headers(destination.headers.clone())
