@@ -1,0 +1,53 @@
+"""Runs the built tokenledger in a throwaway home, with a cleared environment."""
+
+import contextlib
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+
+class Product:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.env = {
+            "HOME": str(self.folder / "home"),
+            "CLAUDE_CONFIG_DIR": str(self.folder / "claude"),
+            "TOKENLEDGER_HOME": str(self.folder / "tokenledger"),
+            "TOKENLEDGER_ENGINE": os.environ["TOKENLEDGER_ENGINE"],
+        }
+
+    def command(self, *arguments):
+        return [os.environ["TOKENLEDGER_BIN"], *map(str, arguments)]
+
+    def run(self, *arguments):
+        done = subprocess.run(self.command(*arguments), env=self.env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def rows(self, sql):
+        output = self.run("query", sql, "--format", "JSONEachRow")
+        return [json.loads(line) for line in output.splitlines()]
+
+    def dump(self):
+        """Every stored row, for looking for what must not be there."""
+        tables = self.rows(
+            "SELECT name FROM system.tables WHERE database = 'ledger' AND engine LIKE '%MergeTree'"
+        )
+        assert tables
+        return "".join(self.run("query", f"SELECT * FROM {table['name']}") for table in tables)
+
+    @contextlib.contextmanager
+    def serving(self, *arguments):
+        announcement = self.folder / "tokenledger/state/receiver.json"
+        receiver = subprocess.Popen(self.command("serve", *arguments), env=self.env)
+        try:
+            deadline = time.monotonic() + 120
+            while not announcement.exists():
+                assert receiver.poll() is None and time.monotonic() < deadline, "no receiver"
+                time.sleep(0.05)
+            yield json.loads(announcement.read_text())["addresses"]
+        finally:
+            receiver.terminate()
+            receiver.wait()
