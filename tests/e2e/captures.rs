@@ -8,19 +8,31 @@ use crate::support::{Sandbox, Server, fixture_folders, read_json};
 
 /// What the API served, as rows of `usage`.
 fn served() -> Vec<Value> {
-    let truths = fixture_folders("captures").into_iter().map(|capture| read_json(capture.join("truth.json")));
+    let truths = fixture_folders("captures")
+        .into_iter()
+        .map(|capture| read_json(capture.join("truth.json")));
     let requests = truths.flat_map(|truth| truth["requests"].as_array().unwrap().clone());
     let mut rows: Vec<Value> = requests
-        .filter(|request| request["usage"].is_object() && (request["in_transcript"] == true || request["in_otel"] == true))
+        .filter(|request| {
+            request["usage"].is_object()
+                && (request["in_transcript"] == true || request["in_otel"] == true)
+        })
         .map(|request| {
             let usage = &request["usage"];
             let hour = usage["cache_creation"]["ephemeral_1h_input_tokens"].as_u64().unwrap_or(0);
             // For a broken stream the client's estimate can exceed the one token that was sent.
-            let output = usage["output_tokens"].as_u64().max(request["otel"]["output_tokens"].as_u64());
+            let output =
+                usage["output_tokens"].as_u64().max(request["otel"]["output_tokens"].as_u64());
             json!([
-                request["session_id"], request["model"], usage["input_tokens"], output, usage["cache_read_input_tokens"],
-                usage["cache_creation_input_tokens"].as_u64().unwrap() - hour, hour,
-                request["in_transcript"], request["in_otel"],
+                request["session_id"],
+                request["model"],
+                usage["input_tokens"],
+                output,
+                usage["cache_read_input_tokens"],
+                usage["cache_creation_input_tokens"].as_u64().unwrap() - hour,
+                hour,
+                request["in_transcript"],
+                request["in_otel"],
             ])
         })
         .collect();
@@ -31,7 +43,11 @@ fn served() -> Vec<Value> {
 fn stored(server: &Server) -> Vec<Value> {
     let sql = "SELECT session_id, model, input_tokens, output_tokens, cache_read_tokens, cache_write_5m_tokens, \
                cache_write_1h_tokens, in_transcript, in_otel FROM usage WHERE requests = 1";
-    let mut rows: Vec<Value> = server.query(sql, "JSONCompactEachRow").lines().map(|row| serde_json::from_str(row).unwrap()).collect();
+    let mut rows: Vec<Value> = server
+        .query(sql, "JSONCompactEachRow")
+        .lines()
+        .map(|row| serde_json::from_str(row).unwrap())
+        .collect();
     rows.sort_by_key(Value::to_string);
     rows
 }
@@ -43,7 +59,15 @@ fn send_telemetry(server: &Server) {
 /// From a fresh home each time, so that everything is sent.
 fn send_transcripts(server: &Server, privacy: &str) {
     let sandbox = Sandbox::new();
-    let mut export = sandbox.command(&["export", "--machine", "laptop", "--privacy", privacy, "--endpoint", &server.url("http")]);
+    let mut export = sandbox.command(&[
+        "export",
+        "--machine",
+        "laptop",
+        "--privacy",
+        privacy,
+        "--endpoint",
+        &server.url("http"),
+    ]);
     for capture in fixture_folders("captures") {
         export.arg("--claude-dir").arg(capture);
     }
@@ -51,8 +75,20 @@ fn send_transcripts(server: &Server, privacy: &str) {
 }
 
 fn every_view(server: &Server) -> Vec<String> {
-    let views = ["usage", "errors", "limit_hits", "compactions", "turns", "client_totals", "tool_calls", "activity"];
-    views.iter().map(|view| server.text(&format!("SELECT * FROM {view} ORDER BY toString(tuple(*))"))).collect()
+    let views = [
+        "usage",
+        "errors",
+        "limit_hits",
+        "compactions",
+        "turns",
+        "client_totals",
+        "tool_calls",
+        "activity",
+    ];
+    views
+        .iter()
+        .map(|view| server.text(&format!("SELECT * FROM {view} ORDER BY toString(tuple(*))")))
+        .collect()
 }
 
 #[test]
@@ -76,7 +112,9 @@ fn either_order_and_any_resend_give_the_true_ledger() {
     let words = regex::Regex::new(r"(?i)[\w/-]*canary[\w/-]*").unwrap();
     let dump = server.dump();
     let found: BTreeSet<&str> = words.find_iter(&dump).map(|word| word.as_str()).collect();
-    let names = server.text("SELECT DISTINCT arrayJoin([project, branch, subagent_type, skill, plugin]) FROM usage");
+    let names = server.text(
+        "SELECT DISTINCT arrayJoin([project, branch, subagent_type, skill, plugin]) FROM usage",
+    );
     assert!(found.iter().all(|word| names.lines().any(|name| name == *word)), "{found:?}");
 
     // We part from the client only where our facts differ: it prices the model that it asked

@@ -1,5 +1,6 @@
 //! End-to-end tests of the built binary. They share one test binary, so that it links once.
 
+mod captures;
 mod export_cases;
 mod export_delivery;
 mod export_privacy;
