@@ -7,11 +7,20 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
+use tokenledger_exporter::{Destination, claude_dirs};
 
+use crate::config::Settings;
 use crate::home::{Home, read_text, write_private};
 
 const VERSION: u32 = 1;
 const TOKEN_VARIABLE: &str = "TOKENLEDGER_TOKEN";
+
+/// The remedy when a receiver wants another token.
+pub const LOG_IN_AGAIN: &str =
+    "Run `tokenledger login URL` with this receiver's URL, or set a valid TOKENLEDGER_TOKEN";
+/// The remedy when a workspace refuses this machine's Claude account.
+pub const USE_THE_RIGHT_WORKSPACE: &str = "Run `tokenledger login` to join this Claude account's \
+    own workspace, or have an owner admit the account";
 
 /// It has no `Debug`, so that the token cannot reach a log.
 #[derive(Clone, Serialize, Deserialize)]
@@ -65,7 +74,18 @@ pub fn token_for(home: &Home, endpoint: &str) -> Result<Option<String>> {
     Ok(load(home)?.filter(|login| login.is_for(endpoint)).map(|login| login.token))
 }
 
+/// The salt to hash names with: the workspace's, so that its machines agree, else the home's own.
+pub fn salt(home: &Home, own: impl FnOnce(&Home) -> Result<String>) -> Result<String> {
+    load(home)?.map_or_else(|| own(home), |login| Ok(login.salt))
+}
+
 impl Credentials {
+    /// Makes exports to `destination` carry the token and the hash of the Claude account.
+    pub fn present(&self, destination: &mut Destination, settings: &Settings) -> Result<()> {
+        destination.declare_accounts(&self.salt, claude_dirs(&settings.claude_dirs));
+        destination.set_header("authorization", format!("Bearer {}", self.token).as_bytes())
+    }
+
     pub fn save(&self, home: &Home) -> Result<()> {
         let file = Versioned { version: VERSION, contents: self };
         write_private(&path(home), &serde_json::to_vec_pretty(&file)?)

@@ -4,6 +4,7 @@
 //! A record holds only the fields declared for it, so these declarations are the allowlist of
 //! what can leave a machine.
 
+pub mod account;
 mod model;
 pub mod otlp;
 mod privacy;

@@ -15,6 +15,8 @@ use tokenledger_exporter::{
 use tokenledger_proto::Names;
 
 use crate::config::{Context, Privacy, Settings};
+use crate::credentials;
+use crate::home::Home;
 use crate::runtime;
 use crate::terminal::progress;
 
@@ -25,7 +27,8 @@ const TICK: Duration = Duration::from_millis(150);
 #[group(id = "export")]
 #[command(next_help_heading = "Exporter")]
 pub struct Args {
-    /// The receiver's URL [default: OTEL_EXPORTER_OTLP_ENDPOINT, else http://127.0.0.1:4318]
+    /// The receiver's URL [default: that of `login`, else OTEL_EXPORTER_OTLP_ENDPOINT, else
+    /// http://127.0.0.1:4318]
     #[arg(long, value_name = "URL")]
     endpoint: Option<String>,
     /// http/protobuf, http/json or grpc [default: http/protobuf]
@@ -58,7 +61,7 @@ impl Args {
         if is_dry_run {
             return show(&context);
         }
-        let destination = destination(&context.settings)?;
+        let destination = destination(&context)?;
         runtime::block_on(async { Ok(import(&context, destination).await?.exit_code()) })
     }
 
@@ -86,9 +89,17 @@ impl Summary {
     }
 }
 
-/// The receiver that the settings and the standard variables name.
-pub fn destination(settings: &Settings) -> Result<Destination> {
-    Destination::from_env(settings.endpoint.as_deref(), protocol(settings)?)
+/// The receiver that the settings, a login or the standard variables name, with its token.
+pub fn destination(Context { home, settings }: &Context) -> Result<Destination> {
+    let login = credentials::load(home)?;
+    let endpoint = settings.endpoint.as_ref().or(login.as_ref().map(|login| &login.endpoint));
+    let mut destination = Destination::from_env(endpoint.map(String::as_str), protocol(settings)?)?;
+    if let Some(token) = credentials::service_token() {
+        destination.set_header("authorization", format!("Bearer {token}").as_bytes())?;
+    } else if let Some(login) = login.filter(|login| login.is_for(destination.endpoint())) {
+        login.present(&mut destination, settings)?;
+    }
+    Ok(destination)
 }
 
 pub fn protocol(settings: &Settings) -> Result<Option<Protocol>> {
@@ -97,7 +108,7 @@ pub fn protocol(settings: &Settings) -> Result<Option<Protocol>> {
 
 /// Sends what is new in this machine's history to `destination`, and says how it went.
 pub async fn import(context: &Context, destination: Destination) -> Result<Summary> {
-    let options = options(context, &context.home.salt()?);
+    let options = options(context, &credentials::salt(&context.home, Home::salt)?);
     let sender = Sender::new(destination)?;
     let progress = Arc::new(Progress::default());
     let export = export_once(Exporter::open(options.clone())?, &sender, Arc::clone(&progress));
@@ -112,7 +123,7 @@ pub async fn import(context: &Context, destination: Destination) -> Result<Summa
 
 /// The dry run.
 pub fn show(context: &Context) -> Result<ExitCode> {
-    let options = options(context, &context.home.salt_for_dry_run()?);
+    let options = options(context, &credentials::salt(&context.home, Home::salt_for_dry_run)?);
     let pass = dry_run(&options, &mut io::stdout().lock())?;
     describe_reading(&pass, &options);
     eprintln!("Would send {}. Nothing was sent or saved.", counted(pass.records, "record"));
@@ -193,6 +204,8 @@ fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {
                 "Start a receiver with `tokenledger serve`, or name one with --endpoint"
             }
             SendError::Refused(_) => "Check the endpoint, the protocol and any credentials",
+            SendError::Unauthenticated(_) => credentials::LOG_IN_AGAIN,
+            SendError::OtherAccount(_) => credentials::USE_THE_RIGHT_WORKSPACE,
             SendError::Outbox(_) => "Check the disk's space and permissions",
         };
         eprintln!(

@@ -12,6 +12,7 @@ use tokenledger_receiver::store::Query;
 use super::export::{self, counted};
 use super::serve::{self, Serving};
 use crate::config::Context;
+use crate::credentials;
 use crate::ledger::presence::{self, Occupant};
 use crate::ledger::{Ledger, open};
 use crate::runtime;
@@ -78,8 +79,9 @@ impl Args {
 
 async fn import(context: &Context, serving: &Serving, protocol: Protocol) -> Result<ExitCode> {
     // A record is sent once, so a receiver that the user chose must not lose any to this one.
-    let destination = if context.settings.endpoint.is_some() {
-        export::destination(&context.settings)?
+    let is_logged_in = credentials::load(&context.home)?.is_some();
+    let destination = if context.settings.endpoint.is_some() || is_logged_in {
+        export::destination(context)?
     } else {
         let addresses = serving.receiver.addresses();
         let own = if protocol == Protocol::Grpc { addresses.grpc } else { addresses.http };

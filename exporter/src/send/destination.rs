@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -9,6 +10,8 @@ use anyhow::{Context, anyhow, bail, ensure};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
+use super::account::Accounts;
 
 /// Longer than OpenTelemetry's 10 s: our batches are large, and the reply waits for the disk.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
@@ -42,6 +45,7 @@ pub struct Destination {
     pub(super) headers: HeaderMap,
     pub(super) gzip: bool,
     pub(super) timeout: Duration,
+    pub(super) accounts: Option<Accounts>,
 }
 
 impl Destination {
@@ -63,6 +67,22 @@ impl Destination {
         value.set_sensitive(true);
         self.headers.insert(name, value);
         Ok(())
+    }
+
+    /// Sends, hashed under a workspace's salt, the accounts that these folders are signed in to.
+    pub fn declare_accounts(&mut self, salt: &str, claude_dirs: Vec<PathBuf>) {
+        self.accounts = Some(Accounts { salt: salt.to_owned(), claude_dirs });
+    }
+
+    /// The receiver's base URL. It can hold credentials.
+    pub fn endpoint(&self) -> &str {
+        let url = self.url.as_str();
+        url.trim_end_matches(GRPC_METHOD).trim_end_matches("/v1/logs").trim_end_matches('/')
+    }
+
+    /// A client that reaches the receiver as the exporter does, for its other routes.
+    pub fn http_client(&self) -> anyhow::Result<reqwest::Client> {
+        super::transport::client(self)
     }
 
     fn resolve(
@@ -94,7 +114,7 @@ impl Destination {
         };
         let headers = HeaderMap::new();
         let mut destination =
-            Self { url, protocol, headers, gzip: false, timeout: DEFAULT_TIMEOUT };
+            Self { url, protocol, headers, gzip: false, timeout: DEFAULT_TIMEOUT, accounts: None };
         destination.gzip = match setting("COMPRESSION") {
             None => !destination.is_loopback(),
             Some((_, value)) if value.eq_ignore_ascii_case("gzip") => true,
@@ -122,7 +142,7 @@ impl Destination {
         Ok(())
     }
 
-    pub(super) fn is_loopback(&self) -> bool {
+    pub fn is_loopback(&self) -> bool {
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
     }

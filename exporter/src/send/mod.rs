@@ -1,5 +1,6 @@
 //! Empties the outbox into a receiver. A batch leaves the outbox only once it is accepted.
 
+mod account;
 mod destination;
 mod transport;
 
@@ -42,6 +43,12 @@ pub enum SendError {
     /// Someone must put it right: a token, an address, a protocol.
     #[error("{0}")]
     Refused(String),
+    /// The token is missing, wrong or revoked. Trying again is no use until there is a new one.
+    #[error("{0}")]
+    Unauthenticated(String),
+    /// The workspace does not take the Claude account that this machine is signed in to.
+    #[error("{0}")]
+    OtherAccount(String),
     #[error("cannot use the outbox: {0}")]
     Outbox(#[from] io::Error),
 }
@@ -91,6 +98,8 @@ impl Sender {
                         return Err(SendError::Unavailable { reason, retry_after: after });
                     }
                     Outcome::Hold(reason) => return Err(SendError::Refused(reason)),
+                    Outcome::Unauthenticated(why) => return Err(SendError::Unauthenticated(why)),
+                    Outcome::OtherAccount(reason) => return Err(SendError::OtherAccount(reason)),
                     Outcome::Invalid(_) | Outcome::TooLarge(_) if parcel.paths.len() > 1 => {
                         join_up_to = 0;
                         continue 'listing;

@@ -36,6 +36,8 @@ pub(super) enum Outcome {
     },
     /// No request will succeed until someone acts, but the batch is not at fault.
     Hold(String),
+    Unauthenticated(String),
+    OtherAccount(String),
     TooLarge(String),
     /// The batch can never be accepted.
     Invalid(String),
@@ -90,6 +92,9 @@ fn encode(client: &Client, to: &Destination, mut body: Vec<u8>) -> anyhow::Resul
         body = to_json(&body)?;
     }
     let mut request = client.post(to.url.clone());
+    if let Some(accounts) = &to.accounts {
+        request = accounts.declare(request);
+    }
     if to.gzip {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(2));
         encoder.write_all(&body)?;
@@ -165,6 +170,8 @@ fn http_outcome(reply: &Reply) -> Outcome {
         408 | 429 | 502..=504 => {
             Outcome::Retry { reason: reply.reason(), after: reply.retry_after() }
         }
+        401 => Outcome::Unauthenticated(reply.reason()),
+        409 => Outcome::OtherAccount(reply.reason()),
         413 => Outcome::TooLarge(reply.reason()),
         // A bare 400 is also how a server answers plain HTTP on its TLS port.
         400 | 422 if reply.is(PROTOBUF) || reply.is(JSON) => Outcome::Invalid(reply.reason()),
@@ -225,6 +232,8 @@ fn grpc_outcome(reply: &Reply) -> Outcome {
                 .unwrap_or_else(|| not_otlp(reply)),
             _ => not_otlp(reply),
         },
+        Code::Unauthenticated => Outcome::Unauthenticated(reason),
+        Code::FailedPrecondition => Outcome::OtherAccount(reason),
         Code::InvalidArgument => Outcome::Invalid(reason),
         Code::ResourceExhausted if retry.is_none() => Outcome::TooLarge(reason),
         Code::ResourceExhausted

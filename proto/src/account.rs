@@ -1,0 +1,53 @@
+//! How a sender says whose usage it reports, without saying who that is.
+
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
+/// The request header that lists [`account_hash`]es, separated by commas.
+pub const ACCOUNT_HEADER: &str = "tokenledger-account";
+/// The request header that lists [`email_hash`]es, separated by commas.
+pub const EMAIL_HEADER: &str = "tokenledger-email";
+
+/// A Claude account id under a workspace's salt.
+pub fn account_hash(salt: &str, account_id: &str) -> String {
+    hash("tokenledger account", salt, account_id)
+}
+
+/// An e-mail address under a workspace's salt.
+pub fn email_hash(salt: &str, address: &str) -> String {
+    hash("tokenledger email", salt, address)
+}
+
+/// Each purpose has a key of its own, so a hash made for one says nothing about another.
+fn hash(purpose: &str, salt: &str, text: &str) -> String {
+    let mac = |key: &[u8], text: &str| {
+        let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
+        mac.chain_update(text).finalize().into_bytes()
+    };
+    const_hex::encode(mac(&mac(purpose.as_bytes(), salt), &text.trim().to_lowercase()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hash_depends_on_its_purpose_and_salt_but_not_on_spelling() {
+        assert_eq!(email_hash("salt", " A@Example.org\r\n"), email_hash("salt", "a@example.org"));
+        assert_ne!(email_hash("salt", "a"), email_hash("pepper", "a"));
+        assert_ne!(email_hash("salt", "a"), account_hash("salt", "a"));
+    }
+
+    /// Stored pins and allowlists hold these hashes, so they can never change.
+    #[test]
+    fn hashes_are_stable() {
+        assert_eq!(
+            account_hash("salt", "a"),
+            "ffc8f2d57c71ddc5235e1379f717d353a8605628b76f260099500a7898047922"
+        );
+        assert_eq!(
+            email_hash("salt", "a"),
+            "f53a4d427ecd126b1110f22a0b9578bd4d14567034e6ddb58ab770af8d7f00fe"
+        );
+    }
+}
