@@ -41,6 +41,14 @@ pub struct Settings {
     pub retention_days: u32,
     pub max_request_mib: u16,
     pub use_host_name: bool,
+
+    // The default workspace's plan.
+    pub plan_name: String,
+    /// US dollars a month.
+    pub plan_price: Option<f64>,
+    pub renewal_day: u8,
+    /// Also the zone of reports. This machine's, unless set.
+    pub timezone: Option<String>,
 }
 
 impl Default for Settings {
@@ -64,6 +72,10 @@ impl Default for Settings {
             retention_days: 397,
             max_request_mib: 64,
             use_host_name: false,
+            plan_name: String::new(),
+            plan_price: None,
+            renewal_day: 1,
+            timezone: None,
         }
     }
 }

@@ -7,6 +7,7 @@ mod home;
 mod ledger;
 mod runtime;
 mod terminal;
+mod zone;
 
 use std::io;
 use std::process::ExitCode;

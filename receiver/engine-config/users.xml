@@ -3,6 +3,8 @@
 <clickhouse>
   <profiles>
     <default>
+      <!-- So that now() is in the zone of every column, and of the views' parameters. -->
+      <session_timezone>UTC</session_timezone>
       <async_insert>0</async_insert>
       <max_partitions_per_insert_block>0</max_partitions_per_insert_block>
       <output_format_json_quote_64bit_integers>0</output_format_json_quote_64bit_integers>

@@ -5,15 +5,19 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, ensure};
 use tokenledger_receiver::engine;
 use tokenledger_receiver::prices::PriceBook;
-use tokenledger_receiver::store::{Definitions, Embedded, Store};
+use tokenledger_receiver::store::{
+    DEFAULT_WORKSPACE, Definitions, Embedded, Store, Workspace, WorkspaceKind,
+};
 
-use crate::config::Context;
+use crate::config::{Context, Settings};
 use crate::home::{create_private_folder, read_text};
 use crate::terminal::progress::Steps;
+use crate::zone::Zone;
 
 /// The caller holds the home's claim.
 pub async fn store(context: &Context) -> Result<Store> {
     let definitions = definitions(context)?;
+    let workspace = default_workspace(&context.settings)?;
     let context = context.clone();
     let embedded = tokio::task::spawn_blocking(move || {
         create_private_folder(&context.home.data)?;
@@ -21,6 +25,7 @@ pub async fn store(context: &Context) -> Result<Store> {
     });
     let store = Store::new(embedded.await??);
     store.prepare(&definitions).await?;
+    store.set_workspace(&workspace).await?;
     Ok(store)
 }
 
@@ -46,4 +51,19 @@ fn definitions(context: &Context) -> Result<Definitions> {
         .overridden_by(&overrides)
         .with_context(|| format!("cannot use {}", path.display()))?;
     Ok(Definitions { prices })
+}
+
+fn default_workspace(settings: &Settings) -> Result<Workspace> {
+    let zone =
+        Zone::named_or_local(settings.timezone.as_deref()).context("the timezone setting")?;
+    let workspace = Workspace {
+        name: DEFAULT_WORKSPACE.into(),
+        kind: WorkspaceKind::Subscription,
+        plan_name: settings.plan_name.clone(),
+        plan_price_usd: settings.plan_price,
+        renewal_day: settings.renewal_day,
+        timezone: zone.name(),
+    };
+    workspace.check()?;
+    Ok(workspace)
 }

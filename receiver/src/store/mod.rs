@@ -5,6 +5,7 @@ mod gate;
 mod query;
 pub(crate) mod retention;
 mod schema;
+mod workspaces;
 pub(crate) mod writer;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub use embedded::Embedded;
 pub use query::{Query, quote};
 pub use schema::Definitions;
 use serde::de::DeserializeOwned;
+pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
 
 pub const DATABASE: &str = "ledger";
 
