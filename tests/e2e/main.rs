@@ -6,6 +6,7 @@ mod export_delivery;
 mod export_privacy;
 mod merging;
 mod otlp;
+mod sql_port;
 mod store;
 mod support;
 mod telemetry;

@@ -1,62 +1,99 @@
 //! ClickHouse's HTTP interface over the embedded engine: read-only, and behind a password.
+//!
+//! What a statement may do is the store's decision. This module only speaks the protocol.
+
+mod column_type;
+mod credentials;
+mod failure;
+mod native;
+mod reply;
+mod request;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Query as UrlQuery, State};
-use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Response};
+use axum::extract::{DefaultBodyLimit, Query as UrlQuery, Request, State};
+use axum::response::Response;
 use axum::routing::get;
-use base64::Engine as _;
-use subtle::ConstantTimeEq;
+use tokio::sync::Semaphore;
 
-use crate::store::{Query, Store, StoreError};
-use crate::transport::{header_text, refuse_foreign_origin};
+use self::failure::Failure;
+use crate::store::{Answer, Query, Store};
 
 /// The SQL port's one user.
 pub const READER: &str = "reader";
 
+/// Statements that run at once. Each may take its own share of memory.
+const RUNNING: usize = 4;
+/// Statements that run or wait their turn: a board sends all its panels' together.
+const ADMITTED: usize = 128;
+
 struct Port {
     store: Store,
-    credentials: String,
+    password: String,
+    admitted: Semaphore,
+    running: Arc<Semaphore>,
+}
+
+/// A URL's query string.
+struct Arguments(Vec<(String, String)>);
+
+impl Arguments {
+    /// Of repeated arguments the last one counts.
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().rfind(|(given, _)| given == name).map(|(_, value)| value.as_str())
+    }
+
+    fn is_on(&self, name: &str) -> bool {
+        matches!(self.get(name), Some("1" | "true"))
+    }
 }
 
 pub(crate) fn router(store: Store, password: &str) -> Router {
-    let port = Port { store, credentials: format!("{READER}:{password}") };
+    let port = Port {
+        store,
+        password: password.to_owned(),
+        admitted: Semaphore::new(ADMITTED),
+        running: Arc::new(Semaphore::new(RUNNING)),
+    };
     Router::new()
-        .route("/ping", get("Ok.\n"))
-        .route("/", get(query).post(query))
+        .route("/ping", get(reply::ALIVE))
+        .route("/", get(handle).post(handle))
+        .layer(DefaultBodyLimit::max(request::MAX_BODY_BYTES))
         .with_state(Arc::new(port))
 }
 
-async fn query(
+async fn handle(
     State(port): State<Arc<Port>>,
     UrlQuery(arguments): UrlQuery<Vec<(String, String)>>,
-    headers: HeaderMap,
-    body: String,
+    request: Request,
 ) -> Response {
-    let given = header_text(&headers, "authorization").strip_prefix("Basic ").unwrap_or_default();
-    let given = base64::engine::general_purpose::STANDARD.decode(given).unwrap_or_default();
-    if refuse_foreign_origin(&headers).is_err()
-        || !bool::from(given.ct_eq(port.credentials.as_bytes()))
-    {
-        return (StatusCode::UNAUTHORIZED, "Code: 516. Authentication failed\n").into_response();
+    if request.method().is_safe() && arguments.is_empty() && !request::has_body(&request) {
+        return reply::alive();
     }
-    let mut query = Query::new(body);
-    for (name, value) in arguments {
-        match name.as_str() {
-            "query" => query.sql = format!("{value}\n{}", query.sql),
-            "default_format" => query.format = value,
-            _ => query
-                .parameters
-                .extend(name.strip_prefix("param_").map(|name| (name.to_owned(), value))),
+    let arguments = Arguments(arguments);
+    reply::respond(port.answer(&arguments, request).await, &arguments)
+}
+
+impl Port {
+    async fn answer(&self, arguments: &Arguments, request: Request) -> Result<Answer, Failure> {
+        credentials::check(request.headers(), arguments, &self.password)?;
+        let _place = self.admitted.try_acquire().map_err(|_| Failure::Busy(ADMITTED))?;
+        let revision = request::protocol_revision(arguments)?;
+        let mut answer = self.run(request::read(arguments, request).await?).await?;
+        if revision > 0 && answer.format.eq_ignore_ascii_case("Native") {
+            answer.body = native::reframe(&answer.body, revision)?;
         }
+        Ok(answer)
     }
-    match port.store.read(query).await {
-        Ok(answer) => ([("x-clickhouse-format", answer.format)], answer.body).into_response(),
-        Err(error @ StoreError::Refused(_)) => {
-            (StatusCode::FORBIDDEN, error.to_string()).into_response()
-        }
-        Err(error) => (StatusCode::BAD_REQUEST, error.to_string()).into_response(),
+
+    async fn run(&self, query: Query) -> Result<Answer, Failure> {
+        let turn = Arc::clone(&self.running).acquire_owned().await.expect("it is never closed");
+        let store = self.store.clone();
+        // A statement runs on when its client hangs up, so its turn lives in a task of its own.
+        let running = tokio::spawn(async move { (store.read(query).await, turn).0 });
+        Ok(running.await.map_err(|error| Failure::Unavailable(error.to_string()))??)
     }
 }

@@ -8,16 +8,8 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Answer, Backend, DATABASE, Query, StoreError, gate};
+use super::{Answer, Backend, DATABASE, Query, StoreError, gate, reader_settings};
 use crate::engine::{Connection, Library};
-
-/// What one reader's statement may take.
-const READER_LIMITS: [&str; 4] = [
-    "--max_execution_time=60",
-    "--max_memory_usage=2000000000",
-    "--max_result_bytes=268435456",
-    "--readonly=1",
-];
 
 pub struct Embedded(Arc<Engine>);
 
@@ -89,15 +81,22 @@ fn prepare(folder: &Path) -> Result<(fs::File, Vec<String>)> {
 }
 
 impl Engine {
-    fn connect(&self, settings: &[&str]) -> Result<Connection, StoreError> {
-        let mut arguments = self.arguments.clone();
-        arguments.extend(settings.iter().map(ToString::to_string));
+    fn connect(&self) -> Result<Connection, StoreError> {
         let mut connection = self
             .library
-            .connect(&arguments)
+            .connect(&self.arguments)
             .ok_or_else(|| StoreError::Unavailable("the engine refused a connection".into()))?;
         connection
             .query(&format!("USE {DATABASE}"), "Null", &[])
+            .map_err(StoreError::ClickHouse)?;
+        Ok(connection)
+    }
+
+    /// A fresh connection, so that nothing carries over from one reader to the next.
+    fn connect_reader(&self, settings: &[(String, String)]) -> Result<Connection, StoreError> {
+        let mut connection = self.connect()?;
+        connection
+            .query(&reader_settings::confinement(settings)?, "Null", &[])
             .map_err(StoreError::ClickHouse)?;
         Ok(connection)
     }
@@ -107,7 +106,7 @@ impl Engine {
         work: impl FnOnce(&mut Connection) -> Result<T, String>,
     ) -> Result<T, StoreError> {
         let idle = self.idle.lock().expect("no panic while locked").pop();
-        let mut connection = idle.map_or_else(|| self.connect(&[]), Ok)?;
+        let mut connection = idle.map_or_else(|| self.connect(), Ok)?;
         // After a failure the connection's state is unknown, so it is not used again.
         let output = work(&mut connection).map_err(StoreError::ClickHouse)?;
         self.idle.lock().expect("no panic while locked").push(connection);
@@ -128,10 +127,9 @@ impl Backend for Embedded {
 
     async fn read(&self, query: Query) -> Result<Answer, StoreError> {
         self.blocking(move |engine| {
-            // A fresh connection, so that nothing carries over from one reader to the next.
-            let mut connection = engine.connect(&READER_LIMITS)?;
-            let format = gate::admit(&mut connection, &query)?;
-            let body = connection
+            let format = gate::admit(&mut engine.connect_reader(&[])?, &query)?;
+            let body = engine
+                .connect_reader(&query.settings)?
                 .query(&query.sql, &format, &query.parameters)
                 .map_err(StoreError::ClickHouse)?;
             Ok(Answer { format, body })

@@ -14,11 +14,48 @@ use crate::engine::Connection;
 const STATEMENTS: [&str; 6] =
     ["SelectWithUnionQuery", "SelectIntersectExceptQuery", "Describe", "Show", "Exists", "Explain"];
 const TABLE_FUNCTIONS: [&str; 5] =
-    ["numbers", "generate_series", "generateSeries", "values", "viewExplain"];
-/// Scalar functions that reach outside the database, which grants do not hold back.
-const OUTSIDE_FUNCTIONS: [&str; 2] = ["file", "catboostEvaluate"];
+    ["numbers", "generate_series", "generateSeries", "values", "SQLStandardValues"];
+/// Scalar functions that reach a file, another host or the engine's own configuration. Grants do
+/// not hold these back, so go through `system.functions` again with each new engine.
+const OUTSIDE_FUNCTIONS: [&str; 12] = [
+    "aiClassify",
+    "aiEmbed",
+    "aiExtract",
+    "aiGenerate",
+    "aiTranslate",
+    "catboostEvaluate",
+    "file",
+    "generateSerialID",
+    "getServerSetting",
+    "hasColumnInTable",
+    "logTrace",
+    "showCertificate",
+];
+/// What drivers and editors look up. Other system tables show the receiver's own statements,
+/// with their values, or the machine's folders.
+const SYSTEM_TABLES: [&str; 18] = [
+    "asynchronous_metrics",
+    "columns",
+    "data_skipping_indices",
+    "data_type_families",
+    "databases",
+    "events",
+    "formats",
+    "functions",
+    "keywords",
+    "merges",
+    "metrics",
+    "numbers",
+    "one",
+    "parts",
+    "settings",
+    "table_functions",
+    "tables",
+    "time_zones",
+];
 
-/// Returns the statement's output format.
+/// Returns the statement's output format. `connection` must not have the reader's own settings,
+/// since `limit` or `offset` would cut short what is checked here.
 pub(super) fn admit(connection: &mut Connection, query: &Query) -> Result<String, StoreError> {
     // This comes first because it gives the reader the engine's own syntax error.
     let respell = Query::new("SELECT formatQuerySingleLine({sql:String})").bind("sql", &query.sql);
@@ -61,20 +98,27 @@ fn check_words(statement: &str) -> Result<(&str, Option<&str>), StoreError> {
     });
     let tokens: Vec<_> = TOKEN.find_iter(statement).collect();
     let shows = tokens.first().is_some_and(|token| token.as_str() == "SHOW");
-    let mut previous = "";
-    for token in tokens.iter().map(regex::Match::as_str) {
+    let mut previous = ["", ""];
+    for found in &tokens {
+        let (before, token) = (&statement[..found.start()], found.as_str());
         let name = token.trim_matches(['`', '"']);
+        if previous == ["system", "."] && !SYSTEM_TABLES.contains(&name) {
+            return Err(refuse(format!("system.{name} may not be read")));
+        }
         if OUTSIDE_FUNCTIONS.iter().any(|function| name.eq_ignore_ascii_case(function)) {
             return Err(refuse(format!("the name `{name}` is not allowed, even for a column")));
         }
         match token {
-            "SETTINGS" => return Err(refuse("a SETTINGS clause is not allowed")),
-            "Identifier" if previous == ":" => {
+            "SETTINGS" if !matches!(before, "SHOW " | "SHOW CHANGED ") => {
+                return Err(refuse("a SETTINGS clause is not allowed"));
+            }
+            "PROCESSLIST" if shows => return Err(refuse("SHOW PROCESSLIST is not allowed")),
+            "Identifier" if previous[1] == ":" => {
                 return Err(refuse("Identifier parameters are not allowed"));
             }
             // The syntax tree leaves out the filter of SHOW.
             "(" if shows => return Err(refuse("SHOW with parentheses is not allowed")),
-            _ => previous = token,
+            _ => previous = [previous[1], name],
         }
     }
     Ok(match tokens.as_slice() {
@@ -103,19 +147,5 @@ fn check_tree(tree: &str) -> Result<(), StoreError> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn words_inside_strings_are_only_text() {
-        let statement = r"SELECT 'file(\'x\') SETTINGS', `a FORMAT` FROM system.settings";
-        assert_eq!(check_words(statement).unwrap(), (statement, None));
-        assert!(check_words(r"SELECT '\\', file('x')").is_err());
-        assert!(check_words("SELECT `FILE`('x')").is_err());
-    }
-
-    #[test]
-    fn a_format_clause_is_split_off() {
-        assert_eq!(check_words("SELECT 1 FORMAT JSON").unwrap(), ("SELECT 1", Some("JSON")));
-    }
-}
+#[path = "gate_tests.rs"]
+mod tests;

@@ -3,6 +3,7 @@
 mod embedded;
 mod gate;
 mod query;
+mod reader_settings;
 pub(crate) mod retention;
 mod schema;
 mod workspaces;

@@ -5,13 +5,20 @@ pub struct Query {
     pub sql: String,
     /// Values for `{name:Type}`, already in ClickHouse's escaped form.
     pub parameters: Vec<(String, String)>,
+    /// ClickHouse settings that a reader asked for. A back end may ignore any of them.
+    pub(crate) settings: Vec<(String, String)>,
     /// Any ClickHouse output format.
     pub format: String,
 }
 
 impl Query {
     pub fn new(sql: impl Into<String>) -> Self {
-        Self { sql: sql.into(), parameters: Vec::new(), format: "TabSeparated".into() }
+        Self {
+            sql: sql.into(),
+            parameters: Vec::new(),
+            settings: Vec::new(),
+            format: "TabSeparated".into(),
+        }
     }
 
     /// Gives `{name:Type}` a value, which stays a value whatever it holds.

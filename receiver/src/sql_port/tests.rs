@@ -1,0 +1,67 @@
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use async_trait::async_trait;
+use axum::body::Body;
+use axum::http::StatusCode;
+use bytes::Bytes;
+use tokio::task::{JoinSet, yield_now};
+use tower::ServiceExt;
+
+use super::*;
+use crate::store::{Backend, StoreError};
+
+/// A store whose statements end only when the test lets them.
+struct Held {
+    started: AtomicUsize,
+    release: Semaphore,
+}
+
+#[async_trait]
+impl Backend for Arc<Held> {
+    async fn read(&self, query: Query) -> Result<Answer, StoreError> {
+        self.started.fetch_add(1, SeqCst);
+        self.release.acquire().await.unwrap().forget();
+        Ok(Answer { format: query.format, body: Vec::new() })
+    }
+
+    async fn query(&self, _: Query) -> Result<Vec<u8>, StoreError> {
+        unreachable!("a reader's statement ran with the receiver's rights")
+    }
+
+    async fn insert(&self, _: String, _: Bytes) -> Result<(), StoreError> {
+        unreachable!("the SQL port wrote")
+    }
+}
+
+/// Lets every task of this single-threaded runtime go as far as it can.
+async fn settle() {
+    for _ in 0..1000 {
+        yield_now().await;
+    }
+}
+
+#[tokio::test]
+async fn statements_take_turns_even_when_their_clients_hang_up() {
+    let held = Arc::new(Held { started: AtomicUsize::new(0), release: Semaphore::new(0) });
+    let port = router(Store::new(Arc::clone(&held)), "secret");
+    let ask = || {
+        let request = Request::get("/?user=reader&password=secret&query=SELECT+1");
+        port.clone().oneshot(request.body(Body::empty()).unwrap())
+    };
+
+    let mut clients: JoinSet<_> = (0..ADMITTED).map(|_| ask()).collect();
+    settle().await;
+    assert_eq!(held.started.load(SeqCst), RUNNING);
+    let one_too_many = ask().await.unwrap();
+    assert_eq!(one_too_many.status(), StatusCode::SERVICE_UNAVAILABLE);
+    assert_eq!(one_too_many.headers()["x-clickhouse-exception-code"], "202");
+
+    clients.shutdown().await;
+    let next = tokio::spawn(ask());
+    settle().await;
+    assert_eq!(held.started.load(SeqCst), RUNNING);
+
+    held.release.add_permits(RUNNING + 1);
+    assert_eq!(next.await.unwrap().unwrap().status(), StatusCode::OK);
+    assert_eq!(held.started.load(SeqCst), RUNNING + 1);
+}
