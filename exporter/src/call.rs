@@ -90,6 +90,45 @@ pub(crate) struct Attribution {
     pub(crate) branch: String,
 }
 
+/// Calls on their way to another thread, packed into one buffer: freeing each one's dozen strings
+/// on a thread that did not allocate them costs more than packing does.
+#[derive(Default)]
+pub(crate) struct Calls {
+    packed: Vec<u8>,
+    len: usize,
+    last: Option<Call>,
+}
+
+impl Calls {
+    /// The lines of one reply are neighbours, so most are merged here and never looked up.
+    pub(crate) fn add(&mut self, call: Call) {
+        if let Some(last) = self.last.as_mut().filter(|last| last.has_same_ids(&call)) {
+            return last.absorb(call);
+        }
+        self.len += 1;
+        if let Some(finished) = self.last.replace(call) {
+            postcard::to_io(&finished, &mut self.packed).expect("a vector takes every write");
+        }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn try_for_each<E>(
+        self,
+        mut visit: impl FnMut(Call) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut rest = &self.packed[..];
+        while !rest.is_empty() {
+            let call;
+            (call, rest) = postcard::take_from_bytes(rest).expect("`add` packed it");
+            visit(call)?;
+        }
+        self.last.map_or(Ok(()), visit)
+    }
+}
+
 /// Orders replies, field by field: the greatest wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct ReplyRank {
@@ -113,7 +152,7 @@ impl Call {
     }
 
     /// Whether the two are certainly one request.
-    pub(crate) fn has_same_ids(&self, other: &Self) -> bool {
+    fn has_same_ids(&self, other: &Self) -> bool {
         self.claim == other.claim
             && self.message_id == other.message_id
             && (!self.message_id.is_empty() || self.reply.fingerprint == other.reply.fingerprint)

@@ -223,9 +223,9 @@ fn merge(
     pass: &mut Pass,
 ) -> io::Result<()> {
     let mut matcher = Matcher { index: state.requests()?, batch, names: &options.names, file };
-    for call in found.calls {
-        pass.new_requests += u64::from(matcher.observe(call)?);
-    }
+    found.calls.try_for_each(|call| {
+        matcher.observe(call).map(|is_new| pass.new_requests += u64::from(is_new))
+    })?;
     batch.append(&found.records);
     pass.damaged_lines += found.damaged_lines;
     pass.unknown_lines += found.unknown_lines;

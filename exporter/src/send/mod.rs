@@ -8,6 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use bytes::Bytes;
 use prost::Message;
 use tokenledger_proto::otlp::{ExportLogsServiceRequest, LogRecord};
 
@@ -89,7 +90,8 @@ impl Sender {
             while queued.peek().is_some() {
                 let parcel = next_parcel(outbox, &mut queued, join_up_to, delivery)?;
                 let Some(first) = parcel.paths.first() else { continue };
-                match self.deliver(&parcel.request).await {
+                let request = Bytes::from(parcel.request);
+                match self.deliver(&request).await {
                     Outcome::Accepted { rejected, message } => {
                         parcel.paths.iter().try_for_each(std::fs::remove_file)?;
                         delivery.accept(parcel.records, rejected, message);
@@ -106,7 +108,7 @@ impl Sender {
                     }
                     Outcome::Invalid(reason) => delivery.set_aside(outbox, first, reason)?,
                     Outcome::TooLarge(reason) => {
-                        match halves(&parcel.request) {
+                        match halves(&request) {
                             Some(halves) => outbox.replace(first, &halves)?,
                             None => delivery.set_aside(outbox, first, reason)?,
                         }
@@ -119,8 +121,8 @@ impl Sender {
     }
 
     /// Tries a few times, with growing and jittered pauses or the pause that the receiver names.
-    async fn deliver(&self, request: &[u8]) -> Outcome {
-        let attempt = || transport::attempt(&self.client, &self.destination, request.to_vec());
+    async fn deliver(&self, request: &Bytes) -> Outcome {
+        let attempt = || transport::attempt(&self.client, &self.destination, request.clone());
         for failures in 0..ATTEMPTS - 1 {
             match attempt().await {
                 Outcome::Retry { reason, after } if after.is_none_or(|d| d <= LONGEST_PAUSE) => {

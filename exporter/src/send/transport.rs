@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
+use bytes::Bytes;
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceResponse;
 use prost::Message;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER, TE};
@@ -71,11 +72,7 @@ pub(super) fn client(destination: &Destination) -> anyhow::Result<Client> {
     builder.build().context("cannot set up the connection")
 }
 
-pub(super) async fn attempt(
-    client: &Client,
-    destination: &Destination,
-    request: Vec<u8>,
-) -> Outcome {
+pub(super) async fn attempt(client: &Client, destination: &Destination, request: Bytes) -> Outcome {
     let request = match encode(client, destination, request) {
         Ok(request) => request,
         Err(error) => return Outcome::Invalid(format!("cannot encode the batch: {error:#}")),
@@ -87,9 +84,9 @@ pub(super) async fn attempt(
     }
 }
 
-fn encode(client: &Client, to: &Destination, mut body: Vec<u8>) -> anyhow::Result<RequestBuilder> {
+fn encode(client: &Client, to: &Destination, mut body: Bytes) -> anyhow::Result<RequestBuilder> {
     if to.protocol == Protocol::HttpJson {
-        body = to_json(&body)?;
+        body = to_json(&body)?.into();
     }
     let mut request = client.post(to.url.clone());
     if let Some(accounts) = &to.accounts {
@@ -98,7 +95,7 @@ fn encode(client: &Client, to: &Destination, mut body: Vec<u8>) -> anyhow::Resul
     if to.gzip {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(2));
         encoder.write_all(&body)?;
-        body = encoder.finish()?;
+        body = encoder.finish()?.into();
         let header =
             if to.protocol == Protocol::Grpc { "grpc-encoding" } else { "content-encoding" };
         request = request.header(header, "gzip");

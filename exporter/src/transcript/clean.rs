@@ -10,8 +10,11 @@ const MAX_NAME: usize = 200;
 
 /// An id as it is or, if it does not look like one, a hash that identifies just as well.
 pub(super) fn id(text: &str) -> String {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:=+".contains(&byte);
-    if text.len() <= MAX_ID && text.bytes().all(allowed) {
+    let allowed = |byte: u8| {
+        byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'_' | b'.' | b':' | b'=' | b'+')
+    };
+    // Not `all`: its branch on each character of a random id is mispredicted.
+    if text.len() <= MAX_ID && text.bytes().fold(true, |plain, byte| plain & allowed(byte)) {
         text.to_owned()
     } else {
         format!("x-{:032x}", xxh3_128(text.as_bytes()))

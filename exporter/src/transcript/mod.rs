@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Options;
 use crate::batch::Batch;
-use crate::call::Call;
+use crate::call::Calls;
 use crate::discover::Transcript;
 use crate::json::Scanner;
 use line::Line;
@@ -71,7 +71,7 @@ pub(crate) struct Context {
 #[derive(Default)]
 pub(crate) struct Found {
     /// Requests, still to be matched with those seen before.
-    pub(crate) calls: Vec<Call>,
+    pub(crate) calls: Calls,
     /// Everything else, ready to send.
     pub(crate) records: Batch,
     pub(crate) damaged_lines: u64,

@@ -18,7 +18,7 @@ impl Reader<'_> {
         if model == "<synthetic>" {
             self.synthetic(line, &origin);
         } else if let Some(call) = self.call(line, &model, origin) {
-            self.add(call);
+            self.found.calls.add(call);
         }
     }
 
@@ -40,7 +40,7 @@ impl Reader<'_> {
         };
         let time = line.timestamp.time().unwrap_or(origin.time);
         if let Some(call) = self.call(&line, &model, Origin { time, is_copy: true, ..origin }) {
-            self.add(call);
+            self.found.calls.add(call);
         }
     }
 
@@ -67,15 +67,7 @@ impl Reader<'_> {
         };
         if let Some(mut call) = self.call(&line, &model, origin) {
             call.reply.effort.clone_from(&self.context.called_effort);
-            self.add(call);
-        }
-    }
-
-    /// The lines of one reply are neighbours, so most are merged here and never looked up.
-    fn add(&mut self, call: Call) {
-        match self.found.calls.last_mut() {
-            Some(last) if last.has_same_ids(&call) => last.absorb(call),
-            _ => self.found.calls.push(call),
+            self.found.calls.add(call);
         }
     }
 
