@@ -41,6 +41,7 @@ pub struct Settings {
     pub retention_days: u32,
     pub max_request_mib: u16,
     pub use_host_name: bool,
+    pub billing: Billing,
 
     // The default workspace's plan.
     pub plan_name: String,
@@ -72,6 +73,7 @@ impl Default for Settings {
             retention_days: 397,
             max_request_mib: 64,
             use_host_name: false,
+            billing: Billing::Subscription,
             plan_name: String::new(),
             plan_price: None,
             renewal_day: 1,
@@ -97,6 +99,14 @@ pub enum LogFormat {
     Json,
 }
 
+/// How Claude Code's requests are paid for, where neither they nor their workspace say.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+pub enum Billing {
+    Subscription,
+    Metered,
+}
+
 /// Lets a setting with a few choices be written in any letter case.
 macro_rules! choices {
     ($($choice:ty),*) => {$(
@@ -114,7 +124,7 @@ macro_rules! choices {
         }
     )*};
 }
-choices!(Privacy, LogFormat);
+choices!(Billing, Privacy, LogFormat);
 
 /// What most commands start from.
 #[derive(Debug, Clone)]

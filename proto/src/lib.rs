@@ -5,6 +5,7 @@
 //! what can leave a machine.
 
 pub mod account;
+pub mod attribution;
 mod model;
 pub mod otlp;
 mod privacy;

@@ -61,6 +61,8 @@ impl Refusal {
 
 pub(crate) struct Export {
     pub(crate) sender: Sender,
+    /// The header in which `tokenledger run` passes its context.
+    pub(crate) run_context: String,
     pub(crate) signal: Signal,
     pub(crate) encoding: Encoding,
     pub(crate) gzipped: bool,
@@ -105,7 +107,8 @@ impl Ingest {
     fn normalise(&self, export: &Export) -> Result<Normalised, Refusal> {
         let body = if export.gzipped { self.inflate(&export.body)? } else { export.body.clone() };
         let now = Timestamp::now();
-        let mut normaliser = Normaliser::new(&self.policy, &export.sender, now);
+        let mut normaliser =
+            Normaliser::new(&self.policy, &export.sender, now).within(&export.run_context);
         otlp::decode(export.signal, export.encoding, &body, &mut |resource, item| {
             normaliser.take(resource, item)
         })

@@ -12,7 +12,7 @@ use crate::store::quote;
 
 const BUILT_IN: &str = include_str!("../prices.toml");
 const VERSION: u32 = 1;
-const FIGURES: usize = 16;
+const FIGURES: usize = 19;
 const ALWAYS: Date = Date::constant(1970, 1, 1);
 
 /// Matches a whole lower-case model id. One of its two groups holds the id less its provider's
@@ -20,7 +20,8 @@ const ALWAYS: Date = Date::constant(1970, 1, 1);
 pub(crate) const MODEL_PATTERN: &str = concat!(
     r"^(?:.*/)?(?:(?:[a-z-]+\.)?anthropic\.)?(?:",
     r"(claude-.*?)(?:-v\d+)?(?:-\d{8}|-latest|@\w+)?(?:-v\d+(?::\d+)?(?::\d+k)?)?",
-    r"|(.*?)(?:-\d{8}|-\d{4}-\d\d-\d\d)?",
+    // This one snapshot has its own price.
+    r"|(gpt-4o-2024-05-13|.*?)(?:-\d{8}|-\d{4}-\d\d-\d\d)?",
     r")(?:\[\w+\])?$",
 );
 
@@ -51,6 +52,9 @@ struct Entry {
     regional_factor: Option<f64>,
     government_factor: Option<f64>,
     web_search: Option<f64>,
+    audio_input: Option<f64>,
+    audio_output: Option<f64>,
+    image_output: Option<f64>,
     #[serde(default)]
     source: String,
 }
@@ -66,7 +70,12 @@ struct Rates {
 }
 
 impl Entry {
-    fn figures(&self) -> [(&'static str, f64); FIGURES] {
+    /// A figure that the entry leaves out is Anthropic's usual one for a Claude model. For another
+    /// it is NaN, which makes a call that needs it unpriced.
+    fn figures(&self, model: &str) -> [(&'static str, f64); FIGURES] {
+        let factor = |given: Option<f64>, usual| {
+            given.unwrap_or(if model.starts_with("claude-") { usual } else { f64::NAN })
+        };
         let (rates, long) = (self.rates, self.long_prompt_rates.unwrap_or(self.rates));
         [
             ("input", rates.input),
@@ -79,18 +88,22 @@ impl Entry {
             ("long_cache_read", long.cache_read),
             ("long_cache_write_5m", long.cache_write_5m),
             ("long_cache_write_1h", long.cache_write_1h),
-            ("fast_factor", self.fast_factor.unwrap_or(1.0)),
-            ("batch_factor", self.batch_factor.unwrap_or(0.5)),
-            ("us_factor", self.us_factor.unwrap_or(1.1)),
-            ("regional_factor", self.regional_factor.unwrap_or(1.1)),
-            ("government_factor", self.government_factor.unwrap_or(1.2)),
+            ("fast_factor", factor(self.fast_factor, 1.0)),
+            ("batch_factor", factor(self.batch_factor, 0.5)),
+            ("us_factor", factor(self.us_factor, 1.1)),
+            ("regional_factor", factor(self.regional_factor, 1.1)),
+            ("government_factor", factor(self.government_factor, 1.2)),
             ("web_search", self.web_search.unwrap_or(0.01)),
+            ("audio_input", self.audio_input.unwrap_or(f64::NAN)),
+            ("audio_output", self.audio_output.unwrap_or(f64::NAN)),
+            ("image_output", self.image_output.unwrap_or(f64::NAN)),
         ]
     }
 
     fn checked_start(&self) -> Result<Date> {
-        for (name, figure) in self.figures() {
-            ensure!(figure.is_finite() && figure >= 0.0, "{name} must be a number, zero or more");
+        for (name, figure) in self.figures("") {
+            let is_price = figure.is_nan() || (0.0..f64::INFINITY).contains(&figure);
+            ensure!(is_price, "{name} must be a number, zero or more");
         }
         ensure!(
             self.long_prompt_above.is_some() == self.long_prompt_rates.is_some(),
@@ -152,7 +165,7 @@ impl PriceBook {
         let (mut columns, mut rows) = (String::new(), Vec::new());
         for (model, periods) in &self.0 {
             for (start, entry) in periods {
-                let figures = entry.figures();
+                let figures = entry.figures(model);
                 if columns.is_empty() {
                     let column = |(index, (name, _))| format!(", entry.{} AS {name}", index + 5);
                     columns.extend(figures.into_iter().enumerate().map(column));

@@ -9,7 +9,7 @@ use tokenledger_receiver::store::{
     DEFAULT_WORKSPACE, Definitions, Embedded, Store, Workspace, WorkspaceKind,
 };
 
-use crate::config::{Context, Settings};
+use crate::config::{Billing, Context, Settings};
 use crate::home::{create_private_folder, read_text};
 use crate::terminal::progress::Steps;
 use crate::zone::Zone;
@@ -50,7 +50,7 @@ fn definitions(context: &Context) -> Result<Definitions> {
     let prices = PriceBook::built_in()
         .overridden_by(&overrides)
         .with_context(|| format!("cannot use {}", path.display()))?;
-    Ok(Definitions { prices })
+    Ok(Definitions { metered: context.settings.billing == Billing::Metered, prices })
 }
 
 fn default_workspace(settings: &Settings) -> Result<Workspace> {

@@ -2,8 +2,10 @@
 
 mod machine;
 mod request;
+mod run;
 mod session;
 
 pub use machine::{Heartbeat, SkippedLines};
 pub use request::{ApiError, LimitHit, Request, Retraction};
+pub use run::{Run, SessionTicket};
 pub use session::{Compaction, CostSummary, SessionTitle, Turn};

@@ -1,7 +1,8 @@
 -- The merge rules. Views named merged_* are internal: the public views build on them.
 
 CREATE OR REPLACE VIEW merged_sessions AS
-SELECT workspace, session_id, host.3 AS machine, place.3 AS project, place.4 AS branch
+SELECT workspace, session_id, host.3 AS machine, place.3 AS project, place.4 AS branch,
+  attribution.3 AS first_attribution, CAST(ticket AS String) AS prompt_ticket
 FROM session_facts FINAL;
 
 -- One row per call. Calls that had no request id share a row of request_facts when their
@@ -11,9 +12,10 @@ CREATE OR REPLACE VIEW merged_requests AS
 WITH
   arrayReverseSort(arrayFilter(output -> output != 4294967295, mapValues(t_calls))) AS t_outputs,
   arrayReverseSort(o_calls) AS o_events,
+  bitAnd(sources, 2) = 2 OR bitAnd(sources, 56) = 24 AS has_telemetry,
   notEmpty(t_calls) OR notEmpty(o_calls) AS folded,
   toBool(if(folded, nth <= length(t_outputs), bitAnd(sources, 5) = 1)) AS t,
-  toBool(if(folded, nth <= length(o_calls), bitAnd(sources, 2) = 2)) AS o,
+  toBool(if(folded, nth <= length(o_calls), has_telemetry)) AS o,
   if(folded, t_outputs[nth], t_counts.3) AS t_output,
   if(folded, o_events[nth].1, o_counts.1) AS o_output,
   if(folded, o_events[nth].3, o_duration_ms) AS duration,
@@ -32,15 +34,17 @@ SELECT
   if(t, t_origin.4, '') AS project,
   if(t, t_origin.5, '') AS branch,
   toLowCardinality(if(t, toString(t_model), toString(o_model))) AS model,
-  toUInt64(if(t, t_counts.2, o_counts.2)) AS input_tokens,
+  toUInt64(if(t, t_counts.2, o_counts.5)) AS input_tokens,
   toUInt64(greatest(if(t, t_output, 0), o_output)) AS output_tokens,
-  toUInt64(if(t, t_counts.4, o_counts.3)) AS cache_read_tokens,
+  toUInt64(if(t, t_counts.4, o_counts.2)) AS cache_read_tokens,
   toUInt64(if(t, t_counts.5, o_counts.4)) AS cache_write_5m_tokens,
-  toUInt64(if(t, t_counts.6, o_counts.5)) AS cache_write_1h_tokens,
+  toUInt64(if(t, t_counts.6, o_counts.3)) AS cache_write_1h_tokens,
   toUInt64(if(t AND nth = 1, t_counts.7, 0)) AS web_searches,
   if(t, t_counts.8, o_counts.6) AS pricing,
-  toUInt64(if(t AND nth = 1, t_detail.2, 0)) AS thinking_tokens,
+  toUInt64(if(t AND nth = 1, t_detail.2, o_token_details['reasoning'])) AS thinking_tokens,
   toUInt64(if(t AND nth = 1, t_detail.3, 0)) AS web_fetches,
+  CAST(o_token_details AS Map(String, UInt32)) AS token_details,
+  o_attribution AS attribution,
   if(t, t_detail.4, '') AS stop_reason,
   if(t, t_detail.5, '') AS region,
   if(t, t_detail.6, '') AS service_tier,
@@ -65,7 +69,7 @@ FROM request_facts AS f FINAL
 ARRAY JOIN range(1, 1 + toUInt32(multiIf(
   folded, greatest(length(t_outputs), length(o_calls)),
   iteration > 0, bitAnd(sources, 5) = 1 AND t_counts.2 + t_counts.3 + t_counts.4 + t_counts.5 + t_counts.6 > 0,
-  bitAnd(sources, 5) = 1 OR bitAnd(sources, 2) = 2))) AS nth
+  bitAnd(sources, 5) = 1 OR has_telemetry))) AS nth
 SETTINGS use_skip_indexes_if_final = 1, use_skip_indexes_if_final_exact_mode = 1;
 
 CREATE OR REPLACE VIEW merged_events AS

@@ -1,9 +1,10 @@
--- One row per billed call, priced at its own model and date. An unknown price is NULL.
+-- One row per billed call, priced at its own model and date. An unknown price is NaN until
+-- the last step, and NULL from there.
 CREATE OR REPLACE VIEW usage AS
 WITH
-  p.model != '' AS priced,
+  if(in_otel, r.attribution.2, s.first_attribution.2) AS dimensions,
   p.long_prompt_above > 0 AND prompt_tokens > p.long_prompt_above AS long_prompt,
-  if(bitTest(r.pricing, 0), p.fast_factor, if(bitTest(r.pricing, 2), p.batch_factor, 1))
+  multiIf(p.model = '', nan, bitTest(r.pricing, 0), p.fast_factor, bitTest(r.pricing, 2), p.batch_factor, 1)
     * if(bitTest(r.pricing, 1), p.us_factor, 1)
     * multiIf(r.endpoint = 'us-gov', p.government_factor, r.endpoint != '', p.regional_factor, 1)
     / 1e6 AS factor,
@@ -11,7 +12,10 @@ WITH
   factor * if(long_prompt, p.long_output, p.output) AS output_rate,
   factor * if(long_prompt, p.long_cache_read, p.cache_read) AS read_rate,
   factor * if(long_prompt, p.long_cache_write_5m, p.cache_write_5m) AS write_5m_rate,
-  factor * if(long_prompt, p.long_cache_write_1h, p.cache_write_1h) AS write_1h_rate
+  factor * if(long_prompt, p.long_cache_write_1h, p.cache_write_1h) AS write_1h_rate,
+  token_details['audio_input'] AS audio_in,
+  token_details['audio_output'] AS audio_out,
+  token_details['image_output'] AS image_out
 SELECT
   r.time AS time,
   r.workspace AS workspace,
@@ -31,13 +35,15 @@ SELECT
   input_tokens + cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens AS prompt_tokens,
   prompt_tokens + output_tokens AS total_tokens,
   thinking_tokens,
+  token_details,
   web_searches,
   web_fetches,
   input_usd + output_usd + cache_read_usd + cache_write_usd + web_searches * p.web_search AS value_usd,
-  if(priced, input_tokens * input_rate, NULL) AS input_usd,
-  if(priced, output_tokens * output_rate, NULL) AS output_usd,
-  if(priced, cache_read_tokens * read_rate, NULL) AS cache_read_usd,
-  if(priced, cache_write_5m_tokens * write_5m_rate + cache_write_1h_tokens * write_1h_rate, NULL) AS cache_write_usd,
+  ifNotFinite((input_tokens - audio_in) * input_rate + if(audio_in = 0, 0, audio_in * factor * p.audio_input), NULL) AS input_usd,
+  ifNotFinite((output_tokens - audio_out - image_out) * output_rate
+    + factor * (if(audio_out = 0, 0, audio_out * p.audio_output) + if(image_out = 0, 0, image_out * p.image_output)), NULL) AS output_usd,
+  ifNotFinite(cache_read_tokens * read_rate, NULL) AS cache_read_usd,
+  ifNotFinite(cache_write_5m_tokens * write_5m_rate + cache_write_1h_tokens * write_1h_rate, NULL) AS cache_write_usd,
   -- What the same prompt would have been worth with no cache, less what it was worth.
   (prompt_tokens - input_tokens) * input_rate - cache_read_usd - cache_write_usd AS cache_savings_usd,
   reported_usd,
@@ -54,14 +60,38 @@ SELECT
   effort,
   entry_point,
   client_version,
-  query_source,
+  if(r.query_source != '', r.query_source, dimensions['query_source']) AS query_source,
   cache_miss_cause,
   is_subagent,
   agent_id,
   subagent_type,
   skill,
   plugin,
-  mcp_server
+  mcp_server,
+  if(dimensions['sender'] != '', dimensions['sender'], 'claude-code') AS sender,
+  multiIf(
+    mapContains(dimensions, 'provider'), dimensions['provider'],
+    r.model LIKE '%anthropic.claude%', 'aws.bedrock',
+    r.model LIKE 'claude%@%', 'gcp.vertex_ai',
+    'anthropic') AS provider,
+  multiIf(
+    dimensions['billing'] != '', dimensions['billing'],
+    provider != 'anthropic' OR r.workspace IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team'), 'metered',
+    {{BILLING}}) AS billing,
+  dimensions['agent'] AS agent,
+  dimensions['task_type'] AS task_type,
+  dimensions['run_type'] AS run_type,
+  multiIf(
+    dimensions['ticket'] != '', dimensions['ticket'],
+    s.prompt_ticket != '', s.prompt_ticket,
+    upper(replaceRegexpOne(branch, {{TICKET_IN_BRANCH}}, '\\1\\2'))) AS ticket,
+  dimensions['pr'] AS pr,
+  dimensions['owner'] AS owner,
+  -- A run's outcome is known only once it ends; agent_usage has that.
+  dimensions['outcome'] AS call_outcome,
+  dimensions['run_id'] AS run_id,
+  dimensions['parent_run_id'] AS parent_run_id,
+  if(in_otel, r.attribution.3, s.first_attribution.3) AS attributes
 FROM (
   SELECT
     *,

@@ -3,9 +3,10 @@ SELECT workspace, kind, plan_name, plan_price AS plan_price_usd, renewal_day, ti
 FROM workspace_settings FINAL
 WHERE NOT deleted;
 
--- The calls that a subscription pays for. Blocks, limits and plan value read nothing else.
+-- The calls that a Claude subscription pays for. Blocks, limits and plan value read nothing else.
 CREATE OR REPLACE VIEW subscription_usage AS
-SELECT * FROM usage;
+SELECT * FROM usage
+WHERE billing = 'subscription' AND provider = 'anthropic' AND sender IN ('claude-code', 'sdk');
 
 -- A filter on a view's totals cannot reach the rows beneath them. So each view of totals is
 -- defined as NAME_between, which takes the range [since, until) and filters as parameters, and

@@ -5,13 +5,20 @@ use tokenledger_proto::{Value, prompt_fingerprint};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::checks::{self, label, milliseconds, token_attribute};
-use super::{Context, Handled, Outcome, Rejection};
+use super::runs::Runs;
+use super::{Context, Handled, Outcome, Rejection, calls};
 use crate::otlp::{Attributes, Log};
 use crate::rows::{Batch, Counts, EventRow, Pricing, RequestRow, Source, TelemetrySide, ToolRow};
 
-pub(super) fn store(context: Context<'_>, name: &str, log: &Log<'_>, batch: &mut Batch) -> Outcome {
+pub(super) fn store(
+    context: Context<'_>,
+    name: &str,
+    log: &Log<'_>,
+    batch: &mut Batch,
+    runs: &mut Runs,
+) -> Outcome {
     match name.strip_prefix("claude_code.").unwrap_or(name) {
-        "api_request" => api_request(context, log, batch)?,
+        "api_request" => api_request(context, log, batch, runs)?,
         "api_error" => api_error(context, log, batch)?,
         event @ ("tool_result" | "tool_decision") => {
             tool_call(context, log, event == "tool_result", batch)?
@@ -52,7 +59,12 @@ fn counts(attributes: &Attributes<'_>) -> Result<Counts, Rejection> {
     })
 }
 
-fn api_request(context: Context<'_>, log: &Log<'_>, batch: &mut Batch) -> Result<(), Rejection> {
+fn api_request(
+    context: Context<'_>,
+    log: &Log<'_>,
+    batch: &mut Batch,
+    runs: &mut Runs,
+) -> Result<(), Rejection> {
     let attributes = &log.attributes;
     let (time, session_id, counts) =
         (context.log_time(log)?, session_id(log)?, counts(attributes)?);
@@ -82,8 +94,18 @@ fn api_request(context: Context<'_>, log: &Log<'_>, batch: &mut Batch) -> Result
             .unwrap_or_default(),
         name => name,
     };
+    let mut attribution = runs.attributor.read(context, attributes)?;
+    if let Some(provider) = cloud_provider(attributes.text("anthropic.provider")) {
+        attribution.dimensions.insert("provider", provider.into());
+        attribution.rank += 1;
+    }
+    runs.note_session(session_id, time, &attribution);
+    runs.note_call(time, &attribution);
+    calls::supersede(context, log.ids, time, batch);
 
     let side = TelemetrySide {
+        attribution,
+        token_details: Vec::new(),
         call,
         session_id,
         model: checks::model(attributes.text("model")),
@@ -106,6 +128,16 @@ fn api_request(context: Context<'_>, log: &Log<'_>, batch: &mut Batch) -> Result
     row.client_version = label(context.resource.text("service.version"));
     batch.push(&row);
     Ok(())
+}
+
+/// The cloud that served a request, under the name that the GenAI conventions give it.
+fn cloud_provider(provider: &str) -> Option<&'static str> {
+    match provider {
+        "bedrock" | "mantle" => Some("aws.bedrock"),
+        "vertex" => Some("gcp.vertex_ai"),
+        "foundry" => Some("azure.ai.inference"),
+        _ => None,
+    }
 }
 
 /// A query source can end with the name of a custom agent or output style.
@@ -145,7 +177,7 @@ fn api_error(context: Context<'_>, log: &Log<'_>, batch: &mut Batch) -> Result<(
 }
 
 /// The error's text is read here, and goes no further.
-fn error_category(status: Option<u64>, text: &str) -> &'static str {
+pub(super) fn error_category(status: Option<u64>, text: &str) -> &'static str {
     let text = checks::short(text).to_lowercase();
     match status {
         _ if text.contains("prompt is too long") => "prompt_too_long",

@@ -1,8 +1,8 @@
 //! The records of our own exporter.
 
 use tokenledger_proto::records::{
-    ApiError, Compaction, CostSummary, Heartbeat, LimitHit, Request, Retraction, SessionTitle,
-    SkippedLines, Turn,
+    ApiError, Compaction, CostSummary, Heartbeat, LimitHit, Request, Retraction, SessionTicket,
+    SessionTitle, SkippedLines, Turn,
 };
 use tokenledger_proto::{Record, Value, otlp};
 use xxhash_rust::xxh3::xxh3_64;
@@ -37,6 +37,7 @@ pub(super) fn store(
         Retraction::EVENT => retraction(context, &read(context, log)?, batch)?,
         ApiError::EVENT => api_error(context, &read(context, log)?, batch)?,
         SessionTitle::EVENT => return title(context, &read(context, log)?, batch),
+        SessionTicket::EVENT => super::runs::session_ticket(context, &read(context, log)?, batch)?,
         Heartbeat::EVENT => heartbeat(context, &read(context, log)?, batch)?,
         LimitHit::EVENT => {
             let hit: LimitHit = read(context, log)?;

@@ -1,18 +1,25 @@
 //! Turns decoded records into rows, field by field. What is not named here is not stored.
 
+mod attribution;
+mod calls;
 mod checks;
 mod claude_events;
 mod claude_metrics;
 mod exporter_records;
+mod gen_ai;
+mod other_clients;
+mod runs;
 mod sessions;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
 use jiff::Timestamp;
-use tokenledger_proto::Names;
 use tokenledger_proto::otlp::MACHINE;
+use tokenledger_proto::records::Run;
+use tokenledger_proto::{Names, Record};
 
+use self::runs::Runs;
 use self::sessions::Sessions;
 use crate::otlp::{Attributes, Item, Log, Malformed};
 use crate::rows::{Batch, Owner, Source};
@@ -76,7 +83,7 @@ impl Tally {
         }
     }
 
-    /// The causes of rejection, commonest first.
+    /// The causes of rejection, commonest first, and then any warning.
     pub(crate) fn message(&self) -> String {
         let mut reasons: Vec<_> = self.reasons.iter().collect();
         reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
@@ -106,6 +113,7 @@ pub(crate) struct Normaliser<'a> {
     sender: &'a Sender,
     now: Timestamp,
     sessions: Sessions,
+    runs: Runs,
     output: Normalised,
 }
 
@@ -116,7 +124,12 @@ impl<'a> Normaliser<'a> {
             tally: Tally::default(),
             uploads: HashSet::new(),
         };
-        Self { policy, sender, now, sessions: Sessions::default(), output }
+        Self { policy, sender, now, sessions: Sessions::default(), runs: Runs::default(), output }
+    }
+
+    /// Takes the run's context that came in the request's header.
+    pub(crate) fn within(self, run_context: &str) -> Self {
+        Self { runs: Runs::new(run_context), ..self }
     }
 
     pub(crate) fn take(&mut self, resource: &Attributes<'_>, item: Result<Item<'_>, Malformed>) {
@@ -127,6 +140,10 @@ impl<'a> Normaliser<'a> {
 
     pub(crate) fn finish(mut self) -> Normalised {
         self.sessions.write(&self.sender.workspace, self.now, &mut self.output.batch);
+        if let Some(warning) = self.runs.attributor.warning() {
+            self.output.tally.reasons.insert(warning.into(), 0);
+        }
+        self.runs.write(&self.sender.workspace, &mut self.output.batch);
         self.output
     }
 
@@ -140,24 +157,43 @@ impl<'a> Normaliser<'a> {
         let owner =
             Owner { workspace: &self.sender.workspace, machine, received_micros, is_copy: false };
         let context = Context { policy: self.policy, owner, resource, now: self.now };
-        let batch = &mut self.output.batch;
+        let (batch, runs) = (&mut self.output.batch, &mut self.runs);
 
         let (source, outcome) = match item {
             Item::Log(log) => match event_name(log) {
-                name if name.starts_with("tokenledger.") => (
+                name if name.starts_with("tokenledger.") && name != Run::EVENT => (
                     Source::Transcript,
                     exporter_records::store(context, name, log, batch, &mut self.sessions),
                 ),
-                name => (Source::Telemetry, claude_events::store(context, name, log, batch)),
+                name => (Source::Telemetry, telemetry_event(context, name, log, batch, runs)),
             },
             Item::Point(point) => (Source::Telemetry, claude_metrics::store(context, point, batch)),
-            // Claude Code's spans only restate its events.
-            Item::Span(_) => (Source::Telemetry, Ok(Handled::Ignored)),
+            Item::Span(span) if span.name == Run::EVENT => {
+                let times = (context.time(span.start_time).ok(), context.time(span.end_time)?);
+                (Source::Telemetry, runs.end(context, times, &span.attributes, batch))
+            }
+            Item::Span(span) => (Source::Telemetry, gen_ai::span(context, span, batch, runs)),
         };
         if !machine.is_empty() && matches!(outcome, Ok(Handled::Stored)) {
             self.output.uploads.insert((machine.to_owned(), source));
         }
         outcome
+    }
+}
+
+fn telemetry_event(
+    context: Context<'_>,
+    name: &str,
+    log: &Log<'_>,
+    batch: &mut Batch,
+    runs: &mut Runs,
+) -> Outcome {
+    match name {
+        Run::EVENT => runs.end(context, (None, context.log_time(log)?), &log.attributes, batch),
+        gen_ai::EVENT => gen_ai::event(context, log, batch, runs),
+        other_clients::CODEX_EVENT => other_clients::codex(context, log, batch, runs),
+        other_clients::GEMINI_EVENT => other_clients::gemini(context, log, batch, runs),
+        _ => claude_events::store(context, name, log, batch, runs),
     }
 }
 

@@ -52,19 +52,10 @@ impl Sessions {
     pub(super) fn write(self, workspace: &str, now: Timestamp, batch: &mut Batch) {
         let received_micros = now.as_microsecond().unsigned_abs();
         for (key, Seen { first: (first_request, project, branch), last }) in self.0 {
-            batch.push(&SessionRow {
-                owner: Owner {
-                    workspace,
-                    machine: &key.machine,
-                    received_micros,
-                    is_copy: key.is_copy,
-                },
-                session_id: &key.session_id,
-                first_request,
-                last_request: last,
-                project: &project,
-                branch: &branch,
-            });
+            let owner =
+                Owner { workspace, machine: &key.machine, received_micros, is_copy: key.is_copy };
+            let row = SessionRow::new(owner, &key.session_id, first_request, last);
+            batch.push(&SessionRow { project: &project, branch: &branch, ..row });
         }
     }
 }

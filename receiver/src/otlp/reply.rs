@@ -19,19 +19,20 @@ struct PartialSuccess {
     error_message: String,
 }
 
-/// A success, which is partial if any record was rejected.
+/// A success, which is partial if any record was rejected. A message alone is a warning.
 pub(crate) fn success(
     signal: Signal,
     encoding: Encoding,
     rejected: u64,
     error_message: String,
 ) -> Vec<u8> {
+    let is_whole = rejected == 0 && error_message.is_empty();
     match encoding {
         Encoding::Protobuf => Response {
-            partial_success: (rejected > 0).then_some(PartialSuccess { rejected, error_message }),
+            partial_success: (!is_whole).then_some(PartialSuccess { rejected, error_message }),
         }
         .encode_to_vec(),
-        Encoding::Json if rejected == 0 => b"{}".to_vec(),
+        Encoding::Json if is_whole => b"{}".to_vec(),
         Encoding::Json => {
             let count = match signal {
                 Signal::Logs => "rejectedLogRecords",

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::{Claim, Owner, Source, columns};
+use super::{Attribution, Claim, Owner, Source, columns};
 
 #[derive(Debug)]
 pub(crate) struct SessionRow<'a> {
@@ -15,9 +15,24 @@ pub(crate) struct SessionRow<'a> {
     /// Those of the first request.
     pub(crate) project: &'a str,
     pub(crate) branch: &'a str,
+    pub(crate) attribution: Attribution,
+    pub(crate) ticket: &'a str,
 }
 
-impl SessionRow<'_> {
+impl<'a> SessionRow<'a> {
+    pub(crate) fn new(owner: Owner<'a>, id: &'a str, first: Timestamp, last: Timestamp) -> Self {
+        Self {
+            owner,
+            session_id: id,
+            first_request: first,
+            last_request: last,
+            project: "",
+            branch: "",
+            attribution: Attribution::default(),
+            ticket: "",
+        }
+    }
+
     fn place_rank(&self) -> u8 {
         2 * u8::from(self.project.is_empty()) + u8::from(self.owner.is_copy)
     }
@@ -29,6 +44,8 @@ columns!(SessionRow in Sessions, |row| {
     ts: row.last_request,
     host: row.owner.host(),
     place: (row.place_rank(), row.first_request, row.project, row.branch),
+    attribution: (row.attribution.rank == 0, row.first_request, &row.attribution),
+    ticket: row.ticket,
 });
 
 #[derive(Debug)]

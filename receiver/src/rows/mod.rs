@@ -1,10 +1,13 @@
 //! Rows of the tables in `schema/`, encoded as RowBinary.
 
 mod activity;
+mod attribution;
 mod binary;
+mod dated;
 mod request;
 
 pub(crate) use activity::{EventRow, MetricRow, SessionRow, ToolRow};
+pub(crate) use attribution::Attribution;
 pub(crate) use request::{Counts, Pricing, RequestRow, TelemetrySide, TranscriptSide};
 
 use self::binary::Encode;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::{Claim, Owner, Source, columns};
+use super::{Attribution, Claim, Owner, Source, columns};
 
 const WITHDRAWN: u8 = 4;
 
@@ -69,7 +69,10 @@ pub(crate) struct TelemetrySide<'a> {
     pub(crate) session_id: &'a str,
     pub(crate) model: &'a str,
     pub(crate) counts: Counts,
+    /// In order of name, as the engine keeps a map that it has merged.
+    pub(crate) token_details: Vec<(&'static str, u32)>,
     pub(crate) pricing: Pricing,
+    pub(crate) attribution: Attribution,
     pub(crate) agent_id: &'a str,
     pub(crate) agent_type: Cow<'a, str>,
     pub(crate) skill: Cow<'a, str>,
@@ -85,10 +88,11 @@ pub(crate) struct TelemetrySide<'a> {
 
 #[derive(Debug)]
 pub(crate) struct RequestRow<'a> {
-    owner: Owner<'a>,
-    request_id: &'a str,
-    time: Timestamp,
-    sources: u8,
+    pub(super) owner: Owner<'a>,
+    pub(super) day: u16,
+    pub(super) request_id: &'a str,
+    pub(super) time: Timestamp,
+    pub(super) sources: u8,
     transcript: TranscriptSide<'a>,
     telemetry: TelemetrySide<'a>,
     pub(crate) iteration: u8,
@@ -101,6 +105,7 @@ impl<'a> RequestRow<'a> {
         let (transcript, telemetry) = Default::default();
         Self {
             owner,
+            day: day_of(request_id).unwrap_or(0),
             request_id,
             time,
             sources,
@@ -182,7 +187,7 @@ impl<'a> RequestRow<'a> {
     fn telemetry_counts(&self) -> (u32, u32, u32, u32, u32, u8) {
         let Counts { input, output, cache_read, cache_write_5m, cache_write_1h } =
             self.telemetry.counts;
-        (output, input, cache_read, cache_write_5m, cache_write_1h, self.telemetry.pricing.bits())
+        (output, cache_read, cache_write_1h, cache_write_5m, input, self.telemetry.pricing.bits())
     }
 
     fn telemetry_call(&self) -> Option<(u32, u64, i32, i64)> {
@@ -197,7 +202,7 @@ impl<'a> RequestRow<'a> {
 }
 
 columns!(RequestRow in Requests, |row| {
-    day: day_of(row.request_id).unwrap_or(0),
+    day: row.day,
     request_id: row.request_id,
     workspace: row.owner.workspace,
     iteration: row.iteration,
@@ -215,6 +220,8 @@ columns!(RequestRow in Requests, |row| {
     t_mcp_server: row.transcript.mcp_server,
     t_calls: row.transcript_call().as_slice(),
     o_counts: row.telemetry_counts(),
+    o_token_details: row.telemetry.token_details.as_slice(),
+    o_attribution: row.telemetry.attribution,
     o_session: row.telemetry.session_id,
     o_model: row.telemetry.model,
     o_agent_id: row.telemetry.agent_id,

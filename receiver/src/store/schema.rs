@@ -7,6 +7,7 @@
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
+use tokenledger_proto::attribution::TICKET_IN_BRANCH;
 
 use super::{Query, Store, quote};
 use crate::prices::{MODEL_PATTERN, PriceBook};
@@ -21,6 +22,8 @@ const CREATE_HISTORY: &str = "CREATE TABLE IF NOT EXISTS schema_history \
 #[derive(Debug, Clone)]
 pub struct Definitions {
     pub prices: PriceBook,
+    /// Claude Code's requests are paid for by the token, where nothing else says.
+    pub metered: bool,
 }
 
 impl Definitions {
@@ -30,7 +33,12 @@ impl Definitions {
             .into_iter()
             .flat_map(files)
             .flat_map(|(_, script)| statements(script));
-        let views = views.map(|view| view.replace("{{MODEL_PATTERN}}", &quote(MODEL_PATTERN)));
+        let billing = if self.metered { "metered" } else { "subscription" };
+        let views = views.map(|view| {
+            view.replace("{{MODEL_PATTERN}}", &quote(MODEL_PATTERN))
+                .replace("{{TICKET_IN_BRANCH}}", &quote(TICKET_IN_BRANCH))
+                .replace("{{BILLING}}", &quote(billing))
+        });
         [self.prices.view()].into_iter().chain(views).collect()
     }
 }

@@ -11,6 +11,7 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
+use tokenledger_proto::attribution::CONTEXT_HEADER;
 use tonic::Status;
 use tonic_types::{ErrorDetails, StatusExt};
 
@@ -47,6 +48,7 @@ async fn accept(
     request: Request,
 ) -> Result<Response, Refusal> {
     let sender = transport.admit(request.method(), request.headers())?;
+    let run_context = header_text(request.headers(), CONTEXT_HEADER).to_owned();
     let may_be_gzipped = is_gzip(header_text(request.headers(), "grpc-encoding"))?;
     let (framed, _memory) = transport.bodies.read(request.into_body(), PREFIX_BYTES).await?;
     let gzipped = match framed.split_first_chunk::<PREFIX_BYTES>() {
@@ -60,6 +62,7 @@ async fn accept(
     };
     let export = Export {
         sender,
+        run_context,
         signal,
         encoding: Encoding::Protobuf,
         gzipped,

@@ -7,6 +7,7 @@ use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::{IntoResponse, Response};
+use tokenledger_proto::attribution::CONTEXT_HEADER;
 
 use super::{RETRY_AFTER_SECONDS, Transport, header_text, is_gzip};
 use crate::ingest::{Export, Refusal};
@@ -35,7 +36,11 @@ async fn accept(
     ))?;
     let gzipped = is_gzip(header_text(&head.headers, "content-encoding"))?;
     let (body, _memory) = transport.bodies.read(body, 0).await?;
-    let tally = transport.ingest.export(Export { sender, signal, encoding, gzipped, body }).await?;
+    let run_context = header_text(&head.headers, CONTEXT_HEADER).to_owned();
+    let tally = transport
+        .ingest
+        .export(Export { sender, run_context, signal, encoding, gzipped, body })
+        .await?;
     Ok((content_type(encoding), reply::success(signal, encoding, tally.rejected, tally.message()))
         .into_response())
 }

@@ -1,0 +1,43 @@
+//! Whose work a call was, as it is stored.
+
+use std::collections::BTreeMap;
+
+use prost::encoding::encode_varint;
+
+use super::binary::Encode;
+
+/// The default says nothing, and loses every merge.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Attribution {
+    /// How much this report knows. Of two reports of one call, the higher wins whole.
+    pub(crate) rank: u16,
+    pub(crate) dimensions: BTreeMap<&'static str, String>,
+    pub(crate) attributes: BTreeMap<String, String>,
+}
+
+impl Attribution {
+    pub(crate) fn dimension(&self, name: &str) -> &str {
+        self.dimensions.get(name).map_or("", String::as_str)
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        let dimensions = self.dimensions.iter().map(|(name, value)| name.len() + value.len());
+        dimensions.chain(self.attributes.iter().map(|(key, value)| key.len() + value.len())).sum()
+    }
+}
+
+/// A `Map(String, String)`.
+impl<K: AsRef<str>> Encode for BTreeMap<K, String> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        encode_varint(self.len() as u64, out);
+        for (key, value) in self {
+            (key.as_ref(), value.as_str()).encode(out);
+        }
+    }
+}
+
+impl Encode for Attribution {
+    fn encode(&self, out: &mut Vec<u8>) {
+        (self.rank, &self.dimensions, &self.attributes).encode(out);
+    }
+}
