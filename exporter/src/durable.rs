@@ -22,6 +22,14 @@ pub(crate) fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     sync_dir(dir)
 }
 
+/// Writes a file under its own name, for one that is ignored until something else vouches for it.
+pub(crate) fn create(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
+    let mut file = File::create_new(path)?;
+    parts.iter().try_for_each(|part| file.write_all(part))?;
+    file.sync_data()?;
+    path.parent().map_or(Ok(()), sync_dir)
+}
+
 /// Writes `bytes` at `offset` and drops whatever an interrupted write left beyond it.
 pub(crate) fn write_from(path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
     let mut file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;

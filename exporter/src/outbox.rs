@@ -143,7 +143,10 @@ impl Outbox {
     fn write(&self, path: &Path, records: usize, request: &[u8]) -> io::Result<()> {
         durable::create_dir(&self.dir)?;
         let (records, checksum) = ((records as u64).to_le_bytes(), xxh3_64(request).to_le_bytes());
-        durable::replace(path, &[MAGIC, &[VERSION], &records, &checksum, request])
+        // A staged file needs no temporary name, and recovery can then remove a torn one at once.
+        let is_staged = path.extension().is_some_and(|extension| extension == STAGED);
+        let write = if is_staged { durable::create } else { durable::replace };
+        write(path, &[MAGIC, &[VERSION], &records, &checksum, request])
     }
 }
 
