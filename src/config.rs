@@ -42,6 +42,8 @@ pub struct Settings {
     pub max_request_mib: u16,
     pub use_host_name: bool,
     pub billing: Billing,
+    pub clickhouse: ClickHouse,
+    pub spool: Spool,
 
     // The default workspace's plan.
     pub plan_name: String,
@@ -74,11 +76,39 @@ impl Default for Settings {
             max_request_mib: 64,
             use_host_name: false,
             billing: Billing::Subscription,
+            clickhouse: ClickHouse::default(),
+            spool: Spool::default(),
             plan_name: String::new(),
             plan_price: None,
             renewal_day: 1,
             timezone: None,
         }
+    }
+}
+
+/// With a `url`, the ledger is on that server and not in the embedded engine.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ClickHouse {
+    pub url: Option<String>,
+    pub user: Option<String>,
+    pub password: Option<String>,
+    pub database: Option<String>,
+    pub cluster: Option<String>,
+}
+
+/// Where rows wait while a ClickHouse server is down or slow.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Spool {
+    pub max_mib: u32,
+    pub after_ms: u32,
+}
+
+impl Default for Spool {
+    fn default() -> Self {
+        // Claude Code waits 2 s for its last batch when it exits.
+        Self { max_mib: 1024, after_ms: 1000 }
     }
 }
 
@@ -171,13 +201,24 @@ impl Settings {
             let key = error.path.join(".");
             match from_variables.iter().find(|(found, _)| *found == key) {
                 Some((_, name)) => anyhow!("{name}: {}", error.kind),
-                None if key.is_empty() => anyhow!("{file_name}: {}", error.kind),
+                None if key.ends_with("password") => {
+                    anyhow!("{file_name}: {key}: put it in quotes")
+                }
+                None if key.is_empty() => anyhow!("{file_name}: {}", without_source(&error.kind)),
                 None => anyhow!("{file_name}: {key}: {}", error.kind),
             }
         })?;
         ensure!(settings.version <= VERSION, "{file_name} was written for a newer tokenledger");
         Ok(settings)
     }
+}
+
+/// A syntax error less the line that it quotes, which may hold a password.
+fn without_source(error: &impl ToString) -> String {
+    let is_quotation = |line: &str| {
+        line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
+    };
+    error.to_string().lines().filter(|line| !is_quotation(line)).collect::<Vec<_>>().join(": ")
 }
 
 /// Each setting's dotted key and default.
@@ -220,6 +261,11 @@ mod tests {
     fn a_wrong_setting_is_named_with_its_source() {
         let error = |file, variables| read(file, variables).unwrap_err().to_string();
         assert!(error("retension_days = 1", &[]).contains("retension_days"));
+        for file in ["[clickhouse]\npassword = 4242", "[clickhouse]\npassword = x4242"] {
+            let message = error(file, &[]);
+            assert!(message.contains("line 2") || message.contains("clickhouse.password"));
+            assert!(!message.contains("4242"), "{message}");
+        }
         assert!(error("privacy = 'some'", &[]).contains("not one of standard, strict"));
         assert!(
             error("", &[("TOKENLEDGER_RETENTION_DAYS", "soon")])

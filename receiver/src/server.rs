@@ -1,6 +1,7 @@
 //! A running receiver: its listeners, its writer and its housekeeping.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -13,18 +14,21 @@ use tokio_util::task::TaskTracker;
 use crate::ingest::Ingest;
 use crate::normalise::Policy;
 use crate::sql_port;
-use crate::store::Store;
 use crate::store::retention::Retention;
+use crate::store::spool::Spool;
 use crate::store::writer::Writer;
+use crate::store::{SpoolOptions, Store};
 use crate::transport::{Transport, listener};
 
 const RETENTION_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
+const RETENTION_RETRY: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Addresses {
     pub http: SocketAddr,
     pub grpc: SocketAddr,
-    pub sql: SocketAddr,
+    /// A ClickHouse server answers SQL itself.
+    pub sql: Option<SocketAddr>,
 }
 
 pub struct Options {
@@ -37,6 +41,8 @@ pub struct Options {
     pub names: Names,
     /// Lets Claude Code's `host.name` name its machine.
     pub use_host_name: bool,
+    /// For a store that can be away. It also prepares a store that is not prepared yet.
+    pub spool: Option<SpoolOptions>,
 }
 
 pub struct Receiver {
@@ -50,18 +56,22 @@ impl Receiver {
     pub async fn start(options: Options, store: Store) -> Result<Self> {
         let http = bind(options.listen.http, "--http").await?;
         let grpc = bind(options.listen.grpc, "--grpc").await?;
-        let sql = bind(options.listen.sql, "--sql").await?;
+        let sql = match options.listen.sql {
+            Some(address) => Some(bind(address, "--sql").await?),
+            None => None,
+        };
         let addresses = Addresses {
             http: http.local_addr()?,
             grpc: grpc.local_addr()?,
-            sql: sql.local_addr()?,
+            sql: sql.as_ref().map(TcpListener::local_addr).transpose()?,
         };
         let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
 
         let retention = Retention(options.retention_days);
         let policy =
             Policy { retention, names: options.names, use_host_name: options.use_host_name };
-        let (writer, writing) = Writer::new(store.clone());
+        let spool = options.spool.map(|spool| Spool::open(spool, store.clone()));
+        let (writer, writing) = Writer::new(store.clone(), spool.transpose()?.map(Arc::new));
         let otlp = Transport::router(
             Ingest::new(policy, writer, options.max_request_bytes),
             store.clone(),
@@ -69,11 +79,10 @@ impl Receiver {
         tasks.spawn(writing);
         tasks.spawn(listener::serve(http, otlp.clone(), stop.clone()));
         tasks.spawn(listener::serve(grpc, otlp, stop.clone()));
-        tasks.spawn(listener::serve(
-            sql,
-            sql_port::router(store.clone(), &options.sql_password),
-            stop.clone(),
-        ));
+        if let Some(sql) = sql {
+            let router = sql_port::router(store.clone(), &options.sql_password);
+            tasks.spawn(listener::serve(sql, router, stop.clone()));
+        }
         tasks.spawn(stop.clone().run_until_cancelled_owned(expire_rows(retention, store)));
         Ok(Self { addresses, stop, tasks })
     }
@@ -103,9 +112,13 @@ async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
 
 async fn expire_rows(retention: Retention, store: Store) {
     loop {
-        if let Err(error) = retention.enforce(&store).await {
-            tracing::warn!("cannot delete expired rows: {error:#}");
-        }
-        tokio::time::sleep(RETENTION_INTERVAL).await;
+        let pause = match retention.enforce(&store).await {
+            Ok(()) => RETENTION_INTERVAL,
+            Err(error) => {
+                tracing::warn!("cannot delete expired rows: {error:#}");
+                RETENTION_RETRY
+            }
+        };
+        tokio::time::sleep(pause).await;
     }
 }

@@ -81,13 +81,14 @@ impl Serving {
             listen: Addresses {
                 http: address(&settings.http)?,
                 grpc: address(&settings.grpc)?,
-                sql: address(&settings.sql)?,
+                sql: (!open::is_on_server(settings)).then(|| address(&settings.sql)).transpose()?,
             },
             sql_password: sql_password.clone(),
             retention_days: settings.retention_days,
             max_request_bytes: usize::from(settings.max_request_mib) << 20,
             names: Names::new(home.salt()?.as_bytes(), settings.privacy == Privacy::Strict),
             use_host_name: settings.use_host_name,
+            spool: open::spool(context)?,
         };
         let receiver = Receiver::start(options, store.clone()).await?;
         claim.announce(receiver.addresses(), sql_password)?;
@@ -101,7 +102,12 @@ impl Serving {
             None => format!("in {}", context.home.state.join(SQL_PASSWORD_FILE).display()),
         };
         eprintln!("Receiving OTLP on http://{http} and, for gRPC, {grpc}.");
-        eprintln!("SQL on http://{sql} as `{READER}`; the password is {password}.");
+        if let Some(sql) = sql {
+            eprintln!("SQL on http://{sql} as `{READER}`; the password is {password}.");
+        }
+        if let Ok(Some(server)) = open::server(&context.settings) {
+            eprintln!("The ledger is in ClickHouse at {}.", server.address());
+        }
     }
 
     pub async fn stop(self) {

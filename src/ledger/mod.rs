@@ -1,4 +1,4 @@
-//! Reaches this home's ledger: through its running receiver, or else by opening the store.
+//! Reaches the ledger: on its server, through this home's running receiver, or by opening it.
 
 pub mod open;
 pub mod presence;
@@ -19,6 +19,10 @@ pub enum Ledger {
 
 impl Ledger {
     pub async fn connect(context: &Context) -> Result<Self> {
+        // Only receivers define a server's views and prices.
+        if let Some(server) = open::server(&context.settings)? {
+            return Ok(Self::Opened { store: Store::new(server), _claim: None });
+        }
         match presence::find_or_claim(&context.home).await? {
             Occupant::Receiver(receiver) => {
                 // Loading the system's certificates would be most of a report's time.
@@ -36,10 +40,13 @@ impl Ledger {
             Self::Opened { store, .. } => return Ok(store.read(query).await?.body),
             Self::Running { receiver, client } => (receiver, client),
         };
+        let sql_port = receiver.addresses.sql.context(
+            "this home's receiver keeps the ledger on a server; set clickhouse.url here too",
+        )?;
         let parameters: Vec<_> =
             query.parameters.iter().map(|(name, value)| (format!("param_{name}"), value)).collect();
         let response = client
-            .post(format!("http://{}/", presence::reachable(receiver.addresses.sql)))
+            .post(format!("http://{}/", presence::reachable(sql_port)))
             .basic_auth(READER, Some(&receiver.sql_password))
             .query(&[("default_format", &query.format)])
             .query(&parameters)

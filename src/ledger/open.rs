@@ -1,23 +1,75 @@
 //! Opens the store as the settings describe it.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use tokenledger_receiver::engine;
 use tokenledger_receiver::prices::PriceBook;
 use tokenledger_receiver::store::{
-    DEFAULT_WORKSPACE, Definitions, Embedded, Store, Workspace, WorkspaceKind,
+    DATABASE, DEFAULT_WORKSPACE, Definitions, Embedded, Server, ServerOptions, SpoolOptions, Store,
+    StoreError, Workspace, WorkspaceKind,
 };
 
-use crate::config::{Billing, Context, Settings};
+use crate::config::{Billing, ClickHouse, Context, Settings};
 use crate::home::{create_private_folder, read_text};
 use crate::terminal::progress::Steps;
 use crate::zone::Zone;
 
-/// The caller holds the home's claim.
+/// The store of a receiver, which holds the home's claim. A server may be down: rows then go to
+/// the [`spool`], and the server is prepared when it answers.
 pub async fn store(context: &Context) -> Result<Store> {
+    let Some(server) = server(&context.settings)? else { return embedded(context).await };
+    let store = Store::new(server);
+    match store.prepare(&definitions(context)?).await {
+        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Unavailable(_))) => {
+            tracing::warn!("starting without ClickHouse: {error:#}");
+        }
+        outcome => outcome.context("cannot use the ClickHouse server")?,
+    }
+    Ok(store)
+}
+
+/// The server that the settings name, if any. Nothing is sent to it, or defined on it, yet.
+pub fn server(settings: &Settings) -> Result<Option<Server>> {
+    let ClickHouse { url, user, password, database, cluster } = &settings.clickhouse;
+    let Some(url) = filled(url) else { return Ok(None) };
+    let options = ServerOptions {
+        url,
+        user: filled(user),
+        password: password.as_deref().filter(|password| !password.is_empty()),
+        database: filled(database).unwrap_or(DATABASE),
+        cluster: filled(cluster),
+    };
+    Server::new(&options).map(Some)
+}
+
+pub fn is_on_server(settings: &Settings) -> bool {
+    filled(&settings.clickhouse.url).is_some()
+}
+
+fn filled(setting: &Option<String>) -> Option<&str> {
+    setting.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}
+
+/// The embedded engine cannot be away, and would share the spool's disk, so it has none.
+pub fn spool(context: &Context) -> Result<Option<SpoolOptions>> {
+    let Context { home, settings } = context;
+    if !is_on_server(settings) {
+        return Ok(None);
+    }
+    create_private_folder(&home.data)?;
+    Ok(Some(SpoolOptions {
+        folder: home.data.join("spool"),
+        max_bytes: u64::from(settings.spool.max_mib) << 20,
+        patience: Duration::from_millis(settings.spool.after_ms.into()),
+        definitions: definitions(context)?,
+    }))
+}
+
+/// The ledger in this home, whatever `clickhouse.url` says. The caller holds the home's claim.
+pub async fn embedded(context: &Context) -> Result<Store> {
     let definitions = definitions(context)?;
-    let workspace = default_workspace(&context.settings)?;
     let context = context.clone();
     let embedded = tokio::task::spawn_blocking(move || {
         create_private_folder(&context.home.data)?;
@@ -25,7 +77,6 @@ pub async fn store(context: &Context) -> Result<Store> {
     });
     let store = Store::new(embedded.await??);
     store.prepare(&definitions).await?;
-    store.set_workspace(&workspace).await?;
     Ok(store)
 }
 
@@ -50,7 +101,11 @@ fn definitions(context: &Context) -> Result<Definitions> {
     let prices = PriceBook::built_in()
         .overridden_by(&overrides)
         .with_context(|| format!("cannot use {}", path.display()))?;
-    Ok(Definitions { metered: context.settings.billing == Billing::Metered, prices })
+    Ok(Definitions {
+        prices,
+        metered: context.settings.billing == Billing::Metered,
+        default_workspace: default_workspace(&context.settings)?,
+    })
 }
 
 fn default_workspace(settings: &Settings) -> Result<Workspace> {

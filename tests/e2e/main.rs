@@ -1,6 +1,7 @@
 //! End-to-end tests of the built binary. They share one test binary, so that it links once.
 
 mod captures;
+mod clickhouse_server;
 mod export_cases;
 mod export_delivery;
 mod export_privacy;

@@ -8,8 +8,8 @@ use tokenledger_proto::otlp::{LogRecord, export_request, resource_attributes, to
 use tokenledger_proto::records::{Request, Retraction};
 use tokenledger_proto::{Record, prompt_fingerprint};
 
-use crate::support::Sandbox;
 use crate::support::otlp::{PROTOBUF, claude_event, time};
+use crate::support::{Sandbox, on_both_back_ends};
 
 const MODEL: &str = "claude-opus-5";
 
@@ -158,9 +158,7 @@ impl History {
     }
 }
 
-#[test]
-fn any_order_and_repetition_gives_the_ledger_that_the_rules_predict() {
-    let sandbox = Sandbox::new();
+fn any_order_and_repetition_gives_the_ledger_that_the_rules_predict(sandbox: Sandbox) {
     let server = sandbox.serve();
     for seed in 0..3 {
         let mut ledgers = Vec::new();
@@ -198,9 +196,7 @@ fn any_order_and_repetition_gives_the_ledger_that_the_rules_predict() {
     assert_eq!(server.text("SELECT count() FROM usage WHERE session_id = 'fork'"), "0");
 }
 
-#[test]
-fn a_request_stays_with_those_who_made_it() {
-    let sandbox = Sandbox::new();
+fn a_request_stays_with_those_who_made_it(sandbox: Sandbox) {
     let server = sandbox.serve();
     let send = |machine, lines: &[Request]| {
         server.send_records(machine, lines.iter().map(to_log_record).collect())
@@ -238,3 +234,8 @@ fn a_request_stays_with_those_who_made_it() {
         " false"
     );
 }
+
+on_both_back_ends!(
+    any_order_and_repetition_gives_the_ledger_that_the_rules_predict,
+    a_request_stays_with_those_who_made_it,
+);

@@ -7,7 +7,7 @@ use tokenledger_proto::otlp::to_log_record;
 use tokenledger_proto::records::Request;
 
 use crate::support::otlp::{claude_event, logs_request, time};
-use crate::support::{Sandbox, eventually, fail};
+use crate::support::{Sandbox, eventually, fail, on_both_back_ends};
 
 fn million_input(id: &str, model: &str, at: Timestamp) -> Request {
     Request {
@@ -18,9 +18,7 @@ fn million_input(id: &str, model: &str, at: Timestamp) -> Request {
     }
 }
 
-#[test]
-fn acknowledged_rows_survive_a_kill_and_take_corrected_prices() {
-    let sandbox = Sandbox::new();
+fn acknowledged_rows_survive_a_kill_and_take_corrected_prices(sandbox: Sandbox) {
     let at = time("2026-08-12T09:00:00Z");
     let opus = |id| million_input(id, "claude-opus-5", at);
     let requests = [
@@ -60,15 +58,20 @@ fn acknowledged_rows_survive_a_kill_and_take_corrected_prices() {
         "tokenledger/prices.toml",
         format!("\u{feff}[[model]]\r\nids = [\"some-new-model\", \"it's\\\\odd\"]\r\n{rates}\r\n"),
     );
+    let on_server = sandbox.clickhouse.is_some();
+    if on_server {
+        // A shared ledger takes its prices from a receiver, never from someone's query.
+        assert_eq!(values(), r"5 2.5 11.03 6 10 5.5 15 \N ");
+        sandbox.serve().stop();
+    }
     assert_eq!(values(), "5 2.5 11.03 6 10 5.5 15 7 ");
 
     sandbox.write("tokenledger/prices.toml", "[[model]]\nids = 5");
-    assert!(fail(&mut sandbox.command(&["query", "SELECT 1"])).contains("prices.toml"));
+    let opens_it: &[&str] = if on_server { &["serve"] } else { &["query", "SELECT 1"] };
+    assert!(fail(&mut sandbox.command(opens_it)).contains("prices.toml"));
 }
 
-#[test]
-fn retention_is_said_aloud() {
-    let sandbox = Sandbox::new();
+fn retention_is_said_aloud(sandbox: Sandbox) {
     let days_ago = |days: i64| {
         let values = json!({"request_id": days.to_string(), "input_tokens": 1});
         claude_event(
@@ -99,9 +102,7 @@ fn retention_is_said_aloud() {
     assert_eq!(server.text("SELECT count() FROM usage"), "2");
 }
 
-#[test]
-fn a_time_filter_reads_only_its_part_of_the_ledger() {
-    let sandbox = Sandbox::new();
+fn a_time_filter_reads_only_its_part_of_the_ledger(sandbox: Sandbox) {
     let server = sandbox.serve();
     let start = time("2026-01-01T00:00:00Z");
     let requests = (0..3000).map(|index| {
@@ -117,8 +118,17 @@ fn a_time_filter_reads_only_its_part_of_the_ledger() {
     let sql = "SELECT count() AS found FROM usage WHERE time >= '2026-03-01 00:00:00' AND time < '2026-03-02 00:00:00'";
     assert_eq!(server.text(sql), "12");
     let estimate = server.rows(&format!("EXPLAIN ESTIMATE {sql}"));
-    let read = estimate.iter().find(|row| row["table"] == "request_facts").unwrap()["rows"]
+    let read = estimate
+        .iter()
+        .find(|row| row["table"].as_str().unwrap().starts_with("request_facts"))
+        .unwrap()["rows"]
         .as_u64()
         .unwrap();
     assert!(read <= 32 * 12, "{read} rows were read");
 }
+
+on_both_back_ends!(
+    acknowledged_rows_survive_a_kill_and_take_corrected_prices,
+    retention_is_said_aloud,
+    a_time_filter_reads_only_its_part_of_the_ledger,
+);

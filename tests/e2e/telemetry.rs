@@ -6,7 +6,7 @@ use tokenledger_proto::otlp::to_log_record;
 use tokenledger_proto::records::{ApiError, LimitHit};
 
 use crate::support::otlp::{attributes, claude_event, logs_request, time};
-use crate::support::{Sandbox, fixtures};
+use crate::support::{Sandbox, fixtures, on_both_back_ends};
 
 fn lines_added(temporality: u8, start: &str, end: &str, value: u32) -> Value {
     let nanoseconds =
@@ -19,9 +19,7 @@ fn lines_added(temporality: u8, start: &str, end: &str, value: u32) -> Value {
     json!({"resourceMetrics": [{"scopeMetrics": [{"metrics": [metric]}]}]})
 }
 
-#[test]
-fn activity_tools_errors_and_limits_count_once() {
-    let sandbox = Sandbox::new();
+fn activity_tools_errors_and_limits_count_once(sandbox: Sandbox) {
     let server = sandbox.serve();
     let at = |clock: &str| time(&format!("2026-08-12T{clock}Z"));
     let hit = |clock, kind: &str, resets_at| {
@@ -94,9 +92,7 @@ fn activity_tools_errors_and_limits_count_once() {
     );
 }
 
-#[test]
-fn a_strict_receiver_hashes_the_names_in_telemetry() {
-    let sandbox = Sandbox::new();
+fn a_strict_receiver_hashes_the_names_in_telemetry(sandbox: Sandbox) {
     let server = sandbox.start(sandbox.command(&["serve"]).env("TOKENLEDGER_PRIVACY", "strict"));
     let values = json!({
         "request_id": "r", "input_tokens": 1, "agent.name": "CANARY", "skill.name": "CANARY", "plugin.name": "CANARY",
@@ -116,3 +112,8 @@ fn a_strict_receiver_hashes_the_names_in_telemetry() {
     );
     assert!(!server.dump().contains("CANARY"));
 }
+
+on_both_back_ends!(
+    activity_tools_errors_and_limits_count_once,
+    a_strict_receiver_hashes_the_names_in_telemetry,
+);

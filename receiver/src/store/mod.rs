@@ -1,15 +1,21 @@
 //! The ledger in ClickHouse, behind a seam that hides where ClickHouse runs.
 
+mod cluster;
+mod ddl;
 mod embedded;
 mod gate;
+mod parcel;
 mod query;
 mod reader_settings;
 pub(crate) mod retention;
 mod schema;
+mod server;
+pub(crate) mod spool;
 mod workspaces;
 pub(crate) mod writer;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -17,6 +23,8 @@ pub use embedded::Embedded;
 pub use query::{Query, quote};
 pub use schema::Definitions;
 use serde::de::DeserializeOwned;
+pub use server::{Server, ServerOptions};
+pub use spool::SpoolOptions;
 pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
 
 pub const DATABASE: &str = "ledger";
@@ -26,7 +34,7 @@ pub enum StoreError {
     /// ClickHouse's own message, which starts with `Code: N.`
     #[error("{0}")]
     ClickHouse(String),
-    /// A statement that a reader may not run.
+    /// A statement that may not be run, or a server that cannot be used.
     #[error("{0}")]
     Refused(String),
     #[error("the store is unavailable: {0}")]
@@ -51,18 +59,49 @@ pub trait Backend: Send + Sync {
 
     /// Returns once the RowBinary `rows` are durable. `statement` is `INSERT INTO t (columns)`.
     async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError>;
+
+    /// Checks that ClickHouse answers, and is new enough. It needs no database.
+    async fn check(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// Makes sure that the database exists.
+    async fn create_database(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// The database `<ours>_<suffix>` on the same server. The embedded engine has only one.
+    fn beside(&self, _suffix: &str) -> Option<Store> {
+        None
+    }
 }
 
 #[derive(Clone)]
-pub struct Store(Arc<dyn Backend>);
+pub struct Store {
+    backend: Arc<dyn Backend>,
+    is_prepared: Arc<AtomicBool>,
+}
 
 impl Store {
     pub fn new(backend: impl Backend + 'static) -> Self {
-        Self(Arc::new(backend))
+        Self { backend: Arc::new(backend), is_prepared: Arc::default() }
+    }
+
+    /// See [`Backend::beside`]. Call [`Self::create_database`] on it before its first use.
+    pub fn beside(&self, suffix: &str) -> Option<Self> {
+        self.backend.beside(suffix)
+    }
+
+    pub async fn check(&self) -> Result<(), StoreError> {
+        self.backend.check().await
+    }
+
+    pub async fn create_database(&self) -> Result<(), StoreError> {
+        self.backend.create_database().await
     }
 
     pub async fn execute(&self, query: impl Into<Query>) -> Result<(), StoreError> {
-        self.0.query(query.into()).await.map(drop)
+        self.backend.query(query.into()).await.map(drop)
     }
 
     /// The rows of one of our own queries, matched to `T` by column name.
@@ -70,15 +109,15 @@ impl Store {
         &self,
         query: impl Into<Query>,
     ) -> anyhow::Result<Vec<T>> {
-        Ok(json_rows(&self.0.query(query.into().format(JSON_ROWS)).await?)?)
+        Ok(json_rows(&self.backend.query(query.into().format(JSON_ROWS)).await?)?)
     }
 
     pub async fn read(&self, query: Query) -> Result<Answer, StoreError> {
-        self.0.read(query).await
+        self.backend.read(query).await
     }
 
     pub async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {
-        self.0.insert(statement, rows).await
+        self.backend.insert(statement, rows).await
     }
 }
 

@@ -4,12 +4,15 @@
 //! twice, since a crash can fall between running it and recording it. Views hold no data, so all
 //! of `schema/views/` is simply run again, in order of name, whenever any of it differs.
 
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 use tokenledger_proto::attribution::TICKET_IN_BRANCH;
 
-use super::{Query, Store, quote};
+use super::{Query, Store, StoreError, Workspace, quote};
 use crate::prices::{MODEL_PATTERN, PriceBook};
 
 static SCHEMA: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/schema");
@@ -18,12 +21,16 @@ const CREATE_HISTORY: &str = "CREATE TABLE IF NOT EXISTS schema_history \
     (applied DateTime64(6, 'UTC') DEFAULT now64(6), migration UInt32, views String) \
     ENGINE = MergeTree ORDER BY applied SETTINGS fsync_after_insert = 1, fsync_part_directory = 1";
 
-/// The settings that the views are built from.
+/// Receivers that start together can trip over each other's definitions, and then try again.
+const ATTEMPTS: u32 = 4;
+
+/// What the settings define in the store.
 #[derive(Debug, Clone)]
 pub struct Definitions {
     pub prices: PriceBook,
     /// Claude Code's requests are paid for by the token, where nothing else says.
     pub metered: bool,
+    pub default_workspace: Workspace,
 }
 
 impl Definitions {
@@ -52,6 +59,28 @@ struct Applied {
 impl Store {
     /// Runs the migrations that the store lacks, and replaces its views if they differ.
     pub async fn prepare(&self, definitions: &Definitions) -> Result<()> {
+        self.create_database().await?;
+        let mut attempt = 1;
+        while let Err(error) = self.define(definitions).await {
+            if attempt == ATTEMPTS
+                || !matches!(error.downcast_ref(), Some(StoreError::ClickHouse(_)))
+            {
+                return Err(error);
+            }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(100..500)) * attempt).await;
+            attempt += 1;
+        }
+        self.set_workspace(&definitions.default_workspace).await?;
+        self.is_prepared.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// A receiver may start before it can reach its server.
+    pub(crate) fn is_prepared(&self) -> bool {
+        self.is_prepared.load(Ordering::Relaxed)
+    }
+
+    async fn define(&self, definitions: &Definitions) -> Result<()> {
         self.execute(CREATE_HISTORY).await?;
         let applied = self
             .rows::<Applied>("SELECT max(migration) AS newest_migration, argMax(views, applied) AS newest_views FROM schema_history")
@@ -59,15 +88,14 @@ impl Store {
         let Applied { newest_migration, newest_views } =
             applied.into_iter().next().context("no schema history")?;
 
-        let migrations = migrations();
-        let latest = migrations.last().map_or(0, |(number, _)| *number);
+        let latest = version();
         ensure!(
             newest_migration <= latest,
             "this ledger has schema version {newest_migration}, written by a newer tokenledger; \
              this one reads up to {latest}. Upgrade tokenledger"
         );
         for (number, script) in
-            migrations.into_iter().filter(|(number, _)| *number > newest_migration)
+            migrations().into_iter().filter(|(number, _)| *number > newest_migration)
         {
             for statement in statements(script) {
                 self.execute(statement)
@@ -94,6 +122,17 @@ impl Store {
             .execute(Query::new(insert).bind("migration", migration).bind("views", views))
             .await?)
     }
+}
+
+/// The number of the newest migration.
+pub(super) fn version() -> u32 {
+    migrations().last().map_or(0, |(number, _)| *number)
+}
+
+/// The statements of every migration, in order.
+#[cfg(test)]
+pub(super) fn table_statements() -> impl Iterator<Item = String> {
+    migrations().into_iter().flat_map(|(_, script)| statements(script))
 }
 
 fn migrations() -> Vec<(u32, &'static str)> {

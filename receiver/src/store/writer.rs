@@ -1,11 +1,14 @@
 //! The one writer. It gathers whatever arrived during the last commit into the next, so that the
 //! cost of an insert and its syncs is shared by every waiting sender.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 
+use super::parcel::Insert;
+use super::spool::Spool;
 use super::{Store, StoreError};
 use crate::rows::Batch;
 
@@ -16,17 +19,34 @@ const COMMIT_BYTES: usize = 32 << 20;
 /// CPU whatever its size, and leaves a part to merge.
 const SHARED_COMMIT_INTERVAL: Duration = Duration::from_millis(80);
 const SMALL_COMMIT_BYTES: usize = 256 << 10;
+/// How long a receiver that is stopping goes on draining its spool.
+const LAST_DRAIN: Duration = Duration::from_secs(3);
 
-type Submission = (Batch, oneshot::Sender<Result<(), StoreError>>);
+/// Rows, when they arrived, and who waits for them.
+type Submission = (Batch, Instant, oneshot::Sender<Result<(), StoreError>>);
 
 #[derive(Clone)]
 pub(crate) struct Writer(mpsc::Sender<Submission>);
 
 impl Writer {
     /// The writer, and its work, which ends once every clone of the writer is gone.
-    pub(crate) fn new(store: Store) -> (Self, impl Future<Output = ()>) {
+    pub(crate) fn new(store: Store, spool: Option<Arc<Spool>>) -> (Self, impl Future<Output = ()>) {
         let (sender, queue) = mpsc::channel(QUEUE_LENGTH);
-        (Self(sender), run(store, queue))
+        let work = async move {
+            let Some(spool) = spool else { return run(&store, None, queue).await };
+            let writing = async {
+                run(&store, Some(&spool), queue).await;
+                spool.drained(LAST_DRAIN).await;
+            };
+            tokio::select! {
+                () = writing => {}
+                () = spool.drain() => {}
+            }
+            if let files @ 1.. = spool.backlog().waiting_files {
+                tracing::warn!("{files} batches stay in the spool until the next start");
+            }
+        };
+        (Self(sender), work)
     }
 
     /// Returns once `batch` is durable. After an error some of it may be; a resend is harmless.
@@ -36,7 +56,7 @@ impl Writer {
         }
         let (done, outcome) = oneshot::channel();
         self.0
-            .try_send((batch, done))
+            .try_send((batch, Instant::now(), done))
             .map_err(|_| StoreError::Unavailable("too many writes are waiting".into()))?;
         outcome
             .await
@@ -44,19 +64,26 @@ impl Writer {
     }
 }
 
-async fn run(store: Store, mut queue: mpsc::Receiver<Submission>) {
-    while let Some((mut batch, done)) = queue.recv().await {
+async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Submission>) {
+    while let Some((mut batch, arrived, done)) = queue.recv().await {
         let started = Instant::now();
         let mut waiting = vec![done];
         while batch.bytes() < COMMIT_BYTES
-            && let Ok((more, done)) = queue.try_recv()
+            && let Ok((more, _, done)) = queue.try_recv()
         {
             batch.append(&more);
             waiting.push(done);
         }
         let is_small_and_shared = waiting.len() > 4 && batch.bytes() < SMALL_COMMIT_BYTES;
 
-        let outcome = commit(&store, batch).await;
+        let inserts = batch
+            .into_tables()
+            .map(|(table, rows)| Insert { statement: table.insert_statement(), rows: rows.into() })
+            .collect();
+        let outcome = match spool {
+            Some(spool) => spool.commit(inserts, arrived).await,
+            None => commit(store, inserts).await,
+        };
         if let Err(error) = &outcome {
             tracing::error!("cannot write to the ledger: {error}");
         }
@@ -70,9 +97,9 @@ async fn run(store: Store, mut queue: mpsc::Receiver<Submission>) {
     }
 }
 
-async fn commit(store: &Store, batch: Batch) -> Result<(), StoreError> {
-    for (table, rows) in batch.into_tables() {
-        store.insert(table.insert_statement(), rows.into()).await?;
+async fn commit(store: &Store, inserts: Vec<Insert>) -> Result<(), StoreError> {
+    for Insert { statement, rows } in inserts {
+        store.insert(statement, rows).await?;
     }
     Ok(())
 }

@@ -1,15 +1,20 @@
 //! Runs the built binary in a throwaway home, with a cleared environment.
 
+pub mod clickhouse;
+pub mod front;
 pub mod otlp;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tokenledger_receiver::engine;
+
+use self::clickhouse::ClickHouse;
+pub(crate) use self::clickhouse::on_both_back_ends;
 
 pub const SQL_PASSWORD: &str = "test-password";
 
@@ -88,15 +93,26 @@ pub fn fail(command: &mut Command) -> String {
 /// One machine's files.
 pub struct Sandbox {
     folder: tempfile::TempDir,
+    /// Where its ledger is, unless that is embedded.
+    pub clickhouse: Option<Arc<ClickHouse>>,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
-        let sandbox = Self { folder: tempfile::tempdir().unwrap() };
+        let sandbox = Self { folder: tempfile::tempdir().unwrap(), clickhouse: None };
         for folder in ["home", "claude", "tokenledger"] {
             fs::create_dir(sandbox.path(folder)).unwrap();
         }
         sandbox
+    }
+
+    /// With its ledger on a ClickHouse server of its own.
+    pub fn on_server() -> Self {
+        Self::on(&Arc::new(ClickHouse::start()))
+    }
+
+    pub fn on(clickhouse: &Arc<ClickHouse>) -> Self {
+        Self { clickhouse: Some(Arc::clone(clickhouse)), ..Self::new() }
     }
 
     /// `home` is `HOME`, `claude` is `CLAUDE_CONFIG_DIR` and `tokenledger` is `TOKENLEDGER_HOME`.
@@ -127,6 +143,9 @@ impl Sandbox {
             .envs(
                 ["HTTP", "GRPC", "SQL"].map(|port| (format!("TOKENLEDGER_{port}"), "127.0.0.1:0")),
             );
+        if let Some(clickhouse) = &self.clickhouse {
+            clickhouse.configure(&mut command);
+        }
         command
     }
 
@@ -144,8 +163,13 @@ impl Sandbox {
         let log = self.path("receiver.log");
         let output = fs::File::create(&log).unwrap();
         let child = command.stdout(output.try_clone().unwrap()).stderr(output).spawn().unwrap();
-        let mut server =
-            Server { child, log, addresses: Value::Null, client: http_client().build().unwrap() };
+        let mut server = Server {
+            child,
+            log,
+            addresses: Value::Null,
+            client: http_client().build().unwrap(),
+            clickhouse: self.clickhouse.clone(),
+        };
         server.addresses = eventually("the receiver", || {
             assert!(
                 server.child.try_wait().unwrap().is_none(),
@@ -165,6 +189,7 @@ pub struct Server {
     child: Child,
     log: PathBuf,
     addresses: Value,
+    clickhouse: Option<Arc<ClickHouse>>,
     pub client: reqwest::blocking::Client,
 }
 
@@ -181,6 +206,9 @@ impl Server {
 
     #[track_caller]
     pub fn query(&self, sql: &str, format: &str) -> String {
+        if let Some(clickhouse) = &self.clickhouse {
+            return clickhouse.query(sql, format).unwrap_or_else(|error| panic!("{sql}\n{error}"));
+        }
         let request = self.client.post(self.url("sql")).basic_auth("reader", Some(SQL_PASSWORD));
         let response =
             request.query(&[("default_format", format)]).body(sql.to_owned()).send().unwrap();
@@ -203,7 +231,7 @@ impl Server {
     /// Every row of every table, for looking for what must not be there.
     pub fn dump(&self) -> String {
         let tables = self.text(
-            "SELECT name FROM system.tables WHERE database = 'ledger' AND engine LIKE '%MergeTree'",
+            "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'",
         );
         assert!(tables.contains("request_facts"));
         tables.lines().map(|table| self.text(&format!("SELECT * FROM {table}")) + "\n").collect()

@@ -1,0 +1,155 @@
+//! Rows in a file, as the spool and backups keep them.
+//!
+//! Inside gzip: the magic, the format's version and the schema's version, then frames, then a zero
+//! length. A frame is its length, its XXH3 checksum, an `INSERT` statement, a newline and RowBinary
+//! rows. Numbers are little-endian. Each frame names its columns and a column's type never changes,
+//! so a later schema takes the rows as they are.
+
+use std::io::{self, Read, Write};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use regex::Regex;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::schema;
+
+const MAGIC: [u8; 16] = *b"tokenledger rows";
+const VERSION: u32 = 1;
+/// Several times the largest commit, and the largest piece of a backup.
+const MAX_FRAME_BYTES: u32 = 1 << 30;
+const DAMAGED: &str = "it is damaged or cut short";
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Insert {
+    /// `INSERT INTO t (columns)`
+    pub(super) statement: String,
+    pub(super) rows: Bytes,
+}
+
+pub(super) struct Packer<W: Write>(GzEncoder<W>);
+
+impl<W: Write> Packer<W> {
+    pub(super) fn new(output: W) -> io::Result<Self> {
+        let mut output = GzEncoder::new(output, flate2::Compression::new(2));
+        let versions = [VERSION, schema::version()].map(u32::to_le_bytes).concat();
+        output.write_all(&[&MAGIC[..], &versions].concat())?;
+        Ok(Self(output))
+    }
+
+    pub(super) fn add(&mut self, insert: &Insert) -> io::Result<()> {
+        let frame = [insert.statement.as_bytes(), b"\n", &insert.rows].concat();
+        let length = u32::try_from(frame.len()).ok().filter(|length| *length <= MAX_FRAME_BYTES);
+        self.0.write_all(&length.ok_or(io::ErrorKind::FileTooLarge)?.to_le_bytes())?;
+        self.0.write_all(&xxh3_64(&frame).to_le_bytes())?;
+        self.0.write_all(&frame)
+    }
+
+    pub(super) fn finish(mut self) -> io::Result<W> {
+        self.0.write_all(&0_u32.to_le_bytes())?;
+        self.0.finish()
+    }
+}
+
+pub(super) struct Unpacker<R: Read>(GzDecoder<R>);
+
+impl<R: Read> Unpacker<R> {
+    pub(super) fn new(input: R) -> Result<Self> {
+        let mut unpacker = Self(GzDecoder::new(input));
+        ensure!(
+            unpacker.take().ok() == Some(MAGIC),
+            "it is not a tokenledger backup or spool file"
+        );
+        let (format, schema) = (unpacker.number()?, unpacker.number()?);
+        ensure!(
+            format <= VERSION && schema <= schema::version(),
+            "it was written by a newer tokenledger; upgrade this one"
+        );
+        Ok(unpacker)
+    }
+
+    /// The next insert, whose checksum is right, or `None` at the proper end.
+    pub(super) fn next(&mut self) -> Result<Option<Insert>> {
+        static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^INSERT INTO \w+ \([\w, ]+\)$").expect("a valid pattern")
+        });
+        let length = self.number()?;
+        if length == 0 {
+            // Reading on makes gzip check its own trailer.
+            ensure!(self.0.read(&mut [0]).ok() == Some(0), DAMAGED);
+            return Ok(None);
+        }
+        ensure!(length <= MAX_FRAME_BYTES, DAMAGED);
+        let checksum = u64::from_le_bytes(self.take()?);
+        let mut frame = Vec::new();
+        self.0.by_ref().take(length.into()).read_to_end(&mut frame).context(DAMAGED)?;
+        ensure!(xxh3_64(&frame) == checksum, DAMAGED);
+
+        let newline = memchr::memchr(b'\n', &frame).context(DAMAGED)?;
+        let statement = String::from_utf8_lossy(&frame[..newline]).into_owned();
+        ensure!(STATEMENT.is_match(&statement), DAMAGED);
+        Ok(Some(Insert { statement, rows: Bytes::from(frame).slice(newline + 1..) }))
+    }
+
+    fn number(&mut self) -> Result<u32> {
+        Ok(u32::from_le_bytes(self.take()?))
+    }
+
+    fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.0.read_exact(&mut bytes).context(DAMAGED)?;
+        Ok(bytes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pack(inserts: &[Insert]) -> Vec<u8> {
+        let mut packer = Packer::new(Vec::new()).unwrap();
+        inserts.iter().for_each(|insert| packer.add(insert).unwrap());
+        packer.finish().unwrap()
+    }
+
+    /// What could be read, and whether that was all of it.
+    fn unpack(file: &[u8]) -> (Vec<Insert>, bool) {
+        let mut inserts = Vec::new();
+        let outcome = Unpacker::new(file).and_then(|mut unpacker| {
+            while let Some(insert) = unpacker.next()? {
+                inserts.push(insert);
+            }
+            Ok(())
+        });
+        (inserts, outcome.is_ok())
+    }
+
+    #[test]
+    fn damage_is_noticed_and_never_gives_wrong_rows() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let inserts = ["INSERT INTO a (x, y)", "INSERT INTO b (z)"].map(|statement| Insert {
+            statement: statement.into(),
+            rows: std::iter::repeat_with(|| random.u8(..16)).take(200).collect(),
+        });
+        let file = pack(&inserts);
+        assert_eq!(unpack(&file), (inserts.to_vec(), true));
+        for position in 0..file.len() {
+            let (read, is_whole) = unpack(&file[..position]);
+            assert!(inserts.starts_with(&read) && !is_whole, "cut at {position}");
+
+            let mut flipped = file.clone();
+            flipped[position] ^= 1 << random.u8(..8);
+            let (read, is_whole) = unpack(&flipped);
+            assert!(inserts.starts_with(&read) && (read == inserts || !is_whole), "at {position}");
+        }
+    }
+
+    #[test]
+    fn a_file_cannot_bring_its_own_sql() {
+        let statement = "INSERT INTO a (x) SELECT * FROM b".into();
+        assert_eq!(unpack(&pack(&[Insert { statement, rows: Bytes::new() }])), (vec![], false));
+    }
+}

@@ -1,0 +1,197 @@
+//! The spool's files: one for each commit, in a folder of bounded size. Every call blocks.
+
+use std::collections::VecDeque;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+
+use crate::store::parcel::{Insert, Packer, Unpacker};
+
+const EXTENSION: &str = "rows";
+/// A file being written, whose rows have not been acknowledged.
+const UNFINISHED: &str = "unfinished";
+const SET_ASIDE: &str = "set-aside";
+/// A file counts in whole blocks, as it does on disk, which also bounds their number.
+const BLOCK_BYTES: u64 = 4096;
+/// One round of draining reads files until it holds this many bytes of rows, or this many files.
+const ROUND: (usize, usize) = (32 << 20, 2000);
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Backlog {
+    pub(crate) waiting_files: u64,
+    pub(crate) waiting_bytes: u64,
+    pub(crate) set_aside_files: u64,
+    pub(crate) set_aside_bytes: u64,
+    /// The last batch could not be kept, and no room has been made since.
+    pub(crate) is_full: bool,
+}
+
+/// A file that was read back.
+pub(super) struct Parcel {
+    path: PathBuf,
+    pub(super) inserts: Vec<Insert>,
+    /// Why some of it cannot be stored.
+    pub(super) fault: Option<String>,
+}
+
+#[derive(Default)]
+struct Contents {
+    /// Oldest first, with their sizes.
+    waiting: VecDeque<(PathBuf, u64)>,
+    backlog: Backlog,
+}
+
+pub(super) struct Folder {
+    path: PathBuf,
+    max_bytes: u64,
+    contents: Mutex<Contents>,
+}
+
+impl Folder {
+    pub(super) fn open(path: PathBuf, max_bytes: u64) -> io::Result<Self> {
+        fs::create_dir_all(path.join(SET_ASIDE))?;
+        path.parent().map_or(Ok(()), sync_folder)?;
+        for (unfinished, _) in list(&path, UNFINISHED)? {
+            fs::remove_file(unfinished)?;
+        }
+        let mut contents = Contents::default();
+        list(&path, EXTENSION)?.into_iter().for_each(|file| contents.push(file));
+        let folder = Self { path, max_bytes, contents: Mutex::new(contents) };
+        folder.count_set_aside()?;
+        Ok(folder)
+    }
+
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().expect("no panic while locked")
+    }
+
+    pub(super) fn backlog(&self) -> Backlog {
+        self.contents().backlog
+    }
+
+    /// Returns once the rows are durable. Only the writer calls it, so calls never overlap.
+    pub(super) fn put(&self, inserts: &[Insert]) -> Result<()> {
+        let outcome = self.write(inserts);
+        let mut contents = self.contents();
+        contents.backlog.is_full = outcome.is_err();
+        outcome.map(|file| contents.push(file))
+    }
+
+    fn write(&self, inserts: &[Insert]) -> Result<(PathBuf, u64)> {
+        let mut packer = Packer::new(Vec::new())?;
+        inserts.iter().try_for_each(|insert| packer.add(insert))?;
+        let bytes = packer.finish()?;
+        let size = (bytes.len() as u64).next_multiple_of(BLOCK_BYTES);
+        let Backlog { waiting_bytes, set_aside_bytes, .. } = self.backlog();
+        ensure!(waiting_bytes + set_aside_bytes + size <= self.max_bytes, "the spool is full");
+
+        let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f");
+        let path = self.path.join(format!("{time}-{:08x}.{EXTENSION}", fastrand::u32(..)));
+        let save = || {
+            let suffix = format!(".{UNFINISHED}");
+            let mut file = tempfile::Builder::new().suffix(&suffix).tempfile_in(&self.path)?;
+            file.as_file_mut().write_all(&bytes)?;
+            file.as_file().sync_all()?;
+            file.persist(&path)?;
+            sync_folder(&self.path)
+        };
+        save().context("the spool cannot be written")?;
+        Ok((path, size))
+    }
+
+    /// The oldest files. They stay until they are given to [`Self::settle`].
+    pub(super) fn oldest(&self) -> Vec<Parcel> {
+        let paths: Vec<PathBuf> =
+            self.contents().waiting.iter().take(ROUND.1).map(|(path, _)| path.clone()).collect();
+        let (mut parcels, mut bytes) = (Vec::new(), 0);
+        for path in paths {
+            let mut inserts = Vec::new();
+            let fault = read(&path, &mut inserts).err().map(|error| format!("{error:#}"));
+            bytes += inserts.iter().map(|insert| insert.rows.len()).sum::<usize>();
+            parcels.push(Parcel { path, inserts, fault });
+            if bytes >= ROUND.0 {
+                break;
+            }
+        }
+        parcels
+    }
+
+    /// Deletes the parcels that are stored, and sets aside those with a fault. If a crash undoes
+    /// either, the file is merely drained again.
+    pub(super) fn settle(&self, parcels: Vec<Parcel>) -> io::Result<()> {
+        for Parcel { path, fault, .. } in parcels {
+            let outcome = match fault {
+                None => fs::remove_file(&path),
+                Some(fault) => {
+                    let name = path.file_name().unwrap_or_default();
+                    let aside = self.path.join(SET_ASIDE).join(name);
+                    tracing::error!("setting aside {}: {fault}", aside.display());
+                    fs::create_dir_all(self.path.join(SET_ASIDE))
+                        .and_then(|()| fs::rename(&path, aside))
+                }
+            };
+            if path.exists() {
+                outcome?;
+            }
+            self.contents().pop(&path);
+        }
+        self.contents().backlog.is_full = false;
+        self.count_set_aside()
+    }
+
+    /// Counted afresh, because it is an operator who clears them.
+    pub(super) fn count_set_aside(&self) -> io::Result<()> {
+        let folder = self.path.join(SET_ASIDE);
+        let files = if folder.exists() { list(&folder, EXTENSION)? } else { Vec::new() };
+        let backlog = &mut self.contents().backlog;
+        backlog.set_aside_files = files.len() as u64;
+        backlog.set_aside_bytes = files.iter().map(|(_, size)| size).sum();
+        Ok(())
+    }
+}
+
+impl Contents {
+    fn push(&mut self, file: (PathBuf, u64)) {
+        self.backlog.waiting_files += 1;
+        self.backlog.waiting_bytes += file.1;
+        self.waiting.push_back(file);
+    }
+
+    fn pop(&mut self, path: &Path) {
+        if let Some((_, size)) = self.waiting.pop_front_if(|(oldest, _)| oldest == path) {
+            self.backlog.waiting_files -= 1;
+            self.backlog.waiting_bytes -= size;
+        }
+    }
+}
+
+/// Leaves in `inserts` whatever came before a fault.
+fn read(path: &Path, inserts: &mut Vec<Insert>) -> Result<()> {
+    let mut unpacker = Unpacker::new(File::open(path)?)?;
+    while let Some(insert) = unpacker.next()? {
+        inserts.push(insert);
+    }
+    Ok(())
+}
+
+/// A folder's files with this extension, and their sizes, in order of name.
+fn list(folder: &Path, extension: &str) -> io::Result<Vec<(PathBuf, u64)>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.path().extension().is_some_and(|found| found == extension) {
+            files.push((entry.path(), entry.metadata()?.len().next_multiple_of(BLOCK_BYTES)));
+        }
+    }
+    files.sort_unstable();
+    Ok(files)
+}
+
+/// Makes a new name durable. Windows cannot open a folder, and journals the name itself.
+fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
