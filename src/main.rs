@@ -5,6 +5,8 @@ mod config;
 mod credentials;
 mod home;
 mod ledger;
+mod owner;
+mod remote;
 mod runtime;
 mod terminal;
 mod zone;

@@ -7,9 +7,11 @@ use std::sync::{Arc, Mutex};
 use axum::http::StatusCode;
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
+use tokenledger_proto::Names;
 use tokio::sync::Semaphore;
 use tonic::Code;
 
+use crate::access::{AccountCheck, Accounts, Denied};
 use crate::normalise::{Normalised, Normaliser, Policy, Sender, Tally};
 use crate::otlp::{self, Encoding, Signal};
 use crate::rows::{EventRow, Owner, Source};
@@ -39,9 +41,20 @@ pub(crate) enum Refusal {
     WrongMethod,
     #[error("the request's body did not arrive in time")]
     TooSlow,
+    #[error(transparent)]
+    Denied(Denied),
     /// The only refusal that a sender should answer by sending the same again.
     #[error("try again shortly: {0}")]
     Unavailable(String),
+}
+
+impl From<Denied> for Refusal {
+    fn from(denied: Denied) -> Self {
+        match denied {
+            Denied::Failed(_) => Self::Unavailable(denied.to_string()),
+            _ => Self::Denied(denied),
+        }
+    }
 }
 
 impl Refusal {
@@ -54,6 +67,7 @@ impl Refusal {
             Self::NotFound => (StatusCode::NOT_FOUND, Code::Unimplemented),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented),
             Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded),
+            Self::Denied(denied) => denied.codes(),
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
         }
     }
@@ -61,6 +75,8 @@ impl Refusal {
 
 pub(crate) struct Export {
     pub(crate) sender: Sender,
+    /// Present when the sender has a workspace's token.
+    pub(crate) accounts: Option<AccountCheck>,
     /// The header in which `tokenledger run` passes its context.
     pub(crate) run_context: String,
     pub(crate) signal: Signal,
@@ -88,34 +104,50 @@ impl Ingest {
     /// Returns once every record that can be stored is durable.
     pub(crate) async fn export(self: &Arc<Self>, export: Export) -> Result<Tally, Refusal> {
         let unavailable = |error: &dyn std::error::Error| Refusal::Unavailable(error.to_string());
-        let Normalised { batch, tally, .. } = if export.gzipped || export.body.len() > INLINE_BYTES
-        {
+        let export = Arc::new(export);
+        let (mut normalised, seen) = if export.gzipped || export.body.len() > INLINE_BYTES {
             let decoder = Arc::clone(&self.decoders)
                 .acquire_owned()
                 .await
                 .map_err(|error| unavailable(&error))?;
-            let ingest = Arc::clone(self);
+            let (ingest, export) = (Arc::clone(self), Arc::clone(&export));
             let decode = move || (ingest.normalise(&export), decoder).0;
             tokio::task::spawn_blocking(decode).await.map_err(|error| unavailable(&error))??
         } else {
             self.normalise(&export)?
         };
+        if let Some(accounts) = &export.accounts
+            && let Err(mismatch) = accounts.pass(seen).await
+        {
+            // The sender is owed the reason, whether or not that could be stored.
+            let _ = self.writer.write(mismatch.record).await;
+            return Err(mismatch.denied.into());
+        }
+        self.note_uploads(&export.sender.workspace, Timestamp::now(), &mut normalised);
+        let Normalised { batch, tally, .. } = normalised;
         self.writer.write(batch).await.map_err(|error| unavailable(&error))?;
         Ok(tally)
     }
 
-    fn normalise(&self, export: &Export) -> Result<Normalised, Refusal> {
+    fn normalise(&self, export: &Export) -> Result<(Normalised, Accounts), Refusal> {
         let body = if export.gzipped { self.inflate(&export.body)? } else { export.body.clone() };
         let now = Timestamp::now();
+        // So that telemetry and the workspace's exporters hash a name alike.
+        let own_policy = export.accounts.as_ref().map(|accounts| Policy {
+            names: Names::new(accounts.salt().as_bytes(), self.policy.names.is_strict()),
+            ..self.policy.clone()
+        });
+        let (policy, mut seen) = (own_policy.as_ref().unwrap_or(&self.policy), Accounts::default());
         let mut normaliser =
-            Normaliser::new(&self.policy, &export.sender, now).within(&export.run_context);
+            Normaliser::new(policy, &export.sender, now).within(&export.run_context);
         otlp::decode(export.signal, export.encoding, &body, &mut |resource, item| {
+            if let (Some(accounts), Ok(item)) = (&export.accounts, &item) {
+                accounts.note(resource, item, &mut seen);
+            }
             normaliser.take(resource, item)
         })
         .map_err(|fault| Refusal::Malformed(fault.to_string()))?;
-        let mut normalised = normaliser.finish();
-        self.note_uploads(&export.sender.workspace, now, &mut normalised);
-        Ok(normalised)
+        Ok((normaliser.finish(), seen))
     }
 
     fn inflate(&self, body: &[u8]) -> Result<Bytes, Refusal> {

@@ -3,6 +3,7 @@
 //! Data moves one way: `transport` takes a request off the wire, `otlp` decodes it, `normalise`
 //! keeps what is allowed as `rows`, and `store` makes them durable before the reply goes out.
 
+pub mod access;
 pub mod engine;
 mod ingest;
 mod normalise;
@@ -14,5 +15,6 @@ mod sql_port;
 pub mod store;
 mod transport;
 
-pub use server::{Addresses, Options, Receiver};
+pub use server::{Addresses, Local, Options, Receiver};
 pub use sql_port::READER;
+pub use transport::tls::TlsFiles;

@@ -1,16 +1,18 @@
 //! A running receiver: its listeners, its writer and its housekeeping.
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use axum::Router;
 use serde::{Deserialize, Serialize};
 use tokenledger_proto::Names;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::access::Access;
 use crate::ingest::Ingest;
 use crate::normalise::Policy;
 use crate::sql_port;
@@ -18,6 +20,7 @@ use crate::store::retention::Retention;
 use crate::store::spool::Spool;
 use crate::store::writer::Writer;
 use crate::store::{SpoolOptions, Store};
+use crate::transport::tls::{Tls, TlsFiles};
 use crate::transport::{Transport, listener};
 
 const RETENTION_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
@@ -31,8 +34,35 @@ pub struct Addresses {
     pub sql: Option<SocketAddr>,
 }
 
+impl Addresses {
+    /// The SQL port always has its password, so only the OTLP ports decide whether tokens are needed.
+    fn take_otlp_from_other_machines(&self) -> bool {
+        [self.http, self.grpc].iter().any(|address| !address.ip().to_canonical().is_loopback())
+    }
+}
+
+/// How commands on the receiver's own machine reach it: on loopback and without TLS, since its
+/// certificate is for another name.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Local {
+    pub http: SocketAddr,
+    pub sql: Option<SocketAddr>,
+    /// See [`Access::host_token`].
+    pub token: String,
+}
+
+/// Leaves out the token.
+impl std::fmt::Debug for Local {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        (self.http, self.sql).fmt(formatter)
+    }
+}
+
 pub struct Options {
     pub listen: Addresses,
+    /// Even on loopback. Beyond it, tokens are always required.
+    pub require_token: bool,
+    pub tls: Option<TlsFiles>,
     pub sql_password: String,
     /// 0 keeps rows for ever.
     pub retention_days: u32,
@@ -47,13 +77,17 @@ pub struct Options {
 
 pub struct Receiver {
     addresses: Addresses,
+    local: Local,
+    access: Arc<Access>,
+    requires_token: bool,
     stop: CancellationToken,
     tasks: TaskTracker,
 }
 
 impl Receiver {
     /// Returns once it is listening. `store` must have been prepared.
-    pub async fn start(options: Options, store: Store) -> Result<Self> {
+    pub async fn start(options: Options, store: Store, access: Access) -> Result<Self> {
+        let tls = options.tls.map(Tls::load).transpose()?;
         let http = bind(options.listen.http, "--http").await?;
         let grpc = bind(options.listen.grpc, "--grpc").await?;
         let sql = match options.listen.sql {
@@ -72,24 +106,43 @@ impl Receiver {
             Policy { retention, names: options.names, use_host_name: options.use_host_name };
         let spool = options.spool.map(|spool| Spool::open(spool, store.clone()));
         let (writer, writing) = Writer::new(store.clone(), spool.transpose()?.map(Arc::new));
+        let access = Arc::new(access);
+        let requires_token = options.require_token || addresses.take_otlp_from_other_machines();
         let otlp = Transport::router(
             Ingest::new(policy, writer, options.max_request_bytes),
             store.clone(),
+            Arc::clone(&access),
+            requires_token,
         );
         tasks.spawn(writing);
-        tasks.spawn(listener::serve(http, otlp.clone(), stop.clone()));
-        tasks.spawn(listener::serve(grpc, otlp, stop.clone()));
+        let listeners = Listeners { tasks: &tasks, stop: &stop, tls };
+        let http = listeners.serve_here_too(http, otlp.clone()).await?;
+        let mut local = Local { http, sql: None, token: access.host_token().to_owned() };
+        listeners.serve(grpc, otlp);
         if let Some(sql) = sql {
             let router = sql_port::router(store.clone(), &options.sql_password);
-            tasks.spawn(listener::serve(sql, router, stop.clone()));
+            local.sql = Some(listeners.serve_here_too(sql, router).await?);
         }
+        tasks.spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&access).keep_current()));
         tasks.spawn(stop.clone().run_until_cancelled_owned(expire_rows(retention, store)));
-        Ok(Self { addresses, stop, tasks })
+        Ok(Self { addresses, local, access, requires_token, stop, tasks })
     }
 
     /// Where it listens, with any port 0 resolved.
     pub fn addresses(&self) -> Addresses {
         self.addresses
+    }
+
+    pub fn local(&self) -> &Local {
+        &self.local
+    }
+
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+
+    pub fn requires_token(&self) -> bool {
+        self.requires_token
     }
 
     /// Answers the requests in flight, and returns when all its work has ended.
@@ -100,11 +153,31 @@ impl Receiver {
     }
 }
 
+struct Listeners<'a> {
+    tasks: &'a TaskTracker,
+    stop: &'a CancellationToken,
+    tls: Option<Arc<Tls>>,
+}
+
+impl Listeners<'_> {
+    fn serve(&self, socket: TcpListener, router: Router) {
+        self.tasks.spawn(listener::serve(socket, router, self.tls.clone(), self.stop.clone()));
+    }
+
+    /// Also gives `router` an address for [`Local`], opening one if `socket` will not do.
+    async fn serve_here_too(&self, socket: TcpListener, router: Router) -> Result<SocketAddr> {
+        let mut address = socket.local_addr()?;
+        if self.tls.is_some() || !address.ip().is_loopback() {
+            let local = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+            address = local.local_addr()?;
+            self.tasks.spawn(listener::serve(local, router.clone(), None, self.stop.clone()));
+        }
+        self.serve(socket, router);
+        Ok(address)
+    }
+}
+
 async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    ensure!(
-        address.ip().is_loopback(),
-        "{flag} {address} is not a loopback address, and there is no access control yet"
-    );
     TcpListener::bind(address)
         .await
         .with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
@@ -120,5 +193,22 @@ async fn expire_rows(retention: Retention, store: Store) {
             }
         };
         tokio::time::sleep(pause).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn either_otlp_port_beyond_loopback_needs_tokens() {
+        let needs_tokens = |http: &str, grpc: &str| {
+            let (http, grpc) = (http.parse().unwrap(), grpc.parse().unwrap());
+            Addresses { http, grpc, sql: None }.take_otlp_from_other_machines()
+        };
+        assert!(!needs_tokens("127.0.0.2:1", "[::1]:2"));
+        for beyond in ["0.0.0.0:1", "[::]:1", "192.0.2.1:1", "[::ffff:192.0.2.1]:1"] {
+            assert!(needs_tokens(beyond, "127.0.0.1:2") && needs_tokens("127.0.0.1:2", beyond));
+        }
     }
 }

@@ -1,10 +1,16 @@
 //! The subcommands. Each has an `Args` whose `run` does it.
 
+mod delete;
 mod engine;
 mod export;
+mod login;
+mod logout;
+mod machine;
 mod query;
 mod serve;
+mod token;
 mod up;
+mod workspace;
 
 use std::process::ExitCode;
 
@@ -20,6 +26,18 @@ pub enum Command {
     Export(export::Args),
     /// Run one read-only SQL statement on the ledger
     Query(query::Args),
+    /// Join this machine to a receiver's workspace
+    Login(login::Args),
+    /// Revoke this machine's token and forget it
+    Logout(logout::Args),
+    /// Owners: create, change and delete workspaces
+    Workspace(workspace::Args),
+    /// Owners: invite, approve, list, rename and revoke machines
+    Machine(machine::Args),
+    /// Owners: make and revoke tokens for CI, agents and other owners
+    Token(token::Args),
+    /// Owners: delete rows by request, session, machine or time
+    Delete(delete::Args),
     /// Fetch the embedded ClickHouse engine if need be, and print its path
     Engine(engine::Args),
 }
@@ -31,6 +49,12 @@ impl Command {
             Self::Serve(args) => args.run(),
             Self::Export(args) => args.run(),
             Self::Query(args) => args.run(),
+            Self::Login(args) => args.run(),
+            Self::Logout(args) => args.run(),
+            Self::Workspace(args) => args.run(),
+            Self::Machine(args) => args.run(),
+            Self::Token(args) => args.run(),
+            Self::Delete(args) => args.run(),
             Self::Engine(args) => args.run(),
         }
     }

@@ -1,12 +1,13 @@
 //! `tokenledger serve`
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, bail};
 use tokenledger_proto::Names;
 use tokenledger_receiver::store::Store;
-use tokenledger_receiver::{Addresses, Options, READER, Receiver};
+use tokenledger_receiver::{Addresses, Options, READER, Receiver, TlsFiles};
 
 use crate::config::{Context, Privacy, Settings};
 use crate::ledger::open;
@@ -28,6 +29,15 @@ pub struct Args {
     /// Where to serve read-only SQL [default: 127.0.0.1:8123]
     #[arg(long, value_name = "ADDR")]
     sql: Option<String>,
+    /// Take OTLP only with a token from `login` or `token create`, as is always so beyond loopback
+    #[arg(long)]
+    require_token: bool,
+    /// Serve every port over TLS, with the certificate chain in this PEM file
+    #[arg(long, value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM file of that certificate's private key
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
 }
 
 impl Args {
@@ -53,6 +63,9 @@ impl Args {
     }
 
     pub fn apply(self, settings: &mut Settings) {
+        settings.require_token |= self.require_token;
+        settings.tls_cert = self.tls_cert.or(settings.tls_cert.take());
+        settings.tls_key = self.tls_key.or(settings.tls_key.take());
         for (flag, setting) in [
             (self.http, &mut settings.http),
             (self.grpc, &mut settings.grpc),
@@ -83,6 +96,8 @@ impl Serving {
                 grpc: address(&settings.grpc)?,
                 sql: (!open::is_on_server(settings)).then(|| address(&settings.sql)).transpose()?,
             },
+            require_token: settings.require_token,
+            tls: tls_files(settings)?,
             sql_password: sql_password.clone(),
             retention_days: settings.retention_days,
             max_request_bytes: usize::from(settings.max_request_mib) << 20,
@@ -90,8 +105,9 @@ impl Serving {
             use_host_name: settings.use_host_name,
             spool: open::spool(context)?,
         };
-        let receiver = Receiver::start(options, store.clone()).await?;
-        claim.announce(receiver.addresses(), sql_password)?;
+        let access = open::access(context, store.clone()).await?;
+        let receiver = Receiver::start(options, store.clone(), access).await?;
+        claim.announce(&receiver, sql_password)?;
         Ok(Self { receiver, store, claim })
     }
 
@@ -101,9 +117,19 @@ impl Serving {
             Some(_) => "as configured".into(),
             None => format!("in {}", context.home.state.join(SQL_PASSWORD_FILE).display()),
         };
-        eprintln!("Receiving OTLP on http://{http} and, for gRPC, {grpc}.");
+        let has_tls = context.settings.tls_cert.is_some();
+        let scheme = if has_tls { "https" } else { "http" };
+        eprintln!("Receiving OTLP on {scheme}://{http} and, for gRPC, {grpc}.");
+        if self.receiver.requires_token() {
+            eprintln!("Senders need a token; `tokenledger machine invite` lets a machine log in.");
+        }
+        if !has_tls && [http, grpc].iter().chain(&sql).any(|port| !port.ip().is_loopback()) {
+            eprintln!(
+                "Warning: without --tls-cert or a TLS proxy, the network can see tokens and passwords."
+            );
+        }
         if let Some(sql) = sql {
-            eprintln!("SQL on http://{sql} as `{READER}`; the password is {password}.");
+            eprintln!("SQL on {scheme}://{sql} as `{READER}`; the password is {password}.");
         }
         if let Ok(Some(server)) = open::server(&context.settings) {
             eprintln!("The ledger is in ClickHouse at {}.", server.address());
@@ -116,6 +142,14 @@ impl Serving {
         // The engine must be closed before the next process may open it.
         drop(self.store);
         drop(self.claim);
+    }
+}
+
+fn tls_files(settings: &Settings) -> Result<Option<TlsFiles>> {
+    match (settings.tls_cert.clone(), settings.tls_key.clone()) {
+        (Some(certificate), Some(key)) => Ok(Some(TlsFiles { certificate, key })),
+        (None, None) => Ok(None),
+        _ => bail!("TLS needs both --tls-cert and --tls-key"),
     }
 }
 

@@ -8,6 +8,7 @@ use indicatif::HumanCount;
 use serde::Deserialize;
 use tokenledger_exporter::{Destination, Protocol};
 use tokenledger_receiver::store::Query;
+use tokenledger_receiver::{Local, Receiver};
 
 use super::export::{self, counted};
 use super::serve::{self, Serving};
@@ -78,18 +79,26 @@ impl Args {
 }
 
 async fn import(context: &Context, serving: &Serving, protocol: Protocol) -> Result<ExitCode> {
-    // A record is sent once, so a receiver that the user chose must not lose any to this one.
-    let is_logged_in = credentials::load(&context.home)?.is_some();
-    let destination = if context.settings.endpoint.is_some() || is_logged_in {
-        export::destination(context)?
-    } else {
-        let addresses = serving.receiver.addresses();
-        let own = if protocol == Protocol::Grpc { addresses.grpc } else { addresses.http };
-        Destination::new(&format!("http://{}", presence::reachable(own)), protocol)?
-    };
+    let destination = destination(context, &serving.receiver, protocol)?;
     let summary = export::import(context, destination).await?;
     print_totals(&Ledger::Opened { store: serving.store.clone(), _claim: None }).await?;
     Ok(summary.exit_code())
+}
+
+fn destination(context: &Context, receiver: &Receiver, protocol: Protocol) -> Result<Destination> {
+    let login = credentials::load(&context.home)?;
+    let is_elsewhere = login.as_ref().is_some_and(|login| !receiver.access().issued(&login.token));
+    // A record is sent once, so a receiver that the user chose must not lose any to this one.
+    if context.settings.endpoint.is_some() || is_elsewhere {
+        return export::destination(context);
+    }
+    let Local { http, token, .. } = receiver.local();
+    let mut own = Destination::new(&http.to_string(), protocol)?;
+    match login {
+        Some(login) => login.present(&mut own, &context.settings)?,
+        None => own.set_header("authorization", format!("Bearer {token}").as_bytes())?,
+    }
+    Ok(own)
 }
 
 async fn print_totals(ledger: &Ledger) -> Result<()> {

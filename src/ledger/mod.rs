@@ -40,13 +40,13 @@ impl Ledger {
             Self::Opened { store, .. } => return Ok(store.read(query).await?.body),
             Self::Running { receiver, client } => (receiver, client),
         };
-        let sql_port = receiver.addresses.sql.context(
+        let sql_port = receiver.local.sql.context(
             "this home's receiver keeps the ledger on a server; set clickhouse.url here too",
         )?;
         let parameters: Vec<_> =
             query.parameters.iter().map(|(name, value)| (format!("param_{name}"), value)).collect();
         let response = client
-            .post(format!("http://{}/", presence::reachable(sql_port)))
+            .post(format!("http://{sql_port}/"))
             .basic_auth(READER, Some(&receiver.sql_password))
             .query(&[("default_format", &query.format)])
             .query(&parameters)

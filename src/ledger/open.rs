@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
+use tokenledger_receiver::access::Access;
 use tokenledger_receiver::engine;
 use tokenledger_receiver::prices::PriceBook;
 use tokenledger_receiver::store::{
@@ -28,6 +29,12 @@ pub async fn store(context: &Context) -> Result<Store> {
         outcome => outcome.context("cannot use the ClickHouse server")?,
     }
     Ok(store)
+}
+
+/// The tokens and workspaces of `store`. The caller holds the home's claim.
+pub async fn access(context: &Context, store: Store) -> Result<Access> {
+    create_private_folder(&context.home.data)?;
+    Access::open(store, &context.home.data, context.home.salt()?).await
 }
 
 /// The server that the settings name, if any. Nothing is sent to it, or defined on it, yet.

@@ -2,13 +2,12 @@
 //! a receiver also says where it listens.
 
 use std::fs::{self, File, TryLockError};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use tokenledger_receiver::Addresses;
+use tokenledger_receiver::{Addresses, Local, Receiver};
 
 use crate::home::{Home, create_private_folder, read_text, write_private};
 
@@ -23,6 +22,7 @@ pub struct Running {
     version: u32,
     pub pid: u32,
     pub addresses: Addresses,
+    pub local: Local,
     pub sql_password: String,
 }
 
@@ -73,27 +73,15 @@ fn look(home: &Home) -> Result<Option<Occupant>> {
 }
 
 impl Claim {
-    pub fn announce(&self, addresses: Addresses, sql_password: String) -> Result<()> {
+    pub fn announce(&self, receiver: &Receiver, sql_password: String) -> Result<()> {
+        let (addresses, local) = (receiver.addresses(), receiver.local().clone());
         let running =
-            Running { version: VERSION, pid: std::process::id(), addresses, sql_password };
+            Running { version: VERSION, pid: std::process::id(), addresses, local, sql_password };
         write_private(&self.announcement, &serde_json::to_vec_pretty(&running)?)
     }
 
     /// Removes our announcement, or the one that a killed receiver left.
     pub fn withdraw(&self) {
         let _ = fs::remove_file(&self.announcement);
-    }
-}
-
-/// Where this machine reaches a listener that may be bound to every interface.
-pub fn reachable(address: SocketAddr) -> SocketAddr {
-    match address {
-        SocketAddr::V4(_) if address.ip().is_unspecified() => {
-            (Ipv4Addr::LOCALHOST, address.port()).into()
-        }
-        SocketAddr::V6(_) if address.ip().is_unspecified() => {
-            (Ipv6Addr::LOCALHOST, address.port()).into()
-        }
-        _ => address,
     }
 }

@@ -1,3 +1,4 @@
 //! What people see in a terminal.
 
+pub mod listing;
 pub mod progress;

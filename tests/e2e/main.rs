@@ -2,12 +2,17 @@
 
 mod captures;
 mod clickhouse_server;
+mod deleting;
+mod enrolment;
 mod export_cases;
 mod export_delivery;
 mod export_privacy;
 mod merging;
 mod otlp;
+mod pinning;
+mod receiver_tls;
 mod sql_port;
 mod store;
 mod support;
 mod telemetry;
+mod tokens;

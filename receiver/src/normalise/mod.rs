@@ -26,6 +26,7 @@ use crate::rows::{Batch, Owner, Source};
 use crate::store::retention::Retention;
 
 /// The receiver's settings that decide what is kept.
+#[derive(Clone)]
 pub(crate) struct Policy {
     pub(crate) retention: Retention,
     pub(crate) names: Names,

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod ddl;
+pub(crate) mod deletion;
 mod embedded;
 mod gate;
 mod parcel;

@@ -24,6 +24,13 @@ pub(super) struct Bodies {
     memory: Semaphore,
 }
 
+/// Closing on a sender that is still writing resets the connection and loses our reply.
+pub(super) fn discard(mut body: Body) {
+    tokio::spawn(tokio::time::timeout(DRAIN, async move {
+        while let Some(Ok(_)) = body.frame().await {}
+    }));
+}
+
 impl Bodies {
     pub(super) fn new(max_bytes: usize) -> Self {
         Self {
@@ -41,10 +48,7 @@ impl Bodies {
     ) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
         let outcome = self.collect(&mut body, self.max_bytes + framing).await;
         if matches!(outcome, Err(Refusal::TooLarge(_) | Refusal::Unavailable(_))) {
-            // Closing on a sender that is still writing resets the connection and loses our reply.
-            tokio::spawn(tokio::time::timeout(DRAIN, async move {
-                while let Some(Ok(_)) = body.frame().await {}
-            }));
+            discard(body);
         }
         outcome
     }

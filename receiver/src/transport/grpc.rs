@@ -47,10 +47,11 @@ async fn accept(
     signal: Signal,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let sender = transport.admit(request.method(), request.headers())?;
-    let run_context = header_text(request.headers(), CONTEXT_HEADER).to_owned();
-    let may_be_gzipped = is_gzip(header_text(request.headers(), "grpc-encoding"))?;
-    let (framed, _memory) = transport.bodies.read(request.into_body(), PREFIX_BYTES).await?;
+    let (head, mut body) = request.into_parts();
+    let (sender, accounts) = transport.admit(&head, &mut body).await?;
+    let run_context = header_text(&head.headers, CONTEXT_HEADER).to_owned();
+    let may_be_gzipped = is_gzip(header_text(&head.headers, "grpc-encoding"))?;
+    let (framed, _memory) = transport.bodies.read(body, PREFIX_BYTES).await?;
     let gzipped = match framed.split_first_chunk::<PREFIX_BYTES>() {
         Some(([flag, length @ ..], message))
             if u32::from_be_bytes(*length) as usize == message.len()
@@ -62,6 +63,7 @@ async fn accept(
     };
     let export = Export {
         sender,
+        accounts,
         run_context,
         signal,
         encoding: Encoding::Protobuf,

@@ -10,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use tokenledger_proto::attribution::CONTEXT_HEADER;
 
 use super::{RETRY_AFTER_SECONDS, Transport, header_text, is_gzip};
+use crate::access::Denied;
 use crate::ingest::{Export, Refusal};
 use crate::otlp::{Encoding, Signal, reply};
 
@@ -28,9 +29,9 @@ async fn accept(
     transport: &Transport,
     signal: Signal,
     head: &Parts,
-    body: Body,
+    mut body: Body,
 ) -> Result<Response, Refusal> {
-    let sender = transport.admit(&head.method, &head.headers)?;
+    let (sender, accounts) = transport.admit(head, &mut body).await?;
     let encoding = encoding(&head.headers).ok_or(Refusal::Unsupported(
         "Content-Type must be application/x-protobuf or application/json",
     ))?;
@@ -39,7 +40,7 @@ async fn accept(
     let run_context = header_text(&head.headers, CONTEXT_HEADER).to_owned();
     let tally = transport
         .ingest
-        .export(Export { sender, run_context, signal, encoding, gzipped, body })
+        .export(Export { sender, accounts, run_context, signal, encoding, gzipped, body })
         .await?;
     Ok((content_type(encoding), reply::success(signal, encoding, tally.rejected, tally.message()))
         .into_response())
@@ -53,6 +54,9 @@ pub(super) fn refuse(headers: &HeaderMap, refusal: &Refusal) -> Response {
             .into_response();
     let extra = match refusal {
         Refusal::Unavailable(_) => Some((header::RETRY_AFTER, RETRY_AFTER_SECONDS.into())),
+        Refusal::Denied(Denied::Unauthenticated(_)) => {
+            Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
+        }
         Refusal::WrongMethod => Some((header::ALLOW, HeaderValue::from_static("POST"))),
         _ => None,
     };

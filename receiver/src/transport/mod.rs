@@ -4,35 +4,45 @@ mod body;
 mod grpc;
 mod http;
 pub(crate) mod listener;
+pub(crate) mod tls;
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::body::Body;
 use axum::extract::{Request, State};
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::Response;
 use axum::routing::{any, get};
 
 use self::body::Bodies;
+use crate::access::{self, Access, AccountCheck};
 use crate::ingest::{Ingest, Refusal};
 use crate::normalise::Sender;
 use crate::otlp::Signal;
 use crate::store::Store;
 
-const DEFAULT_WORKSPACE: &str = "default";
 const RETRY_AFTER_SECONDS: u64 = 1;
 
 pub(crate) struct Transport {
     ingest: Arc<Ingest>,
     bodies: Bodies,
     store: Store,
+    access: Arc<Access>,
+    require_token: bool,
 }
 
 type Shared = State<Arc<Transport>>;
 
 impl Transport {
-    pub(crate) fn router(ingest: Ingest, store: Store) -> Router {
+    pub(crate) fn router(
+        ingest: Ingest,
+        store: Store,
+        access: Arc<Access>,
+        require_token: bool,
+    ) -> Router {
         let bodies = Bodies::new(ingest.max_request_bytes);
         let mut router = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready));
         for (signal, path, service) in [
@@ -55,20 +65,23 @@ impl Transport {
                     }),
                 );
         }
-        router.fallback(not_found).with_state(Arc::new(Self {
-            ingest: Arc::new(ingest),
-            bodies,
-            store,
-        }))
+        let access_routes = access::router(Arc::clone(&access));
+        let transport = Self { ingest: Arc::new(ingest), bodies, store, access, require_token };
+        router.fallback(not_found).with_state(Arc::new(transport)).merge(access_routes)
     }
 
     /// Decides who is sending, before any of the body is read.
-    fn admit(&self, method: &Method, headers: &HeaderMap) -> Result<Sender, Refusal> {
-        refuse_foreign_origin(headers)?;
-        if method != Method::POST {
+    async fn admit(
+        &self,
+        head: &Parts,
+        body: &mut Body,
+    ) -> Result<(Sender, Option<AccountCheck>), Refusal> {
+        refuse_foreign_origin(&head.headers)?;
+        if head.method != Method::POST {
             return Err(Refusal::WrongMethod);
         }
-        Ok(Sender { workspace: DEFAULT_WORKSPACE.to_owned(), machine: None })
+        let admitted = self.access.admit(&head.headers, self.require_token).await;
+        Ok(admitted.inspect_err(|_| body::discard(std::mem::take(body)))?)
     }
 }
 
@@ -86,6 +99,10 @@ pub(crate) fn refuse_foreign_origin(headers: &HeaderMap) -> Result<(), Refusal> 
             is_loopback && authority.as_str() == header_text(headers, "host")
         });
     if is_own { Ok(()) } else { Err(Refusal::Forbidden("requests from web pages are refused")) }
+}
+
+pub(crate) fn refuse_in_json(refusal: &Refusal) -> Response {
+    http::refuse(&HeaderMap::new(), refusal)
 }
 
 /// A header's value, or nothing.

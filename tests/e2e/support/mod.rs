@@ -1,5 +1,6 @@
 //! Runs the built binary in a throwaway home, with a cleared environment.
 
+pub mod access;
 pub mod clickhouse;
 pub mod front;
 pub mod otlp;

@@ -1,0 +1,182 @@
+//! Who may send usage, into which workspace, and who may give orders.
+//!
+//! Nothing here is kept in the `ledger` database, all of which its readers can see.
+
+mod accounts;
+pub mod api;
+mod enrolment;
+mod holders;
+mod orders;
+mod registry;
+mod routes;
+mod secrets;
+mod shared_log;
+mod state;
+mod throttle;
+mod workspaces;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use axum::http::{HeaderMap, StatusCode};
+use tonic::Code;
+
+pub(crate) use self::accounts::{AccountCheck, Accounts};
+use self::api::{Holder, Role};
+use self::enrolment::Throttles;
+use self::registry::Registry;
+pub(crate) use self::routes::router;
+use self::state::State;
+use crate::normalise::Sender;
+use crate::store::{DEFAULT_WORKSPACE, Store};
+use crate::transport::header_text;
+
+/// Why something was not allowed, or could not be done.
+#[derive(Debug, thiserror::Error)]
+pub enum Denied {
+    #[error("{0}")]
+    Unauthenticated(&'static str),
+    #[error("{0}")]
+    Forbidden(&'static str),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("too many attempts; try again in {} minutes", throttle::WINDOW.as_secs() / 60)]
+    TooManyAttempts,
+    #[error("{0:#}")]
+    Failed(#[from] anyhow::Error),
+}
+
+const NO_TOKEN: Denied = Denied::Unauthenticated(
+    "this receiver needs a bearer token; run `tokenledger login` on this machine",
+);
+const UNKNOWN_TOKEN: Denied = Denied::Unauthenticated(
+    "this receiver does not know the token; run `tokenledger login` for a new one",
+);
+const REVOKED_TOKEN: Denied =
+    Denied::Unauthenticated("the token was revoked; run `tokenledger login` for a new one");
+
+impl Denied {
+    pub(crate) fn codes(&self) -> (StatusCode, Code) {
+        match self {
+            Self::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, Code::Unauthenticated),
+            Self::Forbidden(_) => (StatusCode::FORBIDDEN, Code::PermissionDenied),
+            Self::Invalid(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
+            Self::NotFound(_) => (StatusCode::NOT_FOUND, Code::NotFound),
+            Self::Conflict(_) => (StatusCode::CONFLICT, Code::FailedPrecondition),
+            Self::TooManyAttempts => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted),
+            Self::Failed(_) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
+        }
+    }
+}
+
+/// One ledger's workspaces, tokens and codes.
+pub struct Access {
+    registry: Registry,
+    store: Store,
+    /// The salt of what was stored without tokens, which the default workspace carries on with.
+    default_salt: String,
+    host_token: String,
+    throttles: Throttles,
+}
+
+/// Who has presented a token.
+enum Caller {
+    /// A command on the receiver's own machine, run by the receiver's own user.
+    Host,
+    Holder(Holder, Arc<State>),
+}
+
+impl Access {
+    /// `folder` is for this process alone.
+    pub async fn open(store: Store, folder: &Path, default_salt: String) -> anyhow::Result<Self> {
+        Ok(Self {
+            registry: Registry::open(&store, folder).await?,
+            store,
+            default_salt,
+            host_token: secrets::new_token(),
+            throttles: Throttles::default(),
+        })
+    }
+
+    /// Gives orders, and sends to the default workspace, for as long as this process lives.
+    pub fn host_token(&self) -> &str {
+        &self.host_token
+    }
+
+    /// Whether `token` is from this ledger, even if it has been revoked.
+    pub fn issued(&self, token: &str) -> bool {
+        self.registry.state().tokens.contains_key(&secrets::token_hash(token))
+    }
+
+    /// Follows the changes that other receivers make.
+    pub(crate) async fn keep_current(self: Arc<Self>) {
+        self.registry.follow().await;
+    }
+
+    /// Decides whose usage a request holds.
+    pub(crate) async fn admit(
+        self: &Arc<Self>,
+        headers: &HeaderMap,
+        require_token: bool,
+    ) -> Result<(Sender, Option<AccountCheck>), Denied> {
+        let caller = match bearer(headers) {
+            // Without the requirement, a header that was meant for another collector is ignored.
+            Some(token) if require_token || secrets::has_our_shape(token) => {
+                self.identify(token).await?
+            }
+            None if require_token => return Err(NO_TOKEN),
+            _ => Caller::Host,
+        };
+        let Caller::Holder(holder, state) = caller else {
+            return Ok((Sender { workspace: DEFAULT_WORKSPACE.to_owned(), machine: None }, None));
+        };
+        if holder.role == Role::Owner {
+            return Err(Denied::Forbidden(
+                "an owner's token cannot send usage; use `tokenledger login` or a service token",
+            ));
+        }
+        let sender =
+            Sender { workspace: holder.workspace.clone(), machine: Some(holder.name.clone()) };
+        Ok((sender, Some(AccountCheck::new(Arc::clone(self), &state, holder, headers)?)))
+    }
+
+    async fn identify(&self, token: &str) -> Result<Caller, Denied> {
+        if !secrets::has_our_shape(token) {
+            return Err(UNKNOWN_TOKEN);
+        }
+        let hash = secrets::token_hash(token);
+        let mut state = self.registry.state();
+        if !state.tokens.contains_key(&hash) {
+            if hash == secrets::token_hash(&self.host_token) {
+                return Ok(Caller::Host);
+            }
+            // Another receiver may have just issued it.
+            state = self.registry.latest().await.map_err(undisclosed)?;
+        }
+        match state.tokens.get(&hash).cloned() {
+            None => Err(UNKNOWN_TOKEN),
+            Some(Holder { revoked: Some(_), .. }) => Err(REVOKED_TOKEN),
+            Some(holder) => Ok(Caller::Holder(holder, state)),
+        }
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = header_text(headers, "authorization").split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// Only owners are told what is wrong inside the receiver.
+fn undisclosed(error: impl Into<Denied>) -> Denied {
+    match error.into() {
+        Denied::Failed(error) => {
+            tracing::debug!("cannot reach the record of tokens: {error:#}");
+            anyhow::anyhow!("the receiver cannot reach its record of tokens; try again").into()
+        }
+        denied => denied,
+    }
+}

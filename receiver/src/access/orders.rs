@@ -1,0 +1,70 @@
+//! Carries out owners' orders.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::api::{Found, Order, Selection};
+use super::{Access, Denied};
+
+impl Access {
+    /// The caller has established that an owner gave the order.
+    pub async fn carry_out(&self, order: Order) -> Result<Value, Denied> {
+        match order {
+            Order::ListWorkspaces => answer(self.workspaces().await),
+            Order::CreateWorkspace { workspace, terms } => {
+                answer(self.create_workspace(&workspace, terms).await)
+            }
+            Order::ChangeWorkspace { workspace, terms } => {
+                answer(self.change_workspace(&workspace, terms).await)
+            }
+            Order::ChangeAllowlist { workspace, add, remove, clear } => {
+                answer(self.change_allowlist(&workspace, &add, &remove, clear).await)
+            }
+            Order::Unpin { workspace } => answer(self.unpin(&workspace).await),
+            Order::DeleteWorkspace { workspace, dry_run } => {
+                answer(self.delete_workspace(&workspace, dry_run).await)
+            }
+            Order::Invite { workspace, uses, valid_seconds } => {
+                answer(self.invite(workspace.as_deref(), uses, valid_seconds).await)
+            }
+            Order::Inspect { code, workspace } => {
+                answer(self.inspect(&code, workspace.as_deref()).await)
+            }
+            Order::Approve { code, workspace, name } => {
+                answer(self.approve(&code, workspace.as_deref(), name.as_deref()).await)
+            }
+            Order::CancelCode { code } => answer(self.cancel_code(&code).await),
+            Order::CreateToken { name, workspace, owner } => {
+                answer(self.create_token(&name, workspace.as_deref(), owner).await)
+            }
+            Order::ListHolders { workspace } => answer(self.holders(workspace.as_deref()).await),
+            Order::Rename { name, workspace, new_name } => {
+                answer(self.rename(&name, workspace.as_deref(), &new_name).await)
+            }
+            Order::Revoke { name, workspace } => {
+                answer(self.revoke(&name, workspace.as_deref()).await)
+            }
+            Order::DeleteRows { selection, dry_run } => {
+                answer(self.delete_rows(&selection, dry_run).await)
+            }
+        }
+    }
+
+    pub(super) async fn delete_rows(
+        &self,
+        selection: &Selection,
+        dry_run: bool,
+    ) -> Result<Found, Denied> {
+        selection.check().map_err(|fault| Denied::Invalid(fault.into()))?;
+        let found = self.store.find(selection).await?;
+        if !dry_run && found.rows > 0 {
+            tracing::warn!(rows = found.rows, ?selection, "an owner is deleting rows");
+            self.store.delete(selection).await?;
+        }
+        Ok(found)
+    }
+}
+
+fn answer(outcome: Result<impl Serialize, Denied>) -> Result<Value, Denied> {
+    Ok(serde_json::to_value(outcome?).map_err(anyhow::Error::from)?)
+}

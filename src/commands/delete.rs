@@ -1,0 +1,117 @@
+//! `tokenledger delete`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use indicatif::HumanCount;
+use tokenledger_receiver::access::api::{Found, Order, Selection};
+
+use super::export::counted;
+use crate::owner::{self, Owner, confirm};
+use crate::terminal::listing::listing;
+use crate::zone::Zone;
+
+#[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("rows").required(true).multiple(true)))]
+pub struct Args {
+    /// A request id; may be repeated
+    #[arg(long = "request", group = "rows", value_name = "ID")]
+    requests: Vec<String>,
+    /// A session id; may be repeated
+    #[arg(long = "session", group = "rows", value_name = "ID")]
+    sessions: Vec<String>,
+    /// A machine's name; may be repeated
+    #[arg(long = "machine", group = "rows", value_name = "NAME")]
+    machines: Vec<String>,
+    /// From this date or time, as in reports
+    #[arg(long, group = "rows", value_name = "WHEN")]
+    since: Option<String>,
+    /// Through this date, or up to this time
+    #[arg(long, group = "rows", value_name = "WHEN")]
+    until: Option<String>,
+    /// The zone of --since and --until [default: this machine's]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+    /// Only in this workspace [default: in all]
+    #[arg(long, value_name = "NAME")]
+    workspace: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    flags: owner::Flags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Deleting")]
+pub struct Consent {
+    /// Only show what would be deleted
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(long, short, conflicts_with = "dry_run")]
+    yes: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        self.flags.run(async |owner, context| {
+            let zone = self.timezone.as_deref().or(context.settings.timezone.as_deref());
+            let zone = Zone::named_or_local(zone)?;
+            let trimmed = |ids: &[String]| ids.iter().map(|id| id.trim().to_owned()).collect();
+            let selection = Selection {
+                workspace: self.workspace,
+                requests: trimmed(&self.requests),
+                sessions: trimmed(&self.sessions),
+                machines: self.machines,
+                since: self.since.map(|text| text.parse()).transpose()?,
+                until: self.until.map(|text| text.parse()).transpose()?,
+            };
+            let order = |dry_run| Order::DeleteRows { selection: selection.clone(), dry_run };
+            delete(owner, self.consent, "", order).await
+        })
+    }
+}
+
+/// Shows what `order` covers, asks, and gives it. `also` names what goes besides rows.
+pub async fn delete(
+    owner: &Owner,
+    consent: Consent,
+    also: &str,
+    order: impl Fn(bool) -> Order,
+) -> Result<()> {
+    let found: Found = owner.order(order(true)).await?;
+    if found.rows == 0 && also.is_empty() {
+        return owner.show(&found, "No rows match.");
+    }
+    let preview = format!("{}This would delete {also}{}.", usage(&found), extent(&found));
+    if consent.dry_run {
+        return owner.show(&found, preview);
+    }
+    eprintln!("{preview}");
+    confirm("It cannot be undone. Go ahead?", consent.yes)?;
+    let deleted: Found = owner.order(order(false)).await?;
+    owner.show(&deleted, format!("Deleted {also}{}.", extent(&deleted)))
+}
+
+fn usage(found: &Found) -> String {
+    if found.usage.is_empty() {
+        return String::new();
+    }
+    let rows = found.usage.iter().map(|usage| {
+        [
+            usage.workspace.clone(),
+            usage.machine.clone(),
+            HumanCount(usage.requests).to_string(),
+            HumanCount(usage.tokens).to_string(),
+            usage.value_usd.map_or("unknown".into(), |usd| format!("${usd:.2}")),
+            usage.first.to_string(),
+            usage.last.to_string(),
+        ]
+    });
+    listing(["Workspace", "Machine", "Requests", "Tokens", "Value", "First", "Last"], rows) + "\n"
+}
+
+fn extent(found: &Found) -> String {
+    let requests = found.usage.iter().map(|usage| usage.requests).sum();
+    format!("{} ({} of every kind)", counted(requests, "request"), counted(found.rows, "row"))
+}

@@ -1,0 +1,105 @@
+//! `tokenledger login`
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use jiff::Timestamp;
+use reqwest::{Method, StatusCode};
+use tokenledger_exporter::host_name;
+use tokenledger_receiver::access::api::{self, Admission, Application, IssuedCode, Membership};
+
+use super::export;
+use crate::config::Context;
+use crate::credentials::{self, Credentials};
+use crate::remote::{Refused, Remote};
+use crate::runtime;
+use crate::terminal::listing::plain;
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// A wait for approval outlasts a receiver's restart.
+const FAILURES_ALLOWED: u32 = 60;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The receiver, such as https://ledger.example:4318 [default: the exporter's endpoint]
+    url: Option<String>,
+    /// A code from an owner's `tokenledger machine invite`. Without one, this prints a code for an
+    /// owner to approve, and waits
+    #[arg(long)]
+    code: Option<String>,
+    /// What to call this machine in the ledger [default: its host name]
+    #[arg(long, value_name = "NAME")]
+    machine: Option<String>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let context = Context::load()?;
+        let remote = match &self.url {
+            Some(url) => Remote::at(&context, url)?,
+            None => Remote::at(&context, export::destination(&context)?.endpoint())?,
+        };
+        remote.warn_if_unencrypted();
+        // A damaged file is what a new login repairs.
+        let earlier = credentials::load(&context.home).unwrap_or_default();
+        let earlier = earlier.filter(|login| login.is_for(remote.endpoint()));
+        let name = self.machine.or_else(|| Some(earlier.as_ref()?.machine.clone()));
+        let application = Application {
+            code: self.code,
+            name: name.or(context.settings.machine.clone()).unwrap_or_else(host_name),
+            os: std::env::consts::OS.into(),
+            previous_token: earlier.map(|login| login.token),
+        };
+        let login = runtime::block_on(log_in(&remote, &application))?;
+        login.save(&context.home)?;
+        describe(&context, &remote, &login);
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+async fn log_in(remote: &Remote, application: &Application) -> Result<Credentials> {
+    let apply = remote.request(Method::POST, api::LOGIN).json(application);
+    let Admission { token, approval } = remote.send(apply).await.context("cannot log in")?;
+    if let Some(IssuedCode { code, expires }) = &approval {
+        let minutes = (expires.duration_since(Timestamp::now()).as_secs() + 30) / 60;
+        eprintln!("Ask an owner of {remote} to run this in the next {} minutes:\n", minutes.max(1));
+        eprintln!("    tokenledger machine approve {}\n", plain(code));
+        eprintln!("Waiting...");
+    }
+    let Membership { workspace, machine, salt } = wait_for_membership(remote, &token).await?;
+    Ok(Credentials { endpoint: remote.endpoint().to_owned(), token, workspace, machine, salt })
+}
+
+async fn wait_for_membership(remote: &Remote, token: &str) -> Result<Membership> {
+    let mut failures = 0;
+    loop {
+        match remote.send(remote.request(Method::GET, api::MEMBERSHIP).bearer_auth(token)).await {
+            Ok(Some(membership)) => return Ok(membership),
+            Ok(None) => failures = 0,
+            Err(error) if Refused::status_of(&error) == Some(StatusCode::UNAUTHORIZED) => {
+                bail!("this machine was turned away, or was not approved in time")
+            }
+            Err(error) if failures == FAILURES_ALLOWED => return Err(error),
+            Err(_) => failures += 1,
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+fn describe(context: &Context, remote: &Remote, login: &Credentials) {
+    let (machine, workspace) = (plain(&login.machine), plain(&login.workspace));
+    eprintln!("Logged in to {remote} as {machine}, in the workspace {workspace}.");
+    if context.settings.endpoint.as_ref().is_some_and(|endpoint| !login.is_for(endpoint)) {
+        eprintln!("Warning: the `endpoint` setting names another receiver, so exports go there.");
+    }
+    if credentials::service_token().is_some() {
+        eprintln!("Warning: TOKENLEDGER_TOKEN is set, and is used in place of this login.");
+    }
+    eprintln!(
+        "Next, `tokenledger setup` gives Claude Code the token, and `tokenledger export` sends history."
+    );
+    if context.home.state.join("exporter").exists() {
+        eprintln!("History that was sent elsewhere before needs `tokenledger resync`.");
+    }
+}

@@ -1,0 +1,42 @@
+//! `tokenledger logout`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use reqwest::{Method, StatusCode};
+use tokenledger_receiver::access::api;
+
+use crate::config::Context;
+use crate::remote::{Refused, Remote};
+use crate::{credentials, runtime};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Forget the token even if the receiver cannot be told to revoke it
+    #[arg(long)]
+    force: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let context = Context::load()?;
+        let Some(login) = credentials::load(&context.home)? else {
+            eprintln!("This machine is not logged in.");
+            return Ok(ExitCode::SUCCESS);
+        };
+        let remote = Remote::at(&context, &login.endpoint)?;
+        let revoke = remote.request(Method::DELETE, api::MEMBERSHIP).bearer_auth(&login.token);
+        let outcome = match runtime::block_on(remote.send::<()>(revoke)) {
+            Ok(()) => "The token is revoked",
+            Err(error) if Refused::status_of(&error) == Some(StatusCode::UNAUTHORIZED) => {
+                "The token was no longer valid"
+            }
+            Err(_) if self.force => "The token stays valid until an owner revokes it",
+            Err(error) => bail!("{error:#}\nThe token was kept; --force forgets it unrevoked."),
+        };
+        credentials::remove(&context.home)?;
+        eprintln!("Logged out of {remote}. {outcome}.");
+        eprintln!("If Claude Code was set up to send there, run `tokenledger setup --remove`.");
+        Ok(ExitCode::SUCCESS)
+    }
+}

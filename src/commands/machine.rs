@@ -1,0 +1,140 @@
+//! `tokenledger machine`
+
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use jiff::tz::TimeZone;
+use jiff::{Span, SpanRelativeTo, Timestamp};
+use serde_json::json;
+use tokenledger_receiver::access::api::{Applicant, Holder, Invitation, Order, Role};
+
+use super::export::counted;
+use crate::owner::{self, Owner, confirm};
+use crate::terminal::listing::{listing, plain};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// Needed when there are several
+    #[arg(long, global = true, value_name = "NAME")]
+    workspace: Option<String>,
+    #[command(flatten)]
+    flags: owner::Flags,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Make a code for `tokenledger login --code`
+    Invite {
+        /// How many machines may use it
+        #[arg(long, default_value_t = 1)]
+        uses: u32,
+        /// How long it lasts, such as 30m, 12h or 7d
+        #[arg(long, default_value = "1h", value_name = "TIME", value_parser = seconds)]
+        expires: u32,
+    },
+    /// Let in the machine on which `tokenledger login` printed this code
+    Approve {
+        code: String,
+        /// What to call it [default: what it calls itself]
+        #[arg(long)]
+        name: Option<String>,
+        /// Do not ask
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Turn away the machine that printed this code, or withdraw an invitation
+    Deny { code: String },
+    /// List the machines that have logged in
+    List,
+    /// Rename a machine, in its history too
+    Rename { name: String, new_name: String },
+    /// Stop a machine's token from working. Its history stays
+    Revoke { name: String },
+}
+
+fn seconds(text: &str) -> Result<u32> {
+    let span: Span =
+        text.trim().to_lowercase().parse().ok().context("write it as 30m, 12h or 7d")?;
+    let duration = span.to_duration(SpanRelativeTo::days_are_24_hours());
+    let seconds = duration.ok().and_then(|duration| duration.as_secs().try_into().ok());
+    seconds.context("a code lasts from a second to 30 days")
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        self.flags.run(async |owner, _| self.action.run(owner, self.workspace).await)
+    }
+}
+
+impl Action {
+    async fn run(self, owner: &Owner, workspace: Option<String>) -> Result<()> {
+        match self {
+            Self::Invite { uses, expires } => {
+                let order = Order::Invite { workspace, uses, valid_seconds: expires };
+                let invitation: Invitation = owner.order(order).await?;
+                eprintln!(
+                    "This code admits {} to the workspace {} until {}. Use it with \
+                     `tokenledger login URL --code CODE`.",
+                    counted(uses.into(), "machine"),
+                    plain(&invitation.workspace),
+                    clock(invitation.code.expires),
+                );
+                owner.show(&invitation, plain(&invitation.code.code))
+            }
+            Self::Approve { code, name, yes } => {
+                let inspect = Order::Inspect { code: code.clone(), workspace };
+                let Applicant { name: own_name, os, address, workspace } =
+                    owner.order(inspect).await?;
+                let row = [own_name, os, address, workspace.clone()];
+                eprintln!("{}", listing(["Machine", "OS", "Address", "Workspace"], [row]));
+                confirm("Let this machine in?", yes)?;
+                let order = Order::Approve { code, workspace: Some(workspace), name };
+                let holder: Holder = owner.order(order).await?;
+                owner.show(&holder, format!("Approved {}.", plain(&holder.name)))
+            }
+            Self::Deny { code } => {
+                owner.order::<()>(Order::CancelCode { code }).await?;
+                owner.show(&json!({"denied": true}), "The code no longer works.")
+            }
+            Self::List => {
+                let mut machines: Vec<Holder> =
+                    owner.order(Order::ListHolders { workspace }).await?;
+                machines.retain(|holder| holder.role == Role::Machine);
+                let rows = machines.iter().cloned().map(|machine| {
+                    let Holder { workspace, name, os, address, created, revoked, .. } = machine;
+                    let revoked = revoked.map(clock).unwrap_or_default();
+                    [workspace, name, os, address, clock(created), revoked]
+                });
+                let headings = ["Workspace", "Machine", "OS", "Address", "Logged in", "Revoked"];
+                owner.show(&machines, listing(headings, rows))
+            }
+            Self::Rename { name, new_name } => {
+                let holder: Holder =
+                    owner.order(Order::Rename { name, workspace, new_name }).await?;
+                owner.show(&holder, format!("Renamed to {}.", plain(&holder.name)))
+            }
+            Self::Revoke { name } => revoke(owner, name, workspace).await,
+        }
+    }
+}
+
+pub async fn revoke(owner: &Owner, name: String, workspace: Option<String>) -> Result<()> {
+    let holder: Holder = owner.order(Order::Revoke { name, workspace }).await?;
+    owner.show(&holder, format!("Revoked {}.", plain(&holder.name)))
+}
+
+pub fn clock(time: Timestamp) -> String {
+    time.to_zoned(TimeZone::system()).strftime("%F %R %Z").to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_lifetime_is_read_as_people_write_it() {
+        let read = |text| super::seconds(text).ok();
+        assert_eq!([read("90s"), read(" 2 Hours"), read("1w")], [90, 7200, 604_800].map(Some));
+        assert_eq!([read("10"), read("-1h"), read("soon")], [None; 3]);
+    }
+}

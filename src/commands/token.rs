@@ -1,0 +1,70 @@
+//! `tokenledger token`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use tokenledger_receiver::access::api::{Holder, IssuedToken, Order, Role};
+
+use super::machine::{clock, revoke};
+use crate::owner::{self, Owner};
+use crate::terminal::listing::{listing, plain};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// Needed when there are several
+    #[arg(long, global = true, value_name = "NAME")]
+    workspace: Option<String>,
+    #[command(flatten)]
+    flags: owner::Flags,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Make a service token for CI or an agent. Its usage shows under the machine NAME
+    Create {
+        name: String,
+        /// Make an owner's token instead, for giving these commands from another machine
+        #[arg(long)]
+        owner: bool,
+    },
+    /// List the service and owner tokens
+    List,
+    /// Stop a token from working
+    Revoke { name: String },
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        self.flags.run(async |owner, _| self.action.run(owner, self.workspace).await)
+    }
+}
+
+impl Action {
+    async fn run(self, owner: &Owner, workspace: Option<String>) -> Result<()> {
+        match self {
+            Self::Create { name, owner: is_owner } => {
+                let order = Order::CreateToken { name, workspace, owner: is_owner };
+                let issued: IssuedToken = owner.order(order).await?;
+                let variable =
+                    if is_owner { "TOKENLEDGER_OWNER_TOKEN" } else { "TOKENLEDGER_TOKEN" };
+                eprintln!("Keep this token in {variable}. It cannot be shown again.");
+                owner.show(&issued, plain(&issued.token))
+            }
+            Self::List => {
+                let mut tokens: Vec<Holder> = owner.order(Order::ListHolders { workspace }).await?;
+                tokens.retain(|holder| holder.role != Role::Machine);
+                let rows = tokens.iter().cloned().map(|token| {
+                    let Holder { workspace, name, role, created, revoked, .. } = token;
+                    let role = if role == Role::Owner { "owner" } else { "service" };
+                    let revoked = revoked.map(clock).unwrap_or_default();
+                    [workspace, name, role.into(), clock(created), revoked]
+                });
+                let headings = ["Workspace", "Name", "Role", "Created", "Revoked"];
+                owner.show(&tokens, listing(headings, rows))
+            }
+            Self::Revoke { name } => revoke(owner, name, workspace).await,
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Takes an owner's orders to the ledger, wherever it is.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use reqwest::Method;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokenledger_exporter::{Destination, Protocol};
+use tokenledger_receiver::access::Access;
+use tokenledger_receiver::access::api::{self, Order};
+
+use crate::config::Context;
+use crate::ledger::open;
+use crate::ledger::presence::{self, Claim, Occupant};
+use crate::remote::Remote;
+use crate::{credentials, runtime};
+
+const TOKEN_VARIABLE: &str = "TOKENLEDGER_OWNER_TOKEN";
+/// Deleting rewrites the ledger's files.
+const LONGEST_ORDER: Duration = Duration::from_secs(60 * 60);
+
+/// The flags of every owner's command.
+#[derive(clap::Args)]
+#[group(id = "owner-flags")]
+#[command(next_help_heading = "Any owner's command")]
+pub struct Flags {
+    /// Another machine's receiver, with TOKENLEDGER_OWNER_TOKEN set [default: with that variable,
+    /// the exporter's endpoint; without it, this machine's ledger]
+    #[arg(long, global = true, value_name = "URL")]
+    endpoint: Option<String>,
+    /// Print the answer as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+pub struct Owner {
+    ledger: Reached,
+    json: bool,
+}
+
+enum Reached {
+    Receiver { remote: Remote, token: String },
+    Opened { access: Access, _claim: Claim },
+}
+
+impl Flags {
+    pub fn run(self, work: impl AsyncFnOnce(&Owner, &Context) -> Result<()>) -> Result<ExitCode> {
+        let context = Context::load()?;
+        runtime::block_on(async {
+            let owner = Owner { ledger: reach(&context, self.endpoint).await?, json: self.json };
+            work(&owner, &context).await.map(|()| ExitCode::SUCCESS)
+        })
+    }
+}
+
+async fn reach(context: &Context, endpoint: Option<String>) -> Result<Reached> {
+    let token = std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned());
+    let token = token.filter(|token| !token.is_empty());
+    let usual = context.settings.endpoint.clone();
+    let usual = usual.or(credentials::load(&context.home)?.map(|login| login.endpoint));
+    let needs_token = || {
+        format!(
+            "another machine's receiver needs an owner's token in {TOKEN_VARIABLE}; make one \
+             there with `tokenledger token create --owner NAME`"
+        )
+    };
+    if let Some(endpoint) = endpoint.or(usual.clone().filter(|_| token.is_some())) {
+        let remote = Remote::at(context, &endpoint)?;
+        let token = token.with_context(needs_token)?;
+        remote.warn_if_unencrypted();
+        return Ok(Reached::Receiver { remote, token });
+    }
+    match presence::find_or_claim(&context.home).await? {
+        Occupant::Receiver(running) => {
+            let own = Destination::new(&running.local.http.to_string(), Protocol::default())?;
+            Ok(Reached::Receiver { remote: Remote::new(own)?, token: running.local.token })
+        }
+        Occupant::Us(claim) => {
+            // A machine that only sends must not be given an empty ledger of its own.
+            ensure!(usual.is_none() || context.home.data.exists(), needs_token());
+            let access = open::access(context, open::store(context).await?).await?;
+            Ok(Reached::Opened { access, _claim: claim })
+        }
+    }
+}
+
+impl Owner {
+    pub async fn order<T: DeserializeOwned>(&self, order: Order) -> Result<T> {
+        match &self.ledger {
+            Reached::Receiver { remote, token } => {
+                let request = remote.request(Method::POST, api::OWNER).timeout(LONGEST_ORDER);
+                remote.send(request.bearer_auth(token).json(&order)).await
+            }
+            Reached::Opened { access, .. } => {
+                Ok(serde_json::from_value(access.carry_out(order).await?)?)
+            }
+        }
+    }
+
+    /// Prints `answer` under `--json`, and otherwise `text`.
+    pub fn show(&self, answer: &impl Serialize, text: impl std::fmt::Display) -> Result<()> {
+        if self.json {
+            writeln!(io::stdout(), "{}", serde_json::to_string_pretty(answer)?)?;
+        } else {
+            writeln!(io::stdout(), "{text}")?;
+        }
+        Ok(())
+    }
+}
+
+/// Asks before something that cannot be undone, and fails unless the answer is yes.
+pub fn confirm(question: &str, already_agreed: bool) -> Result<()> {
+    if already_agreed {
+        return Ok(());
+    }
+    ensure!(io::stdin().is_terminal(), "nothing was changed; add --yes to go ahead");
+    eprint!("{question} [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => bail!("nothing was changed"),
+    }
+}

@@ -1,0 +1,84 @@
+//! Calls a receiver's access routes.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde::de::DeserializeOwned;
+use tokenledger_exporter::{Destination, Protocol};
+
+use crate::config::Context;
+use crate::terminal::listing::plain;
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub struct Remote {
+    destination: Destination,
+    client: reqwest::Client,
+}
+
+/// The receiver said no.
+#[derive(Debug)]
+pub struct Refused {
+    pub status: StatusCode,
+    message: String,
+}
+
+impl std::fmt::Display for Refused {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Refused {}
+
+impl Refused {
+    pub fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
+        error.downcast_ref::<Self>().map(|refused| refused.status)
+    }
+}
+
+impl Remote {
+    /// Connects as the exporter would, with its proxy and certificates.
+    pub fn at(_context: &Context, endpoint: &str) -> Result<Self> {
+        Self::new(Destination::from_env(Some(endpoint), Some(Protocol::HttpProtobuf))?)
+    }
+
+    pub fn new(destination: Destination) -> Result<Self> {
+        Ok(Self { client: destination.http_client()?, destination })
+    }
+
+    pub fn endpoint(&self) -> &str {
+        self.destination.endpoint()
+    }
+
+    pub fn warn_if_unencrypted(&self) {
+        if self.endpoint().starts_with("http:") && !self.destination.is_loopback() {
+            eprintln!("Warning: {self} is not https, so the network can see the token.");
+        }
+    }
+
+    pub fn request(&self, method: Method, route: &str) -> RequestBuilder {
+        self.client.request(method, format!("{}{route}", self.endpoint())).timeout(TIMEOUT)
+    }
+
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let response = request.send().await.map_err(reqwest::Error::without_url);
+        let response = response.with_context(|| format!("cannot reach {self}"))?;
+        let status = response.status();
+        let foreign =
+            || format!("{self} does not answer as a tokenledger receiver (HTTP {status})");
+        if status.is_success() {
+            return response.json().await.ok().with_context(foreign);
+        }
+        let reply: serde_json::Value = response.json().await.unwrap_or_default();
+        let message = reply["message"].as_str().map_or_else(foreign, |text| plain(text).into());
+        Err(Refused { status, message }.into())
+    }
+}
+
+impl std::fmt::Display for Remote {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.destination.fmt(formatter)
+    }
+}
