@@ -15,6 +15,8 @@ const STATEMENTS: [&str; 6] =
     ["SelectWithUnionQuery", "SelectIntersectExceptQuery", "Describe", "Show", "Exists", "Explain"];
 const TABLE_FUNCTIONS: [&str; 5] =
     ["numbers", "generate_series", "generateSeries", "values", "SQLStandardValues"];
+/// Our views that take parameters are called like table functions. No real one is named so.
+const RANGE_VIEW_SUFFIX: &str = "_between";
 /// Scalar functions that reach a file, another host or the engine's own configuration. Grants do
 /// not hold these back, so go through `system.functions` again with each new engine.
 const OUTSIDE_FUNCTIONS: [&str; 12] = [
@@ -138,6 +140,7 @@ fn check_tree(tree: &str) -> Result<(), StoreError> {
     for pair in nodes.windows(2).filter(|pair| pair[0].starts_with("TableExpression")) {
         if let Some(function) =
             pair[1].strip_prefix("Function ").and_then(|rest| rest.split(' ').next())
+            && !function.ends_with(RANGE_VIEW_SUFFIX)
             && !TABLE_FUNCTIONS.iter().any(|allowed| function.eq_ignore_ascii_case(allowed))
         {
             return Err(refuse(format!("the table function `{function}` is not allowed")));
