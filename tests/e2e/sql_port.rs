@@ -210,7 +210,6 @@ fn a_reader_changes_nothing_and_reaches_nothing_outside() {
         "OPTIMIZE TABLE request_facts FINAL".into(),
         "SYSTEM STOP MERGES".into(),
         "USE system".into(),
-        "SELECT 1; DROP VIEW usage".into(),
         "SET readonly = 0".into(),
         "SELECT 1 SETTINGS readonly = DEFAULT".into(),
         "SELECT * FROM (SELECT 1 settings max_execution_time = 0)".into(),
@@ -247,6 +246,7 @@ fn a_reader_changes_nothing_and_reaches_nothing_outside() {
         assert_eq!(reply.status, 403, "{sql}: {}", reply.text());
         assert!(!reply.text().contains("CANARY"), "{sql}");
     }
+    ask(&server, &[], "SELECT 1; DROP VIEW usage").assert_fails(400, 62, "Multi-statements");
     assert_eq!(ledger(), before);
     assert!(!fs::exists(output).unwrap());
     assert!(listener.accept().is_err(), "something connected to the mock");
