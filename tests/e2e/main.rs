@@ -1,5 +1,6 @@
 //! End-to-end tests of the built binary. They share one test binary, so that it links once.
 
+mod boards;
 mod captures;
 mod clickhouse_server;
 mod deleting;

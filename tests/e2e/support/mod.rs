@@ -3,6 +3,7 @@
 pub mod access;
 pub mod clickhouse;
 pub mod front;
+pub mod grafana;
 pub mod otlp;
 
 use std::fs;

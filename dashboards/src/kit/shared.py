@@ -1,0 +1,77 @@
+"""What several boards show alike."""
+
+from .board import variable
+from .fields import COUNT, HIDDEN, MODEL_COLOURS, PERCENT, SECONDS, TEXT, TIME, TOKENS, USD, USD_AXIS, link
+from .panels import Panel, chart, table
+from .sql import USAGE, account_wide, between, key, label, matches, over_time
+
+VALUE = "Value is what the tokens would have cost at API list prices; unpriced calls are left out."
+ACCOUNT_WIDE = "It is the whole account's, so only the workspace filter applies."
+NEEDS_TELEMETRY = "Only Claude Code's own telemetry reports this."
+
+SESSION = variable(
+    "session",
+    f"""
+    SELECT {key("session_id")} AS value, concat({label("min(project)")}, ' ', left(session_id, 8)) AS text
+    FROM {USAGE}
+    WHERE session_id != ''
+    GROUP BY session_id
+    ORDER BY max(time) DESC
+    LIMIT 1000""",
+    many=False,
+)
+
+# Of several workspaces, the one nearest its limit. `limit_usd` is NULL until one has been learned.
+LIVE_BLOCK = f"""(
+  SELECT b.*, nullIf(l.median_usd, 0) AS limit_usd
+  FROM (SELECT * FROM live_blocks WHERE {matches("workspace")}) AS b
+  LEFT JOIN {account_wide("learned_limits")} AS l ON b.workspace = l.workspace
+  ORDER BY projected_usd / limit_usd DESC, projected_usd DESC
+  LIMIT 1)"""
+OF_LIMIT = PERCENT.warns({0.8: "orange", 1: "red"}, base="green")
+
+
+def value_by_model() -> Panel:
+    about = f"By day, or by hour in a range of up to three days. {VALUE}"
+    colours = {pattern: TEXT.colour(colour) for pattern, colour in MODEL_COLOURS.items()}
+    sql = over_time("canonical_model", "sum(value_usd)")
+    return chart("Value by model", about, sql, USD_AXIS, fields=colours)
+
+
+def session_table(title: str, most: int) -> Panel:
+    return table(
+        title,
+        f"The {most} sessions worth most, counting only their calls in the range. Click one to open it.",
+        f"""
+        SELECT
+          if(title != '', title, {label("left(session_id, 8)")}) AS "Session",
+          {label("project")} AS "Project",
+          {label("machine")} AS "Machine",
+          first_request AS "Started",
+          dateDiff('second', first_request, last_request) AS "Span",
+          requests AS "Requests",
+          peak_context_tokens AS "Peak context",
+          cache_hit_rate AS "Cache hits",
+          subagent_usd / nullIf(value_usd, 0) AS "Subagents",
+          value_usd AS "Value",
+          {key("session_id")} AS session_key,
+          toString(toUnixTimestamp64Milli(first_request) - 60000) AS since_ms,
+          toString(toUnixTimestamp64Milli(last_request) + 60000) AS until_ms
+        FROM {between("sessions")}
+        ORDER BY value_usd DESC, session_id
+        LIMIT {most}""",
+        {
+            "Session": TEXT.links(
+                link("session", "Open this session", ("since_ms", "until_ms"), session="session_key")
+            ),
+            "Started": TIME.width(130),
+            "Span": SECONDS.width(100),
+            "Requests": COUNT.width(95),
+            "Peak context": TOKENS.width(120),
+            "Cache hits": PERCENT.width(105),
+            "Subagents": PERCENT.width(105),
+            "Value": USD.bar().width(240),
+            **dict.fromkeys(["session_key", "since_ms", "until_ms"], HIDDEN),
+        },
+        empty="No sessions in this range",
+    )

@@ -1,0 +1,147 @@
+"""Who is sending, and how far the figures can be trusted."""
+
+from kit.board import Board
+from kit.fields import AGO, COUNT, FAULTS, HIDDEN, PERCENT, TEXT, TOKENS, USD, USD_AXIS, Field, link
+from kit.panels import chart, note, stat, table
+from kit.shared import VALUE
+from kit.sql import IN_RANGE, between, key, label, matches, over_time
+
+QUALITY = between("quality")
+SOURCES = (
+    "Transcripts know the project and the branch. Telemetry adds durations, the client's own cost, and "
+    "side calls that leave no transcript."
+)
+
+TOTALS = stat(
+    "Data quality",
+    SOURCES,
+    f"""
+    SELECT
+      sum(requests) AS "Requests",
+      sum(in_both) / nullIf("Requests", 0) AS "Seen by both",
+      sum(transcript_only) / nullIf("Requests", 0) AS "Transcript only",
+      sum(telemetry_only) / nullIf("Requests", 0) AS "Telemetry only",
+      sum(unpriced_calls) AS "Unpriced calls",
+      sum(disagreeing_calls) AS "Calls the client prices otherwise"
+    FROM {QUALITY}""",
+    {
+        "Requests": COUNT,
+        **dict.fromkeys(["Seen by both", "Transcript only", "Telemetry only"], PERCENT),
+        "Unpriced calls": FAULTS,
+        "Calls the client prices otherwise": FAULTS,
+    },
+)
+
+MACHINES = table(
+    "Machines",
+    "The share is of the workspace's value, and models are listed from the one worth most. An old last "
+    "upload means that the machine is off or its exporter has stopped. Click one for its sessions.",
+    f"""
+    SELECT
+      {label("machine")} AS "Machine",
+      workspace AS "Workspace",
+      arrayStringConcat(arrayMap(name -> replaceOne(name, 'claude-', ''), models), ', ') AS "Models",
+      sessions AS "Sessions",
+      last_request AS "Last activity",
+      last_upload AS "Last upload",
+      share AS "Share",
+      value_usd AS "Value",
+      {key("machine")} AS machine_key
+    FROM {between("machines")}
+    ORDER BY value_usd DESC, machine, workspace""",
+    {
+        "Machine": TEXT.width(160).links(link("sessions", "Sessions on this machine", machine="machine_key")),
+        "Workspace": TEXT.width(120),
+        "Sessions": COUNT.width(90),
+        "Last activity": AGO.width(150),
+        "Last upload": AGO.width(150),
+        "Share": PERCENT.width(80),
+        "Value": USD.bar().width(220),
+        "machine_key": HIDDEN,
+    },
+).sized(height=6)
+
+BY_SOURCE = chart(
+    "Requests by source",
+    SOURCES,
+    over_time(
+        "multiIf(NOT in_otel, 'Transcript only', NOT in_transcript, 'Telemetry only', 'Both')",
+        "sum(requests)",
+    ),
+    COUNT,
+    fields={
+        "Both": Field().colour("green"),
+        "Transcript only": Field().colour("blue"),
+        "Telemetry only": Field().colour("purple"),
+    },
+)
+
+UNPRICED = table(
+    "Unpriced models",
+    "Their calls are in no dollar figure. Add them to prices.toml, which also prices their history.",
+    f"""
+    SELECT {label("model")} AS "Model", sum(unpriced_calls) AS "Calls", sum(unpriced_tokens) AS "Tokens"
+    FROM {QUALITY}
+    GROUP BY model
+    HAVING "Calls" > 0
+    ORDER BY "Calls" DESC, model""",
+    {"Calls": COUNT.width(70), "Tokens": TOKENS.width(90)},
+    empty="Every call has a price",
+).sized(7, 6)
+
+DISAGREEMENT = table(
+    "Our value against the client's cost",
+    "Models with calls on which the two disagree, and both totals over all their compared calls. "
+    "Either the client or prices.toml has an old price.",
+    f"""
+    SELECT
+      {label("model")} AS "Model",
+      sum(disagreeing_calls) AS "Calls",
+      sum(compared_value_usd) AS "Ours",
+      sum(compared_reported_usd) AS "Client's"
+    FROM {QUALITY}
+    GROUP BY model
+    HAVING "Calls" > 0
+    ORDER BY abs("Ours" - "Client's") DESC, model""",
+    {"Calls": COUNT.width(70), "Ours": USD.width(90), "Client's": USD.width(90)},
+    empty="No disagreement found",
+).sized(height=6)
+
+SKIPPED = table(
+    "Lines not understood",
+    "Transcript lines that were damaged or of an unknown type. A new type after an update of Claude Code "
+    "may call for a newer tokenledger. Only the workspace and machine filters apply.",
+    f"""
+    SELECT
+      {label("machine")} AS "Machine",
+      if(record_type = '', replaceAll(reason, '_', ' '), record_type) AS "Type",
+      sum(lines) AS "Lines"
+    FROM skipped_lines
+    WHERE {IN_RANGE} AND {matches("workspace", "machine")}
+    GROUP BY ALL
+    ORDER BY "Lines" DESC, "Machine", "Type"
+    LIMIT 200""",
+    {"Lines": COUNT.width(70)},
+    empty="Every line was understood",
+).sized(8, 6)
+
+UNSEEN = note(
+    "What cannot be seen",
+    """
+    Chat on **claude.ai** and in the apps, **cloud sessions** of Claude Code, and any **machine that sends
+    nothing** all count toward the same limits, but leave no trace here. If you hit a limit well below the
+    learned one, look there first.
+    """,
+).sized(height=3)
+
+BOARD = Board(
+    "Machines and data quality",
+    "Each machine's share and last upload, and what the ledger lacks or cannot price.",
+    [
+        [TOTALS],
+        [MACHINES],
+        [chart("Value by machine", VALUE, over_time("machine", "sum(value_usd)"), USD_AXIS), BY_SOURCE],
+        [UNPRICED, DISAGREEMENT, SKIPPED],
+        [UNSEEN],
+    ],
+)

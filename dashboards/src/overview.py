@@ -1,0 +1,137 @@
+"""The four questions, each a click away from its detail."""
+
+from kit.board import Board
+from kit.fields import COUNT, FAULTS, PERCENT, TEXT, TIMES, USD, Field, link
+from kit.panels import Panel, ranking, stat
+from kit.shared import ACCOUNT_WIDE, LIVE_BLOCK, OF_LIMIT, VALUE, session_table, value_by_model
+from kit.sql import (
+    PREVIOUS,
+    PREVIOUS_SINCE,
+    THIS,
+    TWO_PERIODS,
+    UNTIL,
+    label,
+    largest,
+    matches,
+)
+
+BEFORE = "The previous period is the one of equal length just before the range."
+
+
+def question(title: str, about: str, board: str, sql: str, fields: dict[str, Field]) -> Panel:
+    linked = {name: field.links(link(board, "See the detail")) for name, field in fields.items()}
+    return stat(title, about, sql, linked, listed=True)
+
+
+def change(now: str, before: str) -> str:
+    """A signed percentage as text, since no unit of Grafana's shows a plus."""
+    percent = f"round(100 * {now} / nullIf({before}, 0)) - 100"
+    return f"concat(if({percent} > 0, '+', ''), toString({percent}), '%')"
+
+
+LIMIT = question(
+    "Am I about to hit the limit?",
+    f"The open five-hour block against the limit learned from the hits in the range. {ACCOUNT_WIDE} {BEFORE}",
+    "limits",
+    f"""
+    SELECT
+      used AS "Used in this block",
+      projected AS "Projected at the reset",
+      hits AS "Limit hits",
+      hits_before AS "In the previous period"
+    FROM (
+      SELECT maxOrNull(value_usd / limit_usd) AS used, maxOrNull(projected_usd / limit_usd) AS projected
+      FROM {LIVE_BLOCK}
+    ) AS live, (
+      SELECT countIf({THIS}) AS hits, countIf({PREVIOUS}) AS hits_before
+      FROM limit_hits
+      WHERE time >= {PREVIOUS_SINCE} AND time < {UNTIL} AND {matches("workspace")}
+    ) AS past""",
+    {
+        "Used in this block": OF_LIMIT,
+        "Projected at the reset": OF_LIMIT,
+        "Limit hits": COUNT,
+        "In the previous period": COUNT,
+    },
+)
+
+USE = question(
+    "What is using it?",
+    f"{VALUE} {BEFORE}",
+    "projects",
+    f"""
+    WITH sum(now_usd) AS total, sum(before_usd) AS total_before
+    SELECT
+      total AS "Value",
+      {change("total", "total_before")} AS "On the previous period",
+      argMax({label("project")}, now_usd) AS "Top project",
+      max(now_usd) / nullIf(total, 0) AS "Its share"
+    FROM (
+      SELECT project, sumIf(value_usd, {THIS}) AS now_usd, sumIf(value_usd, {PREVIOUS}) AS before_usd
+      FROM {TWO_PERIODS}
+      GROUP BY project)""",
+    {"Value": USD.colour("blue"), "On the previous period": TEXT, "Top project": TEXT, "Its share": PERCENT},
+)
+
+PLAN = question(
+    "Is the plan worth it?",
+    "API-equivalent value in the billing cycle in which the range ends, and as a multiple of the plan's "
+    f"price (`plan_price` in config.toml). {ACCOUNT_WIDE}",
+    "plan",
+    f"""
+    SELECT
+      sumIfOrNull(value_usd, age = 1) AS "This cycle",
+      sumIf(value_usd, age = 1 AND plan_price_usd > 0) / nullIf(sumIf(plan_price_usd, age = 1), 0)
+        AS "Times the price",
+      sumIf(projected_usd, age = 1) AS "Projected",
+      sumIfOrNull(value_usd, age = 2) AS "The previous cycle"
+    FROM (
+      SELECT *, row_number() OVER (PARTITION BY workspace ORDER BY cycle_start DESC) AS age
+      FROM plan_cycles_between(since = least({UNTIL}, now('UTC')) - INTERVAL 31 DAY, until = {UNTIL})
+      WHERE {matches("workspace")})""",
+    {
+        "This cycle": USD,
+        "Times the price": TIMES.warns({1: "green"}).missing("no price set"),
+        "Projected": USD,
+        "The previous cycle": USD,
+    },
+)
+
+QUALITY = question(
+    "Is anything missing?",
+    "A request that both the transcript and telemetry reported is the most certain. Unpriced calls are in "
+    f"no total. Chat on claude.ai and cloud sessions are never seen. {BEFORE}",
+    "machines",
+    f"""
+    WITH in_transcript AND in_otel AS in_both
+    SELECT
+      sumIf(requests, {THIS} AND in_both) / nullIf(sumIf(requests, {THIS}), 0) AS "Seen by both sources",
+      sumIf(requests, {PREVIOUS} AND in_both) / nullIf(sumIf(requests, {PREVIOUS}), 0)
+        AS "In the previous period",
+      countIf({THIS} AND value_usd IS NULL) AS "Unpriced calls",
+      uniqExactIf(machine, {THIS}) AS "Machines seen"
+    FROM {TWO_PERIODS}""",
+    {
+        "Seen by both sources": PERCENT,
+        "In the previous period": PERCENT,
+        "Unpriced calls": FAULTS,
+        "Machines seen": COUNT,
+    },
+)
+
+PROJECTS = ranking(
+    "Top projects",
+    f"A project is the last part of the working folder's path. {VALUE}",
+    largest("project", "sum(value_usd)"),
+    USD.links(link("projects", "Projects and activity")),
+)
+
+BOARD = Board(
+    "Overview",
+    "How near the limit you are, what uses it, what the plan is worth, and what is missing.",
+    [
+        [LIMIT, USE, PLAN, QUALITY],
+        [value_by_model().sized(17), PROJECTS],
+        [session_table("Top sessions", 10).sized(height=12)],
+    ],
+)
