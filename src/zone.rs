@@ -16,6 +16,10 @@ impl Zone {
         name.map_or_else(|| Ok(Self::from(TimeZone::system())), str::parse)
     }
 
+    pub fn rules(&self) -> &TimeZone {
+        &self.0
+    }
+
     /// What ClickHouse calls it.
     pub fn name(&self) -> String {
         if let Some(name) = self.0.iana_name() {

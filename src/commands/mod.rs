@@ -7,6 +7,7 @@ mod login;
 mod logout;
 mod machine;
 mod query;
+mod report;
 mod serve;
 mod token;
 mod up;
@@ -24,6 +25,8 @@ pub enum Command {
     Serve(serve::Args),
     /// Send the usage in this machine's Claude Code transcripts to a receiver
     Export(export::Args),
+    /// Show usage by day, session, model, project, five-hour block and more
+    Report(report::Args),
     /// Run one read-only SQL statement on the ledger
     Query(query::Args),
     /// Join this machine to a receiver's workspace
@@ -48,6 +51,7 @@ impl Command {
             Self::Up(args) => args.run(),
             Self::Serve(args) => args.run(),
             Self::Export(args) => args.run(),
+            Self::Report(args) => args.run(),
             Self::Query(args) => args.run(),
             Self::Login(args) => args.run(),
             Self::Logout(args) => args.run(),

@@ -1,0 +1,117 @@
+//! `tokenledger report`
+//!
+//! A report reads rows from a [`Source`] and returns a [`Report`], which is printed as text, JSON
+//! or CSV. To add one, give it a module, a variant of [`Name`] and an arm in [`Name::run`].
+
+mod blocks;
+mod dates;
+mod listing;
+mod output;
+mod periods;
+mod plan;
+mod quality;
+mod rankings;
+mod scope;
+mod session;
+mod sessions;
+mod source;
+mod summary;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use self::dates::Unit;
+use self::output::Report;
+use self::source::Source;
+use crate::config::Context;
+use crate::ledger::Ledger;
+use crate::runtime;
+
+#[derive(clap::Subcommand, Default)]
+enum Name {
+    /// Recent usage, the open block, the plan's value, and what is using it (the default)
+    #[default]
+    Summary,
+    /// Tokens and value by day
+    Daily(periods::Args),
+    /// Tokens and value by week
+    Weekly(periods::WeeklyArgs),
+    /// Tokens and value by month
+    Monthly(periods::Args),
+    /// Sessions, highest value first
+    Sessions(sessions::Args),
+    /// One session: its context, models, subagents and requests
+    Session(session::Args),
+    /// Value, cache use and speed by model
+    Models(listing::Args),
+    /// Value by project
+    Projects(listing::Args),
+    /// Each machine's share, last request and last upload
+    Machines(listing::Args),
+    /// Five-hour blocks, the open one's pace, and the learned limit
+    Blocks(blocks::Args),
+    /// API-equivalent value against the plan's price, by billing cycle
+    Plan,
+    /// What the ledger is missing or unsure of
+    Quality,
+}
+
+impl Name {
+    async fn run(self, source: &mut Source<'_>) -> Result<Report> {
+        match self {
+            Self::Summary => summary::run(source).await,
+            Self::Daily(args) => args.run(source, Unit::Day).await,
+            Self::Weekly(args) => args.run(source).await,
+            Self::Monthly(args) => args.run(source, Unit::Month).await,
+            Self::Sessions(args) => args.run(source).await,
+            Self::Session(args) => args.run(source).await,
+            Self::Models(args) => rankings::models(args, source).await,
+            Self::Projects(args) => rankings::projects(args, source).await,
+            Self::Machines(args) => rankings::machines(args, source).await,
+            Self::Blocks(args) => args.run(source).await,
+            Self::Plan => plan::run(source).await,
+            Self::Quality => quality::run(source).await,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(subcommand_value_name = "NAME", subcommand_help_heading = "Reports")]
+pub struct Args {
+    #[command(subcommand)]
+    name: Option<Name>,
+    #[command(flatten)]
+    scope: scope::Args,
+    #[command(flatten)]
+    output: output::Args,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let context = Context::load()?;
+        let (scope, screen) = (self.scope.resolve(&context.settings)?, self.output.screen());
+        // The ledger is let go before printing, since a pager can hold up the output for ever.
+        let (report, scope) = runtime::block_on(async {
+            let ledger = Ledger::connect(&context).await?;
+            let mut source = Source { context: &context, ledger: &ledger, scope, screen };
+            source.resolve_names().await?;
+            Ok((self.name.unwrap_or_default().run(&mut source).await?, source.scope))
+        })?;
+        self.output.print(report, &scope)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Prints what `report summary` would, unless the ledger is empty.
+pub async fn print_summary(context: &Context, ledger: &Ledger) -> Result<()> {
+    let (scope, output) =
+        (scope::Args::default().resolve(&context.settings)?, output::Args::default());
+    let source = Source { context, ledger, scope, screen: output.screen() };
+    let report = summary::run(&source).await?;
+    if report.extra["totals"]["requests"] == 0 {
+        return Ok(());
+    }
+    eprintln!();
+    output.print(report, &source.scope)
+}

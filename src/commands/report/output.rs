@@ -1,0 +1,87 @@
+//! A finished report, and its three forms: text, JSON and CSV.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::scope::Scope;
+use super::source::Rows;
+use crate::terminal::data;
+use crate::terminal::page::Page;
+use crate::terminal::screen::Screen;
+
+/// Raised only if a field of the JSON changes its meaning.
+const JSON_VERSION: u32 = 1;
+const COMPACT_WIDTH: usize = 60;
+
+pub struct Report {
+    /// The report's `report` field in JSON.
+    pub name: &'static str,
+    pub page: Page,
+    /// The CSV, and `rows` in JSON.
+    pub rows: Rows,
+    /// An object of whatever else the JSON holds.
+    pub extra: Value,
+}
+
+#[derive(clap::Args, Default)]
+#[group(id = "output")]
+#[command(next_help_heading = "Output")]
+pub struct Args {
+    /// Print JSON, with exact figures
+    #[arg(long, short, global = true, conflicts_with = "csv")]
+    json: bool,
+    /// Print CSV, with exact figures
+    #[arg(long, global = true)]
+    csv: bool,
+    /// Fit tables into 60 columns
+    #[arg(long, global = true)]
+    compact: bool,
+    /// Use colour even when not printing to a terminal
+    #[arg(long, global = true, overrides_with = "no_color")]
+    color: bool,
+    /// Use no colour, as when NO_COLOR is set
+    #[arg(long, global = true)]
+    no_color: bool,
+    /// ccusage's flag. Prices never come from the network, so it changes nothing.
+    #[arg(long = "offline", short = 'O', global = true, hide = true)]
+    _offline: bool,
+}
+
+impl Args {
+    pub fn screen(&self) -> Screen {
+        let Screen { width, colour } = Screen::detect();
+        Screen {
+            width: if self.compact { width.min(COMPACT_WIDTH) } else { width },
+            colour: (colour || self.color) && !self.no_color,
+        }
+    }
+
+    pub fn print(&self, report: Report, scope: &Scope) -> Result<()> {
+        let text = if self.json {
+            let head = json!({
+                "version": JSON_VERSION,
+                "report": report.name,
+                "timezone": scope.zone.name(),
+                "since": scope.since,
+                "until": scope.until,
+                "rows": report.rows.list,
+            });
+            data::json(&merged(head, report.extra))?
+        } else if self.csv {
+            data::csv(&report.rows.columns, &report.rows.list)?
+        } else {
+            report.page.render()
+        };
+        Ok(io::stdout().write_all(text.as_bytes())?)
+    }
+}
+
+/// The fields of two objects. The second's win.
+pub fn merged(mut first: Value, second: Value) -> Value {
+    if let (Some(fields), Value::Object(more)) = (first.as_object_mut(), second) {
+        fields.extend(more);
+    }
+    first
+}
