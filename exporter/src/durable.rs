@@ -14,12 +14,23 @@ pub(crate) fn create_dir(dir: &Path) -> io::Result<()> {
 
 /// Puts a whole file at `path`, or leaves what was there.
 pub(crate) fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
+    let file = partial(path, parts)?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    path.parent().map_or(Ok(()), sync_dir)
+}
+
+/// As [`replace`] for a crash, but a power cut can leave the file empty.
+pub(crate) fn replace_unsynced(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
+    partial(path, parts)?.persist(path)?;
+    Ok(())
+}
+
+fn partial(path: &Path, parts: &[&[u8]]) -> io::Result<tempfile::NamedTempFile> {
     let dir = path.parent().unwrap_or(Path::new("."));
     let mut file = tempfile::Builder::new().suffix(".partial").tempfile_in(dir)?;
     parts.iter().try_for_each(|part| file.write_all(part))?;
-    file.as_file().sync_data()?;
-    file.persist(path)?;
-    sync_dir(dir)
+    Ok(file)
 }
 
 /// Writes a file under its own name, for one that is ignored until something else vouches for it.

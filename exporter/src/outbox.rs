@@ -3,6 +3,7 @@
 //! A file appears under its final name only when it is whole, so any process can add one without
 //! a lock. It holds a header and an encoded OTLP `ExportLogsServiceRequest`.
 
+use std::borrow::Cow;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,11 @@ const MAGIC: &[u8] = b"tokenledger batch\n";
 const VERSION: u8 = 1;
 const QUEUED: &str = "batch";
 const STAGED: &str = "staged";
+/// Ends the name of a file that was made of small ones.
+const JOINED: &str = "-joined";
+/// Once this many files of up to [`SMALL_BYTES`] wait, they become one.
+const JOIN_AT: usize = 100;
+const SMALL_BYTES: u64 = (Batch::FULL_BYTES / JOIN_AT) as u64;
 /// A partial file this old belongs to no running process.
 const ABANDONED: Duration = Duration::from_secs(3600);
 
@@ -31,7 +37,12 @@ pub struct Outbox {
 
 /// What a batch's file holds.
 pub(crate) enum Stored {
-    Request { records: u64, request: Vec<u8> },
+    Request {
+        records: u64,
+        request: Vec<u8>,
+    },
+    /// Another process sent or joined it, or a power cut emptied one that was not synced.
+    Gone,
     Damaged,
     FromNewerVersion,
 }
@@ -44,9 +55,47 @@ impl Outbox {
 
     /// Queues `batch` durably. It takes no lock and uses no network.
     pub fn push(&self, machine: &str, batch: &Batch) -> io::Result<()> {
+        self.add(machine, batch, durable::replace)
+    }
+
+    /// As [`Self::push`] without waiting for the disk, for what a power cut may take.
+    pub(crate) fn push_unsynced(&self, machine: &str, batch: &Batch) -> io::Result<()> {
+        self.add(machine, batch, durable::replace_unsynced)
+    }
+
+    fn add(&self, machine: &str, batch: &Batch, put: Put) -> io::Result<()> {
         if !batch.is_empty() {
-            self.write(&self.path(&new_name(), QUEUED), batch.len(), &batch.to_request(machine))?;
+            let path = self.path(&new_name(), QUEUED);
+            self.write(&path, batch.len(), &batch.to_request(machine), put)?;
             self.added.notify_one();
+            // The batch is queued, and the next one tries again.
+            let _ = self.join_small();
+        }
+        Ok(())
+    }
+
+    /// Keeps a long time offline from leaving a mountain of tiny files. If another process sends
+    /// or joins the same ones meanwhile, they are at worst sent twice.
+    pub(crate) fn join_small(&self) -> io::Result<()> {
+        let mut paths = self.queued()?;
+        paths.retain(|path| !stem(path).ends_with(JOINED));
+        if paths.len() >= JOIN_AT {
+            paths.retain(|path| path.metadata().is_ok_and(|file| file.len() <= SMALL_BYTES));
+        }
+        for group in paths.chunks_exact(JOIN_AT) {
+            let (mut total, mut joined, mut taken) = (0, Vec::new(), Vec::new());
+            for path in group {
+                if let Stored::Request { records, request } = self.read(path)? {
+                    total += records as usize;
+                    joined.extend(request);
+                    taken.push(path);
+                }
+            }
+            if let [first, _, ..] = taken[..] {
+                let name = format!("{}-{:08x}{JOINED}", stem(first), fastrand::u32(..));
+                self.write(&self.path(&name, QUEUED), total, &joined, durable::replace)?;
+                taken.into_iter().try_for_each(|path| remove(path))?;
+            }
         }
         Ok(())
     }
@@ -73,7 +122,9 @@ impl Outbox {
     /// Writes a batch that is not sent until it is published, and returns its name.
     pub(crate) fn stage(&self, machine: &str, batch: &Batch) -> io::Result<String> {
         let name = new_name();
-        self.write(&self.path(&name, STAGED), batch.len(), &batch.to_request(machine))?;
+        // It needs no temporary name, and recovery can then remove a torn one at once.
+        let path = self.path(&name, STAGED);
+        self.write(&path, batch.len(), &batch.to_request(machine), durable::create)?;
         Ok(name)
     }
 
@@ -103,8 +154,12 @@ impl Outbox {
     }
 
     pub(crate) fn read(&self, path: &Path) -> io::Result<Stored> {
-        let mut file = fs::read(path)?;
+        let mut file = match fs::read(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Stored::Gone),
+            read => read?,
+        };
         let rest = match file.strip_prefix(MAGIC) {
+            None if file.is_empty() => return Ok(Stored::Gone),
             Some([VERSION, rest @ ..]) => rest,
             Some([version, ..]) if *version > VERSION => return Ok(Stored::FromNewerVersion),
             _ => return Ok(Stored::Damaged),
@@ -122,11 +177,11 @@ impl Outbox {
 
     /// Replaces a batch with parts, each a record count and a request, that keep its place.
     pub(crate) fn replace(&self, path: &Path, parts: &[(usize, Vec<u8>)]) -> io::Result<()> {
-        let name = path.file_stem().unwrap_or_default().to_string_lossy();
         for (position, (records, request)) in parts.iter().enumerate() {
-            self.write(&self.path(&format!("{name}-{position}"), QUEUED), *records, request)?;
+            let part = self.path(&format!("{}-{position}", stem(path)), QUEUED);
+            self.write(&part, *records, request, durable::replace)?;
         }
-        fs::remove_file(path)
+        remove(path)
     }
 
     pub(crate) fn set_aside(&self, path: &Path, reason: &str) -> io::Result<()> {
@@ -140,14 +195,26 @@ impl Outbox {
         self.dir.join(format!("{name}.{extension}"))
     }
 
-    fn write(&self, path: &Path, records: usize, request: &[u8]) -> io::Result<()> {
+    fn write(&self, path: &Path, records: usize, request: &[u8], put: Put) -> io::Result<()> {
         durable::create_dir(&self.dir)?;
         let (records, checksum) = ((records as u64).to_le_bytes(), xxh3_64(request).to_le_bytes());
-        // A staged file needs no temporary name, and recovery can then remove a torn one at once.
-        let is_staged = path.extension().is_some_and(|extension| extension == STAGED);
-        let write = if is_staged { durable::create } else { durable::replace };
-        write(path, &[MAGIC, &[VERSION], &records, &checksum, request])
+        put(path, &[MAGIC, &[VERSION], &records, &checksum, request])
     }
+}
+
+/// One of the ways in [`durable`] to write a file.
+type Put = fn(&Path, &[&[u8]]) -> io::Result<()>;
+
+/// Removes a batch's file, unless another process has.
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
+fn stem(path: &Path) -> Cow<'_, str> {
+    path.file_stem().unwrap_or_default().to_string_lossy()
 }
 
 /// Unique across processes, and rising within one even if the clock is coarse or set back.

@@ -131,14 +131,24 @@ pub fn show(context: &Context) -> Result<ExitCode> {
 }
 
 fn options(Context { home, settings }: &Context, salt: &str) -> Options {
-    let machine = settings.machine.as_deref().map(str::trim).filter(|name| !name.is_empty());
     Options {
         claude_dirs: claude_dirs(&settings.claude_dirs),
-        dir: home.state.join("exporter"),
-        machine: machine.map_or_else(host_name, str::to_owned),
+        dir: dir(home),
+        machine: machine(settings),
         names: Names::new(salt.as_bytes(), settings.privacy == Privacy::Strict),
         titles: settings.titles,
     }
+}
+
+/// Where the exporter keeps its state and its outbox.
+pub fn dir(home: &Home) -> PathBuf {
+    home.state.join("exporter")
+}
+
+/// What this machine calls itself.
+pub fn machine(settings: &Settings) -> String {
+    let chosen = settings.machine.as_deref().map(str::trim).filter(|name| !name.is_empty());
+    chosen.map_or_else(host_name, str::to_owned)
 }
 
 async fn show_progress(progress: &Progress) -> std::convert::Infallible {

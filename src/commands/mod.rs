@@ -9,6 +9,7 @@ mod machine;
 mod query;
 mod report;
 mod serve;
+mod statusline;
 mod token;
 mod up;
 mod workspace;
@@ -41,6 +42,8 @@ pub enum Command {
     Token(token::Args),
     /// Owners: delete rows by request, session, machine or time
     Delete(delete::Args),
+    /// Claude Code's status line: record and show the official usage meter
+    Statusline(statusline::Args),
     /// Fetch the embedded ClickHouse engine if need be, and print its path
     Engine(engine::Args),
 }
@@ -59,6 +62,7 @@ impl Command {
             Self::Machine(args) => args.run(),
             Self::Token(args) => args.run(),
             Self::Delete(args) => args.run(),
+            Self::Statusline(args) => args.run(),
             Self::Engine(args) => args.run(),
         }
     }

@@ -13,6 +13,7 @@ mod otlp;
 mod pinning;
 mod receiver_tls;
 mod sql_port;
+mod statusline;
 mod store;
 mod support;
 mod telemetry;

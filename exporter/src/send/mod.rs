@@ -5,15 +5,16 @@ mod destination;
 mod transport;
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
-use tokenledger_proto::otlp::{ExportLogsServiceRequest, LogRecord};
+use tokenledger_proto::otlp::ExportLogsServiceRequest;
 
 use crate::Batch;
-use crate::outbox::{Outbox, Stored};
+use crate::outbox::{self, Outbox, Stored};
 pub use destination::{Destination, Protocol};
 use transport::Outcome;
 
@@ -93,7 +94,7 @@ impl Sender {
                 let request = Bytes::from(parcel.request);
                 match self.deliver(&request).await {
                     Outcome::Accepted { rejected, message } => {
-                        parcel.paths.iter().try_for_each(std::fs::remove_file)?;
+                        parcel.paths.iter().try_for_each(|path| outbox::remove(path))?;
                         delivery.accept(parcel.records, rejected, message);
                     }
                     Outcome::Retry { reason, after } => {
@@ -180,6 +181,10 @@ fn next_parcel(
                 parcel.paths.push(path);
                 continue;
             }
+            Stored::Gone => {
+                outbox::remove(&path)?;
+                continue;
+            }
             Stored::Damaged => "the batch's file is damaged",
             Stored::FromNewerVersion => "the batch was written by a newer tokenledger",
         };
@@ -190,16 +195,18 @@ fn next_parcel(
 
 /// The two halves of one batch's request, each with its record count, unless it cannot be split.
 fn halves(request: &[u8]) -> Option<[(usize, Vec<u8>); 2]> {
-    fn records(request: &mut ExportLogsServiceRequest) -> Option<&mut Vec<LogRecord>> {
-        Some(&mut request.resource_logs.first_mut()?.scope_logs.first_mut()?.log_records)
-    }
-    let mut request = ExportLogsServiceRequest::decode(request).ok()?;
-    let mut first = std::mem::take(records(&mut request).filter(|all| all.len() > 1)?);
-    let second = first.split_off(first.len() / 2);
-    let mut encode = |half: Vec<LogRecord>| {
-        let count = half.len();
-        *records(&mut request)? = half;
-        Some((count, request.encode_to_vec()))
+    let whole = ExportLogsServiceRequest::decode(request).ok()?;
+    let scopes = whole.resource_logs.iter().flat_map(|logs| &logs.scope_logs);
+    let total: usize = scopes.map(|scope| scope.log_records.len()).sum();
+    let part = |kept: Range<usize>| {
+        let (mut part, mut positions) = (whole.clone(), 0..);
+        part.resource_logs.retain_mut(|logs| {
+            for scope in &mut logs.scope_logs {
+                scope.log_records.retain(|_| positions.next().is_some_and(|at| kept.contains(&at)));
+            }
+            logs.scope_logs.iter().any(|scope| !scope.log_records.is_empty())
+        });
+        (kept.len(), part.encode_to_vec())
     };
-    Some([encode(first)?, encode(second)?])
+    (total > 1).then(|| [part(0..total / 2), part(total / 2..total)])
 }

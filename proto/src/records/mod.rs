@@ -1,11 +1,13 @@
 //! Every record that the exporter sends. Event and attribute names are public and never change.
 
 mod machine;
+mod meter;
 mod request;
 mod run;
 mod session;
 
 pub use machine::{Heartbeat, SkippedLines};
+pub use meter::MeterReading;
 pub use request::{ApiError, LimitHit, Request, Retraction};
 pub use run::{Run, SessionTicket};
 pub use session::{Compaction, CostSummary, SessionTitle, Turn};

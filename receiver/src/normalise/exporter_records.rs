@@ -1,8 +1,8 @@
 //! The records of our own exporter.
 
 use tokenledger_proto::records::{
-    ApiError, Compaction, CostSummary, Heartbeat, LimitHit, Request, Retraction, SessionTicket,
-    SessionTitle, SkippedLines, Turn,
+    ApiError, Compaction, CostSummary, Heartbeat, LimitHit, MeterReading, Request, Retraction,
+    SessionTicket, SessionTitle, SkippedLines, Turn,
 };
 use tokenledger_proto::{Record, Value, otlp};
 use xxhash_rust::xxh3::xxh3_64;
@@ -39,6 +39,7 @@ pub(super) fn store(
         SessionTitle::EVENT => return title(context, &read(context, log)?, batch),
         SessionTicket::EVENT => super::runs::session_ticket(context, &read(context, log)?, batch)?,
         Heartbeat::EVENT => heartbeat(context, &read(context, log)?, batch)?,
+        MeterReading::EVENT => meter_reading(context, &read(context, log)?, batch)?,
         LimitHit::EVENT => {
             let hit: LimitHit = read(context, log)?;
             let resets_at = hit.resets_at.unwrap_or_default().as_millisecond();
@@ -227,6 +228,20 @@ fn api_error(context: Context<'_>, error: &ApiError, batch: &mut Batch) -> Resul
         row.numbers.push(("final", 1.0));
     }
     batch.push(&row);
+    Ok(())
+}
+
+fn meter_reading(
+    context: Context<'_>,
+    reading: &MeterReading,
+    batch: &mut Batch,
+) -> Result<(), Rejection> {
+    if !reading.is_plausible() {
+        return Err("a meter reading's window is unknown, or its percentage is over 200".into());
+    }
+    let key =
+        format!("{}/{}/{}", reading.time.as_millisecond(), reading.window, reading.session_id);
+    batch.push(&event(context, reading, key)?);
     Ok(())
 }
 

@@ -1,0 +1,247 @@
+//! Reads the official usage meter from a status line's input, and queues the readings that are new.
+//!
+//! Claude Code runs the status line several times a second, and an idle session repeats the
+//! figures of its last reply. So each session's last input is remembered, in a small file.
+
+use std::fs;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp, civil};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokenledger_proto::records::MeterReading;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{Batch, Outbox, durable};
+
+const VERSION: u32 = 1;
+/// A figure that stands still while the session works is worth knowing, but not often.
+const REPEAT_AFTER: SignedDuration = SignedDuration::from_mins(5);
+/// By then every window that a session saw has been reset, so its figures are dropped anyway.
+const FORGET_AFTER: Duration = Duration::from_secs(8 * 24 * 3600);
+const MAX_SESSIONS: usize = 500;
+/// Seconds would not reach this until the year 5138.
+const SMALLEST_MILLISECONDS: f64 = 1e11;
+
+/// What we use of a status line's input.
+#[derive(Debug, Default)]
+pub struct StatusInput {
+    /// The model's display name.
+    pub model: String,
+    pub context_percentage: Option<f64>,
+    /// The windows that have not been reset since the session saw them.
+    pub readings: Vec<MeterReading>,
+    /// Changes with each reply that the session gets.
+    work: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Fields {
+    session_id: Value,
+    model: Value,
+    cost: Value,
+    context_window: Value,
+    rate_limits: Value,
+}
+
+#[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
+struct Seen {
+    version: u32,
+    work: String,
+    queued: Vec<Queued>,
+}
+
+/// The last reading of one window that was queued.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Queued {
+    window: String,
+    figures: String,
+    time: Timestamp,
+}
+
+impl StatusInput {
+    pub fn parse(input: &[u8], now: Timestamp) -> serde_json::Result<Self> {
+        let text = String::from_utf8_lossy(input);
+        let fields: Fields = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+        let is_id = |id: &&str| {
+            id.len() <= 64 && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+        };
+        let session_id = fields.session_id.as_str().filter(is_id).unwrap_or_default();
+        let reading = |window: &str| {
+            let figures = &fields.rate_limits[window];
+            let reading = MeterReading {
+                time: now,
+                session_id: session_id.to_owned(),
+                window: window.to_owned(),
+                // The client multiplies a fraction by 100, which gives 28.999999999999996.
+                used_percentage: (number(&figures["used_percentage"])? * 1e4).round() / 1e4,
+                resets_at: time(&figures["resets_at"]),
+            };
+            let is_current = reading.resets_at.is_none_or(|reset| reset > now);
+            (is_current && reading.is_plausible()).then_some(reading)
+        };
+        let cost = &fields.cost;
+        let work = ["total_api_duration_ms", "total_cost_usd"].map(|total| number(&cost[total]));
+        Ok(Self {
+            model: fields.model["display_name"].as_str().unwrap_or_default().to_owned(),
+            context_percentage: number(&fields.context_window["used_percentage"]),
+            readings: MeterReading::WINDOWS.into_iter().filter_map(reading).collect(),
+            work: format!("{work:?}"),
+        })
+    }
+
+    /// Queues the readings that say something new. It waits for neither the network nor the disk.
+    pub fn record(&self, exporter_dir: &Path, machine: &str) -> io::Result<()> {
+        let Some(first) = self.readings.first() else { return Ok(()) };
+        let dir = exporter_dir.join("meter");
+        let path = dir.join(format!("{:016x}", xxh3_64(first.session_id.as_bytes())));
+        let before = fs::read(&path)
+            .ok()
+            .and_then(|text| serde_json::from_slice::<Seen>(&text).ok())
+            .filter(|seen| seen.version == VERSION);
+        let mut seen = before.clone().unwrap_or(Seen { version: VERSION, ..Seen::default() });
+        let batch = self.news(&mut seen);
+        if before.as_ref() == Some(&seen) {
+            return Ok(());
+        }
+        Outbox::new(exporter_dir).push_unsynced(machine, &batch)?;
+        if before.is_none() {
+            durable::create_dir(&dir)?;
+            forget_old_sessions(&dir)?;
+        }
+        fs::write(path, serde_json::to_vec(&seen)?)
+    }
+
+    fn news(&self, seen: &mut Seen) -> Batch {
+        let has_worked = std::mem::replace(&mut seen.work, self.work.clone()) != self.work;
+        let mut batch = Batch::default();
+        for reading in &self.readings {
+            let MeterReading { time, window, used_percentage, resets_at, .. } = reading;
+            let figures = format!("{used_percentage} {resets_at:?}");
+            let is_repeat = seen.queued.iter().any(|last| {
+                let is_due = has_worked && time.duration_since(last.time).abs() >= REPEAT_AFTER;
+                last.window == *window && last.figures == figures && !is_due
+            });
+            if !is_repeat {
+                batch.add(reading);
+                seen.queued.retain(|last| last.window != *window);
+                seen.queued.push(Queued { window: window.clone(), figures, time: *time });
+            }
+        }
+        batch
+    }
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|n| n.is_finite())
+}
+
+/// Unix seconds or milliseconds, or ISO 8601, which is in UTC unless it says otherwise.
+fn time(value: &Value) -> Option<Timestamp> {
+    if let Some(epoch) = number(value) {
+        let milliseconds = if epoch < SMALLEST_MILLISECONDS { epoch * 1e3 } else { epoch };
+        return Timestamp::from_millisecond(milliseconds as i64).ok().filter(|_| epoch > 0.0);
+    }
+    let text = value.as_str()?.trim();
+    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
+    text.parse().ok().or_else(in_utc)
+}
+
+fn forget_old_sessions(dir: &Path) -> io::Result<()> {
+    let mut sessions: Vec<_> = fs::read_dir(dir)?
+        .filter_map(|entry| {
+            let entry = entry.ok()?;
+            let age = entry.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+            Some((age, entry.path()))
+        })
+        .collect();
+    sessions.sort_unstable();
+    let kept = sessions.partition_point(|(age, _)| *age < FORGET_AFTER).min(MAX_SESSIONS - 1);
+    for (_, path) in &sessions[kept..] {
+        // Another session's status line may be removing it too.
+        let _ = fs::remove_file(path);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::outbox::Stored;
+
+    const NOW: i64 = 1_790_000_000;
+
+    fn parse(input: &Value, seconds_later: i64) -> StatusInput {
+        let now = Timestamp::from_second(NOW + seconds_later).unwrap();
+        StatusInput::parse(format!("\u{feff}{input}\r\n").as_bytes(), now).unwrap()
+    }
+
+    fn input(session: &str, used: f64, api_ms: u64) -> Value {
+        json!({
+            "session_id": session, "cost": {"total_api_duration_ms": api_ms},
+            "rate_limits": {"five_hour": {"used_percentage": used, "resets_at": NOW + 9000}},
+        })
+    }
+
+    #[test]
+    fn a_reset_time_is_read_in_every_spelling() {
+        let expected = "2026-09-21T15:13:20Z".parse().ok();
+        for spelling in [
+            json!(NOW + 3600),
+            json!((NOW + 3600) * 1000),
+            json!((NOW + 3600).to_string()),
+            json!("2026-09-21T17:13:20.000+02:00"),
+            json!("2026-09-21 15:13:20"),
+        ] {
+            assert_eq!(time(&spelling), expected, "{spelling}");
+        }
+        assert_eq!([json!(0), json!(null), json!("soon")].map(|value| time(&value)), [None; 3]);
+    }
+
+    #[test]
+    fn a_window_that_is_absent_absurd_or_over_is_left_out() {
+        let read = |five_hour: Value| {
+            let limits = json!({"five_hour": five_hour, "seven_day": {"used_percentage": 0}});
+            parse(&json!({"rate_limits": limits}), 0).readings.len()
+        };
+        assert_eq!(read(json!({"used_percentage": "12.5", "resets_at": NOW + 1})), 2);
+        assert_eq!(read(json!({"used_percentage": 12.5, "resets_at": NOW - 1})), 1);
+        assert_eq!(read(json!({"used_percentage": NOW})), 1);
+        assert_eq!(read(json!(null)), 1);
+    }
+
+    #[test]
+    fn a_figure_is_repeated_only_after_new_work_and_some_minutes() {
+        let mut seen = Seen::default();
+        let mut news =
+            |used, api_ms, at| parse(&input("s", used, api_ms), at).news(&mut seen).len();
+        assert_eq!(news(10.0, 1, 0), 1);
+        assert_eq!(news(10.0, 2, 60), 0, "too soon");
+        assert_eq!(news(10.0, 2, 900), 0, "idle");
+        assert_eq!(news(10.0, 3, 901), 1);
+        assert_eq!(news(11.0, 3, 902), 1);
+    }
+
+    #[test]
+    fn many_readings_and_sessions_take_few_files() {
+        let dir = tempfile::tempdir().unwrap();
+        for session in 0..MAX_SESSIONS + 50 {
+            parse(&input(&session.to_string(), 1.0, 1), 0).record(dir.path(), "laptop").unwrap();
+        }
+        assert_eq!(fs::read_dir(dir.path().join("meter")).unwrap().count(), MAX_SESSIONS);
+        let outbox = Outbox::new(dir.path());
+        let queued = outbox.queued().unwrap();
+        assert_eq!(queued.len(), 5 + 50);
+        let records = queued.iter().map(|path| match outbox.read(path).unwrap() {
+            Stored::Request { records, .. } => records,
+            _ => 0,
+        });
+        assert_eq!(records.sum::<u64>(), MAX_SESSIONS as u64 + 50);
+    }
+}
