@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use tokenledger_exporter::{Destination, Protocol};
 use tokenledger_receiver::access::Access;
 use tokenledger_receiver::access::api::{self, Order};
+use tokenledger_receiver::store::Store;
 
 use crate::config::Context;
 use crate::ledger::open;
@@ -80,11 +81,22 @@ async fn reach(context: &Context, endpoint: Option<String>) -> Result<Reached> {
         }
         Occupant::Us(claim) => {
             // A machine that only sends must not be given an empty ledger of its own.
-            ensure!(usual.is_none() || context.home.data.exists(), needs_token());
-            let access = open::access(context, open::store(context).await?).await?;
+            let has_ledger = context.home.data.exists() || open::is_on_server(&context.settings);
+            ensure!(has_ledger || usual.is_none(), needs_token());
+            let access = open::access(context, store(context).await?).await?;
             Ok(Reached::Opened { access, _claim: claim })
         }
     }
+}
+
+/// A server's views and prices are its receivers' to define, unless none has run yet.
+async fn store(context: &Context) -> Result<Store> {
+    if let Some(server) = open::server(&context.settings)?.map(Store::new)
+        && server.workspaces().await.is_ok()
+    {
+        return Ok(server);
+    }
+    open::store(context).await
 }
 
 impl Owner {
