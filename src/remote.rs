@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use tokenledger_exporter::{Destination, Protocol};
 
 use crate::config::Context;
-use crate::terminal::listing::plain;
+use crate::terminal::text::printable;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -72,7 +72,7 @@ impl Remote {
             return response.json().await.ok().with_context(foreign);
         }
         let reply: serde_json::Value = response.json().await.unwrap_or_default();
-        let message = reply["message"].as_str().map_or_else(foreign, |text| plain(text).into());
+        let message = reply["message"].as_str().map_or_else(foreign, printable);
         Err(Refused { status, message }.into())
     }
 }

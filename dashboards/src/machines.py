@@ -125,6 +125,25 @@ SKIPPED = table(
     empty="Every line was understood",
 ).sized(8, 6)
 
+REFUSED = table(
+    "Refused uploads",
+    "Machines signed in to a Claude account that their workspace does not take, so their usage is missing. "
+    "Log each in to the right workspace, or admit the account. Only the workspace and machine filters apply.",
+    f"""
+    SELECT
+      {label("machine")} AS "Machine",
+      workspace AS "Workspace",
+      if(reason = 'other_account', 'Another account', 'E-mail address not listed') AS "Reason",
+      max(last_time) AS "Last refused"
+    FROM refusals
+    WHERE {IN_RANGE} AND {matches("workspace", "machine")}
+    GROUP BY ALL
+    ORDER BY "Last refused" DESC, "Machine"
+    LIMIT 200""",
+    {"Last refused": AGO.width(150)},
+    empty="No upload was refused",
+).sized(height=5)
+
 UNSEEN = note(
     "What cannot be seen",
     """
@@ -142,6 +161,7 @@ BOARD = Board(
         [MACHINES],
         [chart("Value by machine", VALUE, over_time("machine", "sum(value_usd)"), USD_AXIS), BY_SOURCE],
         [UNPRICED, DISAGREEMENT, SKIPPED],
+        [REFUSED],
         [UNSEEN],
     ],
 )

@@ -2,11 +2,14 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use indicatif::HumanCount;
+use jiff::civil::DateTime;
+use jiff::{Timestamp, ToSpan};
 use tokenledger_receiver::access::api::{Found, Order, Selection};
 
 use super::export::counted;
+use super::report::dates;
 use crate::owner::{self, Owner, confirm};
 use crate::terminal::listing::listing;
 use crate::zone::Zone;
@@ -23,10 +26,10 @@ pub struct Args {
     /// A machine's name; may be repeated
     #[arg(long = "machine", group = "rows", value_name = "NAME")]
     machines: Vec<String>,
-    /// From this date or time, as in reports
+    /// From this day, written as for reports, or this time, such as "2026-08-12 09:30"
     #[arg(long, group = "rows", value_name = "WHEN")]
     since: Option<String>,
-    /// Through this date, or up to this time
+    /// Through this day, or up to this time
     #[arg(long, group = "rows", value_name = "WHEN")]
     until: Option<String>,
     /// The zone of --since and --until [default: this machine's]
@@ -63,13 +66,36 @@ impl Args {
                 requests: trimmed(&self.requests),
                 sessions: trimmed(&self.sessions),
                 machines: self.machines,
-                since: self.since.map(|text| text.parse()).transpose()?,
-                until: self.until.map(|text| text.parse()).transpose()?,
+                since: self
+                    .since
+                    .map(|text| period(&text, &zone).map(|(start, _)| start))
+                    .transpose()?,
+                until: self
+                    .until
+                    .map(|text| period(&text, &zone).map(|(_, end)| end))
+                    .transpose()?,
             };
             let order = |dry_run| Order::DeleteRows { selection: selection.clone(), dry_run };
             delete(owner, self.consent, "", order).await
         })
     }
+}
+
+/// Where the days that `text` names start and end. A time of day is both.
+fn period(text: &str, zone: &Zone) -> Result<(Timestamp, Timestamp)> {
+    let (text, zone) = (text.trim(), zone.rules());
+    if text.contains(':') {
+        let in_zone = |_| zone.to_timestamp(text.parse::<DateTime>()?);
+        let time = text.parse().or_else(in_zone).ok();
+        let time = time.with_context(|| format!("write {text:?} like \"2026-08-12 09:30\""))?;
+        return Ok((time, time));
+    }
+    let today = zone.to_datetime(Timestamp::now()).date();
+    let days = dates::parse(text, today).with_context(|| format!("{text:?}"))?;
+    Ok((
+        zone.to_timestamp((*days.start()).into())?,
+        zone.to_timestamp((*days.end() + 1.day()).into())?,
+    ))
 }
 
 /// Shows what `order` covers, asks, and gives it. `also` names what goes besides rows.
@@ -114,4 +140,20 @@ fn usage(found: &Found) -> String {
 fn extent(found: &Found) -> String {
     let requests = found.usage.iter().map(|usage| usage.requests).sum();
     format!("{} ({} of every kind)", counted(requests, "request"), counted(found.rows, "row"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn days_and_times_are_in_the_zone_unless_they_name_another() {
+        let read = |text| {
+            let (start, end) = super::period(text, &"+02:00".parse().unwrap()).ok()?;
+            Some(format!("{start} {end}"))
+        };
+        assert_eq!(read("12 Aug 2026").unwrap(), "2026-08-11T22:00:00Z 2026-08-12T22:00:00Z");
+        for text in ["2026-08-12 09:30", "2026-08-12t07:30z", " 2026-08-12T08:30:00+01:00"] {
+            assert_eq!(read(text).unwrap(), "2026-08-12T07:30:00Z 2026-08-12T07:30:00Z", "{text}");
+        }
+        assert_eq!([read("09:30"), read("12/08/2026")], [None, None]);
+    }
 }

@@ -14,7 +14,7 @@ use crate::config::Context;
 use crate::credentials::{self, Credentials};
 use crate::remote::{Refused, Remote};
 use crate::runtime;
-use crate::terminal::listing::plain;
+use crate::terminal::text::printable;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A wait for approval outlasts a receiver's restart.
@@ -64,7 +64,7 @@ async fn log_in(remote: &Remote, application: &Application) -> Result<Credential
     if let Some(IssuedCode { code, expires }) = &approval {
         let minutes = (expires.duration_since(Timestamp::now()).as_secs() + 30) / 60;
         eprintln!("Ask an owner of {remote} to run this in the next {} minutes:\n", minutes.max(1));
-        eprintln!("    tokenledger machine approve {}\n", plain(code));
+        eprintln!("    tokenledger machine approve {}\n", printable(code));
         eprintln!("Waiting...");
     }
     let Membership { workspace, machine, salt } = wait_for_membership(remote, &token).await?;
@@ -88,7 +88,7 @@ async fn wait_for_membership(remote: &Remote, token: &str) -> Result<Membership>
 }
 
 fn describe(context: &Context, remote: &Remote, login: &Credentials) {
-    let (machine, workspace) = (plain(&login.machine), plain(&login.workspace));
+    let (machine, workspace) = (printable(&login.machine), printable(&login.workspace));
     eprintln!("Logged in to {remote} as {machine}, in the workspace {workspace}.");
     if context.settings.endpoint.as_ref().is_some_and(|endpoint| !login.is_for(endpoint)) {
         eprintln!("Warning: the `endpoint` setting names another receiver, so exports go there.");

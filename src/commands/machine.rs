@@ -10,7 +10,8 @@ use tokenledger_receiver::access::api::{Applicant, Holder, Invitation, Order, Ro
 
 use super::export::counted;
 use crate::owner::{self, Owner, confirm};
-use crate::terminal::listing::{listing, plain};
+use crate::terminal::listing::listing;
+use crate::terminal::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,10 +79,10 @@ impl Action {
                     "This code admits {} to the workspace {} until {}. Use it with \
                      `tokenledger login URL --code CODE`.",
                     counted(uses.into(), "machine"),
-                    plain(&invitation.workspace),
+                    printable(&invitation.workspace),
                     clock(invitation.code.expires),
                 );
-                owner.show(&invitation, plain(&invitation.code.code))
+                owner.show(&invitation, printable(&invitation.code.code))
             }
             Self::Approve { code, name, yes } => {
                 let inspect = Order::Inspect { code: code.clone(), workspace };
@@ -92,7 +93,7 @@ impl Action {
                 confirm("Let this machine in?", yes)?;
                 let order = Order::Approve { code, workspace: Some(workspace), name };
                 let holder: Holder = owner.order(order).await?;
-                owner.show(&holder, format!("Approved {}.", plain(&holder.name)))
+                owner.show(&holder, format!("Approved {}.", printable(&holder.name)))
             }
             Self::Deny { code } => {
                 owner.order::<()>(Order::CancelCode { code }).await?;
@@ -113,7 +114,7 @@ impl Action {
             Self::Rename { name, new_name } => {
                 let holder: Holder =
                     owner.order(Order::Rename { name, workspace, new_name }).await?;
-                owner.show(&holder, format!("Renamed to {}.", plain(&holder.name)))
+                owner.show(&holder, format!("Renamed to {}.", printable(&holder.name)))
             }
             Self::Revoke { name } => revoke(owner, name, workspace).await,
         }
@@ -122,7 +123,7 @@ impl Action {
 
 pub async fn revoke(owner: &Owner, name: String, workspace: Option<String>) -> Result<()> {
     let holder: Holder = owner.order(Order::Revoke { name, workspace }).await?;
-    owner.show(&holder, format!("Revoked {}.", plain(&holder.name)))
+    owner.show(&holder, format!("Revoked {}.", printable(&holder.name)))
 }
 
 pub fn clock(time: Timestamp) -> String {

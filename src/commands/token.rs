@@ -7,7 +7,8 @@ use tokenledger_receiver::access::api::{Holder, IssuedToken, Order, Role};
 
 use super::machine::{clock, revoke};
 use crate::owner::{self, Owner};
-use crate::terminal::listing::{listing, plain};
+use crate::terminal::listing::listing;
+use crate::terminal::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,7 +51,7 @@ impl Action {
                 let variable =
                     if is_owner { "TOKENLEDGER_OWNER_TOKEN" } else { "TOKENLEDGER_TOKEN" };
                 eprintln!("Keep this token in {variable}. It cannot be shown again.");
-                owner.show(&issued, plain(&issued.token))
+                owner.show(&issued, printable(&issued.token))
             }
             Self::List => {
                 let mut tokens: Vec<Holder> = owner.order(Order::ListHolders { workspace }).await?;

@@ -1,19 +1,15 @@
 //! Short lists of names, some of which other machines chose.
 
-use std::borrow::Cow;
+use super::text::printable;
 
-/// `text` with nothing that could drive the terminal.
-pub fn plain(text: &str) -> Cow<'_, str> {
-    text.replace(char::is_control, "\u{fffd}").into()
-}
-
+/// Unlike a report's table it cuts nothing, since its names are typed into other commands.
 pub fn listing<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(headings);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| plain(&cell).into_owned())));
+    table.add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.trim_fmt()
 }

@@ -1,8 +1,10 @@
 //! A workspace takes only the Claude accounts that it is for, and stores none of them.
 
+use jiff::{Timestamp, ToSpan};
 use serde_json::json;
 
 use crate::support::access::{telemetry, words};
+use crate::support::grafana::Board;
 use crate::support::{Sandbox, fail};
 
 fn sign_in(machine: &Sandbox, who: &str) {
@@ -12,7 +14,7 @@ fn sign_in(machine: &Sandbox, who: &str) {
 
 #[test]
 fn another_account_is_refused_and_its_queue_is_held() {
-    let owner = Sandbox::new();
+    let (owner, started) = (Sandbox::new(), Timestamp::now());
     let server = owner
         .start(owner.command(&["serve", "--require-token"]).env("TOKENLEDGER_PRIVACY", "strict"));
     owner.say("workspace create solo");
@@ -86,6 +88,20 @@ fn another_account_is_refused_and_its_queue_is_held() {
         server.text("SELECT DISTINCT workspace, machine, reason FROM refusals ORDER BY ALL"),
         "crew member email_not_listed\nsolo own other_account\nsolo stray other_account"
     );
+    let quality = owner.say("report quality --workspace solo");
+    assert!(
+        quality.contains("wrong Claude account") && quality.contains("other_account"),
+        "{quality}"
+    );
+    assert_eq!(
+        owner.json("report quality --machine member")["refusals"][0]["reason"],
+        "email_not_listed"
+    );
+    let last =
+        server.text("SELECT toDateTime64(max(last_time), 3) FROM refusals WHERE machine = 'stray'");
+    Board::open(&server, "machines", (started, Timestamp::now() + 1.second()))
+        .choose("machine", &["stray"])
+        .shows("Refused uploads", &[&format!("stray | solo | Another account | {last}")]);
     let kept = std::fs::read_to_string(owner.path("tokenledger/data/access.json")).unwrap();
     for text in [server.dump(), server.log(), kept] {
         assert!(!text.to_uppercase().contains("CANARY"), "{text}");

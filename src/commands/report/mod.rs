@@ -4,7 +4,7 @@
 //! or CSV. To add one, give it a module, a variant of [`Name`] and an arm in [`Name::run`].
 
 mod blocks;
-mod dates;
+pub mod dates;
 mod listing;
 mod output;
 mod periods;

@@ -31,7 +31,7 @@ const UNSEEN: &str = "Not in the ledger: claude.ai chat, cloud sessions, and mac
 
 pub async fn run(source: &Source<'_>) -> Result<Report> {
     let scope = &source.scope;
-    let (rows, skipped) = tokio::try_join!(
+    let (rows, skipped, refusals) = tokio::try_join!(
         source.rows(format!(
             "SELECT * FROM {} ORDER BY workspace, machine, model",
             scope.view("quality")?
@@ -39,6 +39,12 @@ pub async fn run(source: &Source<'_>) -> Result<Report> {
         source.rows(format!(
             "SELECT workspace, machine, reason, record_type, sum(s.lines) AS lines
              FROM skipped_lines AS s WHERE {} AND {} GROUP BY ALL ORDER BY lines DESC, 1, 2, 3, 4",
+            scope.in_range()?,
+            scope.matching(&["workspace", "machine"]),
+        )),
+        source.rows(format!(
+            "SELECT workspace, machine, reason, min(time) AS first, max(last_time) AS last
+             FROM refusals WHERE {} AND {} GROUP BY ALL ORDER BY last DESC, 1, 2, 3",
             scope.in_range()?,
             scope.matching(&["workspace", "machine"]),
         )),
@@ -65,8 +71,9 @@ pub async fn run(source: &Source<'_>) -> Result<Report> {
     } else if !rows.list.is_empty() {
         page.text("Every transcript line was understood.");
     }
+    refused(&mut page, &refusals.list);
     page.note(UNSEEN);
-    let extra = json!({"totals": totals, "skipped_lines": skipped.list});
+    let extra = json!({"totals": totals, "skipped_lines": skipped.list, "refusals": refusals.list});
     Ok(Report { name: "quality", page, rows, extra })
 }
 
@@ -92,6 +99,21 @@ fn sources(page: &mut Page, rows: &[Value], totals: &Value) {
              transcripts, so these totals are a little low.",
         );
     }
+}
+
+fn refused(page: &mut Page, refusals: &[Value]) {
+    if refusals.is_empty() {
+        return;
+    }
+    page.text("Uploads from these machines were refused for coming from the wrong Claude account.");
+    let columns = [
+        Column::new("Workspace", "workspace", Format::Name),
+        Column::new("Machine", "machine", Format::Name),
+        Column::new("Reason", "reason", Format::Name),
+        Column::new("First", "first", Format::Time).optional(1),
+        Column::new("Last", "last", Format::Time),
+    ];
+    page.table(&Table::new(&columns, refusals));
 }
 
 fn having(key: &str, rows: &[Value]) -> Vec<Value> {

@@ -16,7 +16,10 @@ pub fn telemetry(request_id: &str, more: Value) -> Value {
     let mut values = json!({"request_id": request_id, "model": "claude-opus-5", "input_tokens": 1, "output_tokens": 1});
     values.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     let event = claude_event("api_request", time("2026-08-12T09:00:00Z"), values);
-    logs_request(json!({"tokenledger.machine": "forged", "tokenledger.workspace": "forged"}), &[event])
+    logs_request(
+        json!({"tokenledger.machine": "forged", "tokenledger.workspace": "forged"}),
+        &[event],
+    )
 }
 
 pub fn status(request: RequestBuilder) -> u16 {
