@@ -18,3 +18,4 @@ mod store;
 mod support;
 mod telemetry;
 mod tokens;
+mod workspace_reader;

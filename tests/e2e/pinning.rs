@@ -97,11 +97,14 @@ fn another_account_is_refused_and_its_queue_is_held() {
         owner.json("report quality --machine member")["refusals"][0]["reason"],
         "email_not_listed"
     );
-    let last =
-        server.text("SELECT toDateTime64(max(last_time), 3) FROM refusals WHERE machine = 'stray'");
-    Board::open(&server, "machines", (started, Timestamp::now() + 1.second()))
-        .choose("machine", &["stray"])
-        .shows("Refused uploads", &[&format!("stray | solo | Another account | {last}")]);
+    Board::open(&server, "machines", (started, Timestamp::now() + 1.second())).shows(
+        "Refused uploads",
+        &[
+            "member | crew | E-mail address not listed | *",
+            "own | solo | Another account | *",
+            "stray | solo | Another account | *",
+        ],
+    );
     let kept = std::fs::read_to_string(owner.path("tokenledger/data/access.json")).unwrap();
     for text in [server.dump(), server.log(), kept] {
         assert!(!text.to_uppercase().contains("CANARY"), "{text}");

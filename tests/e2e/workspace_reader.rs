@@ -24,16 +24,24 @@ fn every_table_that_is_granted_is_limited_to_the_workspace() {
 
     let statements = statements("viewer", "home").unwrap();
     let lines: Vec<_> = statements.lines().map(quote).collect();
-    clickhouse.query(&format!("SELECT formatQuery(arrayJoin([{}]))", lines.join(",")), "Null").unwrap();
+    clickhouse
+        .query(&format!("SELECT formatQuery(arrayJoin([{}]))", lines.join(",")), "Null")
+        .unwrap();
     let at = |part: String| statements.find(&part);
     let database = &clickhouse.database;
     let grant = |name: &str| at(format!("GRANT SELECT ON {database}.{name} TO `viewer`;"));
     assert!(grant("usage").is_some() && grant("request_facts").is_some());
     assert!(!statements.contains("_access") && !statements.contains('*'));
 
-    let tables = "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine != 'View'";
+    let tables =
+        "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine != 'View'";
     for table in clickhouse.query(tables, "TSVRaw").unwrap().lines() {
-        let policy = at(format!("ON {database}.{table} USING workspace IN ['home'] AS RESTRICTIVE TO `viewer`;"));
-        assert!(grant(table).is_none_or(|grant| policy.is_some_and(|policy| policy < grant)), "{table}");
+        let policy = at(format!(
+            "ON {database}.{table} USING workspace IN ['home'] AS RESTRICTIVE TO `viewer`;"
+        ));
+        assert!(
+            grant(table).is_none_or(|grant| policy.is_some_and(|policy| policy < grant)),
+            "{table}"
+        );
     }
 }
