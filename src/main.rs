@@ -3,6 +3,7 @@
 mod commands;
 mod config;
 mod credentials;
+mod demo;
 mod home;
 mod ledger;
 mod owner;

@@ -1,6 +1,7 @@
 //! The subcommands. Each has an `Args` whose `run` does it.
 
 mod delete;
+mod demo;
 mod engine;
 mod export;
 mod login;

@@ -1,17 +1,13 @@
 //! `tokenledger up`
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use indicatif::HumanCount;
-use serde::Deserialize;
-use tokenledger_exporter::{Destination, Protocol};
-use tokenledger_receiver::store::Query;
+use tokenledger_exporter::{AlreadyRunning, Destination, Protocol};
 use tokenledger_receiver::{Local, Receiver};
 
-use super::export::{self, counted};
 use super::serve::{self, Serving};
+use super::{demo, export, report};
 use crate::config::Context;
 use crate::credentials;
 use crate::ledger::presence::{self, Occupant};
@@ -26,6 +22,9 @@ pub struct Args {
     /// Import, print the summary and exit
     #[arg(long)]
     once: bool,
+    /// Show a made-up month in a throwaway ledger, and leave your own alone
+    #[arg(long, conflicts_with = "export")]
+    demo: bool,
     #[command(flatten)]
     serve: serve::Args,
     #[command(flatten)]
@@ -35,6 +34,11 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let mut context = Context::load()?;
+        let mut _demo_folder = None;
+        if self.demo {
+            let (demo, folder) = crate::demo::context(&context)?;
+            (context, _demo_folder) = (demo, Some(folder));
+        }
         if self.once {
             let settings = &mut context.settings;
             (settings.http, settings.grpc, settings.sql) =
@@ -44,6 +48,9 @@ impl Args {
         let is_dry_run = self.export.dry_run;
         self.export.apply(&mut context.settings);
         runtime::start_logging(&context.settings);
+        if self.demo {
+            return runtime::block_on(demo::run(&context, self.once));
+        }
         if is_dry_run {
             return export::show(&context);
         }
@@ -51,6 +58,9 @@ impl Args {
         runtime::block_on(async {
             let claim = match presence::find_or_claim(&context.home).await? {
                 Occupant::Us(claim) => claim,
+                Occupant::Receiver(other) if self.once => {
+                    return import_beside(&context, &other.local, protocol).await;
+                }
                 Occupant::Receiver(other) => {
                     bail!("a receiver for this home is already running, as process {}", other.pid)
                 }
@@ -81,8 +91,32 @@ impl Args {
 async fn import(context: &Context, serving: &Serving, protocol: Protocol) -> Result<ExitCode> {
     let destination = destination(context, &serving.receiver, protocol)?;
     let summary = export::import(context, destination).await?;
-    print_totals(&Ledger::Opened { store: serving.store.clone(), _claim: None }).await?;
+    let ledger = Ledger::Opened { store: serving.store.clone(), _claim: None };
+    report::print_summary(context, &ledger).await?;
     Ok(summary.exit_code())
+}
+
+/// Imports through the receiver that another process runs for this home.
+async fn import_beside(
+    context: &Context,
+    receiver: &Local,
+    protocol: Protocol,
+) -> Result<ExitCode> {
+    let destination =
+        if context.settings.endpoint.is_some() || credentials::load(&context.home)?.is_some() {
+            export::destination(context)?
+        } else {
+            let mut own = Destination::new(&receiver.http.to_string(), protocol)?;
+            own.set_header("authorization", format!("Bearer {}", receiver.token).as_bytes())?;
+            own
+        };
+    let code = match export::import(context, destination).await {
+        // That process is doing the import already.
+        Err(error) if error.is::<AlreadyRunning>() => ExitCode::SUCCESS,
+        outcome => outcome?.exit_code(),
+    };
+    report::print_summary(context, &Ledger::connect(context).await?).await?;
+    Ok(code)
 }
 
 fn destination(context: &Context, receiver: &Receiver, protocol: Protocol) -> Result<Destination> {
@@ -99,40 +133,4 @@ fn destination(context: &Context, receiver: &Receiver, protocol: Protocol) -> Re
         None => own.set_header("authorization", format!("Bearer {token}").as_bytes())?,
     }
     Ok(own)
-}
-
-async fn print_totals(ledger: &Ledger) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Totals {
-        calls: u64,
-        sessions: u64,
-        tokens: u64,
-        usd: f64,
-        unpriced: u64,
-    }
-    let query = Query::new(
-        "SELECT sum(requests) AS calls, uniqExact(session_id) AS sessions,
-           sum(total_tokens) AS tokens, ifNull(sum(value_usd), 0) AS usd,
-           sumIf(requests, value_usd IS NULL) AS unpriced
-         FROM usage HAVING calls > 0",
-    );
-    let Some(totals) = ledger.rows::<Totals>(query).await?.pop() else { return Ok(()) };
-    let mut out = io::stdout();
-    writeln!(
-        out,
-        "The ledger holds {} in {}: {} tokens, worth ${:.2} at API prices.",
-        counted(totals.calls, "request"),
-        counted(totals.sessions, "session"),
-        HumanCount(totals.tokens),
-        totals.usd,
-    )?;
-    if totals.unpriced > 0 {
-        writeln!(
-            out,
-            "That leaves out {} with no known price.",
-            counted(totals.unpriced, "request")
-        )?;
-    }
-    writeln!(out, "See it day by day with `tokenledger report daily`.")?;
-    Ok(())
 }

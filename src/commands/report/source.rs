@@ -1,5 +1,7 @@
 //! What a report reads from: the ledger, a scope, and the screen that it is for.
 
+use std::collections::HashMap;
+
 use anyhow::{Context as _, Result};
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
@@ -103,9 +105,10 @@ impl Source<'_> {
         };
         let columns = self.scope.filters.iter().map(column).collect::<Vec<_>>().join(", ");
         let sql = format!("SELECT {columns} FROM usage AS u WHERE {}", self.scope.in_range()?);
-        let mut known = self.rows(sql).await?.list.pop().context("no names came back")?;
+        let mut rows = self.ledger.rows::<HashMap<String, Vec<String>>>(Query::new(sql)).await?;
+        let mut known = rows.pop().context("no names came back")?;
         for (column, typed) in &mut self.scope.filters {
-            let known: Vec<String> = serde_json::from_value(known[*column].take())?;
+            let known = known.remove(*column).unwrap_or_default();
             *typed = typed.iter().flat_map(|name| meant(column, name, &known)).collect();
         }
         Ok(())
