@@ -45,6 +45,8 @@ pub struct Settings {
     pub max_request_mib: u16,
     pub use_host_name: bool,
     pub billing: Billing,
+    /// Where to send the receiver's own metrics over OTLP/HTTP.
+    pub metrics_endpoint: Option<String>,
     pub clickhouse: ClickHouse,
     pub spool: Spool,
 
@@ -82,6 +84,7 @@ impl Default for Settings {
             max_request_mib: 64,
             use_host_name: false,
             billing: Billing::Subscription,
+            metrics_endpoint: None,
             clickhouse: ClickHouse::default(),
             spool: Spool::default(),
             plan_name: String::new(),

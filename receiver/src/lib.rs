@@ -6,6 +6,7 @@
 pub mod access;
 pub mod engine;
 mod ingest;
+mod monitor;
 mod normalise;
 mod otlp;
 pub mod prices;

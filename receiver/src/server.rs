@@ -14,6 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::access::Access;
 use crate::ingest::Ingest;
+use crate::monitor::Monitor;
 use crate::normalise::Policy;
 use crate::sql_port;
 use crate::store::retention::Retention;
@@ -73,6 +74,8 @@ pub struct Options {
     pub use_host_name: bool,
     /// For a store that can be away. It also prepares a store that is not prepared yet.
     pub spool: Option<SpoolOptions>,
+    /// Where to send the receiver's own metrics over OTLP/HTTP.
+    pub metrics_endpoint: Option<String>,
 }
 
 pub struct Receiver {
@@ -80,6 +83,8 @@ pub struct Receiver {
     local: Local,
     access: Arc<Access>,
     requires_token: bool,
+    monitor: Arc<Monitor>,
+    spool: Option<Arc<Spool>>,
     stop: CancellationToken,
     tasks: TaskTracker,
 }
@@ -105,12 +110,15 @@ impl Receiver {
         let policy =
             Policy { retention, names: options.names, use_host_name: options.use_host_name };
         let spool = options.spool.map(|spool| Spool::open(spool, store.clone()));
-        let (writer, writing) = Writer::new(store.clone(), spool.transpose()?.map(Arc::new));
+        let spool = spool.transpose()?.map(Arc::new);
+        let (writer, writing) = Writer::new(store.clone(), spool.clone());
+        let monitor = Monitor::new(store.clone(), spool.clone(), options.metrics_endpoint);
+        let monitor = Arc::new(monitor.await?);
         let access = Arc::new(access);
         let requires_token = options.require_token || addresses.take_otlp_from_other_machines();
         let otlp = Transport::router(
             Ingest::new(policy, writer, options.max_request_bytes),
-            store.clone(),
+            Arc::clone(&monitor),
             Arc::clone(&access),
             requires_token,
         );
@@ -124,8 +132,9 @@ impl Receiver {
             local.sql = Some(listeners.serve_here_too(sql, router).await?);
         }
         tasks.spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&access).keep_current()));
+        tasks.spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&monitor).keep_log()));
         tasks.spawn(stop.clone().run_until_cancelled_owned(expire_rows(retention, store)));
-        Ok(Self { addresses, local, access, requires_token, stop, tasks })
+        Ok(Self { addresses, local, access, requires_token, monitor, spool, stop, tasks })
     }
 
     /// Where it listens, with any port 0 resolved.
@@ -145,11 +154,19 @@ impl Receiver {
         self.requires_token
     }
 
+    /// Waits, for at most `limit`, until all that it has acknowledged can be queried.
+    pub async fn catch_up(&self, limit: Duration) {
+        if let Some(spool) = &self.spool {
+            spool.drained(limit).await;
+        }
+    }
+
     /// Answers the requests in flight, and returns when all its work has ended.
     pub async fn stop(self) {
         self.stop.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+        self.monitor.finish().await;
     }
 }
 

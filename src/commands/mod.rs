@@ -1,5 +1,6 @@
 //! The subcommands. Each has an `Args` whose `run` does it.
 
+mod backup;
 mod delete;
 mod demo;
 mod engine;
@@ -7,8 +8,10 @@ mod export;
 mod login;
 mod logout;
 mod machine;
+mod migrate_store;
 mod query;
 mod report;
+mod restore;
 mod serve;
 mod statusline;
 mod token;
@@ -45,6 +48,12 @@ pub enum Command {
     Delete(delete::Args),
     /// Claude Code's status line: record and show the official usage meter
     Statusline(statusline::Args),
+    /// Write the whole ledger to one file, even while the receiver runs
+    Backup(backup::Args),
+    /// Add a backup to the ledger
+    Restore(restore::Args),
+    /// Copy this home's embedded ledger to a ClickHouse server
+    MigrateStore(migrate_store::Args),
     /// Fetch the embedded ClickHouse engine if need be, and print its path
     Engine(engine::Args),
 }
@@ -64,6 +73,9 @@ impl Command {
             Self::Token(args) => args.run(),
             Self::Delete(args) => args.run(),
             Self::Statusline(args) => args.run(),
+            Self::Backup(args) => args.run(),
+            Self::Restore(args) => args.run(),
+            Self::MigrateStore(args) => args.run(),
             Self::Engine(args) => args.run(),
         }
     }

@@ -104,6 +104,7 @@ impl Serving {
             names: Names::new(home.salt()?.as_bytes(), settings.privacy == Privacy::Strict),
             use_host_name: settings.use_host_name,
             spool: open::spool(context)?,
+            metrics_endpoint: settings.metrics_endpoint.clone(),
         };
         let access = open::access(context, store.clone()).await?;
         let receiver = Receiver::start(options, store.clone(), access).await?;

@@ -1,6 +1,7 @@
 //! `tokenledger up`
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use tokenledger_exporter::{AlreadyRunning, Destination, Protocol};
@@ -91,6 +92,7 @@ impl Args {
 async fn import(context: &Context, serving: &Serving, protocol: Protocol) -> Result<ExitCode> {
     let destination = destination(context, &serving.receiver, protocol)?;
     let summary = export::import(context, destination).await?;
+    serving.receiver.catch_up(Duration::from_secs(30)).await;
     let ledger = Ledger::Opened { store: serving.store.clone(), _claim: None };
     report::print_summary(context, &ledger).await?;
     Ok(summary.exit_code())

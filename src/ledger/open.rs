@@ -13,7 +13,7 @@ use tokenledger_receiver::store::{
 };
 
 use crate::config::{Billing, ClickHouse, Context, Settings};
-use crate::home::{create_private_folder, read_text};
+use crate::home::{Home, create_private_folder, read_text};
 use crate::terminal::progress::Steps;
 use crate::zone::Zone;
 
@@ -51,6 +51,14 @@ pub fn server(settings: &Settings) -> Result<Option<Server>> {
     Server::new(&options).map(Some)
 }
 
+/// That server with its tables, ready for rows from a backup or another store.
+pub async fn server_to_fill(context: &Context) -> Result<Option<Store>> {
+    let Some(store) = server(&context.settings)?.map(Store::new) else { return Ok(None) };
+    let prepared = store.prepare_if_behind(&definitions(context)?).await;
+    prepared.context("cannot use the ClickHouse server")?;
+    Ok(Some(store))
+}
+
 pub fn is_on_server(settings: &Settings) -> bool {
     filled(&settings.clickhouse.url).is_some()
 }
@@ -80,11 +88,15 @@ pub async fn embedded(context: &Context) -> Result<Store> {
     let context = context.clone();
     let embedded = tokio::task::spawn_blocking(move || {
         create_private_folder(&context.home.data)?;
-        Embedded::open(&engine(&context)?, &context.home.data.join("ledger"))
+        Embedded::open(&engine(&context)?, &embedded_folder(&context.home))
     });
     let store = Store::new(embedded.await??);
     store.prepare(&definitions).await?;
     Ok(store)
+}
+
+pub fn embedded_folder(home: &Home) -> PathBuf {
+    home.data.join("ledger")
 }
 
 /// The engine's path. The first call on a machine fetches it.

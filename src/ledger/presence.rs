@@ -53,6 +53,16 @@ pub async fn find_or_claim(home: &Home) -> Result<Occupant> {
     }
 }
 
+/// The claim, for a command that cannot share the embedded ledger with a receiver.
+pub async fn claim_alone(home: &Home) -> Result<Claim> {
+    match find_or_claim(home).await? {
+        Occupant::Us(claim) => Ok(claim),
+        Occupant::Receiver(Running { pid, .. }) => {
+            anyhow::bail!("first stop the receiver of this home, which is process {pid}")
+        }
+    }
+}
+
 fn look(home: &Home) -> Result<Option<Occupant>> {
     create_private_folder(&home.state)?;
     let (path, announcement) = (home.state.join(LOCK), home.state.join(ANNOUNCEMENT));

@@ -1,5 +1,6 @@
 //! End-to-end tests of the built binary. They share one test binary, so that it links once.
 
+mod backup;
 mod boards;
 mod captures;
 mod clickhouse_server;
@@ -9,9 +10,11 @@ mod export_cases;
 mod export_delivery;
 mod export_privacy;
 mod merging;
+mod monitoring;
 mod otlp;
 mod pinning;
 mod receiver_tls;
+mod spool;
 mod sql_port;
 mod statusline;
 mod store;

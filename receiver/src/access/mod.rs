@@ -13,6 +13,7 @@ mod secrets;
 mod shared_log;
 mod state;
 mod throttle;
+mod transfer;
 mod workspaces;
 
 use std::path::Path;
@@ -27,6 +28,7 @@ use self::enrolment::Throttles;
 use self::registry::Registry;
 pub(crate) use self::routes::router;
 use self::state::State;
+pub use self::transfer::Keeping;
 use crate::normalise::Sender;
 use crate::store::{DEFAULT_WORKSPACE, Store};
 use crate::transport::header_text;
@@ -94,7 +96,7 @@ impl Access {
     /// `folder` is for this process alone.
     pub async fn open(store: Store, folder: &Path, default_salt: String) -> anyhow::Result<Self> {
         Ok(Self {
-            registry: Registry::open(&store, folder).await?,
+            registry: Registry::open(Some(&store), folder).await?,
             store,
             default_salt,
             host_token: secrets::new_token(),

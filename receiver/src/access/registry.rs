@@ -49,8 +49,8 @@ struct Turn {
 }
 
 impl Registry {
-    pub(super) async fn open(store: &Store, folder: &Path) -> Result<Self> {
-        let log = SharedLog::of(store);
+    pub(super) async fn open(store: Option<&Store>, folder: &Path) -> Result<Self> {
+        let log = store.and_then(SharedLog::of);
         let path = folder.join(if log.is_some() { "access-copy.json" } else { "access.json" });
         let state = match std::fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(State::default()),

@@ -10,7 +10,7 @@ pub(crate) use activity::{EventRow, MetricRow, SessionRow, ToolRow};
 pub(crate) use attribution::Attribution;
 pub(crate) use request::{Counts, Pricing, RequestRow, TelemetrySide, TranscriptSide};
 
-use self::binary::Encode;
+pub(crate) use self::binary::Encode;
 
 /// Bits of the `sources` column.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -199,6 +199,12 @@ impl Store {
                 self.mutate(table, &format!("DELETE WHERE {hash} IN ({})", keys.join(","))).await?;
             }
         }
+        if selection.is_whole_workspace() {
+            let its = selection.condition(&USAGE);
+            let log =
+                format!("ALTER TABLE ingest_facts DELETE WHERE {its} SETTINGS mutations_sync = 1");
+            self.execute(log).await?;
+        }
         Ok(())
     }
 

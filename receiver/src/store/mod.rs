@@ -1,5 +1,6 @@
 //! The ledger in ClickHouse, behind a seam that hides where ClickHouse runs.
 
+mod backup;
 mod cluster;
 mod ddl;
 pub(crate) mod deletion;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
+pub use backup::{Backup, back_up};
 use bytes::Bytes;
 pub use embedded::Embedded;
 pub use query::{Query, quote};

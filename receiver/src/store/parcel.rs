@@ -1,9 +1,10 @@
 //! Rows in a file, as the spool and backups keep them.
 //!
 //! Inside gzip: the magic, the format's version and the schema's version, then frames, then a zero
-//! length. A frame is its length, its XXH3 checksum, an `INSERT` statement, a newline and RowBinary
-//! rows. Numbers are little-endian. Each frame names its columns and a column's type never changes,
-//! so a later schema takes the rows as they are.
+//! length. A frame is its length, its XXH3 checksum, a heading, a newline and a body. Numbers are
+//! little-endian. The first frame holds the ledger's access state, if any. Each other one is an
+//! `INSERT` statement and its RowBinary rows. It names its columns, and a column's type never
+//! changes, so a later schema takes the rows as they are.
 
 use std::io::{self, Read, Write};
 use std::sync::LazyLock;
@@ -21,6 +22,7 @@ const MAGIC: [u8; 16] = *b"tokenledger rows";
 const VERSION: u32 = 1;
 /// Several times the largest commit, and the largest piece of a backup.
 const MAX_FRAME_BYTES: u32 = 1 << 30;
+const ACCESS: &str = "ACCESS";
 const DAMAGED: &str = "it is damaged or cut short";
 
 #[derive(Debug, Clone, PartialEq)]
@@ -33,15 +35,21 @@ pub(super) struct Insert {
 pub(super) struct Packer<W: Write>(GzEncoder<W>);
 
 impl<W: Write> Packer<W> {
-    pub(super) fn new(output: W) -> io::Result<Self> {
+    pub(super) fn new(output: W, access: &[u8]) -> io::Result<Self> {
         let mut output = GzEncoder::new(output, flate2::Compression::new(2));
         let versions = [VERSION, schema::version()].map(u32::to_le_bytes).concat();
         output.write_all(&[&MAGIC[..], &versions].concat())?;
-        Ok(Self(output))
+        let mut packer = Self(output);
+        packer.add_frame(ACCESS, access)?;
+        Ok(packer)
     }
 
     pub(super) fn add(&mut self, insert: &Insert) -> io::Result<()> {
-        let frame = [insert.statement.as_bytes(), b"\n", &insert.rows].concat();
+        self.add_frame(&insert.statement, &insert.rows)
+    }
+
+    fn add_frame(&mut self, heading: &str, body: &[u8]) -> io::Result<()> {
+        let frame = [heading.as_bytes(), b"\n", body].concat();
         let length = u32::try_from(frame.len()).ok().filter(|length| *length <= MAX_FRAME_BYTES);
         self.0.write_all(&length.ok_or(io::ErrorKind::FileTooLarge)?.to_le_bytes())?;
         self.0.write_all(&xxh3_64(&frame).to_le_bytes())?;
@@ -54,11 +62,14 @@ impl<W: Write> Packer<W> {
     }
 }
 
-pub(super) struct Unpacker<R: Read>(GzDecoder<R>);
+pub(super) struct Unpacker<R: Read> {
+    input: GzDecoder<R>,
+    pub(super) access: Bytes,
+}
 
 impl<R: Read> Unpacker<R> {
     pub(super) fn new(input: R) -> Result<Self> {
-        let mut unpacker = Self(GzDecoder::new(input));
+        let mut unpacker = Self { input: GzDecoder::new(input), access: Bytes::new() };
         ensure!(
             unpacker.take().ok() == Some(MAGIC),
             "it is not a tokenledger backup or spool file"
@@ -68,6 +79,8 @@ impl<R: Read> Unpacker<R> {
             format <= VERSION && schema <= schema::version(),
             "it was written by a newer tokenledger; upgrade this one"
         );
+        let first = unpacker.frame()?.filter(|(heading, _)| heading == ACCESS);
+        unpacker.access = first.context(DAMAGED)?.1;
         Ok(unpacker)
     }
 
@@ -76,22 +89,27 @@ impl<R: Read> Unpacker<R> {
         static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"^INSERT INTO \w+ \([\w, ]+\)$").expect("a valid pattern")
         });
+        let Some((statement, rows)) = self.frame()? else { return Ok(None) };
+        ensure!(STATEMENT.is_match(&statement), DAMAGED);
+        Ok(Some(Insert { statement, rows }))
+    }
+
+    fn frame(&mut self) -> Result<Option<(String, Bytes)>> {
         let length = self.number()?;
         if length == 0 {
             // Reading on makes gzip check its own trailer.
-            ensure!(self.0.read(&mut [0]).ok() == Some(0), DAMAGED);
+            ensure!(self.input.read(&mut [0]).ok() == Some(0), DAMAGED);
             return Ok(None);
         }
         ensure!(length <= MAX_FRAME_BYTES, DAMAGED);
         let checksum = u64::from_le_bytes(self.take()?);
         let mut frame = Vec::new();
-        self.0.by_ref().take(length.into()).read_to_end(&mut frame).context(DAMAGED)?;
+        self.input.by_ref().take(length.into()).read_to_end(&mut frame).context(DAMAGED)?;
         ensure!(xxh3_64(&frame) == checksum, DAMAGED);
 
         let newline = memchr::memchr(b'\n', &frame).context(DAMAGED)?;
-        let statement = String::from_utf8_lossy(&frame[..newline]).into_owned();
-        ensure!(STATEMENT.is_match(&statement), DAMAGED);
-        Ok(Some(Insert { statement, rows: Bytes::from(frame).slice(newline + 1..) }))
+        let heading = String::from_utf8_lossy(&frame[..newline]).into_owned();
+        Ok(Some((heading, Bytes::from(frame).slice(newline + 1..))))
     }
 
     fn number(&mut self) -> Result<u32> {
@@ -100,7 +118,7 @@ impl<R: Read> Unpacker<R> {
 
     fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
         let mut bytes = [0; N];
-        self.0.read_exact(&mut bytes).context(DAMAGED)?;
+        self.input.read_exact(&mut bytes).context(DAMAGED)?;
         Ok(bytes)
     }
 }
@@ -110,7 +128,7 @@ mod tests {
     use super::*;
 
     fn pack(inserts: &[Insert]) -> Vec<u8> {
-        let mut packer = Packer::new(Vec::new()).unwrap();
+        let mut packer = Packer::new(Vec::new(), &[]).unwrap();
         inserts.iter().for_each(|insert| packer.add(insert).unwrap());
         packer.finish().unwrap()
     }

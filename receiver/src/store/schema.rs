@@ -130,7 +130,6 @@ pub(super) fn version() -> u32 {
 }
 
 /// The statements of every migration, in order.
-#[cfg(test)]
 pub(super) fn table_statements() -> impl Iterator<Item = String> {
     migrations().into_iter().flat_map(|(_, script)| statements(script))
 }

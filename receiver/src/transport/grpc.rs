@@ -17,6 +17,7 @@ use tonic_types::{ErrorDetails, StatusExt};
 
 use super::{RETRY_AFTER_SECONDS, Transport, header_text, is_gzip};
 use crate::ingest::{Export, Refusal};
+use crate::monitor::Visit;
 use crate::otlp::{Encoding, Signal, reply};
 
 /// A flag for compression, and the length.
@@ -39,19 +40,24 @@ pub(super) async fn export(
             &Refusal::Unsupported("Content-Type must be application/grpc"),
         );
     }
-    accept(&transport, signal, request).await.unwrap_or_else(|refusal| refuse(&refusal))
+    let mut visit = Visit::new(signal, "grpc");
+    let outcome = accept(&transport, signal, request, &mut visit).await;
+    transport.monitor.record(visit, outcome.as_ref().err());
+    outcome.unwrap_or_else(|refusal| refuse(&refusal))
 }
 
 async fn accept(
     transport: &Transport,
     signal: Signal,
     request: Request,
+    visit: &mut Visit,
 ) -> Result<Response, Refusal> {
     let (head, mut body) = request.into_parts();
-    let (sender, accounts) = transport.admit(&head, &mut body).await?;
+    let (sender, accounts) = transport.admit(&head, &mut body, visit).await?;
     let run_context = header_text(&head.headers, CONTEXT_HEADER).to_owned();
     let may_be_gzipped = is_gzip(header_text(&head.headers, "grpc-encoding"))?;
     let (framed, _memory) = transport.bodies.read(body, PREFIX_BYTES).await?;
+    visit.bytes = framed.len();
     let gzipped = match framed.split_first_chunk::<PREFIX_BYTES>() {
         Some(([flag, length @ ..], message))
             if u32::from_be_bytes(*length) as usize == message.len()
@@ -70,8 +76,9 @@ async fn accept(
         gzipped,
         body: framed.slice(PREFIX_BYTES..),
     };
-    let tally = transport.ingest.export(export).await?;
+    visit.tally = transport.ingest.export(export).await?;
 
+    let tally = &visit.tally;
     let message = reply::success(signal, Encoding::Protobuf, tally.rejected, tally.message());
     let framed = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
     let trailers = HeaderMap::from_iter([(

@@ -12,6 +12,7 @@ use tokenledger_proto::attribution::CONTEXT_HEADER;
 use super::{RETRY_AFTER_SECONDS, Transport, header_text, is_gzip};
 use crate::access::Denied;
 use crate::ingest::{Export, Refusal};
+use crate::monitor::Visit;
 use crate::otlp::{Encoding, Signal, reply};
 
 pub(super) async fn export(
@@ -20,9 +21,10 @@ pub(super) async fn export(
     request: Request,
 ) -> Response {
     let (head, body) = request.into_parts();
-    accept(&transport, signal, &head, body)
-        .await
-        .unwrap_or_else(|refusal| refuse(&head.headers, &refusal))
+    let mut visit = Visit::new(signal, "http");
+    let outcome = accept(&transport, signal, &head, body, &mut visit).await;
+    transport.monitor.record(visit, outcome.as_ref().err());
+    outcome.unwrap_or_else(|refusal| refuse(&head.headers, &refusal))
 }
 
 async fn accept(
@@ -30,18 +32,21 @@ async fn accept(
     signal: Signal,
     head: &Parts,
     mut body: Body,
+    visit: &mut Visit,
 ) -> Result<Response, Refusal> {
-    let (sender, accounts) = transport.admit(head, &mut body).await?;
+    let (sender, accounts) = transport.admit(head, &mut body, visit).await?;
     let encoding = encoding(&head.headers).ok_or(Refusal::Unsupported(
         "Content-Type must be application/x-protobuf or application/json",
     ))?;
     let gzipped = is_gzip(header_text(&head.headers, "content-encoding"))?;
     let (body, _memory) = transport.bodies.read(body, 0).await?;
+    visit.bytes = body.len();
     let run_context = header_text(&head.headers, CONTEXT_HEADER).to_owned();
-    let tally = transport
+    visit.tally = transport
         .ingest
         .export(Export { sender, accounts, run_context, signal, encoding, gzipped, body })
         .await?;
+    let tally = &visit.tally;
     Ok((content_type(encoding), reply::success(signal, encoding, tally.rejected, tally.message()))
         .into_response())
 }

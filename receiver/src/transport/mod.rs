@@ -14,22 +14,22 @@ use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 
 use self::body::Bodies;
 use crate::access::{self, Access, AccountCheck};
 use crate::ingest::{Ingest, Refusal};
+use crate::monitor::{Monitor, Visit};
 use crate::normalise::Sender;
 use crate::otlp::Signal;
-use crate::store::Store;
 
 const RETRY_AFTER_SECONDS: u64 = 1;
 
 pub(crate) struct Transport {
     ingest: Arc<Ingest>,
     bodies: Bodies,
-    store: Store,
+    monitor: Arc<Monitor>,
     access: Arc<Access>,
     require_token: bool,
 }
@@ -39,12 +39,15 @@ type Shared = State<Arc<Transport>>;
 impl Transport {
     pub(crate) fn router(
         ingest: Ingest,
-        store: Store,
+        monitor: Arc<Monitor>,
         access: Arc<Access>,
         require_token: bool,
     ) -> Router {
         let bodies = Bodies::new(ingest.max_request_bytes);
-        let mut router = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready));
+        let mut router = Router::new()
+            .route("/healthz", get("ok\n"))
+            .route("/readyz", get(ready))
+            .route("/metrics", get(metrics));
         for (signal, path, service) in [
             (Signal::Logs, "/v1/logs", "logs.v1.LogsService"),
             (Signal::Metrics, "/v1/metrics", "metrics.v1.MetricsService"),
@@ -66,7 +69,7 @@ impl Transport {
                 );
         }
         let access_routes = access::router(Arc::clone(&access));
-        let transport = Self { ingest: Arc::new(ingest), bodies, store, access, require_token };
+        let transport = Self { ingest: Arc::new(ingest), bodies, monitor, access, require_token };
         router.fallback(not_found).with_state(Arc::new(transport)).merge(access_routes)
     }
 
@@ -75,13 +78,16 @@ impl Transport {
         &self,
         head: &Parts,
         body: &mut Body,
+        visit: &mut Visit,
     ) -> Result<(Sender, Option<AccountCheck>), Refusal> {
         refuse_foreign_origin(&head.headers)?;
         if head.method != Method::POST {
             return Err(Refusal::WrongMethod);
         }
         let admitted = self.access.admit(&head.headers, self.require_token).await;
-        Ok(admitted.inspect_err(|_| body::discard(std::mem::take(body)))?)
+        let (sender, accounts) = admitted.inspect_err(|_| body::discard(std::mem::take(body)))?;
+        visit.sender = Some(sender.clone());
+        Ok((sender, accounts))
     }
 }
 
@@ -119,10 +125,15 @@ fn is_gzip(encoding: &str) -> Result<bool, Refusal> {
 }
 
 async fn ready(State(transport): Shared) -> (StatusCode, &'static str) {
-    match transport.store.execute("SELECT 1").await {
-        Ok(()) => (StatusCode::OK, "ready\n"),
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, "the store is not answering\n"),
+    match transport.monitor.is_ready().await {
+        true => (StatusCode::OK, "ready\n"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "the store is not answering\n"),
     }
+}
+
+async fn metrics(State(transport): Shared) -> impl IntoResponse {
+    let prometheus = "text/plain; version=0.0.4; charset=utf-8";
+    ([(header::CONTENT_TYPE, prometheus)], transport.monitor.prometheus_text())
 }
 
 async fn not_found(request: Request) -> Response {

@@ -5,6 +5,7 @@ pub mod clickhouse;
 pub mod front;
 pub mod grafana;
 pub mod otlp;
+pub mod relay;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -26,6 +26,7 @@ pub(crate) struct Backlog {
     pub(crate) waiting_bytes: u64,
     pub(crate) set_aside_files: u64,
     pub(crate) set_aside_bytes: u64,
+    pub(crate) max_bytes: u64,
     /// The last batch could not be kept, and no room has been made since.
     pub(crate) is_full: bool,
 }
@@ -47,7 +48,6 @@ struct Contents {
 
 pub(super) struct Folder {
     path: PathBuf,
-    max_bytes: u64,
     contents: Mutex<Contents>,
 }
 
@@ -59,8 +59,9 @@ impl Folder {
             fs::remove_file(unfinished)?;
         }
         let mut contents = Contents::default();
+        contents.backlog.max_bytes = max_bytes;
         list(&path, EXTENSION)?.into_iter().for_each(|file| contents.push(file));
-        let folder = Self { path, max_bytes, contents: Mutex::new(contents) };
+        let folder = Self { path, contents: Mutex::new(contents) };
         folder.count_set_aside()?;
         Ok(folder)
     }
@@ -82,12 +83,12 @@ impl Folder {
     }
 
     fn write(&self, inserts: &[Insert]) -> Result<(PathBuf, u64)> {
-        let mut packer = Packer::new(Vec::new())?;
+        let mut packer = Packer::new(Vec::new(), &[])?;
         inserts.iter().try_for_each(|insert| packer.add(insert))?;
         let bytes = packer.finish()?;
         let size = (bytes.len() as u64).next_multiple_of(BLOCK_BYTES);
-        let Backlog { waiting_bytes, set_aside_bytes, .. } = self.backlog();
-        ensure!(waiting_bytes + set_aside_bytes + size <= self.max_bytes, "the spool is full");
+        let Backlog { waiting_bytes, set_aside_bytes, max_bytes, .. } = self.backlog();
+        ensure!(waiting_bytes + set_aside_bytes + size <= max_bytes, "the spool is full");
 
         let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f");
         let path = self.path.join(format!("{time}-{:08x}.{EXTENSION}", fastrand::u32(..)));

@@ -1,0 +1,127 @@
+//! Sums requests by minute and sender in memory, and writes the sums apart from any request.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::{Totals, Visit};
+use crate::rows::Encode;
+use crate::store::Store;
+
+const INSERT: &str = "INSERT INTO ingest_facts (ts, workspace, machine, signal, transport, status, \
+    receiver, exports, bytes, stored, ignored, rejected, slowest_ms, reason)";
+const MINUTE_MS: i64 = 60_000;
+/// While the store is away rows wait in memory. Past this many, requests go unlogged.
+const MAX_ROWS: usize = 100_000;
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    minute_ms: i64,
+    workspace: String,
+    machine: String,
+    signal: &'static str,
+    transport: &'static str,
+    status: u16,
+}
+
+#[derive(Default)]
+struct Sums {
+    totals: Totals,
+    slowest: Duration,
+    /// The first of the minute.
+    reason: String,
+    /// The number of the last request in it.
+    changed_at: u64,
+}
+
+#[derive(Default)]
+struct Rows {
+    sums: HashMap<Key, Sums>,
+    requests: u64,
+    /// Requests up to this number are in the store.
+    written: u64,
+}
+
+impl Rows {
+    fn is_written(&self) -> bool {
+        self.written == self.requests
+    }
+}
+
+pub(super) struct IngestLog {
+    receiver: u64,
+    rows: Mutex<Rows>,
+}
+
+impl IngestLog {
+    pub(super) fn new() -> Self {
+        Self { receiver: fastrand::u64(..), rows: Mutex::default() }
+    }
+
+    fn rows(&self) -> MutexGuard<'_, Rows> {
+        self.rows.lock().expect("no panic while locked")
+    }
+
+    pub(super) fn record(&self, mut visit: Visit, status: u16, took: Duration, reason: String) {
+        let sender = visit.sender.take().map(|sender| (sender.workspace, sender.machine));
+        let (workspace, machine) = sender.unwrap_or_default();
+        let (signal, transport, machine) =
+            (visit.signal, visit.transport, machine.unwrap_or_default());
+
+        let rows = &mut *self.rows();
+        let key = Key { minute_ms: this_minute(), workspace, machine, signal, transport, status };
+        if rows.sums.len() >= MAX_ROWS && !rows.sums.contains_key(&key) {
+            return;
+        }
+        rows.requests += 1;
+        let sums = rows.sums.entry(key).or_default();
+        sums.totals.add(&visit);
+        sums.slowest = sums.slowest.max(took);
+        sums.changed_at = rows.requests;
+        if sums.reason.is_empty() {
+            sums.reason = reason;
+        }
+    }
+
+    pub(super) async fn write(&self, store: &Store) -> Result<()> {
+        if self.rows().is_written() {
+            return Ok(());
+        }
+        // What a deleted workspace sent must not come back from here.
+        let workspaces = store.workspaces().await?;
+        let names: HashSet<&str> =
+            workspaces.iter().map(|it| it.name.as_str()).chain([""]).collect();
+        self.rows().sums.retain(|key, _| names.contains(key.workspace.as_str()));
+
+        let (encoded, newest) = self.unwritten();
+        if !encoded.is_empty() {
+            store.insert(INSERT.into(), encoded.into()).await?;
+        }
+        let mut rows = self.rows();
+        let minute_ms = this_minute();
+        rows.written = newest;
+        rows.sums.retain(|key, sums| key.minute_ms >= minute_ms || sums.changed_at > newest);
+        Ok(())
+    }
+
+    /// The rows that have changed, and the number of the last request in them.
+    fn unwritten(&self) -> (Vec<u8>, u64) {
+        let (rows, mut out) = (self.rows(), Vec::new());
+        for (key, sums) in rows.sums.iter().filter(|(_, sums)| sums.changed_at > rows.written) {
+            let Key { minute_ms, workspace, machine, signal, transport, status } = key;
+            let Totals { exports, bytes, stored, ignored, rejected } = sums.totals;
+            let slowest_ms = sums.slowest.as_millis() as u64;
+            (minute_ms, &**workspace, &**machine, signal, transport, status, self.receiver)
+                .encode(&mut out);
+            (exports, bytes, stored, ignored, rejected, slowest_ms, &*sums.reason).encode(&mut out);
+        }
+        (out, rows.requests)
+    }
+}
+
+fn this_minute() -> i64 {
+    Timestamp::now().as_millisecond() / MINUTE_MS * MINUTE_MS
+}

@@ -1,0 +1,158 @@
+//! What the receiver reports about itself: metrics, the ingest log, and a log line per request.
+
+mod ingest_log;
+mod metrics;
+mod push;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use self::ingest_log::IngestLog;
+use self::metrics::Metrics;
+use self::push::Push;
+use crate::ingest::Refusal;
+use crate::normalise::{Sender, Tally};
+use crate::otlp::Signal;
+use crate::store::Store;
+use crate::store::spool::Spool;
+
+const LOG_INTERVAL: Duration = Duration::from_secs(15);
+/// A store that is away must not hold up the receiver's stop.
+const LAST_LOG_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// One export request, filled in as the transport learns of it.
+pub(crate) struct Visit {
+    signal: &'static str,
+    transport: &'static str,
+    started: Instant,
+    pub(crate) sender: Option<Sender>,
+    /// Of the body as it was sent.
+    pub(crate) bytes: usize,
+    pub(crate) tally: Tally,
+}
+
+impl Visit {
+    pub(crate) fn new(signal: Signal, transport: &'static str) -> Self {
+        let signal = match signal {
+            Signal::Logs => "logs",
+            Signal::Metrics => "metrics",
+            Signal::Traces => "traces",
+        };
+        let (started, tally) = (Instant::now(), Tally::default());
+        Self { signal, transport, started, sender: None, bytes: 0, tally }
+    }
+}
+
+/// Sums over requests.
+#[derive(Debug, Clone, Copy, Default)]
+struct Totals {
+    exports: u64,
+    bytes: u64,
+    stored: u64,
+    ignored: u64,
+    rejected: u64,
+}
+
+impl Totals {
+    fn add(&mut self, visit: &Visit) {
+        self.exports += 1;
+        self.bytes += visit.bytes as u64;
+        self.stored += visit.tally.stored;
+        self.ignored += visit.tally.ignored;
+        self.rejected += visit.tally.rejected;
+    }
+}
+
+pub(crate) struct Monitor {
+    metrics: Arc<Metrics>,
+    push: Option<Push>,
+    log: IngestLog,
+    store: Store,
+    spool: Option<Arc<Spool>>,
+}
+
+impl Monitor {
+    /// With an `endpoint`, also sends the metrics there over OTLP/HTTP.
+    pub(crate) async fn new(
+        store: Store,
+        spool: Option<Arc<Spool>>,
+        endpoint: Option<String>,
+    ) -> Result<Self> {
+        let metrics = Arc::new(Metrics::new(spool.clone()));
+        let push = match endpoint {
+            Some(endpoint) => Some(Push::start(endpoint, Arc::clone(&metrics)).await?),
+            None => None,
+        };
+        Ok(Self { metrics, push, log: IngestLog::new(), store, spool })
+    }
+
+    /// Touches only memory.
+    pub(crate) fn record(&self, visit: Visit, refusal: Option<&Refusal>) {
+        let took = visit.started.elapsed();
+        // A gRPC call counts under the status that it would have had over HTTP.
+        let status = refusal.map_or(200, |refusal| refusal.codes().0.as_u16());
+        let reason = match refusal {
+            // The store's own words can name files.
+            Some(Refusal::Unavailable(_)) => "the store could not take it".to_owned(),
+            Some(refusal) => refusal.to_string(),
+            None => visit.tally.message(),
+        };
+        tracing::debug!(
+            signal = visit.signal,
+            transport = visit.transport,
+            workspace = visit.sender.as_ref().map(|sender| &sender.workspace),
+            status,
+            bytes = visit.bytes,
+            stored = visit.tally.stored,
+            ignored = visit.tally.ignored,
+            rejected = visit.tally.rejected,
+            duration_ms = took.as_millis() as u64,
+            reason,
+            "export"
+        );
+        self.metrics.record(&visit, status, took);
+        if let Some(push) = &self.push {
+            push.record(took);
+        }
+        self.log.record(visit, status, took, reason);
+    }
+
+    pub(crate) fn prometheus_text(&self) -> String {
+        self.metrics.prometheus_text()
+    }
+
+    /// Whether an export would be taken. With a spool that holds while ClickHouse is away, or a
+    /// load balancer would turn senders away just when the spool is needed.
+    pub(crate) async fn is_ready(&self) -> bool {
+        match &self.spool {
+            Some(spool) => spool.is_store_well() || !spool.backlog().is_full,
+            None => self.store.execute("SELECT 1").await.is_ok(),
+        }
+    }
+
+    /// Writes the ingest log now and then, for ever.
+    pub(crate) async fn keep_log(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(LOG_INTERVAL).await;
+            self.write_log().await;
+        }
+    }
+
+    /// Sends what is still in memory.
+    pub(crate) async fn finish(&self) {
+        let _ = tokio::time::timeout(LAST_LOG_TIMEOUT, self.write_log()).await;
+        if let Some(push) = &self.push {
+            push.stop().await;
+        }
+    }
+
+    async fn write_log(&self) {
+        if self.spool.as_ref().is_none_or(|spool| spool.is_store_well())
+            && let Err(error) = self.log.write(&self.store).await
+        {
+            tracing::warn!("cannot write the ingest log yet: {error:#}");
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! `tokenledger restore`
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use serde::Deserialize;
+use tokenledger_receiver::access::Keeping;
+use tokenledger_receiver::store::{Backup, Store};
+
+use super::export::counted;
+use crate::config::Context;
+use crate::ledger::{open, presence};
+use crate::runtime;
+use crate::terminal::progress;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A file from `tokenledger backup`, or - for standard input. What the ledger holds already
+    /// stays, and counts once
+    file: PathBuf,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let context = Context::load()?;
+        let failure = || format!("cannot restore all of {}", self.file.display());
+        let mut backup =
+            read(&self.file).with_context(|| format!("cannot read {}", self.file.display()))?;
+        runtime::block_on(async {
+            let (claim, store) = match open::server_to_fill(&context).await? {
+                Some(store) => (None, store),
+                None => {
+                    let claim = presence::claim_alone(&context.home).await?;
+                    (Some(claim), open::embedded(&context).await?)
+                }
+            };
+            let bar = progress::bar("Restoring", None);
+            store.restore(&mut backup).await.with_context(failure)?;
+            drop(bar);
+            let keeping = match claim {
+                Some(_) => Keeping::Embedded(&context.home.data),
+                None => Keeping::Server(&store),
+            };
+            adopt_tokens(&keeping, backup.access()).await?;
+            eprintln!("Restored. The ledger holds {}.", requests_in(&store).await?);
+            Ok(ExitCode::SUCCESS)
+        })
+    }
+}
+
+fn read(file: &Path) -> Result<Backup<Box<dyn Read>>> {
+    Backup::open(match file == Path::new("-") {
+        true => Box::new(io::stdin()) as Box<dyn Read>,
+        false => Box::new(File::open(file)?),
+    })
+}
+
+pub async fn adopt_tokens(keeping: &Keeping<'_>, snapshot: &[u8]) -> Result<()> {
+    if !snapshot.is_empty() && !keeping.adopt(snapshot).await? {
+        eprintln!("The ledger keeps the tokens that it has, and takes no others.");
+    }
+    Ok(())
+}
+
+/// As in "12 requests".
+pub async fn requests_in(store: &Store) -> Result<String> {
+    #[derive(Deserialize)]
+    struct Total {
+        calls: u64,
+    }
+    let totals: Vec<Total> = store.rows("SELECT sum(requests) AS calls FROM usage").await?;
+    Ok(counted(totals.first().map_or(0, |total| total.calls), "request"))
+}

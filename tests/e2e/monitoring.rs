@@ -1,0 +1,103 @@
+//! What the receiver reports about itself.
+
+use std::sync::mpsc;
+
+use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
+use opentelemetry_proto::tonic::metrics::v1::{metric, number_data_point};
+use prost::Message;
+use serde_json::{Value, json};
+
+use crate::support::otlp::{JSON, claude_event, logs_request, time};
+use crate::support::{Sandbox, Server, on_both_back_ends};
+
+impl Server {
+    pub fn metrics(&self) -> String {
+        self.client.get(self.url("http") + "/metrics").send().unwrap().text().unwrap()
+    }
+
+    /// The value of one series, written with its labels.
+    #[track_caller]
+    pub fn metric(&self, series: &str) -> f64 {
+        let text = self.metrics();
+        let value = text.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("no {series} in\n{text}")).parse().unwrap()
+    }
+}
+
+fn metrics_logs_and_the_ingest_log_agree(sandbox: Sandbox) {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let endpoint = format!("http://{}/", listener.local_addr().unwrap());
+    let (push, pushed) = mpsc::channel();
+    let take = axum::routing::post(async move |body: axum::body::Bytes| push.send(body).unwrap());
+    runtime.spawn(async {
+        axum::serve(listener, axum::Router::new().route("/v1/metrics", take)).await
+    });
+
+    let server = sandbox.start(
+        sandbox
+            .command(&["serve"])
+            .env("TOKENLEDGER_METRICS_ENDPOINT", endpoint)
+            .env("TOKENLEDGER_LOG", "tokenledger=debug")
+            .env("TOKENLEDGER_LOG_FORMAT", "json"),
+    );
+    let event = |name, values| claude_event(name, time("2026-08-12T09:00:00Z"), values);
+    let events = [
+        event("api_request", json!({"request_id": "CANARY", "input_tokens": 1})),
+        event("api_request", json!({"request_id": "CANARY", "input_tokens": "CANARY"})),
+        event("CANARY", json!({})),
+    ];
+    let request = logs_request(json!({"host.name": "CANARY"}), &events);
+    for _ in 0..2 {
+        server.send_json("logs", &request);
+    }
+    let malformed = r#"{"resourceSpans": "CANARY"}"#;
+    assert_eq!(server.post("traces", JSON).body(malformed).send().unwrap().status(), 400);
+
+    for (series, value) in [
+        (r#"exports_total{signal="logs",transport="http",status="200"}"#, 2),
+        (r#"exports_total{signal="traces",transport="http",status="400"}"#, 1),
+        (r#"export_bytes_total{signal="logs"}"#, 2 * request.to_string().len()),
+        (r#"records_total{signal="logs",outcome="stored"}"#, 2),
+        (r#"records_total{signal="logs",outcome="ignored"}"#, 2),
+        (r#"records_total{signal="logs",outcome="rejected"}"#, 2),
+        (r#"export_duration_seconds_bucket{le="+Inf"}"#, 3),
+    ] {
+        assert_eq!(server.metric(&format!("tokenledger_{series}")), value as f64, "{series}");
+    }
+    assert!(!server.metrics().contains("CANARY") && !server.metrics().contains("default"));
+    let log = server.log();
+    let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let statuses: Vec<_> = lines.filter_map(|line| line["fields"]["status"].as_u64()).collect();
+    assert_eq!(statuses, [200, 200, 400]);
+    assert!(!log.contains("CANARY"), "{log}");
+    server.stop();
+
+    let last = ExportMetricsServiceRequest::decode(pushed.try_iter().last().unwrap()).unwrap();
+    let metrics = &last.resource_metrics[0].scope_metrics[0].metrics;
+    let exports = metrics.iter().find(|metric| metric.name == "tokenledger_exports_total").unwrap();
+    let Some(metric::Data::Sum(exports)) = &exports.data else { panic!("{exports:?}") };
+    for count in [1, 2].map(number_data_point::Value::AsInt) {
+        assert!(exports.data_points.iter().any(|point| point.value == Some(count)), "{exports:?}");
+    }
+
+    let sums = "SELECT workspace, signal, status, sum(exports), sum(stored), sum(ignored), sum(rejected), \
+        max(reason != ''), countIf(reason LIKE '%CANARY%') FROM ingest_log \
+        WHERE time > now() - INTERVAL 1 HOUR GROUP BY ALL ORDER BY ALL";
+    assert_eq!(
+        sandbox.run(&["query", sums]).replace('\t', " "),
+        "default logs 200 2 2 2 2 1 0\ndefault traces 400 1 0 0 0 1 0\n"
+    );
+
+    if let Some(clickhouse) = &sandbox.clickhouse {
+        let old = "INSERT INTO ingest_facts (ts, status) SELECT now() - INTERVAL number DAY, number \
+            FROM numbers(100) WHERE number IN (89, 91)";
+        clickhouse.query(old, "Null").unwrap();
+        assert_eq!(
+            sandbox.run(&["query", "SELECT status FROM ingest_log WHERE status < 100"]),
+            "89\n"
+        );
+    }
+}
+
+on_both_back_ends!(metrics_logs_and_the_ingest_log_agree);
