@@ -89,10 +89,7 @@ fn another_account_is_refused_and_its_queue_is_held() {
         "crew member email_not_listed\nsolo own other_account\nsolo stray other_account"
     );
     let quality = owner.say("report quality --workspace solo");
-    assert!(
-        quality.contains("wrong Claude account") && quality.contains("other_account"),
-        "{quality}"
-    );
+    assert!(quality.contains("were refused") && quality.contains("other_account"), "{quality}");
     assert_eq!(
         owner.json("report quality --machine member")["refusals"][0]["reason"],
         "email_not_listed"
