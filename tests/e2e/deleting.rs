@@ -6,10 +6,18 @@ use tokenledger_proto::otlp::to_log_record;
 use tokenledger_proto::records::Request;
 
 use crate::support::access::words;
+use crate::support::clickhouse::ClickHouse;
 use crate::support::otlp::{claude_event, time};
 use crate::support::{Sandbox, fail, on_both_back_ends};
 
 on_both_back_ends!(rows_go_by_request_session_machine_or_time);
+
+#[test]
+fn rows_go_from_a_cluster_too() {
+    let mut clickhouse = ClickHouse::front();
+    clickhouse.cluster = Some("one_shard".into());
+    rows_go_by_request_session_machine_or_time(Sandbox::on(&clickhouse.into()));
+}
 
 fn rows_go_by_request_session_machine_or_time(owner: Sandbox) {
     let server = owner.serve();

@@ -118,13 +118,25 @@ fn codes_are_limited_and_approval_is_the_owners() {
 
 #[test]
 fn receivers_on_one_server_share_their_tokens() {
-    let clickhouse = Arc::new(ClickHouse::start());
+    share_tokens(Arc::new(ClickHouse::start()));
+}
+
+#[test]
+fn receivers_on_a_cluster_share_their_tokens() {
+    let mut clickhouse = ClickHouse::front();
+    clickhouse.cluster = Some("one_shard".into());
+    share_tokens(Arc::new(clickhouse));
+}
+
+fn share_tokens(clickhouse: Arc<ClickHouse>) {
     let (east, west) = (Sandbox::on(&clickhouse), Sandbox::on(&clickhouse));
     let (one, other) = (east.serve_with_tokens(), west.serve_with_tokens());
     east.say("workspace create gone");
     let code = east.say("machine invite --workspace default --uses 3");
     assert_eq!(rush(&[&one, &other], &code), 3);
     assert_eq!(machines(&west), ["twin", "twin-2", "twin-3"]);
+    let changes = format!("{}_access.changes", clickhouse.database);
+    assert_eq!(one.text(&format!("SELECT count() - uniqExact(revision) FROM {changes}")), "0");
 
     let [kept, revoked] = ["kept", "revoked"]
         .map(|name| east.say(&format!("token create {name} --workspace default")));
@@ -135,7 +147,7 @@ fn receivers_on_one_server_share_their_tokens() {
     eventually("the revocation", || (other.send_as(&revoked, &request) == 401).then_some(()));
 
     // The secrets are in a database of their own, which forgets a deleted workspace.
-    let log = format!("SELECT patch FROM {}_access.changes", clickhouse.database);
+    let log = format!("SELECT patch FROM {changes}");
     assert!(one.text(&log).contains("salt") && !one.dump().contains("salt"));
     eventually("the log to be trimmed", || (!one.text(&log).contains("gone")).then_some(()));
 

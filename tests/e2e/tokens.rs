@@ -62,6 +62,7 @@ fn assert_shut_out(server: &Server, header: Option<&str>) {
         for method in [Method::GET, Method::DELETE] {
             assert_eq!(status(to(method, "/access/v1/membership")), 401);
         }
+        assert_eq!(status(to(Method::GET, "/metrics")), 401);
         let order = to(Method::POST, "/access/v1/owner").json(&json!({"order": "list_workspaces"}));
         assert_eq!(status(order), 401);
     }
@@ -105,6 +106,10 @@ fn only_a_good_token_writes_and_only_to_its_own_workspace(owner: Sandbox) {
         let order = json!({"order": "delete_workspace", "workspace": "red", "dry_run": false});
         assert_eq!(status(server.client.post(route("owner")).bearer_auth(token).json(&order)), 403);
     }
+
+    let metrics = server.client.get(server.url("http") + "/metrics").bearer_auth(&blue);
+    let metrics = metrics.send().unwrap().text().unwrap();
+    assert!(metrics.contains("tokenledger_exports_total") && !metrics.contains("laptop"));
 
     // An owner's token gives orders from anywhere, and sends nothing.
     let (owners, remote) = (owner.say("token create admin --owner"), Sandbox::new());

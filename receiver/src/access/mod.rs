@@ -146,6 +146,11 @@ impl Access {
         Ok((sender, Some(AccountCheck::new(Arc::clone(self), &state, holder, headers)?)))
     }
 
+    /// Passes any good token, for what says nothing about any one workspace.
+    pub(crate) async fn recognise(&self, headers: &HeaderMap) -> Result<(), Denied> {
+        self.identify(bearer(headers).ok_or(NO_TOKEN)?).await.map(drop)
+    }
+
     async fn identify(&self, token: &str) -> Result<Caller, Denied> {
         if !secrets::has_our_shape(token) {
             return Err(UNKNOWN_TOKEN);

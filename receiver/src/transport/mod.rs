@@ -131,9 +131,14 @@ async fn ready(State(transport): Shared) -> (StatusCode, &'static str) {
     }
 }
 
-async fn metrics(State(transport): Shared) -> impl IntoResponse {
+async fn metrics(State(transport): Shared, headers: HeaderMap) -> Response {
+    if transport.require_token
+        && let Err(denied) = transport.access.recognise(&headers).await
+    {
+        return refuse_in_json(&denied.into());
+    }
     let prometheus = "text/plain; version=0.0.4; charset=utf-8";
-    ([(header::CONTENT_TYPE, prometheus)], transport.monitor.prometheus_text())
+    ([(header::CONTENT_TYPE, prometheus)], transport.monitor.prometheus_text()).into_response()
 }
 
 async fn not_found(request: Request) -> Response {
