@@ -31,6 +31,7 @@ pub struct Settings {
     pub claude_dirs: Vec<PathBuf>,
     pub machine: Option<String>,
     pub titles: bool,
+    pub ticket_from_prompt: bool,
 
     // The receiver.
     pub http: String,
@@ -71,6 +72,7 @@ impl Default for Settings {
             claude_dirs: Vec::new(),
             machine: None,
             titles: false,
+            ticket_from_prompt: false,
             http: "127.0.0.1:4318".into(),
             grpc: "127.0.0.1:4317".into(),
             sql: "127.0.0.1:8123".into(),

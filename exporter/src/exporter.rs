@@ -28,6 +28,8 @@ pub struct Options {
     pub names: Names,
     /// Whether to send session titles. Strict privacy overrules it.
     pub titles: bool,
+    /// Whether to send the ticket id that a session's first prompt names.
+    pub ticket_from_prompt: bool,
 }
 
 /// Which transcripts a pass looks at.

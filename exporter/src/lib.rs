@@ -20,6 +20,7 @@ mod state;
 mod tail;
 #[cfg(test)]
 mod tests;
+mod ticket;
 mod transcript;
 
 pub use batch::Batch;
@@ -29,6 +30,7 @@ pub use meter::StatusInput;
 pub use once::{Export, export_once};
 pub use outbox::Outbox;
 pub use send::{Delivery, Destination, Protocol, SendError, Sender};
+pub use ticket::ticket_in_branch;
 
 /// The machine's name when the user has not chosen one.
 pub fn host_name() -> String {

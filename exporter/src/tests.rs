@@ -32,6 +32,7 @@ impl Machine {
             machine: "laptop".into(),
             names: Names::new(b"salt", false),
             titles: false,
+            ticket_from_prompt: false,
         }
     }
 

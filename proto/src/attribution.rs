@@ -1,5 +1,7 @@
 //! The attributes by which any sender says whose work a call was.
 
+use crate::Names;
+
 /// Starts the name of a custom attribute: `tokenledger.attr.customer`.
 pub const CUSTOM_PREFIX: &str = "tokenledger.attr.";
 /// The OTLP request header that carries a run's context, as `key=value,key=value` with
@@ -9,7 +11,8 @@ pub const CONTEXT_HEADER: &str = "tokenledger-context";
 /// Custom attributes on one call.
 pub const MAX_ATTRIBUTES: usize = 32;
 pub const MAX_KEY_BYTES: usize = 64;
-pub const MAX_VALUE_BYTES: usize = 256;
+/// OpenTelemetry's JavaScript SDK takes no longer resource attribute.
+pub const MAX_VALUE_BYTES: usize = 255;
 
 /// Matches a whole branch name. Groups 1 and 2 together hold its ticket id, if it has one: in
 /// capitals anywhere, or in lower case at the start of a component unless it is an ordinary word.
@@ -99,4 +102,57 @@ impl Dimension {
 pub fn is_valid_key(key: &str) -> bool {
     (1..=MAX_KEY_BYTES).contains(&key.len())
         && key.chars().all(|letter| letter.is_alphanumeric() || "_-.:".contains(letter))
+}
+
+/// The form in which a value is passed on and stored: never an e-mail address or a full path, and
+/// under strict privacy not a chosen name either. Taking it twice changes nothing.
+pub fn private_form(names: &Names, text: &str, is_chosen: bool) -> String {
+    let is_path = text.starts_with(['/', '\\']) || matches!(text.get(1..3), Some(":\\" | ":/"));
+    let last_component = || text.rsplit(['/', '\\']).find(|part| !part.is_empty());
+    let text = if is_path { last_component().unwrap_or_default() } else { text };
+    let text = &text[..text.floor_char_boundary(MAX_VALUE_BYTES)];
+    let is_hash = text
+        .strip_prefix("h-")
+        .is_some_and(|hex| hex.len() == 16 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    if has_address(text) {
+        names.hash(&text.to_lowercase())
+    } else if is_chosen && !is_hash {
+        names.name(text)
+    } else {
+        text.to_owned()
+    }
+}
+
+fn has_address(text: &str) -> bool {
+    text.match_indices('@').any(|(at, _)| {
+        let domain = text[at + 1..].split(char::is_whitespace).next().unwrap_or_default();
+        // A version, as in bot@1.2, has no letters after its dots.
+        at > 0 && domain.split('.').skip(1).any(|part| part.starts_with(char::is_alphabetic))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_and_paths_lose_what_is_private() {
+        let form = |text| private_form(&Names::new(b"salt", false), text, true);
+        for address in ["CANARY@example.com", "ask CANARY@example.co.uk.", "A <CANARY@b.org>"] {
+            assert!(form(address).starts_with("h-"), "{address}");
+        }
+        assert_eq!(form("Ada@Example.com"), form("ada@example.com"));
+        assert_eq!([form("/home/CANARY/shop/"), form(r"C:\CANARY\shop")], ["shop", "shop"]);
+        for plain in ["@octo", "bot@1.2.0", "acme/shop#12"] {
+            assert_eq!(form(plain), plain);
+        }
+    }
+
+    #[test]
+    fn a_hash_is_not_hashed_again() {
+        let names = Names::new(b"salt", true);
+        let hashed = private_form(&names, "CANARY", true);
+        assert!(hashed.starts_with("h-"));
+        assert_eq!(private_form(&names, &hashed, true), hashed);
+    }
 }

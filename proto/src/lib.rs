@@ -6,6 +6,7 @@
 
 pub mod account;
 pub mod attribution;
+pub mod context;
 mod model;
 pub mod otlp;
 mod privacy;

@@ -12,7 +12,7 @@ use crate::store::quote;
 
 const BUILT_IN: &str = include_str!("../prices.toml");
 const VERSION: u32 = 1;
-const FIGURES: usize = 19;
+const FIGURES: usize = 21;
 const ALWAYS: Date = Date::constant(1970, 1, 1);
 
 /// Matches a whole lower-case model id. One of its two groups holds the id less its provider's
@@ -55,6 +55,10 @@ struct Entry {
     audio_input: Option<f64>,
     audio_output: Option<f64>,
     image_output: Option<f64>,
+    /// In all other hours `off_peak_factor` applies.
+    #[serde(default)]
+    weekday_peak_hours_utc: Vec<u8>,
+    off_peak_factor: Option<f64>,
     #[serde(default)]
     source: String,
 }
@@ -73,6 +77,7 @@ impl Entry {
     /// A figure that the entry leaves out is Anthropic's usual one for a Claude model. For another
     /// it is NaN, which makes a call that needs it unpriced.
     fn figures(&self, model: &str) -> [(&'static str, f64); FIGURES] {
+        let is_peak = |hour: &u8| self.weekday_peak_hours_utc.contains(hour);
         let factor = |given: Option<f64>, usual| {
             given.unwrap_or(if model.starts_with("claude-") { usual } else { f64::NAN })
         };
@@ -97,6 +102,8 @@ impl Entry {
             ("audio_input", self.audio_input.unwrap_or(f64::NAN)),
             ("audio_output", self.audio_output.unwrap_or(f64::NAN)),
             ("image_output", self.image_output.unwrap_or(f64::NAN)),
+            ("peak_hours_mask", (0..24).filter(is_peak).map(|hour| f64::from(1 << hour)).sum()),
+            ("off_peak_factor", self.off_peak_factor.unwrap_or(1.0)),
         ]
     }
 
@@ -108,6 +115,10 @@ impl Entry {
         ensure!(
             self.long_prompt_above.is_some() == self.long_prompt_rates.is_some(),
             "long_prompt_above and long_prompt_rates go together"
+        );
+        ensure!(
+            self.weekday_peak_hours_utc.iter().all(|hour| *hour < 24),
+            "weekday_peak_hours_utc are from 0 to 23"
         );
         let text = match &self.from {
             None => return Ok(ALWAYS),

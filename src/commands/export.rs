@@ -137,6 +137,7 @@ fn options(Context { home, settings }: &Context, salt: &str) -> Options {
         machine: machine(settings),
         names: Names::new(salt.as_bytes(), settings.privacy == Privacy::Strict),
         titles: settings.titles,
+        ticket_from_prompt: settings.ticket_from_prompt,
     }
 }
 

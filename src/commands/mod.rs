@@ -12,6 +12,7 @@ mod migrate_store;
 mod query;
 mod report;
 mod restore;
+mod run;
 mod serve;
 mod statusline;
 mod token;
@@ -32,6 +33,8 @@ pub enum Command {
     Export(export::Args),
     /// Show usage by day, session, model, project, five-hour block and more
     Report(report::Args),
+    /// Run a program, and record the usage of every agent below it under one run
+    Run(run::Args),
     /// Run one read-only SQL statement on the ledger
     Query(query::Args),
     /// Join this machine to a receiver's workspace
@@ -65,6 +68,7 @@ impl Command {
             Self::Serve(args) => args.run(),
             Self::Export(args) => args.run(),
             Self::Report(args) => args.run(),
+            Self::Run(args) => args.run(),
             Self::Query(args) => args.run(),
             Self::Login(args) => args.run(),
             Self::Logout(args) => args.run(),

@@ -63,6 +63,11 @@ pub async fn claim_alone(home: &Home) -> Result<Claim> {
     }
 }
 
+/// The receiver that last announced itself, without asking whether it still runs.
+pub fn announced(home: &Home) -> Option<Running> {
+    serde_json::from_str(&read_text(&home.state.join(ANNOUNCEMENT)).ok()??).ok()
+}
+
 fn look(home: &Home) -> Result<Option<Occupant>> {
     create_private_folder(&home.state)?;
     let (path, announcement) = (home.state.join(LOCK), home.state.join(ANNOUNCEMENT));

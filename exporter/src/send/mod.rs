@@ -121,6 +121,13 @@ impl Sender {
         }
     }
 
+    /// Makes one attempt at sending `batch`, past the outbox, and says whether it was accepted.
+    pub async fn try_now(&self, machine: &str, batch: &Batch) -> bool {
+        let request = batch.to_request(machine).into();
+        let outcome = transport::attempt(&self.client, &self.destination, request).await;
+        matches!(outcome, Outcome::Accepted { .. })
+    }
+
     /// Tries a few times, with growing and jittered pauses or the pause that the receiver names.
     async fn deliver(&self, request: &Bytes) -> Outcome {
         let attempt = || transport::attempt(&self.client, &self.destination, request.clone());

@@ -1,6 +1,7 @@
 //! Understands transcript lines. Knows nothing of files' offsets or of what was sent before.
 
 mod clean;
+mod first_prompt;
 mod limits;
 mod line;
 mod notices;
@@ -59,6 +60,7 @@ pub(crate) struct Context {
     latest_time_ms: Option<i64>,
     /// A fork subagent's file opens with its parent's reply, up to the first user record.
     is_inheriting: bool,
+    has_had_prompt: bool,
     called_model: String,
     called_effort: String,
     /// Hashes of the last generated and the last custom title.
@@ -159,6 +161,9 @@ impl<'a> Reader<'a> {
         self.context.latest_time_ms =
             self.context.latest_time_ms.max(time.map(Timestamp::as_millisecond));
         let origin = |reader: &Self| reader.origin(line, time);
+        if !self.context.has_had_prompt && line.kind.text() == "user" {
+            self.first_prompt(line, origin(self));
+        }
         match (&*line.kind.text(), &*line.subtype.text()) {
             ("user", _) => self.context.is_inheriting = false,
             ("assistant", _) => self.assistant(line, origin(self)),

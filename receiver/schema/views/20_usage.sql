@@ -3,10 +3,12 @@
 CREATE OR REPLACE VIEW usage AS
 WITH
   if(in_otel, r.attribution.2, s.first_attribution.2) AS dimensions,
+  upper(replaceRegexpOne(branch, {{TICKET_IN_BRANCH}}, '\\1\\2')) AS branch_ticket,
   p.long_prompt_above > 0 AND prompt_tokens > p.long_prompt_above AS long_prompt,
   multiIf(p.model = '', nan, bitTest(r.pricing, 0), p.fast_factor, bitTest(r.pricing, 2), p.batch_factor, 1)
     * if(bitTest(r.pricing, 1), p.us_factor, 1)
     * multiIf(r.endpoint = 'us-gov', p.government_factor, r.endpoint != '', p.regional_factor, 1)
+    * if(p.off_peak_factor = 1 OR (bitTest(toUInt32(p.peak_hours_mask), toHour(r.time)) AND toDayOfWeek(r.time) < 6), 1, p.off_peak_factor)
     / 1e6 AS factor,
   factor * if(long_prompt, p.long_input, p.input) AS input_rate,
   factor * if(long_prompt, p.long_output, p.output) AS output_rate,
@@ -83,8 +85,8 @@ SELECT
   dimensions['run_type'] AS run_type,
   multiIf(
     dimensions['ticket'] != '', dimensions['ticket'],
-    s.prompt_ticket != '', s.prompt_ticket,
-    upper(replaceRegexpOne(branch, {{TICKET_IN_BRANCH}}, '\\1\\2'))) AS ticket,
+    branch_ticket != '', branch_ticket,
+    s.prompt_ticket) AS ticket,
   dimensions['pr'] AS pr,
   dimensions['owner'] AS owner,
   -- A run's outcome is known only once it ends; agent_usage has that.

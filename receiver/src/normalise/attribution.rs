@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
-use percent_encoding::percent_decode_str;
 use tokenledger_proto::Value;
 use tokenledger_proto::attribution::{
-    CUSTOM_PREFIX, Dimension, MAX_ATTRIBUTES, MAX_KEY_BYTES, is_valid_key,
+    CUSTOM_PREFIX, Dimension, MAX_ATTRIBUTES, MAX_KEY_BYTES, is_valid_key, private_form,
 };
 
-use super::{Context, Rejection, checks};
+use super::{Context, Rejection};
 use crate::otlp::Attributes;
 use crate::rows::Attribution;
 
@@ -87,12 +86,8 @@ pub(super) struct Attributor {
 
 impl Attributor {
     pub(super) fn new(header: &str) -> Self {
-        let decode = |text: &str| percent_decode_str(text.trim()).decode_utf8_lossy().into_owned();
-        let pairs = header.split(',').filter_map(|pair| pair.split_once('='));
-        let header = pairs
-            .take(2 * MAX_ATTRIBUTES)
-            .map(|(key, value)| (decode(key), Value::Text(decode(value).into())))
-            .collect();
+        let pairs = tokenledger_proto::context::decode(header).take(2 * MAX_ATTRIBUTES);
+        let header = pairs.map(|(key, value)| (key, Value::Text(value.into()))).collect();
         Self { header, ..Self::default() }
     }
 
@@ -199,26 +194,8 @@ fn text<'a>(value: &'a Value<'_>) -> Option<Cow<'a, str>> {
     }
 }
 
-/// The form in which a value is stored: never an e-mail address or a full path.
 pub(super) fn kept(context: Context<'_>, text: &str, is_chosen: bool) -> String {
-    let is_path = text.starts_with(['/', '\\']) || matches!(text.get(1..3), Some(":\\" | ":/"));
-    let text = checks::short(if is_path { checks::last_component(text) } else { text });
-    if has_address(text) {
-        context.policy.names.hash(&text.to_lowercase())
-    } else if is_chosen {
-        context.name(text).into_owned()
-    } else {
-        text.to_owned()
-    }
-}
-
-fn has_address(text: &str) -> bool {
-    text.match_indices('@').any(|(at, _)| {
-        let domain = text[at + 1..].split(char::is_whitespace).next().unwrap_or_default();
-        // A package's version, as in bot@1.2, has no letters after its last dot.
-        at > 0
-            && domain.rsplit_once('.').is_some_and(|(_, end)| end.starts_with(char::is_alphabetic))
-    })
+    private_form(&context.policy.names, text, is_chosen)
 }
 
 #[cfg(test)]
@@ -242,11 +219,5 @@ mod tests {
         ] {
             assert!(!is_users_own(key), "{key}");
         }
-    }
-
-    #[test]
-    fn an_address_is_told_from_a_handle_or_a_version() {
-        assert!(has_address("a@example.com") && has_address("A <a@example.co.uk> wrote"));
-        assert!(!has_address("@octo") && !has_address("bot@1.2.0") && !has_address("a@b"));
     }
 }

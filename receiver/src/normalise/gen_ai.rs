@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use tokenledger_proto::Value;
 
 use super::calls::{self, Call, Tokens, first_count, first_text};
+use super::checks::milliseconds;
 use super::runs::Runs;
 use super::{Context, Handled, Outcome, Rejection};
 use crate::otlp::{Attributes, Log, Span, SpanIds};
@@ -71,6 +72,11 @@ pub(super) fn span(
         return Ok(Handled::Ignored);
     }
     let mut call = call(&span.attributes, ended()?, span.failed)?;
+    if let Some(tokens) = &mut call.tokens
+        && input_excludes_cache(context.resource, &span.attributes)
+    {
+        tokens.counts.input = first_count(&span.attributes, INPUT)?.unwrap_or(0);
+    }
     if call.id.is_empty() {
         call.id =
             calls::span_id(span.ids).unwrap_or_else(|| made_up_id(&call, span.end_time, span.ids));
@@ -101,7 +107,17 @@ pub(super) fn event(
         // One span can hold many events, so its id alone will not do.
         call.id = made_up_id(&call, log.time.max(log.observed_time), log.ids);
     }
-    Call { within: log.ids, ..call }.store(context, &log.attributes, batch, runs)
+    let duration_ms = milliseconds(&log.attributes, "tokenledger.duration_ms");
+    Call { within: log.ids, duration_ms, ..call }.store(context, &log.attributes, batch, runs)
+}
+
+/// OpenLLMetry's Anthropic instrumentation for Node passes on Anthropic's own input count. It is
+/// known by giving a total and no response id.
+fn input_excludes_cache(resource: &Attributes<'_>, span: &Attributes<'_>) -> bool {
+    resource.text("telemetry.sdk.language") == "nodejs"
+        && provider(span).eq_ignore_ascii_case("anthropic")
+        && span.get("gen_ai.usage.total_tokens").is_some()
+        && span.get("gen_ai.response.id").is_none()
 }
 
 /// Agents, workflows and tools repeat or add up the counts of the calls below them.
@@ -135,7 +151,11 @@ fn call<'a>(
     let has_ids = provider != "ollama" && count("server.port") != Some(OLLAMA_PORT);
     let tier = first_text(
         attributes,
-        &["openai.response.service_tier", "gen_ai.openai.response.service_tier"],
+        &[
+            "openai.response.service_tier",
+            "gen_ai.openai.response.service_tier",
+            "tokenledger.service_tier",
+        ],
     );
     let status = count("http.response.status_code").or_else(|| count("error.type"));
     Ok(Call {
@@ -149,7 +169,7 @@ fn call<'a>(
         pricing: Pricing {
             fast: matches!(tier, "priority" | "fast"),
             batch: matches!(tier, "flex" | "batch"),
-            us_only: false,
+            us_only: attributes.text("tokenledger.inference_geo") == "us",
         },
         failure: (failed || attributes.get("error.type").is_some()).then(|| status.unwrap_or(0)),
         ..Call::default()

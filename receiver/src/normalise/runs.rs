@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use tokenledger_proto::otlp::from_attributes;
-use tokenledger_proto::records::{Run, SessionTicket};
+use tokenledger_proto::Value;
+use tokenledger_proto::records::SessionTicket;
 
 use super::attribution::{Attributor, kept};
 use super::{Context, Handled, Outcome, Rejection, checks};
@@ -82,14 +82,15 @@ impl Runs {
         attributes: &Attributes<'_>,
         batch: &mut Batch,
     ) -> Outcome {
-        let run: Run = from_attributes(end, attributes.iter())?;
+        let number = |key| attributes.get(key).and_then(Value::as_count);
         let found = self.attributor.read(context, attributes)?;
         let run_id = found.dimensions.get("run_id").ok_or("a run has no tokenledger.run_id")?;
-        let start = start.or(run.started_at).filter(|start| *start <= end).unwrap_or(end);
+        let stated = || context.time(number("started_at_ms")?.checked_mul(1_000_000)?).ok();
+        let start = start.or_else(stated).filter(|start| *start <= end).unwrap_or(end);
         let mut row = EventRow::new(context.owner, Source::Telemetry, "run", run_id.clone(), start);
         let end = end.as_millisecond() as f64;
         row.numbers = vec![("at_ms", end), ("finished_ms", end)];
-        row.numbers.extend(run.exit_code.map(|code| ("exit_code", code.min(255) as f64)));
+        row.numbers.extend(number("exit_code").map(|code| ("exit_code", code.min(255) as f64)));
         row.labels = found.dimensions.iter().map(|(name, value)| (*name, value.into())).collect();
         batch.push(&row);
         Ok(Handled::Stored)

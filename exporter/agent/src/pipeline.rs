@@ -1,0 +1,133 @@
+//! A private OpenTelemetry pipeline. It leaves the program's own, and the global one, alone.
+
+use std::collections::HashMap;
+use std::sync::{LazyLock, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use opentelemetry::KeyValue;
+use opentelemetry::logs::{AnyValue, LogRecord, Logger, LoggerProvider};
+use opentelemetry_otlp::{Protocol, WithExportConfig, WithHttpConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
+use opentelemetry_sdk::logs::{
+    BatchConfigBuilder, BatchLogProcessor, LogBatch, LogExporter, SdkLogger, SdkLoggerProvider,
+};
+use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
+use tokenledger_proto::context::{HEADERS_VARIABLE, RESOURCE_VARIABLE, decode};
+
+use crate::Context;
+
+/// Calls beyond this many that are waiting to be sent are dropped.
+const QUEUE_LENGTH: usize = 16_384;
+const TIMEOUT: Duration = Duration::from_secs(4);
+
+static PIPELINE: LazyLock<Option<(SdkLoggerProvider, SdkLogger)>> = LazyLock::new(|| {
+    let endpoint = endpoint()?;
+    // The SDK panics if it cannot start its thread.
+    std::panic::catch_unwind(|| start(endpoint)).ok()
+});
+
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+fn endpoint() -> Option<String> {
+    let is_off =
+        |text: String| matches!(&*text.trim().to_lowercase(), "0" | "false" | "no" | "off");
+    if !variable("TOKENLEDGER_DISABLED").is_none_or(is_off) {
+        return None;
+    }
+    let from_base = |name| {
+        let base = variable(name)?;
+        let scheme = if base.contains("://") { "" } else { "http://" };
+        Some(format!("{scheme}{}/v1/logs", base.trim().trim_end_matches('/')))
+    };
+    from_base("TOKENLEDGER_ENDPOINT")
+        .or_else(|| variable("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"))
+        .or_else(|| from_base("OTEL_EXPORTER_OTLP_ENDPOINT"))
+}
+
+fn start(endpoint: String) -> (SdkLoggerProvider, SdkLogger) {
+    let attributes = variable(RESOURCE_VARIABLE).unwrap_or_default();
+    let service = variable("OTEL_SERVICE_NAME").map(|name| ("service.name".to_owned(), name));
+    let attributes =
+        decode(&attributes).chain(service).map(|(key, value)| KeyValue::new(key, value));
+    let resource = Resource::builder_empty().with_attributes(attributes).build();
+    let exporter = Deferred { endpoint, resource: resource.clone(), connected: OnceLock::new() };
+    let queue = BatchConfigBuilder::default().with_max_queue_size(QUEUE_LENGTH).build();
+    let processor = BatchLogProcessor::builder(exporter).with_batch_config(queue).build();
+    let provider =
+        SdkLoggerProvider::builder().with_resource(resource).with_log_processor(processor).build();
+    let logger = provider.logger("tokenledger-agent");
+    (provider, logger)
+}
+
+/// Builds the HTTP client on the processor's thread, since that reads certificates from disk.
+#[derive(Debug)]
+struct Deferred {
+    endpoint: String,
+    resource: Resource,
+    connected: OnceLock<Option<opentelemetry_otlp::LogExporter>>,
+}
+
+impl Deferred {
+    fn connect(&self) -> Option<opentelemetry_otlp::LogExporter> {
+        let mut headers: HashMap<_, _> =
+            decode(&variable(HEADERS_VARIABLE).unwrap_or_default()).collect();
+        if let Some(token) = variable("TOKENLEDGER_TOKEN") {
+            headers.retain(|name, _| !name.eq_ignore_ascii_case("authorization"));
+            headers.insert("authorization".into(), format!("Bearer {}", token.trim()));
+        }
+        let client = reqwest::blocking::Client::builder().timeout(TIMEOUT);
+        let is_plain = self.endpoint.starts_with("http://");
+        let client = if is_plain { client.tls_certs_only([]) } else { client };
+        let mut exporter = opentelemetry_otlp::LogExporter::builder()
+            .with_http()
+            .with_http_client(client.build().ok()?)
+            .with_protocol(Protocol::HttpBinary)
+            .with_endpoint(&self.endpoint)
+            .with_timeout(TIMEOUT)
+            .with_headers(headers)
+            .build()
+            .ok()?;
+        exporter.set_resource(&self.resource);
+        Some(exporter)
+    }
+}
+
+impl LogExporter for Deferred {
+    async fn export(&self, batch: LogBatch<'_>) -> OTelSdkResult {
+        match self.connected.get_or_init(|| self.connect()) {
+            Some(exporter) => exporter.export(batch).await,
+            None => Err(OTelSdkError::InternalFailure("the OTLP settings are not valid".into())),
+        }
+    }
+}
+
+pub(crate) fn is_active() -> bool {
+    PIPELINE.is_some()
+}
+
+pub(crate) fn random_id() -> String {
+    RandomIdGenerator::default().new_trace_id().to_string()
+}
+
+pub(crate) fn emit(
+    event: &'static str,
+    context: Context,
+    attributes: impl IntoIterator<Item = (&'static str, AnyValue)>,
+) {
+    let Some((_, logger)) = &*PIPELINE else { return };
+    let mut record = logger.create_log_record();
+    record.set_event_name(event);
+    record.set_timestamp(SystemTime::now());
+    record.add_attributes(attributes);
+    record.add_attributes(context.0);
+    logger.emit(record);
+}
+
+/// Sends what is queued, waiting five seconds at most, and says whether that worked. Call it
+/// before the program exits.
+pub fn flush() -> bool {
+    PIPELINE.as_ref().is_none_or(|(provider, _)| provider.force_flush().is_ok())
+}

@@ -1,0 +1,160 @@
+//! The variables that make the programs below a run report, without overriding the user's own.
+
+use anyhow::Result;
+use serde_json::Value;
+use tokenledger_exporter::{Destination, claude_dirs};
+use tokenledger_proto::context::{
+    COPY_PREFIX, Entries, HEADERS_VARIABLE, LOGS_HEADERS_VARIABLE, RESOURCE_VARIABLE, escape,
+};
+
+use super::variable;
+use crate::commands::export;
+use crate::config::Context;
+use crate::credentials;
+use crate::home::{Home, read_text, write_private};
+use crate::ledger::presence;
+
+const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
+const LOGS_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT";
+const PROTOCOL: &str = "OTEL_EXPORTER_OTLP_PROTOCOL";
+/// Claude Code runs this file in its shell before each command.
+const ENV_FILE: &str = "CLAUDE_ENV_FILE";
+const USERS_ENV_FILE: &str = "TOKENLEDGER_USERS_ENV_FILE";
+/// What a program started from Claude Code's Bash tool needs in order to report.
+const RESTORED: [&str; 11] = [
+    ENDPOINT,
+    LOGS_ENDPOINT,
+    PROTOCOL,
+    HEADERS_VARIABLE,
+    LOGS_HEADERS_VARIABLE,
+    RESOURCE_VARIABLE,
+    "OTEL_EXPORTER_OTLP_CERTIFICATE",
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
+    "OTEL_LOGS_EXPORTER",
+    "OTEL_METRICS_EXPORTER",
+];
+
+/// A variable, or below Claude Code the copy that an outer run made of it.
+pub(super) fn inherited(name: &str) -> Option<String> {
+    variable(name).or_else(|| variable(&format!("{COPY_PREFIX}{name}")))
+}
+
+pub(super) struct Telemetry {
+    pub(super) variables: Entries,
+    /// Where the run's own record goes.
+    pub(super) destination: Destination,
+    pub(super) description: String,
+}
+
+impl Telemetry {
+    pub(super) fn plan(setup: &Context) -> Result<Self> {
+        let users_endpoint = inherited(LOGS_ENDPOINT).or_else(|| inherited(ENDPOINT));
+        let mut setup = setup.clone();
+        if setup.settings.endpoint.is_none() && credentials::load(&setup.home)?.is_none() {
+            let is_hidden = variable(ENDPOINT).or_else(|| variable(LOGS_ENDPOINT)).is_none();
+            let found = || users_endpoint.clone().or_else(|| own_receiver(&setup.home));
+            setup.settings.endpoint = is_hidden.then(found).flatten();
+        }
+        let destination = export::destination(&setup)?;
+        let claude = claude_settings();
+        let in_settings = |name: &str| claude["env"][name].as_str().filter(|text| !text.is_empty());
+        let claudes_endpoint = in_settings(LOGS_ENDPOINT).or_else(|| in_settings(ENDPOINT));
+        let is_ours = |endpoint: &str| origin(endpoint) == origin(destination.endpoint());
+        let claude_goes_elsewhere = claudes_endpoint.filter(|endpoint| !is_ours(endpoint));
+
+        let mut variables: Entries =
+            RESTORED.iter().filter_map(|name| Some((name.to_string(), inherited(name)?))).collect();
+        let mut set_default = |name: &str, value: &str| {
+            variables.entry(name.into()).or_insert_with(|| variable(name).unwrap_or(value.into()));
+        };
+        set_default("CLAUDE_CODE_ENABLE_TELEMETRY", "1");
+        set_default("OTEL_LOGS_EXPORTER", "otlp");
+        if users_endpoint.is_none() {
+            let is_grpc =
+                export::protocol(&setup.settings)? == Some(tokenledger_exporter::Protocol::Grpc);
+            set_default(ENDPOINT, destination.endpoint());
+            set_default("OTEL_METRICS_EXPORTER", "otlp");
+            // Claude Code's settings may name an endpoint and leave the protocol to its default.
+            if claudes_endpoint.is_none() {
+                set_default(PROTOCOL, if is_grpc { "grpc" } else { "http/protobuf" });
+            }
+        }
+        let goes_to_us = users_endpoint.as_deref().is_none_or(is_ours);
+        match credentials::token_for(&setup.home, destination.endpoint())?.filter(|_| goes_to_us) {
+            // Claude Code would show the standard variable to that other endpoint.
+            Some(token) if claude_goes_elsewhere.is_some() => {
+                set_default("TOKENLEDGER_TOKEN", &token)
+            }
+            Some(token) => {
+                let headers = variables.entry(HEADERS_VARIABLE.into()).or_default();
+                if !headers.to_lowercase().contains("authorization") {
+                    let comma = if headers.is_empty() { "" } else { "," };
+                    *headers += &format!("{comma}Authorization=Bearer%20{}", escape(&token));
+                }
+            }
+            None => {}
+        }
+        if in_settings(HEADERS_VARIABLE).is_some() {
+            // Repeated for logs, the general headers would override those of the settings.
+            variables.entry(LOGS_HEADERS_VARIABLE.into()).or_default();
+        }
+        keep_below_claude(&setup.home, &mut variables);
+
+        let mut description = match &users_endpoint {
+            Some(endpoint) if !goes_to_us => {
+                format!("usage goes to {}, the endpoint already set", origin(endpoint))
+            }
+            _ => format!("usage goes to {destination}"),
+        };
+        if let Some(endpoint) = claude_goes_elsewhere {
+            description +=
+                &format!("; Claude Code's settings send its own to {}", origin(endpoint));
+        }
+        Ok(Self { variables, destination, description })
+    }
+}
+
+/// Only the scheme, host and port: the rest of a URL can hold credentials.
+fn origin(endpoint: &str) -> String {
+    let destination = Destination::new(endpoint, Default::default());
+    destination.map_or_else(
+        |_| "an invalid URL".into(),
+        |found| found.to_string().replace("//localhost:", "//127.0.0.1:"),
+    )
+}
+
+/// This home's receiver, which may listen elsewhere than on the usual port.
+fn own_receiver(home: &Home) -> Option<String> {
+    let address = presence::announced(home)?.addresses.http;
+    address.ip().is_loopback().then(|| format!("http://{address}"))
+}
+
+/// The user's settings, whose `env` overrides Claude Code's environment.
+fn claude_settings() -> Value {
+    let read = |folder: &std::path::PathBuf| {
+        serde_json::from_str(&read_text(&folder.join("settings.json")).ok()??).ok()
+    };
+    claude_dirs(&[]).iter().find_map(read).unwrap_or_default()
+}
+
+/// Has Claude Code's shell put back the `OTEL_*` variables that it hides from its commands. The
+/// script holds no values, so it serves every run, and children that outlive theirs.
+fn keep_below_claude(home: &Home, variables: &mut Entries) {
+    let mut script = String::from("# Written by `tokenledger run`.\n");
+    for name in RESTORED {
+        let copy = format!("{COPY_PREFIX}{name}");
+        script += &format!("if [ -n \"${{{copy}:-}}\" ]; then export {name}=\"${copy}\"; fi\n");
+        variables.extend(variables.get(name).cloned().map(|value| (copy, value)));
+    }
+    script += &format!("if [ -f \"${{{USERS_ENV_FILE}:-}}\" ]; then . \"${USERS_ENV_FILE}\"; fi\n");
+
+    const NAME: &str = "tokenledger-run-env-1.sh";
+    let path = home.state.join(NAME);
+    let is_current = read_text(&path).is_ok_and(|text| text.as_ref() == Some(&script));
+    if is_current || write_private(&path, script.as_bytes()).is_ok() {
+        let users_own = variable(ENV_FILE).filter(|file| !file.ends_with(NAME));
+        variables.extend(users_own.map(|file| (USERS_ENV_FILE.into(), file)));
+        variables.insert(ENV_FILE.into(), path.to_string_lossy().into_owned());
+    }
+}
