@@ -267,3 +267,20 @@ fn a_reader_changes_nothing_and_reaches_nothing_outside() {
         assert_ne!(server.text(sql), "", "{sql}");
     }
 }
+
+#[test]
+fn the_rust_driver_reads_typed_rows() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve();
+    let client = clickhouse::Client::default()
+        .with_url(server.url("sql"))
+        .with_user("reader")
+        .with_password(SQL_PASSWORD);
+    let name = "it's \\ 项目";
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let query = client.query("SELECT count(), {name:String} FROM usage").param("name", name);
+        assert_eq!(query.fetch_one::<(u64, String)>().await.unwrap(), (0, name.to_owned()));
+        let refusal = client.query("DROP VIEW usage").execute().await.unwrap_err();
+        assert!(refusal.to_string().contains("read-only"), "{refusal}");
+    });
+}
