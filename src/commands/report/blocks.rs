@@ -63,10 +63,12 @@ impl Args {
             source,
             Listing { name: "blocks", title, rows, columns, shown, label: "block_start" },
         );
-        if self.active && is_empty {
+        if is_empty {
             report.page = source.page(title);
-        }
-        if !is_empty {
+            if !self.active {
+                report.page.text(source.no_subscription_usage());
+            }
+        } else {
             let seen = if any_anchored {
                 ", where no reset time was seen"
             } else {
@@ -173,7 +175,7 @@ fn describe_live(block: &Value) -> String {
 fn describe_limit(limit: &Value) -> String {
     let (median, samples) = (usd(limit.number("median_usd")), limit.number("samples"));
     let low = if samples > 1.0 {
-        format!(" (at worst about {})", usd(limit.number("p10_usd")))
+        format!(" (10th percentile {})", usd(limit.number("p10_usd")))
     } else {
         String::new()
     };

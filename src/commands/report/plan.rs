@@ -18,7 +18,7 @@ pub async fn run(source: &Source<'_>) -> Result<Report> {
     let totals = sum(&rows.list, &["requests", "value_usd", "unpriced_calls"]);
     let mut page = source.page("Plan value by billing cycle");
     if totals.number("requests") == 0.0 {
-        page.text(source.nothing_found());
+        page.text(source.no_subscription_usage());
     } else {
         let mut columns =
             vec![Column::new("Cycle", "cycle", Format::Text), REQUESTS.optional(4), VALUE];
@@ -34,6 +34,9 @@ pub async fn run(source: &Source<'_>) -> Result<Report> {
         let shown = rows.list.iter().map(labelled).collect::<Result<Vec<_>>>()?;
         page.table(&Table::new(&columns, &shown));
         explain_value(&mut page, &totals);
+        if rows.list.iter().any(|cycle| cycle["timezone"] != source.scope.zone.name()) {
+            page.note("Cycles follow each workspace's own time zone, not this report's.");
+        }
         page.facts(&outlook(source, &rows));
     }
     Ok(Report { name: "plan", page, rows, extra: json!({"totals": totals}) })
@@ -53,7 +56,8 @@ fn labelled(cycle: &Value) -> Result<Value> {
 
 /// How each workspace's present cycle stands, as labelled sentences.
 pub fn outlook(source: &Source<'_>, cycles: &Rows) -> Vec<(&'static str, String)> {
-    let current = cycles.list.iter().filter(|cycle| cycle["is_current"] == true);
+    let is_used = |cycle: &&Value| cycle["requests"] != 0 || !cycle["plan_price_usd"].is_null();
+    let current = cycles.list.iter().filter(|cycle| cycle["is_current"] == true).filter(is_used);
     let fact = |cycle: &Value| {
         let whose = if spans_workspaces(cycles) {
             format!("{}: ", cycle.text("workspace"))

@@ -19,7 +19,7 @@ const AGENT: &str =
     "multiIf(subagent_type != '', subagent_type, is_subagent, '(subagent)', '(main)')";
 
 #[derive(clap::Args)]
-#[group(id = "session")]
+#[group(id = "one-session")]
 pub struct Args {
     /// The session's id, or its first characters. Without one, sessions are listed
     session: Option<String>,

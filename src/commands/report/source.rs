@@ -84,6 +84,16 @@ impl Source<'_> {
         page
     }
 
+    /// What to say when a report on the subscription has no rows.
+    pub fn no_subscription_usage(&self) -> &'static str {
+        if self.scope.is_everything() {
+            "The ledger holds no subscription usage; calls billed by the token do not count here. \
+             Import your Claude Code history with `tokenledger up`."
+        } else {
+            "No subscription usage matches; calls billed by the token do not count here."
+        }
+    }
+
     /// What to say when a report has no rows.
     pub fn nothing_found(&self) -> &'static str {
         if self.scope.is_everything() {
