@@ -1,0 +1,3 @@
+import typescript from "typescript-eslint";
+
+export default [{ ignores: ["site"] }, ...typescript.configs.recommended];

@@ -1,0 +1,94 @@
+// Draws the board that the address names, as in ?board=overview.
+
+import "@fontsource/inter/latin-400.css";
+import "@fontsource/inter/latin-500.css";
+import "uplot/dist/uPlot.min.css";
+
+import { createTheme, EventBusSrv, fieldReducers, getValueFormatterIndex, LoadingState } from "@grafana/data";
+import { initPluginTranslations } from "@grafana/i18n";
+import { config, setAppEvents } from "@grafana/runtime";
+import * as scenes from "@grafana/scenes";
+import type { Dashboard, Panel, VariableModel } from "@grafana/schema";
+import { GlobalStyles, PortalContainer, ThemeContext } from "@grafana/ui";
+import { createRoot } from "react-dom/client";
+import { BrowserRouter } from "react-router-dom";
+
+import { installDataSource } from "./data-source";
+import { installPanels } from "./panels";
+
+declare global {
+  interface Window {
+    /** Whether every query has been answered. */
+    isLoaded?: () => boolean;
+  }
+}
+
+function variable({ name, label, query, datasource, multi, includeAll, allValue, current }: VariableModel) {
+  const choice = { isMulti: multi, includeAll, allValue, value: current?.value ?? "", text: current?.text ?? "" };
+  return new scenes.QueryVariable({ name, label, datasource, query: query as string, ...choice });
+}
+
+function gridItem({ type, title, description, gridPos, options, fieldConfig, datasource, targets }: Panel) {
+  const queries = targets as scenes.SceneDataQuery[] | undefined;
+  const body = new scenes.VizPanel({
+    pluginId: type,
+    title,
+    description,
+    options,
+    fieldConfig: (fieldConfig ?? { defaults: {}, overrides: [] }) as scenes.VizPanelState["fieldConfig"],
+    $data: queries && new scenes.SceneQueryRunner({ datasource: datasource ?? undefined, queries }),
+  });
+  return new scenes.SceneGridItem({ x: gridPos?.x, y: gridPos?.y, width: gridPos?.w, height: gridPos?.h, body });
+}
+
+/** The schema types these as any text, and Grafana would show a misspelt one without complaint. */
+function checkNames(board: string): void {
+  for (const [, unit] of board.matchAll(/"(?:unit":|unit","value":)"([^"]*)"/g)) {
+    if (!(unit in getValueFormatterIndex()) && !/^(time|suffix|prefix):/.test(unit)) {
+      throw new Error(`there is no unit ${unit}`);
+    }
+  }
+  for (const [, calcs] of board.matchAll(/"calcs":(\[[^\]]*\])/g)) {
+    (JSON.parse(calcs) as string[]).forEach((calc) => fieldReducers.get(calc));
+  }
+}
+
+async function main(): Promise<void> {
+  const name = new URLSearchParams(location.search).get("board");
+  const board: Dashboard = await (await fetch(`boards/${name}.json`)).json();
+  checkNames(JSON.stringify(board));
+
+  const theme = createTheme({ colors: { mode: "dark" } });
+  config.theme2 = theme;
+  await initPluginTranslations("preview", []);
+  setAppEvents(new EventBusSrv());
+  installPanels();
+
+  const items = (board.panels as Panel[]).map(gridItem);
+  const scene = new scenes.EmbeddedScene({
+    $timeRange: new scenes.SceneTimeRange(board.time),
+    $variables: new scenes.SceneVariableSet({ variables: board.templating?.list?.map(variable) ?? [] }),
+    controls: [
+      new scenes.VariableValueSelectors({}),
+      new scenes.SceneControlsSpacer(),
+      new scenes.SceneTimePicker({}),
+    ],
+    body: new scenes.SceneGridLayout({ children: items }),
+  });
+  installDataSource(scene);
+  const runners = items.flatMap((item) => item.state.body?.state.$data ?? []);
+  window.isLoaded = () =>
+    runners.every(({ state }) => state.data?.request && state.data.state !== LoadingState.Loading);
+
+  createRoot(document.getElementById("root")!).render(
+    <BrowserRouter>
+      <ThemeContext.Provider value={theme}>
+        <GlobalStyles />
+        <PortalContainer />
+        <scene.Component model={scene} />
+      </ThemeContext.Provider>
+    </BrowserRouter>,
+  );
+}
+
+void main();
