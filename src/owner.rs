@@ -44,7 +44,7 @@ pub struct Owner {
 
 enum Reached {
     Receiver { remote: Remote, token: String },
-    Opened { access: Access, _claim: Claim },
+    Opened { access: Box<Access>, _claim: Claim },
 }
 
 impl Flags {
@@ -84,7 +84,7 @@ async fn reach(context: &Context, endpoint: Option<String>) -> Result<Reached> {
             let has_ledger = context.home.data.exists() || open::is_on_server(&context.settings);
             ensure!(has_ledger || usual.is_none(), needs_token());
             let access = open::access(context, store(context).await?).await?;
-            Ok(Reached::Opened { access, _claim: claim })
+            Ok(Reached::Opened { access: access.into(), _claim: claim })
         }
     }
 }
