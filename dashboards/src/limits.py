@@ -16,7 +16,7 @@ LIVE = stat(
       value_usd / limit_usd AS "Of the limit",
       usd_per_hour AS "Per hour",
       projected_usd AS "Projected",
-      projected_usd / limit_usd AS "Projected of the limit",
+      projected_usd / limit_usd AS "Heading for",
       seconds_left AS "Resets in"
     FROM {LIVE_BLOCK}""",
     {
@@ -24,7 +24,7 @@ LIVE = stat(
         "Of the limit": OF_LIMIT,
         "Per hour": USD,
         "Projected": USD,
-        "Projected of the limit": OF_LIMIT,
+        "Heading for": OF_LIMIT,
         "Resets in": SECONDS,
     },
     empty="No block is open",

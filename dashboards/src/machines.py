@@ -22,13 +22,13 @@ TOTALS = stat(
       sum(transcript_only) / nullIf("Requests", 0) AS "Transcript only",
       sum(telemetry_only) / nullIf("Requests", 0) AS "Telemetry only",
       sum(unpriced_calls) AS "Unpriced calls",
-      sum(disagreeing_calls) AS "Calls the client prices otherwise"
+      sum(disagreeing_calls) AS "Price disagreements"
     FROM {QUALITY}""",
     {
         "Requests": COUNT,
         **dict.fromkeys(["Seen by both", "Transcript only", "Telemetry only"], PERCENT),
         "Unpriced calls": FAULTS,
-        "Calls the client prices otherwise": FAULTS,
+        "Price disagreements": FAULTS,
     },
 )
 
@@ -59,7 +59,7 @@ MACHINES = table(
         "Value": USD.bar().width(220),
         "machine_key": HIDDEN,
     },
-).sized(height=6)
+).sized(height=7)
 
 BY_SOURCE = chart(
     "Requests by source",

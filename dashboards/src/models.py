@@ -84,7 +84,7 @@ HIT_RATE = chart(
     FROM {USAGE}
     GROUP BY bucket
     ORDER BY bucket""",
-    PERCENT.set({"min": None, "max": 1}).colour("green"),
+    Field({"unit": "percentunit", "max": 1}).colour("green"),
     style="lines",
 )
 

@@ -63,14 +63,14 @@ USE = question(
     WITH sum(now_usd) AS total, sum(before_usd) AS total_before
     SELECT
       total AS "Value",
-      {change("total", "total_before")} AS "On the previous period",
+      {change("total", "total_before")} AS "Change",
       argMax({label("project")}, now_usd) AS "Top project",
       max(now_usd) / nullIf(total, 0) AS "Its share"
     FROM (
       SELECT project, sumIf(value_usd, {THIS}) AS now_usd, sumIf(value_usd, {PREVIOUS}) AS before_usd
       FROM {TWO_PERIODS}
       GROUP BY project)""",
-    {"Value": USD.colour("blue"), "On the previous period": TEXT, "Top project": TEXT, "Its share": PERCENT},
+    {"Value": USD.colour("blue"), "Change": TEXT, "Top project": TEXT, "Its share": PERCENT},
 )
 
 PLAN = question(

@@ -97,6 +97,7 @@ BOARD = Board(
         [chart("Value by project", VALUE, over_time("project", "sum(value_usd)"), USD_AXIS)],
         [PROJECTS.sized(14), BRANCHES],
         [stat("Activity", ABOUT_ACTIVITY, f"SELECT {OUTPUT}\nFROM {ACTIVITY}", OUTPUT_FIELDS)],
-        [LINES_CHANGED.sized(10), BY_PROJECT],
+        [LINES_CHANGED],
+        [BY_PROJECT],
     ],
 )

@@ -3,16 +3,19 @@
 from kit.board import Board
 from kit.fields import COUNT, MILLISECONDS, PERCENT, SECONDS, TIME, TOKENS, USD, Field
 from kit.panels import Panel, chart, ranking, stat, table
-from kit.shared import SESSION, VALUE
+from kit.shared import SESSION, SESSION_LINK_COLUMNS, VALUE, session_link
 from kit.sql import IN_RANGE, between, label, largest, matches
 
 CALLS = between("usage", session_id="session")
 THIS_SESSION = matches("workspace", session="session_id")
-WHO = "multiIf(NOT is_subagent, 'main thread', subagent_type = '', 'subagent', subagent_type)"
+# The client's own small calls, as for a title, leave no transcript and name their purpose.
+SIDE_CALL = "NOT in_transcript AND NOT match(query_source, '^(repl_main_thread|sdk|$)')"
+SUBAGENT = "if(subagent_type = '', 'subagent', subagent_type)"
+WHO = f"multiIf(is_subagent, {SUBAGENT}, {SIDE_CALL}, 'side call', 'main thread')"
 
 TOTALS = stat(
     "This session",
-    f"Only its calls in the range count. {VALUE}",
+    f"Only its calls in the range count. Click a figure to fit the range to them. {VALUE}",
     f"""
     SELECT
       {label("project")} AS "Project",
@@ -20,11 +23,19 @@ TOTALS = stat(
       requests AS "Requests",
       dateDiff('second', first_request, last_request) AS "Span",
       peak_context_tokens AS "Peak context",
-      cache_hit_rate AS "Cache hits"
+      cache_hit_rate AS "Cache hits",
+      {SESSION_LINK_COLUMNS}
     FROM {between("sessions", session_id="session")}
     ORDER BY value_usd DESC
     LIMIT 1""",
-    {"Value": USD, "Requests": COUNT, "Span": SECONDS, "Peak context": TOKENS, "Cache hits": PERCENT},
+    {
+        "Value": USD,
+        "Requests": COUNT,
+        "Span": SECONDS,
+        "Peak context": TOKENS,
+        "Cache hits": PERCENT,
+        "/.*/": Field().links(session_link("Fit the range to this session")),
+    },
     empty="The session made no call in this range",
 )
 
@@ -35,7 +46,7 @@ def points(colour: str, size: int) -> Field:
 
 
 def value_by(title: str, column: str) -> Panel:
-    return ranking(f"Value by {title}", VALUE, largest(column, "sum(value_usd)", CALLS), USD).sized(height=6)
+    return ranking(f"Value by {title}", VALUE, largest(column, "sum(value_usd)", CALLS), USD).sized(height=5)
 
 
 CONTEXT = chart(
@@ -46,7 +57,7 @@ CONTEXT = chart(
     SELECT * FROM (
       SELECT
         time,
-        if(is_subagent, NULL, prompt_tokens) AS "Main thread",
+        if(is_subagent OR {SIDE_CALL}, NULL, prompt_tokens) AS "Main thread",
         if(is_subagent, prompt_tokens, NULL) AS "Subagents",
         CAST(NULL AS Nullable(UInt64)) AS "Compaction"
       FROM {CALLS}
@@ -79,7 +90,7 @@ ACCOUNTING = table(
     WHERE {THIS_SESSION}""",
     {"Cost": USD, "API time": MILLISECONDS, "Lines added": COUNT, "Removed": COUNT},
     empty="The client wrote no total for this session",
-).sized(height=6)
+).sized(height=5)
 
 REQUESTS = table(
     "Every request",
@@ -119,4 +130,5 @@ BOARD = Board(
         [REQUESTS],
     ],
     variables=[SESSION],
+    days=2,
 )

@@ -209,7 +209,7 @@ fn every_panel_shows_the_known_figures() {
 
     open("session")
         .choose("session", &["shop s1"])
-        .shows("This session", &["shop | 9 | 3 | 3600 | 1000000 | 0.3333"])
+        .shows("This session", &["shop | 9 | 3 | 3600 | 1000000 | 0.3333 | s1 | ..."])
         .shows(
             "Context size per request",
             &[

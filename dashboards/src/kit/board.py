@@ -11,6 +11,20 @@ COLUMNS = 24
 TAG = "tokenledger"
 
 
+def whole_days(count: int) -> Json:
+    """A range that ends with today, so that no daily bar is cut."""
+    return {"from": f"now-{count - 1}d/d", "to": "now/d"}
+
+
+QUICK_RANGES = [
+    {"display": "Last 5 hours", "from": "now-5h", "to": "now"},
+    {"display": "Today", "from": "now/d", "to": "now/d"},
+    *({"display": f"Last {days} days"} | whole_days(days) for days in (2, 7, 14, 30, 60, 90, 365)),
+    {"display": "This month", "from": "now/M", "to": "now/M"},
+    {"display": "Last month", "from": "now-1M/M", "to": "now-1M/M"},
+]
+
+
 def variable(name: str, sql: str, *, many: bool = True) -> Json:
     """A drop-down from rows of a `sql.key` and a label. Queries read it with `sql.chosen`."""
     body = {
@@ -60,7 +74,8 @@ class Board:
             "editable": True,
             "graphTooltip": 1,
             "timezone": "browser",
-            "time": {"from": f"now-{self.days - 1}d/d", "to": "now/d"},
+            "time": whole_days(self.days),
+            "timepicker": {"quick_ranges": QUICK_RANGES},
             "refresh": "5m",
             "links": [other_boards | {"asDropdown": True, "includeVars": True, "keepTime": True}],
             "templating": {"list": [*filters, *self.variables]},

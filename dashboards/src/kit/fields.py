@@ -93,15 +93,15 @@ AGO = Field({"unit": "dateTimeFromNow"})
 # A count that should be zero.
 FAULTS = COUNT.warns({1: "orange"})
 
-# By pattern, the last match winning: a family keeps its hue, and older versions are darker.
+# By pattern, the last match winning: a family keeps its hue, and older versions take other shades.
 MODEL_COLOURS = {
-    "/fable|mythos/": "yellow",
+    "/(fable|mythos)/": "yellow",
     "/opus/": "purple",
+    "/opus-5$/": "super-light-purple",
     "/opus-[34]/": "dark-purple",
-    "/opus-5-/": "super-light-purple",
     "/sonnet/": "blue",
-    "/sonnet-[34]/": "dark-blue",
     "/sonnet-5-/": "super-light-blue",
+    "/sonnet-[34]/": "dark-blue",
     "/haiku/": "green",
-    "/haiku-[34]/": "dark-green",
+    "/haiku-5/": "super-light-green",
 }

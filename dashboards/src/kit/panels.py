@@ -1,11 +1,11 @@
-"""The five kinds of panel. A query's column names are the names shown."""
+"""The kinds of panel. A query's column names are the names shown."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from textwrap import dedent
 from typing import Literal
 
-from .fields import ACCENT, NEUTRAL, Field, Json, thresholds
+from .fields import NEUTRAL, Field, Json, thresholds
 
 DATA_SOURCE = {"type": "grafana-clickhouse-datasource", "uid": "clickhouse"}
 UNKNOWN = "–"
@@ -29,9 +29,12 @@ class Panel:
 def stat(
     title: str, about: str, sql: str, fields: Fields, *, listed: bool = False, empty: str = UNKNOWN
 ) -> Panel:
-    """The columns of one row as big numbers side by side, or `listed` one under another."""
+    """The columns of one row as big numbers side by side, or `listed` one under another.
+
+    Columns named `*_key` or `*_ms` are for links, and are not shown.
+    """
     options = {
-        "reduceOptions": {"calcs": ["lastNotNull"], "fields": "/.*/", "values": False},
+        "reduceOptions": {"calcs": ["lastNotNull"], "fields": "/^(?!.*_(key|ms)$).*/", "values": False},
         "orientation": "horizontal" if listed else "vertical",
         "textMode": "value_and_name",
         "colorMode": "value",
@@ -55,21 +58,13 @@ def table(title: str, about: str, sql: str, fields: Fields, *, empty: str = UNKN
 
 
 def ranking(title: str, about: str, sql: str, unit: Field, *, empty: str = "Nothing in this range") -> Panel:
-    """Sorted bars from rows of a name and a number."""
-    options = {
-        "reduceOptions": {"calcs": [], "values": True},
-        "orientation": "horizontal",
-        "displayMode": "basic",
-        "valueMode": "text",
-        "namePlacement": "left",
-        "showUnfilled": False,
-        "sizing": "manual",
-        "minVizHeight": 16,
-        "maxVizHeight": 28,
-        "text": {"titleSize": 13, "valueSize": 14},
-    }
-    defaults = unit.colour(ACCENT).missing(empty).properties | {"min": 0}
-    return Panel(_panel("bargauge", title, about, sql, options, defaults, []), 8)
+    """Sorted bars from the columns `name` and `amount`.
+
+    It is a table, because Grafana's bar gauge cuts names short.
+    """
+    panel = table(title, about, sql, {"amount": unit.bar()}, empty=empty)
+    panel.body["options"]["showHeader"] = False
+    return panel.sized(height=8)
 
 
 def chart(
@@ -97,14 +92,14 @@ def chart(
         "stacking": {"mode": "normal" if bars else "none", "group": "A"},
     }
     defaults: Json = {"color": {"mode": "palette-classic"}, "min": 0, "custom": custom} | unit.properties
-    defaults = {name: value for name, value in defaults.items() if value is not None}
     fields = dict(fields or {})
     if " AS series" in sql:
         defaults["displayName"] = "${__field.labels.series}"
         fields["other"] = Field().colour("#8e8e8e")
     legend = {"showLegend": True, "displayMode": "table", "placement": "right"}
     options = {
-        "legend": legend | {"calcs": ["sum" if bars else "max"]},
+        "legend": legend
+        | ({"calcs": ["sum"], "sortBy": "Total", "sortDesc": True} if bars else {"calcs": ["max"]}),
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
     return Panel(_panel("timeseries", title, about, sql, options, defaults, _overrides(fields)), 8)

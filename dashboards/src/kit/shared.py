@@ -1,7 +1,20 @@
 """What several boards show alike."""
 
 from .board import variable
-from .fields import COUNT, HIDDEN, MODEL_COLOURS, PERCENT, SECONDS, TEXT, TIME, TOKENS, USD, USD_AXIS, link
+from .fields import (
+    COUNT,
+    HIDDEN,
+    MODEL_COLOURS,
+    PERCENT,
+    SECONDS,
+    TEXT,
+    TIME,
+    TOKENS,
+    USD,
+    USD_AXIS,
+    Json,
+    link,
+)
 from .panels import Panel, chart, table
 from .sql import USAGE, account_wide, between, key, label, matches, over_time
 
@@ -31,6 +44,16 @@ LIVE_BLOCK = f"""(
 OF_LIMIT = PERCENT.warns({0.8: "orange", 1: "red"}, base="green")
 
 
+# From the `sessions` view, for `session_link`.
+SESSION_LINK_COLUMNS = f"""{key("session_id")} AS session_key,
+          toString(toUnixTimestamp64Milli(first_request) - 60000) AS since_ms,
+          toString(toUnixTimestamp64Milli(last_request) + 60000) AS until_ms"""
+
+
+def session_link(title: str, board: str = "session") -> Json:
+    return link(board, title, ("since_ms", "until_ms"), session="session_key")
+
+
 def value_by_model() -> Panel:
     about = f"By day, or by hour in a range of up to three days. {VALUE}"
     colours = {pattern: TEXT.colour(colour) for pattern, colour in MODEL_COLOURS.items()}
@@ -54,16 +77,12 @@ def session_table(title: str, most: int) -> Panel:
           cache_hit_rate AS "Cache hits",
           subagent_usd / nullIf(value_usd, 0) AS "Subagents",
           value_usd AS "Value",
-          {key("session_id")} AS session_key,
-          toString(toUnixTimestamp64Milli(first_request) - 60000) AS since_ms,
-          toString(toUnixTimestamp64Milli(last_request) + 60000) AS until_ms
+          {SESSION_LINK_COLUMNS}
         FROM {between("sessions")}
         ORDER BY value_usd DESC, session_id
         LIMIT {most}""",
         {
-            "Session": TEXT.links(
-                link("session", "Open this session", ("since_ms", "until_ms"), session="session_key")
-            ),
+            "Session": TEXT.links(session_link("Open this session")),
             "Started": TIME.width(130),
             "Span": SECONDS.width(100),
             "Requests": COUNT.width(95),

@@ -194,7 +194,6 @@ impl Frame {
 
         match text(&panel["type"]) {
             "stat" => require(self.rows.len() <= 1, "a stat shows one row"),
-            "bargauge" => require(kinds == "sn", "a ranking needs a name and a number"),
             "timeseries" => {
                 let is_wide =
                     kinds.strip_prefix('t').is_some_and(|rest| !rest.contains(['s', 't']));

@@ -1,21 +1,46 @@
 // Draws each board in Chromium, fails on any error, and saves a picture.
 // Arguments: Chromium, the preview's address, the folder for pictures, and the boards' files.
 
-import { readFileSync } from "node:fs";
-import { basename } from "node:path";
+import { existsSync, readFileSync } from "node:fs";
+import { basename, dirname } from "node:path";
 
-import type { Panel } from "@grafana/schema";
+import type { Panel, VariableModel } from "@grafana/schema";
 import { chromium, type Page } from "playwright-core";
 
-const [executablePath, address, pictures, ...boards] = process.argv.slice(2);
+const [executablePath, address, pictures, ...paths] = process.argv.slice(2);
 const WIDTH = 1440;
 const ROW_PIXELS = 38;
 const CONTROLS_PIXELS = 72;
 
+interface Board {
+  name: string;
+  uid: string;
+  panels: Panel[];
+  templating: { list: VariableModel[] };
+}
+
+function read(path: string): Board {
+  return { name: basename(path, ".json"), ...JSON.parse(readFileSync(path, "utf8")) };
+}
+
+/** The variable of a board that is about one thing, such as a session. */
+function subject(board: Board): string | undefined {
+  return board.templating.list.find((variable) => variable.type === "query" && !variable.multi)?.name;
+}
+
+/** The links of the boards drawn so far. */
+const links: string[] = [];
+
+/** A board about one thing is opened as a viewer would open it, by a link. */
+function pathTo(board: Board): string {
+  const leadsHere = (link: string) => link.startsWith(`/d/${board.uid}?`) && link.includes(`var-${subject(board)}=`);
+  // The demo's month has no month before it to compare with.
+  return links.find(leadsHere) ?? `/d/${board.uid}${board.name === "overview" ? "?from=now-13d/d&to=now/d" : ""}`;
+}
+
 /** Returns what went wrong. */
-async function draw(page: Page, path: string): Promise<string[]> {
-  const name = basename(path, ".json");
-  const { panels } = JSON.parse(readFileSync(path, "utf8")) as { panels: Panel[] };
+async function draw(page: Page, board: Board): Promise<string[]> {
+  const { name, panels } = board;
   const rows = Math.max(...panels.map(({ gridPos }) => gridPos!.y + gridPos!.h));
   await page.setViewportSize({ width: WIDTH, height: rows * ROW_PIXELS + CONTROLS_PIXELS });
 
@@ -24,12 +49,12 @@ async function draw(page: Page, path: string): Promise<string[]> {
   page.removeAllListeners();
   page.on("response", (response) => (queries += Number(response.url().endsWith("/query"))));
   const failed = new Promise((resolve) => page.on("pageerror", (error) => resolve(faults.push(error.message))));
-  await page.goto(`${address}/?board=${name}`);
+  await page.goto(address + pathTo(board));
   await Promise.race([failed, page.waitForFunction("window.isLoaded?.()")]);
   // Charts draw once their legends have been measured.
   await page.waitForLoadState("networkidle");
   await page.waitForTimeout(300);
-  await page.screenshot({ path: `${pictures}/${name}.png` });
+  await page.screenshot({ path: `${pictures}/${name}.png`, fullPage: true });
 
   const count = (selector: string) => page.locator(selector).count();
   const drawn = await count('section[data-testid^="data-testid Panel header"]');
@@ -42,7 +67,15 @@ async function draw(page: Page, path: string): Promise<string[]> {
   if (queries < panels.filter((panel) => panel.targets).length) {
     faults.push(`only ${queries} queries ran`);
   }
-  console.log(`${name}: ${drawn} panels, ${queries} queries, ${faults.length} faults`);
+  const found = await page.locator('a[href^="/d/"]').evaluateAll((all) => all.map((a) => a.getAttribute("href")!));
+  for (const link of new Set(found)) {
+    const target = `${dirname(paths[0])}/${link.match(/tokenledger-([^?]*)/)?.[1]}.json`;
+    if (!existsSync(target) || /\$(\{|%7B)|=(&|$)/.test(link)) {
+      faults.push(`a link is broken: ${link}`);
+    }
+  }
+  links.push(...found);
+  console.log(`${name}: ${drawn} panels, ${queries} queries, ${found.length} links, ${faults.length} faults`);
   return faults.map((fault) => `${name}: ${fault}`);
 }
 
@@ -52,8 +85,9 @@ try {
   const page = await browser.newPage({ locale: "en-US", timezoneId: "UTC" });
   page.setDefaultTimeout(180_000);
   await page.route((url) => url.hostname !== "127.0.0.1", (route) => route.abort());
-  for (const path of boards) {
-    for (const fault of await draw(page, path)) {
+  const boards = paths.map(read).sort((a, b) => Number(!!subject(a)) - Number(!!subject(b)));
+  for (const board of boards) {
+    for (const fault of await draw(page, board)) {
       console.error(fault);
       process.exitCode = 1;
     }

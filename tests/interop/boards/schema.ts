@@ -2,14 +2,12 @@
 
 import type { DataLink } from "@grafana/data";
 import type { Dashboard, FieldConfig, Panel, TableFieldOptions } from "@grafana/schema";
-import type * as bargauge from "@grafana/schema/dist/esm/raw/composable/bargauge/panelcfg/x/BarGaugePanelCfg_types.gen";
 import type * as stat from "@grafana/schema/dist/esm/raw/composable/stat/panelcfg/x/StatPanelCfg_types.gen";
 import type * as table from "@grafana/schema/dist/esm/raw/composable/table/panelcfg/x/TablePanelCfg_types.gen";
 import type * as text from "@grafana/schema/dist/esm/raw/composable/text/panelcfg/x/TextPanelCfg_types.gen";
 import type * as timeseries from "@grafana/schema/dist/esm/raw/composable/timeseries/panelcfg/x/TimeSeriesPanelCfg_types.gen";
 
 export interface PanelOptions {
-  bargauge: bargauge.Options;
   stat: stat.Options;
   table: table.Options;
   text: text.Options;
@@ -17,7 +15,6 @@ export interface PanelOptions {
 }
 
 interface CustomFields {
-  bargauge: never;
   stat: never;
   table: TableFieldOptions;
   text: never;

@@ -44,6 +44,9 @@ func main() {
 		log.Fatal(err)
 	}
 	http.Handle("GET /", http.FileServer(http.Dir(os.Args[1])))
+	http.HandleFunc("GET /d/", func(reply http.ResponseWriter, request *http.Request) {
+		http.ServeFile(reply, request, os.Args[1]+"/index.html")
+	})
 	http.HandleFunc("POST /query", func(reply http.ResponseWriter, request *http.Request) {
 		if err := answer(db, reply, request); err != nil {
 			http.Error(reply, err.Error(), http.StatusBadRequest)

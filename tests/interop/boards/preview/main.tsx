@@ -1,4 +1,4 @@
-// Draws the board that the address names, as in ?board=overview.
+// Draws the board that the address names, as in /d/tokenledger-overview?var-project=shop.
 
 import "@fontsource/inter/latin-400.css";
 import "@fontsource/inter/latin-500.css";
@@ -6,7 +6,7 @@ import "uplot/dist/uPlot.min.css";
 
 import { createTheme, EventBusSrv, fieldReducers, getValueFormatterIndex, LoadingState } from "@grafana/data";
 import { initPluginTranslations } from "@grafana/i18n";
-import { config, setAppEvents } from "@grafana/runtime";
+import { config, locationService, LocationServiceProvider, setAppEvents } from "@grafana/runtime";
 import * as scenes from "@grafana/scenes";
 import type { Dashboard, Panel, VariableModel } from "@grafana/schema";
 import { GlobalStyles, PortalContainer, ThemeContext } from "@grafana/ui";
@@ -54,8 +54,8 @@ function checkNames(board: string): void {
 }
 
 async function main(): Promise<void> {
-  const name = new URLSearchParams(location.search).get("board");
-  const board: Dashboard = await (await fetch(`boards/${name}.json`)).json();
+  const name = location.pathname.replace("/d/tokenledger-", "");
+  const board: Dashboard = await (await fetch(`/boards/${name}.json`)).json();
   checkNames(JSON.stringify(board));
 
   const theme = createTheme({ colors: { mode: "dark" } });
@@ -71,7 +71,7 @@ async function main(): Promise<void> {
     controls: [
       new scenes.VariableValueSelectors({}),
       new scenes.SceneControlsSpacer(),
-      new scenes.SceneTimePicker({}),
+      new scenes.SceneTimePicker({ quickRanges: board.timepicker?.quick_ranges }),
     ],
     body: new scenes.SceneGridLayout({ children: items }),
   });
@@ -85,7 +85,11 @@ async function main(): Promise<void> {
       <ThemeContext.Provider value={theme}>
         <GlobalStyles />
         <PortalContainer />
-        <scene.Component model={scene} />
+        <LocationServiceProvider service={locationService}>
+          <scenes.UrlSyncContextProvider scene={scene}>
+            <scene.Component model={scene} />
+          </scenes.UrlSyncContextProvider>
+        </LocationServiceProvider>
       </ThemeContext.Provider>
     </BrowserRouter>,
   );

@@ -6,7 +6,6 @@ import {
   FieldType,
   getDisplayValueAlignmentFactors,
   getFieldDisplayValues,
-  type GrafanaTheme2,
   identityOverrideProcessor,
   PanelPlugin,
   type PanelPluginMeta,
@@ -15,8 +14,7 @@ import {
   standardFieldConfigEditorRegistry,
 } from "@grafana/data";
 import { setPluginImportUtils } from "@grafana/runtime";
-import { VizOrientation } from "@grafana/schema";
-import { BarGauge, BigValue, TimeSeries, useTheme2, VizRepeater } from "@grafana/ui";
+import { BigValue, TimeSeries, useTheme2, VizRepeater } from "@grafana/ui";
 import { TableNG } from "@grafana/ui/unstable";
 import type { ComponentType } from "react";
 
@@ -24,54 +22,23 @@ import type { PanelOptions } from "../schema";
 
 type Props<Kind extends keyof PanelOptions> = PanelProps<PanelOptions[Kind]>;
 
-function reduce(props: Props<"stat"> | Props<"bargauge">, theme: GrafanaTheme2) {
-  const { data, options, fieldConfig, replaceVariables, timeZone } = props;
-  const { reduceOptions } = options;
-  return getFieldDisplayValues({ data: data.series, reduceOptions, fieldConfig, replaceVariables, theme, timeZone });
-}
-
 function Stat(props: Props<"stat">) {
   const theme = useTheme2();
-  const { options } = props;
+  const { data, options, fieldConfig, replaceVariables, timeZone } = props;
+  const disableWideLayout = !options.wideLayout;
+  const reduction = { data: data.series, reduceOptions: options.reduceOptions, fieldConfig, replaceVariables };
   return (
     <VizRepeater
       {...props}
       source={props.data}
       orientation={options.orientation}
       itemSpacing={3}
-      getValues={() => reduce(props, theme)}
+      getValues={() => getFieldDisplayValues({ ...reduction, theme, timeZone })}
       getAlignmentFactors={getDisplayValueAlignmentFactors}
       renderValue={({ value, ...layout }) => (
-        <BigValue {...options} {...layout} theme={theme} value={value.display} disableWideLayout={!options.wideLayout} />
-      )}
-    />
-  );
-}
-
-function Ranking(props: Props<"bargauge">) {
-  const theme = useTheme2();
-  const { options } = props;
-  return (
-    <VizRepeater
-      {...props}
-      source={props.data}
-      orientation={options.orientation}
-      itemSpacing={10}
-      minVizHeight={options.minVizHeight}
-      maxVizHeight={options.maxVizHeight}
-      getValues={() => reduce(props, theme)}
-      getAlignmentFactors={getDisplayValueAlignmentFactors}
-      renderValue={({ value, ...layout }) => (
-        <BarGauge
-          {...options}
-          {...layout}
-          theme={theme}
-          orientation={VizOrientation.Horizontal}
-          value={value.display}
-          field={value.field}
-          display={value.view?.getFieldDisplayProcessor(value.colIndex ?? 0)}
-          valueDisplayMode={options.valueMode}
-        />
+        <a href={value.getLinks?.()[0]?.href}>
+          <BigValue {...options} {...layout} {...{ theme, disableWideLayout }} value={value.display} />
+        </a>
       )}
     />
   );
@@ -96,7 +63,8 @@ function Table(props: Props<"table">) {
   if (data.series.length === 0) {
     return <Empty {...props} />;
   }
-  return <TableNG data={data.series[0]} width={width} height={height} cellHeight={options.cellHeight} />;
+  const view = { width, height, cellHeight: options.cellHeight, noHeader: !options.showHeader };
+  return <TableNG {...view} data={data.series[0]} />;
 }
 
 function Text({ options }: Props<"text">) {
@@ -131,7 +99,6 @@ export function installPanels(): void {
   standardFieldConfigEditorRegistry.setInit(() => standard.split(" ").map(property));
   const plugins = Object.fromEntries([
     plugin("stat", Stat),
-    plugin("bargauge", Ranking),
     plugin("text", Text),
     plugin("table", Table, "align cellOptions hideFrom.viz minWidth width wrapText"),
     plugin(
