@@ -15,7 +15,8 @@ const LISTS: [&str; 11] = [
     "summary", "daily", "weekly", "monthly", "sessions", "models", "projects", "machines",
     "blocks", "plan", "quality",
 ];
-const AWKWARD: &str = "=it's \"a\\b\" \x1b[2J\u{202e}日本語のとても長いプロジェクトの名前です";
+const AWKWARD: &str = "=it's \"a,b\" \x1b[2J\u{202e}日本語のとても長いプロジェクトの名前です";
+const DESKTOP: &str = r"corp\new's\";
 
 /// A request on claude-opus-5 that is worth `dollars`.
 fn worth(dollars: u64, id: &str, at: Timestamp) -> Request {
@@ -77,7 +78,7 @@ fn reports_add_up_a_known_ledger() {
         "laptop",
         laptop.iter().map(to_log_record).chain([to_log_record(&compaction)]).collect(),
     );
-    server.send_records("desktop", desktop.iter().map(to_log_record).collect());
+    server.send_records(DESKTOP, desktop.iter().map(to_log_record).collect());
     let seen = json!({"request_id": "a", "session.id": "aaaa1111", "model": "claude-opus-5", "input_tokens": 200_000, "cost_usd": 1.5});
     server.send_events(&[claude_event("api_request", laptop[0].time, seen)]);
 
@@ -107,13 +108,17 @@ fn reports_add_up_a_known_ledger() {
     );
     assert_eq!(
         rows("sessions --sort time", "session_id machine requests value_usd"),
-        "aaaa2222 desktop 2 16, aaaa1111 laptop 4 16"
+        format!("aaaa2222 {DESKTOP} 2 16, aaaa1111 laptop 4 16")
     );
     assert_eq!(
         rows("models", "model value_usd usd_per_million_tokens"),
         "claude-opus-5 32 5, unheard-of null null"
     );
-    assert_eq!(rows("machines -s 2026-03-09", "machine share requests"), "desktop 1 2, laptop 0 0");
+    assert_eq!(
+        rows("machines -s 2026-03-09", "machine share requests"),
+        format!("{DESKTOP} 1 2, laptop 0 0")
+    );
+    assert_eq!(rows(&format!("monthly --machine {DESKTOP}"), "month requests"), "2026-03 2");
     assert_eq!(
         rows("blocks -s 2026-03-08 -u 2026-03-08", "block_start block_end value_usd"),
         "2026-03-08T00:00:00-05:00 2026-03-08T06:00:00-04:00 5, 2026-03-08T23:00:00-04:00 2026-03-09T04:00:00-04:00 24"
@@ -143,7 +148,7 @@ fn reports_add_up_a_known_ledger() {
         ),
         format!("{AWKWARD} 2")
     );
-    assert!(awkward("--csv").contains("default,\"'=it's \"\"a\\b\"\" \u{fffd}[2J\u{fffd}日本語"));
+    assert!(awkward("--csv").contains("default,\"'=it's \"\"a,b\"\" \u{fffd}[2J\u{fffd}日本語"));
     for line in ["summary", "daily -b -i", "sessions", "session aaaa2 --requests", "projects"] {
         let text = sandbox.say(&format!("report {line}"));
         assert!(text.contains("=it's") && !text.contains(['\x1b', '\u{202e}']), "{text}");

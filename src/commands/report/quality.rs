@@ -147,12 +147,11 @@ fn disagreements(page: &mut Page, models: &[Value], totals: &Value) {
     let calls = counted(compared, "call");
     if differing == 0.0 {
         return page.text(format!(
-            "Our value agrees with Claude Code's own figure on {calls} of {}.",
-            count(compared)
+            "Our value agrees with the client's own figure on the {calls} that had one."
         ));
     }
     page.text(format!(
-        "Our value is over 1% from Claude Code's own figure on {} of {calls}.",
+        "Our value is over 1% from the client's own figure on {} of {calls}.",
         count(differing)
     ));
     let columns = [
