@@ -155,5 +155,12 @@ FROM blocks_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTim
 WHERE value_at_hit_usd > 0
 GROUP BY workspace;
 
+-- History before the first hit is not read, nor any if there was none.
 CREATE OR REPLACE VIEW learned_limits AS
-SELECT * FROM learned_limits_between(since = '1970-01-01', until = '2100-01-01');
+SELECT *
+FROM learned_limits_between(
+  since = (
+    SELECT if(count() = 0, toDateTime64('2100-01-01', 3, 'UTC'), CAST(min(ts) AS DateTime64(3, 'UTC')))
+    FROM event_facts
+    WHERE kind = 'limit_hit'),
+  until = '2100-01-01');
