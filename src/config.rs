@@ -32,6 +32,9 @@ pub struct Settings {
     pub machine: Option<String>,
     pub titles: bool,
     pub ticket_from_prompt: bool,
+    /// Command-line programs whose calls are counted.
+    #[serde(deserialize_with = "commands")]
+    pub programs: Vec<String>,
 
     // The receiver.
     pub http: String,
@@ -73,6 +76,7 @@ impl Default for Settings {
             machine: None,
             titles: false,
             ticket_from_prompt: false,
+            programs: Vec::new(),
             http: "127.0.0.1:4318".into(),
             grpc: "127.0.0.1:4317".into(),
             sql: "127.0.0.1:8123".into(),
@@ -222,6 +226,14 @@ impl Settings {
         ensure!(settings.version <= VERSION, "{file_name} was written for a newer tokenledger");
         Ok(settings)
     }
+}
+
+fn commands<'de, D: serde::Deserializer<'de>>(setting: D) -> Result<Vec<String>, D::Error> {
+    let programs = Vec::deserialize(setting)?;
+    if !programs.is_empty() {
+        tokenledger_exporter::Commands::new(&programs).map_err(serde::de::Error::custom)?;
+    }
+    Ok(programs)
 }
 
 /// A syntax error less the line that it quotes, which may hold a password.

@@ -3,6 +3,8 @@
 //! Building prost's message tree takes some sixty allocations a record, so the few fields that
 //! we use are written directly. A test holds the result to prost's own.
 
+use std::ops::Range;
+
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 use tokenledger_proto::otlp::{self, ExportLogsServiceRequest};
@@ -35,6 +37,18 @@ impl Batch {
         prost::encoding::fixed64::encode(11, &time, out);
         bytes(12, R::EVENT.as_bytes(), out);
         bytes(2, out, &mut self.encoded);
+        self.records += 1;
+    }
+
+    /// Adds a record, and returns where [`Self::append_one`] will find it.
+    pub(crate) fn add_located(&mut self, record: &impl Record) -> Range<usize> {
+        let start = self.encoded.len();
+        self.add(record);
+        start..self.encoded.len()
+    }
+
+    pub(crate) fn append_one(&mut self, other: &Self, place: Range<usize>) {
+        self.encoded.extend_from_slice(&other.encoded[place]);
         self.records += 1;
     }
 

@@ -6,16 +6,36 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokenledger_proto::Names;
 use tokenledger_proto::records::Request;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Call {
     /// The time of its earliest line.
     pub(crate) time_ms: i64,
+    pub(crate) timing: Timing,
     pub(crate) claim: Claim,
     /// Empty unless it is distinctive.
     pub(crate) message_id: String,
     pub(crate) reply: Reply,
     pub(crate) attribution: Attribution,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Timing {
+    /// The time of its latest line.
+    pub(crate) ended_ms: i64,
+    pub(crate) started_ms: Option<i64>,
+    /// When the user gave the prompt that it is the first answer to.
+    pub(crate) prompted_ms: Option<i64>,
+}
+
+/// A request and the session that a line gives it to, as hashes.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Maker {
+    /// The request's key in the index, unless another request has its message id.
+    pub(crate) request: u64,
+    pub(crate) claimed_id: u32,
+    pub(crate) session: u32,
 }
 
 /// A line's say on what the request's id is.
@@ -151,6 +171,18 @@ impl Call {
         Timestamp::from_millisecond(self.time_ms).unwrap_or_default()
     }
 
+    pub(crate) fn maker(&self) -> Maker {
+        let request_id = self.reply.fingerprint.as_ref().unwrap_or(&self.claim.request_id);
+        Maker {
+            request: match self.message_id.as_bytes() {
+                [] => xxh3_64_with_seed(request_id.as_bytes(), 1),
+                message_id => xxh3_64(message_id),
+            },
+            claimed_id: xxh3_64(self.claim.request_id.as_bytes()) as u32,
+            session: xxh3_64(self.attribution.session_id.as_bytes()) as u32,
+        }
+    }
+
     /// Whether the two are certainly one request.
     fn has_same_ids(&self, other: &Self) -> bool {
         self.claim == other.claim
@@ -161,6 +193,10 @@ impl Call {
     /// Takes from another sighting of the same request each part in which it is better.
     pub(crate) fn absorb(&mut self, other: Self) {
         self.time_ms = self.time_ms.min(other.time_ms);
+        self.timing.ended_ms = self.timing.ended_ms.max(other.timing.ended_ms);
+        if self.timing.started_ms.is_none() {
+            self.timing = Timing { ended_ms: self.timing.ended_ms, ..other.timing };
+        }
         if other.claim.rank() > self.claim.rank() {
             self.claim = other.claim;
         }
@@ -174,9 +210,13 @@ impl Call {
 
     pub(crate) fn into_request(self, request_id: String, message_id: String) -> Request {
         let time = self.time();
-        let Self { reply, attribution, .. } = self;
+        let Self { reply, attribution, timing, .. } = self;
+        let at = |time_ms| Timestamp::from_millisecond(time_ms).ok();
         let request = Request {
             time,
+            started_at: timing.started_ms.and_then(at),
+            ended_at: at(timing.ended_ms).filter(|end| *end != time),
+            prompted_at: timing.prompted_ms.and_then(at),
             request_id,
             message_id,
             session_id: attribution.session_id,

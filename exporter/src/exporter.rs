@@ -17,6 +17,7 @@ use crate::identity::Matcher;
 use crate::outbox::{Outbox, Stored};
 use crate::readers::{Chunk, Job, read_all};
 use crate::state::State;
+use crate::transcript::Commands;
 
 #[derive(Clone)]
 pub struct Options {
@@ -30,6 +31,7 @@ pub struct Options {
     pub titles: bool,
     /// Whether to send the ticket id that a session's first prompt names.
     pub ticket_from_prompt: bool,
+    pub commands: Commands,
 }
 
 /// Which transcripts a pass looks at.
@@ -228,6 +230,8 @@ fn merge(
     found.calls.try_for_each(|call| {
         matcher.observe(call).map(|is_new| pass.new_requests += u64::from(is_new))
     })?;
+    let index = state.requests()?;
+    found.tools.append_to(batch, |maker| !index.is_copy(maker));
     batch.append(&found.records);
     pass.damaged_lines += found.damaged_lines;
     pass.unknown_lines += found.unknown_lines;

@@ -8,7 +8,7 @@ use std::io;
 
 use tokenledger_proto::records::{Request, Retraction};
 use tokenledger_proto::{Names, prompt_fingerprint};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::batch::Batch;
 use crate::call::{Call, Standing, Tokens};
@@ -45,10 +45,10 @@ impl Matcher<'_> {
 
     fn key(&self, call: &Call) -> u64 {
         let request_id = call.reply.fingerprint.as_ref().unwrap_or(&call.claim.request_id);
+        let by_message = call.maker().request;
         if call.message_id.is_empty() {
-            return xxh3_64_with_seed(request_id.as_bytes(), 1);
+            return by_message;
         }
-        let by_message = xxh3_64(call.message_id.as_bytes());
         // Two main lines with request ids of their own are two requests, whatever else they share.
         let is_another_request = call.claim.standing == Standing::Main
             && self.index.summary(by_message).is_some_and(|known| {

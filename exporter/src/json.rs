@@ -34,6 +34,15 @@ impl<'a> Scanner<'a> {
         self.at
     }
 
+    /// Runs `read`, which must consume one value, and returns that value.
+    #[inline]
+    pub(crate) fn spanned(&mut self, read: impl FnOnce(&mut Self) -> Scan) -> Scan<Raw<'a>> {
+        self.peek();
+        let start = self.at;
+        read(self)?;
+        Ok(Raw(&self.bytes[start..self.at]))
+    }
+
     /// The last list or object that `value` saw the end of.
     pub(crate) fn last_closed(&self) -> Range<usize> {
         self.last_closed.clone()

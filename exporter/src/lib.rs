@@ -31,6 +31,7 @@ pub use once::{Export, export_once};
 pub use outbox::Outbox;
 pub use send::{Delivery, Destination, Protocol, SendError, Sender};
 pub use ticket::ticket_in_branch;
+pub use transcript::Commands;
 
 /// The machine's name when the user has not chosen one.
 pub fn host_name() -> String {

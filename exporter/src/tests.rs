@@ -33,6 +33,7 @@ impl Machine {
             names: Names::new(b"salt", false),
             titles: false,
             ticket_from_prompt: false,
+            commands: Default::default(),
         }
     }
 

@@ -34,6 +34,11 @@ CREATE TABLE IF NOT EXISTS request_facts (
   t_skill SimpleAggregateFunction(max, LowCardinality(String)),
   t_plugin SimpleAggregateFunction(max, LowCardinality(String)),
   t_mcp_server SimpleAggregateFunction(max, LowCardinality(String)),
+  -- From `ts` to the request's end; and to that end from its start and from the user's prompt.
+  -- Each is -1 when unknown.
+  t_to_end_ms SimpleAggregateFunction(max, Int32) CODEC(T64, ZSTD(1)),
+  t_from_start_ms SimpleAggregateFunction(max, Int32) CODEC(T64, ZSTD(1)),
+  t_from_prompt_ms SimpleAggregateFunction(max, Int32) CODEC(ZSTD(1)),
   -- Under a fingerprint, the calls that share it: message -> output, or 2^32 - 1 once withdrawn.
   t_calls SimpleAggregateFunction(maxMap, Map(UInt64, UInt32)) CODEC(ZSTD(1)),
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use indicatif::HumanCount;
 use tokenledger_exporter::{
-    Destination, Export, Exporter, Options, Pass, Progress, Protocol, SendError, Sender,
+    Commands, Destination, Export, Exporter, Options, Pass, Progress, Protocol, SendError, Sender,
     claude_dirs, dry_run, export_once, host_name, projects_dir,
 };
 use tokenledger_proto::Names;
@@ -138,6 +138,7 @@ fn options(Context { home, settings }: &Context, salt: &str) -> Options {
         names: Names::new(salt.as_bytes(), settings.privacy == Privacy::Strict),
         titles: settings.titles,
         ticket_from_prompt: settings.ticket_from_prompt,
+        commands: Commands::new(&settings.programs).expect("checked as the settings were read"),
     }
 }
 

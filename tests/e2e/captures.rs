@@ -59,6 +59,9 @@ fn send_telemetry(server: &Server) {
 /// From a fresh home each time, so that everything is sent.
 fn send_transcripts(server: &Server, privacy: &str) {
     let sandbox = Sandbox::new();
+    // The same machine each time, so that it hashes paths alike.
+    std::fs::create_dir_all(sandbox.path("tokenledger/state")).unwrap();
+    std::fs::write(sandbox.path("tokenledger/state/salt"), "salt").unwrap();
     let mut export = sandbox.command(&[
         "export",
         "--machine",

@@ -70,7 +70,7 @@ fn rows_go_by_request_session_machine_or_time(owner: Sandbox) {
     assert_eq!(left(), "[c,d,e,f]");
     owner.say("delete --machine desktop --yes");
     assert_eq!(left(), "[c,d]");
-    assert_eq!(server.text("SELECT call_id, project FROM tool_calls"), "of-b shop");
+    assert_eq!(server.text("SELECT call_hash = xxh3('of-b'), project FROM tool_calls"), "1 shop");
     assert!(!server.dump().contains("desktop"));
 
     server.stop();

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::frame;
-use crate::call::{AttributionRank, Call, ReplyRank, Standing};
+use crate::call::{AttributionRank, Call, Maker, ReplyRank, Standing};
 use crate::durable;
 
 pub(super) const LOG_PREFIX: &str = "requests-";
@@ -37,17 +37,23 @@ pub(crate) struct SentAs {
 pub(crate) struct Summary {
     pub(crate) standing: Standing,
     claimed_id: u32,
+    session: u32,
     time_ms: i64,
+    /// From its earliest line to its latest.
+    length_ms: u32,
     reply: ReplyRank,
     attribution: AttributionRank,
 }
 
 impl Summary {
     fn of(call: &Call) -> Self {
+        let Maker { claimed_id, session, .. } = call.maker();
         Self {
             standing: call.claim.standing,
-            claimed_id: xxh3_64(call.claim.request_id.as_bytes()) as u32,
+            claimed_id,
+            session,
             time_ms: call.time_ms,
+            length_ms: (call.timing.ended_ms - call.time_ms) as u32,
             reply: call.reply.rank(),
             attribution: call.attribution.rank(),
         }
@@ -62,6 +68,7 @@ impl Summary {
         other.standing > self.standing
             || (other.standing == self.standing && other.claimed_id != self.claimed_id)
             || other.time_ms < self.time_ms
+            || call.timing.ended_ms > self.time_ms + i64::from(self.length_ms)
             || other.reply > self.reply
             || other.attribution > self.attribution
     }
@@ -148,6 +155,14 @@ impl RequestIndex {
 
     pub(crate) fn summary(&self, key: u64) -> Option<Summary> {
         self.slot(key).map(|slot| slot.summary)
+    }
+
+    /// Whether the request is known to be another session's. Older clients do not mark the
+    /// history that they copy into a resumed session.
+    pub(crate) fn is_copy(&self, maker: Maker) -> bool {
+        self.summary(maker.request).is_some_and(|known| {
+            known.claimed_id == maker.claimed_id && known.session != maker.session
+        })
     }
 
     pub(crate) fn load(&self, key: u64) -> io::Result<Sent> {

@@ -27,6 +27,12 @@ pub(super) fn keyword(text: &str) -> String {
     if text.len() <= MAX_KEYWORD && text.bytes().all(allowed) { text } else { "other" }.to_owned()
 }
 
+/// The name of a tool, which the model can get wrong.
+pub(super) fn tool(text: &str) -> String {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte);
+    if text.len() <= MAX_ID && text.bytes().all(allowed) { text } else { "other" }.to_owned()
+}
+
 pub(super) fn model(text: &str) -> String {
     let mut model = model_without_account(text);
     // Local model servers answer with the path of their weights.

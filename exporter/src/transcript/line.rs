@@ -31,6 +31,13 @@ pub(super) struct Line<'a> {
     pub(super) attachment_kind: Raw<'a>,
     pub(super) attachment_sent: Raw<'a>,
     pub(super) attachment_came: Raw<'a>,
+    pub(super) is_meta: Raw<'a>,
+    pub(super) is_summary: Raw<'a>,
+    pub(super) prompt_source: Raw<'a>,
+    pub(super) call_id: Raw<'a>,
+    pub(super) tool_result: Raw<'a>,
+    pub(super) decision: Raw<'a>,
+    pub(super) decided_by: Raw<'a>,
     pub(super) message: Message<'a>,
 }
 
@@ -40,7 +47,27 @@ pub(super) struct Message<'a> {
     pub(super) model: Raw<'a>,
     pub(super) stop_reason: Raw<'a>,
     pub(super) content: Raw<'a>,
+    /// The last block of text in `content`.
+    pub(super) text: Raw<'a>,
+    pub(super) tools: Vec<ToolBlock<'a>>,
     pub(super) usage: Option<Usage<'a>>,
+}
+
+/// A `tool_use` or a `tool_result`.
+#[derive(Default)]
+pub(super) struct ToolBlock<'a> {
+    pub(super) id: Raw<'a>,
+    pub(super) name: Raw<'a>,
+    pub(super) input: Input<'a>,
+    pub(super) is_error: Raw<'a>,
+    pub(super) content: Raw<'a>,
+}
+
+#[derive(Default)]
+pub(super) struct Input<'a> {
+    pub(super) command: Raw<'a>,
+    pub(super) path: Raw<'a>,
+    pub(super) agent_type: Raw<'a>,
 }
 
 #[derive(Default)]
@@ -111,6 +138,18 @@ impl<'a> Line<'a> {
             b"attributionMcpServer" => &mut self.mcp_server,
             b"durationMs" => &mut self.duration_ms,
             b"data" => &mut self.data,
+            b"isMeta" => &mut self.is_meta,
+            b"isCompactSummary" => &mut self.is_summary,
+            b"promptSource" => &mut self.prompt_source,
+            b"toolUseId" => &mut self.call_id,
+            b"toolUseResult" => &mut self.tool_result,
+            b"permissionDecision" => {
+                return scanner.object(|scanner, key| match key {
+                    b"decision" => scanner.keep(&mut self.decision),
+                    b"source" => scanner.keep(&mut self.decided_by),
+                    _ => scanner.skip(),
+                });
+            }
             b"message" => return scanner.object(|scanner, key| self.message.field(scanner, key)),
             b"attachment" => {
                 return scanner.object(|scanner, key| match key {
@@ -137,13 +176,46 @@ impl<'a> Message<'a> {
             b"id" => scanner.keep(&mut self.id),
             b"model" => scanner.keep(&mut self.model),
             b"stop_reason" => scanner.keep(&mut self.stop_reason),
-            b"content" => scanner.keep(&mut self.content),
+            b"content" => {
+                self.content =
+                    scanner.spanned(|scanner| scanner.list(|block| self.block(block)))?;
+                Ok(())
+            }
             b"usage" if scanner.peek() == Some(b'{') => {
                 let usage = self.usage.insert(Usage::default());
                 scanner.object(|scanner, key| usage.field(scanner, key))
             }
             _ => scanner.skip(),
         }
+    }
+
+    fn block(&mut self, scanner: &mut Scanner<'a>) -> Scan {
+        let (mut kind, mut block) = (Raw::default(), ToolBlock::default());
+        scanner.object(|scanner, key| match key {
+            b"type" => scanner.keep(&mut kind),
+            b"text" => scanner.keep(&mut self.text),
+            b"id" | b"tool_use_id" => scanner.keep(&mut block.id),
+            b"name" => scanner.keep(&mut block.name),
+            b"input" => block.input.read(scanner),
+            b"is_error" => scanner.keep(&mut block.is_error),
+            b"content" => scanner.keep(&mut block.content),
+            _ => scanner.skip(),
+        })?;
+        if matches!(kind.bytes(), br#""tool_use""# | br#""tool_result""#) {
+            self.tools.push(block);
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Input<'a> {
+    pub(super) fn read(&mut self, scanner: &mut Scanner<'a>) -> Scan {
+        scanner.object(|scanner, key| match key {
+            b"command" => scanner.keep(&mut self.command),
+            b"file_path" => scanner.keep(&mut self.path),
+            b"subagent_type" => scanner.keep(&mut self.agent_type),
+            _ => scanner.skip(),
+        })
     }
 }
 

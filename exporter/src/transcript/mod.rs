@@ -1,6 +1,7 @@
 //! Understands transcript lines. Knows nothing of files' offsets or of what was sent before.
 
 mod clean;
+mod commands;
 mod first_prompt;
 mod limits;
 mod line;
@@ -8,9 +9,11 @@ mod notices;
 mod recover;
 mod requests;
 mod session;
+mod shell;
+mod timeline;
+mod tools;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -21,21 +24,21 @@ use crate::Options;
 use crate::batch::Batch;
 use crate::call::Calls;
 use crate::discover::Transcript;
-use crate::json::Scanner;
+pub use commands::Commands;
 use line::Line;
+use timeline::{Clock, Meta};
+use tools::{Dependents, OpenCall};
 
 /// Record types that are understood and hold nothing for the ledger.
 const WITHOUT_USAGE: &[&str] = &[
     "agent-color",
     "agent-name",
     "agent-setting",
-    "api-request",
     "api-request-blob",
     "api-request-route",
     "api-request-shape",
     "atis-latch",
     "attribution-snapshot",
-    "call-started",
     "content-replacement",
     "file-history-snapshot",
     "last-prompt",
@@ -65,6 +68,8 @@ pub(crate) struct Context {
     called_effort: String,
     /// Hashes of the last generated and the last custom title.
     titles: [u64; 2],
+    clock: Clock,
+    open_calls: Vec<OpenCall>,
     damaged_lines: u64,
     unknown_types: BTreeMap<String, u64>,
 }
@@ -74,6 +79,8 @@ pub(crate) struct Context {
 pub(crate) struct Found {
     /// Requests, still to be matched with those seen before.
     pub(crate) calls: Calls,
+    /// Tool calls, and the subagents that they started.
+    pub(crate) tools: Dependents,
     /// Everything else, ready to send.
     pub(crate) records: Batch,
     pub(crate) damaged_lines: u64,
@@ -100,17 +107,20 @@ impl Origin {
 pub(crate) struct Reader<'a> {
     options: &'a Options,
     transcript: &'a Transcript,
-    /// From the `.meta.json` beside a subagent's file, for lines that do not name their agent.
-    subagent_type: String,
+    /// A copy, since threads that share one take turns at it.
+    commands: Commands,
+    is_side_file: bool,
+    meta: Meta,
     context: Context,
     found: Found,
 }
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(options: &'a Options, transcript: &'a Transcript, context: Context) -> Self {
-        let subagent_type = transcript.is_side_file().then(|| subagent_type(&transcript.path));
-        let subagent_type = subagent_type.flatten().unwrap_or_default();
-        Self { options, transcript, subagent_type, context, found: Found::default() }
+        let (commands, is_side_file) = (options.commands.clone(), transcript.is_side_file());
+        let meta = is_side_file.then(|| Meta::beside(&transcript.path));
+        let meta = meta.flatten().unwrap_or_default();
+        Self { options, transcript, commands, is_side_file, meta, context, found: Found::default() }
     }
 
     pub(crate) fn read_line(&mut self, line: &[u8]) {
@@ -132,11 +142,13 @@ impl<'a> Reader<'a> {
 
     /// How many calls and records wait to be taken.
     pub(crate) fn waiting(&self) -> usize {
-        self.found.calls.len() + self.found.records.len()
+        self.found.calls.len() + self.found.tools.len() + self.found.records.len()
     }
 
     /// What was found since the last call, and the context to resume from.
     pub(crate) fn take(&mut self) -> (Found, Context) {
+        self.report_open_calls();
+        self.report_hop();
         let skipped = |reason: &str, record_type: &str, lines| SkippedLines {
             time: self.latest_time(),
             file_id: self.options.names.hash(&format!("{:x}", self.transcript.key)),
@@ -165,7 +177,9 @@ impl<'a> Reader<'a> {
             self.first_prompt(line, origin(self));
         }
         match (&*line.kind.text(), &*line.subtype.text()) {
-            ("user", _) => self.context.is_inheriting = false,
+            ("user", _) => self.user(line, time),
+            ("api-request", _) => self.context.clock.note_attempt(time),
+            ("call-started", _) => self.begin_call(line, time),
             ("assistant", _) => self.assistant(line, origin(self)),
             ("progress", _) => self.progress(line, origin(self)),
             ("attachment", _) if line.attachment_kind.text() == "model_call" => {
@@ -216,10 +230,4 @@ impl<'a> Reader<'a> {
         *types.entry(name).or_default() += 1;
         self.found.unknown_lines += 1;
     }
-}
-
-fn subagent_type(transcript: &Path) -> Option<String> {
-    let meta = std::fs::read(transcript.with_extension("meta.json")).ok()?;
-    let meta = Scanner::new(recover::trim(&meta), 0).value().ok()?;
-    Some(clean::name(&meta.get("agentType").text()))
 }

@@ -4,7 +4,7 @@ use tokenledger_proto::prompt_fingerprint;
 
 use super::line::{Counts, Line, Message, Usage};
 use super::{Origin, Reader, clean};
-use crate::call::{Attribution, BilledIteration, Call, Claim, Reply, Standing, Tokens};
+use crate::call::{Attribution, BilledIteration, Call, Claim, Reply, Standing, Timing, Tokens};
 use crate::json::Raw;
 
 /// Gateways that reuse one message id use short ones, such as `msg_1`.
@@ -17,7 +17,8 @@ impl Reader<'_> {
         let model = line.message.model.text();
         if model == "<synthetic>" {
             self.synthetic(line, &origin);
-        } else if let Some(call) = self.call(line, &model, origin) {
+        } else if let Some(mut call) = self.call(line, &model, origin) {
+            self.reply(line, &mut call);
             self.found.calls.add(call);
         }
     }
@@ -48,6 +49,7 @@ impl Reader<'_> {
     pub(super) fn model_call(&mut self, line: &Line<'_>, origin: Origin) {
         let (sent, came) = (line.attachment_sent, line.attachment_came);
         if sent.is_set() {
+            self.context.clock.note_cause(Some(origin.time));
             self.context.called_model = clean::model(&sent.get("model").text());
             self.context.called_effort =
                 clean::keyword(&sent.get("output_config").get("effort").text());
@@ -66,6 +68,7 @@ impl Reader<'_> {
             ..*line
         };
         if let Some(mut call) = self.call(&line, &model, origin) {
+            self.context.clock.time(&mut call);
             call.reply.effort.clone_from(&self.context.called_effort);
             self.found.calls.add(call);
         }
@@ -111,14 +114,16 @@ impl Reader<'_> {
             iterations: billed_iterations(usage, model, &line.requested_model.text()),
         };
         let claim = Claim { standing, request_id };
-        Some(Call { time_ms: time.as_millisecond(), claim, message_id, reply, attribution })
+        let time_ms = time.as_millisecond();
+        let timing = Timing { ended_ms: time_ms, started_ms: None, prompted_ms: None };
+        Some(Call { time_ms, timing, claim, message_id, reply, attribution })
     }
 
     fn attribution(&self, line: &Line<'_>, origin: Origin) -> Attribution {
         let is_subagent = line.is_sidechain.is_true();
         let name = |raw: Raw<'_>| clean::name(&raw.text());
         let subagent_type = match name(line.subagent_type) {
-            named if named.is_empty() && is_subagent => self.subagent_type.clone(),
+            named if named.is_empty() && is_subagent => self.meta.agent_type.clone(),
             named => named,
         };
         let mut attribution = Attribution {

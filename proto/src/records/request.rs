@@ -17,6 +17,11 @@ record! {
         session_id: String = "session.id",
         /// The line is known to be a copy, so it yields to the original.
         is_copy: bool = "is_copy",
+        started_at: Option<Timestamp> = "started_at_ms",
+        /// The time of its latest line, if that is not the record's own: that of its earliest.
+        ended_at: Option<Timestamp> = "ended_at_ms",
+        /// When the user gave the prompt that it is the first answer to.
+        prompted_at: Option<Timestamp> = "prompted_at_ms",
         model: String = "model",
         /// Without cache reads and writes.
         input_tokens: u64 = "input_tokens",

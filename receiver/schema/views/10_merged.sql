@@ -19,7 +19,8 @@ WITH
   if(folded, t_outputs[nth], t_counts.3) AS t_output,
   if(folded, o_events[nth].1, o_counts.1) AS o_output,
   if(folded, o_events[nth].3, o_duration_ms) AS duration,
-  if(folded, o_events[nth].4, o_cost_nanos) AS cost
+  if(folded, o_events[nth].4, o_cost_nanos) AS cost,
+  addMilliseconds(time, greatest(t_to_end_ms, 0)) AS last_line
 SELECT
   -- CAST, unlike toDateTime64, lets a filter on time reach the index.
   CAST(ts AS DateTime64(3, 'UTC')) AS time,
@@ -63,6 +64,10 @@ SELECT
   toString(o_status) AS status,
   toString(o_cache_miss_cause) AS cache_miss_cause,
   if(o AND duration >= 0, toUInt64(duration), NULL) AS duration_ms,
+  subtractMilliseconds(last_line, coalesce(nullIf(toInt64(t_from_start_ms), -1), toInt64(duration_ms))) AS started_at,
+  -- A stream stays open after its last block, which only telemetry sees.
+  greatest(last_line, ifNull(addMilliseconds(started_at, duration_ms), last_line)) AS ended_at,
+  subtractMilliseconds(last_line, nullIf(toInt64(t_from_prompt_ms), -1)) AS prompted_at,
   if(o AND o_ttft_ms >= 0, toUInt64(o_ttft_ms), NULL) AS ttft_ms,
   if(o AND cost >= 0, cost / 1e9, NULL) AS reported_usd
 FROM request_facts AS f FINAL

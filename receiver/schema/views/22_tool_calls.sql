@@ -1,16 +1,55 @@
-CREATE OR REPLACE VIEW tool_calls AS
+-- One row per tool call, whichever of the transcript, telemetry and a hook saw it. `time` is when
+-- the model asked for it; `duration_ms` leaves out a wait for permission where a source knows it.
+CREATE OR REPLACE VIEW merged_tool_calls AS
+WITH
+  toUnixTimestamp64Milli(ts) AS asked_ms,
+  multiIf(t_span_ms >= 0, asked_ms + t_span_ms, toUnixTimestamp64Milli(o_ended) > 0, toUnixTimestamp64Milli(o_ended), NULL) AS ended_ms
 SELECT
   CAST(ts AS DateTime64(3, 'UTC')) AS time,
+  workspace,
+  session_id,
+  host,
+  call_hash,
+  toString(f.tool) AS tool,
+  CAST(f.agent_id AS String) AS agent_id,
+  toString(f.decision) AS decision,
+  toString(f.decided_by) AS decided_by,
+  fromUnixTimestamp64Milli(ended_ms, 'UTC') AS ended_at,
+  toUInt64(multiIf(
+    o_duration_ms >= 0, o_duration_ms,
+    f.decision = 'reject' OR ended_ms IS NULL, NULL,
+    greatest(ended_ms - asked_ms - greatest(t_held_ms, 0), 0))) AS duration_ms,
+  if(outcome = 0, NULL, toBool(outcome = 1)) AS success,
+  toBool(f.is_test) AS is_test,
+  arraySort(CAST(f.programs AS Array(String))) AS programs,
+  if(file_hash = 0, '', concat('h-', leftPad(lower(hex(toUInt64(file_hash))), 16, '0'))) AS file_id,
+  if(f.file_bytes >= 0, toUInt64(f.file_bytes), NULL) AS file_bytes,
+  toBool(bitTest(sources, 0)) AS in_transcript,
+  toBool(bitTest(sources, 1)) AS in_otel,
+  toBool(bitTest(sources, 2)) AS in_hook
+FROM tool_facts AS f FINAL;
+
+CREATE OR REPLACE VIEW tool_calls AS
+SELECT
+  time,
   t.workspace AS workspace,
   t.session_id AS session_id,
   if(host.1 = 0 OR s.machine = '', host.3, s.machine) AS machine,
   s.project AS project,
-  call_id,
-  toString(tool) AS tool,
-  CAST(agent_id AS String) AS agent_id,
-  toString(decision) AS decision,
-  toString(decided_by) AS decided_by,
-  if(o_duration_ms >= 0, toUInt64(o_duration_ms), NULL) AS duration_ms,
-  if(outcome = 0, NULL, toBool(outcome = 1)) AS success
-FROM tool_facts AS t FINAL
+  call_hash,
+  tool,
+  agent_id,
+  decision,
+  decided_by,
+  ended_at,
+  duration_ms,
+  success,
+  is_test,
+  programs,
+  file_id,
+  file_bytes,
+  in_transcript,
+  in_otel,
+  in_hook
+FROM merged_tool_calls AS t
 LEFT ANY JOIN merged_sessions AS s ON t.workspace = s.workspace AND t.session_id = s.session_id;

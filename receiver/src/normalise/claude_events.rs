@@ -220,19 +220,18 @@ fn tool_call(
         id => id,
     };
     // A result is stamped at the call's end.
-    let reported = context.log_time(log)?.as_millisecond();
+    let reported = context.log_time(log)?;
+    let began = reported.as_millisecond() - i64::from(duration_ms.unwrap_or(0));
+    let time = Timestamp::from_millisecond(began)?;
     batch.push(&ToolRow {
-        owner: context.owner,
-        source: Source::Telemetry,
-        session_id: session_id(log)?,
-        call_id,
-        time: Timestamp::from_millisecond(reported - i64::from(duration_ms.unwrap_or(0)))?,
+        ended: (is_result || decision == "reject").then_some(reported),
         tool: context.tool(attributes.text("tool_name")),
         agent_id: label(attributes.text("agent_id")),
         decision,
         decided_by: label(attributes.text(if is_result { "decision_source" } else { "source" })),
         success: attributes.get("success").and_then(Value::as_bool),
         duration_ms,
+        ..ToolRow::new(context.owner, Source::Telemetry, session_id(log)?, call_id, time)
     });
     Ok(())
 }

@@ -1,14 +1,14 @@
 //! The records of our own exporter.
 
 use tokenledger_proto::records::{
-    ApiError, Compaction, CostSummary, Heartbeat, LimitHit, MeterReading, Request, Retraction,
-    SessionTicket, SessionTitle, SkippedLines, Turn,
+    ApiError, Compaction, CostSummary, Heartbeat, LimitHit, MeterReading, Note, Request,
+    Retraction, SessionMark, SessionTicket, SessionTitle, SkippedLines, Subagent, ToolCall, Turn,
 };
 use tokenledger_proto::{Record, Value, otlp};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::checks::{self, label, tokens};
-use super::{Context, Handled, Outcome, Rejection, Sessions};
+use super::{Context, Handled, Outcome, Rejection, Sessions, timeline};
 use crate::otlp::Log;
 use crate::rows::{Batch, Counts, EventRow, Owner, Pricing, RequestRow, Source, TranscriptSide};
 
@@ -34,6 +34,10 @@ pub(super) fn store(
     }
     match name {
         Request::EVENT => request(context, &read(context, log)?, batch, sessions)?,
+        ToolCall::EVENT => timeline::tool_call(context, &read(context, log)?, batch, sessions)?,
+        Subagent::EVENT => timeline::subagent(context, &read(context, log)?, batch)?,
+        SessionMark::EVENT => timeline::mark(context, &read(context, log)?, batch, sessions)?,
+        Note::EVENT => timeline::note(context, &read(context, log)?, batch)?,
         Retraction::EVENT => retraction(context, &read(context, log)?, batch)?,
         ApiError::EVENT => api_error(context, &read(context, log)?, batch)?,
         SessionTitle::EVENT => return title(context, &read(context, log)?, batch),
@@ -173,6 +177,7 @@ fn request(
             us_only: request.region.eq_ignore_ascii_case("us"),
             batch: request.service_tier.eq_ignore_ascii_case("batch"),
         },
+        timing: timeline::request_timing(request),
         thinking_tokens: tokens("thinking_tokens", request.thinking_tokens.unwrap_or(0))?,
         web_searches: calls(request.web_searches)?,
         web_fetches: calls(request.web_fetches)?,

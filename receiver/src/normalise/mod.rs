@@ -10,6 +10,7 @@ mod gen_ai;
 mod other_clients;
 mod runs;
 mod sessions;
+mod timeline;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};

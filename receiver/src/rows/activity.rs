@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Attribution, Claim, Owner, Source, columns};
 
@@ -109,7 +110,7 @@ columns!(EventRow in Events, |row| {
 #[derive(Debug)]
 pub(crate) struct ToolRow<'a> {
     pub(crate) owner: Owner<'a>,
-    pub(crate) source: Source,
+    pub(crate) sources: u8,
     pub(crate) session_id: &'a str,
     pub(crate) call_id: &'a str,
     pub(crate) time: Timestamp,
@@ -118,22 +119,72 @@ pub(crate) struct ToolRow<'a> {
     pub(crate) decision: &'a str,
     pub(crate) decided_by: &'a str,
     pub(crate) success: Option<bool>,
+    pub(crate) is_test: bool,
+    pub(crate) programs: Vec<Cow<'a, str>>,
+    pub(crate) file_hash: u64,
+    pub(crate) file_bytes: Option<i32>,
+    /// As telemetry or a hook has them.
+    pub(crate) ended: Option<Timestamp>,
     pub(crate) duration_ms: Option<i32>,
+    /// As the transcript has them: from `time` to the result, and to being allowed to run.
+    pub(crate) span_ms: Option<i32>,
+    pub(crate) held_ms: Option<i32>,
+}
+
+impl<'a> ToolRow<'a> {
+    /// The bit of `sources` for a hook's report.
+    pub(crate) const HOOK: u8 = 4;
+
+    pub(crate) fn new(
+        owner: Owner<'a>,
+        source: Source,
+        session_id: &'a str,
+        call_id: &'a str,
+        time: Timestamp,
+    ) -> Self {
+        Self {
+            owner,
+            sources: source as u8,
+            session_id,
+            call_id,
+            time,
+            tool: Cow::default(),
+            agent_id: "",
+            decision: "",
+            decided_by: "",
+            success: None,
+            is_test: false,
+            programs: Vec::new(),
+            file_hash: 0,
+            file_bytes: None,
+            ended: None,
+            duration_ms: None,
+            span_ms: None,
+            held_ms: None,
+        }
+    }
 }
 
 columns!(ToolRow in Tools, |row| {
     session_id: row.session_id,
-    call_id: row.call_id,
+    call_hash: xxh3_64(row.call_id.as_bytes()),
     workspace: row.owner.workspace,
     ts: row.time,
-    sources: row.source as u8,
+    sources: row.sources,
     host: row.owner.host(),
     tool: row.tool,
     agent_id: row.agent_id,
     decision: row.decision,
     decided_by: row.decided_by,
     outcome: row.success.map_or(0u8, |success| if success { 1 } else { 2 }),
+    is_test: row.is_test,
+    programs: row.programs.as_slice(),
+    file_hash: row.file_hash,
+    o_ended: row.ended.unwrap_or_default(),
     o_duration_ms: row.duration_ms.unwrap_or(-1),
+    t_span_ms: row.span_ms.unwrap_or(-1),
+    t_held_ms: row.held_ms.unwrap_or(-1),
+    file_bytes: row.file_bytes.unwrap_or(-1),
 });
 
 #[derive(Debug)]

@@ -8,7 +8,7 @@ mod request;
 
 pub(crate) use activity::{EventRow, MetricRow, SessionRow, ToolRow};
 pub(crate) use attribution::Attribution;
-pub(crate) use request::{Counts, Pricing, RequestRow, TelemetrySide, TranscriptSide};
+pub(crate) use request::{Counts, Pricing, RequestRow, TelemetrySide, Timing, TranscriptSide};
 
 pub(crate) use self::binary::Encode;
 

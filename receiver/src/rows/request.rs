@@ -31,6 +31,14 @@ impl Pricing {
     }
 }
 
+/// In milliseconds, each reckoned to the request's end.
+#[derive(Debug, Default)]
+pub(crate) struct Timing {
+    pub(crate) to_end: Option<i32>,
+    pub(crate) from_start: Option<i32>,
+    pub(crate) from_prompt: Option<i32>,
+}
+
 /// The default loses every merge.
 #[derive(Debug, Default)]
 pub(crate) struct TranscriptSide<'a> {
@@ -44,6 +52,7 @@ pub(crate) struct TranscriptSide<'a> {
     pub(crate) model: &'a str,
     pub(crate) counts: Counts,
     pub(crate) pricing: Pricing,
+    pub(crate) timing: Timing,
     pub(crate) thinking_tokens: u32,
     pub(crate) web_searches: u16,
     pub(crate) web_fetches: u16,
@@ -218,6 +227,9 @@ columns!(RequestRow in Requests, |row| {
     t_skill: row.transcript.skill,
     t_plugin: row.transcript.plugin,
     t_mcp_server: row.transcript.mcp_server,
+    t_to_end_ms: row.transcript.timing.to_end.unwrap_or(-1),
+    t_from_start_ms: row.transcript.timing.from_start.unwrap_or(-1),
+    t_from_prompt_ms: row.transcript.timing.from_prompt.unwrap_or(-1),
     t_calls: row.transcript_call().as_slice(),
     o_counts: row.telemetry_counts(),
     o_token_details: row.telemetry.token_details.as_slice(),

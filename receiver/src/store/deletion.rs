@@ -70,7 +70,7 @@ fn columns(table: Table) -> (Columns, &'static str) {
             "request_id",
         ),
         Table::Events => ("labels['request_id']", "origin.3", "kind, key"),
-        Table::Tools => ("''", "f.session_id", "session_id, call_id"),
+        Table::Tools => ("''", "f.session_id", "session_id, call_hash"),
         Table::Metrics => {
             ("''", "CAST(f.session_id AS String)", "cumulative, metric, ts, series, start_ms")
         }
