@@ -1,5 +1,6 @@
 //! End-to-end tests of the built binary. They share one test binary, so that it links once.
 
+mod agents;
 mod backup;
 mod blocks;
 mod boards;
@@ -17,6 +18,8 @@ mod otlp;
 mod pinning;
 mod receiver_tls;
 mod reports;
+mod run;
+mod senders;
 mod spool;
 mod sql_port;
 mod statusline;

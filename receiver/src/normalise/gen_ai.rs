@@ -117,7 +117,7 @@ fn input_excludes_cache(resource: &Attributes<'_>, span: &Attributes<'_>) -> boo
     resource.text("telemetry.sdk.language") == "nodejs"
         && provider(span).eq_ignore_ascii_case("anthropic")
         && span.get("gen_ai.usage.total_tokens").is_some()
-        && span.get("gen_ai.response.id").is_none()
+        && span.text("gen_ai.response.id").is_empty()
 }
 
 /// Agents, workflows and tools repeat or add up the counts of the calls below them.

@@ -63,15 +63,28 @@ impl Runs {
 
     pub(super) fn note_call(&mut self, time: Timestamp, found: &Attribution) {
         let Some(run_id) = found.dimensions.get("run_id") else { return };
-        let fresh = || RunSeen { first: time, last: time, labels: Default::default() };
-        let seen = self.runs.entry(run_id.clone()).or_insert_with(fresh);
-        (seen.first, seen.last) = (seen.first.min(time), seen.last.max(time));
+        self.note_parent(time, found);
+        let seen = self.run_seen(run_id, time);
         for ((dimension, _), label) in FROM_CALLS.iter().zip(&mut seen.labels) {
             // As the store merges them, so that batching changes nothing.
             if found.dimension(dimension) > label.as_str() {
                 found.dimension(dimension).clone_into(label);
             }
         }
+    }
+
+    /// A parent that makes no calls itself has its place in the tree before it ends.
+    fn note_parent(&mut self, time: Timestamp, found: &Attribution) {
+        if let Some(parent) = found.dimensions.get("parent_run_id") {
+            self.run_seen(parent, time);
+        }
+    }
+
+    fn run_seen(&mut self, run_id: &str, time: Timestamp) -> &mut RunSeen {
+        let fresh = || RunSeen { first: time, last: time, labels: Default::default() };
+        let seen = self.runs.entry(run_id.to_owned()).or_insert_with(fresh);
+        (seen.first, seen.last) = (seen.first.min(time), seen.last.max(time));
+        seen
     }
 
     /// Stores the end of a run. A span gives its own start.
@@ -88,6 +101,7 @@ impl Runs {
         let stated = || context.time(number("started_at_ms")?.checked_mul(1_000_000)?).ok();
         let start = start.or_else(stated).filter(|start| *start <= end).unwrap_or(end);
         let mut row = EventRow::new(context.owner, Source::Telemetry, "run", run_id.clone(), start);
+        self.note_parent(end, &found);
         let end = end.as_millisecond() as f64;
         row.numbers = vec![("at_ms", end), ("finished_ms", end)];
         row.numbers.extend(number("exit_code").map(|code| ("exit_code", code.min(255) as f64)));

@@ -31,9 +31,9 @@ pub struct Args {
 }
 
 /// A report's table, before it is dressed.
-pub struct Listing {
+pub struct Listing<'a> {
     pub name: &'static str,
-    pub title: &'static str,
+    pub title: &'a str,
     /// Holds at least [`AMOUNTS`].
     pub rows: Rows,
     pub columns: Vec<Column>,
@@ -53,7 +53,7 @@ impl Args {
         !self.no_value
     }
 
-    pub fn report(&self, source: &Source<'_>, listing: Listing) -> Report {
+    pub fn report(&self, source: &Source<'_>, listing: Listing<'_>) -> Report {
         let Listing { name, title, mut rows, mut columns, shown, label } = listing;
         let mut totals = sum(&rows.list, &AMOUNTS);
         if self.no_value {

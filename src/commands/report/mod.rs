@@ -3,6 +3,7 @@
 //! A report reads rows from a [`Source`] and returns a [`Report`], which is printed as text, JSON
 //! or CSV. To add one, give it a module, a variant of [`Name`] and an arm in [`Name::run`].
 
+mod agents;
 mod blocks;
 pub mod dates;
 mod listing;
@@ -49,6 +50,8 @@ enum Name {
     Projects(listing::Args),
     /// Each machine's share, last request and last upload
     Machines(listing::Args),
+    /// Value by agent, ticket, owner or custom attribute, and the tree of runs
+    Agents(agents::Args),
     /// Five-hour blocks, the open one's pace, and the learned limit
     Blocks(blocks::Args),
     /// API-equivalent value against the plan's price, by billing cycle
@@ -69,6 +72,7 @@ impl Name {
             Self::Models(args) => rankings::models(args, source).await,
             Self::Projects(args) => rankings::projects(args, source).await,
             Self::Machines(args) => rankings::machines(args, source).await,
+            Self::Agents(args) => args.run(source).await,
             Self::Blocks(args) => args.run(source).await,
             Self::Plan => plan::run(source).await,
             Self::Quality => quality::run(source).await,

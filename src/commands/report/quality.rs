@@ -72,8 +72,10 @@ pub async fn run(source: &Source<'_>) -> Result<Report> {
         page.text("Every transcript line was understood.");
     }
     refused(&mut page, &refusals.list);
+    let without_usage = super::agents::calls_without_usage(source, &mut page).await?;
     page.note(UNSEEN);
     let extra = json!({"totals": totals, "skipped_lines": skipped.list, "refusals": refusals.list});
+    let extra = merged(extra, json!({"calls_without_usage": without_usage}));
     Ok(Report { name: "quality", page, rows, extra })
 }
 

@@ -6,6 +6,7 @@ pub mod front;
 pub mod grafana;
 pub mod otlp;
 pub mod relay;
+pub mod spans;
 
 use std::fs;
 use std::path::{Path, PathBuf};
