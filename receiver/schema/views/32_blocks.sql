@@ -1,22 +1,3 @@
--- Internal. The anchored windows and the five-hour hits, in Unix milliseconds. Resets within two
--- minutes of the next are one, at the latest of them. A window starts five hours before its
--- reset, or at the reset before if that is later.
-CREATE OR REPLACE VIEW block_marks AS
-SELECT workspace, greatest(reset - 18000000, before) AS at, 'anchor' AS what, reset AS anchor_end
-FROM (
-  SELECT
-    workspace,
-    arraySort(groupUniqArray(toUnixTimestamp64Milli(reset_time))) AS seen,
-    arrayFilter((this, next) -> next = 0 OR next - this > 120000, seen, arrayShiftLeft(seen, 1)) AS resets
-  FROM observed_resets
-  GROUP BY workspace
-)
-ARRAY JOIN resets AS reset, arrayShiftRight(resets, 1) AS before
-UNION ALL
-SELECT workspace, toUnixTimestamp64Milli(time), 'hit', 0
-FROM limit_hits
-WHERE kind = 'five_hour';
-
 -- Internal. The blocks that the calls in [since, until) would make if there were no others.
 --
 -- Calls are summed into slices, cut at every hour and every mark, so that none lies across a
@@ -25,6 +6,29 @@ WHERE kind = 'five_hour';
 -- from their hour. Last, such a block gives up whatever overlaps its anchored neighbours.
 CREATE OR REPLACE VIEW block_fold AS
 WITH
+  -- The anchored windows and the five-hour hits, in Unix milliseconds. Resets within two
+  -- minutes of the next are one, at the latest of them. A window starts five hours before its
+  -- reset, or at the reset before if that is later.
+  block_marks AS (
+    SELECT workspace, greatest(reset - 18000000, before) AS at, 'anchor' AS what, reset AS anchor_end
+    FROM (
+      SELECT
+        workspace,
+        arraySort(groupUniqArray(toUnixTimestamp64Milli(reset_time))) AS seen,
+        arrayFilter((this, next) -> next = 0 OR next - this > 120000, seen, arrayShiftLeft(seen, 1)) AS resets
+      FROM (
+        SELECT * FROM hit_resets
+        UNION ALL
+        SELECT * FROM meter_resets(since = {since:DateTime64(3, 'UTC')} - INTERVAL 12 HOUR, until = {until:DateTime64(3, 'UTC')} + INTERVAL 12 HOUR)
+      )
+      GROUP BY workspace
+    )
+    ARRAY JOIN resets AS reset, arrayShiftRight(resets, 1) AS before
+    UNION ALL
+    SELECT workspace, toUnixTimestamp64Milli(time), 'hit', 0
+    FROM limit_hits
+    WHERE kind = 'five_hour'
+  ),
   (SELECT groupArray((toString(workspace), at, what, anchor_end)) FROM block_marks) AS marks,
   -- A call at the very moment of a hit came before it.
   arraySort(arrayDistinct(arrayConcat(

@@ -2,7 +2,8 @@
 //!
 //! Tables change through numbered migrations, `schema/NNNN_*.sql`. Each must be safe to run
 //! twice, since a crash can fall between running it and recording it. Views hold no data, so all
-//! of `schema/views/` is simply run again, in order of name, whenever any of it differs.
+//! of `schema/views/` is simply run again, in order of name, whenever any of it differs. In a
+//! view, `{{NAME}}` stands for the text of `schema/fragments/NAME.sql`.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -35,11 +36,13 @@ pub struct Definitions {
 
 impl Definitions {
     fn statements(&self) -> Vec<String> {
-        let views = SCHEMA
-            .get_dir("views")
-            .into_iter()
-            .flat_map(files)
-            .flat_map(|(_, script)| statements(script));
+        let folder = |name| SCHEMA.get_dir(name).into_iter().flat_map(files);
+        let views = folder("views").flat_map(|(_, script)| statements(script)).map(|view| {
+            folder("fragments").fold(view, |view, (file, text)| {
+                let name = file.trim_end_matches(".sql");
+                view.replace(&format!("{{{{{name}}}}}"), &statements(text).concat())
+            })
+        });
         let billing = if self.metered { "metered" } else { "subscription" };
         let views = views.map(|view| {
             view.replace("{{MODEL_PATTERN}}", &quote(MODEL_PATTERN))

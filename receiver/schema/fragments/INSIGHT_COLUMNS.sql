@@ -1,0 +1,2 @@
+workspace String, rule String, subject String, severity String, evidence String,
+value_usd Nullable(Float64), action String;
