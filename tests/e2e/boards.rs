@@ -172,6 +172,11 @@ fn every_panel_shows_the_known_figures() {
         .choose("machine", &["desktop"])
         .shows("Value by model", &["2026-08-13 00:00:00 | claude-opus-5 | 10"]);
 
+    Board::open(&server, "overview", (week().0, time("2026-08-11T00:00:00Z"))).shows(
+        "Value by model",
+        &["2026-08-10 09:00:00 | claude-opus-5 | 8", "2026-08-10 10:00:00 | claude-haiku-4-5 | 1"],
+    );
+
     let week_row = |day: &str, hours: &[(usize, &str)]| {
         let mut cells = ["-"; 24];
         hours.iter().for_each(|(hour, usd)| cells[*hour] = usd);
@@ -340,6 +345,17 @@ fn awkward_names_filter_exactly() {
             .choose("machine", &[label])
             .shows("Value by machine", &[&format!("* | {label} | {usd}")]);
     }
+    open("machines").shows(
+        "Value by machine",
+        &[
+            "* | $__toTime ${model} | 9",
+            "* | (none) | 15",
+            "* | 50%25 + a,b | 6",
+            "* | other | 10",
+            "* | x') OR 1 -- | 10",
+            "* | 项目 проект | 5",
+        ],
+    );
     open("models")
         .choose("machine", &names[..4])
         .choose("model", &["claude-opus-5"])

@@ -107,6 +107,7 @@ fn takes_a_statement_in_every_way(server: &Server) {
     assert_eq!(encoded("gzip", gzip(b"SELECT 6")).ok(), "6");
     encoded("gzip", b"SELECT 6".into()).assert_fails(400, 36, "not valid gzip");
     encoded("gzip", gzip(&vec![b' '; 5 << 20])).assert_fails(413, 229, "at most");
+    encoded("identity", vec![b' '; (4 << 20) + 1]).assert_fails(413, 229, "at most");
     encoded("zstd", b"x".into()).assert_fails(501, 48, "not with zstd");
     encoded("identity", b"\xff\xfeS\0".into()).assert_fails(400, 36, "UTF-8");
 
