@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 use tonic::Code;
 
 use crate::access::{AccountCheck, Accounts, Denied};
-use crate::normalise::{Normalised, Normaliser, Policy, Sender, Tally};
+use crate::normalise::{Excess, Normalised, Normaliser, Policy, Sender, Tally};
 use crate::otlp::{self, Encoding, Signal};
 use crate::rows::{EventRow, Owner, Source};
 use crate::store::writer::Writer;
@@ -31,6 +31,8 @@ pub(crate) enum Refusal {
         "the request is larger than the limit of {0} bytes, which also applies after decompression"
     )]
     TooLarge(usize),
+    #[error("the request holds more than the limit of {0}; send smaller batches")]
+    TooMuch(#[from] Excess),
     #[error("{0}")]
     Unsupported(&'static str),
     #[error("{0}")]
@@ -61,7 +63,9 @@ impl Refusal {
     pub(crate) fn codes(&self) -> (StatusCode, Code) {
         match self {
             Self::Malformed(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
-            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted),
+            Self::TooLarge(_) | Self::TooMuch(_) => {
+                (StatusCode::PAYLOAD_TOO_LARGE, Code::ResourceExhausted)
+            }
             Self::Unsupported(_) => (StatusCode::UNSUPPORTED_MEDIA_TYPE, Code::Unimplemented),
             Self::Forbidden(_) => (StatusCode::FORBIDDEN, Code::PermissionDenied),
             Self::NotFound => (StatusCode::NOT_FOUND, Code::Unimplemented),
@@ -147,7 +151,7 @@ impl Ingest {
             normaliser.take(resource, item)
         })
         .map_err(|fault| Refusal::Malformed(fault.to_string()))?;
-        Ok((normaliser.finish(), seen))
+        Ok((normaliser.finish()?, seen))
     }
 
     fn inflate(&self, body: &[u8]) -> Result<Bytes, Refusal> {

@@ -15,6 +15,7 @@ mod export_privacy;
 mod merging;
 mod monitoring;
 mod otlp;
+mod overload;
 mod pinning;
 mod receiver_tls;
 mod reports;

@@ -1,5 +1,6 @@
 //! Turns decoded records into rows, field by field. What is not named here is not stored.
 
+mod allowance;
 mod attribution;
 mod calls;
 mod checks;
@@ -20,6 +21,8 @@ use tokenledger_proto::otlp::MACHINE;
 use tokenledger_proto::records::Run;
 use tokenledger_proto::{Names, Record};
 
+use self::allowance::Allowance;
+pub(crate) use self::allowance::Excess;
 use self::runs::Runs;
 use self::sessions::Sessions;
 use crate::otlp::{Attributes, Item, Log, Malformed};
@@ -114,6 +117,7 @@ pub(crate) struct Normaliser<'a> {
     policy: &'a Policy,
     sender: &'a Sender,
     now: Timestamp,
+    allowance: Allowance,
     sessions: Sessions,
     runs: Runs,
     output: Normalised,
@@ -126,7 +130,8 @@ impl<'a> Normaliser<'a> {
             tally: Tally::default(),
             uploads: HashSet::new(),
         };
-        Self { policy, sender, now, sessions: Sessions::default(), runs: Runs::default(), output }
+        let (allowance, sessions, runs) = Default::default();
+        Self { policy, sender, now, allowance, sessions, runs, output }
     }
 
     /// Takes the run's context that came in the request's header.
@@ -135,18 +140,23 @@ impl<'a> Normaliser<'a> {
     }
 
     pub(crate) fn take(&mut self, resource: &Attributes<'_>, item: Result<Item<'_>, Malformed>) {
+        if self.allowance.check(self.output.batch.bytes()).is_err() {
+            return;
+        }
+        self.allowance.spend(resource.text(MACHINE), item.as_ref().ok());
         let outcome =
             item.map_err(|fault| Rejection(fault.0)).and_then(|item| self.handle(resource, &item));
         self.output.tally.count(outcome);
     }
 
-    pub(crate) fn finish(mut self) -> Normalised {
+    pub(crate) fn finish(mut self) -> Result<Normalised, Excess> {
+        self.allowance.check(self.output.batch.bytes())?;
         self.sessions.write(&self.sender.workspace, self.now, &mut self.output.batch);
         if let Some(warning) = self.runs.attributor.warning() {
             self.output.tally.reasons.insert(warning.into(), 0);
         }
         self.runs.write(&self.sender.workspace, &mut self.output.batch);
-        self.output
+        Ok(self.output)
     }
 
     fn handle(&mut self, resource: &Attributes<'_>, item: &Item<'_>) -> Outcome {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::parcel::Insert;
@@ -13,6 +13,8 @@ use super::{Store, StoreError};
 use crate::rows::Batch;
 
 const QUEUE_LENGTH: usize = 4096;
+/// The memory for rows that are waiting or being written.
+const QUEUE_BYTES: usize = 256 << 20;
 /// A commit takes no more senders once it is this large.
 const COMMIT_BYTES: usize = 32 << 20;
 /// While many senders share small commits, they start this far apart. Each costs milliseconds of
@@ -23,10 +25,18 @@ const SMALL_COMMIT_BYTES: usize = 256 << 10;
 const LAST_DRAIN: Duration = Duration::from_secs(3);
 
 /// Rows, when they arrived, and who waits for them.
-type Submission = (Batch, Instant, oneshot::Sender<Result<(), StoreError>>);
+type Submission = (Batch, Instant, Waiter);
+
+struct Waiter {
+    done: oneshot::Sender<Result<(), StoreError>>,
+    _memory: OwnedSemaphorePermit,
+}
 
 #[derive(Clone)]
-pub(crate) struct Writer(mpsc::Sender<Submission>);
+pub(crate) struct Writer {
+    queue: mpsc::Sender<Submission>,
+    memory: Arc<Semaphore>,
+}
 
 impl Writer {
     /// The writer, and its work, which ends once every clone of the writer is gone.
@@ -46,7 +56,7 @@ impl Writer {
                 tracing::warn!("{files} batches stay in the spool until the next start");
             }
         };
-        (Self(sender), work)
+        (Self { queue: sender, memory: Arc::new(Semaphore::new(QUEUE_BYTES)) }, work)
     }
 
     /// Returns once `batch` is durable. After an error some of it may be; a resend is harmless.
@@ -54,10 +64,13 @@ impl Writer {
         if batch.bytes() == 0 {
             return Ok(());
         }
+        let busy = || StoreError::Unavailable("too many writes are waiting".into());
+        let bytes = batch.bytes().min(QUEUE_BYTES) as u32;
+        let _memory = Arc::clone(&self.memory).try_acquire_many_owned(bytes).map_err(|_| busy())?;
         let (done, outcome) = oneshot::channel();
-        self.0
-            .try_send((batch, Instant::now(), done))
-            .map_err(|_| StoreError::Unavailable("too many writes are waiting".into()))?;
+        self.queue
+            .try_send((batch, Instant::now(), Waiter { done, _memory }))
+            .map_err(|_| busy())?;
         outcome
             .await
             .unwrap_or_else(|_| Err(StoreError::Unavailable("the receiver is stopping".into())))
@@ -87,9 +100,9 @@ async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Sub
         if let Err(error) = &outcome {
             tracing::error!("cannot write to the ledger: {error}");
         }
-        for done in waiting {
+        for waiter in waiting {
             // A sender that has hung up will resend.
-            let _ = done.send(outcome.clone());
+            let _ = waiter.done.send(outcome.clone());
         }
         if is_small_and_shared {
             tokio::time::sleep_until(started + SHARED_COMMIT_INTERVAL).await;

@@ -116,7 +116,7 @@ impl<'a> Board<'a> {
 
     /// Runs every panel's query, and checks that Grafana could draw what it gives.
     pub fn draw_all(&self) {
-        self.panels().for_each(|panel| drop(self.draw(panel)));
+        self.panels().for_each(|panel| self.draw_one(panel));
     }
 
     /// Runs the query of every drop-down that `seen` does not have yet.
@@ -129,7 +129,12 @@ impl<'a> Board<'a> {
         }
     }
 
-    fn panels(&self) -> impl Iterator<Item = &Value> {
+    /// Runs one panel's query, as `draw_all` does.
+    pub fn draw_one(&self, panel: &Value) {
+        self.draw(panel);
+    }
+
+    pub fn panels(&self) -> impl Iterator<Item = &Value> {
         list(&self.json["panels"]).iter().filter(|panel| panel["type"] != "text")
     }
 

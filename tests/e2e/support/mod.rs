@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod clickhouse;
+pub mod floods;
 pub mod front;
 pub mod grafana;
 pub mod otlp;
