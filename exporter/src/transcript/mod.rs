@@ -3,6 +3,8 @@
 mod clean;
 mod commands;
 mod first_prompt;
+#[cfg(test)]
+mod fuzz_tests;
 mod limits;
 mod line;
 mod notices;
