@@ -31,6 +31,10 @@ pub struct Settings {
     pub claude_dirs: Vec<PathBuf>,
     pub machine: Option<String>,
     pub titles: bool,
+    /// PEM files: authorities to trust beside the system's, and what to show a receiver that asks.
+    pub ca_cert: Option<PathBuf>,
+    pub client_cert: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
     pub ticket_from_prompt: bool,
     /// Command-line programs whose calls are counted.
     #[serde(deserialize_with = "commands")]
@@ -75,6 +79,9 @@ impl Default for Settings {
             claude_dirs: Vec::new(),
             machine: None,
             titles: false,
+            ca_cert: None,
+            client_cert: None,
+            client_key: None,
             ticket_from_prompt: false,
             programs: Vec::new(),
             http: "127.0.0.1:4318".into(),

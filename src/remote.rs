@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
-use tokenledger_exporter::{Destination, Protocol};
+use tokenledger_exporter::{Destination, Protocol, with_tls_remedy};
 
+use crate::commands::export::certificates;
 use crate::config::Context;
 use crate::terminal::text::printable;
 
@@ -40,8 +41,10 @@ impl Refused {
 
 impl Remote {
     /// Connects as the exporter would, with its proxy and certificates.
-    pub fn at(_context: &Context, endpoint: &str) -> Result<Self> {
-        Self::new(Destination::from_env(Some(endpoint), Some(Protocol::HttpProtobuf))?)
+    pub fn at(context: &Context, endpoint: &str) -> Result<Self> {
+        let mut destination = Destination::from_env(Some(endpoint), Some(Protocol::HttpProtobuf))?;
+        destination.prefer_certificates(certificates(&context.settings));
+        Self::new(destination)
     }
 
     pub fn new(destination: Destination) -> Result<Self> {
@@ -63,7 +66,7 @@ impl Remote {
     }
 
     pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let response = request.send().await.map_err(reqwest::Error::without_url);
+        let response = request.send().await.map_err(|error| with_tls_remedy(error.without_url()));
         let response = response.with_context(|| format!("cannot reach {self}"))?;
         let status = response.status();
         let foreign =

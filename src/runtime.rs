@@ -13,8 +13,11 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 }
 
 pub fn start_logging(settings: &Settings) {
-    let logs =
-        tracing_subscriber::fmt().with_env_filter(&settings.log).with_writer(std::io::stderr);
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(&settings.log)
+        .with_writer(std::io::stderr)
+        // Telling stderr that stderr is on a full disk would panic.
+        .log_internal_errors(false);
     // It fails only if logging has started already.
     let _ = match settings.log_format {
         LogFormat::Text => {

@@ -21,7 +21,7 @@ pub struct Batch {
 
 impl Batch {
     /// The size at which a batch is closed: half of what gRPC servers accept by default.
-    pub(crate) const FULL_BYTES: usize = 2 << 20;
+    pub const FULL_BYTES: usize = 2 << 20;
 
     pub fn add<R: Record>(&mut self, record: &R) {
         let out = &mut self.scratch;

@@ -51,6 +51,14 @@ pub(crate) fn write_from(path: &Path, offset: u64, bytes: &[u8]) -> io::Result<(
     if offset == 0 { path.parent().map_or(Ok(()), sync_dir) } else { Ok(()) }
 }
 
+/// Removes a file, unless it is gone already.
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed,
+    }
+}
+
 /// Windows cannot sync a folder; its file system journals names by itself.
 pub(crate) fn sync_dir(dir: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(dir)?.sync_all() } else { Ok(()) }

@@ -8,9 +8,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use anyhow::Context;
 use foldhash::HashSet;
+use jiff::Timestamp;
 use tokenledger_proto::Names;
 
 use crate::batch::{Batch, to_json};
+use crate::control::Control;
 use crate::discover::{Search, Transcript, path_key, projects_dir};
 use crate::durable;
 use crate::identity::Matcher;
@@ -117,13 +119,22 @@ impl Exporter {
         &self.outbox
     }
 
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// For the passes to come. The folder stays the same.
+    pub(crate) fn set_options(&mut self, options: Options) {
+        self.options = Options { dir: std::mem::take(&mut self.options.dir), ..options };
+    }
+
     /// The `projects` folders, with links resolved for those that exist.
     pub fn roots(&self) -> Vec<PathBuf> {
         roots(&self.options)
     }
 
     /// Blocks until everything new in `scope` is in the outbox. A failed pass loses nothing.
-    pub fn pass(&mut self, scope: Scope<'_>, progress: &Progress) -> anyhow::Result<Pass> {
+    pub fn pass(&mut self, mut scope: Scope<'_>, progress: &Progress) -> anyhow::Result<Pass> {
         let Self { options, outbox, .. } = self;
         let cannot_save = || format!("cannot save progress in {}", options.dir.display());
         let mut state = match self.state.take() {
@@ -134,17 +145,26 @@ impl Exporter {
                 state
             }
         };
+        let (control, is_strict) = (Control::new(&options.dir), options.names.is_strict());
+        if control.is_resync_requested() {
+            if is_strict {
+                outbox.set_aside_named().with_context(cannot_save)?;
+            }
+            state.erase().and_then(|()| control.finish_resync()).with_context(cannot_save)?;
+            scope = Scope::All;
+        }
         let mut save = |state: &mut State, batch: &Batch| -> io::Result<()> {
             if batch.is_empty() {
                 return state.commit(None);
             }
-            let name = outbox.stage(&options.machine, batch)?;
+            let name = outbox.stage(&options.machine, batch, is_strict)?;
             state.commit(Some(name.clone()))?;
             outbox.publish(&name)
         };
         let pass =
             run(options, &mut state, scope, progress, &mut save).with_context(cannot_save)?;
         state.compact().with_context(cannot_save)?;
+        outbox.remove_abandoned().and_then(|()| outbox.join_small()).with_context(cannot_save)?;
         self.state = Some(state);
         Ok(pass)
     }
@@ -170,6 +190,37 @@ pub fn dry_run(options: &Options, out: &mut impl Write) -> anyhow::Result<Pass> 
     };
     let pass = run(options, &mut state, Scope::All, &Progress::default(), &mut show)?;
     Ok(Pass { records: pass.records + waiting, ..pass })
+}
+
+/// The transcripts as they stand.
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// Each `projects` folder, and how many transcripts it holds.
+    pub roots: Vec<(PathBuf, usize)>,
+    /// How many have changed since they were last read.
+    pub unread: usize,
+    pub last_change: Option<Timestamp>,
+    pub problems: Vec<String>,
+}
+
+/// Looks at the transcripts without reading them, and changes nothing.
+pub fn survey(options: &Options) -> anyhow::Result<Survey> {
+    let (state, roots) = (State::open(&options.dir)?, roots(options));
+    let Search { transcripts, mut problems, .. } = search(&roots, Scope::All);
+    let unread: Vec<_> = transcripts.iter().filter(|found| !is_current(&state, found)).collect();
+    problems.extend(unread.iter().filter_map(|Transcript { path, .. }| {
+        Some(format!("cannot read {}: {}", path.display(), File::open(path).err()?))
+    }));
+    let count = |root: PathBuf| {
+        let key = path_key(&root);
+        (root, transcripts.iter().filter(|found| found.root == key).count())
+    };
+    Ok(Survey {
+        roots: roots.into_iter().map(count).collect(),
+        unread: unread.len(),
+        last_change: transcripts.iter().map(|found| found.stamp.modified()).max(),
+        problems,
+    })
 }
 
 /// Hands each full batch, and the last one, to `save` with the state that goes with it.

@@ -2,10 +2,11 @@
 //!
 //! An [`Exporter`] moves what is new in the transcripts into an [`Outbox`] on disk, and a
 //! [`Sender`] moves the outbox to a receiver. Neither knows the other; [`export_once`] runs the
-//! two side by side.
+//! two side by side, and a [`Watch`] keeps them running.
 
 mod batch;
 mod call;
+mod control;
 mod discover;
 mod durable;
 mod exporter;
@@ -17,21 +18,30 @@ mod outbox;
 mod readers;
 mod send;
 mod state;
+mod status;
 mod tail;
 #[cfg(test)]
 mod tests;
 mod ticket;
 mod transcript;
+mod watch;
 
 pub use batch::Batch;
+pub use control::Control;
 pub use discover::{claude_dirs, projects_dir};
-pub use exporter::{AlreadyRunning, Exporter, Options, Pass, Progress, Scope, dry_run};
+pub use exporter::{
+    AlreadyRunning, Exporter, Options, Pass, Progress, Scope, Survey, dry_run, survey,
+};
 pub use meter::StatusInput;
 pub use once::{Export, export_once};
 pub use outbox::Outbox;
-pub use send::{Delivery, Destination, Protocol, SendError, Sender};
+pub use send::{
+    Certificates, Delivery, Destination, Protocol, SendError, Sender, TlsFailure, with_tls_remedy,
+};
+pub use status::{Profile, Status};
 pub use ticket::ticket_in_branch;
 pub use transcript::Commands;
+pub use watch::Watch;
 
 /// The machine's name when the user has not chosen one.
 pub fn host_name() -> String {

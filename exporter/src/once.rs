@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Delivery, Exporter, Pass, Progress, Scope, SendError, Sender};
+use crate::{Delivery, Exporter, Pass, Progress, Scope, SendError, Sender, Status};
 
 /// What an export did.
 pub struct Export {
@@ -22,7 +22,7 @@ pub async fn export_once(
     progress: Arc<Progress>,
 ) -> anyhow::Result<Export> {
     let outbox = exporter.outbox().clone();
-    let stop_if_cancelled = StopOnDrop(Some(Arc::clone(&progress)));
+    let stop_if_cancelled = StopOnDrop::new(&progress);
     let mut reading = tokio::task::spawn_blocking(move || {
         let pass = exporter.pass(Scope::All, &progress);
         (exporter, pass)
@@ -41,13 +41,21 @@ pub async fn export_once(
         sent = sender.drain(&outbox, &mut delivery).await;
     }
     stop_if_cancelled.disarm();
+    let mut status = Status::resume(exporter.options(), sender.destination());
+    status.saving_problem = pass.as_ref().err().map(|error| format!("{error:#}"));
+    status.note_sending(&delivery, sent.as_ref().err());
+    status.write(&exporter.options().dir);
     Ok(Export { exporter, pass: pass?, delivery, undelivered: sent.err() })
 }
 
 /// A blocking task cannot be cancelled, so it is asked to stop when its caller is.
-struct StopOnDrop(Option<Arc<Progress>>);
+pub(crate) struct StopOnDrop(Option<Arc<Progress>>);
 
 impl StopOnDrop {
+    pub(crate) fn new(progress: &Arc<Progress>) -> Self {
+        Self(Some(Arc::clone(progress)))
+    }
+
     fn disarm(mut self) {
         self.0 = None;
     }

@@ -15,7 +15,8 @@ use jiff::Timestamp;
 use tokio::sync::Notify;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Batch, durable};
+use crate::Batch;
+use crate::durable::{self, remove};
 
 const MAGIC: &[u8] = b"tokenledger batch\n";
 const VERSION: u8 = 1;
@@ -23,6 +24,8 @@ const QUEUED: &str = "batch";
 const STAGED: &str = "staged";
 /// Ends the name of a file that was made of small ones.
 const JOINED: &str = "-joined";
+/// In the name of a batch that was read from transcripts without strict privacy.
+const NAMED: &str = "-named";
 /// Once this many files of up to [`SMALL_BYTES`] wait, they become one.
 const JOIN_AT: usize = 100;
 const SMALL_BYTES: u64 = (Batch::FULL_BYTES / JOIN_AT) as u64;
@@ -82,7 +85,8 @@ impl Outbox {
         if paths.len() >= JOIN_AT {
             paths.retain(|path| path.metadata().is_ok_and(|file| file.len() <= SMALL_BYTES));
         }
-        for group in paths.chunks_exact(JOIN_AT) {
+        let (named, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| is_named(path));
+        for group in named.chunks_exact(JOIN_AT).chain(others.chunks_exact(JOIN_AT)) {
             let (mut total, mut joined, mut taken) = (0, Vec::new(), Vec::new());
             for path in group {
                 if let Stored::Request { records, request } = self.read(path)? {
@@ -110,6 +114,10 @@ impl Outbox {
         list(&self.set_aside_dir(), QUEUED)
     }
 
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
     pub fn set_aside_dir(&self) -> PathBuf {
         self.dir.join("set-aside")
     }
@@ -119,9 +127,23 @@ impl Outbox {
         self.added.notified().await;
     }
 
+    /// Makes [`Self::added`] resolve, for a batch that another process queued.
+    pub(crate) fn announce(&self) {
+        self.added.notify_one();
+    }
+
+    pub(crate) fn is_queued(path: &Path) -> bool {
+        path.extension().is_some_and(|extension| extension == QUEUED)
+    }
+
     /// Writes a batch that is not sent until it is published, and returns its name.
-    pub(crate) fn stage(&self, machine: &str, batch: &Batch) -> io::Result<String> {
-        let name = new_name();
+    pub(crate) fn stage(
+        &self,
+        machine: &str,
+        batch: &Batch,
+        is_strict: bool,
+    ) -> io::Result<String> {
+        let name = new_name() + if is_strict { "" } else { NAMED };
         // It needs no temporary name, and recovery can then remove a torn one at once.
         let path = self.path(&name, STAGED);
         self.write(&path, batch.len(), &batch.to_request(machine), durable::create)?;
@@ -144,13 +166,25 @@ impl Outbox {
                 _ => fs::remove_file(path)?,
             }
         }
+        Ok(())
+    }
+
+    /// Removes what processes left when they were killed while adding a batch.
+    pub(crate) fn remove_abandoned(&self) -> io::Result<()> {
         for path in list(&self.dir, "partial")? {
             let modified = path.metadata().and_then(|metadata| metadata.modified());
             if modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED)) {
-                fs::remove_file(path)?;
+                remove(&path)?;
             }
         }
         Ok(())
+    }
+
+    /// Holds back the batches that strict privacy would not have made.
+    pub(crate) fn set_aside_named(&self) -> io::Result<()> {
+        let reason = "it was queued before strict privacy, and `resync` has read it again since";
+        let named = self.queued()?.into_iter().filter(|path| is_named(path));
+        named.into_iter().try_for_each(|path| self.set_aside(&path, reason))
     }
 
     pub(crate) fn read(&self, path: &Path) -> io::Result<Stored> {
@@ -187,8 +221,12 @@ impl Outbox {
     pub(crate) fn set_aside(&self, path: &Path, reason: &str) -> io::Result<()> {
         let target = self.set_aside_dir().join(path.file_name().unwrap_or_default());
         durable::create_dir(&self.set_aside_dir())?;
-        fs::write(target.with_extension("txt"), format!("{reason}\n"))?;
-        fs::rename(path, target)
+        match fs::rename(path, &target) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            moved => {
+                moved.and_then(|()| fs::write(target.with_extension("txt"), format!("{reason}\n")))
+            }
+        }
     }
 
     fn path(&self, name: &str, extension: &str) -> PathBuf {
@@ -205,12 +243,8 @@ impl Outbox {
 /// One of the ways in [`durable`] to write a file.
 type Put = fn(&Path, &[&[u8]]) -> io::Result<()>;
 
-/// Removes a batch's file, unless another process has.
-pub(crate) fn remove(path: &Path) -> io::Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed,
-    }
+fn is_named(path: &Path) -> bool {
+    stem(path).contains(NAMED)
 }
 
 fn stem(path: &Path) -> Cow<'_, str> {

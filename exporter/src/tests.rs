@@ -210,7 +210,7 @@ fn a_staged_batch_is_sent_only_if_its_step_was_committed() {
     fs::rename(&published, published.with_extension("staged")).unwrap();
     let mut uncommitted = Batch::default();
     uncommitted.add(&tokenledger_proto::records::Request::default());
-    outbox.stage("laptop", &uncommitted).unwrap();
+    outbox.stage("laptop", &uncommitted, false).unwrap();
 
     assert_eq!(machine.export(), 1);
     assert_eq!(machine.ledger(), [(1, 1)]);

@@ -1,10 +1,11 @@
 //! The subcommands. Each has an `Args` whose `run` does it.
 
 mod backup;
+mod completions;
 mod delete;
 mod demo;
 mod engine;
-mod export;
+pub mod export;
 mod login;
 mod logout;
 mod machine;
@@ -12,6 +13,7 @@ mod migrate_store;
 mod query;
 mod report;
 mod restore;
+mod resync;
 mod run;
 mod serve;
 mod statusline;
@@ -31,6 +33,8 @@ pub enum Command {
     Serve(serve::Args),
     /// Send the usage in this machine's Claude Code transcripts to a receiver
     Export(export::Args),
+    /// Read every transcript again, and send all of it
+    Resync(resync::Args),
     /// Show usage by day, session, model, project, five-hour block and more
     Report(report::Args),
     /// Run a program, and record the usage of every agent below it under one run
@@ -57,6 +61,8 @@ pub enum Command {
     Restore(restore::Args),
     /// Copy this home's embedded ledger to a ClickHouse server
     MigrateStore(migrate_store::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
     /// Fetch the embedded ClickHouse engine if need be, and print its path
     Engine(engine::Args),
 }
@@ -67,6 +73,7 @@ impl Command {
             Self::Up(args) => args.run(),
             Self::Serve(args) => args.run(),
             Self::Export(args) => args.run(),
+            Self::Resync(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Run(args) => args.run(),
             Self::Query(args) => args.run(),
@@ -80,6 +87,7 @@ impl Command {
             Self::Backup(args) => args.run(),
             Self::Restore(args) => args.run(),
             Self::MigrateStore(args) => args.run(),
+            Self::Completions(args) => args.run(),
             Self::Engine(args) => args.run(),
         }
     }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use tokenledger_exporter::{AlreadyRunning, Destination, Protocol};
+use tokenledger_exporter::{Destination, Protocol};
 use tokenledger_receiver::{Local, Receiver};
 
 use super::serve::{self, Serving};
@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long)]
     once: bool,
     /// Show a made-up month in a throwaway ledger, and leave your own alone
-    #[arg(long, conflicts_with = "export")]
+    #[arg(long, conflicts_with_all = ["route", "content", "dry_run"])]
     demo: bool,
     #[command(flatten)]
     serve: serve::Args,
@@ -33,7 +33,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(mut self) -> Result<ExitCode> {
         let mut context = Context::load()?;
         let mut _demo_folder = None;
         if self.demo {
@@ -46,13 +46,12 @@ impl Args {
                 (ANY_PORT.into(), ANY_PORT.into(), ANY_PORT.into());
         }
         self.serve.apply(&mut context.settings);
-        let is_dry_run = self.export.dry_run;
         self.export.apply(&mut context.settings);
         runtime::start_logging(&context.settings);
         if self.demo {
             return runtime::block_on(demo::run(&context, self.once));
         }
-        if is_dry_run {
+        if self.export.dry_run {
             return export::show(&context);
         }
         let protocol = export::protocol(&context.settings)?.unwrap_or_default();
@@ -79,6 +78,11 @@ impl Args {
                 }
                 if !stop.is_cancelled() {
                     serving.describe(&context);
+                    self.export.unattended = true;
+                    let own = |now: &Context| destination(now, &serving.receiver, protocol);
+                    if let Err(error) = export::watch(&self.export, &own, &stop).await {
+                        eprintln!("tokenledger: cannot watch the transcripts: {error:#}");
+                    }
                 }
                 stop.cancelled().await;
                 Ok(ExitCode::SUCCESS)
@@ -91,11 +95,11 @@ impl Args {
 
 async fn import(context: &Context, serving: &Serving, protocol: Protocol) -> Result<ExitCode> {
     let destination = destination(context, &serving.receiver, protocol)?;
-    let summary = export::import(context, destination).await?;
+    let code = export::import(context, destination).await?;
     serving.receiver.catch_up(Duration::from_secs(30)).await;
     let ledger = Ledger::Opened { store: serving.store.clone(), _claim: None };
     report::print_summary(context, &ledger).await?;
-    Ok(summary.exit_code())
+    Ok(code)
 }
 
 /// Imports through the receiver that another process runs for this home.
@@ -112,11 +116,7 @@ async fn import_beside(
             own.set_header("authorization", format!("Bearer {}", receiver.token).as_bytes())?;
             own
         };
-    let code = match export::import(context, destination).await {
-        // That process is doing the import already.
-        Err(error) if error.is::<AlreadyRunning>() => ExitCode::SUCCESS,
-        outcome => outcome?.exit_code(),
-    };
+    let code = export::import(context, destination).await?;
     report::print_summary(context, &Ledger::connect(context).await?).await?;
     Ok(code)
 }

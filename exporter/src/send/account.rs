@@ -12,7 +12,7 @@ use tokenledger_proto::account::{ACCOUNT_HEADER, EMAIL_HEADER, account_hash, ema
 
 const FILE: &str = ".claude.json";
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Accounts {
     pub(super) salt: String,
     pub(super) claude_dirs: Vec<PathBuf>,

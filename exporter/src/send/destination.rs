@@ -11,6 +11,7 @@ use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
+use super::Certificates;
 use super::account::Accounts;
 
 /// Longer than OpenTelemetry's 10 s: our batches are large, and the reply waits for the disk.
@@ -23,6 +24,17 @@ pub enum Protocol {
     HttpProtobuf,
     HttpJson,
     Grpc,
+}
+
+impl Protocol {
+    /// As `OTEL_EXPORTER_OTLP_PROTOCOL` spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::HttpProtobuf => "http/protobuf",
+            Self::HttpJson => "http/json",
+            Self::Grpc => "grpc",
+        }
+    }
 }
 
 impl FromStr for Protocol {
@@ -38,7 +50,7 @@ impl FromStr for Protocol {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Destination {
     pub(super) url: Url,
     pub(super) protocol: Protocol,
@@ -46,6 +58,7 @@ pub struct Destination {
     pub(super) gzip: bool,
     pub(super) timeout: Duration,
     pub(super) accounts: Option<Accounts>,
+    pub(super) certificates: Certificates,
 }
 
 impl Destination {
@@ -74,10 +87,40 @@ impl Destination {
         self.accounts = Some(Accounts { salt: salt.to_owned(), claude_dirs });
     }
 
+    pub fn certificates(&self) -> &Certificates {
+        &self.certificates
+    }
+
+    /// Uses the files that `chosen` names in place of those in the standard variables.
+    pub fn prefer_certificates(&mut self, chosen: Certificates) {
+        let kept = &mut self.certificates;
+        kept.ca = chosen.ca.or(kept.ca.take());
+        if chosen.client.is_some() || chosen.client_key.is_some() {
+            (kept.client, kept.client_key) = (chosen.client, chosen.client_key);
+        }
+    }
+
+    /// Whether the standard variables name a receiver.
+    pub fn is_in_env() -> bool {
+        ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"]
+            .iter()
+            .any(|name| std::env::var(name).is_ok_and(|value| !value.trim().is_empty()))
+    }
+
     /// The receiver's base URL. It can hold credentials.
     pub fn endpoint(&self) -> &str {
         let url = self.url.as_str();
         url.trim_end_matches(GRPC_METHOD).trim_end_matches("/v1/logs").trim_end_matches('/')
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    /// Whether both have one base URL, however they spell loopback.
+    pub fn is_same_receiver(&self, other: &Self) -> bool {
+        let place = |to: &Self| to.endpoint().replacen("//localhost", "//127.0.0.1", 1);
+        place(self) == place(other)
     }
 
     /// A client that reaches the receiver as the exporter does, for its other routes.
@@ -85,7 +128,7 @@ impl Destination {
         super::transport::client(self)
     }
 
-    fn resolve(
+    pub(crate) fn resolve(
         endpoint: Option<&str>,
         protocol: Option<Protocol>,
         environment: impl Fn(&str) -> Option<String>,
@@ -112,9 +155,22 @@ impl Destination {
             }
             (None, None) => logs_url("127.0.0.1:4318", protocol, true)?,
         };
+        let file = |suffix| setting(suffix).map(|(_, path)| PathBuf::from(path));
+        let certificates = Certificates {
+            ca: file("CERTIFICATE"),
+            client: file("CLIENT_CERTIFICATE"),
+            client_key: file("CLIENT_KEY"),
+        };
         let headers = HeaderMap::new();
-        let mut destination =
-            Self { url, protocol, headers, gzip: false, timeout: DEFAULT_TIMEOUT, accounts: None };
+        let mut destination = Self {
+            url,
+            protocol,
+            headers,
+            gzip: false,
+            timeout: DEFAULT_TIMEOUT,
+            accounts: None,
+            certificates,
+        };
         destination.gzip = match setting("COMPRESSION") {
             None => !destination.is_loopback(),
             Some((_, value)) if value.eq_ignore_ascii_case("gzip") => true,

@@ -2,6 +2,7 @@
 
 mod account;
 mod destination;
+mod tls;
 mod transport;
 
 use std::io;
@@ -13,9 +14,10 @@ use bytes::Bytes;
 use prost::Message;
 use tokenledger_proto::otlp::ExportLogsServiceRequest;
 
-use crate::Batch;
-use crate::outbox::{self, Outbox, Stored};
+use crate::outbox::{Outbox, Stored};
+use crate::{Batch, durable};
 pub use destination::{Destination, Protocol};
+pub use tls::{Certificates, TlsFailure, with_tls_remedy};
 use transport::Outcome;
 
 const ATTEMPTS: u32 = 5;
@@ -94,15 +96,10 @@ impl Sender {
                 let request = Bytes::from(parcel.request);
                 match self.deliver(&request).await {
                     Outcome::Accepted { rejected, message } => {
-                        parcel.paths.iter().try_for_each(|path| outbox::remove(path))?;
+                        parcel.paths.iter().try_for_each(|path| durable::remove(path))?;
                         delivery.accept(parcel.records, rejected, message);
                     }
-                    Outcome::Retry { reason, after } => {
-                        return Err(SendError::Unavailable { reason, retry_after: after });
-                    }
-                    Outcome::Hold(reason) => return Err(SendError::Refused(reason)),
-                    Outcome::Unauthenticated(why) => return Err(SendError::Unauthenticated(why)),
-                    Outcome::OtherAccount(reason) => return Err(SendError::OtherAccount(reason)),
+                    Outcome::Failed(error) => return Err(error),
                     Outcome::Invalid(_) | Outcome::TooLarge(_) if parcel.paths.len() > 1 => {
                         join_up_to = 0;
                         continue 'listing;
@@ -123,9 +120,24 @@ impl Sender {
 
     /// Makes one attempt at sending `batch`, past the outbox, and says whether it was accepted.
     pub async fn try_now(&self, machine: &str, batch: &Batch) -> bool {
-        let request = batch.to_request(machine).into();
-        let outcome = transport::attempt(&self.client, &self.destination, request).await;
-        matches!(outcome, Outcome::Accepted { .. })
+        matches!(self.attempt(machine, batch).await, Outcome::Accepted { .. })
+    }
+
+    /// Makes one upload of no records, to learn whether the receiver would take one.
+    pub async fn probe(&self) -> Result<(), SendError> {
+        self.send_once("", &Batch::default()).await
+    }
+
+    /// Sends a batch that is not worth keeping, nor worth a word if the receiver rejects it.
+    pub(crate) async fn send_once(&self, machine: &str, batch: &Batch) -> Result<(), SendError> {
+        match self.attempt(machine, batch).await {
+            Outcome::Failed(error) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    async fn attempt(&self, machine: &str, batch: &Batch) -> Outcome {
+        transport::attempt(&self.client, &self.destination, batch.to_request(machine).into()).await
     }
 
     /// Tries a few times, with growing and jittered pauses or the pause that the receiver names.
@@ -133,7 +145,9 @@ impl Sender {
         let attempt = || transport::attempt(&self.client, &self.destination, request.clone());
         for failures in 0..ATTEMPTS - 1 {
             match attempt().await {
-                Outcome::Retry { reason, after } if after.is_none_or(|d| d <= LONGEST_PAUSE) => {
+                Outcome::Failed(SendError::Unavailable { reason, retry_after: after })
+                    if after.is_none_or(|d| d <= LONGEST_PAUSE) =>
+                {
                     tracing::debug!("will send again: {reason}");
                     let backoff = (FIRST_PAUSE * (1 << failures)).mul_f64(0.5 + fastrand::f64());
                     tokio::time::sleep(backoff.max(after.unwrap_or_default())).await;
@@ -189,7 +203,7 @@ fn next_parcel(
                 continue;
             }
             Stored::Gone => {
-                outbox::remove(&path)?;
+                durable::remove(&path)?;
                 continue;
             }
             Stored::Damaged => "the batch's file is damaged",

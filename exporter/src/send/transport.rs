@@ -9,12 +9,12 @@ use bytes::Bytes;
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceResponse;
 use prost::Message;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER, TE};
-use reqwest::{Client, RequestBuilder, StatusCode};
+use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use tonic::Code;
 use tonic::codegen::{Body, http};
 use tonic_types::StatusExt;
 
-use super::{Destination, Protocol};
+use super::{Destination, Protocol, SendError, TlsFailure, with_tls_remedy};
 use crate::batch::to_json;
 
 const PROTOBUF: &str = "application/x-protobuf";
@@ -30,18 +30,21 @@ pub(super) enum Outcome {
         rejected: u64,
         message: String,
     },
-    /// The same request may succeed in a moment.
-    Retry {
-        reason: String,
-        after: Option<Duration>,
-    },
-    /// No request will succeed until someone acts, but the batch is not at fault.
-    Hold(String),
-    Unauthenticated(String),
-    OtherAccount(String),
+    /// The batch is not at fault.
+    Failed(SendError),
     TooLarge(String),
     /// The batch can never be accepted.
     Invalid(String),
+}
+
+impl Outcome {
+    fn retry(reason: String, retry_after: Option<Duration>) -> Self {
+        Self::Failed(SendError::Unavailable { reason, retry_after })
+    }
+
+    fn hold(reason: String) -> Self {
+        Self::Failed(SendError::Refused(reason))
+    }
 }
 
 struct Reply {
@@ -52,6 +55,21 @@ struct Reply {
 }
 
 pub(super) fn client(destination: &Destination) -> anyhow::Result<Client> {
+    let with_tls = || {
+        let builder = destination.certificates.apply(builder(destination))?;
+        builder.build().context("cannot set up TLS; check the system's and your own certificates")
+    };
+    let without = || builder(destination).tls_certs_only([]).build().context("cannot connect");
+    match destination.url.scheme() {
+        // Loading the system's certificates takes longer than a small export.
+        "http" if destination.is_loopback() => without(),
+        // Only a proxy could need them, and a container may have none.
+        "http" => with_tls().or_else(|_| without()),
+        _ => with_tls(),
+    }
+}
+
+fn builder(destination: &Destination) -> ClientBuilder {
     let mut builder = Client::builder()
         .user_agent(concat!("tokenledger/", env!("CARGO_PKG_VERSION")))
         .default_headers(destination.headers.clone())
@@ -62,14 +80,7 @@ pub(super) fn client(destination: &Destination) -> anyhow::Result<Client> {
     if destination.protocol == Protocol::Grpc {
         builder = builder.http2_prior_knowledge();
     }
-    if destination.is_loopback() {
-        builder = builder.no_proxy();
-        if destination.url.scheme() == "http" {
-            // Loading the system's certificates takes longer than a small export.
-            builder = builder.tls_certs_only([]);
-        }
-    }
-    builder.build().context("cannot set up the connection")
+    if destination.is_loopback() { builder.no_proxy() } else { builder }
 }
 
 pub(super) async fn attempt(client: &Client, destination: &Destination, request: Bytes) -> Outcome {
@@ -78,7 +89,8 @@ pub(super) async fn attempt(client: &Client, destination: &Destination, request:
         Err(error) => return Outcome::Invalid(format!("cannot encode the batch: {error:#}")),
     };
     match exchange(request).await {
-        Err(error) => Outcome::Retry { reason: format!("{error:#}"), after: None },
+        Err(error) if error.is::<TlsFailure>() => Outcome::hold(error.to_string()),
+        Err(error) => Outcome::retry(format!("{error:#}"), None),
         Ok(reply) if destination.protocol == Protocol::Grpc => grpc_outcome(&reply),
         Ok(reply) => http_outcome(&reply),
     }
@@ -112,7 +124,7 @@ fn encode(client: &Client, to: &Destination, mut body: Bytes) -> anyhow::Result<
 }
 
 async fn exchange(request: RequestBuilder) -> anyhow::Result<Reply> {
-    let response = request.send().await.map_err(reqwest::Error::without_url)?;
+    let response = request.send().await.map_err(|error| with_tls_remedy(error.without_url()))?;
     let (head, mut stream) = http::Response::<reqwest::Body>::from(response).into_parts();
     let mut reply = Reply { status: head.status, headers: head.headers, body: Vec::new() };
     while let Some(frame) = std::future::poll_fn(|cx| Pin::new(&mut stream).poll_frame(cx)).await {
@@ -164,15 +176,13 @@ impl Reply {
 fn http_outcome(reply: &Reply) -> Outcome {
     match reply.status.as_u16() {
         200..=299 => http_acceptance(reply).unwrap_or_else(|| not_otlp(reply)),
-        408 | 429 | 502..=504 => {
-            Outcome::Retry { reason: reply.reason(), after: reply.retry_after() }
-        }
-        401 => Outcome::Unauthenticated(reply.reason()),
-        409 => Outcome::OtherAccount(reply.reason()),
+        408 | 429 | 502..=504 => Outcome::retry(reply.reason(), reply.retry_after()),
+        401 => Outcome::Failed(SendError::Unauthenticated(reply.reason())),
+        409 => Outcome::Failed(SendError::OtherAccount(reply.reason())),
         413 => Outcome::TooLarge(reply.reason()),
         // A bare 400 is also how a server answers plain HTTP on its TLS port.
         400 | 422 if reply.is(PROTOBUF) || reply.is(JSON) => Outcome::Invalid(reply.reason()),
-        _ => Outcome::Hold(reply.reason()),
+        _ => Outcome::hold(reply.reason()),
     }
 }
 
@@ -202,7 +212,7 @@ fn acceptance(response: &[u8]) -> Option<Outcome> {
 }
 
 fn not_otlp(reply: &Reply) -> Outcome {
-    Outcome::Hold(format!(
+    Outcome::hold(format!(
         "the answer (HTTP {}) is not OTLP; check the endpoint, the protocol and any proxy",
         reply.status
     ))
@@ -229,8 +239,8 @@ fn grpc_outcome(reply: &Reply) -> Outcome {
                 .unwrap_or_else(|| not_otlp(reply)),
             _ => not_otlp(reply),
         },
-        Code::Unauthenticated => Outcome::Unauthenticated(reason),
-        Code::FailedPrecondition => Outcome::OtherAccount(reason),
+        Code::Unauthenticated => Outcome::Failed(SendError::Unauthenticated(reason)),
+        Code::FailedPrecondition => Outcome::Failed(SendError::OtherAccount(reason)),
         Code::InvalidArgument => Outcome::Invalid(reason),
         Code::ResourceExhausted if retry.is_none() => Outcome::TooLarge(reason),
         Code::ResourceExhausted
@@ -239,8 +249,8 @@ fn grpc_outcome(reply: &Reply) -> Outcome {
         | Code::Aborted
         | Code::OutOfRange
         | Code::Unavailable
-        | Code::DataLoss => Outcome::Retry { reason, after },
-        _ => Outcome::Hold(reason),
+        | Code::DataLoss => Outcome::retry(reason, after),
+        _ => Outcome::hold(reason),
     }
 }
 

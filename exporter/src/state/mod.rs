@@ -107,6 +107,17 @@ impl State {
              will be read again, and the ledger will count nothing twice",
             self.dir.display()
         );
+        self.forget_all();
+    }
+
+    /// Forgets every file and request, on disk too, so that all are read and sent again.
+    pub(crate) fn erase(&mut self) -> io::Result<()> {
+        self.forget_all();
+        durable::remove(&self.dir.join(JOURNAL))?;
+        durable::sync_dir(&self.dir)
+    }
+
+    fn forget_all(&mut self) {
         let mark = Mark { generation: self.mark.generation + 1, len: 0 };
         *self = Self { dir: std::mem::take(&mut self.dir), mark, ..Self::default() };
     }
@@ -202,7 +213,8 @@ impl State {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let is_old_log = name.starts_with(LOG_PREFIX) && path != self.mark.path(&self.dir);
             if is_old_log || name.ends_with(".partial") {
-                fs::remove_file(&path)?;
+                // A partial file may be the status, about to take its name.
+                durable::remove(&path)?;
             }
         }
         Ok(())

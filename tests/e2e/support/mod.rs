@@ -8,6 +8,7 @@ pub mod grafana;
 pub mod otlp;
 pub mod relay;
 pub mod spans;
+pub mod watcher;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,5 +1,9 @@
 //! `tokenledger export`
 
+mod destination;
+mod flags;
+mod watch;
+
 use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -9,11 +13,14 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use indicatif::HumanCount;
 use tokenledger_exporter::{
-    Commands, Destination, Export, Exporter, Options, Pass, Progress, Protocol, SendError, Sender,
-    claude_dirs, dry_run, export_once, host_name, projects_dir,
+    AlreadyRunning, Commands, Control, Destination, Export, Exporter, Options, Pass, Progress,
+    SendError, Sender, claude_dirs, dry_run, export_once, host_name, projects_dir,
 };
 use tokenledger_proto::Names;
 
+pub use self::destination::{certificates, destination, own_receiver, protocol};
+pub use self::flags::{Content, Route};
+pub use self::watch::watch;
 use crate::config::{Context, Privacy, Settings};
 use crate::credentials;
 use crate::home::Home;
@@ -24,110 +31,110 @@ use crate::terminal::progress;
 const TICK: Duration = Duration::from_millis(150);
 
 #[derive(clap::Args)]
-#[group(id = "export")]
+#[group(skip)]
 #[command(next_help_heading = "Exporter")]
 pub struct Args {
-    /// The receiver's URL [default: that of `login`, else OTEL_EXPORTER_OTLP_ENDPOINT, else
-    /// http://127.0.0.1:4318]
-    #[arg(long, value_name = "URL")]
-    endpoint: Option<String>,
-    /// http/protobuf, http/json or grpc [default: http/protobuf]
-    #[arg(long, value_name = "P")]
-    protocol: Option<String>,
-    /// A folder that holds projects/; may be repeated [default: CLAUDE_CONFIG_DIR, else ~/.claude
-    /// and ~/.config/claude]
-    #[arg(long = "claude-dir", value_name = "DIR")]
-    claude_dirs: Vec<PathBuf>,
+    #[command(flatten)]
+    route: Route,
+    #[command(flatten)]
+    content: Content,
     /// Print what would be sent, as OTLP JSON, and change nothing
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["watch", "poll", "unattended"])]
     pub dry_run: bool,
-    /// Whether names are sent as they are [default: standard]
-    #[arg(long, value_name = "LEVEL", ignore_case = true)]
-    privacy: Option<Privacy>,
-    /// What to call this machine in the ledger [default: its host name]
-    #[arg(long, value_name = "NAME")]
-    machine: Option<String>,
-    /// Also send session titles, which can be prompt text
+    /// Keep running, and send each line as it is written
     #[arg(long)]
-    titles: bool,
+    watch: bool,
+    /// Watch by looking at every file every few seconds, as network and shared folders need
+    #[arg(long)]
+    poll: bool,
+    /// Watch as a service does: wait for a new login, or for another exporter to end, and not exit
+    #[arg(long)]
+    pub unattended: bool,
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let mut context = Context::load()?;
-        let is_dry_run = self.dry_run;
-        self.apply(&mut context.settings);
+        let context = self.load()?;
         runtime::start_logging(&context.settings);
-        if is_dry_run {
-            return show(&context);
+        if self.dry_run {
+            show(&context)
+        } else if self.watch || self.poll || self.unattended {
+            runtime::block_on(watch::run(&self))
+        } else {
+            runtime::block_on(import(&context, destination(&context)?))
         }
-        let destination = destination(&context)?;
-        runtime::block_on(async { Ok(import(&context, destination).await?.exit_code()) })
     }
 
-    pub fn apply(self, settings: &mut Settings) {
-        settings.endpoint = self.endpoint.or(settings.endpoint.take());
-        settings.protocol = self.protocol.or(settings.protocol.take());
-        settings.machine = self.machine.or(settings.machine.take());
-        settings.privacy = self.privacy.unwrap_or(settings.privacy);
-        settings.titles |= self.titles;
-        if !self.claude_dirs.is_empty() {
-            settings.claude_dirs = self.claude_dirs;
-        }
+    pub fn apply(&self, settings: &mut Settings) {
+        self.route.apply(settings);
+        self.content.apply(settings);
+    }
+
+    fn load(&self) -> Result<Context> {
+        let mut context = Context::load()?;
+        self.apply(&mut context.settings);
+        Ok(context)
     }
 }
 
-/// What an import did. It has been told to the user already.
-pub struct Summary(Export);
+/// Sends what is new in this machine's history to `destination`, and says how it went. If an
+/// exporter is running already, that one is asked to.
+pub async fn import(context: &Context, destination: Destination) -> Result<ExitCode> {
+    match Exporter::open(lasting_options(context)?) {
+        Err(error) if error.is::<AlreadyRunning>() => {
+            nudge(&Control::new(&dir(&context.home))).map(|()| ExitCode::SUCCESS)
+        }
+        opened => import_with(opened?, destination).await,
+    }
+}
 
-impl Summary {
-    pub fn exit_code(&self) -> ExitCode {
-        let Export { pass, delivery, undelivered, .. } = &self.0;
+pub async fn import_with(mut exporter: Exporter, destination: Destination) -> Result<ExitCode> {
+    let (sender, control) = (Sender::new(destination)?, Control::new(&exporter.options().dir));
+    control.take_nudge();
+    loop {
+        let progress = Arc::new(Progress::default());
+        let export = tokio::select! {
+            export = export_once(exporter, &sender, Arc::clone(&progress)) => export?,
+            never = show_progress(&progress) => match never {},
+        };
+        describe_reading(&export.pass, export.exporter.options());
+        describe_sending(&export, sender.destination())?;
+        let Export { pass, delivery, undelivered, .. } = &export;
         let is_whole =
             pass.problems.is_empty() && undelivered.is_none() && delivery.set_aside_batches == 0;
-        if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        if !(is_whole && control.take_nudge()) {
+            return Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        }
+        exporter = export.exporter;
     }
 }
 
-/// The receiver that the settings, a login or the standard variables name, with its token.
-pub fn destination(Context { home, settings }: &Context) -> Result<Destination> {
-    let login = credentials::load(home)?;
-    let endpoint = settings.endpoint.as_ref().or(login.as_ref().map(|login| &login.endpoint));
-    let mut destination = Destination::from_env(endpoint.map(String::as_str), protocol(settings)?)?;
-    if let Some(token) = credentials::service_token() {
-        destination.set_header("authorization", format!("Bearer {token}").as_bytes())?;
-    } else if let Some(login) = login.filter(|login| login.is_for(destination.endpoint())) {
-        login.present(&mut destination, settings)?;
-    }
-    Ok(destination)
-}
-
-pub fn protocol(settings: &Settings) -> Result<Option<Protocol>> {
-    settings.protocol.as_deref().map(str::parse).transpose()
-}
-
-/// Sends what is new in this machine's history to `destination`, and says how it went.
-pub async fn import(context: &Context, destination: Destination) -> Result<Summary> {
-    let options = options(context, &credentials::salt(&context.home, Home::salt)?);
-    let sender = Sender::new(destination)?;
-    let progress = Arc::new(Progress::default());
-    let export = export_once(Exporter::open(options.clone())?, &sender, Arc::clone(&progress));
-    let export = tokio::select! {
-        export = export => export?,
-        never = show_progress(&progress) => match never {},
-    };
-    describe_reading(&export.pass, &options);
-    describe_sending(&export, sender.destination())?;
-    Ok(Summary(export))
+fn nudge(control: &Control) -> Result<()> {
+    control.nudge().context("an exporter is already running, and cannot be reached")?;
+    eprintln!(
+        "An exporter is already running for this home. It will look for new lines now, with its \
+         own settings."
+    );
+    Ok(())
 }
 
 /// The dry run.
 pub fn show(context: &Context) -> Result<ExitCode> {
-    let options = options(context, &credentials::salt(&context.home, Home::salt_for_dry_run)?);
+    let options = passing_options(context)?;
     let pass = dry_run(&options, &mut io::stdout().lock())?;
     describe_reading(&pass, &options);
     eprintln!("Would send {}. Nothing was sent or saved.", counted(pass.records, "record"));
     Ok(if pass.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The exporter's options, with a salt that is made if there is none.
+pub fn lasting_options(context: &Context) -> Result<Options> {
+    Ok(options(context, &credentials::salt(&context.home, Home::salt)?))
+}
+
+/// The same for a command that changes nothing.
+pub fn passing_options(context: &Context) -> Result<Options> {
+    Ok(options(context, &credentials::salt(&context.home, Home::salt_for_dry_run)?))
 }
 
 fn options(Context { home, settings }: &Context, salt: &str) -> Options {
@@ -145,6 +152,12 @@ fn options(Context { home, settings }: &Context, salt: &str) -> Options {
 /// Where the exporter keeps its state and its outbox.
 pub fn dir(home: &Home) -> PathBuf {
     home.state.join("exporter")
+}
+
+/// Only the scheme, host and port: the rest of a URL can hold credentials.
+pub fn origin(endpoint: &str) -> String {
+    Destination::new(endpoint, Default::default())
+        .map_or_else(|_| "an invalid URL".into(), |destination| destination.to_string())
 }
 
 /// What this machine calls itself.
@@ -215,7 +228,9 @@ fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {
             SendError::Unavailable { .. } => {
                 "Start a receiver with `tokenledger serve`, or name one with --endpoint"
             }
-            SendError::Refused(_) => "Check the endpoint, the protocol and any credentials",
+            SendError::Refused(_) => {
+                "Check the endpoint, the protocol, and any certificates or credentials"
+            }
             SendError::Unauthenticated(_) => credentials::LOG_IN_AGAIN,
             SendError::OtherAccount(_) => credentials::USE_THE_RIGHT_WORKSPACE,
             SendError::Outbox(_) => "Check the disk's space and permissions",

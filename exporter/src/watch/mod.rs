@@ -1,0 +1,124 @@
+//! An exporter that keeps running. One loop reads what changes and another sends what is queued,
+//! so that neither a stalled receiver nor a full disk holds up the other.
+
+mod changes;
+mod reading;
+mod sending;
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Control, Destination, Exporter, Options, Outbox, Profile, Sender, Status, export_once,
+};
+
+/// How often the loops look at what no event tells them of: new roots, and new settings.
+const TICK: Duration = Duration::from_secs(2);
+/// How long a watcher that is told to stop spends on the last lines.
+const LAST_CALL: Duration = Duration::from_secs(3);
+
+pub struct Watch<'a> {
+    /// Gives the settings as they are now. It is asked before each step.
+    pub settings: &'a dyn Fn() -> anyhow::Result<(Options, Destination)>,
+    /// Look at every file in turn, and do not rely on file events.
+    pub poll: bool,
+    /// When the token is refused, go on reading and wait for another, rather than fail.
+    pub outlasts_login: bool,
+}
+
+/// What the two loops share.
+struct Watcher<'a> {
+    watch: Watch<'a>,
+    control: Control,
+    outbox: Outbox,
+    /// The last settings that could be read.
+    settings: RefCell<(Options, Destination)>,
+    status: RefCell<Status>,
+    files: Cell<usize>,
+    /// Ends a pause in sending.
+    nudged: Notify,
+}
+
+impl Watch<'_> {
+    /// Runs until `stop`, or until it fails with [`crate::SendError::Unauthenticated`].
+    pub async fn run(self, exporter: Exporter, stop: &CancellationToken) -> anyhow::Result<()> {
+        let (options, destination) = (self.settings)()?;
+        let (control, status) =
+            (Control::new(&options.dir), Status::resume(&options, &destination));
+        status.write(&options.dir);
+        let _watched = control
+            .mark_watched()
+            .with_context(|| format!("cannot use {}", options.dir.display()))?;
+        let roots = Vec::from_iter(exporter.roots().iter().map(|root| root.display().to_string()));
+        tracing::info!("watching {}, and sending to {destination}", roots.join(" and "));
+        let watcher = Watcher {
+            watch: self,
+            control,
+            outbox: exporter.outbox().clone(),
+            settings: RefCell::new((options, destination)),
+            status: RefCell::new(status),
+            files: Cell::new(0),
+            nudged: Notify::new(),
+        };
+        let exporter = tokio::select! {
+            exporter = watcher.keep_reading(exporter, stop) => exporter?,
+            refusal = watcher.keep_sending() => return Err(refusal.into()),
+        };
+        // A container's sidecar has no next start. Elsewhere, what fails here is done then.
+        if let Ok(sender) = Sender::new(watcher.reload().1) {
+            let last = export_once(exporter, &sender, Arc::default());
+            let _ = tokio::time::timeout(LAST_CALL, last).await;
+        }
+        Ok(())
+    }
+}
+
+impl Watcher<'_> {
+    fn reload(&self) -> (Options, Destination) {
+        let loaded = (self.watch.settings)().map(|settings| self.settings.replace(settings));
+        let (options, destination) = self.settings.borrow().clone();
+        self.update(|status| {
+            status.profile = Profile::of(&options, &destination);
+            status.settings_problem = loaded.err().map(|error| format!("{error:#}"));
+        });
+        (options, destination)
+    }
+
+    /// Saves a change of status, and logs each problem once, as it comes and as it goes.
+    fn update(&self, change: impl FnOnce(&mut Status)) {
+        let mut status = self.status.borrow_mut();
+        let before = status.clone();
+        change(&mut status);
+        if *status == before {
+            return;
+        }
+        let (options, destination) = &*self.settings.borrow();
+        status.write(&options.dir);
+        let log =
+            |problem: fn(&Status) -> &Option<String>, step: &str, meanwhile: &str| match problem(
+                &status,
+            ) {
+                same if same == problem(&before) => {}
+                Some(problem) => tracing::warn!("{step} failed: {problem}. {meanwhile}"),
+                None => tracing::info!("{step} works again"),
+            };
+        log(|s| &s.settings_problem, "reading the settings", "The earlier ones still apply");
+        log(|s| &s.saving_problem, "saving", "Nothing is lost; check the disk's space and rights");
+        log(
+            |s| &s.sending_problem,
+            &format!("sending to {destination}"),
+            "The queue is kept; `tokenledger doctor` says what to do",
+        );
+    }
+}
+
+/// A pause that doubles with each failure in a row.
+fn backoff(failures: u32, longest: Duration) -> Duration {
+    let pause = Duration::from_millis(500 << failures.min(16)).min(longest);
+    pause.mul_f64(0.75 + fastrand::f64() / 2.0)
+}
