@@ -43,7 +43,7 @@ pub struct Owner {
 }
 
 enum Reached {
-    Receiver { remote: Remote, token: String },
+    Receiver { remote: Box<Remote>, token: String },
     Opened { access: Box<Access>, _claim: Claim },
 }
 
@@ -72,12 +72,12 @@ async fn reach(context: &Context, endpoint: Option<String>) -> Result<Reached> {
         let remote = Remote::at(context, &endpoint)?;
         let token = token.with_context(needs_token)?;
         remote.warn_if_unencrypted();
-        return Ok(Reached::Receiver { remote, token });
+        return Ok(Reached::Receiver { remote: Box::new(remote), token });
     }
     match presence::find_or_claim(&context.home).await? {
         Occupant::Receiver(running) => {
             let own = Destination::new(&running.local.http.to_string(), Protocol::default())?;
-            Ok(Reached::Receiver { remote: Remote::new(own)?, token: running.local.token })
+            Ok(Reached::Receiver { remote: Remote::new(own)?.into(), token: running.local.token })
         }
         Occupant::Us(claim) => {
             // A machine that only sends must not be given an empty ledger of its own.
