@@ -5,6 +5,11 @@
     <default>
       <!-- So that now() is in the zone of every column, and of the views' parameters. -->
       <session_timezone>UTC</session_timezone>
+      <!-- Our joins have small right sides. Weighing other plans takes longer than they run. -->
+      <join_algorithm>hash</join_algorithm>
+      <max_bytes_ratio_before_external_join>0</max_bytes_ratio_before_external_join>
+      <query_plan_optimize_join_order_limit>0</query_plan_optimize_join_order_limit>
+      <enable_join_runtime_filters>0</enable_join_runtime_filters>
       <async_insert>0</async_insert>
       <max_partitions_per_insert_block>0</max_partitions_per_insert_block>
       <output_format_json_quote_64bit_integers>0</output_format_json_quote_64bit_integers>

@@ -1,5 +1,6 @@
 -- One row per billed call, priced at its own model and date. An unknown price is NaN until
--- the last step, and NULL from there.
+-- the last step, and NULL from there. Planning costs a query more than a month of rows does, and
+-- grows with each use of an alias, so the factor is applied once.
 CREATE OR REPLACE VIEW usage AS
 WITH
   if(in_otel, r.attribution.2, s.first_attribution.2) AS dimensions,
@@ -10,14 +11,13 @@ WITH
     * multiIf(r.endpoint = 'us-gov', p.government_factor, r.endpoint != '', p.regional_factor, 1)
     * if(p.off_peak_factor = 1 OR (bitTest(toUInt32(p.peak_hours_mask), toHour(r.time)) AND toDayOfWeek(r.time) < 6), 1, p.off_peak_factor)
     / 1e6 AS factor,
-  factor * if(long_prompt, p.long_input, p.input) AS input_rate,
-  factor * if(long_prompt, p.long_output, p.output) AS output_rate,
-  factor * if(long_prompt, p.long_cache_read, p.cache_read) AS read_rate,
-  factor * if(long_prompt, p.long_cache_write_5m, p.cache_write_5m) AS write_5m_rate,
-  factor * if(long_prompt, p.long_cache_write_1h, p.cache_write_1h) AS write_1h_rate,
-  token_details['audio_input'] AS audio_in,
-  token_details['audio_output'] AS audio_out,
-  token_details['image_output'] AS image_out
+  if(long_prompt, p.long_input, p.input) AS input_rate,
+  (input_tokens - audio_in) * input_rate + if(audio_in = 0, 0, audio_in * p.audio_input) AS input_listed,
+  (output_tokens - audio_out - image_out) * if(long_prompt, p.long_output, p.output)
+    + if(audio_out = 0, 0, audio_out * p.audio_output) + if(image_out = 0, 0, image_out * p.image_output) AS output_listed,
+  cache_read_tokens * if(long_prompt, p.long_cache_read, p.cache_read) AS read_listed,
+  cache_write_5m_tokens * if(long_prompt, p.long_cache_write_5m, p.cache_write_5m)
+    + cache_write_1h_tokens * if(long_prompt, p.long_cache_write_1h, p.cache_write_1h) AS write_listed
 SELECT
   r.time AS time,
   r.workspace AS workspace,
@@ -34,20 +34,19 @@ SELECT
   cache_read_tokens,
   cache_write_5m_tokens,
   cache_write_1h_tokens,
-  input_tokens + cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens AS prompt_tokens,
+  prompt_tokens,
   prompt_tokens + output_tokens AS total_tokens,
   thinking_tokens,
   token_details,
   web_searches,
   web_fetches,
-  input_usd + output_usd + cache_read_usd + cache_write_usd + web_searches * p.web_search AS value_usd,
-  ifNotFinite((input_tokens - audio_in) * input_rate + if(audio_in = 0, 0, audio_in * factor * p.audio_input), NULL) AS input_usd,
-  ifNotFinite((output_tokens - audio_out - image_out) * output_rate
-    + factor * (if(audio_out = 0, 0, audio_out * p.audio_output) + if(image_out = 0, 0, image_out * p.image_output)), NULL) AS output_usd,
-  ifNotFinite(cache_read_tokens * read_rate, NULL) AS cache_read_usd,
-  ifNotFinite(cache_write_5m_tokens * write_5m_rate + cache_write_1h_tokens * write_1h_rate, NULL) AS cache_write_usd,
+  ifNotFinite(factor * (input_listed + output_listed + read_listed + write_listed) + web_searches * p.web_search, NULL) AS value_usd,
+  ifNotFinite(factor * input_listed, NULL) AS input_usd,
+  ifNotFinite(factor * output_listed, NULL) AS output_usd,
+  ifNotFinite(factor * read_listed, NULL) AS cache_read_usd,
+  ifNotFinite(factor * write_listed, NULL) AS cache_write_usd,
   -- What the same prompt would have been worth with no cache, less what it was worth.
-  (prompt_tokens - input_tokens) * input_rate - cache_read_usd - cache_write_usd AS cache_savings_usd,
+  ifNotFinite(factor * ((prompt_tokens - input_tokens) * input_rate - read_listed - write_listed), NULL) AS cache_savings_usd,
   reported_usd,
   duration_ms,
   ttft_ms,
@@ -100,6 +99,10 @@ SELECT
 FROM (
   SELECT
     *,
+    input_tokens + cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens AS prompt_tokens,
+    token_details['audio_input'] AS audio_in,
+    token_details['audio_output'] AS audio_out,
+    token_details['image_output'] AS image_out,
     replaceRegexpOne(lower(model), {{MODEL_PATTERN}}, '\\1\\2') AS canonical_model,
     extract(lower(model), '^(us-gov|us|eu|apac|jp|au|ca)\\.anthropic\\.') AS endpoint
   FROM merged_requests
