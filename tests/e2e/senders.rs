@@ -101,6 +101,16 @@ fn each_senders_tokens_keep_their_classes_and_prices() {
             openai("gpt-audio", json!({"openai.response.service_tier": "flex"})),
         ),
         call(8, "snapshot", 1000, openai("gpt-4o-2024-05-13", json!({}))),
+        call(
+            12,
+            "anthropics-own",
+            1000,
+            json!({
+                "gen_ai.usage.cache_write.input_tokens": 300,
+                "anthropic.usage.cache_creation.ephemeral_1h_input_tokens": 200,
+                "anthropic.usage.compaction.input_tokens": 5000, "anthropic.usage.compaction.output_tokens": 10,
+            }),
+        ),
         deepseek(9, "peak", "2026-12-10T02:00:00Z"),
         deepseek(10, "off-peak", "2026-12-10T05:00:00Z"),
         deepseek(11, "weekend", "2026-12-12T02:00:00Z"),
@@ -110,7 +120,8 @@ fn each_senders_tokens_keep_their_classes_and_prices() {
         server.text(&format!(
             "SELECT request_id, provider, {COUNTS}, round(value_usd * 1e6) FROM usage ORDER BY 1"
         )),
-        "audio openai 1000 0 0 100 0 20160
+        "anthropics-own anthropic 5700 0 100 10 0 6275
+audio openai 1000 0 0 100 0 20160
 audio-unknown openai 1000 0 0 0 0 \\N
 current anthropic 100 600 300 50 0 785
 off-peak deepseek 1000000 0 0 0 0 660000
@@ -145,6 +156,8 @@ zero anthropic 0 0 0 0 0 0"
             "codex_cli_rs",
             &[event("event otel.rs:1", 0, codex), event("", 0, bare)],
         );
+        let repeated = call(24, "", 1000, json!({"gen_ai.operation.name": null}));
+        server.send_spans(json!({"service.name": "Codex Desktop"}), &[repeated]);
         let gemini = json!({
             "event.name": "gemini_cli.api_response", "model": "gemini-3.5-flash", "prompt_id": "p",
             "input_token_count": 1000, "output_token_count": 30, "cached_content_token_count": 700,
@@ -215,6 +228,13 @@ fn a_call_counts_once_whoever_restates_it() {
         failed,
         span(14, 0, at, ollama()),
         span(15, 0, at, ollama()),
+        // A framework gives its own id to the sum of two calls.
+        span(17, 16, at, plain("", 3)),
+        span(18, 16, at, plain("c", 4)),
+        span(16, 0, at, plain("framework", 7)),
+        // A call is made while another's stream is open.
+        span(20, 19, at, plain("inner", 1)),
+        span(19, 0, at, plain("outer", 2)),
     ];
     let mut claude =
         claude_event("api_request", at, json!({"request_id": "r", "input_tokens": 60}));
@@ -231,7 +251,7 @@ fn a_call_counts_once_whoever_restates_it() {
     assert_eq!(
         server
             .text("SELECT arraySort(groupArray(input_tokens)), sum(cache_read_tokens) FROM usage"),
-        "[10,20,30,40,50,50,60] 70"
+        "[1,2,3,4,10,20,30,40,50,50,60] 70"
     );
     assert_eq!(server.text("SELECT request_id FROM calls_without_usage"), "silent");
     assert_eq!(server.text("SELECT count() FROM errors"), "1");

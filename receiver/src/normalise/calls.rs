@@ -60,6 +60,8 @@ pub(super) fn made_up_id(sender: &str, facts: std::fmt::Arguments<'_>) -> String
 #[derive(Default)]
 pub(super) struct Call<'a> {
     pub(super) id: String,
+    /// The span that is this report, if it gave the call's response id.
+    pub(super) span: SpanIds,
     /// The span around this report. If that restates usage, it is this call's.
     pub(super) within: SpanIds,
     pub(super) ended: Timestamp,
@@ -123,6 +125,8 @@ impl Call<'_> {
         batch.push_call(row, has_counts);
         if has_counts {
             supersede(context, self.within, self.ended, batch);
+            runs.nesting.note_span(self.span, &self.id, self.ended, counts);
+            runs.nesting.note_below(self.within, &self.id, counts);
         }
         Ok(Handled::Stored)
     }

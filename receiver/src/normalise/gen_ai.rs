@@ -22,7 +22,13 @@ const CACHE_WRITE: &[&str] = &[
     "gen_ai.usage.cache_creation_input_tokens",
 ];
 /// The conventions have no name for the part of the cache writes that lasts an hour.
-const CACHE_WRITE_1H: &[&str] = &["tokenledger.usage.cache_write_1h.input_tokens"];
+const CACHE_WRITE_1H: &[&str] = &[
+    "tokenledger.usage.cache_write_1h.input_tokens",
+    "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+];
+/// Anthropic bills a compaction with its call, but leaves it out of the call's counts.
+const COMPACTION_INPUT: &[&str] = &["anthropic.usage.compaction.input_tokens"];
+const COMPACTION_OUTPUT: &[&str] = &["anthropic.usage.compaction.output_tokens"];
 const REASONING: &[&str] =
     &["gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"];
 const MODEL: &[&str] = &["gen_ai.response.model", "gen_ai.request.model"];
@@ -67,6 +73,7 @@ pub(super) fn span(
     let program = program(context.resource);
     if span.name.starts_with("claude_code.")
         || program == Program::OwnEvents
+        || is_codexs_own(context.resource, &span.attributes)
         || !is_inference(&span.attributes)
     {
         return Ok(Handled::Ignored);
@@ -80,6 +87,8 @@ pub(super) fn span(
     if call.id.is_empty() {
         call.id =
             calls::span_id(span.ids).unwrap_or_else(|| made_up_id(&call, span.end_time, span.ids));
+    } else {
+        call.span = span.ids;
     }
     if program == Program::Copilot {
         (call.sender, call.on_plan) = ("copilot", true);
@@ -109,6 +118,13 @@ pub(super) fn event(
     }
     let duration_ms = milliseconds(&log.attributes, "tokenledger.duration_ms");
     Call { within: log.ids, duration_ms, ..call }.store(context, &log.attributes, batch, runs)
+}
+
+/// Each of Codex's front ends has its own service name. Unlike an instrumentation in a program
+/// that is merely named after it, none names an operation.
+fn is_codexs_own(resource: &Attributes<'_>, span: &Attributes<'_>) -> bool {
+    resource.text("service.name").get(..5).is_some_and(|start| start.eq_ignore_ascii_case("codex"))
+        && span.get("gen_ai.operation.name").is_none()
 }
 
 /// OpenLLMetry's Anthropic instrumentation for Node passes on Anthropic's own input count. It is
@@ -196,6 +212,8 @@ fn tokens(attributes: &Attributes<'_>) -> Result<Option<Tokens>, Rejection> {
     let mut tokens = Tokens::new(input.unwrap_or(0), output.unwrap_or(0), read, written);
     tokens.counts.cache_write_1h = count(CACHE_WRITE_1H)?.unwrap_or(0).min(written);
     tokens.counts.cache_write_5m -= tokens.counts.cache_write_1h;
+    tokens.counts.input += count(COMPACTION_INPUT)?.unwrap_or(0);
+    tokens.counts.output += count(COMPACTION_OUTPUT)?.unwrap_or(0);
 
     let (input, output) = (tokens.counts.input, tokens.counts.output);
     let uncached = |all, cached| -> Result<_, Rejection> {

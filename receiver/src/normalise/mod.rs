@@ -8,6 +8,7 @@ mod claude_events;
 mod claude_metrics;
 mod exporter_records;
 mod gen_ai;
+mod nesting;
 mod other_clients;
 mod runs;
 mod sessions;

@@ -7,6 +7,7 @@ use tokenledger_proto::Value;
 use tokenledger_proto::records::SessionTicket;
 
 use super::attribution::{Attributor, kept};
+use super::nesting::Nesting;
 use super::{Context, Handled, Outcome, Rejection, checks};
 use crate::otlp::Attributes;
 use crate::rows::{Attribution, Batch, EventRow, Owner, SessionRow, Source};
@@ -38,6 +39,7 @@ struct RunSeen {
 #[derive(Default)]
 pub(super) struct Runs {
     pub(super) attributor: Attributor,
+    pub(super) nesting: Nesting,
     sessions: HashMap<String, SessionSeen>,
     runs: HashMap<String, RunSeen>,
 }
@@ -112,6 +114,7 @@ impl Runs {
 
     pub(super) fn write(self, workspace: &str, batch: &mut Batch) {
         let owner = Owner { workspace, machine: "", received_micros: 0, is_copy: false };
+        self.nesting.write(owner, batch);
         for (session_id, SessionSeen { first: (first, attribution), last }) in self.sessions {
             batch.push(&SessionRow {
                 attribution,
