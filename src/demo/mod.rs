@@ -3,6 +3,7 @@
 //! [`Month`] says what happened. Each of [`TOPICS`] tells its part of that as records.
 
 mod activity;
+mod agents;
 mod cast;
 mod limits;
 mod month;
@@ -25,7 +26,7 @@ use crate::home::Home;
 use crate::zone::Zone;
 
 const TOPICS: &[fn(&Month, &mut Rng, &mut Post)] =
-    &[transcripts::tell, telemetry::tell, activity::tell, limits::tell];
+    &[transcripts::tell, telemetry::tell, activity::tell, limits::tell, agents::tell];
 const SEED: u64 = 7;
 const ANY_PORT: &str = "127.0.0.1:0";
 const DAYS_INTO_CYCLE: i32 = 19;
