@@ -1,0 +1,92 @@
+// Sends usage to the receiver. Run as a program, it sends the list on its standard input.
+"use strict";
+
+const { spawnSync } = require("node:child_process");
+const { readFileSync } = require("node:fs");
+
+const DELAY_MS = 500;
+const RETRY_MS = 5000;
+const TIMEOUT_MS = 2000;
+/** Calls beyond this many that are waiting to be sent are dropped. */
+const QUEUE_LENGTH = 16384;
+
+/** @typedef {import("./usage.cjs").Usage} Usage */
+
+/** @param {string} name */
+const variable = (name) => process.env[name]?.trim() || undefined;
+
+function destination() {
+  if (!/^(0|false|no|off)$/i.test(variable("TOKENLEDGER_DISABLED") ?? "0")) return undefined;
+  const fromBase = (/** @type {string} */ name) => {
+    const base = variable(name)?.replace(/\/+$/, "");
+    return base && `${base.includes("://") ? "" : "http://"}${base}/v1/traces`;
+  };
+  return (
+    fromBase("TOKENLEDGER_ENDPOINT") ??
+    variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") ??
+    fromBase("OTEL_EXPORTER_OTLP_ENDPOINT")
+  );
+}
+
+/** @type {import("@opentelemetry/sdk-trace-node").SpanExporter | undefined} */
+let exporter;
+
+/**
+ * @param {Usage[]} list
+ * @returns {Promise<boolean>} whether the receiver took it
+ */
+function post(list) {
+  const { ExportResultCode } = require("@opentelemetry/core");
+  const { OTLPTraceExporter } = require("@opentelemetry/exporter-trace-otlp-proto");
+  const { detectResources, envDetector } = require("@opentelemetry/resources");
+  const token = variable("TOKENLEDGER_TOKEN");
+  const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
+  const resource = detectResources({ detectors: [envDetector] });
+  const instrumentationScope = { name: "tokenledger-otel" };
+  /** @type {any[]} */
+  const spans = list.map(({ traceId, spanId, parentId, code, ...rest }) => ({
+    ...rest,
+    resource,
+    instrumentationScope,
+    spanContext: () => ({ traceId, spanId, traceFlags: 1 }),
+    parentSpanContext: parentId && { traceId, spanId: parentId },
+    status: { code },
+    events: [],
+    links: [],
+  }));
+  return new Promise((resolve) => {
+    exporter ??= new OTLPTraceExporter({ url: destination(), headers, timeoutMillis: TIMEOUT_MS });
+    exporter.export(spans, ({ code }) => resolve(code === ExportResultCode.SUCCESS));
+  }).catch(() => false);
+}
+
+/** Returns a function that queues a call. A call stays queued until the receiver has it. */
+function queue() {
+  /** @type {Usage[]} */
+  const waiting = [];
+  const sendAfter = (/** @type {number} */ delay) =>
+    setTimeout(async () => {
+      const count = waiting.length;
+      const isSent = await post(waiting.slice());
+      if (isSent) waiting.splice(0, count);
+      if (waiting.length > 0) sendAfter(isSent ? DELAY_MS : RETRY_MS);
+    }, delay).unref();
+
+  // After process.exit() or an uncaught error nothing asynchronous runs, so a child sends the rest.
+  process.on("exit", () => {
+    if (waiting.length === 0) return;
+    spawnSync(process.execPath, [__filename], {
+      input: JSON.stringify(waiting),
+      env: { ...process.env, NODE_OPTIONS: "" },
+      stdio: ["pipe", "ignore", "ignore"],
+      timeout: 5 * TIMEOUT_MS,
+    });
+  });
+  return (/** @type {Usage} */ usage) => {
+    if (waiting.length < QUEUE_LENGTH && waiting.push(usage) === 1) sendAfter(DELAY_MS);
+  };
+}
+
+module.exports = { destination, queue };
+
+if (require.main === module) void post(JSON.parse(readFileSync(0, "utf8"))).then(() => process.exit());

@@ -1,0 +1,112 @@
+"""Sends usage to the receiver, and nothing else.
+
+Spans are rebuilt from the names listed here, so no setting of an instrumentation can let a prompt,
+a reply or an error's text out.
+"""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+from collections import deque
+from collections.abc import Sequence
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import OTELResourceDetector
+from opentelemetry.sdk.trace import ReadableSpan, Span, TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.sdk.trace.sampling import ALWAYS_ON
+from opentelemetry.util.re import parse_env_headers
+
+from .context import PREFIX, RUN, attributes
+
+NAMES = {
+    "error.type",
+    "gen_ai.agent.name",
+    "gen_ai.conversation.id",
+    "gen_ai.operation.name",
+    "gen_ai.provider.name",
+    "gen_ai.request.model",
+    "gen_ai.response.id",
+    "gen_ai.response.model",
+    "http.response.status_code",
+    "openai.response.service_tier",
+    "server.address",
+    "server.port",
+}
+COUNTS = ("gen_ai.usage.", "anthropic.usage.")
+DELAY_MS = 500
+TIMEOUT_SECONDS = 2
+# Calls beyond this many that are waiting to be sent are dropped.
+QUEUE_LENGTH = 16_384
+
+
+class Processor(BatchSpanProcessor):
+    def __init__(self, endpoint: str) -> None:
+        super().__init__(Exporter(endpoint), QUEUE_LENGTH, DELAY_MS, max_export_batch_size=QUEUE_LENGTH)
+        self.resource = OTELResourceDetector().detect()
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        span.set_attributes(attributes())
+
+    def on_end(self, span: ReadableSpan) -> None:
+        kept = {
+            key: value
+            for key, value in (span.attributes or {}).items()
+            if key in NAMES or key.startswith(PREFIX) or (key.startswith(COUNTS) and isinstance(value, int))
+        }
+        name = RUN if span.name == RUN else kept.get("gen_ai.operation.name")
+        if isinstance(name, str):
+            super().on_end(
+                ReadableSpan(
+                    name,
+                    span.context,
+                    span.parent,
+                    self.resource,
+                    kept,
+                    kind=span.kind,
+                    status=trace.Status(span.status.status_code),
+                    start_time=span.start_time,
+                    end_time=span.end_time,
+                )
+            )
+
+
+class Exporter(SpanExporter):
+    """Keeps what the receiver did not take, for the next batch or the program's end."""
+
+    def __init__(self, endpoint: str) -> None:
+        listed = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_HEADERS") or os.environ.get(
+            "OTEL_EXPORTER_OTLP_HEADERS", ""
+        )
+        headers = dict(parse_env_headers(listed, liberal=True))
+        if token := os.environ.get("TOKENLEDGER_TOKEN", "").strip():
+            headers["authorization"] = f"Bearer {token}"
+        self.otlp = OTLPSpanExporter(endpoint, headers=headers, timeout=TIMEOUT_SECONDS)
+        self.waiting: deque[ReadableSpan] = deque(maxlen=QUEUE_LENGTH)
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        self.waiting.extend(spans)
+        if self.waiting and self.otlp.export(list(self.waiting)) is SpanExportResult.SUCCESS:
+            self.waiting.clear()
+        return SpanExportResult.SUCCESS
+
+    def shutdown(self) -> None:
+        self.export(())
+
+
+@functools.cache
+def start(endpoint: str | None) -> None:
+    if endpoint is None:
+        return
+    # A receiver that is away must not show in the program's output.
+    for name in ("opentelemetry.exporter", "opentelemetry.sdk._shared_internal"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    provider = trace.get_tracer_provider()
+    if not isinstance(provider, TracerProvider):
+        provider = TracerProvider(sampler=ALWAYS_ON)
+        trace.set_tracer_provider(provider)
+    provider.add_span_processor(Processor(endpoint))
