@@ -4,6 +4,7 @@ mod commands;
 mod config;
 mod credentials;
 mod demo;
+mod forecast;
 mod home;
 mod ledger;
 mod owner;

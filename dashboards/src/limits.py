@@ -1,32 +1,138 @@
-"""Five-hour blocks, the limit learned from hits, and when the usage happens."""
+"""The official meter and its forecast, five-hour blocks, hits, and when the usage happens."""
 
 from kit.board import Board
-from kit.fields import COUNT, HIDDEN, SECONDS, TEXT, TIME, TOKENS, USD, USD_AXIS, Field, link
+from kit.fields import (
+    COUNT,
+    ESTIMATE,
+    HIDDEN,
+    PERCENT,
+    SECONDS,
+    TEXT,
+    TIME,
+    TOKENS,
+    USD,
+    USD_AXIS,
+    Field,
+    link,
+)
 from kit.panels import chart, stat, table
-from kit.shared import ACCOUNT_WIDE, LIVE_BLOCK, OF_LIMIT, VALUE
+from kit.shared import ACCOUNT_WIDE, OF_LIMIT, VALUE, ago, whose
 from kit.sql import IN_RANGE, USAGE, ZONE, account_wide, key, label, matches
+
+WINDOW = whose("if(`window` = 'five_hour', 'five-hour', 'weekly')")
+METER = PERCENT.bar().warns({0.8: "orange", 1: "red"}, base="green").set({"max": 1, "fieldMinMax": False})
+NO_READINGS = "No readings: make `tokenledger statusline` Claude Code's status line"
+
+NOW = table(
+    "The limits now",
+    "What is used is the official meter where that is fresh, else an estimate on the basis named. What 100% "
+    "is worth is calibrated from the meter, else learned from hits. Unseen is the share of the meter's rise "
+    f"in four weeks that tracked requests do not explain. {ACCOUNT_WIDE}",
+    f"""
+    SELECT
+      {WINDOW} AS "Limit",
+      used_percent / 100 AS "Used",
+      left_usd AS "Left",
+      projected_percent / 100 AS "Heading for",
+      runs_out_at AS "Runs out",
+      resets_at AS "Resets",
+      if(resets_at IS NULL, 'no window is open', concat(basis, ', ', {ago("basis_time")})) AS "Basis",
+      limit_usd AS "100% is",
+      multiIf(
+        limit_basis = 'none' AND calibration = 'unclear', 'the samples disagree',
+        limit_basis = 'none', concat('too few samples: ', calibration_samples),
+        concat(limit_basis, ' from ', limit_samples, if(limit_basis = 'learned', ' hit', ' sample'),
+          if(limit_samples = 1, ', ', 's, '), {ago("limit_time")})) AS "Its basis",
+      unseen_share AS "Unseen"
+    FROM limit_status
+    WHERE {matches("workspace")}
+    ORDER BY workspace, `window`""",
+    {
+        "Used": METER.width(220),
+        "Left": ESTIMATE.width(70),
+        "Heading for": OF_LIMIT.coloured().width(110),
+        "Runs out": TIME.colour("red").coloured().width(125),
+        "Resets": TIME.width(125),
+        "Basis": TEXT.width(170),
+        "100% is": ESTIMATE.width(85),
+        "Its basis": TEXT.width(290),
+        "Unseen": PERCENT.warns({0.15: "orange"}).coloured().width(80),
+    },
+    empty=NO_READINGS,
+).sized(height=4)
+
+HISTORY = chart(
+    "The official meter",
+    f"The percentages that Claude Code gave its status line. Each falls to 0 at its reset. {ACCOUNT_WIDE}",
+    f"""
+    SELECT at, {WINDOW} AS series, percent / 100 AS value
+    FROM (
+      SELECT workspace, `window`, toDateTime(point.1, 'UTC') AS at, argMax(point.2, time) AS percent
+      FROM {account_wide("meter_history")}
+      ARRAY JOIN [(time, used_percent), (window_start + 1, 0), (resets_at, 0)] AS point
+      WHERE at <= now()
+      GROUP BY workspace, `window`, at)
+    ORDER BY at, series""",
+    PERCENT.set({"max": 1}),
+    style="steps",
+    fields={"/five-hour$/": Field().colour("blue"), "/weekly$/": Field().colour("purple")},
+)
+
+
+def leaders(column: str, name: str, most: int) -> str:
+    """The first of a list of names and shares, as text."""
+    entry = f"concat({name}, ' ', round(100 * x.share), '%')"
+    return f"arrayStringConcat(arrayMap(x -> {entry}, arraySlice({column}, 1, {most})), ', ')"
+
+
+MOVERS = table(
+    "What moved the meter",
+    "The latest 200 windows that had a reading, with shares of the value tracked in each. Click one for "
+    f"its sessions. {ACCOUNT_WIDE}",
+    f"""
+    SELECT
+      {WINDOW} AS "Limit",
+      resets_at AS "Reset",
+      peak_percent / 100 AS "Peak",
+      value_usd AS "Tracked",
+      {leaders("projects", label("x.name"), 3)} AS "Projects",
+      {leaders("models", "replaceOne(x.name, 'claude-', '')", 2)} AS "Models",
+      {leaders("sessions", label("left(x.name, 8)"), 2)} AS "Sessions",
+      {key("workspace")} AS workspace_key,
+      toString(toUnixTimestamp64Milli(window_start)) AS since_ms,
+      toString(toUnixTimestamp64Milli(resets_at)) AS until_ms
+    FROM {account_wide("meter_windows")}
+    ORDER BY resets_at DESC, workspace
+    LIMIT 200""",
+    {
+        "Reset": TIME.width(125).links(
+            link("sessions", "Sessions in this window", ("since_ms", "until_ms"), workspace="workspace_key")
+        ),
+        "Peak": METER.width(200),
+        "Tracked": USD.width(90),
+        "Projects": TEXT.width(360),
+        "Models": TEXT.width(240),
+        "Sessions": TEXT.width(240),
+        **dict.fromkeys(["workspace_key", "since_ms", "until_ms"], HIDDEN),
+    },
+    empty=NO_READINGS,
+)
 
 LIVE = stat(
     "The open block",
-    "The five-hour block that is open now, and where its pace leads by the reset. The limit is the one "
-    f"learned from the hits in the range. {ACCOUNT_WIDE}",
+    "The value in the five-hour block that is open now, and where its pace since the first request leads "
+    f"by the reset. Of several workspaces, the busiest. {ACCOUNT_WIDE}",
     f"""
     SELECT
       value_usd AS "Used",
-      value_usd / limit_usd AS "Of the limit",
       usd_per_hour AS "Per hour",
       projected_usd AS "Projected",
-      projected_usd / limit_usd AS "Heading for",
       seconds_left AS "Resets in"
-    FROM {LIVE_BLOCK}""",
-    {
-        "Used": USD,
-        "Of the limit": OF_LIMIT,
-        "Per hour": USD,
-        "Projected": USD,
-        "Heading for": OF_LIMIT,
-        "Resets in": SECONDS,
-    },
+    FROM live_blocks
+    WHERE {matches("workspace")}
+    ORDER BY projected_usd DESC
+    LIMIT 1""",
+    {"Used": USD, "Per hour": USD, "Projected": USD, "Resets in": SECONDS},
     empty="No block is open",
 )
 
@@ -138,6 +244,7 @@ WEEK = table(
 
 BOARD = Board(
     "Limits",
-    "How near the five-hour limit you are, and how past blocks went.",
-    [[LIVE, LEARNED], [BLOCKS], [PAST.sized(15), HITS], [WEEK]],
+    "How near each limit you are, what moved the meter, and how past blocks went.",
+    [[NOW], [HISTORY], [MOVERS], [LIVE, LEARNED], [BLOCKS], [PAST.sized(15), HITS], [WEEK]],
+    days=14,
 )

@@ -1,9 +1,9 @@
 """The four questions, each a click away from its detail."""
 
 from kit.board import Board
-from kit.fields import COUNT, FAULTS, PERCENT, TEXT, TIMES, USD, Field, link
-from kit.panels import Panel, ranking, stat
-from kit.shared import ACCOUNT_WIDE, LIVE_BLOCK, OF_LIMIT, VALUE, session_table, value_by_model
+from kit.fields import COUNT, ESTIMATE, FAULTS, PERCENT, TEXT, TIMES, USD, Field, link
+from kit.panels import Panel, ranking, stat, table
+from kit.shared import ACCOUNT_WIDE, OF_LIMIT, VALUE, ago, session_table, value_by_model, whose
 from kit.sql import (
     PREVIOUS,
     PREVIOUS_SINCE,
@@ -31,29 +31,40 @@ def change(now: str, before: str) -> str:
 
 LIMIT = question(
     "Am I about to hit the limit?",
-    f"The open five-hour block against the limit learned from the hits in the range. {ACCOUNT_WIDE} {BEFORE}",
+    "The official meter where it is fresh, else an estimate on the basis named. Of several workspaces, "
+    f"the one nearest its limit. {ACCOUNT_WIDE} {BEFORE}",
     "limits",
     f"""
     SELECT
-      used AS "Used in this block",
-      projected AS "Projected at the reset",
+      used / 100 AS "Five-hour limit used",
+      projected / 100 AS "Projected at the reset",
+      weekly / 100 AS "Weekly limit used",
+      basis_and_age AS "Basis",
       hits AS "Limit hits",
       hits_before AS "In the previous period"
     FROM (
-      SELECT maxOrNull(value_usd / limit_usd) AS used, maxOrNull(projected_usd / limit_usd) AS projected
-      FROM {LIVE_BLOCK}
+      WITH `window` = 'five_hour' AS is_short
+      SELECT
+        maxIf(used_percent, is_short) AS used,
+        argMaxIf(projected_percent, used_percent, is_short) AS projected,
+        maxIf(used_percent, NOT is_short) AS weekly,
+        argMax(concat(basis, ', ', {ago("basis_time")}), used_percent + 100 * is_short) AS basis_and_age
+      FROM limit_status
+      WHERE {matches("workspace")}
     ) AS live, (
       SELECT countIf({THIS}) AS hits, countIf({PREVIOUS}) AS hits_before
       FROM limit_hits
       WHERE time >= {PREVIOUS_SINCE} AND time < {UNTIL} AND {matches("workspace")}
     ) AS past""",
     {
-        "Used in this block": OF_LIMIT,
+        "Five-hour limit used": OF_LIMIT,
         "Projected at the reset": OF_LIMIT,
+        "Weekly limit used": OF_LIMIT,
+        "Basis": TEXT,
         "Limit hits": COUNT,
         "In the previous period": COUNT,
     },
-)
+).sized(height=7)
 
 USE = question(
     "What is using it?",
@@ -126,12 +137,42 @@ PROJECTS = ranking(
     USD.links(link("projects", "Projects and activity")),
 )
 
+
+def insights(topic: str, view: str) -> Panel:
+    """Each of the insights' views has a panel, so that none waits for the others."""
+    coloured = {"warning": {"text": "●", "color": "orange"}, "notice": {"text": "●", "color": "blue"}}
+    return table(
+        f"Insights: {topic}",
+        f"About the last seven days, whatever the range. Orange is a warning. {ACCOUNT_WIDE}",
+        f"""
+        SELECT severity AS " ", {whose("evidence")} AS "Finding", value_usd AS "Worth", action AS "What to do"
+        FROM {view}
+        WHERE {matches("workspace")}
+        ORDER BY severity != 'warning', value_usd DESC, workspace, rule, subject""",
+        {
+            " ": TEXT.coloured().set(
+                {
+                    "mappings": [{"type": "value", "options": coloured}],
+                    "custom.width": 30,
+                    "custom.minWidth": 30,
+                }
+            ),
+            "Finding": TEXT.wrapped(),
+            "Worth": ESTIMATE.width(70),
+            "What to do": TEXT.wrapped(),
+        },
+        empty="Nothing stands out",
+    ).sized(height=6)
+
+
 BOARD = Board(
     "Overview",
     "How near the limit you are, what uses it, what the plan is worth, and what is missing.",
     [
         [LIMIT, USE, PLAN, QUALITY],
         [value_by_model().sized(17), PROJECTS],
+        [insights("limits and plan", "plan_insights"), insights("unseen usage", "unseen_insights")],
+        [insights("where the value goes", "usage_insights"), insights("gaps in the ledger", "data_insights")],
         [session_table("Top sessions", 10).sized(height=12)],
     ],
 )

@@ -5,6 +5,7 @@
 
 pub mod access;
 pub mod engine;
+pub mod forecast;
 mod ingest;
 mod monitor;
 mod normalise;

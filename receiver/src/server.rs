@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::access::Access;
+use crate::forecast::Forecasts;
 use crate::ingest::Ingest;
 use crate::monitor::Monitor;
 use crate::normalise::Policy;
@@ -120,6 +121,7 @@ impl Receiver {
             Ingest::new(policy, writer, options.max_request_bytes),
             Arc::clone(&monitor),
             Arc::clone(&access),
+            Forecasts::new(store.clone()),
             requires_token,
         );
         tasks.spawn(writing);

@@ -6,6 +6,7 @@ mod delete;
 mod demo;
 mod engine;
 pub mod export;
+mod limit;
 mod login;
 mod logout;
 mod machine;
@@ -55,6 +56,8 @@ pub enum Command {
     Delete(delete::Args),
     /// Claude Code's status line: record and show the official usage meter
     Statusline(statusline::Args),
+    /// Record a limit hit by hand
+    Limit(limit::Args),
     /// Write the whole ledger to one file, even while the receiver runs
     Backup(backup::Args),
     /// Add a backup to the ledger
@@ -84,6 +87,7 @@ impl Command {
             Self::Token(args) => args.run(),
             Self::Delete(args) => args.run(),
             Self::Statusline(args) => args.run(),
+            Self::Limit(args) => args.run(),
             Self::Backup(args) => args.run(),
             Self::Restore(args) => args.run(),
             Self::MigrateStore(args) => args.run(),

@@ -6,14 +6,20 @@ use std::process::{Command, ExitCode, Stdio};
 use std::thread;
 
 use anyhow::{Context as _, Result};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokenledger_exporter::StatusInput;
 use tokenledger_proto::records::MeterReading;
+use tokenledger_receiver::forecast::Forecast;
 
 use super::export;
 use crate::config::Context;
+use crate::forecast;
+use crate::home::Home;
+use crate::terminal::figures::{about_usd, short_duration};
+use crate::terminal::text::printable;
 
 const SEPARATOR: &str = " · ";
+const SAME_RESET_SECONDS: u64 = 120;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +29,9 @@ pub struct Args {
     /// Record the meter without showing it
     #[arg(long)]
     quiet: bool,
+    /// Show the meter without the forecast of what is left
+    #[arg(long)]
+    no_forecast: bool,
     /// What to call this machine in the ledger [default: its host name]
     #[arg(long, value_name = "NAME")]
     machine: Option<String>,
@@ -41,8 +50,7 @@ impl Args {
 
         let mut line = self.wrap.as_ref().map_or_else(Vec::new, |own| or_default(ask(own, &bytes)));
         line.truncate(line.trim_ascii_end().len());
-        let ours = if self.quiet { Vec::new() } else { compose(&input, self.wrap.is_none(), now) };
-        for part in ours {
+        for part in self.parts(&input, now) {
             if !line.is_empty() {
                 line.extend(SEPARATOR.as_bytes());
             }
@@ -51,6 +59,15 @@ impl Args {
         line.push(b'\n');
         let _ = io::stdout().write_all(&line);
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn parts(&self, input: &StatusInput, now: Timestamp) -> Vec<String> {
+        if self.quiet {
+            return Vec::new();
+        }
+        let home = Home::locate().ok().filter(|_| !self.no_forecast);
+        let forecasts = home.map(|home| forecast::cached(&home, now)).unwrap_or_default();
+        compose(input, &forecasts, self.wrap.is_none(), now)
     }
 
     fn record(&self, input: &StatusInput) -> Result<()> {
@@ -67,26 +84,71 @@ impl Args {
 }
 
 /// Our parts of the line. The model and the context are left to a wrapped command.
-fn compose(input: &StatusInput, is_alone: bool, now: Timestamp) -> Vec<String> {
+fn compose(
+    input: &StatusInput,
+    forecasts: &[Forecast],
+    is_alone: bool,
+    now: Timestamp,
+) -> Vec<String> {
     let mut parts = Vec::new();
     if is_alone {
         let model = input.model.replace(char::is_control, "");
         parts.extend((!model.is_empty()).then_some(model));
         parts.extend(input.context_percentage.map(|used| format!("context {used:.0}%")));
     }
-    parts.extend(input.readings.iter().map(|reading| meter(reading, now)));
+    for (window, name) in MeterReading::WINDOWS.into_iter().zip(["5h", "7d"]) {
+        let reading = input.readings.iter().find(|reading| reading.window == window);
+        let forecast = forecasts
+            .iter()
+            .find(|forecast| forecast.window == window && forecast.resets_second > now.as_second());
+        parts.extend(meter(reading, forecast, now).map(|meter| format!("{name} {meter}")));
+    }
     parts
 }
 
-/// As in `5h 42% (2h10m)`. The figure is rounded down, so that 100% means that nothing is left.
-fn meter(reading: &MeterReading, now: Timestamp) -> String {
-    let name = if reading.window == "five_hour" { "5h" } else { "7d" };
-    let reset = reading.resets_at.map(|reset| match reset.duration_since(now).as_mins() {
-        minutes @ ..60 => format!(" ({}m)", minutes.max(1)),
-        minutes @ ..1440 => format!(" ({}h{:02}m)", minutes / 60, minutes % 60),
-        minutes => format!(" ({}d{}h)", minutes / 1440, minutes % 1440 / 60),
-    });
-    format!("{name} {}%{}", reading.used_percentage.floor(), reset.unwrap_or_default())
+/// As in `42% (2h10m)`. The figure is rounded down, so that 100% means that nothing is left. With
+/// no reading, it is the forecast's, marked `~`.
+fn meter(
+    reading: Option<&MeterReading>,
+    forecast: Option<&Forecast>,
+    now: Timestamp,
+) -> Option<String> {
+    let (mark, used, reset) = match (reading, forecast) {
+        (Some(reading), _) => {
+            ("", reading.used_percentage, reading.resets_at.map(Timestamp::as_second))
+        }
+        (None, Some(forecast)) => ("~", forecast.used_percent, Some(forecast.resets_second)),
+        (None, None) => return None,
+    };
+    let mut text = format!("{mark}{}%", used.floor());
+    text.extend(reset.map(|reset| format!(" ({})", between(now.as_second(), reset))));
+    // Another reset time means another window, or another account.
+    let is_same = |forecast: &&Forecast| {
+        reset.is_some_and(|reset| reset.abs_diff(forecast.resets_second) <= SAME_RESET_SECONDS)
+    };
+    if let Some(forecast) = forecast.filter(is_same).filter(|_| used < 100.0) {
+        text += &outlook(forecast, used, now.as_second());
+    }
+    Some(text)
+}
+
+/// As in ` ~$102 left (calibrated 5m ago), out in 1h30m`. The dollars follow `used`, which is newer
+/// than the forecast. Those of the week are shown only if it will run out.
+fn outlook(forecast: &Forecast, used: f64, now: i64) -> String {
+    let mut text = String::new();
+    if let Some((limit, known)) = forecast.limit_usd.zip(forecast.limit_second)
+        && (forecast.window == "five_hour" || forecast.runs_out_second.is_some())
+    {
+        let left = about_usd(limit * (100.0 - used) / 100.0);
+        let basis = printable(&forecast.limit_basis);
+        text = format!(" ~{left} left ({basis} {} ago)", between(known, now));
+    }
+    text.extend(forecast.runs_out_second.map(|out| format!(", out in {}", between(now, out))));
+    text
+}
+
+fn between(earlier_second: i64, later_second: i64) -> String {
+    short_duration(SignedDuration::from_secs(later_second.saturating_sub(earlier_second)))
 }
 
 /// What the user's own command prints for `input`. Claude Code needs a POSIX shell on Windows too.
@@ -110,4 +172,43 @@ fn or_default<T: Default>(result: Result<T>) -> T {
         let _ = writeln!(io::stderr(), "tokenledger: {error:#}");
         T::default()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const NOW: i64 = 1_790_000_000;
+
+    fn line(reading: Option<(f64, i64)>, resets_in: i64) -> String {
+        let now = Timestamp::from_second(NOW).unwrap();
+        let five_hour = reading.map(
+            |(used, resets_in)| json!({"used_percentage": used, "resets_at": NOW + resets_in}),
+        );
+        let input = json!({"rate_limits": {"five_hour": five_hour}}).to_string();
+        let forecast = Forecast {
+            workspace: "default".into(),
+            window: "five_hour".into(),
+            used_percent: 30.5,
+            limit_usd: Some(200.0),
+            limit_basis: "calibrated".into(),
+            resets_second: NOW + resets_in,
+            limit_second: Some(NOW - 300),
+            runs_out_second: Some(NOW + 5400),
+        };
+        compose(&StatusInput::parse(input.as_bytes(), now).unwrap(), &[forecast], false, now)
+            .concat()
+    }
+
+    #[test]
+    fn a_forecast_is_shown_only_for_its_own_window() {
+        let rest = "left (calibrated 5m ago), out in 1h30m";
+        assert_eq!(line(Some((38.0, 7800)), 7830), format!("5h 38% (2h10m) ~$124 {rest}"));
+        assert_eq!(line(None, 7800), format!("5h ~30% (2h10m) ~$139 {rest}"));
+        assert_eq!(line(Some((38.0, 7800)), 600), "5h 38% (2h10m)");
+        assert_eq!(line(Some((100.0, 7800)), 7800), "5h 100% (2h10m)");
+        assert_eq!(line(None, -1), "");
+    }
 }

@@ -11,6 +11,8 @@ use super::limits::{self, Window};
 const DAYS: i32 = 35;
 /// How many days ago several long sessions ran side by side.
 const CRUNCH_DAYS: [i32; 5] = [2, 9, 10, 17, 25];
+/// How many minutes ago each began, its length in calls, and the seed that keeps it the same.
+const OPEN_SESSIONS: [(i64, usize, u64); 2] = [(130, 70, 101), (75, 400, 102)];
 const COMPACT_AT_TOKENS: u64 = 168_000;
 
 pub struct Month {
@@ -87,11 +89,13 @@ impl Month {
         // Whatever the hour, a block is open, and part of the way to its limit.
         let now = now.timestamp();
         cut_off(&mut sessions, now - SignedDuration::from_hours(8));
-        for (minutes_ago, length) in [(130, 70), (75, 400)] {
-            sessions.push(Session::new(rng, now - SignedDuration::from_mins(minutes_ago), length));
+        for (minutes_ago, length, seed) in OPEN_SESSIONS {
+            let start = now - SignedDuration::from_mins(minutes_ago);
+            let session = Session::new(&mut Rng::with_seed(seed), start, length);
+            sessions.push(Session { machine: &cast::MACHINES[0].1, ..session });
         }
         cut_off(&mut sessions, now - SignedDuration::from_mins(1));
-        let windows = limits::impose(&mut sessions, rng);
+        let windows = limits::impose(&mut sessions, now, rng);
         sessions.retain(|session| !session.calls.is_empty());
         Ok(Self { now, sessions, windows })
     }

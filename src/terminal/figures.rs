@@ -1,6 +1,7 @@
 //! Numbers as people read them.
 
 use indicatif::HumanCount;
+use jiff::SignedDuration;
 
 pub fn count(number: f64) -> String {
     HumanCount(number.round() as u64).to_string()
@@ -35,6 +36,15 @@ pub fn usd(dollars: f64) -> String {
     }
 }
 
+/// An estimate, without the cents that it cannot know.
+pub fn about_usd(dollars: f64) -> String {
+    if dollars < 9.95 {
+        usd((dollars * 10.0).round() / 10.0)
+    } else {
+        format!("${}", count(dollars))
+    }
+}
+
 /// Never rounds a part to none or to all.
 pub fn percent(fraction: f64) -> String {
     match fraction * 100.0 {
@@ -55,6 +65,15 @@ pub fn duration(seconds: f64) -> String {
         whole @ 60..3600 => format!("{}m", whole / 60),
         whole @ 3600..86400 => format!("{}h {:02}m", whole / 3600, whole % 3600 / 60),
         whole => format!("{}d {}h", whole / 86400, whole % 86400 / 3600),
+    }
+}
+
+/// As in `2h10m`, and never less than a minute.
+pub fn short_duration(duration: SignedDuration) -> String {
+    match duration.as_mins() {
+        minutes @ ..60 => format!("{}m", minutes.max(1)),
+        minutes @ ..1440 => format!("{}h{:02}m", minutes / 60, minutes % 60),
+        minutes => format!("{}d{}h", minutes / 1440, minutes % 1440 / 60),
     }
 }
 

@@ -134,7 +134,7 @@ fn every_board_draws_on_an_empty_ledger() {
     let server = sandbox.serve();
     draw_every_board(&server);
     Board::open(&server, "overview", week())
-        .shows("Am I about to hit the limit?", &["- | - | 0 | 0"])
+        .shows("Am I about to hit the limit?", &["- | - | - | - | 0 | 0"])
         .shows("What is using it?", &["- | - | - | -"])
         .shows("Is anything missing?", &["- | - | 0 | 0"]);
 }
@@ -160,7 +160,7 @@ fn every_panel_shows_the_known_figures() {
     ];
 
     open("overview")
-        .shows("Am I about to hit the limit?", &["0.625 | * | 1 | 0"])
+        .shows("Am I about to hit the limit?", &["* | * | - | * | 1 | 0"])
         .shows("What is using it?", &["19 | +280% | blog | 0.5263"])
         .shows("Is the plan worth it?", &["19 | 2.375 | - | 5"])
         .shows("Is anything missing?", &["0.2 | 0 | 1 | 2"])
@@ -183,7 +183,7 @@ fn every_panel_shows_the_known_figures() {
         on(day, &cells.join(" | "))
     };
     open("limits")
-        .shows("The open block", &["5 | 0.625 | 30 | ..."])
+        .shows("The open block", &["5 | 30 | ..."])
         .shows("Learned limit", &["default | 8 | 8 | 1"])
         .shows("Value by block", &["2026-08-10 09:00:00 | - | 9", "2026-08-12 23:00:00 | 10 | -"])
         .shows(

@@ -42,7 +42,7 @@ fn the_demo_answers_every_report_and_example_and_leaves_nothing() {
         |arguments: &[&str]| succeed(sandbox.command(arguments).env("TOKENLEDGER_HOME", &home));
 
     let summary = fs::read_to_string(summary).unwrap();
-    for part in ["Last 30 days", "resets at", "learned from", "Max 5x", "storefront"] {
+    for part in ["Last 30 days", "resets at", "% left, about $", "Max 5x", "storefront"] {
         assert!(
             summary.split_whitespace().collect::<Vec<_>>().join(" ").contains(part),
             "{summary}"
@@ -60,6 +60,8 @@ fn the_demo_answers_every_report_and_example_and_leaves_nothing() {
         ("projects", "storefront"),
         ("machines", "devcontainer"),
         ("blocks", "limit at"),
+        ("limits", "100% is about"),
+        ("insights", "Opus was"),
         ("plan", "Broke even"),
         ("quality", "claude-sonnet-5"),
     ] {

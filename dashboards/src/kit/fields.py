@@ -63,6 +63,9 @@ class Field:
     def coloured(self) -> "Field":
         return self.set({"custom.cellOptions": {"type": "color-text"}})
 
+    def wrapped(self) -> "Field":
+        return self.set({"custom.wrapText": True})
+
     def bar(self) -> "Field":
         """A table cell with a bar, scaled to the largest in its column."""
         cell = {"type": "gauge", "mode": "basic", "valueDisplayMode": "text"}
@@ -80,6 +83,7 @@ class Field:
 TEXT = Field()
 HIDDEN = Field({"custom.hideFrom.viz": True})
 USD = Field({"unit": "currencyUSD", "decimals": 2})
+ESTIMATE = Field({"unit": "currencyUSD", "decimals": 0})
 # For a chart, where fixed decimals would clutter the axis.
 USD_AXIS = Field({"unit": "currencyUSD"})
 COUNT = Field({"unit": "locale", "decimals": 0})

@@ -73,10 +73,10 @@ def chart(
     sql: str,
     unit: Field,
     *,
-    style: Literal["bars", "lines"] = "bars",
+    style: Literal["bars", "lines", "steps"] = "bars",
     fields: Fields | None = None,
 ) -> Panel:
-    """Amounts as stacked bars, or levels as lines, from rows sorted by their first column, a time.
+    """Amounts as stacked bars, or levels as lines or steps, from rows sorted by their first column, a time.
 
     Either each further column is a series, or a column `series` names the series of a number.
     """
@@ -91,6 +91,8 @@ def chart(
         "spanNulls": not bars,
         "stacking": {"mode": "normal" if bars else "none", "group": "A"},
     }
+    if style == "steps":
+        custom |= {"lineInterpolation": "stepAfter", "showPoints": "never", "fillOpacity": 15}
     defaults: Json = {"color": {"mode": "palette-classic"}, "min": 0, "custom": custom} | unit.properties
     fields = dict(fields or {})
     if " AS series" in sql:

@@ -16,7 +16,7 @@ from .fields import (
     link,
 )
 from .panels import Panel, chart, table
-from .sql import USAGE, account_wide, between, key, label, matches, over_time
+from .sql import USAGE, between, key, label, over_time
 
 VALUE = "Value is what the tokens would have cost at API list prices; unpriced calls are left out."
 ACCOUNT_WIDE = "It is the whole account's, so only the workspace filter applies."
@@ -34,13 +34,6 @@ SESSION = variable(
     many=False,
 )
 
-# Of several workspaces, the one nearest its limit. `limit_usd` is NULL until one has been learned.
-LIVE_BLOCK = f"""(
-  SELECT b.*, nullIf(l.median_usd, 0) AS limit_usd
-  FROM (SELECT * FROM live_blocks WHERE {matches("workspace")}) AS b
-  LEFT JOIN {account_wide("learned_limits")} AS l ON b.workspace = l.workspace
-  ORDER BY projected_usd / limit_usd DESC, projected_usd DESC
-  LIMIT 1)"""
 OF_LIMIT = PERCENT.warns({0.8: "orange", 1: "red"}, base="green")
 
 
@@ -52,6 +45,19 @@ SESSION_LINK_COLUMNS = f"""{key("session_id")} AS session_key,
 
 def session_link(title: str, board: str = "session") -> Json:
     return link(board, title, ("since_ms", "until_ms"), session="session_key")
+
+
+def ago(time: str) -> str:
+    """How long ago, as text in its largest unit."""
+    seconds = f"dateDiff('second', {time}, now())"
+    return f"""multiIf({seconds} < 7200, concat(greatest(1, intDiv({seconds}, 60)), ' min'),
+        {seconds} < 172800, concat(intDiv({seconds}, 3600), ' h'),
+        concat(intDiv({seconds}, 86400), ' days')) || ' ago'"""
+
+
+def whose(text: str) -> str:
+    """Text, led by its row's workspace if the rows have several."""
+    return f"concat(if(uniqExact(workspace) OVER () > 1, concat(workspace, ': '), ''), {text})"
 
 
 def value_by_model() -> Panel:

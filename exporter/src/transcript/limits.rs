@@ -72,7 +72,7 @@ pub(super) fn kind(text: &str) -> Option<&'static str> {
 }
 
 /// The reset time named by a notice written at `written`. A time with no zone is in `local`.
-pub(super) fn reset_time(text: &str, written: Timestamp, local: &TimeZone) -> Option<Timestamp> {
+pub fn reset_time(text: &str, written: Timestamp, local: &TimeZone) -> Option<Timestamp> {
     let text = plain(text);
     if let Some((_, suffix)) = text.split_once("reached|") {
         return epoch_time(suffix.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?);

@@ -27,6 +27,7 @@ use crate::batch::Batch;
 use crate::call::Calls;
 use crate::discover::Transcript;
 pub use commands::Commands;
+pub use limits::reset_time;
 use line::Line;
 use timeline::{Clock, Meta};
 use tools::{Dependents, OpenCall};

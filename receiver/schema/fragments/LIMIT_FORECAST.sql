@@ -8,8 +8,9 @@
 toInt64(now()) * 1000 AS now_ms,
 604800000 AS week,
 -- The moments of the last four weeks at which the tracked value is needed. A mark is (time, role,
--- end of its window, percentage, last time seen). Each window has its `rise`s, from 0% at its
--- start. The latest also has its `start`, its current `reading`, where it stood an hour ago
+-- end of its window, percentage, last time seen). Each window has a `rise` at 0% at its start,
+-- and wherever it first entered a new band: ten points of the five-hour meter, or two of the weekly
+-- one. The latest window also has its `start`, its current `reading`, where it stood an hour ago
 -- (`recent`), and `now`. Where no week is open, one is taken to follow on from the last.
 (
   -- A call at the very moment of a reading came before it, and one at a window's start after.
@@ -36,14 +37,17 @@ toInt64(now()) * 1000 AS now_ms,
             (s, rise) -> (rise > 0 OR s.3 = 0) AND s.2 < 100 AND s.1 >= now_ms - 4 * week,
             points,
             -- The running maximum is each figure plus how far it is below the highest before it.
-            arrayDifference(points.2 + arrayCumSumNonNegative(arrayDifference(points.2) * -1))))) AS rises,
+            arrayDifference(bands + arrayCumSumNonNegative(arrayDifference(bands) * -1))))) AS rises,
           argMax((start_ms, end_ms), (end_ms > now_ms, notEmpty(points), end_ms)) AS latest,
           groupArrayArrayIf(sightings, end_ms > now_ms) AS open_sightings
         FROM (
-          SELECT workspace, `window`, start_ms, end_ms, sightings, arrayPushFront(sightings, (start_ms, toInt64(0), toInt64(0))) AS points
+          SELECT
+            workspace, `window`, start_ms, end_ms, sightings,
+            arrayPushFront(sightings, (start_ms, toInt64(0), toInt64(0))) AS points,
+            arrayMap(s -> intDiv(s.2, if(`window` = 'five_hour', 10, 2)), points) AS bands
           FROM meter_sightings(since = now('UTC') - INTERVAL 28 DAY, until = now('UTC') + 300)
           UNION ALL
-          SELECT workspace, kind, start_ms, end_ms, if(hit_ms > 0, [(hit_ms, toInt64(100), hit_ms)], []), []
+          SELECT workspace, kind, start_ms, end_ms, if(hit_ms > 0, [(hit_ms, toInt64(100), hit_ms)], []), [], []
           FROM known_windows
         )
         GROUP BY workspace, `window`
@@ -58,6 +62,7 @@ toInt64(now()) * 1000 AS now_ms,
     (now_ms + 300000, 'now', open_end, 0, 0)], 'Array(Tuple(Int64, String, Int64, Int64, Int64))')) AS mark
 ) AS marks,
 arraySort(arrayDistinct(arrayPushFront(marks.3, 0))) AS cuts,
+arrayMin(arrayPushBack(arrayFilter(m -> m.1 > 0 AND (m.2 = 'rise' OR m.3 > now_ms), marks.4).1, now_ms)) AS first_ms,
 running AS (
   SELECT
     workspace, `window`, mark.1 AS ms, mark.2 AS role, mark.3 AS end, mark.4 AS percent, mark.5 AS seen_ms,
@@ -71,7 +76,8 @@ running AS (
       -- Above zero where over 2% of the tokens have no price.
       sum(toInt64(total_tokens) * if(value_usd IS NULL, 49, -1)) AS doubt
     FROM subscription_usage
-    WHERE time >= now() - INTERVAL 28 DAY
+    -- Only differences between marks are used, so what came before the first is not read.
+    WHERE time >= fromUnixTimestamp64Milli(first_ms, 'UTC')
     GROUP BY workspace, at
     UNION ALL
     SELECT m.1, m.2, m.3 - 1, m.4, 0, 0 FROM (SELECT arrayJoin(marks) AS m)
@@ -92,61 +98,49 @@ gathered AS (
     now_usd - anyIf(usd_so_far, role = 'start') AS tracked_usd,
     now_usd - anyIf(usd_so_far, role = 'recent') AS last_hour_usd,
     now_usd - maxIf(usd_so_far, role IN ('start', 'reading')) AS unread_usd,
-    arraySort(groupArrayIf((end, percent, usd_so_far, doubt_so_far, ms, intDiv(percent, if(`window` = 'five_hour', 5, 2))), role = 'rise')) AS rises
+    arraySort(groupArrayIf((end, percent, usd_so_far, doubt_so_far, ms), role = 'rise')) AS rises
   FROM running
   WHERE `window` != ''
   GROUP BY workspace, `window`
 ),
--- Every five points of the five-hour meter, or two of the weekly one, give a sample: the value
--- tracked meanwhile, scaled to 100%. An edge is the first rise into such a band of points.
-banded AS (
-  SELECT * EXCEPT rises, arrayFilter((rise, before) -> rise.1 != before.1 OR rise.6 != before.6, rises, arrayShiftRight(rises, 1)) AS edges
+-- A step is (points risen, value tracked, time), from one rise to the next in its window.
+stepped AS (
+  SELECT * EXCEPT (rises, now_usd), arrayFilter(
+    (step, windows, doubt) -> windows = 0 AND doubt <= 0 AND step.1 > 0,
+    arrayZip(arrayDifference(rises.2), arrayDifference(rises.3), rises.5), arrayDifference(rises.1), arrayDifference(rises.4)) AS steps
   FROM gathered
 ),
--- A step is (points risen, value tracked, time), from one edge to the next in its window.
-stepped AS (
-  SELECT * EXCEPT edges, arrayFilter(
-    (step, edge, before) -> edge.1 = before.1 AND edge.4 <= before.4,
-    arrayZip(arrayDifference(edges.2), arrayDifference(edges.3), edges.5), edges, arrayShiftRight(edges, 1)) AS steps
-  FROM banded
-),
--- Only the newest samples count, so that a change of plan shows within days.
+-- A sample is a step's value, scaled to 100%. Only the newest count, so that a change of plan shows
+-- within days.
 sampled AS (
+  WITH arraySlice(arrayFilter(step -> step.2 > 1e-6 AND step.1 >= if(`window` = 'five_hour', 6, 2), steps), -60) AS newest
   SELECT
     * EXCEPT steps,
     arraySum(steps.1) AS risen_points,
     arraySum(steps.2) AS explained_usd,
-    arraySlice(arrayReverse(arrayFilter(step -> step.2 > 1e-6 AND step.1 >= if(`window` = 'five_hour', 3, 2), steps)), 1, 120) AS newest,
-    newest[1].3 AS calibrated_ms,
-    arrayMap(step -> 100 * step.2 / step.1, newest) AS samples
+    newest[-1].3 AS calibrated_ms,
+    arraySort(arrayMap(step -> 100 * step.2 / step.1, newest)) AS samples
   FROM stepped
 ),
 -- Untracked use makes a sample too low and never too high, while rounding and late readings
--- scatter it both ways. So the limit is the centre of the highest dense cluster of samples, and
--- there is none unless enough of them agree.
-counted AS (
-  SELECT * EXCEPT newest, arrayMap(x -> arrayCount(y -> y BETWEEN x / 1.06 AND x * 1.06, samples), samples) AS neighbours
-  FROM sampled
-),
-crested AS (
-  SELECT * EXCEPT neighbours, arrayMax(arrayFilter((x, near) -> near >= 0.6 * arrayMax(neighbours), samples, neighbours)) AS crest
-  FROM counted
-),
+-- scatter it both ways. So the search starts at the 70th percentile, and twice takes the mean of
+-- the samples near it. There is no limit unless enough of them are.
 centred AS (
-  SELECT *, arrayReduce('medianExact', arrayFilter(x -> x BETWEEN crest / 1.12 AND crest * 1.12, samples)) AS centre
-  FROM crested
-),
-agreed AS (
-  SELECT * EXCEPT samples, length(samples) AS calibration_samples, arrayFilter(x -> x BETWEEN centre / 1.12 AND centre * 1.12, samples) AS agreeing
-  FROM centred
+  SELECT
+    * EXCEPT samples,
+    length(samples) AS calibration_samples,
+    arrayFold(
+      (near, pass) -> arrayFilter(x -> x / arrayAvg(near) BETWEEN 0.8 AND 1.25, samples),
+      [1, 2], arraySlice(samples, 1 + intDiv(7 * length(samples), 10), 1)) AS agreeing
+  FROM sampled
 ),
 calibrated AS (
   SELECT
-    * EXCEPT (agreeing, crest, centre, now_usd),
+    * EXCEPT agreeing,
     multiIf(calibration_samples < 8, 'too_few_samples', length(agreeing) < greatest(6, 0.3 * calibration_samples), 'unclear', 'calibrated') AS calibration,
-    if(calibration = 'calibrated', arrayReduce('medianExact', agreeing), NULL) AS calibrated_usd,
+    if(calibration = 'calibrated', arrayAvg(agreeing), NULL) AS calibrated_usd,
     arrayFirst(l -> l.1 = workspace AND `window` = 'five_hour', learned) AS from_hits
-  FROM agreed
+  FROM centred
 ),
 sized AS (
   SELECT
@@ -198,8 +192,8 @@ SELECT
   limit_usd * (100 - used_percent) / 100 AS left_usd,
   percent_per_hour,
   used_percent + percent_per_hour * (end_ms - now_ms) / 3600000 AS projected_percent,
-  toDateTime64(if(used_percent < 100 AND projected_percent > 100,
-    now_ms / 1000 + round(3600 * (100 - used_percent) / percent_per_hour), NULL), 3, 'UTC') AS runs_out_at,
+  fromUnixTimestamp64Milli(if(used_percent < 100 AND projected_percent > 100,
+    now_ms + 1000 * toInt64(3600 * (100 - used_percent) / greatest(percent_per_hour, 1e-6)), NULL), 'UTC') AS runs_out_at,
   calibration,
   calibration_samples,
   unseen_share,

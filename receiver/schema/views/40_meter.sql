@@ -45,31 +45,46 @@ SELECT
 FROM meter_sightings(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
 ARRAY JOIN sightings AS sighting;
 
--- What was tracked in each window that the meter was seen in. `share` is of the window's tracked
--- value in the range.
-CREATE OR REPLACE VIEW meter_movers_between AS
+-- Each window that the meter was seen in, with what was tracked in it from its start to `until`.
+-- `projects`, `models` and `sessions` are the five worth most, each with its share of the value.
+CREATE OR REPLACE VIEW meter_windows_between AS
+WITH
+  (
+    SELECT groupArray((workspace, `window`, start_ms, end_ms, arrayMax(sightings.2)))
+    FROM meter_sightings(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
+  ) AS seen,
+  arraySort(arrayDistinct(arrayConcat([toInt64(0)], seen.3, seen.4))) AS cuts,
+  slices AS (
+    SELECT
+      toString(workspace) AS workspace, roundDown(toUnixTimestamp64Milli(time), cuts) AS at,
+      project, toString(canonical_model) AS model, session_id, sum(requests) AS calls, ifNull(sum(value_usd), 0) AS usd
+    FROM subscription_usage
+    WHERE time >= fromUnixTimestamp64Milli(if(empty(seen), 4102444800000, cuts[2]), 'UTC') AND time < {until:DateTime64(3, 'UTC')}
+    GROUP BY workspace, at, project, canonical_model, session_id
+    UNION ALL
+    -- So that a window has its row even if nothing was tracked in it.
+    SELECT w.1, w.3, '', '', '', 0, 0 FROM (SELECT arrayJoin(seen) AS w)
+  ),
+  totals AS (
+    SELECT
+      w, sum(calls) AS requests, sum(usd) AS value_usd,
+      [sumMap([project], [usd]), sumMap([model], [usd]), sumMap([session_id], [usd])] AS sums
+    FROM (SELECT workspace, at, groupArray((project, model, session_id, calls, usd)) AS parts FROM slices GROUP BY workspace, at)
+    ARRAY JOIN arrayFilter(w -> w.1 = workspace AND at >= w.3 AND at < w.4, seen) AS w
+    ARRAY JOIN parts.1 AS project, parts.2 AS model, parts.3 AS session_id, parts.4 AS calls, parts.5 AS usd
+    GROUP BY w
+  ),
+  CAST(arrayMap(s -> arraySlice(arraySort(x -> (-x.2, x.1), arrayZip(s.1, s.2 / value_usd)), 1, 5), sums),
+    'Array(Array(Tuple(name String, share Float64)))') AS leaders
 SELECT
-  u.workspace AS workspace,
-  u.`window` AS `window`,
-  fromUnixTimestamp64Milli(w.start_ms, 'UTC') AS window_start,
-  fromUnixTimestamp64Milli(w.end_ms, 'UTC') AS resets_at,
-  w.peak_percent AS peak_percent,
-  session_id,
-  project,
-  canonical_model AS model,
-  sum(u.requests) AS requests,
-  sum(u.value_usd) AS value_usd,
-  value_usd / nullIf(sum(sum(u.value_usd)) OVER (PARTITION BY u.workspace, u.`window`, w.end_ms), 0) AS share
-FROM (
-  SELECT
-    toString(workspace) AS workspace, arrayJoin(['five_hour', 'seven_day']) AS `window`,
-    toUnixTimestamp64Milli(time) AS at, session_id, project, canonical_model, requests, value_usd
-  FROM subscription_usage
-  WHERE time >= {since:DateTime64(3, 'UTC')} AND time < {until:DateTime64(3, 'UTC')}
-) AS u
-ASOF JOIN (
-  SELECT workspace, `window`, start_ms, end_ms, arrayMax(sightings.2) AS peak_percent
-  FROM meter_sightings(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
-) AS w ON u.workspace = w.workspace AND u.`window` = w.`window` AND u.at >= w.start_ms
-WHERE u.at < w.end_ms
-GROUP BY u.workspace, u.`window`, w.start_ms, w.end_ms, w.peak_percent, session_id, project, canonical_model;
+  w.1 AS workspace,
+  w.2 AS `window`,
+  fromUnixTimestamp64Milli(w.3, 'UTC') AS window_start,
+  fromUnixTimestamp64Milli(w.4, 'UTC') AS resets_at,
+  w.5 AS peak_percent,
+  requests,
+  value_usd,
+  leaders[1] AS projects,
+  leaders[2] AS models,
+  leaders[3] AS sessions
+FROM totals;

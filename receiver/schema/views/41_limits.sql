@@ -5,35 +5,57 @@ WITH
   CAST([], 'Array(Tuple(String, Float64, UInt64, Int64))') AS learned,
 {{LIMIT_FORECAST}};
 
--- The same, with what the blocks and the hits add: windows that no reading named, limits that
--- have been reached, and the limit learned from the last 90 days' hits.
+-- Internal. The blocks from the last five five-hour hits that each workspace had in the 90 days
+-- before `since`, or else from `since`, to `until`. The two days before settle their edges.
+CREATE OR REPLACE VIEW block_history AS
+SELECT *
+FROM block_fold(
+  since = (
+    SELECT if(count() = 0, {since:DateTime64(3, 'UTC')}, min(first_hit)) - INTERVAL 2 DAY
+    FROM (
+      SELECT arrayMin(arraySlice(arraySort(groupArray(time)), -5)) AS first_hit
+      FROM limit_hits
+      WHERE kind = 'five_hour' AND time BETWEEN {since:DateTime64(3, 'UTC')} - INTERVAL 90 DAY AND {since:DateTime64(3, 'UTC')}
+      GROUP BY workspace)),
+  until = {until:DateTime64(3, 'UTC')});
+
+-- The same as meter_status, with what the blocks and the hits add: windows that no reading named,
+-- limits that have been reached, and the limit learned from the last five hits.
 CREATE OR REPLACE VIEW limit_status ({{LIMIT_COLUMNS}}) AS
 WITH
-  known_windows AS (
-    SELECT
-      workspace, 'five_hour' AS kind, toUnixTimestamp64Milli(block_start) AS start_ms,
-      toUnixTimestamp64Milli(block_end) AS end_ms, ifNull(toUnixTimestamp64Milli(hit_time), 0) AS hit_ms
-    FROM live_blocks
-    UNION ALL
-    -- A past window gives the week its rhythm, and a learned limit its row.
-    SELECT
-      workspace, kind, end_ms - if(kind = 'five_hour', 18000000, 604800000),
-      if(kind = 'five_hour', 0, toUnixTimestamp64Milli(assumeNotNull(argMax(resets_at, time)))) AS end_ms,
-      toUnixTimestamp64Milli(max(time))
-    FROM limit_hits
-    WHERE kind = 'five_hour' OR (kind = 'seven_day' AND dateDiff('hour', time, resets_at) BETWEEN 0 AND 169)
-    GROUP BY workspace, kind
-  ),
   (
-    SELECT groupArray((workspace, median_usd, samples, toUnixTimestamp64Milli(last_hit)))
-    FROM learned_limits_between(since = now('UTC') - INTERVAL 90 DAY, until = now('UTC') + 1)
-  ) AS learned,
+    SELECT groupArray((workspace, latest, hits))
+    FROM (
+      SELECT
+        workspace,
+        max((toUnixTimestamp64Milli(block_start), toUnixTimestamp64Milli(block_end), ifNull(toUnixTimestamp64Milli(hit_time), 0))) AS latest,
+        arraySlice(arraySort(groupArrayIf(
+          (toUnixTimestamp64Milli(assumeNotNull(hit_time)), assumeNotNull(value_at_hit_usd)),
+          value_at_hit_usd > 0 AND hit_time >= now() - INTERVAL 90 DAY)), -5) AS hits
+      FROM block_history(since = now('UTC'), until = now('UTC') + 300)
+      WHERE block_start <= now() AND (block_end > now() OR limit_hit)
+      GROUP BY workspace)
+  ) AS folded,
+  known_windows AS (
+    SELECT f.1 AS workspace, 'five_hour' AS kind, f.2.1 AS start_ms, f.2.2 AS end_ms, f.2.3 AS hit_ms
+    FROM (SELECT arrayJoin(folded) AS f)
+    UNION ALL
+    -- A past window gives the week its rhythm.
+    SELECT
+      workspace, 'seven_day', end_ms - 604800000,
+      toInt64(assumeNotNull(argMax(numbers['limit.resets_at_ms'], ts))) AS end_ms, toUnixTimestamp64Milli(max(ts))
+    FROM event_facts
+    WHERE kind = 'limit_hit' AND labels['limit.kind'] = 'seven_day'
+      AND numbers['limit.resets_at_ms'] - toUnixTimestamp64Milli(ts) BETWEEN 0 AND 608400000
+    GROUP BY workspace
+  ),
+  arrayMap(f -> (f.1, ifNotFinite(arrayReduce('quantileExactInclusive(0.5)', f.3.2), 0), length(f.3), f.3[-1].1), folded) AS learned,
 {{LIMIT_FORECAST}};
 
 -- Five-hour hits that came with less than 60% of a conservative ceiling tracked: the 10th
--- percentile of the range's other hits, of which there must be two. The rest was used elsewhere.
+-- percentile of the five hits before, of which there must be two. The rest was used elsewhere.
 CREATE OR REPLACE VIEW early_hits_between AS
-WITH arrayFilter((usd, other) -> usd > 0 AND other != hit.1, hits.2, hits.1) AS others
+WITH arraySlice(arrayFilter((usd, other) -> usd > 0 AND other < hit.1 AND other >= hit.1 - INTERVAL 90 DAY, hits.2, hits.1), -5) AS others
 SELECT
   workspace,
   hit.1 AS time,
@@ -41,10 +63,11 @@ SELECT
   arrayReduce('quantileExactInclusive(0.1)', others) AS ceiling_usd,
   ceiling_usd - tracked_usd AS unseen_usd
 FROM (
-  SELECT workspace, groupArray((assumeNotNull(hit_time), assumeNotNull(value_at_hit_usd))) AS hits
-  FROM blocks_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
+  SELECT workspace, arraySort(groupArray((assumeNotNull(hit_time), assumeNotNull(value_at_hit_usd)))) AS hits
+  FROM block_history(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
   WHERE value_at_hit_usd IS NOT NULL AND unpriced_calls * 50 <= requests
   GROUP BY workspace
 )
 ARRAY JOIN hits AS hit
-WHERE length(others) >= 2 AND tracked_usd < 0.6 * ceiling_usd;
+WHERE time >= {since:DateTime64(3, 'UTC')} AND time < {until:DateTime64(3, 'UTC')}
+  AND length(others) >= 2 AND tracked_usd < 0.6 * ceiling_usd;

@@ -282,12 +282,11 @@ WHERE unseen_share >= 0.15
 UNION ALL
 SELECT
   workspace, 'unseen_usage', 'early hit', 'warning',
-  format('The five-hour limit was hit on {} UTC with only ${} tracked; other hits seldom came below ${}.',
+  format('The five-hour limit was hit on {} UTC with only ${} tracked; earlier hits seldom came below ${}.',
     formatDateTime(time, '%F at %R'), round(tracked_usd), round(ceiling_usd)),
   unseen_usd,
   remedy
-FROM early_hits_between(since = now('UTC') - INTERVAL 60 DAY, until = now('UTC') + 1)
-WHERE time >= now() - INTERVAL 7 DAY;
+FROM early_hits_between(since = now('UTC') - INTERVAL 7 DAY, until = now('UTC') + 1);
 
 CREATE OR REPLACE VIEW insights ({{INSIGHT_COLUMNS}}) AS
 SELECT * FROM usage_insights

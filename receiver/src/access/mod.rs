@@ -125,15 +125,7 @@ impl Access {
         headers: &HeaderMap,
         require_token: bool,
     ) -> Result<(Sender, Option<AccountCheck>), Denied> {
-        let caller = match bearer(headers) {
-            // Without the requirement, a header that was meant for another collector is ignored.
-            Some(token) if require_token || secrets::has_our_shape(token) => {
-                self.identify(token).await?
-            }
-            None if require_token => return Err(NO_TOKEN),
-            _ => Caller::Host,
-        };
-        let Caller::Holder(holder, state) = caller else {
+        let Caller::Holder(holder, state) = self.caller(headers, require_token).await? else {
             return Ok((Sender { workspace: DEFAULT_WORKSPACE.to_owned(), machine: None }, None));
         };
         if holder.role == Role::Owner {
@@ -144,6 +136,32 @@ impl Access {
         let sender =
             Sender { workspace: holder.workspace.clone(), machine: Some(holder.name.clone()) };
         Ok((sender, Some(AccountCheck::new(Arc::clone(self), &state, holder, headers)?)))
+    }
+
+    /// The workspace whose limits the caller may see. A service token only ever writes.
+    pub(crate) async fn machines_workspace(
+        &self,
+        headers: &HeaderMap,
+        require_token: bool,
+    ) -> Result<String, Denied> {
+        match self.caller(headers, require_token).await? {
+            Caller::Host => Ok(DEFAULT_WORKSPACE.to_owned()),
+            Caller::Holder(holder, _) if holder.role == Role::Machine => Ok(holder.workspace),
+            Caller::Holder(..) => {
+                Err(Denied::Forbidden("this needs a token from `tokenledger login`"))
+            }
+        }
+    }
+
+    async fn caller(&self, headers: &HeaderMap, require_token: bool) -> Result<Caller, Denied> {
+        match bearer(headers) {
+            // Without the requirement, a header that was meant for another collector is ignored.
+            Some(token) if require_token || secrets::has_our_shape(token) => {
+                self.identify(token).await
+            }
+            None if require_token => Err(NO_TOKEN),
+            _ => Ok(Caller::Host),
+        }
     }
 
     /// Passes any good token, for what says nothing about any one workspace.

@@ -9,16 +9,17 @@ pub(crate) mod tls;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{any, get};
+use axum::routing::{any, get, post};
+use axum::{Json, Router};
 
 use self::body::Bodies;
-use crate::access::{self, Access, AccountCheck};
+use crate::access::{self, Access, AccountCheck, Denied};
+use crate::forecast::{self, Forecasts};
 use crate::ingest::{Ingest, Refusal};
 use crate::monitor::{Monitor, Visit};
 use crate::normalise::Sender;
@@ -31,6 +32,7 @@ pub(crate) struct Transport {
     bodies: Bodies,
     monitor: Arc<Monitor>,
     access: Arc<Access>,
+    forecasts: Forecasts,
     require_token: bool,
 }
 
@@ -41,13 +43,15 @@ impl Transport {
         ingest: Ingest,
         monitor: Arc<Monitor>,
         access: Arc<Access>,
+        forecasts: Forecasts,
         require_token: bool,
     ) -> Router {
         let bodies = Bodies::new(ingest.max_request_bytes);
         let mut router = Router::new()
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(ready))
-            .route("/metrics", get(metrics));
+            .route("/metrics", get(metrics))
+            .route(forecast::ROUTE, post(forecasts_of_sender));
         for (signal, path, service) in [
             (Signal::Logs, "/v1/logs", "logs.v1.LogsService"),
             (Signal::Metrics, "/v1/metrics", "metrics.v1.MetricsService"),
@@ -69,7 +73,8 @@ impl Transport {
                 );
         }
         let access_routes = access::router(Arc::clone(&access));
-        let transport = Self { ingest: Arc::new(ingest), bodies, monitor, access, require_token };
+        let transport =
+            Self { ingest: Arc::new(ingest), bodies, monitor, access, forecasts, require_token };
         router.fallback(not_found).with_state(Arc::new(transport)).merge(access_routes)
     }
 
@@ -139,6 +144,20 @@ async fn metrics(State(transport): Shared, headers: HeaderMap) -> Response {
     }
     let prometheus = "text/plain; version=0.0.4; charset=utf-8";
     ([(header::CONTENT_TYPE, prometheus)], transport.monitor.prometheus_text()).into_response()
+}
+
+/// It takes POST because only then does a browser always name the page's origin.
+async fn forecasts_of_sender(State(transport): Shared, headers: HeaderMap) -> Response {
+    let answer = async {
+        refuse_foreign_origin(&headers)?;
+        let workspace =
+            transport.access.machines_workspace(&headers, transport.require_token).await?;
+        transport.forecasts.of(&workspace).await.map_err(|error| {
+            tracing::warn!("cannot forecast the limits: {error:#}");
+            Refusal::from(Denied::Failed(anyhow::anyhow!("the ledger cannot be read; try again")))
+        })
+    };
+    answer.await.map_or_else(|refusal| refuse_in_json(&refusal), |list| Json(list).into_response())
 }
 
 async fn not_found(request: Request) -> Response {

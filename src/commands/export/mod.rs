@@ -18,11 +18,12 @@ use tokenledger_exporter::{
 };
 use tokenledger_proto::Names;
 
-pub use self::destination::{certificates, destination, own_receiver, protocol};
+pub use self::destination::{certificates, chosen_endpoint, destination, own_receiver, protocol};
 pub use self::flags::{Content, Route};
 pub use self::watch::watch;
 use crate::config::{Context, Privacy, Settings};
 use crate::credentials;
+use crate::forecast;
 use crate::home::Home;
 use crate::runtime;
 use crate::terminal::progress;
@@ -84,7 +85,13 @@ pub async fn import(context: &Context, destination: Destination) -> Result<ExitC
         Err(error) if error.is::<AlreadyRunning>() => {
             nudge(&Control::new(&dir(&context.home))).map(|()| ExitCode::SUCCESS)
         }
-        opened => import_with(opened?, destination).await,
+        opened => {
+            let code = import_with(opened?, destination.clone()).await?;
+            if code == ExitCode::SUCCESS {
+                forecast::refresh(&context.home, || Ok(destination)).await;
+            }
+            Ok(code)
+        }
     }
 }
 

@@ -12,7 +12,8 @@ use super::destination::destination_near;
 use super::{Args, lasting_options, nudge, own_receiver};
 use crate::config::Context;
 use crate::credentials::LOG_IN_AGAIN;
-use crate::runtime;
+use crate::home::Home;
+use crate::{forecast, runtime};
 
 /// How often a watcher that waits for another exporter to end looks again.
 const TURN_INTERVAL: Duration = Duration::from_secs(1);
@@ -58,7 +59,12 @@ pub async fn watch(
     };
 
     let watch = Watch { settings: &settings, poll: args.poll, outlasts_login: args.unattended };
-    match watch.run(exporter, stop).await {
+    let home = Home::locate()?;
+    let outcome = tokio::select! {
+        outcome = watch.run(exporter, stop) => outcome,
+        never = forecast::keep_fresh(&home, || destination(&args.load()?)) => match never {},
+    };
+    match outcome {
         Err(error) if error.is::<SendError>() => {
             bail!("{error}\nThe queue is kept. {LOG_IN_AGAIN}.")
         }

@@ -136,7 +136,7 @@ pub fn outlook(live: &Rows, learned: &Rows) -> Vec<(&'static str, String)> {
                 Some(limit) => {
                     format!("{} {}", describe_limit(limit), compare(block, limit)).trim_end().into()
                 }
-                None => "Not known yet: it is learned from the times that you hit it.".into(),
+                None => "Not learned yet, for want of a hit. `tokenledger report limits` can do without one.".into(),
             },
         ));
     }

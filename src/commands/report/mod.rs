@@ -6,6 +6,9 @@
 mod agents;
 mod blocks;
 pub mod dates;
+mod forecast;
+mod insights;
+mod limits;
 mod listing;
 mod output;
 mod periods;
@@ -54,6 +57,10 @@ enum Name {
     Agents(agents::Args),
     /// Five-hour blocks, the open one's pace, and the learned limit
     Blocks(blocks::Args),
+    /// The official meter: what is left, when it runs out, and what moved it
+    Limits,
+    /// What stands out in the last seven days, what it is worth, and what to do
+    Insights,
     /// API-equivalent value against the plan's price, by billing cycle
     Plan,
     /// What the ledger is missing or unsure of
@@ -74,6 +81,8 @@ impl Name {
             Self::Machines(args) => rankings::machines(args, source).await,
             Self::Agents(args) => args.run(source).await,
             Self::Blocks(args) => args.run(source).await,
+            Self::Limits => limits::run(source).await,
+            Self::Insights => insights::run(source).await,
             Self::Plan => plan::run(source).await,
             Self::Quality => quality::run(source).await,
         }

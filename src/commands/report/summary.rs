@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 
 use super::listing::{REQUESTS, TOKENS, VALUE};
 use super::output::{Report, merged};
+use super::rankings::spans_workspaces;
 use super::source::{AMOUNTS, Fields, Rows, Source, sum};
-use super::{blocks, plan};
+use super::{blocks, forecast, plan};
 use crate::terminal::figures::{counted, percent, short_count, sparkline, usd};
 use crate::terminal::page::Page;
 use crate::terminal::table::{Column, Format, Table, names};
@@ -67,7 +68,7 @@ pub async fn run(source: &Source<'_>) -> Result<Report> {
             facts.push(("Missing", format!("* Values leave out {calls} with no known price.")));
         }
         page.facts(&facts);
-        page.note("More: tokenledger report daily, sessions, blocks, models, plan, quality...");
+        page.note("More: tokenledger report daily, sessions, limits, insights, models, plan...");
     }
     let extra = json!({
         "totals": totals,
@@ -75,6 +76,7 @@ pub async fn run(source: &Source<'_>) -> Result<Report> {
         "top_models": models,
         "live": standing.live.list,
         "learned_limits": standing.learned.list,
+        "limits": standing.meter.list,
         "plan": standing.cycles.list,
     });
     Ok(Report { name: "summary", page, rows, extra })
@@ -86,6 +88,8 @@ struct Standing {
     applies: bool,
     live: Rows,
     learned: Rows,
+    /// The open windows that the official meter has been seen in.
+    meter: Rows,
     cycles: Rows,
 }
 
@@ -106,16 +110,45 @@ impl Standing {
             Ok((live, learned))
         };
         let cycles = plan::cycles(source, "since = now('UTC'), until = now('UTC') + 1");
-        let ((live, learned), cycles) = tokio::try_join!(limits, cycles)?;
-        Ok(Self { applies: true, live, learned, cycles })
+        let ((live, learned), meter, cycles) = tokio::try_join!(limits, meter(source), cycles)?;
+        Ok(Self { applies: true, live, learned, meter, cycles })
     }
 
     fn facts(&self, source: &Source<'_>) -> Vec<(&'static str, String)> {
         if !self.applies {
             return Vec::new();
         }
-        [blocks::outlook(&self.live, &self.learned), plan::outlook(source, &self.cycles)].concat()
+        let mut facts = blocks::outlook(&self.live, &self.learned);
+        let is_metered = |block: &Value| {
+            let mut limits = self.meter.list.iter();
+            limits.any(|limit| {
+                limit["workspace"] == block["workspace"] && limit["window"] == "five_hour"
+            })
+        };
+        // The meter knows better than past hits do.
+        if self.live.list.iter().all(is_metered) {
+            facts.retain(|(label, _)| *label != "Limit");
+        }
+        for limit in &self.meter.list {
+            let (label, outlook) = forecast::headline(limit, spans_workspaces(&self.meter));
+            facts.push((label, format!("{outlook} {}", forecast::short_basis(limit))));
+        }
+        [facts, plan::outlook(source, &self.cycles)].concat()
     }
+}
+
+async fn meter(source: &Source<'_>) -> Result<Rows> {
+    let wanted = source.scope.matching(&["workspace"]);
+    // This is far quicker than finding that the view has no rows.
+    let week = "since = now('UTC') - INTERVAL 7 DAY, until = now('UTC') + 300";
+    let any = source.rows(format!("SELECT 1 FROM meter_readings_between({week}) LIMIT 1")).await?;
+    if any.list.is_empty() {
+        return Ok(Rows::default());
+    }
+    let known = format!("{wanted} AND used_percent IS NOT NULL");
+    source
+        .rows(format!("SELECT * FROM meter_status WHERE {known} ORDER BY workspace, `window`"))
+        .await
 }
 
 fn headline(source: &Source<'_>, days: &[Value], totals: &Value) -> String {

@@ -6,6 +6,7 @@ pub mod floods;
 pub mod front;
 pub mod grafana;
 pub mod otlp;
+pub mod plans;
 pub mod relay;
 pub mod spans;
 pub mod watcher;

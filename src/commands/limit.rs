@@ -1,0 +1,235 @@
+//! `tokenledger limit`
+
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result, ensure};
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
+use tokenledger_exporter::{Batch, Destination, Outbox, Sender, reset_time};
+use tokenledger_proto::Record;
+use tokenledger_proto::records::LimitHit;
+
+use super::export;
+use super::serve::Serving;
+use crate::config::Context;
+use crate::ledger::open;
+use crate::ledger::presence::{self, Occupant};
+use crate::runtime;
+use crate::zone::Zone;
+
+/// Clocks differ, and Claude rounds the times that it names.
+const SLACK: SignedDuration = SignedDuration::from_mins(2);
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+const ANY_PORT: &str = "127.0.0.1:0";
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Record a limit hit that Claude Code did not see, such as one in chat
+    Mark(Mark),
+}
+
+#[derive(clap::Args)]
+struct Mark {
+    /// Which limit
+    #[arg(long, default_value = "five-hour", ignore_case = true)]
+    kind: Kind,
+    /// When it was hit: 14:20, 2pm, "20m ago" or "2026-08-12 14:20" [default: now]
+    #[arg(long, value_name = "TIME")]
+    at: Option<String>,
+    /// When it resets, as Claude said: 15:00, 3pm, "Mon 9am", "in 2h" or "2026-08-12 15:00"
+    #[arg(long, value_name = "TIME")]
+    resets: Option<String>,
+    /// The zone of those times [default: this machine's]
+    #[arg(long, short = 'z', value_name = "ZONE", allow_hyphen_values = true)]
+    timezone: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    #[value(aliases = ["five_hour", "5h", "session"])]
+    FiveHour,
+    #[value(aliases = ["seven_day", "7d"])]
+    Weekly,
+    #[value(alias = "seven_day_opus")]
+    WeeklyOpus,
+    #[value(alias = "seven_day_sonnet")]
+    WeeklySonnet,
+}
+
+impl Kind {
+    /// Its name in the ledger and in a sentence, and its window's length in hours.
+    fn facts(self) -> (&'static str, &'static str, i64) {
+        match self {
+            Self::FiveHour => ("five_hour", "five-hour", 5),
+            Self::Weekly => ("seven_day", "weekly", 168),
+            Self::WeeklyOpus => ("seven_day_opus", "weekly Opus", 168),
+            Self::WeeklySonnet => ("seven_day_sonnet", "weekly Sonnet", 168),
+        }
+    }
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let Action::Mark(mark) = self.action;
+        let context = Context::load()?;
+        let zone = mark.timezone.as_deref().or(context.settings.timezone.as_deref());
+        let zone = Zone::named_or_local(zone)?;
+        let hit = mark.hit(Timestamp::now(), zone.rules())?;
+
+        let (machine, mut batch) = (export::machine(&context.settings), Batch::default());
+        batch.add(&hit);
+        let outbox = Outbox::new(&export::dir(&context.home));
+        let is_stored = runtime::block_on(deliver(context, &machine, &batch))?;
+        if !is_stored {
+            outbox.push(&machine, &batch).context("cannot queue the hit")?;
+        }
+        let resets =
+            hit.resets_at.map(|time| format!("; it resets at {}", minute(time, zone.rules())));
+        println!(
+            "Marked the {} limit as hit at {}{} ({}).",
+            mark.kind.facts().1,
+            minute(hit.time, zone.rules()),
+            resets.unwrap_or_default(),
+            zone.name(),
+        );
+        if !is_stored {
+            eprintln!(
+                "No receiver took it, so it waits for the next `tokenledger up` or `export`."
+            );
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Mark {
+    fn hit(&self, now: Timestamp, zone: &TimeZone) -> Result<LimitHit> {
+        let (kind, name, hours) = self.kind.facts();
+        let at = |text: &str| {
+            // A time of day is the last such, so the first after this time yesterday.
+            let last = || named(text, now - DAY + 2 * SLACK, zone).filter(|_| is_clock(text));
+            exact(text, now, zone).or_else(last).with_context(|| {
+                format!("write --at {text:?} like 14:20, 2pm, \"20m ago\" or \"2026-08-12 14:20\"")
+            })
+        };
+        let time = self.at.as_deref().map_or(Ok(now), at)?;
+        ensure!(time <= now + SLACK, "--at {} is in the future", minute(time, zone));
+        ensure!(time > Timestamp::UNIX_EPOCH, "--at {} is too long ago", minute(time, zone));
+        let resets = |text| {
+            let reset = exact(text, now, zone).or_else(|| named(text, time, zone));
+            let reset = reset.with_context(|| {
+                format!("write --resets {text:?} like 15:00, 3pm, \"Mon 9am\" or \"in 2h\"")
+            })?;
+            ensure!(
+                (time - SLACK..=time + SignedDuration::from_hours(hours) + SLACK).contains(&reset),
+                "a {name} limit hit at {} resets within the next {hours} hours, not at {}",
+                minute(time, zone),
+                minute(reset, zone),
+            );
+            Ok(reset)
+        };
+        let resets_at = self.resets.as_deref().map(resets).transpose()?;
+        Ok(LimitHit { kind: kind.into(), resets_at, manual: true, ..LimitHit::at(time) })
+    }
+}
+
+/// A date and time, or a span from `now`.
+fn exact(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+    let text = text.trim().to_lowercase();
+    if text.contains(':') {
+        return text
+            .parse()
+            .ok()
+            .or_else(|| zone.to_timestamp(text.parse::<DateTime>().ok()?).ok());
+    }
+    let span: Span =
+        if text == "now" { Span::new() } else { text.trim_start_matches("in ").parse().ok()? };
+    now.checked_add(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?).ok()
+}
+
+/// The first time from `earliest` on that fits `text`, read as Claude's notices are.
+fn named(text: &str, earliest: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
+    reset_time(&format!("resets {text}"), earliest, zone)
+}
+
+/// Whether `text` is a time of day and no more.
+fn is_clock(text: &str) -> bool {
+    let text = text.trim().to_lowercase();
+    let digits = text.trim_end_matches("am").trim_end_matches("pm").trim_end();
+    digits.chars().all(|character| character.is_ascii_digit() || character == ':')
+}
+
+fn minute(time: Timestamp, zone: &TimeZone) -> String {
+    zone.to_datetime(time).strftime("%F %R").to_string()
+}
+
+/// Sends `batch` where this machine's usage goes, and says whether it was stored.
+async fn deliver(mut context: Context, machine: &str, batch: &Batch) -> Result<bool> {
+    let serving = serve_own_ledger(&mut context).await?;
+    let is_stored = Sender::new(export::destination(&context)?)?.try_now(machine, batch).await;
+    if let Some(serving) = serving {
+        serving.stop().await;
+    }
+    Ok(is_stored)
+}
+
+/// Starts a receiver if the usage goes to this home's own ledger and none runs.
+async fn serve_own_ledger(context: &mut Context) -> Result<Option<Serving>> {
+    let has_ledger =
+        open::is_on_server(&context.settings) || open::embedded_folder(&context.home).exists();
+    if !has_ledger || export::chosen_endpoint(context)?.is_some() || Destination::is_in_env() {
+        return Ok(None);
+    }
+    let Occupant::Us(claim) = presence::find_or_claim(&context.home).await? else {
+        return Ok(None);
+    };
+    let settings = &mut context.settings;
+    (settings.http, settings.grpc, settings.sql) =
+        (ANY_PORT.into(), ANY_PORT.into(), ANY_PORT.into());
+    Serving::start(context, claim, open::store(context).await?).await.map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// At 14:30 on a Wednesday, two hours east of UTC.
+    fn mark(kind: Kind, at: &str, resets: Option<&str>) -> Result<String> {
+        let zone = TimeZone::fixed(jiff::tz::offset(2));
+        let mark =
+            Mark { kind, at: Some(at.into()), resets: resets.map(Into::into), timezone: None };
+        let hit = mark.hit("2026-08-12T12:30:00Z".parse()?, &zone)?;
+        let times = [Some(hit.time), hit.resets_at].into_iter().flatten();
+        Ok(times.map(|time| minute(time, &zone)[8..].to_owned()).collect::<Vec<_>>().join(" to "))
+    }
+
+    #[test]
+    fn times_are_read_as_people_write_them() {
+        for at in ["14:20", " 2:20 PM", "10m ago", "2026-08-12 14:20", "2026-08-12T12:20Z"] {
+            for resets in ["15:00", "3pm", "1pm (UTC)", "in 30 minutes", "30m", "Aug 12, 3pm"] {
+                let times = mark(Kind::FiveHour, at, Some(resets)).unwrap();
+                assert_eq!(times, "12 14:20 to 12 15:00", "{at}, {resets}");
+            }
+        }
+        assert_eq!(mark(Kind::FiveHour, "23:00", Some("1am")).unwrap(), "11 23:00 to 12 01:00");
+        assert_eq!(mark(Kind::FiveHour, "14:30", None).unwrap(), "12 14:30");
+        assert_eq!(mark(Kind::Weekly, "now", Some("Mon 9am")).unwrap(), "12 14:30 to 17 09:00");
+    }
+
+    #[test]
+    fn times_that_cannot_be_are_refused() {
+        let refusal = |at, resets| mark(Kind::FiveHour, at, resets).unwrap_err().to_string();
+        assert!(refusal("soon", None).starts_with("write --at \"soon\" like"));
+        assert!(refusal("2026-08-12", None).starts_with("write --at"));
+        assert!(refusal("14:20 yesterday", None).starts_with("write --at"));
+        assert!(refusal("Mon 9am", None).starts_with("write --at"));
+        assert!(refusal("2026-08-13 09:00", None).ends_with("is in the future"));
+        assert!(refusal("14:20", Some("3am")).contains("within the next 5 hours"));
+    }
+}
