@@ -7,9 +7,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, ensure};
 use figment::Figment;
+use figment::error::Kind;
 use figment::providers::{Format, Serialized, Toml};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokenledger_receiver::alerts::{AlertSettings, Alerts, DigestSettings};
 
 use crate::home::{Home, read_text};
 
@@ -57,6 +59,8 @@ pub struct Settings {
     pub metrics_endpoint: Option<String>,
     pub clickhouse: ClickHouse,
     pub spool: Spool,
+    pub alerts: AlertSettings,
+    pub digest: DigestSettings,
 
     // The default workspace's plan.
     pub plan_name: String,
@@ -100,6 +104,8 @@ impl Default for Settings {
             metrics_endpoint: None,
             clickhouse: ClickHouse::default(),
             spool: Spool::default(),
+            alerts: AlertSettings::default(),
+            digest: DigestSettings::default(),
             plan_name: String::new(),
             plan_price: None,
             renewal_day: 1,
@@ -197,6 +203,10 @@ impl Context {
 }
 
 impl Settings {
+    pub fn checked_alerts(&self) -> Result<Alerts> {
+        Alerts::new(&self.alerts, &self.digest)
+    }
+
     fn read(
         file: &str,
         file_name: &str,
@@ -225,6 +235,10 @@ impl Settings {
                 Some((_, name)) => anyhow!("{name}: {}", error.kind),
                 None if key.ends_with("password") => {
                     anyhow!("{file_name}: {key}: put it in quotes")
+                }
+                // What stands in a table's place may be a URL that holds a secret.
+                None if matches!(&error.kind, Kind::InvalidType(_, wanted) if wanted.starts_with("struct ") || wanted == "a map") => {
+                    anyhow!("{file_name}: {key}: write it as a table, under [{key}]")
                 }
                 None if key.is_empty() => anyhow!("{file_name}: {}", without_source(&error.kind)),
                 None => anyhow!("{file_name}: {key}: {}", error.kind),

@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 use tonic::Code;
 
 use crate::access::{AccountCheck, Accounts, Denied};
+use crate::alerts::Arrivals;
 use crate::normalise::{Excess, Normalised, Normaliser, Policy, Sender, Tally};
 use crate::otlp::{self, Encoding, Signal};
 use crate::rows::{EventRow, Owner, Source};
@@ -96,13 +97,15 @@ pub(crate) struct Ingest {
     /// Bounds the memory that inflated bodies take.
     decoders: Arc<Semaphore>,
     last_uploads: Mutex<HashMap<(String, String, Source), Timestamp>>,
+    pub(crate) arrivals: Arrivals,
 }
 
 impl Ingest {
     pub(crate) fn new(policy: Policy, writer: Writer, max_request_bytes: usize) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let decoders = Arc::new(Semaphore::new(cores.min(8)));
-        Self { policy, writer, max_request_bytes, decoders, last_uploads: Mutex::default() }
+        let (last_uploads, arrivals) = Default::default();
+        Self { policy, writer, max_request_bytes, decoders, last_uploads, arrivals }
     }
 
     /// Returns once every record that can be stored is durable.
@@ -127,9 +130,12 @@ impl Ingest {
             let _ = self.writer.write(mismatch.record).await;
             return Err(mismatch.denied.into());
         }
+        let is_from_exporter =
+            normalised.uploads.iter().any(|(_, source)| *source == Source::Transcript);
         self.note_uploads(&export.sender.workspace, Timestamp::now(), &mut normalised);
         let Normalised { batch, tally, .. } = normalised;
         self.writer.write(batch).await.map_err(|error| unavailable(&error))?;
+        self.arrivals.note(tally.stored, is_from_exporter);
         Ok(tally)
     }
 

@@ -4,6 +4,7 @@
 //! keeps what is allowed as `rows`, and `store` makes them durable before the reply goes out.
 
 pub mod access;
+pub mod alerts;
 pub mod engine;
 pub mod forecast;
 mod ingest;

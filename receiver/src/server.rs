@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::access::Access;
+use crate::alerts::Alerts;
 use crate::forecast::Forecasts;
 use crate::ingest::Ingest;
 use crate::monitor::Monitor;
@@ -77,6 +78,7 @@ pub struct Options {
     pub spool: Option<SpoolOptions>,
     /// Where to send the receiver's own metrics over OTLP/HTTP.
     pub metrics_endpoint: Option<String>,
+    pub alerts: Alerts,
 }
 
 pub struct Receiver {
@@ -117,8 +119,10 @@ impl Receiver {
         let monitor = Arc::new(monitor.await?);
         let access = Arc::new(access);
         let requires_token = options.require_token || addresses.take_otlp_from_other_machines();
+        let ingest = Ingest::new(policy, writer, options.max_request_bytes);
+        options.alerts.start(&store, &access, &ingest.arrivals, &tasks, &stop);
         let otlp = Transport::router(
-            Ingest::new(policy, writer, options.max_request_bytes),
+            ingest,
             Arc::clone(&monitor),
             Arc::clone(&access),
             Forecasts::new(store.clone()),

@@ -1,9 +1,11 @@
 //! The subcommands. Each has an `Args` whose `run` does it.
 
+mod alerts;
 mod backup;
 mod completions;
 mod delete;
 mod demo;
+mod digest;
 mod engine;
 pub mod export;
 mod limit;
@@ -42,6 +44,10 @@ pub enum Command {
     Run(run::Args),
     /// Run one read-only SQL statement on the ledger
     Query(query::Args),
+    /// List alert rules and what they sent, or test the channels
+    Alerts(alerts::Args),
+    /// Send the weekly digest now, or show it with --dry-run
+    Digest(digest::Args),
     /// Join this machine to a receiver's workspace
     Login(login::Args),
     /// Revoke this machine's token and forget it
@@ -80,6 +86,8 @@ impl Command {
             Self::Report(args) => args.run(),
             Self::Run(args) => args.run(),
             Self::Query(args) => args.run(),
+            Self::Alerts(args) => args.run(),
+            Self::Digest(args) => args.run(),
             Self::Login(args) => args.run(),
             Self::Logout(args) => args.run(),
             Self::Workspace(args) => args.run(),

@@ -105,6 +105,7 @@ impl Serving {
             use_host_name: settings.use_host_name,
             spool: open::spool(context)?,
             metrics_endpoint: settings.metrics_endpoint.clone(),
+            alerts: settings.checked_alerts()?,
         };
         let access = open::access(context, store.clone()).await?;
         let receiver = Receiver::start(options, store.clone(), access).await?;

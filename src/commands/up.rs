@@ -44,6 +44,8 @@ impl Args {
             let settings = &mut context.settings;
             (settings.http, settings.grpc, settings.sql) =
                 (ANY_PORT.into(), ANY_PORT.into(), ANY_PORT.into());
+            // It would stop in the middle of sending them.
+            (settings.alerts, settings.digest) = Default::default();
         }
         self.serve.apply(&mut context.settings);
         self.export.apply(&mut context.settings);

@@ -6,6 +6,7 @@ pub mod presence;
 use anyhow::{Context as _, Result, bail};
 use serde::de::DeserializeOwned;
 use tokenledger_receiver::READER;
+use tokenledger_receiver::alerts::Views;
 use tokenledger_receiver::store::{self, Query, Store};
 
 use self::presence::{Occupant, Running};
@@ -63,5 +64,11 @@ impl Ledger {
     /// The query's rows, matched to `T` by column name.
     pub async fn rows<T: DeserializeOwned>(&self, query: Query) -> Result<Vec<T>> {
         Ok(store::json_rows(&self.query(query.format(store::JSON_ROWS)).await?)?)
+    }
+}
+
+impl Views for Ledger {
+    async fn rows<T: DeserializeOwned>(&self, query: Query) -> Result<Vec<T>> {
+        Ledger::rows(self, query).await
     }
 }

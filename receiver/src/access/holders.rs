@@ -40,7 +40,7 @@ impl Access {
         Ok(IssuedToken { holder: create.await?, token })
     }
 
-    pub(super) async fn holders(&self, workspace: Option<&str>) -> Result<Vec<Holder>, Denied> {
+    pub(crate) async fn holders(&self, workspace: Option<&str>) -> Result<Vec<Holder>, Denied> {
         let state = self.registry.latest().await?;
         let is_unknown =
             |name: &&str| *name != DEFAULT_WORKSPACE && !state.workspaces.contains_key(*name);
