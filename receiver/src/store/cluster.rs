@@ -55,6 +55,7 @@ impl Cluster {
             "ALTER TABLE" | "DELETE FROM" | "OPTIMIZE TABLE" | "TRUNCATE TABLE" => {
                 vec![on("_local")]
             }
+            "CREATE OR REPLACE VIEW" => vec![with_bounded_times(&on(""))],
             _ => vec![on("")],
         })
     }
@@ -80,6 +81,17 @@ impl Cluster {
             ),
         ]
     }
+}
+
+/// ClickHouse hands a time in a filter to other shards as its number of seconds, and they cannot
+/// read one of under nine digits or over ten. No row is that early or that late, so a view's
+/// arguments can be moved in.
+fn with_bounded_times(view: &str) -> String {
+    static TIME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\{\w+:DateTime64\(3, 'UTC'\)\}").expect("a valid pattern"));
+    let (first, last) =
+        ("toDateTime64('2000-01-01', 3, 'UTC')", "toDateTime64('2200-01-01', 3, 'UTC')");
+    TIME.replace_all(view, format!("least(greatest($0, {first}), {last})")).into_owned()
 }
 
 #[cfg(test)]

@@ -9,6 +9,8 @@ use crate::rows::Table;
 
 /// As many as fit in a statement of ClickHouse's default greatest size.
 const KEYS_PER_STATEMENT: usize = 10_000;
+/// 2000-01-01. The shards of a cluster cannot compare with a time near 1970.
+const BEFORE_ANY_ROW: Timestamp = Timestamp::constant(946_684_800, 0);
 
 /// The rows that meet every condition given. A list is met by any of its values.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -130,7 +132,8 @@ impl Selection {
         }
         for (comparison, bound) in [(">=", self.since), ("<", self.until)] {
             conditions.extend(bound.map(|bound| {
-                let (time, milliseconds) = (columns.time, bound.as_millisecond());
+                let (time, milliseconds) =
+                    (columns.time, bound.max(BEFORE_ANY_ROW).as_millisecond());
                 format!("{time} {comparison} fromUnixTimestamp64Milli(toInt64({milliseconds}))")
             }));
         }

@@ -25,9 +25,11 @@ const INSERT_TIMEOUT: Duration = Duration::from_secs(60);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// What our statements rely on, whatever the server's profile says.
-const SETTINGS: [(&str, &str); 5] = [
+const SETTINGS: [(&str, &str); 6] = [
     ("async_insert", "0"),
     ("distributed_foreground_insert", "1"),
+    // Or each shard runs an INSERT SELECT for itself, and keeps the rows whatever their key.
+    ("parallel_distributed_insert_select", "0"),
     ("max_partitions_per_insert_block", "0"),
     UTC,
     WHOLE_NUMBERS,
