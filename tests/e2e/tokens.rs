@@ -73,6 +73,7 @@ fn only_a_good_token_writes_and_only_to_its_own_workspace(owner: Sandbox) {
     owner.say("workspace create red --plan-name Max --plan-price 200 --timezone asia/tokyo");
     owner.say("workspace create blue --kind team");
     owner.say("workspace set red --renewal-day 17");
+    assert!(fail(&mut owner.command(&words("workspace create RED"))).contains("\"red\" already"));
     assert_eq!(
         server.text("SELECT * FROM workspaces WHERE workspace = 'red'"),
         "red subscription Max 200 17 Asia/Tokyo"

@@ -36,16 +36,18 @@ impl Access {
                 "a workspace's name is up to {MAX_NAME_CHARS} letters, digits and the marks -_."
             )));
         }
-        let exists = || Denied::Conflict(format!("there is a workspace {name:?} already"));
-        if name == DEFAULT_WORKSPACE || self.registry.latest().await?.workspaces.contains_key(name)
-        {
-            return Err(exists());
+        let exists =
+            |name: &str| Denied::Conflict(format!("there is a workspace {name:?} already"));
+        let state = self.registry.latest().await?;
+        let mut names = state.workspaces.keys().map(String::as_str).chain([DEFAULT_WORKSPACE]);
+        if let Some(taken) = names.find(|taken| taken.to_lowercase() == name.to_lowercase()) {
+            return Err(exists(taken));
         }
         // The plan goes first, since the store may refuse its time zone.
         let kind = self.set_plan(blank_plan(name), terms).await?;
         let create = self.registry.change(|state| {
             let old = state.workspaces.insert(name.to_owned(), Workspace::new(kind, random_hex()));
-            old.map_or(Ok(()), |_| Err(exists()))
+            old.map_or(Ok(()), |_| Err(exists(name)))
         });
         create.await
     }
