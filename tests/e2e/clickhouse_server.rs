@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::clickhouse::ClickHouse;
 use crate::support::otlp::{claude_event, time};
-use crate::support::{Sandbox, fail, fixtures, front, succeed};
+use crate::support::{Sandbox, fail, front, succeed};
 
 #[test]
 fn receivers_start_side_by_side_and_count_a_request_once() {
@@ -71,38 +71,4 @@ fn a_query_changes_nothing_and_no_message_shows_a_password() {
     server.stop();
     let log = std::fs::read_to_string(sandbox.path("receiver.log")).unwrap();
     assert!(log.contains(&clickhouse.url) && !log.contains("CANARY"), "{log}");
-}
-
-#[test]
-fn the_views_work_over_distributed_tables() {
-    let on_cluster = |name: &str| {
-        let mut clickhouse = ClickHouse::front();
-        clickhouse.cluster = Some(name.into());
-        let sandbox = Sandbox::on(&Arc::new(clickhouse));
-        let server = sandbox.serve();
-        for _ in 0..2 {
-            server.send_capture(&fixtures().join("captures/tools"));
-        }
-        (sandbox, server)
-    };
-
-    let (_sandbox, server) = on_cluster("one_shard");
-    let engines = "SELECT engine FROM system.tables WHERE database = currentDatabase() AND name LIKE 'request_facts%' ORDER BY name";
-    assert_eq!(server.text(engines), "Distributed\nAggregatingMergeTree");
-    assert_eq!(server.text("SELECT count(), uniqExact(tool) FROM tool_calls"), "4 2");
-    assert_eq!(
-        server.text("SELECT count() = uniqExact(request_id) AND count() > 0 FROM usage"),
-        "1"
-    );
-
-    // Both shards are one table here, so this shows only that ClickHouse can plan each view.
-    let (_sandbox, server) = on_cluster("two_shards");
-    let views = server.text(
-        "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine = 'View' \
-         AND name IN (SELECT table FROM system.columns WHERE database = currentDatabase())",
-    );
-    assert!(views.lines().any(|view| view == "usage"));
-    for view in views.lines() {
-        server.query(&format!("SELECT * FROM {view}"), "Null");
-    }
 }

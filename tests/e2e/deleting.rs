@@ -14,9 +14,7 @@ on_both_back_ends!(rows_go_by_request_session_machine_or_time);
 
 #[test]
 fn rows_go_from_a_cluster_too() {
-    let mut clickhouse = ClickHouse::front();
-    clickhouse.cluster = Some("one_shard".into());
-    rows_go_by_request_session_machine_or_time(Sandbox::on(&clickhouse.into()));
+    rows_go_by_request_session_machine_or_time(Sandbox::on(&ClickHouse::cluster().into()));
 }
 
 fn rows_go_by_request_session_machine_or_time(owner: Sandbox) {

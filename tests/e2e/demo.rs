@@ -14,7 +14,7 @@ use crate::support::{Sandbox, eventually, succeed};
 const VIEWS_PAGE: &str = include_str!("../../docs/views.md");
 
 /// Killed when dropped.
-struct Demo(Child);
+pub struct Demo(Child);
 
 impl Drop for Demo {
     fn drop(&mut self) {
@@ -23,9 +23,8 @@ impl Drop for Demo {
     }
 }
 
-#[test]
-fn the_demo_answers_every_report_and_example_and_leaves_nothing() {
-    let sandbox = Sandbox::new();
+/// A demo that has filled its ledger, and its home.
+pub fn start(sandbox: &Sandbox) -> (Demo, PathBuf) {
     let (log, summary) = (sandbox.path("demo.log"), sandbox.path("summary"));
     let mut command = sandbox.command(&["up", "--demo"]);
     command.env("TMPDIR", sandbox.path("home"));
@@ -38,10 +37,17 @@ fn the_demo_answers_every_report_and_example_and_leaves_nothing() {
         assert!(demo.0.try_wait().unwrap().is_none(), "{log}");
         Some(log.split_once("TOKENLEDGER_HOME=")?.1.split_once(" tokenledger report")?.0.into())
     });
+    (demo, home)
+}
+
+#[test]
+fn the_demo_answers_every_report_and_example_and_leaves_nothing() {
+    let sandbox = Sandbox::new();
+    let (mut demo, home) = start(&sandbox);
     let run =
         |arguments: &[&str]| succeed(sandbox.command(arguments).env("TOKENLEDGER_HOME", &home));
 
-    let summary = fs::read_to_string(summary).unwrap();
+    let summary = fs::read_to_string(sandbox.path("summary")).unwrap();
     for part in ["Last 30 days", "resets at", "% left, about $", "Max 5x", "storefront"] {
         assert!(
             summary.split_whitespace().collect::<Vec<_>>().join(" ").contains(part),

@@ -123,9 +123,7 @@ fn receivers_on_one_server_share_their_tokens() {
 
 #[test]
 fn receivers_on_a_cluster_share_their_tokens() {
-    let mut clickhouse = ClickHouse::front();
-    clickhouse.cluster = Some("one_shard".into());
-    share_tokens(Arc::new(clickhouse));
+    share_tokens(Arc::new(ClickHouse::cluster()));
 }
 
 fn share_tokens(clickhouse: Arc<ClickHouse>) {

@@ -7,6 +7,7 @@ mod boards;
 mod calibration;
 mod captures;
 mod clickhouse_server;
+mod cluster;
 mod deleting;
 mod demo;
 mod enrolment;

@@ -1,47 +1,88 @@
-//! The shipped SQL for a user who sees one workspace. The engine cannot make users, so this checks
-//! the statements and does not run them.
+//! What the shipped read-only users can see on a ClickHouse server.
 
+use std::sync::Arc;
+
+use regex::Regex;
 use tokenledger_receiver::store::quote;
 
-use crate::support::Sandbox;
+use crate::support::clickhouse::ClickHouse;
+use crate::support::front::{self, Front};
+use crate::support::{Sandbox, fixtures, succeed};
+
+/// What deploy/clickhouse/workspace-reader.sql prints.
+pub fn statements(clickhouse: &ClickHouse, user: &str, workspace: &str) -> Result<String, String> {
+    let sql = include_str!("../../deploy/clickhouse/workspace-reader.sql")
+        .replace("{user:String}", &quote(user))
+        .replace("{workspace:String}", &quote(workspace))
+        .replace("{password_sha256:String}", &quote(&"0".repeat(64)));
+    clickhouse.query(&sql, "TSVRaw")
+}
+
+/// The front cannot make users by SQL, so it gets the same grants and policies in a file.
+fn as_xml(statements: &str, database: &str) -> String {
+    let each = |pattern: &str, element: &str| {
+        let mut xml = String::new();
+        Regex::new(pattern)
+            .unwrap()
+            .captures_iter(statements)
+            .for_each(|found| found.expand(element, &mut xml));
+        xml
+    };
+    let grants = each(r"(GRANT .*) TO `viewer`;", "<query>$1</query>");
+    let filters = each(
+        r"ON \w+\.(\w+) USING (.*) AS RESTRICTIVE TO `viewer`;",
+        "<$1><filter>$2</filter></$1>",
+    );
+    format!(
+        "<viewer><password>{}</password><profile>ledger_reader</profile><grants>{grants}</grants>
+         <databases><{database}>{filters}</{database}></databases></viewer>",
+        front::PASSWORD
+    )
+}
 
 #[test]
-fn every_table_that_is_granted_is_limited_to_the_workspace() {
-    let owner = Sandbox::on_server();
-    owner.say("workspace create home");
-    let clickhouse = owner.clickhouse.as_ref().unwrap();
-    let statements = |user: &str, workspace: &str| {
-        let sql = include_str!("../../deploy/clickhouse/workspace-reader.sql")
-            .replace("{user:String}", &quote(user))
-            .replace("{workspace:String}", &quote(workspace))
-            .replace("{password_sha256:String}", &quote(&"0".repeat(64)));
-        clickhouse.query(&sql, "TSVRaw")
-    };
-    if clickhouse.cluster.is_some() {
-        return assert!(statements("viewer", "home").unwrap_err().contains("Distributed"));
-    }
-    assert!(statements("a` TO b", "home").is_err() && statements("viewer", "hom").is_err());
-
-    let statements = statements("viewer", "home").unwrap();
+fn a_viewer_sees_one_workspace_and_no_reader_sees_a_secret() {
+    let first = Arc::new(ClickHouse::front());
+    Sandbox::on(&first).say("workspace create home");
+    assert!(statements(&first, "a` TO b", "home").is_err());
+    assert!(statements(&first, "viewer", "hom").is_err());
+    let statements = statements(&first, "viewer", "home").unwrap();
     let lines: Vec<_> = statements.lines().map(quote).collect();
-    clickhouse
-        .query(&format!("SELECT formatQuery(arrayJoin([{}]))", lines.join(",")), "Null")
-        .unwrap();
-    let at = |part: String| statements.find(&part);
-    let database = &clickhouse.database;
-    let grant = |name: &str| at(format!("GRANT SELECT ON {database}.{name} TO `viewer`;"));
-    assert!(grant("usage").is_some() && grant("request_facts").is_some());
-    assert!(!statements.contains("_access") && !statements.contains('*'));
+    first.query(&format!("SELECT formatQuery(arrayJoin([{}]))", lines.join(",")), "Null").unwrap();
+    assert!(statements.rfind("ROW POLICY") < statements.find("GRANT"));
 
-    let tables =
-        "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine != 'View'";
-    for table in clickhouse.query(tables, "TSVRaw").unwrap().lines() {
-        let policy = at(format!(
-            "ON {database}.{table} USING workspace IN ['home'] AS RESTRICTIVE TO `viewer`;"
-        ));
-        assert!(
-            grant(table).is_none_or(|grant| policy.is_some_and(|policy| policy < grant)),
-            "{table}"
-        );
+    let database = &first.database;
+    let front = Front::server(database, &as_xml(&statements, database));
+    let clickhouse = Arc::new(ClickHouse::behind(front, database.clone(), None));
+    let owner = Sandbox::on(&clickhouse);
+    let server = owner.serve_with_tokens();
+    let history = fixtures().join("captures/subagents").display().to_string();
+    for workspace in ["home", "hidden"] {
+        owner.say(&format!("workspace create {workspace}"));
+        let machine = owner.enrol(&server, workspace, &format!("{workspace}-laptop"));
+        succeed(&mut machine.command(&["export", "--claude-dir", &history]));
+    }
+    server.stop();
+
+    let read =
+        |user, from: &str| clickhouse.query_as(user, &format!("SELECT * FROM {from}"), "TSV");
+    assert!(read("viewer", "usage").unwrap().contains("home-laptop"));
+    assert!(read(front::READ_ONLY_USER, "usage").unwrap().contains("hidden-laptop"));
+    let tables = "SELECT name FROM system.tables WHERE database = currentDatabase() \
+        AND engine != 'View' AND name != 'schema_history'";
+    let tables = clickhouse.query(tables, "TSV").unwrap();
+    for source in clickhouse.view_calls().iter().map(String::as_str).chain(tables.lines()) {
+        let rows = read("viewer", source).unwrap_or_else(|error| panic!("{source}: {error}"));
+        assert!(!rows.contains("hidden"), "{source}");
+    }
+
+    let secrets = format!("{database}_access.changes");
+    assert!(read(front::USER, &secrets).unwrap().contains("salt"));
+    for user in ["viewer", front::READ_ONLY_USER] {
+        assert!(read(user, &secrets).unwrap_err().contains("ACCESS_DENIED"));
+        assert!(clickhouse.query_as(user, "DROP VIEW usage", "Null").is_err());
+        // As Grafana's driver asks.
+        read(user, "usage SETTINGS max_execution_time = 60").unwrap();
+        assert!(read(user, "usage SETTINGS readonly = 0").unwrap_err().contains("READONLY"));
     }
 }

@@ -1,12 +1,14 @@
 //! A ClickHouse server for a test: the real one at `TOKENLEDGER_TEST_CLICKHOUSE_URL`, or else a
 //! front over the engine. Either way the test has a database of its own, with a random name.
+//! `TOKENLEDGER_TEST_CLICKHOUSE_CLUSTER` names the real one's cluster, or asks for the front's.
 
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
-use super::{ENGINE, eventually, front, http_client};
+use super::front::{self, Front};
+use super::http_client;
 
 pub struct ClickHouse {
     pub url: String,
@@ -14,14 +16,17 @@ pub struct ClickHouse {
     pub password: String,
     pub database: String,
     pub cluster: Option<String>,
-    front: Option<(Child, tempfile::TempDir)>,
+    front: Option<Front>,
     client: reqwest::blocking::Client,
 }
 
 impl ClickHouse {
     pub fn start() -> Self {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let Some(url) = variable("TOKENLEDGER_TEST_CLICKHOUSE_URL") else { return Self::front() };
+        let cluster = variable("TOKENLEDGER_TEST_CLICKHOUSE_CLUSTER");
+        let Some(url) = variable("TOKENLEDGER_TEST_CLICKHOUSE_URL") else {
+            return if cluster.is_some() { Self::cluster() } else { Self::front() };
+        };
         let mut url = Url::parse(&url).unwrap();
         let decode = |text| percent_decode_str(text).decode_utf8().unwrap().into_owned();
         let user = decode(if url.username().is_empty() { "default" } else { url.username() });
@@ -32,37 +37,33 @@ impl ClickHouse {
             user,
             password,
             database: new_database(),
-            cluster: variable("TOKENLEDGER_TEST_CLICKHOUSE_CLUSTER"),
+            cluster,
             front: None,
             // Unlike `http_client`, this trusts the system's certificates.
             client: reqwest::blocking::Client::builder().no_proxy().build().unwrap(),
         }
     }
 
-    /// Always the front, for tests that need its users or clusters, or that cut it off.
+    /// Always the front, for tests that need its users or that cut it off.
     pub fn front() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let mut child = Command::new(std::env::current_exe().unwrap())
-            .args(["--exact", front::TEST_NAME, "--ignored", "--nocapture"])
-            .env_clear()
-            .env("HOME", folder.path())
-            .env("TOKENLEDGER_ENGINE", &*ENGINE)
-            .env(front::FOLDER_VARIABLE, folder.path())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .spawn()
-            .unwrap();
-        let address = eventually("the ClickHouse front", || {
-            assert!(child.try_wait().unwrap().is_none(), "the ClickHouse front exited");
-            std::fs::read_to_string(folder.path().join("address")).ok()
-        });
+        let database = new_database();
+        Self::behind(Front::server(&database, ""), database, None)
+    }
+
+    /// The front's two shards.
+    pub fn cluster() -> Self {
+        let database = new_database();
+        Self::behind(Front::cluster(&database), database, Some(front::CLUSTER.into()))
+    }
+
+    pub fn behind(front: Front, database: String, cluster: Option<String>) -> Self {
         Self {
-            url: format!("http://{address}"),
+            url: front.url.clone(),
             user: front::USER.into(),
             password: front::PASSWORD.into(),
-            database: new_database(),
-            cluster: None,
-            front: Some((child, folder)),
+            database,
+            cluster,
+            front: Some(front),
             client: http_client().build().unwrap(),
         }
     }
@@ -79,12 +80,45 @@ impl ClickHouse {
             .env("TOKENLEDGER_SPOOL_AFTER_MS", "100000")
     }
 
+    /// Each view's name, with arguments that cover everything if it takes any.
+    pub fn view_calls(&self) -> Vec<String> {
+        const ARGUMENTS: [(&str, &str); 5] = [
+            ("since", "'1970-01-01 00:00:00'"),
+            ("until", "'2100-01-01 00:00:00'"),
+            ("timezone", "'Asia/Kolkata'"),
+            ("dimension", "'agent'"),
+            ("filters", "map()"),
+        ];
+        let views = "SELECT name, as_select FROM system.tables \
+            WHERE database = currentDatabase() AND engine = 'View'";
+        let views = self.query(views, "TabSeparated").unwrap();
+        let call = |line: &str| {
+            let (view, sql) = line.split_once('\t').unwrap();
+            let wanted = ARGUMENTS.iter().filter(|(name, _)| sql.contains(&format!("{{{name}:")));
+            let wanted: Vec<_> = wanted.map(|(name, value)| format!("{name} = {value}")).collect();
+            if wanted.is_empty() { view.into() } else { format!("{view}({})", wanted.join(", ")) }
+        };
+        assert!(views.contains("usage\t"));
+        // NAME is NAME_between over all history.
+        let has_twin = |line: &&str| {
+            let view = line.split('\t').next().and_then(|view| view.strip_suffix("_between"));
+            view.is_some_and(|view| {
+                views.lines().any(|line| line.starts_with(&format!("{view}\t")))
+            })
+        };
+        views.lines().filter(|line| !has_twin(line)).map(call).collect()
+    }
+
     /// Runs any statement in the test's database.
     pub fn query(&self, sql: &str, format: &str) -> Result<String, String> {
+        self.query_as(if self.front.is_some() { front::ADMIN } else { &self.user }, sql, format)
+    }
+
+    pub fn query_as(&self, user: &str, sql: &str, format: &str) -> Result<String, String> {
         let response = self
             .client
             .post(&self.url)
-            .header("x-clickhouse-user", &self.user)
+            .header("x-clickhouse-user", user)
             .header("x-clickhouse-key", &self.password)
             .query(&[("database", self.database.as_str()), ("default_format", format)])
             .body(sql.to_owned())
@@ -102,8 +136,7 @@ fn new_database() -> String {
 
 impl Drop for ClickHouse {
     fn drop(&mut self) {
-        if let Some((child, _)) = &mut self.front {
-            let _ = (child.kill(), child.wait());
+        if self.front.is_some() {
             return;
         }
         // Only this test can have made a database that starts with its random name.

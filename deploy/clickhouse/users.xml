@@ -1,0 +1,37 @@
+<!-- For a server's users.d/: the receiver's user, and one that reads every workspace. -->
+<clickhouse>
+  <profiles>
+    <ledger_reader>
+      <readonly>1</readonly>
+      <session_timezone>UTC</session_timezone>
+      <constraints>
+        <!-- Grafana's driver sets it on each query. -->
+        <max_execution_time><changeable_in_readonly/></max_execution_time>
+      </constraints>
+    </ledger_reader>
+  </profiles>
+  <users>
+    <tokenledger>
+      <password from_env="RECEIVER_SQL_PASSWORD"/>
+      <networks><ip>::/0</ip></networks>
+      <profile>default</profile>
+      <grants>
+        <query>GRANT ALL ON ledger.*</query>
+        <query>GRANT ALL ON ledger_access.*</query>
+        <query>GRANT TABLE ENGINE ON MergeTree, TABLE ENGINE ON AggregatingMergeTree, TABLE ENGINE ON ReplacingMergeTree</query>
+        <!-- Only `clickhouse.cluster` needs these three. -->
+        <query>GRANT CLUSTER ON *.*</query>
+        <query>GRANT TABLE ENGINE ON ReplicatedMergeTree, TABLE ENGINE ON ReplicatedAggregatingMergeTree, TABLE ENGINE ON ReplicatedReplacingMergeTree</query>
+        <query>GRANT TABLE ENGINE ON Distributed, REMOTE ON *.*</query>
+      </grants>
+    </tokenledger>
+    <reader>
+      <password from_env="READER_SQL_PASSWORD"/>
+      <networks><ip>::/0</ip></networks>
+      <profile>ledger_reader</profile>
+      <grants>
+        <query>GRANT SELECT ON ledger.*</query>
+      </grants>
+    </reader>
+  </users>
+</clickhouse>

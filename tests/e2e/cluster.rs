@@ -1,0 +1,73 @@
+//! A ledger spread over two shards answers as one in a single place does.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::support::clickhouse::ClickHouse;
+use crate::support::{Sandbox, Server, succeed};
+use crate::{demo, workspace_reader};
+
+/// Shards add up their fractions in another order.
+fn is_alike(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        (Value::Number(one), Value::Number(other)) if one.is_f64() || other.is_f64() => {
+            let (one, other) = (one.as_f64().unwrap(), other.as_f64().unwrap());
+            (one - other).abs() <= 1e-9 * one.abs().max(1.0)
+        }
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len() && one.iter().zip(other).all(|(a, b)| is_alike(a, b))
+        }
+        _ => one == other,
+    }
+}
+
+/// A view's number of rows and, in any order of them, a sum or a hash of each column.
+fn digest(server: &Server, call: &str, columns: &[Value]) -> Value {
+    let summary = |column: &Value| match (&column["name"], column["type"].as_str().unwrap()) {
+        (name, kind) if kind.replace("Nullable(", "").starts_with("Float") => {
+            format!("sum({name})")
+        }
+        (name, _) => format!("sum(cityHash64(toString({name})))"),
+    };
+    let summaries: Vec<_> = columns.iter().map(summary).collect();
+    let sql = format!("SELECT count(), {} FROM {call}", summaries.join(", "));
+    serde_json::from_str(&server.query(&sql, "JSONCompactEachRow")).unwrap()
+}
+
+#[test]
+fn every_view_of_the_demo_is_the_same_on_two_shards() {
+    let clickhouse = Arc::new(ClickHouse::cluster());
+    let (single, sharded) = (Sandbox::new(), Sandbox::on(&clickhouse));
+    let backup = single.path("demo.backup").display().to_string();
+    let (demo, home) = demo::start(&single);
+    succeed(single.command(&["backup", &backup]).env("TOKENLEDGER_HOME", home));
+    drop(demo);
+    // Twice, so that each row lies in two parts that must meet.
+    for sandbox in [&single, &sharded, &sharded] {
+        sandbox.run(&["restore", &backup]);
+    }
+    let servers = [single.serve(), sharded.serve()];
+    let spread = "SELECT uniqExact(_shard_num), uniqExact(request_id, _shard_num) - uniqExact(request_id) \
+        FROM request_facts";
+    assert_eq!(servers[1].text(spread), "2 0");
+
+    // The others read the internal views, some of which the SQL port does not let readers call.
+    let is_internal = |call: &String| {
+        call.starts_with("merged_") || call.contains('(') && !call.contains("_between(")
+    };
+    for call in clickhouse.view_calls().into_iter().filter(|call| !is_internal(call)) {
+        let columns = servers[1].rows(&format!("DESCRIBE (SELECT * FROM {call})"));
+        let [one, other] = servers.each_ref().map(|server| digest(server, &call, &columns));
+        // A view that reads the clock may differ from one moment to the next.
+        let has_moved = || !is_alike(&digest(&servers[0], &call, &columns), &one);
+        assert!(is_alike(&one, &other) || has_moved(), "{call}\n{one}\n{other}");
+    }
+    assert_eq!(
+        sharded.json("delete --since 1970-01-01 --dry-run")["rows"],
+        single.json("delete --since 1970-01-01 --dry-run")["rows"]
+    );
+
+    let reader = workspace_reader::statements(&clickhouse, "viewer", "default");
+    assert!(reader.unwrap_err().contains("cannot be relied on through Distributed tables"));
+}
