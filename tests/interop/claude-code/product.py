@@ -3,9 +3,22 @@
 import contextlib
 import json
 import os
+import socket
 import subprocess
 import time
 from pathlib import Path
+
+
+def eventually(what, check):
+    deadline = time.monotonic() + 90
+    while not check():
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.2)
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Product:
