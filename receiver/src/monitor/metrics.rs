@@ -1,4 +1,4 @@
-//! The receiver's metrics. Anyone who can reach it may read them, so no label comes from a sender.
+//! The receiver's metrics. Every workspace may read them, so no label comes from a sender.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
