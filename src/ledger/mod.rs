@@ -11,6 +11,7 @@ use tokenledger_receiver::store::{self, Query, Store};
 
 use self::presence::{Occupant, Running};
 use crate::config::Context;
+use crate::credentials;
 
 /// Reads the ledger with a reader's rights.
 pub enum Ledger {
@@ -31,6 +32,16 @@ impl Ledger {
                 Ok(Self::Running { receiver, client })
             }
             Occupant::Us(claim) => {
+                // A machine that only sends must not be given an empty ledger of its own.
+                if !open::embedded_folder(&context.home).exists()
+                    && let Some(login) = credentials::load(&context.home)?
+                {
+                    bail!(
+                        "this machine sends to {} and has no ledger of its own; run this on that \
+                         machine, or set clickhouse.url if the ledger is on a server",
+                        login.endpoint
+                    );
+                }
                 Ok(Self::Opened { store: open::store(context).await?, _claim: Some(claim) })
             }
         }
