@@ -9,7 +9,7 @@ use tokenledger_proto::Names;
 use tokenledger_receiver::store::Store;
 use tokenledger_receiver::{Addresses, Options, READER, Receiver, TlsFiles};
 
-use crate::config::{Context, Privacy, Settings};
+use crate::config::{Context, LogFormat, Privacy, Settings};
 use crate::ledger::open;
 use crate::ledger::presence::{self, Claim, Occupant};
 use crate::runtime;
@@ -121,20 +121,25 @@ impl Serving {
         };
         let has_tls = context.settings.tls_cert.is_some();
         let scheme = if has_tls { "https" } else { "http" };
-        eprintln!("Receiving OTLP on {scheme}://{http} and, for gRPC, {grpc}.");
+        // Whatever reads JSON logs must be able to read every line.
+        let say = |line: &str| match context.settings.log_format {
+            LogFormat::Text => eprintln!("{line}"),
+            LogFormat::Json => tracing::info!("{line}"),
+        };
+        say(&format!("Receiving OTLP on {scheme}://{http} and, for gRPC, {grpc}."));
         if self.receiver.requires_token() {
-            eprintln!("Senders need a token; `tokenledger machine invite` lets a machine log in.");
+            say("Senders need a token; `tokenledger machine invite` lets a machine log in.");
         }
         if !has_tls && [http, grpc].iter().chain(&sql).any(|port| !port.ip().is_loopback()) {
-            eprintln!(
-                "Warning: without --tls-cert or a TLS proxy, the network can see tokens and passwords."
+            say(
+                "Warning: without --tls-cert or a TLS proxy, the network can see tokens and passwords.",
             );
         }
         if let Some(sql) = sql {
-            eprintln!("SQL on {scheme}://{sql} as `{READER}`; the password is {password}.");
+            say(&format!("SQL on {scheme}://{sql} as `{READER}`; the password is {password}."));
         }
         if let Ok(Some(server)) = open::server(&context.settings) {
-            eprintln!("The ledger is in ClickHouse at {}.", server.address());
+            say(&format!("The ledger is in ClickHouse at {}.", server.address()));
         }
     }
 

@@ -67,7 +67,7 @@ fn metrics_logs_and_the_ingest_log_agree(sandbox: Sandbox) {
     }
     assert!(!server.metrics().contains("CANARY") && !server.metrics().contains("default"));
     let log = server.log();
-    let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).expect(line));
     let statuses: Vec<_> = lines.filter_map(|line| line["fields"]["status"].as_u64()).collect();
     assert_eq!(statuses, [200, 200, 400]);
     assert!(!log.contains("CANARY"), "{log}");
