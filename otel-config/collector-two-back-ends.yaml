@@ -1,4 +1,4 @@
-# Sends everything to tokenledger and to another OTLP back end at once (docs/collector.md).
+# Sends everything to tokenledger and to another OTLP back end at once (docs/server.md).
 #
 #   TOKENLEDGER_ENDPOINT=https://ledger.example:4318 TOKENLEDGER_TOKEN=... \
 #   OTHER_ENDPOINT=https://otlp.example OTHER_AUTHORIZATION='Bearer ...' \

@@ -1,4 +1,4 @@
-# Relays Claude Code's telemetry and the exporter's records to tokenledger (docs/collector.md).
+# Relays Claude Code's telemetry and the exporter's records to tokenledger (docs/server.md).
 #
 #   TOKENLEDGER_ENDPOINT=https://ledger.example:4318 TOKENLEDGER_TOKEN=... otelcol --config collector.yaml
 
