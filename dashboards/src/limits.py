@@ -17,7 +17,7 @@ from kit.fields import (
 )
 from kit.panels import chart, stat, table
 from kit.shared import ACCOUNT_WIDE, OF_LIMIT, VALUE, ago, whose
-from kit.sql import IN_RANGE, USAGE, ZONE, account_wide, key, label, matches
+from kit.sql import IN_RANGE, SINCE, USAGE, ZONE, account_wide, key, label, matches
 
 WINDOW = whose("if(`window` = 'five_hour', 'five-hour', 'weekly')")
 METER = PERCENT.bar().warns({0.8: "orange", 1: "red"}, base="green").set({"max": 1, "fieldMinMax": False})
@@ -51,7 +51,7 @@ NOW = table(
         "Used": METER.width(220),
         "Left": ESTIMATE.width(70),
         "Heading for": OF_LIMIT.coloured().width(110),
-        "Runs out": TIME.colour("red").coloured().width(125),
+        "Runs out": TIME.warns({1: "red"}).coloured().width(125),
         "Resets": TIME.width(125),
         "Basis": TEXT.width(170),
         "100% is": ESTIMATE.width(85),
@@ -59,7 +59,7 @@ NOW = table(
         "Unseen": PERCENT.warns({0.15: "orange"}).coloured().width(80),
     },
     empty=NO_READINGS,
-).sized(height=4)
+).sized(height=5)
 
 HISTORY = chart(
     "The official meter",
@@ -70,10 +70,10 @@ HISTORY = chart(
       SELECT workspace, `window`, toDateTime(point.1, 'UTC') AS at, argMax(point.2, time) AS percent
       FROM {account_wide("meter_history")}
       ARRAY JOIN [(time, used_percent), (window_start + 1, 0), (resets_at, 0)] AS point
-      WHERE at <= now()
+      WHERE at BETWEEN {SINCE} AND now()
       GROUP BY workspace, `window`, at)
     ORDER BY at, series""",
-    PERCENT.set({"max": 1}),
+    Field({"unit": "percentunit", "max": 1}),
     style="steps",
     fields={"/five-hour$/": Field().colour("blue"), "/weekly$/": Field().colour("purple")},
 )
@@ -82,7 +82,8 @@ HISTORY = chart(
 def leaders(column: str, name: str, most: int) -> str:
     """The first of a list of names and shares, as text."""
     entry = f"concat({name}, ' ', round(100 * x.share), '%')"
-    return f"arrayStringConcat(arrayMap(x -> {entry}, arraySlice({column}, 1, {most})), ', ')"
+    shown = f"arrayFilter(x -> x.share >= 0.01, arraySlice({column}, 1, {most}))"
+    return f"arrayStringConcat(arrayMap(x -> {entry}, {shown}), ', ')"
 
 
 MOVERS = table(

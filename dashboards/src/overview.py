@@ -138,7 +138,7 @@ PROJECTS = ranking(
 )
 
 
-def insights(topic: str, view: str) -> Panel:
+def insights(topic: str, view: str, height: int) -> Panel:
     """Each of the insights' views has a panel, so that none waits for the others."""
     coloured = {"warning": {"text": "●", "color": "orange"}, "notice": {"text": "●", "color": "blue"}}
     return table(
@@ -151,18 +151,14 @@ def insights(topic: str, view: str) -> Panel:
         ORDER BY severity != 'warning', value_usd DESC, workspace, rule, subject""",
         {
             " ": TEXT.coloured().set(
-                {
-                    "mappings": [{"type": "value", "options": coloured}],
-                    "custom.width": 30,
-                    "custom.minWidth": 30,
-                }
+                {"mappings": [{"type": "value", "options": coloured}], "custom.width": 60}
             ),
             "Finding": TEXT.wrapped(),
             "Worth": ESTIMATE.width(70),
             "What to do": TEXT.wrapped(),
         },
         empty="Nothing stands out",
-    ).sized(height=6)
+    ).sized(height=height)
 
 
 BOARD = Board(
@@ -171,8 +167,11 @@ BOARD = Board(
     [
         [LIMIT, USE, PLAN, QUALITY],
         [value_by_model().sized(17), PROJECTS],
-        [insights("limits and plan", "plan_insights"), insights("unseen usage", "unseen_insights")],
-        [insights("where the value goes", "usage_insights"), insights("gaps in the ledger", "data_insights")],
+        [insights("limits and plan", "plan_insights", 5), insights("unseen usage", "unseen_insights", 5)],
+        [
+            insights("where the value goes", "usage_insights", 7),
+            insights("gaps in the ledger", "data_insights", 7),
+        ],
         [session_table("Top sessions", 10).sized(height=12)],
     ],
 )

@@ -12,7 +12,7 @@ use super::month::{Call, Month, Session};
 use super::post::Post;
 
 const LIMIT_USD: f64 = 24.0;
-const WEEKLY_LIMIT_USD: f64 = 300.0;
+const WEEKLY_LIMIT_USD: f64 = 220.0;
 const STEP_SECONDS: i64 = 600;
 const WINDOW: SignedDuration = SignedDuration::from_hours(5);
 const WEEK: SignedDuration = SignedDuration::from_hours(168);

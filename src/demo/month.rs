@@ -12,7 +12,7 @@ const DAYS: i32 = 35;
 /// How many days ago several long sessions ran side by side.
 const CRUNCH_DAYS: [i32; 5] = [2, 9, 10, 17, 25];
 /// How many minutes ago each began, its length in calls, and the seed that keeps it the same.
-const OPEN_SESSIONS: [(i64, usize, u64); 2] = [(130, 70, 101), (75, 400, 102)];
+const OPEN_SESSIONS: [(i64, usize, u64); 3] = [(130, 70, 101), (75, 400, 102), (35, 400, 103)];
 const COMPACT_AT_TOKENS: u64 = 168_000;
 
 pub struct Month {

@@ -150,7 +150,7 @@ const CASES: [Case; 17] = [
             let request = plan.request(if fires { DAY } else { 8.0 * DAY }, 1.0);
             plan.add(&Request { model: "mystery".into(), ..request });
         },
-        evidence: "mystery has no known price, so its calls (1, with 200000 tokens)",
+        evidence: "mystery has no known price, so one call is in no dollar figure",
         usd: None,
     },
     Case {

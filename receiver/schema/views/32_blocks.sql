@@ -1,4 +1,5 @@
 -- Internal. The blocks that the calls in [since, until) would make if there were no others.
+-- Unless `days` is empty, only the calls on those UTC days, numbered from 1970, count.
 --
 -- Calls are summed into slices, cut at every hour and every mark, so that none lies across a
 -- block's edge or a hit. Slices and marks are then walked in order, carrying the end of the open
@@ -46,6 +47,7 @@ WITH
       groupUniqArray(toString(canonical_model)) AS models
     FROM subscription_usage
     WHERE time >= {since:DateTime64(3, 'UTC')} AND time < {until:DateTime64(3, 'UTC')}
+      AND (empty({days:Array(UInt16)}) OR has(CAST({days:Array(UInt16)} AS Array(Date)), toDate(time)))
     GROUP BY workspace, at
     UNION ALL
     SELECT m.1, m.2, m.3, m.4, (0, 0, 0, 0, 0, 0), NULL, defaultValueOfTypeName('Tuple(DateTime64(3, \'UTC\'), DateTime64(3, \'UTC\'))'), []
@@ -113,7 +115,7 @@ FROM untrimmed
 WINDOW neighbours AS (PARTITION BY workspace ORDER BY end_ms ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING);
 
 CREATE OR REPLACE VIEW blocks AS
-SELECT * FROM block_fold(since = '1970-01-01', until = '2100-01-01');
+SELECT * FROM block_fold(since = '1970-01-01', until = '2100-01-01', days = []);
 
 -- The rows of `blocks` that overlap the range. A block's edges depend on history only as far back
 -- as the last long pause, so the week before is enough unless a workspace never paused in it.
@@ -129,7 +131,8 @@ FROM block_fold(
       WHERE time >= fromUnixTimestamp64Milli(first_hour * 3600000, 'UTC') AND time < {since:DateTime64(3, 'UTC')}
       GROUP BY workspace
     )),
-  until = {until:DateTime64(3, 'UTC')} + INTERVAL 5 HOUR)
+  until = {until:DateTime64(3, 'UTC')} + INTERVAL 5 HOUR,
+  days = [])
 WHERE block_end > {since:DateTime64(3, 'UTC')} AND block_start < {until:DateTime64(3, 'UTC')};
 
 -- The block that is open now. Its pace is taken from its first request, and over no less than

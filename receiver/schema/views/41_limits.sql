@@ -5,19 +5,16 @@ WITH
   CAST([], 'Array(Tuple(String, Float64, UInt64, Int64))') AS learned,
 {{LIMIT_FORECAST}};
 
--- Internal. The blocks from the last five five-hour hits that each workspace had in the 90 days
--- before `since`, or else from `since`, to `until`. The two days before settle their edges.
+-- Internal. The blocks of the five-hour hits in the range, of each workspace's last five in the 90
+-- days before it, and the block that is open at its end. Only their days are read, each with the day
+-- before to settle their edges, so other blocks are incomplete.
 CREATE OR REPLACE VIEW block_history AS
 SELECT *
 FROM block_fold(
-  since = (
-    SELECT if(count() = 0, {since:DateTime64(3, 'UTC')}, min(first_hit)) - INTERVAL 2 DAY
-    FROM (
-      SELECT arrayMin(arraySlice(arraySort(groupArray(time)), -5)) AS first_hit
-      FROM limit_hits
-      WHERE kind = 'five_hour' AND time BETWEEN {since:DateTime64(3, 'UTC')} - INTERVAL 90 DAY AND {since:DateTime64(3, 'UTC')}
-      GROUP BY workspace)),
-  until = {until:DateTime64(3, 'UTC')});
+  since = (SELECT toDateTime64(min(day), 3, 'UTC') {{HIT_DAYS}}),
+  until = {until:DateTime64(3, 'UTC')},
+  -- A subquery can give an argument text, but not an array.
+  days = concat('[', (SELECT arrayStringConcat(groupUniqArray(toUInt16(day)), ',') {{HIT_DAYS}}), ']'));
 
 -- The same as meter_status, with what the blocks and the hits add: windows that no reading named,
 -- limits that have been reached, and the limit learned from the last five hits.

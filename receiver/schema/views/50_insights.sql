@@ -158,7 +158,6 @@ WITH
       machine,
       toString(canonical_model) AS model,
       countIf(is_recent AND value_usd IS NULL) AS unpriced,
-      sumIf(total_tokens, is_recent AND value_usd IS NULL) AS unpriced_tokens,
       countIf(compared) AS compared_calls,
       ifNull(sumIf(value_usd, compared), 0) AS our_usd,
       ifNull(sumIf(reported_usd, compared), 0) AS client_usd,
@@ -172,7 +171,7 @@ WITH
   subjects AS (
     SELECT
       workspace, subject.1 AS what, subject.2 AS name,
-      sum(unpriced) AS unpriced_calls, sum(unpriced_tokens) AS tokens, sum(compared_calls) AS calls,
+      sum(unpriced) AS unpriced_calls, sum(compared_calls) AS calls,
       sum(our_usd) AS ours, sum(client_usd) AS theirs, max(last_telemetry) AS telemetry_at,
       -arraySort(groupArrayArray(newest_alone))[20] AS alone_since
     FROM totals
@@ -183,7 +182,7 @@ SELECT workspace, found.2 AS rule, name AS subject, found.3 AS severity, found.4
 FROM subjects
 ARRAY JOIN [
   (what = 'model' AND unpriced_calls > 0, 'unpriced_model', 'warning',
-    format('{} has no known price, so its calls ({}, with {} tokens) are in no dollar figure.', name, unpriced_calls, tokens),
+    format('{} has no known price, so {} in no dollar figure.', name, if(unpriced_calls = 1, 'one call is', concat(unpriced_calls, ' calls are'))),
     0.,
     'Add the model to prices.toml, or upgrade tokenledger.'),
   (what = 'model' AND calls >= 10 AND abs(ours - theirs) >= greatest(0.5, 0.05 * theirs), 'price_drift', 'warning',
@@ -214,7 +213,8 @@ WHERE category = 'prompt_too_long' AND time >= now() - INTERVAL 7 DAY
 GROUP BY workspace, project
 HAVING count() >= 3;
 
--- Whether the plan suits the use. A plan is judged on 30 days, once the ledger has 28 of them.
+-- How the limits press, and whether the plan suits the use.
+-- A plan is judged on 30 days, once the ledger has 28 of them.
 CREATE OR REPLACE VIEW plan_insights ({{INSIGHT_COLUMNS}}) AS
 WITH
   ages AS (
@@ -266,27 +266,26 @@ ARRAY JOIN [
     format('The last 30 days were worth ${} at API prices, and the plan costs ${}. No limit was hit.', round(month_usd), price),
     price - month_usd,
     'Unless much of your use is in chat, a smaller plan or an API key would cost less.')] AS found
-WHERE found.1;
-
--- Use of the plan that no tracked request explains. The weekly meter also sees the five-hour
--- windows in which Claude Code never ran, so it is preferred.
-CREATE OR REPLACE VIEW unseen_insights ({{INSIGHT_COLUMNS}}) AS
-WITH 'It may be chat, cloud sessions or a machine that is not enrolled. Enrol every machine on this account.' AS remedy
-SELECT
-  workspace, 'unseen_usage' AS rule, 'meter' AS subject, 'warning' AS severity,
-  format('Tracked requests do not explain about {}% of the official meter\'s rise in the last four weeks.', round(100 * assumeNotNull(unseen_share))) AS evidence,
-  unseen_usd AS value_usd,
-  remedy AS action
-FROM (SELECT workspace, unseen_share, unseen_usd FROM meter_status WHERE calibration = 'calibrated' ORDER BY `window` DESC LIMIT 1 BY workspace)
-WHERE unseen_share >= 0.15
+WHERE found.1
 UNION ALL
 SELECT
   workspace, 'unseen_usage', 'early hit', 'warning',
   format('The five-hour limit was hit on {} UTC with only ${} tracked; earlier hits seldom came below ${}.',
     formatDateTime(time, '%F at %R'), round(tracked_usd), round(ceiling_usd)),
   unseen_usd,
-  remedy
+  'Something else used that window: chat, cloud sessions or a machine that is not enrolled.'
 FROM early_hits_between(since = now('UTC') - INTERVAL 7 DAY, until = now('UTC') + 1);
+
+-- Use of the plan that no tracked request explains. The weekly meter also sees the five-hour
+-- windows in which Claude Code never ran, so it is preferred.
+CREATE OR REPLACE VIEW unseen_insights ({{INSIGHT_COLUMNS}}) AS
+SELECT
+  workspace, 'unseen_usage' AS rule, 'meter' AS subject, 'warning' AS severity,
+  format('Tracked requests do not explain about {}% of the official meter\'s rise in the last four weeks.', round(100 * assumeNotNull(unseen_share))) AS evidence,
+  unseen_usd AS value_usd,
+  'Enrol every machine on this account. What remains is chat or cloud sessions.' AS action
+FROM (SELECT workspace, unseen_share, unseen_usd FROM meter_status WHERE calibration = 'calibrated' ORDER BY `window` DESC LIMIT 1 BY workspace)
+WHERE unseen_share >= 0.15;
 
 CREATE OR REPLACE VIEW insights ({{INSIGHT_COLUMNS}}) AS
 SELECT * FROM usage_insights
