@@ -14,6 +14,7 @@ use serde_json::Value;
 use tokenledger_receiver::alerts::{AlertSettings, Alerts, DigestSettings};
 
 use crate::home::{Home, read_text};
+use crate::phases::Phases;
 
 const VERSION: u32 = 1;
 
@@ -69,6 +70,10 @@ pub struct Settings {
     pub renewal_day: u8,
     /// Also the zone of reports. This machine's, unless set.
     pub timezone: Option<String>,
+
+    // The run report.
+    pub run_budget_minutes: u32,
+    pub phases: Phases,
 }
 
 impl Default for Settings {
@@ -110,6 +115,8 @@ impl Default for Settings {
             plan_price: None,
             renewal_day: 1,
             timezone: None,
+            run_budget_minutes: 30,
+            phases: Phases::default(),
         }
     }
 }

@@ -8,6 +8,7 @@ mod forecast;
 mod home;
 mod ledger;
 mod owner;
+mod phases;
 mod remote;
 mod runtime;
 mod terminal;
@@ -33,7 +34,11 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    match Cli::parse().command.run() {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return refuse_arguments(&error),
+    };
+    match cli.command.run() {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -41,6 +46,17 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// A harness takes the usual exit code 2 from a hook as an order to block its tool.
+fn refuse_arguments(error: &clap::Error) -> ExitCode {
+    let code = match std::env::args_os().nth(1) {
+        Some(command) if command == "hook" => ExitCode::SUCCESS,
+        Some(command) if command == "note" && error.use_stderr() => ExitCode::FAILURE,
+        _ => error.exit(),
+    };
+    let _ = error.print();
+    code
 }
 
 /// As when the output goes to `head`.

@@ -15,7 +15,8 @@ WHO = f"multiIf(is_subagent, {SUBAGENT}, {SIDE_CALL}, 'side call', 'main thread'
 
 TOTALS = stat(
     "This session",
-    f"Only its calls in the range count. Click a figure to fit the range to them. {VALUE}",
+    "Only its calls in the range count. Click a figure to fit the range to them, or to see where "
+    f"the time went. {VALUE}",
     f"""
     SELECT
       {label("project")} AS "Project",
@@ -34,7 +35,9 @@ TOTALS = stat(
         "Span": SECONDS,
         "Peak context": TOKENS,
         "Cache hits": PERCENT,
-        "/.*/": Field().links(session_link("Fit the range to this session")),
+        "/.*/": Field().links(
+            session_link("Fit the range to this session"), session_link("Where the time went", "run")
+        ),
     },
     empty="The session made no call in this range",
 )

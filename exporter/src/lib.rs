@@ -40,7 +40,7 @@ pub use send::{
 };
 pub use status::{Profile, Status};
 pub use ticket::ticket_in_branch;
-pub use transcript::{Commands, reset_time};
+pub use transcript::{Commands, Hook, paths_read, reset_time};
 pub use watch::Watch;
 
 /// The machine's name when the user has not chosen one.

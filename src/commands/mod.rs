@@ -8,11 +8,13 @@ mod demo;
 mod digest;
 mod engine;
 pub mod export;
+mod hook;
 mod limit;
 mod login;
 mod logout;
 mod machine;
 mod migrate_store;
+mod note;
 mod query;
 mod report;
 mod restore;
@@ -62,6 +64,10 @@ pub enum Command {
     Delete(delete::Args),
     /// Claude Code's status line: record and show the official usage meter
     Statusline(statusline::Args),
+    /// Tell the run report about an issue, phase, wave or fence
+    Note(note::Args),
+    /// An agent's hook: queue its event for the run report
+    Hook(hook::Args),
     /// Record a limit hit by hand
     Limit(limit::Args),
     /// Write the whole ledger to one file, even while the receiver runs
@@ -96,6 +102,8 @@ impl Command {
             Self::Delete(args) => args.run(),
             Self::Statusline(args) => args.run(),
             Self::Limit(args) => args.run(),
+            Self::Note(args) => args.run(),
+            Self::Hook(args) => args.run(),
             Self::Backup(args) => args.run(),
             Self::Restore(args) => args.run(),
             Self::MigrateStore(args) => args.run(),

@@ -9,6 +9,7 @@ mod limits;
 mod month;
 mod post;
 mod telemetry;
+mod timeline;
 mod transcripts;
 
 use std::net::TcpListener;
@@ -25,8 +26,14 @@ use crate::config::{Context, Settings};
 use crate::home::Home;
 use crate::zone::Zone;
 
-const TOPICS: &[fn(&Month, &mut Rng, &mut Post)] =
-    &[transcripts::tell, telemetry::tell, activity::tell, limits::tell, agents::tell];
+const TOPICS: &[fn(&Month, &mut Rng, &mut Post)] = &[
+    transcripts::tell,
+    telemetry::tell,
+    timeline::tell,
+    activity::tell,
+    limits::tell,
+    agents::tell,
+];
 const SEED: u64 = 7;
 const ANY_PORT: &str = "127.0.0.1:0";
 const DAYS_INTO_CYCLE: i32 = 19;

@@ -54,6 +54,10 @@ impl Call {
         self.input + self.cache_read + self.cache_write
     }
 
+    pub fn began(&self) -> Timestamp {
+        self.time - SignedDuration::from_millis(self.duration_ms as i64)
+    }
+
     /// What the client would make of it.
     pub fn usd(&self) -> f64 {
         let Model { input, output, cache_read, .. } = self.model;
@@ -121,7 +125,8 @@ impl Session {
                         rng,
                         &[
                             (10, ("Explore", &HAIKU)),
-                            (5, ("general-purpose", model)),
+                            (2, ("general-purpose", model)),
+                            (3, ("builder", model)),
                             (4, ("code-reviewer", &SONNET)),
                             (1, ("code-reviewer", &PREVIEW)),
                         ],

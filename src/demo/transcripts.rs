@@ -13,8 +13,9 @@ pub fn tell(month: &Month, rng: &mut Rng, post: &mut Post) {
     for session in &month.sessions {
         let mut turn_start = None;
         for call in &session.calls {
-            post.record(session.machine, &request(session, call));
-            let began = call.time - SignedDuration::from_millis(call.duration_ms as i64);
+            let began = call.began();
+            let prompted_at = turn_start.is_none().then_some(began);
+            post.record(session.machine, &Request { prompted_at, ..request(session, call) });
             if let Some(tokens) = call.compacted_from {
                 let compaction = Compaction {
                     line_id: format!("{}-compaction", call.id),
@@ -79,6 +80,7 @@ fn request(session: &Session, call: &Call) -> Request {
         subagent_type: subagent_type.into(),
         project: session.project.into(),
         branch: session.branch.into(),
+        started_at: Some(call.began()),
         ..Request::at(call.time)
     }
 }

@@ -124,6 +124,7 @@ fn definitions(context: &Context) -> Result<Definitions> {
         prices,
         metered: context.settings.billing == Billing::Metered,
         default_workspace: default_workspace(&context.settings)?,
+        run_settings: context.settings.run_settings(),
     })
 }
 

@@ -77,6 +77,16 @@ pub fn short_duration(duration: SignedDuration) -> String {
     }
 }
 
+/// As [`duration`], but with seconds up to an hour and milliseconds below a second.
+pub fn elapsed(milliseconds: f64) -> String {
+    match milliseconds as u64 {
+        0 => "0s".into(),
+        whole @ 1..1000 => format!("{whole}ms"),
+        whole @ 60_000..3_600_000 => format!("{}m {:02}s", whole / 60_000, whole / 1000 % 60),
+        _ => duration(milliseconds / 1000.0),
+    }
+}
+
 /// `fraction` of `width` columns, to an eighth of a column. Anything above zero shows.
 pub fn bar(fraction: f64, width: usize) -> String {
     let eighths = (fraction.clamp(0.0, 1.0) * width as f64 * 8.0).ceil() as usize;
@@ -104,6 +114,7 @@ mod tests {
         );
         assert_eq!([0.0, 0.001, 0.999, 1.0].map(percent), ["0%", "<1%", "99%", "100%"]);
         assert_eq!([2.5, 125.0, 3900.0, 90_000.0].map(duration), ["2.5s", "2m", "1h 05m", "1d 1h"]);
+        assert_eq!([0.0, 57.0, 2500.0, 119e3].map(elapsed), ["0s", "57ms", "2.5s", "1m 59s"]);
         assert_eq!((bar(0.5, 3), sparkline(&[0.0, 0.1, 8.0])), ("█▌".into(), "·▁█".into()));
         assert_eq!(sparkline(&[0.0, 0.0]), "··");
     }

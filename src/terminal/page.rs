@@ -49,6 +49,11 @@ impl Page {
         self.paragraphs.push(table.lines(self.screen));
     }
 
+    /// Lines that are printed as they are, so the caller must have made them safe.
+    pub fn drawing(&mut self, lines: Vec<String>) {
+        self.paragraphs.push(lines);
+    }
+
     fn styled(&mut self, style: Style, text: &str) {
         let lines = wrap(&printable(text), self.screen.width);
         self.paragraphs.push(lines.iter().map(|line| self.screen.paint(style, line)).collect());

@@ -34,6 +34,8 @@ pub enum Format {
     Percent,
     Multiple,
     Milliseconds,
+    /// Milliseconds, shown more finely.
+    Elapsed,
     /// Scaled to the column's largest value.
     Bar,
 }
@@ -83,6 +85,7 @@ impl Column {
             Format::Percent => figures::percent(number),
             Format::Multiple => figures::multiple(number),
             Format::Milliseconds => figures::duration(number / 1000.0),
+            Format::Elapsed => figures::elapsed(number),
         }
     }
 }

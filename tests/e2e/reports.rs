@@ -1,5 +1,7 @@
 //! `report`, on ledgers whose every figure is known.
 
+mod run;
+
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokenledger_proto::Record;

@@ -91,7 +91,7 @@ def session_table(title: str, most: int) -> Panel:
         {
             "Session": TEXT.links(session_link("Open this session")),
             "Started": TIME.width(130),
-            "Span": SECONDS.width(100),
+            "Span": SECONDS.width(100).links(session_link("Where the time went", "run")),
             "Requests": COUNT.width(95),
             "Peak context": TOKENS.width(120),
             "Cache hits": PERCENT.width(105),

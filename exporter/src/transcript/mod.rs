@@ -5,9 +5,11 @@ mod commands;
 mod first_prompt;
 #[cfg(test)]
 mod fuzz_tests;
+mod hook;
 mod limits;
 mod line;
 mod notices;
+mod paths;
 mod recover;
 mod requests;
 mod session;
@@ -27,8 +29,10 @@ use crate::batch::Batch;
 use crate::call::Calls;
 use crate::discover::Transcript;
 pub use commands::Commands;
+pub use hook::Hook;
 pub use limits::reset_time;
 use line::Line;
+pub use paths::paths_read;
 use timeline::{Clock, Meta};
 use tools::{Dependents, OpenCall};
 

@@ -169,21 +169,7 @@ impl Reader<'_> {
         }
         self.found.tools.add(maker, &call);
         if succeeded && matches!(&*call.tool, "Agent" | "Task") {
-            let is_background = line.tool_result.get("status").text() == "async_launched";
-            let launch = Subagent {
-                time: call.time,
-                session_id: call.session_id,
-                seen_in: "launch".to_owned(),
-                agent_id: clean::id(&line.tool_result.get("agentId").text()),
-                agent_type,
-                parent_agent_id: call.agent_id,
-                call_id: call.call_id,
-                shape: if is_background { "background" } else { "foreground" }.to_owned(),
-                last_seen_at: time,
-                is_finished: !is_background,
-                ..Subagent::default()
-            };
-            self.found.tools.add(maker, &launch);
+            self.found.tools.add(maker, &launch(call, agent_type, line.tool_result));
         }
     }
 
@@ -193,6 +179,24 @@ impl Reader<'_> {
             open.is_sent = true;
             self.found.tools.add(open.maker, &open.clone().into_record());
         }
+    }
+}
+
+/// What a call that started a subagent says about it.
+pub(super) fn launch(call: ToolCall, agent_type: String, result: Raw<'_>) -> Subagent {
+    let is_background = result.get("status").text() == "async_launched";
+    Subagent {
+        time: call.time,
+        session_id: call.session_id,
+        seen_in: "launch".to_owned(),
+        agent_id: clean::id(&result.get("agentId").text()),
+        agent_type,
+        parent_agent_id: call.agent_id,
+        call_id: call.call_id,
+        shape: if is_background { "background" } else { "foreground" }.to_owned(),
+        last_seen_at: call.ended_at,
+        is_finished: !is_background,
+        ..Subagent::default()
     }
 }
 

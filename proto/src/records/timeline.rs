@@ -86,3 +86,13 @@ record! {
         action: String = "action",
     }
 }
+
+impl Note {
+    /// Whether a size, status or phase says nothing about the work, and so is never hashed.
+    pub fn is_common_word(word: &str) -> bool {
+        let sizes = ["xs", "s", "m", "l", "xl", "xxl"];
+        let phases = ["plan", "build", "review", "test", "other"];
+        let statuses = ["started", "in_progress", "done", "merged", "blocked", "failed", "skipped"];
+        sizes.contains(&word) || phases.contains(&word) || statuses.contains(&word)
+    }
+}

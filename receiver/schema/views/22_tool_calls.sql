@@ -18,6 +18,8 @@ SELECT
   toUInt64(multiIf(
     o_duration_ms >= 0, o_duration_ms,
     f.decision = 'reject' OR ended_ms IS NULL, NULL,
+    -- A hook that saw only the end.
+    sources = 4 AND ended_ms = asked_ms, NULL,
     greatest(ended_ms - asked_ms - greatest(t_held_ms, 0), 0))) AS duration_ms,
   if(outcome = 0, NULL, toBool(outcome = 1)) AS success,
   toBool(f.is_test) AS is_test,

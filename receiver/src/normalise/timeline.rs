@@ -149,20 +149,24 @@ fn run_id(context: Context<'_>, id: &str) -> Cow<'static, str> {
 
 pub(super) fn note(context: Context<'_>, note: &Note, batch: &mut Batch) -> Result<(), Rejection> {
     let session_id = checks::id("session.id", &note.session_id)?;
-    let issues: Vec<_> = listed(&note.issues)?.map(|issue| context.name(issue)).collect();
+    let issues: Vec<_> = listed(&note.issues)?.map(|issue| kept(context, issue, true)).collect();
     let overlap: Vec<_> = listed(&note.overlap)?.filter(|id| file_hash(id).is_some()).collect();
     let mut numbers = Vec::from_iter(note.wave.map(|wave| ("wave", f64::from(wave as u32))));
     for (name, time) in [("started_ms", note.started_at), ("finished_ms", note.finished_at)] {
         numbers
             .extend(time.map(|time| context.millisecond(time)).transpose()?.map(|ms| (name, ms)));
     }
+    let word = |word| match label(word) {
+        word if Note::is_common_word(word) => word.into(),
+        word => context.name(word),
+    };
     let labels = vec![
         ("type", label(&note.kind).into()),
         ("run_id", run_id(context, &note.run_id)),
         ("issues", issues.join(",").into()),
-        ("size", label(&note.size).into()),
-        ("status", label(&note.status).into()),
-        ("phase", label(&note.phase).into()),
+        ("size", word(&note.size)),
+        ("status", word(&note.status)),
+        ("phase", word(&note.phase)),
         ("overlap", overlap.join(",").into()),
         ("action", label(&note.action).into()),
     ];

@@ -25,6 +25,15 @@ const CREATE_HISTORY: &str = "CREATE TABLE IF NOT EXISTS schema_history \
 /// Receivers that start together can trip over each other's definitions, and then try again.
 const ATTEMPTS: u32 = 4;
 
+/// A timeline view's arguments, as it passes them on to another.
+const SCOPE: &str = "since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, \
+    filters = {filters:Map(String, Array(String))}";
+/// The same as a condition on a row.
+const IN_SCOPE: &str = "time >= {since:DateTime64(3, 'UTC')} AND time < {until:DateTime64(3, 'UTC')} \
+    AND (empty({{FILTERS}}['workspace']) OR has({{FILTERS}}['workspace'], workspace)) \
+    AND ((session_id != '' AND has({{FILTERS}}['id'], session_id)) \
+      OR (run_id != '' AND has({{FILTERS}}['id'], run_id)))";
+
 /// What the settings define in the store.
 #[derive(Debug, Clone)]
 pub struct Definitions {
@@ -32,6 +41,8 @@ pub struct Definitions {
     /// Claude Code's requests are paid for by the token, where nothing else says.
     pub metered: bool,
     pub default_workspace: Workspace,
+    /// The budget and the phases, as the timeline views take them among their filters.
+    pub run_settings: Vec<(&'static str, Vec<String>)>,
 }
 
 impl Definitions {
@@ -44,10 +55,20 @@ impl Definitions {
             })
         });
         let billing = if self.metered { "metered" } else { "subscription" };
+        let entries = self.run_settings.iter().map(|(name, values)| {
+            let values: Vec<_> = values.iter().map(|value| quote(value)).collect();
+            format!("'{name}', CAST([{}] AS Array(String))", values.join(", "))
+        });
+        let run_settings =
+            format!("mapUpdate(map({}), {{{{FILTERS}}}})", Vec::from_iter(entries).join(", "));
         let views = views.map(|view| {
             view.replace("{{MODEL_PATTERN}}", &quote(MODEL_PATTERN))
                 .replace("{{TICKET_IN_BRANCH}}", &quote(TICKET_IN_BRANCH))
                 .replace("{{BILLING}}", &quote(billing))
+                .replace("{{SCOPE}}", SCOPE)
+                .replace("{{IN_SCOPE}}", IN_SCOPE)
+                .replace("{{RUN_SETTINGS}}", &run_settings)
+                .replace("{{FILTERS}}", "{filters:Map(String, Array(String))}")
         });
         [self.prices.view()].into_iter().chain(views).collect()
     }

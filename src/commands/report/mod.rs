@@ -15,6 +15,7 @@ mod periods;
 mod plan;
 mod quality;
 mod rankings;
+mod run;
 mod scope;
 mod session;
 mod sessions;
@@ -47,6 +48,8 @@ enum Name {
     Sessions(sessions::Args),
     /// One session: its context, models, subagents and requests
     Session(session::Args),
+    /// Where the time of one session or run went
+    Run(run::Args),
     /// Value, cache use and speed by model
     Models(listing::Args),
     /// Value by project
@@ -76,6 +79,7 @@ impl Name {
             Self::Monthly(args) => args.run(source, Unit::Month).await,
             Self::Sessions(args) => args.run(source).await,
             Self::Session(args) => args.run(source).await,
+            Self::Run(args) => args.run(source).await,
             Self::Models(args) => rankings::models(args, source).await,
             Self::Projects(args) => rankings::projects(args, source).await,
             Self::Machines(args) => rankings::machines(args, source).await,

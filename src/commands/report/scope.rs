@@ -146,7 +146,8 @@ impl Scope {
         )
     }
 
-    fn bounds(&self) -> Result<(String, String)> {
+    /// The start and the end of the range.
+    pub fn bounds(&self) -> Result<(String, String)> {
         let start = |day: Date| -> Result<String> {
             let second = day.to_zoned(self.zone.rules().clone())?.timestamp().as_second();
             Ok(format!("toDateTime64({}, 3, 'UTC')", second.max(0)))

@@ -1,0 +1,73 @@
+//! Names the files behind hashes. No path is kept anywhere, so this hashes again the paths that
+//! this machine still has: those in the session's transcripts, and those in the working project.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::fs;
+
+use anyhow::Result;
+use serde_json::Value;
+use tokenledger_exporter::paths_read;
+use tokenledger_proto::Names;
+
+use super::subject::{Subject, texts};
+use crate::commands::export;
+use crate::commands::report::source::Fields;
+use crate::config::Context;
+
+/// Bounds the time that a report takes in a huge folder. The nearest entries come first.
+const MAX_ENTRIES: usize = 30_000;
+const NOT_ENTERED: [&str; 5] = [".git", ".venv", "__pycache__", "node_modules", "target"];
+
+/// Gives each file its `path`, and each fence its `paths`. One that is not found is null.
+pub fn add(
+    context: &Context,
+    subject: &Subject,
+    files: &mut [Value],
+    fences: &mut [Value],
+) -> Result<()> {
+    let read = Vec::from_iter(files.iter().map(|file| file.text("file_id").to_owned()));
+    let fenced = Vec::from_iter(fences.iter().flat_map(|fence| texts(&fence["overlap"])));
+    let mut wanted: HashSet<&str> = read.iter().chain(&fenced).map(String::as_str).collect();
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    let options = export::passing_options(context)?;
+    let sessions = texts(&subject.row["session_ids"]);
+    let sessions = Vec::from_iter(sessions.iter().map(String::as_str));
+    let mut paths = paths_read(&options.claude_dirs, &sessions, &options.names, &wanted);
+    wanted.retain(|hash| !paths.contains_key(*hash));
+    paths.extend(in_project(&options.names, &wanted));
+
+    for file in files {
+        file["path"] = paths.get(file.text("file_id")).cloned().into();
+    }
+    for fence in fences {
+        let overlap = texts(&fence["overlap"]);
+        fence["paths"] = overlap.iter().map(|hash| paths.get(hash).cloned()).collect();
+    }
+    Ok(())
+}
+
+/// Searches the git repository that holds the working folder, or else that folder.
+fn in_project(names: &Names, wanted: &HashSet<&str>) -> HashMap<String, String> {
+    let mut found = HashMap::new();
+    let Ok(here) = std::env::current_dir() else { return found };
+    let root = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here);
+    let (mut folders, mut left) = (VecDeque::from([root.to_owned()]), MAX_ENTRIES);
+    while let Some(folder) = folders.pop_front().filter(|_| left > 0 && found.len() < wanted.len())
+    {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(left) {
+            left -= 1;
+            let path = entry.path();
+            let hash = names.hash(&path.to_string_lossy());
+            if wanted.contains(&*hash) {
+                found.insert(hash, path.strip_prefix(root).unwrap_or(&path).display().to_string());
+            }
+            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            if is_folder && !NOT_ENTERED.iter().any(|name| path.ends_with(name)) {
+                folders.push_back(path);
+            }
+        }
+    }
+    found
+}
