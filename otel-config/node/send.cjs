@@ -39,7 +39,8 @@ function post(list) {
   const { ExportResultCode } = require("@opentelemetry/core");
   const { OTLPTraceExporter } = require("@opentelemetry/exporter-trace-otlp-proto");
   const { detectResources, envDetector } = require("@opentelemetry/resources");
-  const token = variable("TOKENLEDGER_TOKEN");
+  // The standard endpoint may be another service's.
+  const token = variable("TOKENLEDGER_ENDPOINT") && variable("TOKENLEDGER_TOKEN");
   const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
   const resource = detectResources({ detectors: [envDetector] });
   const instrumentationScope = { name: "tokenledger-otel" };

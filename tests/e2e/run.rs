@@ -116,6 +116,23 @@ fn the_users_own_telemetry_settings_stand_and_the_token_goes_only_to_us() {
     );
     assert!(!has_token(&found));
 
+    // Only traces go elsewhere.
+    let found = environment(
+        run("env")
+            .env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", &other)
+            .env("OTEL_EXPORTER_OTLP_HEADERS", "authorization=theirs"),
+    );
+    let holders = |found: &BTreeMap<String, String>| {
+        let holders = found.iter().filter(|(_, value)| value.contains("secret"));
+        let names = holders.filter_map(|(name, _)| name.strip_prefix("OTEL_EXPORTER_OTLP_"));
+        names.collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(holders(&found), "LOGS_HEADERS METRICS_HEADERS");
+    assert!(!found.contains_key("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    // A signal's own headers replace the general ones.
+    let found = environment(run("env").env("OTEL_EXPORTER_OTLP_TRACES_HEADERS", "team=a"));
+    assert_eq!(holders(&found), "HEADERS LOGS_HEADERS TRACES_HEADERS");
+
     let settings = serde_json::json!({"env": {"OTEL_EXPORTER_OTLP_ENDPOINT": other}});
     sandbox.write("claude/settings.json", format!("\u{feff}{settings}\r\n"));
     assert!(!has_token(&environment(&mut run("env"))));

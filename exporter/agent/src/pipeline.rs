@@ -74,7 +74,8 @@ impl Deferred {
     fn connect(&self) -> Option<opentelemetry_otlp::LogExporter> {
         let mut headers: HashMap<_, _> =
             decode(&variable(HEADERS_VARIABLE).unwrap_or_default()).collect();
-        if let Some(token) = variable("TOKENLEDGER_TOKEN") {
+        // The standard endpoint may be another service's.
+        if let Some(token) = variable("TOKENLEDGER_ENDPOINT").and(variable("TOKENLEDGER_TOKEN")) {
             headers.retain(|name, _| !name.eq_ignore_ascii_case("authorization"));
             headers.insert("authorization".into(), format!("Bearer {}", token.trim()));
         }

@@ -83,7 +83,9 @@ class Exporter(SpanExporter):
             "OTEL_EXPORTER_OTLP_HEADERS", ""
         )
         headers = dict(parse_env_headers(listed, liberal=True))
-        if token := os.environ.get("TOKENLEDGER_TOKEN", "").strip():
+        token = os.environ.get("TOKENLEDGER_TOKEN", "").strip()
+        # The standard endpoint may be another service's.
+        if token and os.environ.get("TOKENLEDGER_ENDPOINT", "").strip():
             headers["authorization"] = f"Bearer {token}"
         self.otlp = OTLPSpanExporter(endpoint, headers=headers, timeout=TIMEOUT_SECONDS)
         self.waiting: deque[ReadableSpan] = deque(maxlen=QUEUE_LENGTH)

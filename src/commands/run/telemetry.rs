@@ -16,12 +16,14 @@ use crate::ledger::presence;
 
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const LOGS_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT";
+const TRACES_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT";
+const SIGNALS: [&str; 3] = ["LOGS", "METRICS", "TRACES"];
 const PROTOCOL: &str = "OTEL_EXPORTER_OTLP_PROTOCOL";
 /// Claude Code runs this file in its shell before each command.
 const ENV_FILE: &str = "CLAUDE_ENV_FILE";
 const USERS_ENV_FILE: &str = "TOKENLEDGER_USERS_ENV_FILE";
 /// What a program started from Claude Code's Bash tool needs in order to report.
-const RESTORED: [&str; 11] = [
+const RESTORED: [&str; 13] = [
     ENDPOINT,
     LOGS_ENDPOINT,
     PROTOCOL,
@@ -29,7 +31,9 @@ const RESTORED: [&str; 11] = [
     LOGS_HEADERS_VARIABLE,
     RESOURCE_VARIABLE,
     "OTEL_EXPORTER_OTLP_CERTIFICATE",
-    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_METRICS_ENDPOINT",
+    "OTEL_EXPORTER_OTLP_METRICS_HEADERS",
+    TRACES_ENDPOINT,
     "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
     "OTEL_LOGS_EXPORTER",
     "OTEL_METRICS_EXPORTER",
@@ -62,6 +66,12 @@ impl Telemetry {
         let claudes_endpoint = in_settings(LOGS_ENDPOINT).or_else(|| in_settings(ENDPOINT));
         let is_ours = |endpoint: &str| origin(endpoint) == origin(destination.endpoint());
         let claude_goes_elsewhere = claudes_endpoint.filter(|endpoint| !is_ours(endpoint));
+        let signal_goes_to_us = |signal: &str| {
+            let own = format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT");
+            let for_others = inherited(&own).or_else(|| inherited(ENDPOINT));
+            let for_claude = in_settings(&own).or_else(|| in_settings(ENDPOINT));
+            for_others.as_deref().into_iter().chain(for_claude).all(is_ours)
+        };
 
         let mut variables: Entries =
             RESTORED.iter().filter_map(|name| Some((name.to_string(), inherited(name)?))).collect();
@@ -75,29 +85,29 @@ impl Telemetry {
                 export::protocol(&setup.settings)? == Some(tokenledger_exporter::Protocol::Grpc);
             set_default(ENDPOINT, destination.endpoint());
             set_default("OTEL_METRICS_EXPORTER", "otlp");
-            // Claude Code's settings may name an endpoint and leave the protocol to its default.
-            if claudes_endpoint.is_none() {
+            // Whoever named another endpoint may have left its protocol to the default.
+            if claudes_endpoint.is_none() && SIGNALS.into_iter().all(signal_goes_to_us) {
                 set_default(PROTOCOL, if is_grpc { "grpc" } else { "http/protobuf" });
             }
         }
         let goes_to_us = users_endpoint.as_deref().is_none_or(is_ours);
-        match credentials::token_for(&setup.home, destination.endpoint())?.filter(|_| goes_to_us) {
-            // Claude Code would show the standard variable to that other endpoint.
-            Some(token) if claude_goes_elsewhere.is_some() => {
-                set_default("TOKENLEDGER_TOKEN", &token)
-            }
-            Some(token) => {
-                let headers = variables.entry(HEADERS_VARIABLE.into()).or_default();
-                if !headers.to_lowercase().contains("authorization") {
-                    let comma = if headers.is_empty() { "" } else { "," };
-                    *headers += &format!("{comma}Authorization=Bearer%20{}", escape(&token));
-                }
-            }
-            None => {}
-        }
         if in_settings(HEADERS_VARIABLE).is_some() {
             // Repeated for logs, the general headers would override those of the settings.
             variables.entry(LOGS_HEADERS_VARIABLE.into()).or_default();
+        }
+        if let Some(token) = credentials::token_for(&setup.home, destination.endpoint())? {
+            let ours = SIGNALS.into_iter().filter(|signal| signal_goes_to_us(signal));
+            present(
+                &token,
+                &ours.collect::<Vec<_>>(),
+                in_settings(HEADERS_VARIABLE),
+                &mut variables,
+            );
+            if goes_to_us && claude_goes_elsewhere.is_some() {
+                // The recipes and the library read these, and Claude Code does not.
+                variables.insert("TOKENLEDGER_ENDPOINT".into(), destination.endpoint().into());
+                variables.insert("TOKENLEDGER_TOKEN".into(), token);
+            }
         }
         keep_below_claude(&setup.home, &mut variables);
 
@@ -107,11 +117,40 @@ impl Telemetry {
             }
             _ => format!("usage goes to {destination}"),
         };
+        if let Some(endpoint) = inherited(TRACES_ENDPOINT).filter(|endpoint| !is_ours(endpoint)) {
+            description += &format!("; spans go to {}, as already set", origin(&endpoint));
+        }
         if let Some(endpoint) = claude_goes_elsewhere {
             description +=
                 &format!("; Claude Code's settings send its own to {}", origin(endpoint));
         }
         Ok(Self { variables, destination, description })
+    }
+}
+
+/// Adds the token to the headers of `signals`. The general headers go with every signal that has
+/// none of its own, so they get it only if every signal is ours.
+fn present(token: &str, signals: &[&str], claudes_headers: Option<&str>, variables: &mut Entries) {
+    let has_login = |headers: &str| headers.to_lowercase().contains("authorization");
+    let is_for_all = signals.len() == SIGNALS.len();
+    let mut names: Vec<_> =
+        signals.iter().map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}_HEADERS")).collect();
+    if claudes_headers.is_some_and(has_login) {
+        names.retain(|name| name.contains("TRACES"));
+    }
+    if is_for_all {
+        names.retain(|name| variables.contains_key(name));
+        names.push(HEADERS_VARIABLE.into());
+    }
+    let general = variables.get(HEADERS_VARIABLE).cloned().unwrap_or_default();
+    // A login among the general headers is for that other endpoint.
+    let general = general.split(',').filter(|pair| !has_login(pair)).collect::<Vec<_>>().join(",");
+    for name in names {
+        let headers = variables.entry(name).or_insert_with(|| general.clone());
+        if !has_login(headers) {
+            let comma = if headers.is_empty() { "" } else { "," };
+            *headers += &format!("{comma}Authorization=Bearer%20{}", escape(token));
+        }
     }
 }
 

@@ -204,7 +204,9 @@ def main():
             alone[name] = (done.stdout, done.stderr)
         machine.api.ledger.clear()
 
-        with product.serving() as addresses:
+        with product.serving("--require-token") as addresses:
+            token = product.run("token", "create", "fleet").strip()
+            machine.env["TOKENLEDGER_TOKEN"] = product.env["TOKENLEDGER_TOKEN"] = token
             check_bots(machine, product, alone)
             check_orchestrator(machine, product, f"http://{addresses['http']}")
             check_library(machine, product)
