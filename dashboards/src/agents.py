@@ -1,13 +1,15 @@
 """What your own agents cost, and for whom."""
 
 from kit.board import Board, variable
-from kit.fields import COUNT, FAULTS, PERCENT, SECONDS, TIME, TOKENS, USD, USD_AXIS
+from kit.fields import COUNT, FAULTS, PERCENT, SECONDS, TEXT, TIME, TOKENS, USD, USD_AXIS
 from kit.panels import chart, ranking, stat, table
 from kit.shared import VALUE
 from kit.sql import IN_RANGE, USAGE, between, chosen, key, label, largest, matches, over_time
 
 DIMENSIONS = "agent task_type owner ticket pr outcome run_type query_source billing sender provider"
 HOW_TO = "Start a program with `tokenledger run --agent NAME`"
+COLOURS = {"success": {"color": "green"}, "failure": {"color": "red"}, "cancelled": {"color": "orange"}}
+OUTCOME = TEXT.colour("text").coloured().set({"mappings": [{"type": "value", "options": COLOURS}]})
 
 BREAKDOWN = variable(
     "breakdown",
@@ -31,7 +33,7 @@ def breakdown(dimension: str) -> str:
 TOTALS = stat(
     "Agents in the range",
     "Calls that name an agent or belong to a run. Metered is spend; subscription is value that a plan "
-    "paid for. The cost of a success includes that of the runs that failed.",
+    "paid for. Nested runs each count. The cost of a success includes that of the runs that failed.",
     f"""
     SELECT
       sum(if(billing = 'metered', value_usd, 0)) AS "Metered",
@@ -47,10 +49,10 @@ TOTALS = stat(
 
 CHOSEN = table(
     "Breakdown",
-    f"By the dimension or custom attribute chosen above. {VALUE}",
+    f"By the dimension or custom attribute chosen above, for the calls that have it. {VALUE}",
     f"""
     SELECT
-      {label("name")} AS "Name",
+      name AS "Name",
       workspace AS "Workspace",
       requests AS "Requests",
       total_tokens AS "Tokens",
@@ -60,6 +62,7 @@ CHOSEN = table(
       metered_usd AS "Metered",
       value_usd AS "Value"
     FROM {breakdown(f"arrayStringConcat(CAST({chosen('breakdown')} AS Array(String)))")}
+    WHERE name != ''
     ORDER BY value_usd DESC, name, workspace
     LIMIT 500""",
     {
@@ -68,8 +71,8 @@ CHOSEN = table(
         **dict.fromkeys(["Per success", "Metered"], USD.width(120)),
         "Value": USD.bar().width(240),
     },
-    empty="No calls in this range",
-)
+    empty=f"No call in this range has it. {HOW_TO}",
+).sized(height=8)
 
 RUNS = table(
     "Runs",
@@ -87,18 +90,19 @@ RUNS = table(
       own_value_usd AS "Own",
       value_usd AS "Value"
     FROM {between("runs")}
-    ORDER BY min(started) OVER (PARTITION BY workspace, root_run_id) DESC, workspace, path
+    ORDER BY path_started[1] DESC, workspace, arrayZip(path_started, path)
     LIMIT 500""",
     {
         "Run": COUNT.set({"unit": "string"}).width(100),
         "Started": TIME.width(130),
         "Took": SECONDS.width(100),
+        "Outcome": OUTCOME.width(110),
         "Requests": COUNT.width(95),
         "Own": USD.width(100),
         "Value": USD.bar().width(200),
     },
     empty=f"No runs in this range. {HOW_TO}",
-).sized(height=11)
+).sized(height=14)
 
 WITHOUT_USAGE = table(
     "Calls without usage",
@@ -110,7 +114,7 @@ WITHOUT_USAGE = table(
     GROUP BY agent, model, remedy
     ORDER BY "Calls" DESC, agent, model
     LIMIT 100""",
-    {"Calls": FAULTS.coloured().width(90)},
+    {"Agent": TEXT.width(200), "Model": TEXT.width(200), "Calls": FAULTS.coloured().width(90)},
     empty="Every call came with its usage",
 ).sized(height=5)
 

@@ -18,18 +18,18 @@ SELECT
 FROM event_facts FINAL
 WHERE kind = 'run';
 
--- Each run with its `path`, the ids from its root down to itself. A run that is its own ancestor,
--- or is over 64 levels down, counts as a root.
+-- Each run with its `path`, the ids from its root down to itself, and when each of those began.
+-- A run that is its own ancestor, or is over 64 levels down, counts as a root.
 CREATE OR REPLACE VIEW merged_run_tree AS
 WITH RECURSIVE descent AS (
-  SELECT workspace, run_id, [run_id] AS path FROM merged_runs WHERE parent_run_id = ''
+  SELECT workspace, run_id, [run_id] AS path, [started] AS starts FROM merged_runs WHERE parent_run_id = ''
   UNION ALL
-  SELECT child.workspace, child.run_id, arrayPushBack(parent.path, child.run_id)
+  SELECT child.workspace, child.run_id, arrayPushBack(parent.path, child.run_id), arrayPushBack(parent.starts, child.started)
   FROM merged_runs AS child
   JOIN descent AS parent ON child.workspace = parent.workspace AND child.parent_run_id = parent.run_id
   WHERE length(parent.path) < 64
 )
-SELECT r.*, if(empty(d.path), [r.run_id], d.path) AS path
+SELECT r.*, if(empty(d.path), [r.run_id], d.path) AS path, if(empty(d.path), [r.started], d.starts) AS path_started
 FROM merged_runs AS r
 LEFT ANY JOIN descent AS d ON r.workspace = d.workspace AND r.run_id = d.run_id;
 
