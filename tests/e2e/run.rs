@@ -96,7 +96,7 @@ fn the_users_own_telemetry_settings_stand_and_the_token_goes_only_to_us() {
     };
     let found = environment(&mut run("env"));
     assert_eq!(found["OTEL_EXPORTER_OTLP_ENDPOINT"], url);
-    assert_eq!(found["OTEL_EXPORTER_OTLP_HEADERS"], "Authorization=Bearer%20secret");
+    assert_eq!(found["OTEL_EXPORTER_OTLP_HEADERS"], "Authorization=Bearer secret");
     assert!(found["OTEL_EXPORTER_OTLP_LOGS_HEADERS"].contains("secret,tokenledger-context="));
 
     // As in Claude Code's Bash tool, where the user has a script of their own.

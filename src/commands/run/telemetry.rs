@@ -149,7 +149,8 @@ fn present(token: &str, signals: &[&str], claudes_headers: Option<&str>, variabl
         let headers = variables.entry(name).or_insert_with(|| general.clone());
         if !has_login(headers) {
             let comma = if headers.is_empty() { "" } else { "," };
-            *headers += &format!("{comma}Authorization=Bearer%20{}", escape(token));
+            // Claude Code does not decode a %20 in the general headers.
+            *headers += &format!("{comma}Authorization=Bearer {}", escape(token));
         }
     }
 }
