@@ -34,14 +34,15 @@ TOTALS = stat(
 
 MACHINES = table(
     "Machines",
-    "The share is of the workspace's value, and models are listed from the one worth most. An old last "
-    "upload means that the machine is off or its exporter has stopped. Click one for its sessions.",
+    "The share is of the workspace's value, and models are listed from the one worth most. An idle machine "
+    "still sends heartbeats; a silent one is off, or its exporter has stopped. Click one for its sessions.",
     f"""
     SELECT
       {label("machine")} AS "Machine",
       workspace AS "Workspace",
       arrayStringConcat(arrayMap(name -> replaceOne(name, 'claude-', ''), models), ', ') AS "Models",
       sessions AS "Sessions",
+      state AS "State",
       last_request AS "Last activity",
       last_upload AS "Last upload",
       share AS "Share",
@@ -53,6 +54,7 @@ MACHINES = table(
         "Machine": TEXT.width(160).links(link("sessions", "Sessions on this machine", machine="machine_key")),
         "Workspace": TEXT.width(120),
         "Sessions": COUNT.width(90),
+        "State": TEXT.width(100),
         "Last activity": AGO.width(150),
         "Last upload": AGO.width(150),
         "Share": PERCENT.width(80),

@@ -292,8 +292,8 @@ fn every_panel_shows_the_known_figures() {
         .shows(
             "Machines",
             &[
-                "desktop | default | opus-5, mystery | 1 | 2026-08-12 23:40:00 | * | 0.5263 | 10 | desktop",
-                "laptop | default | opus-5, haiku-4-5 | 1 | 2026-08-10 10:10:00 | * | 0.4737 | 9 | laptop",
+                "desktop | default | opus-5, mystery | 1 | unwatched | 2026-08-12 23:40:00 | * | 0.5263 | 10 | desktop",
+                "laptop | default | opus-5, haiku-4-5 | 1 | unwatched | 2026-08-10 10:10:00 | * | 0.4737 | 9 | laptop",
             ],
         )
         .shows("Value by machine", &[&on(monday, "laptop | 9"), &on(wednesday, "desktop | 10")])

@@ -2,6 +2,11 @@
 
 use std::fs;
 
+use jiff::{SignedDuration, Timestamp};
+use tokenledger_exporter::{Batch, Outbox};
+use tokenledger_proto::Record;
+use tokenledger_proto::records::Heartbeat;
+
 use crate::support::watcher::request_line;
 use crate::support::{Sandbox, eventually, fail, succeed};
 
@@ -13,8 +18,7 @@ fn a_watcher_follows_new_lines_folders_and_roots_and_its_own_receiver() {
     machine.write("tokenledger/config.toml", "machine = 'laptop'");
     let server = machine.serve_with_tokens();
     let watcher = machine.watch(&[]);
-    let heartbeat = "SELECT machine FROM uploads WHERE next_heartbeat_due > last_heartbeat";
-    server.wait_for(heartbeat, "laptop");
+    server.wait_for("SELECT machine, state FROM machines", "laptop idle");
 
     machine.append(TRANSCRIPT, &request_line("a"));
     server.wait_for_requests("a");
@@ -119,6 +123,33 @@ fn resync_follows_new_settings_and_holds_back_what_they_forbid() {
     configure("standard");
     machine.run(&["resync"]);
     server.wait_for("SELECT project FROM usage", "shop");
+}
+
+#[test]
+fn heartbeats_tell_an_idle_machine_from_a_silent_one() {
+    let (machine, now) = (Sandbox::new(), Timestamp::now());
+    let server = machine.serve();
+    let outbox = Outbox::new(&machine.path("tokenledger/state/exporter"));
+    let hour = 3_600_000;
+    for (name, interval_ms, hours_slow) in
+        [("busy", hour, 0), ("gone", 1, 0), ("resting", hour, 0), ("slow-clock", hour, 9)]
+    {
+        let mut batch = Batch::default();
+        batch.add(&Heartbeat {
+            interval_ms,
+            ..Heartbeat::at(now - SignedDuration::from_hours(hours_slow))
+        });
+        outbox.push(name, &batch).unwrap();
+    }
+    machine.append(TRANSCRIPT, &request_line("a"));
+    machine.say("export --machine one-off");
+    machine
+        .append(TRANSCRIPT, &request_line("b").replace("2026-08-12T09:00:00Z", &now.to_string()));
+    machine.say("export --machine busy");
+    server.wait_for(
+        "SELECT machine, state FROM machines ORDER BY 1",
+        "busy active\ngone silent\none-off unwatched\nresting idle\nslow-clock idle",
+    );
 }
 
 #[test]

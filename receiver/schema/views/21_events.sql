@@ -118,7 +118,8 @@ FROM event_facts FINAL
 WHERE kind = 'skipped_lines';
 
 -- When each machine's exporter (`transcript`) and client (`telemetry`) last sent anything, to the
--- minute, and when its exporter's last heartbeat was due to be followed by another.
+-- minute, and when its exporter's last heartbeat was due to be followed by another. An
+-- exporter is silent once it has missed three, counted from the receiver's clock as well as its own.
 CREATE OR REPLACE VIEW uploads AS
 SELECT
   workspace,
@@ -126,7 +127,9 @@ SELECT
   maxIfOrNull(fromUnixTimestamp64Milli(toInt64(numbers['at_ms']), 'UTC'), kind = 'upload' AND bitTest(sources, 0)) AS last_transcript_upload,
   maxIfOrNull(fromUnixTimestamp64Milli(toInt64(numbers['at_ms']), 'UTC'), kind = 'upload' AND bitTest(sources, 1)) AS last_telemetry_upload,
   maxIfOrNull(fromUnixTimestamp64Milli(toInt64(numbers['at_ms']), 'UTC'), kind = 'heartbeat') AS last_heartbeat,
-  maxIfOrNull(fromUnixTimestamp64Milli(toInt64(numbers['due_ms']), 'UTC'), kind = 'heartbeat') AS next_heartbeat_due
+  maxIfOrNull(fromUnixTimestamp64Milli(toInt64(numbers['due_ms']), 'UTC'), kind = 'heartbeat') AS next_heartbeat_due,
+  toBool(dateDiff('second', greatest(last_heartbeat, last_transcript_upload), now('UTC'))
+    > 3 * dateDiff('second', last_heartbeat, next_heartbeat_due)) AS is_silent
 FROM event_facts FINAL
 WHERE kind IN ('upload', 'heartbeat')
 GROUP BY workspace, machine;

@@ -121,7 +121,12 @@ SELECT
   value_usd / nullIf(sum(m.value_usd) OVER (PARTITION BY workspace), 0) AS share,
   arrayReverseSort((model, usd) -> usd, by_model.1, by_model.2) AS models,
   last_request,
-  greatest(last_transcript_upload, last_telemetry_upload) AS last_upload
+  greatest(last_transcript_upload, last_telemetry_upload) AS last_upload,
+  multiIf(
+    ifNull(is_silent, false), 'silent',
+    ifNull(last_request > now() - INTERVAL 15 MINUTE, false), 'active',
+    is_silent IS NULL, 'unwatched',
+    'idle') AS state
 FROM (
   SELECT
     workspace,

@@ -53,6 +53,7 @@ pub async fn machines(args: listing::Args, source: &Source<'_>) -> Result<Report
         VALUE,
         SHARE.optional(1),
         Column::new("Last request", "last_request", Format::Time).optional(1),
+        Column::new("State", "state", Format::Name).optional(2),
         Column::new("Last upload", "last_upload", Format::Time).optional(2),
         Column::new("Models", "models", Format::Model).optional(6),
     ];
