@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use crate::store::arrivals::Arrivals;
 pub use crate::store::deletion::{Found, Selection};
 use crate::store::{Workspace, WorkspaceKind};
 
@@ -11,6 +12,8 @@ pub const LOGIN: &str = "/access/v1/login";
 /// GET with a token gives its [`Membership`], or `null` while it waits for approval. DELETE
 /// revokes it.
 pub const MEMBERSHIP: &str = "/access/v1/membership";
+/// POST with a machine's token gives its [`Arrivals`]. Where none is needed, `?machine=` names it.
+pub const ARRIVALS: &str = "/access/v1/arrivals";
 /// POST an [`Order`] with an owner's token.
 pub const OWNER: &str = "/access/v1/owner";
 

@@ -58,6 +58,7 @@ const NO_TOKEN: Denied = Denied::Unauthenticated(
 const UNKNOWN_TOKEN: Denied = Denied::Unauthenticated(
     "this receiver does not know the token; run `tokenledger login` for a new one",
 );
+const NOT_A_MACHINE: Denied = Denied::Forbidden("this needs a token from `tokenledger login`");
 const REVOKED_TOKEN: Denied =
     Denied::Unauthenticated("the token was revoked; run `tokenledger login` for a new one");
 
@@ -147,9 +148,7 @@ impl Access {
         match self.caller(headers, require_token).await? {
             Caller::Host => Ok(DEFAULT_WORKSPACE.to_owned()),
             Caller::Holder(holder, _) if holder.role == Role::Machine => Ok(holder.workspace),
-            Caller::Holder(..) => {
-                Err(Denied::Forbidden("this needs a token from `tokenledger login`"))
-            }
+            Caller::Holder(..) => Err(NOT_A_MACHINE),
         }
     }
 
@@ -162,6 +161,26 @@ impl Access {
             None if require_token => Err(NO_TOKEN),
             _ => Ok(Caller::Host),
         }
+    }
+
+    /// What the ledger has from the caller's machine. Telemetry that comes without a token names
+    /// no machine, so it counts as that of the name `claimed`.
+    pub(crate) async fn arrivals(
+        &self,
+        headers: &HeaderMap,
+        require_token: bool,
+        claimed: &str,
+    ) -> Result<api::Arrivals, Denied> {
+        let arrivals = match self.caller(headers, require_token).await? {
+            Caller::Host => self.store.arrivals(DEFAULT_WORKSPACE, claimed, "").await,
+            Caller::Holder(Holder { role: Role::Machine, workspace, name, .. }, _) => {
+                self.store.arrivals(&workspace, &name, &name).await
+            }
+            Caller::Holder(..) => return Err(NOT_A_MACHINE),
+        };
+        arrivals
+            .inspect_err(|error| tracing::warn!("cannot look up a machine's arrivals: {error:#}"))
+            .map_err(|_| anyhow::anyhow!("the ledger cannot be read; try again").into())
     }
 
     /// Passes any good token, for what says nothing about any one workspace.

@@ -1,5 +1,6 @@
 //! The ledger in ClickHouse, behind a seam that hides where ClickHouse runs.
 
+pub(crate) mod arrivals;
 mod backup;
 mod cluster;
 mod ddl;

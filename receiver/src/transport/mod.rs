@@ -6,11 +6,12 @@ mod http;
 pub(crate) mod listener;
 pub(crate) mod tls;
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::{Query, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
@@ -50,6 +51,7 @@ impl Transport {
         let mut router = Router::new()
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(ready))
+            .route(access::api::ARRIVALS, post(arrivals))
             .route("/metrics", get(metrics))
             .route(forecast::ROUTE, post(forecasts_of_sender));
         for (signal, path, service) in [
@@ -158,6 +160,19 @@ async fn forecasts_of_sender(State(transport): Shared, headers: HeaderMap) -> Re
         })
     };
     answer.await.map_or_else(|refusal| refuse_in_json(&refusal), |list| Json(list).into_response())
+}
+
+async fn arrivals(
+    State(transport): Shared,
+    Query(query): Query<HashMap<String, String>>,
+    headers: HeaderMap,
+) -> Response {
+    let find = async {
+        refuse_foreign_origin(&headers)?;
+        let claimed = query.get("machine").map_or("", String::as_str);
+        Ok(transport.access.arrivals(&headers, transport.require_token, claimed).await?)
+    };
+    find.await.map_or_else(|refusal| refuse_in_json(&refusal), |found| Json(found).into_response())
 }
 
 async fn not_found(request: Request) -> Response {
