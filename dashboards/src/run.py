@@ -10,6 +10,7 @@ NOT_AVAILABLE = "not available"
 NEEDS_NOTES = "Recorded with `tokenledger note`"
 DURATION = MILLISECONDS.set({"decimals": 1})
 STATES = {"Model": "blue", "Tools": "green", "Waiting for the user": "yellow", "Other": "#8e8e8e"}
+PHASE_COLOURS = {"plan": "super-light-blue", "build": "purple", "review": "super-light-green", "other": "text"}
 
 # A run's value lists the runs and sessions below it. A session's is its id, which links can give.
 SUBJECT = variable(
@@ -77,13 +78,13 @@ TIMELINE = chart(
     ORDER BY time""",
     MILLISECONDS,
     fields={name: Field().colour(colour) for name, colour in STATES.items()},
-).sized(height=6)
+).sized(height=7)
 
 LANES = chart(
     "Subagents at work",
-    "One line for each, from its start to its last sign of life. The first is at the top.",
+    "One line for each, from its start to its last sign of life, in the colour of its phase.",
     f"""
-    SELECT time, hop AS series, max(lane) AS value
+    SELECT time, concat(hop, ' (', phase, ')') AS series, max(lane) AS value
     FROM (
       SELECT *, row_number() OVER (ORDER BY started_at DESC, hop) AS lane
       FROM {view("timeline_hops")})
@@ -92,10 +93,15 @@ LANES = chart(
     ORDER BY time, series""",
     COUNT,
     style="lines",
-).sized(height=6)
-# Both charts span the whole width, so that their times line up.
+    fields={rf"/\({phase}\)$/": Field().colour(colour) for phase, colour in PHASE_COLOURS.items()},
+).sized(height=7)
+# Both charts span the whole width and have only a time axis, so that they line up.
+TIME_AXIS = Field({"custom.axisPlacement": "auto"}).override("time") | {
+    "matcher": {"id": "byType", "options": "time"}
+}
 for panel, style in (TIMELINE, {"barWidthFactor": 1}), (LANES, {"lineWidth": 8, "showPoints": "never"}):
     panel.body["fieldConfig"]["defaults"]["custom"] |= style | {"axisPlacement": "hidden"}
+    panel.body["fieldConfig"]["overrides"].append(TIME_AXIS)
     panel.body["options"]["legend"] = {"showLegend": True, "displayMode": "list", "placement": "bottom"}
 LANES.body["options"]["tooltip"] = {"mode": "single", "sort": "none"}
 
@@ -138,15 +144,15 @@ PHASES = table(
 
 TOOLS = table(
     "Tool calls",
-    "By tool, and among them the test runs and the programs named in the exporter's settings.",
+    "By tool. The rows in brackets are among the shell's calls: tests, and the programs that you named.",
     f"""
     SELECT
-      multiIf(kind = 'tool', name, kind = 'test', '└ test runs', concat('└ ', name)) AS "Tool",
+      multiIf(kind = 'tool', name, kind = 'test', '(test runs)', concat('(runs of ', name, ')')) AS "Tool",
       calls AS "Calls",
       failures AS "Failed",
       duration_ms AS "Time"
     FROM {view("timeline_tools")}
-    ORDER BY kind != 'tool', duration_ms DESC, name""",
+    ORDER BY kind = 'tool', duration_ms DESC, name""",
     {"Calls": COUNT.width(80), "Failed": COUNT.width(80), "Time": DURATION.bar().width(240)},
     empty="No tool calls were reported",
 ).sized(14, 11)

@@ -56,12 +56,16 @@ fn the_demo_answers_every_report_and_example_and_leaves_nothing() {
     }
     let session = run(&["query", "SELECT min(session_id) FROM compactions"]);
     let session = format!("session {}", session.trim());
+    let most_noted =
+        "SELECT session_id FROM notes GROUP BY session_id ORDER BY count() DESC LIMIT 1";
+    let longest = format!("run {}", run(&["query", most_noted]).trim());
     for (name, part) in [
         ("daily", "█"),
         ("weekly --breakdown", "  opus-5-5"),
         ("monthly --instances", "  billing-api"),
         ("sessions", " more"),
         (&session, "compaction"),
+        (&longest, "Suggested size scores"),
         ("models", "demo-preview"),
         ("projects", "storefront"),
         ("machines", "devcontainer"),

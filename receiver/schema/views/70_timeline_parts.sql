@@ -141,7 +141,8 @@ FROM (
       ifNull(ended_at, time) AS until,
       greatest(time, subtractMilliseconds(until, ifNull(duration_ms, 0))) AS began
     SELECT workspace, session_id, '', in_transcript, in_hook, true, arrayJoin([
-      (if(startsWith(decided_by, 'user'), 'waiting', 'queued'), time, began),
+      -- Telemetry alone does not say when the question was put.
+      (if(startsWith(decided_by, 'user') AND (in_transcript OR in_hook), 'waiting', 'queued'), time, began),
       (multiIf(
         -- Their time is that of the subagent, which has its own spans.
         tool IN ('Agent', 'Task', 'TaskOutput') OR match(tool, '(spawn|wait)_agent$'), 'delegated',

@@ -149,11 +149,11 @@ fn notes_add_issues_sizes_waves_and_fences() {
     )
     .shows(
         "Subagents at work",
-        &["2026-08-10 09:15:00 | builder | 1", "2026-08-10 09:20:00 | builder | 1"],
+        &["2026-08-10 09:15:00 | builder (build) | 1", "2026-08-10 09:20:00 | builder (build) | 1"],
     )
     .shows("Subagents", &["builder | build | 2026-08-10 09:15:00 |  | 300000"])
     .shows("Phases", &["build | 1 | 300000"])
-    .shows("Tool calls", &["Bash | 1 | 1 | 120000", "└ test runs | 1 | 1 | 120000"])
+    .shows("Tool calls", &["(test runs) | 1 | 1 | 120000", "Bash | 1 | 1 | 120000"])
     .shows("Value by role", &["orchestrator * | 5000000 | 20", "builder | 1000000 | 5"])
     .shows("Sizes", &["s | 2 | 480000 | 1", "m | 2 | 2400000 | 2", "xl | 0 | - | -"])
     .shows("Waves", &["1 | A, B | 3000000 | B | 2640000", "2 | 7, D | - | D | -"])
@@ -191,10 +191,15 @@ fn a_run_covers_the_sessions_runs_and_notes_below_it() {
         });
         claude_event("api_request", minute(end), fields)
     };
+    let allowed = json!({
+        "session.id": "two", "tool_use_id": "t1", "tool_name": "Bash", "duration_ms": 500,
+        "decision_source": "user_temporary",
+    });
     server.send_events(&[
         request("r1", "one", "aa01", 3),
         request("r2", "two", "bb02", 10),
         request("r3", "outside", "", 11),
+        claude_event("tool_result", minute(12), allowed),
     ]);
     let note = json!({"type": "issue", "id": 1, "started_at": minute(8)}).to_string();
     let within = [("TOKENLEDGER_RUN_ID", "bb02"), ("CLAUDE_CODE_SESSION_ID", "outside")];
@@ -207,7 +212,10 @@ fn a_run_covers_the_sessions_runs_and_notes_below_it() {
     assert_eq!(fields(&whole["by_issue"], "name requests"), "(outside issues) 1; 1 1");
     assert_eq!(fields(&whole["totals"], "missing_transcripts partial"), "2 true");
     let part = report(&machine, &["bb02"]);
-    assert_eq!(fields(&part["time"], "wall_ms model_ms waiting_ms"), "600000 60000 null");
+    assert_eq!(
+        fields(&part["time"], "wall_ms model_ms tool_ms waiting_ms"),
+        "600000 60000 500 null"
+    );
     assert_eq!(fields(&part, "test_runs files"), "null null");
     assert_eq!(report(&machine, &["latest", "--until", "2026-08-11"])["subject"]["id"], "aa01");
 }
