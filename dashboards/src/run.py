@@ -10,7 +10,12 @@ NOT_AVAILABLE = "not available"
 NEEDS_NOTES = "Recorded with `tokenledger note`"
 DURATION = MILLISECONDS.set({"decimals": 1})
 STATES = {"Model": "blue", "Tools": "green", "Waiting for the user": "yellow", "Other": "#8e8e8e"}
-PHASE_COLOURS = {"plan": "super-light-blue", "build": "purple", "review": "super-light-green", "other": "text"}
+PHASE_COLOURS = {
+    "plan": "super-light-blue",
+    "build": "purple",
+    "review": "super-light-green",
+    "other": "text",
+}
 
 # A run's value lists the runs and sessions below it. A session's is its id, which links can give.
 SUBJECT = variable(

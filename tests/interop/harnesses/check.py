@@ -43,7 +43,7 @@ def codex(product, home, receiver):
         otel.exporter.otlp-http = {{ endpoint = "{receiver}/v1/logs", protocol = "binary" }}
     """)
     program = next(MODULES.glob("@openai/codex-linux-*/vendor/*/bin/codex"))
-    # A person would trust the hooks once, in /hooks. The sandbox must let `note` write its queue.
+    # A person would review and trust the hooks once. The sandbox must let `note` write its queue.
     flags = ["--dangerously-bypass-hook-trust", "--skip-git-repo-check", "--sandbox", "workspace-write"]
     return [program, "exec", *flags, "--add-dir", product.env["TOKENLEDGER_HOME"]]
 

@@ -33,6 +33,8 @@ def next_item(scripts, request):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
+        if self.path != "/v1/responses":
+            return self.send_error(404)
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         item = next_item(self.server.scripts, request)
         response = {"id": f"resp_{item['id']}", "created_at": 1, "model": request["model"]}

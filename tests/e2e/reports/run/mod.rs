@@ -4,6 +4,7 @@ mod captures;
 mod hooks;
 mod intervals;
 mod notes;
+mod transcripts;
 
 use std::fs;
 use std::process::Command;
