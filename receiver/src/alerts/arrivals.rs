@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep};
 
 /// An exporter that sends this many records at once is catching up.
 const IMPORT_RECORDS: u64 = 200;
@@ -31,15 +31,39 @@ impl Arrivals {
         self.0.subscribe()
     }
 
-    /// Waits out an import. Half a history gives a wrong limit and a wrong week.
-    pub(super) async fn settle(&self) {
-        let deadline = Instant::now() + LONGEST_WAIT;
-        while let Some(end) = self.import_end().filter(|_| Instant::now() < deadline) {
-            sleep_until(end).await;
-        }
+    /// Whether part of an import arrived in the last `span`. Half a history gives a wrong limit
+    /// and a wrong week.
+    pub(super) fn imported_within(&self, span: Duration) -> bool {
+        self.0.borrow().is_some_and(|last| last.elapsed() < span)
     }
 
-    fn import_end(&self) -> Option<Instant> {
-        self.0.borrow().map(|last| last + IMPORT_GAP).filter(|end| *end > Instant::now())
+    /// Waits out an import, and returns whether it ended in time.
+    pub(super) async fn settle(&self) -> bool {
+        let started = Instant::now();
+        while self.imported_within(IMPORT_GAP) {
+            if started.elapsed() > LONGEST_WAIT {
+                return false;
+            }
+            sleep(IMPORT_GAP / 10).await;
+        }
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_exporters_large_batch_is_an_import() {
+        let arrivals = Arrivals::default();
+        let listener = arrivals.subscribe();
+        arrivals.note(0, true);
+        assert!(!listener.has_changed().unwrap());
+        arrivals.note(IMPORT_RECORDS - 1, true);
+        arrivals.note(IMPORT_RECORDS, false);
+        assert!(listener.has_changed().unwrap() && !arrivals.imported_within(Duration::MAX));
+        arrivals.note(IMPORT_RECORDS, true);
+        assert!(arrivals.imported_within(Duration::MAX));
     }
 }

@@ -27,6 +27,10 @@ const SHORTEST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(4);
 /// A longer gap between passes means that this machine slept.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_mins(5);
+/// Lets `up` begin its import.
+const FIRST_DIGEST_DELAY: Duration = Duration::from_secs(10);
+/// The digest waits for a minute with no import, but no more often than this.
+const MOST_POSTPONEMENTS: u32 = 30;
 /// A digest that was claimed and never written can be claimed again after this many seconds.
 const DIGEST_CLAIM_SECONDS: i64 = 30 * 60;
 
@@ -58,9 +62,7 @@ impl Watch {
         let (mut arrivals, mut troubles) = (self.arrivals.subscribe(), Troubles::default());
         let (mut listening_since, mut last_good_pass) = (Timestamp::now(), Timestamp::now());
         loop {
-            if lane == Lane::Limits {
-                self.arrivals.settle().await;
-            }
+            let minds_imports = lane == Lane::Limits && self.arrivals.settle().await;
             arrivals.mark_unchanged();
             let started = Instant::now();
             let pass = Pass::begin(&self.store).await;
@@ -70,7 +72,14 @@ impl Watch {
                 }
                 (pass.listening_since, last_good_pass) = (listening_since, pass.now);
                 for rule in &rules {
-                    let outcome = self.evaluate(rule, &pass).await;
+                    let outcome = match rule.check(&pass).await {
+                        // One began meanwhile, and has already asked for another pass.
+                        _ if minds_imports && self.arrivals.imported_within(started.elapsed()) => {
+                            break;
+                        }
+                        Ok(findings) => self.raise(rule, &pass, findings).await,
+                        Err(error) => Err(error),
+                    };
                     troubles.note(&format!("the alert rule {}", rule.name), outcome);
                 }
             }
@@ -82,8 +91,13 @@ impl Watch {
         }
     }
 
-    async fn evaluate(&self, rule: &Rule, pass: &Pass<'_, Store>) -> Result<()> {
-        let mut news = self.news(&rule.name, &rule.audience, rule.check(pass).await?).await?;
+    async fn raise(
+        &self,
+        rule: &Rule,
+        pass: &Pass<'_, Store>,
+        findings: Vec<Finding>,
+    ) -> Result<()> {
+        let mut news = self.news(&rule.name, &rule.audience, findings).await?;
         if rule.is_about_silence() && !news.is_empty() {
             let holders = self.access.holders(None).await?;
             news.retain(|(News { finding, .. }, _)| {
@@ -121,21 +135,26 @@ impl Watch {
     async fn run_digest(self: Arc<Self>) {
         // Imports are only noted while someone listens.
         let (_listening, mut troubles) = (self.arrivals.subscribe(), Troubles::default());
+        sleep(FIRST_DIGEST_DELAY).await;
+        let mut postponed = 0;
         loop {
-            // `up` begins its import as soon as the receiver has started.
-            sleep(LONGEST_REST).await;
-            self.arrivals.settle().await;
-            troubles.note("the digest", self.raise_digests().await);
+            postponed = if self.arrivals.imported_within(TIMER) { postponed + 1 } else { 0 };
+            if postponed == 0 || postponed > MOST_POSTPONEMENTS {
+                troubles.note("the digest", self.raise_digests(postponed == 0).await);
+            }
             sleep(TIMER).await;
         }
     }
 
-    async fn raise_digests(&self) -> Result<()> {
+    async fn raise_digests(&self, minds_imports: bool) -> Result<()> {
         let (digest, pass) = (&self.alerts.digest, Pass::begin(&self.store).await?);
         for (mut news, channels) in
             self.news(digest::NAME, &digest.audience, digest.due(&pass)?).await?
         {
             let week = digest.week(&pass, &news.finding.workspace, news.finding.since).await?;
+            if minds_imports && self.arrivals.imported_within(TIMER) {
+                break;
+            }
             // The claim spares a second call to the API.
             let claim = format!("{}/{}", news.id, pass.now.as_second() / DIGEST_CLAIM_SECONDS);
             if week.is_idle() || !self.log.claims.win(&claim).await? {

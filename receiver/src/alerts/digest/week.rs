@@ -196,7 +196,7 @@ fn totals() -> String {
            round(ifNull(sumIf(u.value_usd, billing = 'metered'), 0), 2) AS metered_usd, \
            round(ifNull(sumIf(u.value_usd, is_subagent), 0), 2) AS subagent_usd, \
            round(ifNull(sum(u.cache_savings_usd), 0), 2) AS cache_savings_usd, \
-           round(100 * sum(cache_read_tokens) / nullIf(sum(prompt_tokens), 0)) AS cache_hit_percent, \
+           floor(100 * sum(cache_read_tokens) / nullIf(sum(prompt_tokens), 0)) AS cache_hit_percent, \
            sum(u.requests) AS requests, countIf(u.value_usd IS NULL) AS unpriced_calls, \
            sum(total_tokens) AS tokens, uniqExactIf(session_id, session_id != '') AS sessions, \
            uniqExactIf(project, project != '') AS projects, \
