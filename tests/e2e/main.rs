@@ -1,6 +1,8 @@
 //! End-to-end tests of the built binary. They share one test binary, so that it links once.
 
 mod agents;
+mod alert_delivery;
+mod alert_rules;
 mod backup;
 mod blocks;
 mod boards;

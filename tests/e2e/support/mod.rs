@@ -5,6 +5,7 @@ pub mod clickhouse;
 pub mod floods;
 pub mod front;
 pub mod grafana;
+pub mod inbox;
 pub mod otlp;
 pub mod plans;
 pub mod relay;
