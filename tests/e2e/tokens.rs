@@ -10,6 +10,7 @@ use serde_json::json;
 use tokenledger_proto::Record;
 use tokenledger_proto::otlp::{export_request, resource_attributes, to_log_record};
 use tokenledger_proto::records::Request;
+use tokenledger_receiver::forecast;
 
 use crate::support::access::{status, telemetry, words};
 use crate::support::otlp::{JSON, PROTOBUF, time};
@@ -63,6 +64,7 @@ fn assert_shut_out(server: &Server, header: Option<&str>) {
             assert_eq!(status(to(method, "/access/v1/membership")), 401);
         }
         assert_eq!(status(to(Method::GET, "/metrics")), 401);
+        assert_eq!(status(to(Method::POST, forecast::ROUTE)), 401);
         let order = to(Method::POST, "/access/v1/owner").json(&json!({"order": "list_workspaces"}));
         assert_eq!(status(order), 401);
     }
