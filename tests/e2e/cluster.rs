@@ -68,6 +68,11 @@ fn every_view_of_the_demo_is_the_same_on_two_shards() {
         single.json("delete --since 1970-01-01 --dry-run")["rows"]
     );
 
+    let days = |sandbox: &Sandbox| {
+        sandbox.run(&["report", "daily", "--since", "1970-01-01"]).lines().count()
+    };
+    assert_eq!(days(&sharded), days(&single));
+
     let reader = workspace_reader::statements(&clickhouse, "viewer", "default");
     assert!(reader.unwrap_err().contains("cannot be relied on through Distributed tables"));
 }

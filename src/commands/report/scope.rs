@@ -148,9 +148,11 @@ impl Scope {
 
     /// The start and the end of the range.
     pub fn bounds(&self) -> Result<(String, String)> {
+        /// 2000-01-01. The shards of a cluster cannot compare with a time near 1970.
+        const BEFORE_ANY_ROW: i64 = 946_684_800;
         let start = |day: Date| -> Result<String> {
             let second = day.to_zoned(self.zone.rules().clone())?.timestamp().as_second();
-            Ok(format!("toDateTime64({}, 3, 'UTC')", second.max(0)))
+            Ok(format!("toDateTime64({}, 3, 'UTC')", second.max(BEFORE_ANY_ROW)))
         };
         let since = self.since.unwrap_or(Date::constant(1970, 1, 1));
         let until = self.until.unwrap_or(Date::constant(2099, 12, 31));
