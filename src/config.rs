@@ -222,7 +222,7 @@ impl Settings {
         let mut figment = Figment::from(Toml::string(file));
         let mut from_variables = Vec::new();
         for (key, default) in leaves(String::new(), serde_json::to_value(Self::default())?) {
-            let name = format!("TOKENLEDGER_{}", key.replace('.', "_").to_uppercase());
+            let name = variable_name(&key);
             // TOKENLEDGER_VERSION is what an install script would call the release that it wants.
             let Some(text) = variable(&name).filter(|text| !text.is_empty() && key != "version")
             else {
@@ -270,6 +270,16 @@ fn without_source(error: &impl ToString) -> String {
         line.trim_start_matches(|c: char| c == ' ' || c.is_ascii_digit()).starts_with('|')
     };
     error.to_string().lines().filter(|line| !is_quotation(line)).collect::<Vec<_>>().join(": ")
+}
+
+/// The variable of every setting.
+pub fn variable_names() -> Vec<String> {
+    let defaults = serde_json::to_value(Settings::default()).unwrap_or_default();
+    leaves(String::new(), defaults).iter().map(|(key, _)| variable_name(key)).collect()
+}
+
+fn variable_name(key: &str) -> String {
+    format!("TOKENLEDGER_{}", key.replace('.', "_").to_uppercase())
 }
 
 /// Each setting's dotted key and default.

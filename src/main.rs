@@ -9,6 +9,7 @@ mod home;
 mod ledger;
 mod owner;
 mod phases;
+mod program;
 mod remote;
 mod runtime;
 mod terminal;

@@ -17,6 +17,8 @@ mod once;
 mod outbox;
 mod readers;
 mod send;
+pub mod service;
+pub mod setup;
 mod state;
 mod status;
 mod tail;

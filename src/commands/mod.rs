@@ -8,6 +8,7 @@ mod demo;
 mod digest;
 mod engine;
 pub mod export;
+mod health;
 mod hook;
 mod limit;
 mod login;
@@ -15,12 +16,15 @@ mod logout;
 mod machine;
 mod migrate_store;
 mod note;
+mod otel_headers;
 mod query;
 mod report;
 mod restore;
 mod resync;
 mod run;
 mod serve;
+mod service;
+mod setup;
 mod statusline;
 mod token;
 mod up;
@@ -38,6 +42,14 @@ pub enum Command {
     Serve(serve::Args),
     /// Send the usage in this machine's Claude Code transcripts to a receiver
     Export(export::Args),
+    /// Point Claude Code's telemetry at the receiver, in its settings.json
+    Setup(setup::Args),
+    /// Keep `up` or `export --watch` running in the background
+    Service(service::Args),
+    /// Show how this machine's exporter, queue, receiver and telemetry stand
+    Status(health::Args),
+    /// Check all that and more, and fail if something needs putting right
+    Doctor(health::Args),
     /// Read every transcript again, and send all of it
     Resync(resync::Args),
     /// Show usage by day, session, model, project, five-hour block and more
@@ -68,6 +80,8 @@ pub enum Command {
     Note(note::Args),
     /// An agent's hook: queue its event for the run report
     Hook(hook::Args),
+    /// Claude Code's otelHeadersHelper: print this machine's token as a header
+    OtelHeaders(otel_headers::Args),
     /// Record a limit hit by hand
     Limit(limit::Args),
     /// Write the whole ledger to one file, even while the receiver runs
@@ -88,6 +102,11 @@ impl Command {
             Self::Up(args) => args.run(),
             Self::Serve(args) => args.run(),
             Self::Export(args) => args.run(),
+            Self::Setup(args) => args.run(),
+            Self::Service(args) => args.run(),
+            Self::Status(args) => args.status(),
+            Self::Doctor(args) => args.doctor(),
+            Self::OtelHeaders(args) => args.run(),
             Self::Resync(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Run(args) => args.run(),

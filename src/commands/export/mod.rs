@@ -18,7 +18,9 @@ use tokenledger_exporter::{
 };
 use tokenledger_proto::Names;
 
-pub use self::destination::{certificates, chosen_endpoint, destination, own_receiver, protocol};
+pub use self::destination::{
+    certificates, chosen_endpoint, destination, own_receiver, protocol, reachable,
+};
 pub use self::flags::{Content, Route};
 pub use self::watch::watch;
 use crate::config::{Context, Privacy, Settings};
@@ -231,22 +233,26 @@ fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {
     if let Some(error) = &export.undelivered {
         eprintln!("tokenledger: cannot send to {destination}: {error}");
         let waiting = outbox.queued().context("cannot read the outbox")?.len();
-        let remedy = match error {
-            SendError::Unavailable { .. } => {
-                "Start a receiver with `tokenledger serve`, or name one with --endpoint"
-            }
-            SendError::Refused(_) => {
-                "Check the endpoint, the protocol, and any certificates or credentials"
-            }
-            SendError::Unauthenticated(_) => credentials::LOG_IN_AGAIN,
-            SendError::OtherAccount(_) => credentials::USE_THE_RIGHT_WORKSPACE,
-            SendError::Outbox(_) => "Check the disk's space and permissions",
-        };
+        let remedy = remedy(error);
         eprintln!(
             "Nothing is lost (batches in the outbox: {waiting}). {remedy}, and export again."
         );
     }
     Ok(())
+}
+
+pub fn remedy(error: &SendError) -> &'static str {
+    match error {
+        SendError::Unavailable { .. } => {
+            "Start a receiver with `tokenledger serve`, or name one with --endpoint"
+        }
+        SendError::Refused(_) => {
+            "Check the endpoint, the protocol, and any certificates or credentials"
+        }
+        SendError::Unauthenticated(_) => credentials::LOG_IN_AGAIN,
+        SendError::OtherAccount(_) => credentials::USE_THE_RIGHT_WORKSPACE,
+        SendError::Outbox(_) => "Check the disk's space and permissions",
+    }
 }
 
 pub fn counted(count: u64, noun: &str) -> String {

@@ -1,0 +1,134 @@
+//! A `settings.json` on disk.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{ClaudeSettings, json_text};
+use crate::{durable, projects_dir};
+
+const MAX_LINKS: usize = 40;
+
+pub struct SettingsFile {
+    pub path: PathBuf,
+    /// `None` if there is no such file.
+    pub text: Option<String>,
+    pub settings: ClaudeSettings,
+}
+
+impl SettingsFile {
+    pub fn read(claude_dir: &Path) -> Result<Self> {
+        let path = std::path::absolute(projects_dir(claude_dir).with_file_name("settings.json"))?;
+        let name = path.display();
+        let text = match fs::read_to_string(&path) {
+            Ok(text) => Some(text),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                bail!("{name} is not UTF-8; save it in that encoding")
+            }
+            Err(error) => return Err(error).with_context(|| format!("cannot read {name}")),
+        };
+        let settings = parse(text.as_deref()).with_context(|| format!("cannot use {name}"))?;
+        Ok(Self { path, text, settings })
+    }
+
+    /// The same file, were it to hold `text`.
+    pub fn holding(&self, text: Option<String>) -> Result<Self> {
+        Ok(Self { path: self.path.clone(), settings: parse(text.as_deref())?, text })
+    }
+
+    /// This file's text, edited to hold `settings`.
+    pub fn text_with(&self, settings: &ClaudeSettings) -> Result<String> {
+        let text = self.text.as_deref().filter(|text| !is_blank(text));
+        Ok(json_text::rewrite(text.unwrap_or("{}\n"), settings)?)
+    }
+
+    /// Copies the file to a new name beside it, which only its owner can read.
+    pub fn back_up(&self) -> Result<Option<PathBuf>> {
+        let Some(text) = &self.text else { return Ok(None) };
+        let prefix = format!("settings.json.{}-", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
+        let copy = || -> io::Result<PathBuf> {
+            let mut name = tempfile::Builder::new();
+            let mut file = name.prefix(&prefix).suffix(".bak").tempfile_in(folder(&self.path))?;
+            file.write_all(text.as_bytes())?;
+            file.as_file().sync_all()?;
+            Ok(file.keep()?.1)
+        };
+        copy().map(Some).with_context(|| format!("cannot back up {}", self.path.display()))
+    }
+
+    /// Fails if the file is marked read-only, or has changed since it was read.
+    pub fn ensure_replaceable(&self) -> Result<()> {
+        let name = self.path.display();
+        ensure!(
+            !self.path.metadata().is_ok_and(|file| file.permissions().readonly()),
+            "{name} is read-only; `tokenledger setup --print` shows what to put in it"
+        );
+        let is_unchanged = fs::read_to_string(&self.path).ok() == self.text;
+        ensure!(is_unchanged, "{name} was changed by another program just now; try again");
+        Ok(())
+    }
+
+    /// Replaces the file all at once, or deletes it. Links to it, its owner and its mode stay.
+    pub fn replace(&self, text: Option<&str>) -> Result<()> {
+        let target = self.target();
+        let replace = || -> io::Result<()> {
+            let Some(text) = text else { return durable::remove(&target) };
+            durable::create_dir(folder(&target))?;
+            let mut file = tempfile::NamedTempFile::new_in(folder(&target))?;
+            file.write_all(text.as_bytes())?;
+            if let Ok(old) = target.metadata() {
+                #[cfg(unix)]
+                {
+                    use std::os::unix::fs::{MetadataExt, fchown};
+                    // Only root can give a file away, and only root needs to.
+                    let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
+                }
+                file.as_file().set_permissions(old.permissions())?;
+            }
+            file.as_file().sync_all()?;
+            file.persist(&target)?;
+            durable::sync_dir(folder(&target))
+        };
+        replace().with_context(|| format!("cannot write {}", target.display()))
+    }
+
+    /// Whether the file's mode lets other users read it.
+    pub fn is_shared(&self) -> bool {
+        #[cfg(unix)]
+        return self.path.metadata().is_ok_and(|file| {
+            std::os::unix::fs::PermissionsExt::mode(&file.permissions()) & 0o044 != 0
+        });
+        #[cfg(not(unix))]
+        false
+    }
+
+    /// Where symbolic links lead, even to a file that is not there yet.
+    fn target(&self) -> PathBuf {
+        let follow = |path: &PathBuf| Some(folder(path).join(path.read_link().ok()?));
+        let steps = std::iter::successors(Some(self.path.clone()), follow);
+        steps.take(MAX_LINKS).last().expect("it starts with one")
+    }
+}
+
+pub(super) fn parse(text: Option<&str>) -> Result<ClaudeSettings> {
+    let Some(text) = text.filter(|text| !is_blank(text)) else { return Ok(ClaudeSettings::new()) };
+    let value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .context("it is not valid JSON, which has no comments and no trailing commas")?;
+    let Value::Object(settings) = value else { bail!("it does not hold a JSON object") };
+    let is_usable = |env: &Value| env.is_object() || env.is_null();
+    ensure!(settings.get("env").is_none_or(is_usable), "its `env` is not an object");
+    Ok(settings)
+}
+
+fn is_blank(text: &str) -> bool {
+    text.trim_start_matches('\u{feff}').trim().is_empty()
+}
+
+fn folder(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}

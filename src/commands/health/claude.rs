@@ -1,0 +1,164 @@
+//! Claude Code's settings, and whether its telemetry arrives.
+
+use std::path::Path;
+
+use jiff::SignedDuration;
+use tokenledger_exporter::Destination;
+use tokenledger_exporter::setup::{
+    ClaudeEnvironment, ClaudeSettings, SettingsFile, StatusLine, shell_words,
+};
+use tokenledger_receiver::access::api::Arrivals;
+
+use super::finding::{Finding, ago};
+use super::receiver::{Contact, probe};
+use crate::commands::export::counted;
+use crate::commands::setup::{settings_dirs, shell};
+use crate::config::Context;
+use crate::{credentials, runtime};
+
+const DEFAULT_CLEANUP_DAYS: u64 = 30;
+/// A machine can be off, or its exporter stopped, for this long.
+const SAFE_CLEANUP_DAYS: u64 = 7;
+/// Claude Code sends every five seconds, so transcripts this far ahead mean that it has stopped.
+const TELEMETRY_LAG: SignedDuration = SignedDuration::from_mins(10);
+const SET_UP: &str = "Run `tokenledger setup`";
+
+pub(super) fn examine(
+    context: &Context,
+    ours: &Destination,
+    contact: &Contact,
+    is_thorough: bool,
+) -> Vec<Finding> {
+    let (mut findings, mut is_on) = (Vec::new(), false);
+    let dirs = settings_dirs(&context.settings);
+    for dir in &dirs {
+        let mut found = match SettingsFile::read(dir) {
+            Ok(SettingsFile { settings, .. }) => {
+                let environment = ClaudeEnvironment { settings: &settings, shell: &shell };
+                is_on |= environment.is_on();
+                let mut found =
+                    vec![telemetry(context, environment, ours, contact), cleanup(&settings)];
+                found.extend(is_thorough.then(|| status_line(&settings)));
+                found
+            }
+            Err(error) => {
+                vec![Finding::new("Telemetry", format!("{error:#}")).fail("Correct that file")]
+            }
+        };
+        if dirs.len() > 1 {
+            found.iter_mut().for_each(|finding| finding.detail += &format!(" ({})", dir.display()));
+        }
+        findings.append(&mut found);
+    }
+    findings.extend(contact.arrivals.as_ref().and_then(|arrivals| arriving(arrivals, is_on)));
+    findings
+}
+
+fn telemetry(
+    context: &Context,
+    environment: ClaudeEnvironment<'_>,
+    ours: &Destination,
+    contact: &Contact,
+) -> Finding {
+    let finding = |detail: String| Finding::new("Telemetry", detail);
+    if !environment.is_on() {
+        return match contact.arrivals.as_ref().is_some_and(is_current) {
+            true => finding("on, though not by this user's settings".into()),
+            false => finding("off, so side requests and durations are missing".into()).warn(SET_UP),
+        };
+    }
+    let mut theirs = match environment.destination() {
+        Ok(theirs) => theirs,
+        Err(error) => return finding(format!("{error:#}")).fail("Run `tokenledger setup --force`"),
+    };
+    if !theirs.is_same_receiver(ours) && !is_own_receiver(context, &theirs) {
+        return finding(format!("on, but sent to {theirs}"))
+            .warn("Unless that passes it on to the receiver, run `tokenledger setup --force`");
+    }
+    match environment.headers_helper().map(shell_words).as_deref() {
+        Some([program, command, endpoint]) if command == "otel-headers" => {
+            if is_gone(program) {
+                return finding(format!("on, but {program}, which gives it the token, is gone"))
+                    .fail(SET_UP);
+            }
+            if let Ok(Some(token)) = credentials::token_for(&context.home, endpoint) {
+                let _ = theirs.set_header("authorization", format!("Bearer {token}").as_bytes());
+            }
+        }
+        // Someone else's helper is not ours to run.
+        Some(_) => return finding(format!("on, sent to {theirs}")),
+        None => {}
+    }
+    theirs.prefer_certificates(ours.certificates().clone());
+    if contact.is_reached
+        && let Err(error) = runtime::block_on(async { Ok(probe(&theirs).await?) })
+    {
+        return finding(format!("on, but turned away by {theirs}: {error:#}"))
+            .fail("Run `tokenledger login` if this machine is not logged in, and then `tokenledger setup`");
+    }
+    finding(format!("on, sent to {theirs}"))
+}
+
+/// The exporter reaches this home's receiver on a port of its own if that listens beyond loopback.
+fn is_own_receiver(context: &Context, theirs: &Destination) -> bool {
+    let port = crate::commands::export::own_receiver(&context.home)
+        .map(|running| running.addresses.http.port());
+    theirs.is_loopback()
+        && port.is_some_and(|port| theirs.to_string().ends_with(&format!(":{port}")))
+}
+
+fn is_current(arrivals: &Arrivals) -> bool {
+    arrivals.last_in_telemetry.is_some_and(|telemetry| {
+        arrivals
+            .last_in_transcript
+            .is_none_or(|transcript| transcript.duration_since(telemetry) < TELEMETRY_LAG)
+    })
+}
+
+fn arriving(arrivals: &Arrivals, is_on: bool) -> Option<Finding> {
+    let finding = |detail: String| Finding::new("Arriving", detail);
+    Some(match (arrivals.last_in_telemetry, arrivals.last_in_transcript) {
+        (Some(time), _) if is_current(arrivals) => finding(format!("yes; its last request was {}", ago(time))),
+        _ if !is_on => return None,
+        (_, Some(time)) => finding(format!("no; a request made {} came only by transcript", ago(time))).warn(
+            "Restart Claude Code, which reads its settings as it starts. If that does not help, see \
+             whether managed settings name another endpoint",
+        ),
+        (_, None) => finding(format!("cannot tell; the ledger has no request from here in {} days", Arrivals::DAYS)),
+    })
+}
+
+fn cleanup(settings: &ClaudeSettings) -> Finding {
+    let days =
+        settings.get("cleanupPeriodDays").map_or(Some(DEFAULT_CLEANUP_DAYS), |days| days.as_u64());
+    let remedy =
+        format!("Set cleanupPeriodDays in settings.json to {DEFAULT_CLEANUP_DAYS} or more");
+    match days {
+        None => Finding::new("Clean-up", "cleanupPeriodDays is not a whole number").warn(remedy),
+        Some(0) => Finding::new(
+            "Clean-up",
+            "cleanupPeriodDays is 0, so transcripts may not be kept at all",
+        )
+        .fail(remedy),
+        Some(days) => {
+            let detail = format!("Claude Code deletes transcripts after {}", counted(days, "day"));
+            let finding = Finding::new("Clean-up", detail);
+            if days < SAFE_CLEANUP_DAYS { finding.warn(remedy) } else { finding }
+        }
+    }
+}
+
+fn status_line(settings: &ClaudeSettings) -> Finding {
+    match StatusLine::find(settings) {
+        Some(StatusLine { program, .. }) if is_gone(&program) => {
+            Finding::new("Status line", format!("it runs {program}, which is gone")).fail(SET_UP)
+        }
+        Some(_) => Finding::new("Status line", "records the official meter"),
+        None => Finding::new("Status line", "does not record the official meter")
+            .warn("On a subscription, run `tokenledger setup --statusline`"),
+    }
+}
+
+fn is_gone(program: &str) -> bool {
+    Path::new(program).is_absolute() && !Path::new(program).exists()
+}

@@ -1,0 +1,106 @@
+//! `tokenledger status` and `tokenledger doctor`. Neither changes anything.
+
+mod claude;
+mod finding;
+mod machine;
+mod receiver;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use tokenledger_exporter::{Control, Status};
+
+use self::finding::{Finding, Level};
+use super::export::{self, Route};
+use crate::config::Context;
+use crate::runtime;
+use crate::terminal::text::printable;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    route: Route,
+    /// Do not contact the receiver
+    #[arg(long)]
+    offline: bool,
+    /// Print the findings as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn status(self) -> Result<ExitCode> {
+        self.print(&self.examine(false)?)?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    pub fn doctor(self) -> Result<ExitCode> {
+        let findings = self.examine(true)?;
+        self.print(&findings)?;
+        let is_well = findings.iter().all(|finding| finding.level != Level::Fail);
+        Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn examine(&self, is_thorough: bool) -> Result<Vec<Finding>> {
+        let loaded = self.route.load().and_then(follow_watcher).and_then(|context| {
+            Ok((export::passing_options(&context)?, export::destination(&context)?, context))
+        });
+        let (options, destination, context) = match loaded {
+            Ok(loaded) => loaded,
+            Err(error) => {
+                let finding = Finding::new("Settings", format!("{error:#}"));
+                return Ok(vec![finding.fail("Correct that setting, variable or file")]);
+            }
+        };
+        let mut findings = machine::examine(&context, &options);
+        if is_thorough {
+            findings.push(machine::try_writing(&options));
+        }
+        let contact =
+            async { Ok(receiver::examine(&context, &destination, &options.machine).await) };
+        let mut contact =
+            if self.offline { Default::default() } else { runtime::block_on(contact)? };
+        findings.append(&mut contact.findings);
+        findings.extend(claude::examine(&context, &destination, &contact, is_thorough));
+        Ok(findings)
+    }
+
+    fn print(&self, findings: &[Finding]) -> Result<()> {
+        let mut out = io::stdout().lock();
+        if self.json {
+            return Ok(writeln!(out, "{}", serde_json::to_string_pretty(findings)?)?);
+        }
+        let width = findings.iter().map(|finding| finding.check.len()).max().unwrap_or_default();
+        for Finding { check, level, detail, remedy } in findings {
+            let mark = match level {
+                Level::Ok => "ok",
+                Level::Warn => "warn",
+                Level::Fail => "FAIL",
+            };
+            writeln!(out, "{mark:4}  {check:width$}  {}", printable(detail))?;
+            if let Some(remedy) = remedy {
+                writeln!(out, "{:4}  {:width$}  -> {}.", "", "", printable(remedy))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A running exporter may have flags of its own. Where nothing else is chosen, they are examined.
+fn follow_watcher(mut context: Context) -> Result<Context> {
+    let dir = export::dir(&context.home);
+    let used = Status::read(&dir).profile;
+    if Control::new(&dir).is_watched() && !used.endpoint.is_empty() {
+        if export::destination(&context)?.endpoint() != used.endpoint {
+            context.settings.endpoint.get_or_insert(used.endpoint);
+        }
+        context.settings.machine.get_or_insert(used.machine);
+        if context.settings.claude_dirs.is_empty()
+            && export::passing_options(&context)?.claude_dirs != used.claude_dirs
+        {
+            context.settings.claude_dirs = used.claude_dirs;
+        }
+    }
+    Ok(context)
+}

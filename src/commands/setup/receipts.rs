@@ -1,0 +1,41 @@
+//! What `setup` did to each `settings.json`, kept for `--remove`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use tokenledger_exporter::setup::Receipt;
+
+use crate::home::{Home, read_text, write_private};
+
+const FILE: &str = "setup.json";
+const VERSION: u64 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Receipts {
+    version: u64,
+    pub(super) files: BTreeMap<PathBuf, Receipt>,
+}
+
+impl Receipts {
+    pub(super) fn load(home: &Home) -> Result<Self> {
+        let path = home.state.join(FILE);
+        let Some(text) = read_text(&path)? else { return Ok(Self::default()) };
+        let file: serde_json::Value = serde_json::from_str(&text).unwrap_or_default();
+        let is_newer = file["version"].as_u64() > Some(VERSION);
+        ensure!(!is_newer, "{} was written by a newer tokenledger", path.display());
+        Ok(serde_json::from_value(file).unwrap_or_else(|_| {
+            eprintln!(
+                "Warning: {} is damaged, so only the backups have the earlier settings.",
+                path.display()
+            );
+            Self::default()
+        }))
+    }
+
+    pub(super) fn save(&mut self, home: &Home) -> Result<()> {
+        self.version = VERSION;
+        write_private(&home.state.join(FILE), &serde_json::to_vec_pretty(self)?)
+    }
+}
