@@ -74,6 +74,8 @@ fn the_demo_answers_every_report_and_example_and_leaves_nothing() {
         ("insights", "Opus was"),
         ("plan", "Broke even"),
         ("quality", "claude-sonnet-5"),
+        ("agents", "└ reviewer"),
+        ("agents --by attr:customer", "globex"),
     ] {
         let text = run(&words(&format!("report {name}")));
         assert!(text.contains(part), "{text}");
