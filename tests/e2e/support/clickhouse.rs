@@ -82,12 +82,17 @@ impl ClickHouse {
 
     /// Each view's name, with arguments that cover everything if it takes any.
     pub fn view_calls(&self) -> Vec<String> {
-        const ARGUMENTS: [(&str, &str); 5] = [
+        const ARGUMENTS: [(&str, &str); 6] = [
             ("since", "'1970-01-01 00:00:00'"),
             ("until", "'2100-01-01 00:00:00'"),
             ("timezone", "'Asia/Kolkata'"),
             ("dimension", "'agent'"),
-            ("filters", "map()"),
+            ("days", "[]"),
+            // Only timelines read this entry.
+            (
+                "filters",
+                "map('id', (SELECT groupArraySorted(20)(session_id) FROM merged_sessions))",
+            ),
         ];
         let views = "SELECT name, as_select FROM system.tables \
             WHERE database = currentDatabase() AND engine = 'View'";
