@@ -238,7 +238,6 @@ fn backdate_uploads(server: &Server, overdue: &str, idle: &str) {
 fn every_insight_fires_with_its_evidence_and_otherwise_stays_quiet() {
     let sandbox = Sandbox::on_server();
     let server = sandbox.serve();
-    assert!(sandbox.say("report insights").ends_with("Nothing stands out."));
     for (index, case) in CASES.iter().enumerate() {
         for (name, fires) in [("fires", true), ("quiet", false)] {
             let mut plan = Plan::new();
@@ -267,6 +266,7 @@ fn every_insight_fires_with_its_evidence_and_otherwise_stays_quiet() {
     let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
     let subagents = "Notice Subagents were 50% of the value. Worth $15.00 in subagents To do Give";
     assert!(text.contains(subagents) && !text.contains("fires-6:"), "{text}");
+    assert!(sandbox.say("report insights --workspace quiet-7").ends_with("Nothing stands out."));
     let csv = sandbox.say("report insights --workspace fires-7 --csv");
     let head =
         "workspace,rule,subject,severity,evidence,value_usd,action\nfires-7,prompt_too_long,shop,";

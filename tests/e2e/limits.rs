@@ -167,6 +167,8 @@ fn the_forecast_names_its_basis_everywhere_that_it_is_shown() {
         server.text("SELECT workspace, machine, kind FROM limit_hits WHERE manual"),
         "official desktop seven_day"
     );
+    let weekly = "SELECT used_percent FROM limit_status WHERE workspace = 'official' AND `window` = 'seven_day'";
+    assert_eq!(server.text(weekly), "100");
     server.stop();
     let line = status_line(&desktop, &[], &reading);
     assert!(line.starts_with("5h 39% (2h") && line.contains(") ~$61 left (calibrated "), "{line}");

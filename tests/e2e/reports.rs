@@ -13,9 +13,9 @@ use crate::support::access::words;
 use crate::support::otlp::{claude_event, time};
 use crate::support::{Sandbox, fail, fixtures, succeed};
 
-const LISTS: [&str; 11] = [
+const LISTS: [&str; 13] = [
     "summary", "daily", "weekly", "monthly", "sessions", "models", "projects", "machines",
-    "blocks", "plan", "quality",
+    "blocks", "limits", "insights", "plan", "quality",
 ];
 const AWKWARD: &str = "=it's \"a,b\" \x1b[2J\u{202e}日本語のとても長いプロジェクトの名前です";
 const DESKTOP: &str = r"corp\new's\";

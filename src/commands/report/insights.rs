@@ -25,7 +25,8 @@ pub async fn run(source: &Source<'_>) -> Result<Report> {
 
     let mut page = source.page("Insights from the last seven days");
     if rows.list.is_empty() {
-        page.text("Nothing stands out.");
+        let is_empty = source.rows("SELECT 1 FROM usage LIMIT 1").await?.list.is_empty();
+        page.text(if is_empty { source.nothing_found() } else { "Nothing stands out." });
     }
     for insight in &rows.list {
         let whose = match spans_workspaces(&rows) {

@@ -38,7 +38,8 @@ pub async fn run(source: &mut Source<'_>) -> Result<Report> {
 
     let mut page = source.page("Limits");
     if status.list.is_empty() {
-        page.text(format!("No limit is known, and no window is open. {}", forecast::GET_READINGS));
+        page.text("No limit is known, and no window is open. `tokenledger up` imports past hits.");
+        page.text(forecast::GET_READINGS);
     }
     for limit in &status.list {
         let mut facts = forecast::facts(limit, spans_workspaces(&status));
