@@ -76,19 +76,24 @@ impl Batch {
 
     /// An encoded `ExportLogsServiceRequest` from `machine`.
     pub(crate) fn to_request(&self, machine: &str) -> Vec<u8> {
+        let (head, records) = self.request_parts(machine);
+        [&head, records].concat()
+    }
+
+    /// The same in two parts, so that the records need not be copied.
+    pub(crate) fn request_parts(&self, machine: &str) -> (Vec<u8>, &[u8]) {
         let mut envelope = otlp::export_request(otlp::resource_attributes(machine), Vec::new());
         let mut resource = envelope.resource_logs.remove(0);
         let scope = resource.scope_logs.remove(0).encode_to_vec();
         let resource = resource.encode_to_vec();
         let scope_len = scope.len() + self.encoded.len();
 
-        let mut out = Vec::with_capacity(resource.len() + scope_len + 16);
+        let mut out = Vec::new();
         open(1, resource.len() + field_len(scope_len), &mut out);
         out.extend_from_slice(&resource);
         open(2, scope_len, &mut out);
         out.extend_from_slice(&scope);
-        out.extend_from_slice(&self.encoded);
-        out
+        (out, &self.encoded)
     }
 }
 

@@ -180,7 +180,8 @@ pub fn dry_run(options: &Options, out: &mut impl Write) -> anyhow::Result<Pass> 
     let outbox = Outbox::new(&options.dir);
     let mut waiting = 0;
     for path in outbox.queued()? {
-        if let Stored::Request { records, request } = outbox.read(&path)? {
+        let mut request = Vec::new();
+        if let Stored::Request { records } = outbox.read(&path, &mut request)? {
             print(&request)?;
             waiting += records;
         }

@@ -238,8 +238,8 @@ mod tests {
         let outbox = Outbox::new(dir.path());
         let queued = outbox.queued().unwrap();
         assert_eq!(queued.len(), 5 + 50);
-        let records = queued.iter().map(|path| match outbox.read(path).unwrap() {
-            Stored::Request { records, .. } => records,
+        let records = queued.iter().map(|path| match outbox.read(path, &mut Vec::new()).unwrap() {
+            Stored::Request { records } => records,
             _ => 0,
         });
         assert_eq!(records.sum::<u64>(), MAX_SESSIONS as u64 + 50);

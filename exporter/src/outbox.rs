@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 use std::fs;
-use std::io;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,13 +13,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::sync::Notify;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::Batch;
 use crate::durable::{self, remove};
 
 const MAGIC: &[u8] = b"tokenledger batch\n";
 const VERSION: u8 = 1;
+/// Those two, the number of records, and the checksum of the request.
+const HEADER_BYTES: u64 = MAGIC.len() as u64 + 1 + 8 + 8;
 const QUEUED: &str = "batch";
 const STAGED: &str = "staged";
 /// Ends the name of a file that was made of small ones.
@@ -42,7 +44,6 @@ pub struct Outbox {
 pub(crate) enum Stored {
     Request {
         records: u64,
-        request: Vec<u8>,
     },
     /// Another process sent or joined it, or a power cut emptied one that was not synced.
     Gone,
@@ -69,7 +70,8 @@ impl Outbox {
     fn add(&self, machine: &str, batch: &Batch, put: Put) -> io::Result<()> {
         if !batch.is_empty() {
             let path = self.path(&new_name(), QUEUED);
-            self.write(&path, batch.len(), &batch.to_request(machine), put)?;
+            let (head, records) = batch.request_parts(machine);
+            self.write(&path, batch.len(), &[&head, records], put)?;
             self.added.notify_one();
             // The batch is queued, and the next one tries again.
             let _ = self.join_small();
@@ -89,15 +91,14 @@ impl Outbox {
         for group in named.chunks_exact(JOIN_AT).chain(others.chunks_exact(JOIN_AT)) {
             let (mut total, mut joined, mut taken) = (0, Vec::new(), Vec::new());
             for path in group {
-                if let Stored::Request { records, request } = self.read(path)? {
+                if let Stored::Request { records } = self.read(path, &mut joined)? {
                     total += records as usize;
-                    joined.extend(request);
                     taken.push(path);
                 }
             }
             if let [first, _, ..] = taken[..] {
                 let name = format!("{}-{:08x}{JOINED}", stem(first), fastrand::u32(..));
-                self.write(&self.path(&name, QUEUED), total, &joined, durable::replace)?;
+                self.write(&self.path(&name, QUEUED), total, &[&joined], durable::replace)?;
                 taken.into_iter().try_for_each(|path| remove(path))?;
             }
         }
@@ -146,7 +147,8 @@ impl Outbox {
         let name = new_name() + if is_strict { "" } else { NAMED };
         // It needs no temporary name, and recovery can then remove a torn one at once.
         let path = self.path(&name, STAGED);
-        self.write(&path, batch.len(), &batch.to_request(machine), durable::create)?;
+        let (head, records) = batch.request_parts(machine);
+        self.write(&path, batch.len(), &[&head, records], durable::create)?;
         Ok(name)
     }
 
@@ -187,33 +189,35 @@ impl Outbox {
         named.into_iter().try_for_each(|path| self.set_aside(&path, reason))
     }
 
-    pub(crate) fn read(&self, path: &Path) -> io::Result<Stored> {
-        let mut file = match fs::read(path) {
+    /// Appends the batch's request, if it has a sound one, to `request`.
+    pub(crate) fn read(&self, path: &Path, request: &mut Vec<u8>) -> io::Result<Stored> {
+        let mut file = match fs::File::open(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Stored::Gone),
-            read => read?,
+            opened => opened?,
         };
-        let rest = match file.strip_prefix(MAGIC) {
-            None if file.is_empty() => return Ok(Stored::Gone),
+        let mut header = Vec::new();
+        (&file).take(HEADER_BYTES).read_to_end(&mut header)?;
+        let rest = match header.strip_prefix(MAGIC) {
+            None if header.is_empty() => return Ok(Stored::Gone),
             Some([VERSION, rest @ ..]) => rest,
             Some([version, ..]) if *version > VERSION => return Ok(Stored::FromNewerVersion),
             _ => return Ok(Stored::Damaged),
         };
-        let Some((records, rest)) = rest.split_first_chunk() else { return Ok(Stored::Damaged) };
-        let records = u64::from_le_bytes(*records);
-        match rest.split_first_chunk() {
-            Some((checksum, request)) if xxh3_64(request) == u64::from_le_bytes(*checksum) => {
-                file.drain(..file.len() - request.len());
-                Ok(Stored::Request { records, request: file })
-            }
-            _ => Ok(Stored::Damaged),
+        let [records, checksum] = rest.as_chunks().0 else { return Ok(Stored::Damaged) };
+        let start = request.len();
+        file.read_to_end(request)?;
+        if xxh3_64(&request[start..]) != u64::from_le_bytes(*checksum) {
+            request.truncate(start);
+            return Ok(Stored::Damaged);
         }
+        Ok(Stored::Request { records: u64::from_le_bytes(*records) })
     }
 
     /// Replaces a batch with parts, each a record count and a request, that keep its place.
     pub(crate) fn replace(&self, path: &Path, parts: &[(usize, Vec<u8>)]) -> io::Result<()> {
         for (position, (records, request)) in parts.iter().enumerate() {
             let part = self.path(&format!("{}-{position}", stem(path)), QUEUED);
-            self.write(&part, *records, request, durable::replace)?;
+            self.write(&part, *records, &[request], durable::replace)?;
         }
         remove(path)
     }
@@ -233,10 +237,13 @@ impl Outbox {
         self.dir.join(format!("{name}.{extension}"))
     }
 
-    fn write(&self, path: &Path, records: usize, request: &[u8], put: Put) -> io::Result<()> {
+    fn write(&self, path: &Path, records: usize, request: &[&[u8]], put: Put) -> io::Result<()> {
         durable::create_dir(&self.dir)?;
-        let (records, checksum) = ((records as u64).to_le_bytes(), xxh3_64(request).to_le_bytes());
-        put(path, &[MAGIC, &[VERSION], &records, &checksum, request])
+        let mut checksum = Xxh3::new();
+        request.iter().for_each(|part| checksum.update(part));
+        let numbers = [records as u64, checksum.digest()].map(u64::to_le_bytes);
+        let header = [MAGIC, &[VERSION], numbers.as_flattened()].concat();
+        put(path, &[&[&header[..]], request].concat())
     }
 }
 

@@ -58,7 +58,8 @@ impl Machine {
     fn receive(&mut self, outbox: &Outbox) -> usize {
         let before = self.received.len();
         for path in outbox.queued().unwrap() {
-            let Stored::Request { request, .. } = outbox.read(&path).unwrap() else { panic!() };
+            let mut request = Vec::new();
+            assert!(matches!(outbox.read(&path, &mut request), Ok(Stored::Request { .. })));
             let request = ExportLogsServiceRequest::decode(&*request).unwrap();
             for record in &request.resource_logs[0].scope_logs[0].log_records {
                 let mut values = json!({"event": record.event_name});

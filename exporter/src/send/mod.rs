@@ -24,6 +24,8 @@ const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// A receiver that asks for a longer pause gets it from the caller, or from the next export.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A store takes a backlog far quicker in a few large requests. The Collector allows 20 MiB.
+const LARGEST_PARCEL: usize = 12 << 20;
 const MAX_NOTICES: usize = 10;
 
 /// What was delivered, summed over any number of batches.
@@ -98,6 +100,10 @@ impl Sender {
                     Outcome::Accepted { rejected, message } => {
                         parcel.paths.iter().try_for_each(|path| durable::remove(path))?;
                         delivery.accept(parcel.records, rejected, message);
+                        // Only now, so that a link too slow for large ones still gets somewhere.
+                        if join_up_to > 0 && self.destination.protocol == Protocol::HttpProtobuf {
+                            join_up_to = LARGEST_PARCEL;
+                        }
                     }
                     Outcome::Failed(error) => return Err(error),
                     Outcome::Invalid(_) | Outcome::TooLarge(_) if parcel.paths.len() > 1 => {
@@ -186,18 +192,14 @@ fn next_parcel(
     join_up_to: usize,
     delivery: &mut Delivery,
 ) -> io::Result<Parcel> {
-    let mut parcel = Parcel::default();
+    // All at once, since growing step by step would hold two copies.
+    let mut parcel = Parcel { request: Vec::with_capacity(join_up_to), ..Parcel::default() };
     while let Some(path) = queued.next_if(|path| {
         let joined = |len| parcel.request.len() as u64 + len <= join_up_to as u64;
         parcel.paths.is_empty() || path.metadata().is_ok_and(|metadata| joined(metadata.len()))
     }) {
-        let fault = match outbox.read(&path)? {
-            Stored::Request { records, request } => {
-                if parcel.request.is_empty() {
-                    parcel.request = request;
-                } else {
-                    parcel.request.extend(request);
-                }
+        let fault = match outbox.read(&path, &mut parcel.request)? {
+            Stored::Request { records } => {
                 parcel.records += records;
                 parcel.paths.push(path);
                 continue;

@@ -101,8 +101,11 @@ impl Commands {
                 "{name:?} is not the name of a program; give one word, such as \"gh\""
             );
         }
-        let known = [TEST_RUNNERS, TEST_BY_COMMAND, TEST_BY_TARGET, TEST_SCRIPTS, &["--test"]];
-        let words = known.into_iter().flatten().copied().chain(programs.iter().map(String::as_str));
+        // The search filters on as many bytes as its shortest word has, and two let too much by.
+        let others = ["--test", "go ", "go.", "go\"", "go'", "go\\"];
+        let known = [TEST_RUNNERS, TEST_BY_COMMAND, TEST_BY_TARGET, TEST_SCRIPTS, &others];
+        let known = known.into_iter().flatten().copied().filter(|word| *word != "go");
+        let words = known.chain(programs.iter().map(String::as_str));
         let candidate = Regex::new(&words.map(regex::escape).collect::<Vec<_>>().join("|"))?;
         Ok(Self { programs, candidate })
     }
