@@ -1,0 +1,82 @@
+//! Reading a history, beside ccusage and grep.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::measure::{Cost, Process, print_header};
+use crate::peers;
+use crate::support::{Sandbox, read_json};
+
+const ROUNDS: usize = 5;
+const WORK: [&str; 6] = [
+    "`grep -rcF`",
+    "`ccusage claude daily --json --offline`",
+    "`export`, first",
+    "`export`, nothing new",
+    "`report daily`, receiver running",
+    "`up --once`, from an empty home to the summary",
+];
+
+#[test]
+fn history_200_mb() {
+    compare(200);
+}
+
+#[test]
+fn history_2_gb() {
+    compare(2000);
+}
+
+fn compare(megabytes: u32) {
+    let history = peers::history(megabytes);
+    // Each round runs every side, so that they share the machine's moods. The first warms the cache.
+    let rounds: Vec<_> = (0..=ROUNDS).map(|_| round(&history)).skip(1).collect();
+    let costs: [Cost; 6] = std::array::from_fn(|index| {
+        Cost::median(&rounds.iter().map(|round| round[index]).collect::<Vec<_>>())
+    });
+
+    print_header(&[&format!("{megabytes} MB"), "Wall s", "CPU s", "Peak MiB"]);
+    for (work, Cost { wall, cpu, peak_mib }) in WORK.iter().zip(costs) {
+        println!("| {work} | {wall:.3} | {cpu:.3} | {peak_mib:.0} |");
+    }
+    let [_, ccusage, first, again, report, import] = costs;
+    println!("\nFirst export's CPU over ccusage's: {:.3}", first.cpu / ccusage.cpu);
+    println!(
+        "Nothing new over the first export: {:.3} CPU, {:.3} wall",
+        again.cpu / first.cpu,
+        again.wall / first.wall
+    );
+    println!(
+        "Until queryable, over ccusage's wall: {:.2} with the receiver running, {:.2} from nothing",
+        first.wall / ccusage.wall,
+        import.wall / ccusage.wall
+    );
+    println!("ccusage's wall over `report daily`'s: {:.1}", ccusage.wall / report.wall);
+}
+
+fn round(history: &Path) -> [Cost; 6] {
+    let (sandbox, fresh) = (Sandbox::new(), Sandbox::new());
+    let grep = Cost::of(
+        Command::new("/usr/bin/grep").args(["-rcF", "\"usage\":{"]).arg(history.join("projects")),
+    );
+    let mut ccusage = Command::new(peers::ccusage());
+    ccusage.args(["claude", "daily", "--json", "--offline"]).env("HOME", sandbox.path("home"));
+    let ccusage = Cost::of(ccusage.env("CLAUDE_CONFIG_DIR", history));
+
+    let server = sandbox.serve();
+    let mut export = sandbox.command(&["export", "--endpoint", &server.url("http")]);
+    let first = Cost::of(export.env("CLAUDE_CONFIG_DIR", history));
+    let truth = read_json(history.join("truth.json"));
+    let totals = ["requests", "input", "output", "cache_read"]
+        .map(|total| truth[total].to_string())
+        .join(" ");
+    assert_eq!(server.text("SELECT sum(requests), sum(input_tokens), sum(output_tokens), sum(cache_read_tokens) FROM usage"), totals);
+    Process::receiver_of(&sandbox).settled_cpu();
+    let again = Cost::of(&export);
+    let report =
+        Cost::of(&sandbox.command(&["report", "daily", "--json", "--since", "2026-01-01"]));
+    server.stop();
+
+    let import = Cost::of(fresh.command(&["up", "--once"]).env("CLAUDE_CONFIG_DIR", history));
+    [grep, ccusage, first, again, report, import]
+}

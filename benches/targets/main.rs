@@ -1,0 +1,14 @@
+//! The benchmarks behind docs/performance.md: `cargo measure NAME`. Each prints a table. They
+//! check that the work was done right, never how long it took. Linux only.
+
+mod floods;
+mod history;
+mod ingest;
+mod measure;
+mod panels;
+mod peers;
+mod sidecar;
+#[path = "../../tests/e2e/support/mod.rs"]
+#[allow(dead_code, unused_imports, unused_macros)]
+mod support;
+mod workload;

@@ -1,0 +1,112 @@
+//! Every panel of every board, on a large ledger.
+
+use std::process::Command;
+use std::sync::mpsc;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::measure::{Process, print_header, quantile, seconds};
+use crate::support::grafana::{Board, board_names};
+use crate::support::otlp::PROTOBUF;
+use crate::support::{Sandbox, Server, succeed};
+use crate::workload::{CapturedEvents, Upload};
+
+const DAYS: usize = 395;
+const MACHINES: usize = 20;
+const UPLOAD_REQUESTS: usize = 5000;
+
+#[test]
+fn panels_1_million() {
+    time_panels(1_000_000);
+}
+
+#[test]
+fn panels_10_million() {
+    time_panels(10_000_000);
+}
+
+/// Thirteen months up to now, of sessions that start between 07:00 and 19:00.
+fn fill(server: &Server, requests: usize) {
+    let (uploads, queue) = mpsc::sync_channel(2);
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let (mut captured, mut random) = (CapturedEvents::new(), fastrand::Rng::with_seed(2));
+            let today = Timestamp::now().as_second() / 86_400;
+            let (mut upload, mut made) = (Upload::default(), 0);
+            for day in 1..=DAYS {
+                let morning =
+                    Timestamp::from_second((today + day as i64 - DAYS as i64) * 86_400 + 7 * 3600)
+                        .unwrap();
+                let latest = Timestamp::now() - SignedDuration::from_mins(30);
+                while let left @ 1.. = requests * day / DAYS - made {
+                    let start = morning + SignedDuration::from_secs(random.i64(0..12 * 3600));
+                    let start = if start > latest {
+                        latest - SignedDuration::from_secs(random.i64(0..4 * 3600))
+                    } else {
+                        start
+                    };
+                    let length = random.usize(1..100).min(left);
+                    upload.add_session(&mut captured, start, length);
+                    made += length;
+                    if day % 7 == 0 && length == left {
+                        upload.add_limit_hit(start);
+                    }
+                    if upload.requests >= UPLOAD_REQUESTS || made == requests {
+                        let machine = format!("machine-{}", random.usize(..MACHINES));
+                        uploads
+                            .send(std::mem::take(&mut upload).bodies(&captured, &machine))
+                            .unwrap();
+                    }
+                }
+            }
+        });
+        for (logs, metrics) in queue {
+            for body in logs {
+                assert_eq!(
+                    server.post("logs", PROTOBUF).body(body).send().unwrap().text().unwrap(),
+                    ""
+                );
+            }
+            assert_eq!(server.send_json("metrics", &metrics), serde_json::json!({}));
+        }
+    });
+}
+
+/// `TOKENLEDGER_BENCH_KEEP` names a folder in which the ledger is kept for the next run.
+fn time_panels(requests: usize) {
+    let sandbox = Sandbox::new();
+    if let Some(folder) = std::env::var_os("TOKENLEDGER_BENCH_KEEP") {
+        let folder = std::path::absolute(folder).unwrap().join(requests.to_string());
+        std::fs::create_dir_all(&folder).unwrap();
+        succeed(Command::new("ln").arg("-s").arg(folder).arg(sandbox.path("tokenledger/data")));
+    }
+    let server = sandbox.start(sandbox.command(&["serve"]).env("TOKENLEDGER_PLAN_PRICE", "200"));
+    if server.text("SELECT count() FROM request_facts") == "0" {
+        fill(&server, requests);
+    }
+    assert_eq!(server.text("SELECT sum(requests) FROM usage"), requests.to_string());
+    Process::receiver_of(&sandbox).settled_cpu();
+
+    let now = Timestamp::now();
+    let mut times = Vec::new();
+    for name in board_names() {
+        let board = Board::open(&server, &name, (now - SignedDuration::from_hours(30 * 24), now));
+        for panel in board.panels() {
+            let milliseconds =
+                quantile((0..3).map(|_| 1000.0 * seconds(|| board.draw_one(panel))), 0.5);
+            times.push((milliseconds, format!("{name}: {}", panel["title"].as_str().unwrap())));
+        }
+    }
+    times.sort_by(|one, other| other.0.total_cmp(&one.0));
+    print_header(&[&format!("Panel, at {requests} requests"), "ms, median of 3"]);
+    times.iter().for_each(|(milliseconds, panel)| println!("| {panel} | {milliseconds:.0} |"));
+    println!("\n{} panels; the median takes {:.0} ms.", times.len(), times[times.len() / 2].0);
+
+    print_header(&["Table", "Bytes on disk for each request"]);
+    let sizes = format!(
+        "SELECT if(table = '', 'all', table), round(sum(bytes_on_disk) / {requests}, 1) AS bytes FROM system.parts \
+         WHERE active AND database = currentDatabase() GROUP BY table WITH ROLLUP HAVING bytes > 0 ORDER BY bytes"
+    );
+    server.text(&sizes).lines().for_each(|row| println!("| {} |", row.replace(' ', " | ")));
+    server.stop();
+}
