@@ -15,12 +15,4 @@ WHERE billing = 'subscription' AND provider = 'anthropic' AND sender IN ('claude
 --
 -- `filters` maps a column to the values that it may have. No entry, or no values, allows any.
 CREATE OR REPLACE VIEW usage_between AS
-WITH {filters:Map(String, Array(String))} AS allowed
-SELECT *
-FROM usage
-WHERE time >= {since:DateTime64(3, 'UTC')} AND time < {until:DateTime64(3, 'UTC')}
-  AND (empty(allowed['workspace']) OR has(allowed['workspace'], workspace))
-  AND (empty(allowed['machine']) OR has(allowed['machine'], machine))
-  AND (empty(allowed['project']) OR has(allowed['project'], project))
-  AND (empty(allowed['session_id']) OR has(allowed['session_id'], session_id))
-  AND (empty(allowed['model']) OR has(allowed['model'], canonical_model) OR has(allowed['model'], model));
+SELECT * FROM usage AS u WHERE {{USAGE_IS_CHOSEN}};

@@ -15,9 +15,8 @@ SELECT
   sum(u.total_tokens) AS total_tokens,
   sum(u.value_usd) AS value_usd,
   countIf(u.value_usd IS NULL) AS unpriced_calls
-FROM usage_between(
-  since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
-  filters = {filters:Map(String, Array(String))}) AS u
+FROM usage AS u
+WHERE {{USAGE_IS_CHOSEN}}
 GROUP BY day, workspace, project, canonical_model;
 
 CREATE OR REPLACE VIEW sessions_between AS
@@ -43,9 +42,8 @@ FROM (
     cache_read_tokens / nullIf(total_tokens - output_tokens, 0) AS cache_hit_rate,
     ifNull(sumIf(u.value_usd, u.is_subagent), 0) AS subagent_usd,
     maxIf(u.prompt_tokens, NOT u.is_subagent) AS peak_context_tokens
-  FROM usage_between(
-    since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
-    filters = {filters:Map(String, Array(String))}) AS u
+  FROM usage AS u
+  WHERE {{USAGE_IS_CHOSEN}}
   GROUP BY workspace, session_id
 ) AS s
 LEFT ANY JOIN session_titles AS t ON s.workspace = t.workspace AND s.session_id = t.session_id;
@@ -70,9 +68,8 @@ SELECT
   value_usd * 1e6 / nullIf(sumIf(u.total_tokens, u.value_usd IS NOT NULL), 0) AS usd_per_million_tokens,
   quantileExactOrNull(0.5)(u.duration_ms) AS median_duration_ms,
   quantileExactOrNull(0.95)(u.duration_ms) AS p95_duration_ms
-FROM usage_between(
-  since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
-  filters = {filters:Map(String, Array(String))}) AS u
+FROM usage AS u
+WHERE {{USAGE_IS_CHOSEN}}
 GROUP BY workspace, canonical_model;
 
 CREATE OR REPLACE VIEW models AS
@@ -94,9 +91,8 @@ SELECT
   countIf(u.value_usd IS NULL) AS unpriced_calls,
   cache_read_tokens / nullIf(total_tokens - output_tokens, 0) AS cache_hit_rate,
   max(u.time) AS last_request
-FROM usage_between(
-  since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
-  filters = {filters:Map(String, Array(String))}) AS u
+FROM usage AS u
+WHERE {{USAGE_IS_CHOSEN}}
 GROUP BY workspace, project;
 
 CREATE OR REPLACE VIEW projects AS
@@ -143,9 +139,8 @@ FROM (
     -- sumMap drops the keys whose sum is zero.
     sumMap([toString(u.canonical_model)], [ifNull(u.value_usd, 0) + 1e-12]) AS by_model,
     maxOrNull(u.time) AS last_request
-  FROM usage_between(
-    since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
-    filters = {filters:Map(String, Array(String))}) AS u
+  FROM usage AS u
+  WHERE {{USAGE_IS_CHOSEN}}
   GROUP BY workspace, machine
 ) AS m
 FULL JOIN (

@@ -16,9 +16,8 @@ SELECT
   countIf(compared AND abs(u.value_usd - u.reported_usd) > greatest(0.01 * u.reported_usd, 0.0001)) AS disagreeing_calls,
   ifNull(sumIf(u.value_usd, compared), 0) AS compared_value_usd,
   ifNull(sumIf(u.reported_usd, compared), 0) AS compared_reported_usd
-FROM usage_between(
-  since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
-  filters = {filters:Map(String, Array(String))}) AS u
+FROM usage AS u
+WHERE {{USAGE_IS_CHOSEN}}
 GROUP BY workspace, machine, canonical_model;
 
 CREATE OR REPLACE VIEW quality AS

@@ -61,10 +61,8 @@ LEFT ANY JOIN (
   FROM (
     SELECT workspace, run_id, count() AS n, sum(requests) AS n_requests, sum(total_tokens) AS tokens,
       sum(value_usd) AS usd, countIf(value_usd IS NULL) AS unpriced
-    FROM usage_between(
-      since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
-      filters = {filters:Map(String, Array(String))})
-    WHERE run_id != ''
+    FROM usage AS u
+    WHERE run_id != '' AND {{USAGE_IS_CHOSEN}}
     GROUP BY workspace, run_id
   ) AS own
   JOIN (SELECT workspace, run_id, arrayJoin(path) AS ancestor FROM merged_run_tree) AS above

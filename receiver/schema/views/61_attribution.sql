@@ -1,11 +1,7 @@
 -- `usage` with each call's outcome: its own if it had one, else its run's.
 CREATE OR REPLACE VIEW agent_usage_between AS
 SELECT u.*, if(u.call_outcome != '', u.call_outcome, r.run_outcome) AS outcome
-FROM usage_between(
-  since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
-  filters = {filters:Map(String, Array(String))}) AS u
-LEFT ANY JOIN (SELECT workspace AS run_workspace, run_id AS run, outcome AS run_outcome FROM merged_runs) AS r
-  ON u.workspace = r.run_workspace AND u.run_id = r.run;
+{{AGENT_CALLS}};
 
 CREATE OR REPLACE VIEW agent_usage AS
 SELECT * FROM agent_usage_between(since = '1970-01-01', until = '2100-01-01', filters = map());
@@ -13,7 +9,7 @@ SELECT * FROM agent_usage_between(since = '1970-01-01', until = '2100-01-01', fi
 -- Totals for each value of a dimension, or of a custom attribute given as `attr:KEY`. The cost of
 -- a success includes that of the failures beside it.
 CREATE OR REPLACE VIEW breakdown_between AS
-WITH {dimension:String} AS chosen
+WITH {dimension:String} AS chosen, if(u.call_outcome != '', u.call_outcome, r.run_outcome) AS outcome
 SELECT
   workspace,
   multiIf(
@@ -36,9 +32,7 @@ SELECT
   uniqExactIf(run_id, run_id != '') AS runs,
   uniqExactIf(run_id, run_id != '' AND outcome = 'success') AS successes,
   sumIf(u.value_usd, run_id != '') / nullIf(successes, 0) AS usd_per_success
-FROM agent_usage_between(
-  since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
-  filters = {filters:Map(String, Array(String))}) AS u
+{{AGENT_CALLS}}
 GROUP BY workspace, name;
 
 -- Calls that ended well but came with no token counts, from any of their reports. They are not

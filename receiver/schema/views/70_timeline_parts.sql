@@ -74,94 +74,47 @@ GROUP BY workspace, kind, id
 HAVING (empty(allowed['machine']) OR has(allowed['machine'], machine))
   AND (empty(allowed['project']) OR has(allowed['project'], project));
 
--- One row per stretch of a subagent's work. Its own transcript knows the span best; failing that,
--- it runs from the first sign of life to the last. `finished` is NULL where no source could tell.
-CREATE OR REPLACE VIEW merged_timeline_hops AS
+-- One row per record that bears on the clock. Each of its `spans` is (kind, start, end): a `model`,
+-- `tool` or `waiting` span takes time, and any other only shows that the session was alive. The
+-- columns from `agent_id` on say what it shows of a subagent.
+CREATE OR REPLACE VIEW merged_timeline_records AS
 SELECT
-  workspace,
-  session_id,
-  who AS agent_id,
-  resumed,
-  -- Telemetry calls every custom agent "custom".
-  coalesce(nullIf(maxIf(type, seen_in != 'call'), ''), nullIf(max(type), ''), 'subagent') AS agent_type,
-  max(parent) AS parent_agent_id,
-  max(seen_shape) AS shape,
-  countIf(seen_in = 'transcript') > 0 AS has_own_lines,
-  if(has_own_lines, minIf(time, seen_in = 'transcript'), min(time)) AS started_at,
-  if(has_own_lines, maxIf(until, seen_in = 'transcript'), max(until)) AS ended_at,
-  multiIf(max(is_finished), true, countIf(seen_in IN ('transcript', 'hook')) > 0, false, NULL) AS finished,
-  -- A launch in the background says nothing of how long the work took.
-  if(finished IS NULL AND countIf(seen_in = 'call') = 0, NULL, toUInt64(dateDiff('millisecond', started_at, ended_at))) AS duration_ms,
-  toBool(has_own_lines OR max(from_transcript)) AS in_transcript
-FROM (
-  -- A launch that does not name its agent shares a tool call with the agent's transcript.
-  SELECT *, if(agent_id != '', agent_id,
-    ifNull(nullIf(max(agent_id) OVER (PARTITION BY workspace, session_id, call_id), ''), call_id)) AS who
-  FROM (
-    SELECT workspace, session_id, labels['agent_id'] AS agent_id, toUInt32OrZero(splitByChar('/', key)[-1]) AS resumed,
-      labels['seen_in'] AS seen_in, labels['agent_type'] AS type, labels['parent'] AS parent,
-      labels['shape'] AS seen_shape, labels['call_id'] AS call_id, time,
-      fromUnixTimestamp64Milli(toInt64(assumeNotNull(numbers['at_ms'])), 'UTC') AS until,
-      toUInt64(assumeNotNull(numbers['progress'])) % 2 = 1 AS is_finished, false AS from_transcript
-    FROM merged_timeline_events
-    WHERE kind = 'subagent' AND {{IN_SCOPE}}
-    UNION ALL
-    SELECT workspace, session_id, agent_id, 0, 'call', subagent_type, '', '', '', ifNull(started_at, time), ended_at, false, in_transcript
-    FROM merged_timeline_requests
-    WHERE agent_id != '' AND {{IN_SCOPE}}
-    UNION ALL
-    SELECT workspace, session_id, agent_id, 0, 'call', '', '', '', '', time, ifNull(ended_at, time), false, false
-    FROM merged_timeline_tools
-    WHERE agent_id != '' AND {{IN_SCOPE}}))
-GROUP BY workspace, session_id, who, resumed;
-
--- Every span, in Unix milliseconds. A `model`, `tool`, `waiting` or `subagent` span takes time; any
--- other only shows that the session was alive. The wait before a prompt starts where the
--- session's work last stopped.
-CREATE OR REPLACE VIEW merged_timeline_spans AS
+  workspace, session_id, run_id, time, harness, in_transcript, false AS is_hook, NOT is_aside AS is_work,
+  [(if(started_at IS NULL, 'untimed', 'model'), ifNull(started_at, time), ended_at), ('prompt', prompted_at, prompted_at)] AS spans,
+  agent_id, toUInt32(0) AS stretch, 'call' AS seen_in, subagent_type AS type, '' AS parent, '' AS seen_shape, '' AS call_id,
+  ifNull(started_at, time) AS alive_from, ended_at AS alive_until, false AS is_finished, in_transcript AS from_transcript
+FROM merged_timeline_requests
+UNION ALL
 WITH
-  max(if(is_work, to_ms, NULL)) OVER earlier AS stopped_ms,
-  min(toNullable(from_ms)) OVER earlier AS opened_ms
+  ifNull(ended_at, time) AS until,
+  greatest(time, subtractMilliseconds(until, ifNull(duration_ms, 0))) AS began
 SELECT
-  workspace, session_id, harness, in_transcript, is_hook,
-  if(what = 'prompt', 'waiting', what) AS kind,
-  if(what = 'prompt', least(from_ms, coalesce(stopped_ms, opened_ms, from_ms)), from_ms) AS start_ms,
-  to_ms AS end_ms
-FROM (
-  SELECT workspace, session_id, harness, in_transcript, is_hook, span.1 AS what,
-    toUnixTimestamp64Milli(assumeNotNull(span.2)) AS from_ms, toUnixTimestamp64Milli(assumeNotNull(span.3)) AS to_ms, is_work
-  FROM (
-    SELECT workspace, session_id, harness, in_transcript, false AS is_hook, NOT is_aside AS is_work, arrayJoin([
-      (if(started_at IS NULL, 'untimed', 'model'), ifNull(started_at, time), ended_at),
-      ('prompt', prompted_at, prompted_at)]) AS span
-    FROM merged_timeline_requests
-    WHERE {{IN_SCOPE}}
-    UNION ALL
-    WITH
-      ifNull(ended_at, time) AS until,
-      greatest(time, subtractMilliseconds(until, ifNull(duration_ms, 0))) AS began
-    SELECT workspace, session_id, '', in_transcript, in_hook, true, arrayJoin([
-      -- Telemetry alone does not say when the question was put.
-      (if(startsWith(decided_by, 'user') AND (in_transcript OR in_hook), 'waiting', 'queued'), time, began),
-      (multiIf(
-        -- Their time is that of the subagent, which has its own spans.
-        tool IN ('Agent', 'Task', 'TaskOutput') OR match(tool, '(spawn|wait)_agent$'), 'delegated',
-        tool IN ('AskUserQuestion', 'ExitPlanMode', 'request_user_input'), 'waiting',
-        'tool'), began, until)])
-    FROM merged_timeline_tools
-    WHERE {{IN_SCOPE}}
-    UNION ALL
-    SELECT workspace, session_id, '', in_transcript, false, true, ('subagent', started_at, ended_at)
-    FROM merged_timeline_hops({{SCOPE}})
-    UNION ALL
-    -- /compact is the user's word too, though no reply answers it. Its request is sent a moment
-    -- before the time that the client measures.
-    WITH subtractMilliseconds(time, toUInt64(ifNull(numbers['duration_ms'] + 1000, 0))) AS began
-    SELECT workspace, session_id, labels['harness'], false, kind = 'session_mark', labels['mark'] IN ('prompt', 'stop'), (
-      if(kind = 'compaction' OR labels['mark'] = 'prompt', 'prompt', 'mark'), began,
-      ifNull(fromUnixTimestamp64Milli(toInt64(numbers['finished_ms']), 'UTC'), began))
-    FROM merged_timeline_events
-    WHERE (kind IN ('session_mark', 'run') OR labels['trigger'] = 'manual') AND {{IN_SCOPE}})
-  WHERE span.2 IS NOT NULL)
-WINDOW earlier AS (
-  PARTITION BY workspace, session_id ORDER BY from_ms, what != 'prompt', to_ms ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING);
+  -- These belong to no run. An empty run id here would keep the scope from using the table's key.
+  workspace, session_id, session_id, time, '', in_transcript, in_hook, true,
+  [
+    -- Telemetry alone does not say when the question was put.
+    (if(startsWith(decided_by, 'user') AND (in_transcript OR in_hook), 'waiting', 'queued'), time, began),
+    (multiIf(
+      -- Their time is that of the subagent, which has its own spans.
+      tool IN ('Agent', 'Task', 'TaskOutput') OR match(tool, '(spawn|wait)_agent$'), 'delegated',
+      tool IN ('AskUserQuestion', 'ExitPlanMode', 'request_user_input'), 'waiting',
+      'tool'), began, until)],
+  agent_id, 0, 'call', '', '', '', '', time, until, false, false
+FROM merged_tool_calls
+UNION ALL
+-- /compact is the user's word too, though no reply answers it. Its request is sent a moment
+-- before the time that the client measures.
+WITH
+  subtractMilliseconds(time, toUInt64(ifNull(numbers['duration_ms'] + 1000, 0))) AS began,
+  kind = 'subagent' AS is_hop
+SELECT
+  workspace, session_id, run_id, time, labels['harness'], false, kind = 'session_mark', labels['mark'] IN ('prompt', 'stop'),
+  if(is_hop, [], [(
+    if(kind = 'compaction' OR labels['mark'] = 'prompt', 'prompt', 'mark'), began,
+    ifNull(fromUnixTimestamp64Milli(toInt64(numbers['finished_ms']), 'UTC'), began))]),
+  if(is_hop, labels['agent_id'], ''), if(is_hop, toUInt32OrZero(splitByChar('/', key)[-1]), 0),
+  labels['seen_in'], labels['agent_type'], labels['parent'], labels['shape'], if(is_hop, labels['call_id'], ''),
+  time, fromUnixTimestamp64Milli(toInt64(assumeNotNull(numbers['at_ms'])), 'UTC'),
+  toUInt64(assumeNotNull(numbers['progress'])) % 2 = 1, false
+FROM merged_timeline_events
+WHERE kind IN ('subagent', 'session_mark', 'run') OR labels['trigger'] = 'manual';

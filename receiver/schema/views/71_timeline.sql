@@ -8,6 +8,31 @@
 -- do subagent time and glue. What the harness cannot report is NULL, and its time is in `other_ms`.
 CREATE OR REPLACE VIEW timeline_between AS
 WITH
+  -- A span is ((kind, start, end), harness, in a transcript, from a hook, is work).
+  threads AS (
+    WITH {{TIMELINE_STRETCH}}
+    SELECT workspace, session_id, arrayPushBack(
+      groupArrayArray(arrayMap(span -> (span, harness, in_transcript, is_hook, is_work), spans)),
+      (('subagent', if(who = '', NULL, hop_start), hop_end), '', hop_in_transcript, false, true)) AS thread
+    {{TIMELINE_STRETCHES}}
+  ),
+  -- In Unix milliseconds. The wait before a prompt starts where the session's work last stopped.
+  all_spans AS (
+    SELECT
+      workspace, session_id, span.2 AS harness, span.3 AS in_transcript, span.4 AS is_hook,
+      if(what = 'prompt', 'waiting', what) AS kind,
+      if(what = 'prompt', least(began_ms, coalesce(
+        max(if(span.5, end_ms, NULL)) OVER earlier, min(toNullable(began_ms)) OVER earlier, began_ms)), began_ms) AS start_ms,
+      end_ms
+    FROM (
+      SELECT workspace, session_id, span, (span.1).1 AS what,
+        toUnixTimestamp64Milli(assumeNotNull((span.1).2)) AS began_ms, toUnixTimestamp64Milli(assumeNotNull((span.1).3)) AS end_ms
+      FROM threads
+      ARRAY JOIN thread AS span
+      WHERE (span.1).2 IS NOT NULL)
+    WINDOW earlier AS (
+      PARTITION BY workspace, session_id ORDER BY began_ms, what != 'prompt', end_ms ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+  ),
   toInt64(intervalLengthSumIf(from_ms, to_ms, kind = 'model')) AS up_to_model,
   toInt64(intervalLengthSumIf(from_ms, to_ms, kind IN ('model', 'tool'))) AS up_to_tool,
   toInt64(intervalLengthSumIf(from_ms, to_ms, kind IN ('model', 'tool', 'waiting'))) AS up_to_waiting,
@@ -44,7 +69,7 @@ FROM (
     least(greatest(end_ms, opens_ms), closes_ms) AS to_ms
   FROM (
     SELECT *, min(start_ms) OVER (PARTITION BY workspace) AS first_ms, max(end_ms) OVER (PARTITION BY workspace) - first_ms AS length_ms
-    FROM merged_timeline_spans({{SCOPE}}))
+    FROM all_spans)
   -- A span goes to each slice that it may touch. The first goes to all, so that none is missing.
   ARRAY JOIN arrayPushFront(if(start_ms = first_ms, range(1, 241), range(
     toUInt16(1 + intDiv((start_ms - first_ms) * 240, greatest(length_ms, 1))),
@@ -52,9 +77,30 @@ FROM (
 GROUP BY workspace, slice;
 
 -- The hops with their names and phases. Of the phases' words that a type contains, the longest wins.
--- `phase_ms` is the time of the hop's whole phase, in which hops that overlap count once.
+-- `phase_ms` is the time of the hop's whole phase, in which hops that overlap count once. `finished`
+-- is NULL where no source could tell.
 CREATE OR REPLACE VIEW timeline_hops_between AS
 WITH
+  hops AS (
+    WITH {{TIMELINE_STRETCH}}
+    SELECT
+      workspace,
+      session_id,
+      who AS agent_id,
+      stretch AS resumed,
+      -- Telemetry calls every custom agent "custom".
+      coalesce(nullIf(maxIf(type, seen_in != 'call'), ''), nullIf(max(type), ''), 'subagent') AS agent_type,
+      max(parent) AS parent_agent_id,
+      max(seen_shape) AS shape,
+      hop_start AS started_at,
+      hop_end AS ended_at,
+      multiIf(max(is_finished), true, countIf(seen_in IN ('transcript', 'hook')) > 0, false, NULL) AS finished,
+      -- A launch in the background says nothing of how long the work took.
+      if(finished IS NULL AND countIf(seen_in = 'call') = 0, NULL, toUInt64(dateDiff('millisecond', started_at, ended_at))) AS duration_ms,
+      hop_in_transcript AS in_transcript
+    {{TIMELINE_STRETCHES}}
+    HAVING who != ''
+  ),
   {{RUN_SETTINGS}} AS words,
   ['other', 'plan', 'build', 'review'] AS phase_names,
   arrayMap(name -> arrayMax(word -> if(positionCaseInsensitiveUTF8(agent_type, word) > 0, length(word), 0), words[name]),
@@ -72,7 +118,7 @@ FROM (
   FROM (
     SELECT *, if(count() OVER (PARTITION BY workspace, agent_type) = 1, agent_type, concat(agent_type, ' #',
       toString(row_number() OVER (PARTITION BY workspace, agent_type ORDER BY started_at, agent_id, resumed)))) AS hop
-    FROM merged_timeline_hops({{SCOPE}}))
+    FROM hops)
   ARRAY JOIN [true, false] AS as_parent)
 WHERE NOT as_parent;
 

@@ -89,7 +89,6 @@ CREATE OR REPLACE VIEW timeline_costs_between AS
 WITH
   (SELECT groupArray((workspace, issue, size, assumeNotNull(started_at), ifNull(finished_at, toDateTime64('2200-01-01', 3, 'UTC'))))
    FROM timeline_issues_between({{SCOPE}}) WHERE started_at IS NOT NULL) AS windows,
-  arrayFilter(w -> w.1 = u.workspace AND w.4 <= u.time AND u.time < w.5, windows) AS holders,
   multiIf(empty(holders), '(outside issues)', length(holders) > 1, '(overlap)', '') AS unowned
 SELECT
   workspace,
@@ -103,11 +102,14 @@ SELECT
   sum(u.total_tokens) AS total_tokens,
   sum(u.value_usd) AS value_usd,
   countIf(u.value_usd IS NULL) AS unpriced_calls
-FROM (SELECT * FROM usage WHERE {{IN_SCOPE}}) AS u
+FROM usage AS u
+-- Not an alias, which would copy the subquery to each use.
+ARRAY JOIN [arrayFilter(w -> w.1 = u.workspace AND w.4 <= u.time AND u.time < w.5, windows)] AS holders
 ARRAY JOIN [
   ('total', ''),
   ('role', multiIf(subagent_type != '', subagent_type, is_subagent, 'subagent', 'orchestrator')),
   ('model', toString(canonical_model)),
   ('issue', if(unowned = '', holders[1].2, unowned)),
   ('size', if(unowned = '', holders[1].3, unowned))] AS part
+WHERE {{IN_SCOPE}}
 GROUP BY workspace, dimension, name;
