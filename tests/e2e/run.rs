@@ -8,6 +8,7 @@ use std::process::{Command, Output, Stdio};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokenledger_proto::context::decode;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::support::{Sandbox, eventually, succeed};
 
@@ -35,6 +36,17 @@ fn environment(command: &mut Command) -> BTreeMap<String, String> {
         .collect()
 }
 
+/// Tests that a script starts in the background ignore SIGINT, and their children could then not
+/// trap it. A handler, unlike that, is not inherited.
+fn stop_ignoring_interrupts() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+    let mut interrupts = runtime.block_on(async { signal(SignalKind::interrupt()).unwrap() });
+    std::thread::spawn(move || {
+        runtime.block_on(interrupts.recv());
+        std::process::exit(130);
+    });
+}
+
 #[test]
 fn the_program_behaves_as_it_would_alone() {
     let sandbox = Sandbox::new();
@@ -58,12 +70,14 @@ fn the_program_behaves_as_it_would_alone() {
         "--agent\n"
     );
 
+    stop_ignoring_interrupts();
     for signal in [Signal::SIGINT, Signal::SIGTERM, Signal::SIGUSR1] {
         let script = "trap 'exit 42' INT TERM USR1; : > ready; while :; do sleep 0.05; done";
         let mut child = run(script).stderr(Stdio::null()).spawn().unwrap();
         eventually("the program", || std::fs::remove_file(sandbox.path("ready")).ok());
         kill(Pid::from_raw(child.id() as i32), signal).unwrap();
-        assert_eq!(child.wait().unwrap().code(), Some(42), "{signal}");
+        let status = eventually("the program to end", || child.try_wait().unwrap());
+        assert_eq!(status.code(), Some(42), "{signal}");
     }
 
     let stays_out = |command: &mut Command, reason: &str| {
