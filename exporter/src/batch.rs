@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use prost::Message;
-use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
+use prost::encoding::{WireType, encode_varint, encoded_len_varint};
 use tokenledger_proto::otlp::{self, ExportLogsServiceRequest};
 use tokenledger_proto::{Record, Value};
 
@@ -107,9 +107,15 @@ fn field_len(len: usize) -> usize {
     1 + encoded_len_varint(len as u64) + len
 }
 
+#[inline]
 fn open(field: u32, len: usize, out: &mut Vec<u8>) {
-    encode_key(field, WireType::LengthDelimited, out);
-    encode_varint(len as u64, out);
+    let key = (field << 3) as u8 | WireType::LengthDelimited as u8;
+    if len < 0x80 {
+        out.extend_from_slice(&[key, len as u8]);
+    } else {
+        out.push(key);
+        encode_varint(len as u64, out);
+    }
 }
 
 fn bytes(field: u32, content: &[u8], out: &mut Vec<u8>) {

@@ -171,7 +171,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self) -> Scan<&'a [u8]> {
         self.expect(b'"')?;
         let key = self.rest_of_string()?;
@@ -179,7 +179,7 @@ impl<'a> Scanner<'a> {
         Ok(key)
     }
 
-    #[inline]
+    #[inline(always)]
     fn rest_of_string(&mut self) -> Scan<&'a [u8]> {
         let rest = &self.bytes[self.at..];
         let Some(length) = closing_quote(rest) else {
@@ -208,13 +208,25 @@ fn closing(opening: u8) -> u8 {
 }
 
 /// The position of the first quote that is not escaped.
-#[inline]
+#[inline(always)]
 fn closing_quote(text: &[u8]) -> Option<usize> {
-    let quote = memchr::memchr(b'"', text)?;
+    let quote = near_quote(text).or_else(|| memchr::memchr(b'"', text))?;
     if quote == 0 || text[quote - 1] != b'\\' {
         return Some(quote);
     }
     closing_quote_among_escapes(text, quote)
+}
+
+/// Most strings are keys and ids, which end before a call to memchr would pay for itself.
+#[inline(always)]
+fn near_quote(text: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 0xff;
+    let words = text.first_chunk::<48>()?.as_chunks().0.iter();
+    words.enumerate().find_map(|(index, word)| {
+        let zero_at_quotes = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'"'));
+        let marks = zero_at_quotes.wrapping_sub(ONES) & !zero_at_quotes & (ONES << 7);
+        (marks != 0).then(|| 8 * index + marks.trailing_zeros() as usize / 8)
+    })
 }
 
 /// Source code is full of `\"`, and stopping at each one would cost more than reading the file.
@@ -267,14 +279,15 @@ impl<'a> Raw<'a> {
     }
 
     /// The string, or nothing for any other value. Bad text becomes U+FFFD.
+    #[inline]
     pub(crate) fn text(self) -> Cow<'a, str> {
-        match self.0 {
-            [b'"', inner @ .., b'"'] => match std::str::from_utf8(inner) {
-                Ok(text) if !inner.contains(&b'\\') => Cow::Borrowed(text),
-                _ => Cow::Owned(unescape(inner)),
-            },
-            _ => Cow::Borrowed(""),
+        let [b'"', inner @ .., b'"'] = self.0 else { return Cow::Borrowed("") };
+        if inner.iter().fold(true, |plain, byte| plain & byte.is_ascii() & (*byte != b'\\')) {
+            // SAFETY: ASCII is UTF-8. Checking that again took a twentieth of an export's time.
+            #[allow(unsafe_code)]
+            return Cow::Borrowed(unsafe { std::str::from_utf8_unchecked(inner) });
         }
+        Cow::Owned(unescape(inner))
     }
 
     /// A finite number that is not negative, quoted or not.
@@ -330,6 +343,9 @@ pub(crate) fn epoch_time(number: u64) -> Option<Timestamp> {
 
 fn unescape(escaped: &[u8]) -> String {
     let text = String::from_utf8_lossy(escaped);
+    if !text.contains('\\') {
+        return text.into_owned();
+    }
     let mut units = Vec::with_capacity(text.len());
     let mut rest = text.encode_utf16();
     while let Some(unit) = rest.next() {

@@ -86,6 +86,7 @@ impl Sender {
     pub async fn drain(&self, outbox: &Outbox, delivery: &mut Delivery) -> Result<(), SendError> {
         // After a refusal batches go one at a time, to find the one at fault.
         let mut join_up_to = Batch::FULL_BYTES;
+        let mut buffer = Vec::new();
         'listing: loop {
             let queued = outbox.queued()?;
             if queued.is_empty() {
@@ -93,7 +94,8 @@ impl Sender {
             }
             let mut queued = queued.into_iter().peekable();
             while queued.peek().is_some() {
-                let parcel = next_parcel(outbox, &mut queued, join_up_to, delivery)?;
+                let empty = std::mem::take(&mut buffer);
+                let parcel = next_parcel(outbox, &mut queued, join_up_to, empty, delivery)?;
                 let Some(first) = parcel.paths.first() else { continue };
                 let request = Bytes::from(parcel.request);
                 match self.deliver(&request).await {
@@ -104,6 +106,7 @@ impl Sender {
                         if join_up_to > 0 && self.destination.protocol == Protocol::HttpProtobuf {
                             join_up_to = LARGEST_PARCEL;
                         }
+                        buffer = request.try_into_mut().map(Vec::from).unwrap_or_default();
                     }
                     Outcome::Failed(error) => return Err(error),
                     Outcome::Invalid(_) | Outcome::TooLarge(_) if parcel.paths.len() > 1 => {
@@ -190,10 +193,13 @@ fn next_parcel(
     outbox: &Outbox,
     queued: &mut std::iter::Peekable<impl Iterator<Item = PathBuf>>,
     join_up_to: usize,
+    mut buffer: Vec<u8>,
     delivery: &mut Delivery,
 ) -> io::Result<Parcel> {
     // All at once, since growing step by step would hold two copies.
-    let mut parcel = Parcel { request: Vec::with_capacity(join_up_to), ..Parcel::default() };
+    buffer.clear();
+    buffer.reserve_exact(join_up_to);
+    let mut parcel = Parcel { request: buffer, ..Parcel::default() };
     while let Some(path) = queued.next_if(|path| {
         let joined = |len| parcel.request.len() as u64 + len <= join_up_to as u64;
         parcel.paths.is_empty() || path.metadata().is_ok_and(|metadata| joined(metadata.len()))

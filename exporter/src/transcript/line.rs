@@ -103,10 +103,14 @@ impl<'a> Line<'a> {
     /// Reads the object that `bytes` starts with. [`Self::bytes`] tells where it ended.
     pub(super) fn parse(bytes: &'a [u8]) -> Scan<Self> {
         let mut line = Self::default();
+        line.read(bytes).map(|()| line)
+    }
+
+    pub(super) fn read(&mut self, bytes: &'a [u8]) -> Scan {
         let mut scanner = Scanner::new(bytes, 0);
-        scanner.object(|scanner, key| line.field(scanner, key))?;
-        line.bytes = &bytes[..scanner.position()];
-        Ok(line)
+        scanner.object(|scanner, key| self.field(scanner, key))?;
+        self.bytes = &bytes[..scanner.position()];
+        Ok(())
     }
 
     /// Any top-level field, at the cost of scanning the record again.

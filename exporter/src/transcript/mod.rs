@@ -139,7 +139,15 @@ impl<'a> Reader<'a> {
 
     /// Reads `line` only if it is exactly one record, and says whether it was.
     pub(crate) fn read_if_whole(&mut self, line: &[u8]) -> bool {
-        recover::whole_record(line).as_ref().map(|record| self.record(record)).is_some()
+        let line = recover::trim(line);
+        // Filled in place, since it is large enough for each move to show.
+        let mut record = Line::default();
+        let is_whole =
+            line.starts_with(b"{") && record.read(line).is_ok() && record.bytes.len() == line.len();
+        if is_whole {
+            self.record(&record);
+        }
+        is_whole
     }
 
     pub(crate) fn count_damaged_line(&mut self) {

@@ -5,13 +5,6 @@ use crate::json::Scanner;
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
-/// The record that is all there is on `line`.
-pub(super) fn whole_record(line: &[u8]) -> Option<Line<'_>> {
-    let line = trim(line);
-    let record = line.starts_with(b"{").then(|| Line::parse(line))?.ok()?;
-    (record.bytes.len() == line.len()).then_some(record)
-}
-
 pub(super) fn trim(line: &[u8]) -> &[u8] {
     line.strip_prefix(BOM).unwrap_or(line).trim_ascii()
 }
