@@ -13,6 +13,7 @@ mod reader_settings;
 pub(crate) mod retention;
 mod schema;
 mod server;
+mod settle;
 pub(crate) mod spool;
 mod workspaces;
 pub(crate) mod writer;

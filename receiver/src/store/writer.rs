@@ -8,6 +8,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 
 use super::parcel::Insert;
+use super::settle::Settler;
 use super::spool::Spool;
 use super::{Store, StoreError};
 use crate::rows::Batch;
@@ -78,6 +79,8 @@ impl Writer {
 }
 
 async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Submission>) {
+    // A server has its own ways of merging.
+    let mut settler = spool.is_none().then(|| Settler::new(store.clone()));
     while let Some((mut batch, arrived, done)) = queue.recv().await {
         let started = Instant::now();
         let mut waiting = vec![done];
@@ -88,6 +91,7 @@ async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Sub
             waiting.push(done);
         }
         let is_small_and_shared = waiting.len() > 4 && batch.bytes() < SMALL_COMMIT_BYTES;
+        let bytes = batch.bytes();
 
         let inserts = batch
             .into_tables()
@@ -99,6 +103,9 @@ async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Sub
         };
         if let Err(error) = &outcome {
             tracing::error!("cannot write to the ledger: {error}");
+        }
+        if let Some(settler) = &mut settler {
+            settler.note_commit(bytes);
         }
         for waiter in waiting {
             // A sender that has hung up will resend.
