@@ -1,5 +1,4 @@
 //! What `login` leaves on a machine, and which receiver may be shown it.
-#![allow(dead_code)]
 
 use std::fs;
 use std::path::PathBuf;

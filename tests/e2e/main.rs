@@ -26,6 +26,7 @@ mod otlp;
 mod overload;
 mod pinning;
 mod receiver_tls;
+mod released;
 mod reports;
 mod run;
 mod senders;
