@@ -1,37 +1,36 @@
--- One row per limit reached. Notices that name the same limit and reset time are one hit; so are
--- notices without a reset time that follow one another within five hours.
-CREATE OR REPLACE VIEW limit_hits AS
-SELECT
-  min(noticed) AS time,
-  workspace,
-  limit_kind AS kind,
-  reset AS resets_at,
-  argMin(notice_session, (noticed, notice_session)) AS session_id,
-  argMin(notice_machine, (noticed, notice_session)) AS machine,
-  argMin(notice_project, (noticed, notice_session)) AS project,
-  toBool(min(by_hand)) AS manual,
-  count() AS notices
+-- Internal. One row per limit reached. Notices that name the same limit and reset time are one hit;
+-- so are notices without a reset time that follow one another within five hours. A notice is
+-- (time, session, claim on the machine, whether it was entered by hand).
+CREATE OR REPLACE VIEW merged_hits AS
+SELECT notices[1].1 AS time, workspace, limit_kind AS kind, resets_at, notices
 FROM (
   SELECT
-    workspace, limit_kind, reset, notice.1 AS noticed, notice.2 AS notice_session,
-    notice.3 AS notice_machine, notice.4 AS notice_project, notice.5 AS by_hand, episode
-  FROM (
-    SELECT
-      workspace,
-      labels['limit.kind'] AS limit_kind,
-      toDateTime64(numbers['limit.resets_at_ms'] / 1000, 3, 'UTC') AS reset,
-      arraySort(groupArray((time, session_id, machine, project, numbers['limit.manual'] IS NOT NULL))) AS group_notices
-    FROM merged_events
-    WHERE kind = 'limit_hit'
-    GROUP BY workspace, limit_kind, reset
-  )
-  ARRAY JOIN
-    group_notices AS notice,
-    arrayFold(
-      (starts, next) -> arrayPushBack(starts, if(toUInt32(next.1) >= starts[-1] + 18000, toUInt32(next.1), starts[-1])),
-      group_notices, emptyArrayUInt32()) AS episode
+    workspace,
+    labels['limit.kind'] AS limit_kind,
+    toDateTime64(if(mapContains(numbers, 'limit.resets_at_ms'), numbers['limit.resets_at_ms'] / 1000, NULL), 3, 'UTC') AS resets_at,
+    arraySort(groupArray((CAST(ts AS DateTime64(3, 'UTC')), origin.3, host, mapContains(numbers, 'limit.manual')))) AS sorted
+  FROM event_facts FINAL
+  WHERE kind = 'limit_hit'
+  GROUP BY workspace, limit_kind, resets_at
 )
-GROUP BY workspace, limit_kind, reset, if(reset IS NULL, episode, 0);
+ARRAY JOIN arraySplit((notice, later) -> later > 0 AND resets_at IS NULL, sorted, arrayDifference(arrayFold(
+  (starts, next) -> arrayPushBack(starts, if(next >= starts[-1] + 18000, next, starts[-1])),
+  CAST(sorted.1 AS Array(UInt32)), emptyArrayUInt32()))) AS notices;
+
+CREATE OR REPLACE VIEW limit_hits AS
+WITH h.notices[1].3 AS claim
+SELECT
+  time,
+  h.workspace AS workspace,
+  kind,
+  resets_at,
+  h.notices[1].2 AS session_id,
+  if(claim.1 = 0 OR s.machine = '', claim.3, s.machine) AS machine,
+  s.project AS project,
+  toBool(arrayMin(h.notices.4)) AS manual,
+  length(h.notices) AS notices
+FROM merged_hits AS h
+LEFT ANY JOIN merged_sessions AS s ON h.workspace = s.workspace AND h.notices[1].2 = s.session_id;
 
 -- One row per failed attempt. After repeated overloads telemetry reports the last attempt with
 -- no request id, so such a report yields to the transcript's of the same moment.

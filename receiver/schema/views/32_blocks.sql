@@ -1,139 +1,27 @@
--- Internal. The blocks that the calls in [since, until) would make if there were no others.
--- Unless `days` is empty, only the calls on those UTC days, numbered from 1970, count.
---
--- Calls are summed into slices, cut at every hour and every mark, so that none lies across a
--- block's edge or a hit. Slices and marks are then walked in order, carrying the end of the open
--- block: an anchor opens its own block, and calls past the end open one that lasts five hours
--- from their hour. Last, such a block gives up whatever overlaps its anchored neighbours.
-CREATE OR REPLACE VIEW block_fold AS
-WITH
-  -- The anchored windows and the five-hour hits, in Unix milliseconds. Resets within two
-  -- minutes of the next are one, at the latest of them. A window starts five hours before its
-  -- reset, or at the reset before if that is later.
-  block_marks AS (
-    SELECT workspace, greatest(reset - 18000000, before) AS at, 'anchor' AS what, reset AS anchor_end
-    FROM (
-      SELECT
-        workspace,
-        arraySort(groupUniqArray(toUnixTimestamp64Milli(reset_time))) AS seen,
-        arrayFilter((this, next) -> next = 0 OR next - this > 120000, seen, arrayShiftLeft(seen, 1)) AS resets
-      FROM (
-        SELECT * FROM hit_resets
-        UNION ALL
-        SELECT * FROM meter_resets(since = {since:DateTime64(3, 'UTC')} - INTERVAL 12 HOUR, until = {until:DateTime64(3, 'UTC')} + INTERVAL 12 HOUR)
-      )
-      GROUP BY workspace
-    )
-    ARRAY JOIN resets AS reset, arrayShiftRight(resets, 1) AS before
-    UNION ALL
-    SELECT workspace, toUnixTimestamp64Milli(time), 'hit', 0
-    FROM limit_hits
-    WHERE kind = 'five_hour'
-  ),
-  (SELECT groupArray((toString(workspace), at, what, anchor_end)) FROM block_marks) AS marks,
-  -- A call at the very moment of a hit came before it.
-  arraySort(arrayDistinct(arrayConcat(
-    [toInt64(0)], arrayMap(m -> m.2 + (m.3 = 'hit'), marks), arrayMap(m -> m.4, marks)))) AS cuts,
-  steps AS (
-    SELECT
-      toString(workspace) AS workspace,
-      greatest(intDiv(toUnixTimestamp64Milli(time) AS ms, 3600000) * 3600000, roundDown(ms, cuts)) AS at,
-      'calls' AS what,
-      toInt64(0) AS anchor_end,
-      (sum(requests), sum(input_tokens), sum(output_tokens), sum(cache_read_tokens),
-        sum(cache_write_5m_tokens + cache_write_1h_tokens), countIf(value_usd IS NULL)) AS counts,
-      sum(value_usd) AS value,
-      (min(time), max(time)) AS span,
-      groupUniqArray(toString(canonical_model)) AS models
-    FROM subscription_usage
-    WHERE time >= {since:DateTime64(3, 'UTC')} AND time < {until:DateTime64(3, 'UTC')}
-      AND (empty({days:Array(UInt16)}) OR has(CAST({days:Array(UInt16)} AS Array(Date)), toDate(time)))
-    GROUP BY workspace, at
-    UNION ALL
-    SELECT m.1, m.2, m.3, m.4, (0, 0, 0, 0, 0, 0), NULL, defaultValueOfTypeName('Tuple(DateTime64(3, \'UTC\'), DateTime64(3, \'UTC\'))'), []
-    FROM (SELECT arrayJoin(marks) AS m)
-  ),
-  -- Nothing carries over a pause of six hours, and short walks are much quicker than one long one.
-  walks AS (
-    SELECT workspace, arrayJoin(arraySplit((s, pause) -> pause >= 21600000, sorted, arrayDifference(sorted.1))) AS walk
-    FROM (
-      SELECT workspace, arraySort(s -> (s.1, s.2), groupArray((at, what, anchor_end, counts, value, span, models))) AS sorted
-      FROM steps
-      GROUP BY workspace
-    )
-  ),
-  untrimmed AS (
-    SELECT
-      workspace,
-      end_ms,
-      toBool(countIf(s.2 = 'anchor') > 0) AS anchored,
-      if(anchored, min(s.1), end_ms - 18000000) AS start_ms,
-      sum(s.4.1) AS requests,
-      sum(s.4.2) AS input_tokens,
-      sum(s.4.3) AS output_tokens,
-      sum(s.4.4) AS cache_read_tokens,
-      sum(s.4.5) AS cache_write_tokens,
-      sum(s.4.6) AS unpriced_calls,
-      if(unpriced_calls = 0, ifNull(sum(s.5), 0), sum(s.5)) AS value_usd,
-      minIfOrNull(s.6.1, s.2 = 'calls') AS first_request,
-      maxIfOrNull(s.6.2, s.2 = 'calls') AS last_request,
-      arraySort(groupUniqArrayArray(s.7)) AS models,
-      minIf(s.1, s.2 = 'hit') AS hit_ms,
-      groupArray((s.1, ifNull(s.5, 0))) AS slice_values
-    FROM walks
-    ARRAY JOIN
-      walk AS s,
-      arrayFold(
-        (ends, at, what, anchor_end) -> arrayPushBack(ends, multiIf(
-          what = 'anchor', anchor_end,
-          what = 'calls' AND at >= ends[-1], intDiv(at, 3600000) * 3600000 + 18000000,
-          ends[-1])),
-        walk.1, walk.2, walk.3, emptyArrayInt64()) AS end_ms
-    WHERE s.1 < end_ms
-    GROUP BY workspace, end_ms
-  )
-SELECT
-  workspace,
-  fromUnixTimestamp64Milli(if(anchored, start_ms, greatest(start_ms, lagInFrame(if(anchored, end_ms, 0)) OVER neighbours)), 'UTC') AS block_start,
-  fromUnixTimestamp64Milli(least(end_ms, ifNull(leadInFrame(if(anchored, start_ms, NULL)) OVER neighbours, end_ms)), 'UTC') AS block_end,
-  anchored,
-  requests,
-  input_tokens,
-  output_tokens,
-  cache_read_tokens,
-  cache_write_tokens,
-  input_tokens + output_tokens + cache_read_tokens + cache_write_tokens AS total_tokens,
-  value_usd,
-  unpriced_calls,
-  models,
-  first_request,
-  last_request,
-  toBool(hit_ms > 0) AS limit_hit,
-  if(limit_hit, fromUnixTimestamp64Milli(hit_ms, 'UTC'), NULL) AS hit_time,
-  if(limit_hit AND value_usd IS NOT NULL, arraySum(v -> if(v.1 <= hit_ms, v.2, 0), slice_values), NULL) AS value_at_hit_usd
-FROM untrimmed
-WINDOW neighbours AS (PARTITION BY workspace ORDER BY end_ms ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING);
-
 CREATE OR REPLACE VIEW blocks AS
-SELECT * FROM block_fold(since = '1970-01-01', until = '2100-01-01', days = []);
+WITH toInt64(0) AS from_ms, 4102444800000 AS to_ms, emptyArrayDate() AS days,
+{{BLOCK_FOLD}};
 
 -- The rows of `blocks` that overlap the range. A block's edges depend on history only as far back
--- as the last long pause, so the week before is enough unless a workspace never paused in it.
+-- as the last long pause, which is sought in the week before. The search reads bare reports, unmerged
+-- and unpriced, so it leaves an hour for two reports of one call to differ by.
 CREATE OR REPLACE VIEW blocks_between AS
-SELECT *
-FROM block_fold(
-  since = (
-    WITH intDiv(toInt64({since:DateTime64(3, 'UTC')}), 3600) AS last_hour, last_hour - 168 AS first_hour
-    SELECT fromUnixTimestamp64Milli(if(countIf(longest_pause < 6) = 0, first_hour * 3600000, 0), 'UTC')
+WITH
+  assumeNotNull((
+    WITH intDiv(toInt64({since:DateTime64(3, 'UTC')}), 3600) AS last_hour
+    SELECT 3600000 * ifNull(minOrNull(arrayLast((hour, pause) -> pause >= 7, hours, arrayDifference(hours))), last_hour) - 3600000
     FROM (
-      SELECT arrayMax(arrayDifference(arraySort(arrayConcat([first_hour, last_hour], groupUniqArray(intDiv(toInt64(time), 3600)))))) AS longest_pause
-      FROM subscription_usage
-      WHERE time >= fromUnixTimestamp64Milli(first_hour * 3600000, 'UTC') AND time < {since:DateTime64(3, 'UTC')}
+      SELECT arraySort(arrayConcat([last_hour - 168, last_hour], groupUniqArray(intDiv(toInt64(ts), 3600)))) AS hours
+      FROM request_facts
+      WHERE ts >= fromUnixTimestamp64Milli((last_hour - 168) * 3600000, 'UTC') AND ts < {since:DateTime64(3, 'UTC')}
+        AND o_attribution.2['billing'] != 'metered'
+        AND workspace NOT IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team')
       GROUP BY workspace
-    )),
-  until = {until:DateTime64(3, 'UTC')} + INTERVAL 5 HOUR,
-  days = [])
-WHERE block_end > {since:DateTime64(3, 'UTC')} AND block_start < {until:DateTime64(3, 'UTC')};
+    ))) AS from_ms,
+  toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) + 18000000 AS to_ms,
+  emptyArrayDate() AS days,
+{{BLOCK_FOLD}}
+QUALIFY block_end > {since:DateTime64(3, 'UTC')} AND block_start < {until:DateTime64(3, 'UTC')};
 
 -- The block that is open now. Its pace is taken from its first request, and over no less than
 -- ten minutes, so that one early request does not project a fortune.

@@ -9,12 +9,22 @@ WITH
 -- days before it, and the block that is open at its end. Only their days are read, each with the day
 -- before to settle their edges, so other blocks are incomplete.
 CREATE OR REPLACE VIEW block_history AS
-SELECT *
-FROM block_fold(
-  since = (SELECT toDateTime64(min(day), 3, 'UTC') {{HIT_DAYS}}),
-  until = {until:DateTime64(3, 'UTC')},
-  -- A subquery can give an argument text, but not an array.
-  days = concat('[', (SELECT arrayStringConcat(groupUniqArray(toUInt16(day)), ',') {{HIT_DAYS}}), ']'));
+WITH
+  (
+    SELECT groupUniqArrayArray(arrayConcat(hit_days, arrayMap(day -> day - 1, hit_days)))
+    FROM (
+      WITH ts < {since:DateTime64(3, 'UTC')} AS is_before
+      SELECT arrayConcat(arraySlice(arraySort(groupUniqArrayIf(toDate(ts, 'UTC'), is_before)), -5), groupUniqArrayIf(toDate(ts, 'UTC'), NOT is_before)) AS hit_days
+      FROM event_facts
+      WHERE kind = 'limit_hit' AND labels['limit.kind'] = 'five_hour'
+        AND ts BETWEEN {since:DateTime64(3, 'UTC')} - INTERVAL 90 DAY AND {until:DateTime64(3, 'UTC')}
+      GROUP BY workspace
+      UNION ALL
+      SELECT [toDate({until:DateTime64(3, 'UTC')})])
+  ) AS days,
+  toInt64(arrayReduce('min', days)) * 86400000 AS from_ms,
+  toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) AS to_ms,
+{{BLOCK_FOLD}};
 
 -- The same as meter_status, with what the blocks and the hits add: windows that no reading named,
 -- limits that have been reached, and the limit learned from the last five hits.

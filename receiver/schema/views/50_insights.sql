@@ -224,7 +224,7 @@ WITH
     GROUP BY workspace, age
     UNION ALL
     SELECT workspace, intDiv(toInt64(now()) - toInt64(time), 86400), 0, 0, 1, 0
-    FROM limit_hits
+    FROM merged_hits
     WHERE time >= now() - INTERVAL 30 DAY AND kind != 'overage'
     UNION ALL
     SELECT workspace, 0, 0, 0, 0, intDiv(toInt64(now()) - toInt64(min(ts)), 86400)
