@@ -53,7 +53,7 @@ LIMIT = question(
       WHERE {matches("workspace")}
     ) AS live, (
       SELECT countIf({THIS}) AS hits, countIf({PREVIOUS}) AS hits_before
-      FROM limit_hits
+      FROM merged_hits
       WHERE time >= {PREVIOUS_SINCE} AND time < {UNTIL} AND {matches("workspace")}
     ) AS past""",
     {

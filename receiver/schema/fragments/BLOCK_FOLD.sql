@@ -3,6 +3,7 @@
 --   from_ms, to_ms: those in [from_ms, to_ms), in Unix milliseconds
 --   days: unless it is empty, only those on these UTC dates
 -- It is not a view with parameters, since ClickHouse works out a view's arguments again at each level.
+-- The fragments that use it must sort before it by name, which is the order of substitution.
 --
 -- Calls are summed into slices, cut at every hour and every mark, so that none lies across a
 -- block's edge or a hit. Slices and marks are then walked in order, carrying the end of the open
@@ -22,7 +23,8 @@
         SELECT workspace, hit_ms, reset_ms FROM hit_resets
         UNION ALL
         SELECT workspace, 0, reset_ms FROM meter_resets
-        WHERE key >= toString(greatest(from_ms - 43200000, 1000000000000)) AND key < toString(least(greatest(to_ms + 43200000, 1000000000000), 9999999999999))
+        WHERE key >= toString(clamp(from_ms - 43200000, 1000000000000, 9999999999999))
+          AND key < toString(clamp(to_ms + 43200000, 1000000000000, 9999999999999))
       )
       GROUP BY workspace
     )
@@ -43,7 +45,9 @@ steps AS (
     (min(time), max(time)) AS span,
     groupUniqArray(toString(canonical_model)) AS models
   FROM subscription_usage
-  WHERE time >= fromUnixTimestamp64Milli(from_ms, 'UTC') AND time < fromUnixTimestamp64Milli(to_ms, 'UTC')
+  -- No call is as old as 2001, and a shard cannot read a computed time near 1970.
+  WHERE time >= fromUnixTimestamp64Milli(greatest(from_ms, toInt64(1000000000000)), 'UTC')
+    AND time < fromUnixTimestamp64Milli(greatest(to_ms, toInt64(1000000000000)), 'UTC')
     AND (empty(days) OR has(days, toDate(time)))
   GROUP BY workspace, at
   UNION ALL

@@ -10,7 +10,7 @@ FROM (
     toDateTime64(if(mapContains(numbers, 'limit.resets_at_ms'), numbers['limit.resets_at_ms'] / 1000, NULL), 3, 'UTC') AS resets_at,
     arraySort(groupArray((CAST(ts AS DateTime64(3, 'UTC')), origin.3, host, mapContains(numbers, 'limit.manual')))) AS sorted
   FROM event_facts FINAL
-  WHERE kind = 'limit_hit'
+  PREWHERE kind = 'limit_hit'
   GROUP BY workspace, limit_kind, resets_at
 )
 ARRAY JOIN arraySplit((notice, later) -> later > 0 AND resets_at IS NULL, sorted, arrayDifference(arrayFold(

@@ -2,26 +2,8 @@ CREATE OR REPLACE VIEW blocks AS
 WITH toInt64(0) AS from_ms, 4102444800000 AS to_ms, emptyArrayDate() AS days,
 {{BLOCK_FOLD}};
 
--- The rows of `blocks` that overlap the range. A block's edges depend on history only as far back
--- as the last long pause, which is sought in the week before. The search reads bare reports, unmerged
--- and unpriced, so it leaves an hour for two reports of one call to differ by.
 CREATE OR REPLACE VIEW blocks_between AS
-WITH
-  assumeNotNull((
-    WITH intDiv(toInt64({since:DateTime64(3, 'UTC')}), 3600) AS last_hour
-    SELECT 3600000 * ifNull(minOrNull(arrayLast((hour, pause) -> pause >= 7, hours, arrayDifference(hours))), last_hour) - 3600000
-    FROM (
-      SELECT arraySort(arrayConcat([last_hour - 168, last_hour], groupUniqArray(intDiv(toInt64(ts), 3600)))) AS hours
-      FROM request_facts
-      WHERE ts >= fromUnixTimestamp64Milli((last_hour - 168) * 3600000, 'UTC') AND ts < {since:DateTime64(3, 'UTC')}
-        AND o_attribution.2['billing'] != 'metered'
-        AND workspace NOT IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team')
-      GROUP BY workspace
-    ))) AS from_ms,
-  toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) + 18000000 AS to_ms,
-  emptyArrayDate() AS days,
-{{BLOCK_FOLD}}
-QUALIFY block_end > {since:DateTime64(3, 'UTC')} AND block_start < {until:DateTime64(3, 'UTC')};
+{{BLOCKS_IN_RANGE}};
 
 -- The block that is open now. Its pace is taken from its first request, and over no less than
 -- ten minutes, so that one early request does not project a fortune.
@@ -46,7 +28,7 @@ SELECT
   quantileExactInclusive(0.1)(assumeNotNull(value_at_hit_usd)) AS p10_usd,
   count() AS samples,
   max(assumeNotNull(hit_time)) AS last_hit
-FROM blocks_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
+FROM ({{BLOCKS_IN_RANGE}})
 WHERE value_at_hit_usd > 0
 GROUP BY workspace;
 

@@ -17,12 +17,13 @@ FROM (
     SELECT
       toString(workspace) AS workspace,
       `window`,
-      toUnixTimestamp64Milli(assumeNotNull(resets_at)) AS reset,
+      reset_ms AS reset,
       toInt64(least(100, used_percentage + 1e-9)) AS percent,
       toUnixTimestamp64Milli(min(time)) AS first_ms,
       toUnixTimestamp64Milli(max(time)) AS last_ms
-    FROM meter_readings_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
-    WHERE resets_at IS NOT NULL AND reset - toUnixTimestamp64Milli(time) BETWEEN 0 AND if(`window` = 'five_hour', 18120000, 604920000)
+    FROM merged_readings
+    WHERE {{READING_IS_IN_RANGE}}
+      AND reset - toUnixTimestamp64Milli(time) BETWEEN 0 AND if(`window` = 'five_hour', 18120000, 604920000)
     GROUP BY workspace, `window`, session_id, reset, percent
   )
   GROUP BY workspace, `window`

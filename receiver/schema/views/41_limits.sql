@@ -5,26 +5,9 @@ WITH
   CAST([], 'Array(Tuple(String, Float64, UInt64, Int64))') AS learned,
 {{LIMIT_FORECAST}};
 
--- Internal. The blocks of the five-hour hits in the range, of each workspace's last five in the 90
--- days before it, and the block that is open at its end. Only their days are read, each with the day
--- before to settle their edges, so other blocks are incomplete.
+-- Internal.
 CREATE OR REPLACE VIEW block_history AS
-WITH
-  (
-    SELECT groupUniqArrayArray(arrayConcat(hit_days, arrayMap(day -> day - 1, hit_days)))
-    FROM (
-      WITH ts < {since:DateTime64(3, 'UTC')} AS is_before
-      SELECT arrayConcat(arraySlice(arraySort(groupUniqArrayIf(toDate(ts, 'UTC'), is_before)), -5), groupUniqArrayIf(toDate(ts, 'UTC'), NOT is_before)) AS hit_days
-      FROM event_facts
-      WHERE kind = 'limit_hit' AND labels['limit.kind'] = 'five_hour'
-        AND ts BETWEEN {since:DateTime64(3, 'UTC')} - INTERVAL 90 DAY AND {until:DateTime64(3, 'UTC')}
-      GROUP BY workspace
-      UNION ALL
-      SELECT [toDate({until:DateTime64(3, 'UTC')})])
-  ) AS days,
-  toInt64(arrayReduce('min', days)) * 86400000 AS from_ms,
-  toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) AS to_ms,
-{{BLOCK_FOLD}};
+{{BLOCKS_OF_HITS}};
 
 -- The same as meter_status, with what the blocks and the hits add: windows that no reading named,
 -- limits that have been reached, and the limit learned from the last five hits.
@@ -71,7 +54,7 @@ SELECT
   ceiling_usd - tracked_usd AS unseen_usd
 FROM (
   SELECT workspace, arraySort(groupArray((assumeNotNull(hit_time), assumeNotNull(value_at_hit_usd)))) AS hits
-  FROM block_history(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
+  FROM ({{BLOCKS_OF_HITS}})
   WHERE value_at_hit_usd IS NOT NULL AND unpriced_calls * 50 <= requests
   GROUP BY workspace
 )

@@ -82,12 +82,11 @@ impl ClickHouse {
 
     /// Each view's name, with arguments that cover everything if it takes any.
     pub fn view_calls(&self) -> Vec<String> {
-        const ARGUMENTS: [(&str, &str); 6] = [
+        const ARGUMENTS: [(&str, &str); 5] = [
             ("since", "'1970-01-01 00:00:00'"),
             ("until", "'2100-01-01 00:00:00'"),
             ("timezone", "'Asia/Kolkata'"),
             ("dimension", "'agent'"),
-            ("days", "[]"),
             // Only timelines read this entry.
             (
                 "filters",
