@@ -10,6 +10,8 @@
       <max_bytes_ratio_before_external_join>0</max_bytes_ratio_before_external_join>
       <query_plan_optimize_join_order_limit>0</query_plan_optimize_join_order_limit>
       <enable_join_runtime_filters>0</enable_join_runtime_filters>
+      <!-- Deriving comparisons from others takes a tenth of a timeline's planning. -->
+      <optimize_and_compare_chain>0</optimize_and_compare_chain>
       <async_insert>0</async_insert>
       <max_partitions_per_insert_block>0</max_partitions_per_insert_block>
       <output_format_json_quote_64bit_integers>0</output_format_json_quote_64bit_integers>

@@ -4,6 +4,7 @@
 CREATE OR REPLACE VIEW usage AS
 WITH
   if(in_otel, r.attribution.2, s.first_attribution.2) AS dimensions,
+  -- LowCardinality has the pattern tried once for each branch, not for each row.
   CAST(upper(replaceRegexpOne(toLowCardinality(branch), {{TICKET_IN_BRANCH}}, '\\1\\2')) AS String) AS branch_ticket,
   p.long_prompt_above > 0 AND prompt_tokens > p.long_prompt_above AS long_prompt,
   multiIf(p.model = '', nan, bitTest(r.pricing, 0), p.fast_factor, bitTest(r.pricing, 2), p.batch_factor, 1)

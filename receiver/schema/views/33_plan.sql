@@ -4,15 +4,21 @@
 -- finest step of any zone's offset, and those go through text.
 CREATE OR REPLACE VIEW plan_days_between AS
 WITH
+  -- How far the first cycle reaches back, with two days for the time of day and the zone. A
+  -- workspace without settings renews on the 1st.
+  (
+    SELECT least(32, max(toDayOfMonth(subtractDays({since:DateTime64(3, 'UTC')}, nth)) + greatest(nth - 28, 0) + 2))
+    FROM (SELECT arrayJoin(arrayPushBack(groupArray(greatest(renewal_day, 1)), 1)) AS nth FROM workspace_settings)
+  ) AS days_before,
   quarters AS (
     SELECT
-      toString(workspace) AS workspace,
+      workspace,
       toStartOfFifteenMinutes(time) AS quarter,
       sum(requests) AS quarter_requests,
       ifNull(sum(value_usd), 0) AS quarter_usd,
       countIf(value_usd IS NULL) AS quarter_unpriced
     FROM subscription_usage
-    WHERE time >= {since:DateTime64(3, 'UTC')} - INTERVAL 32 DAY AND time < {until:DateTime64(3, 'UTC')} + INTERVAL 32 DAY
+    WHERE time >= subtractDays({since:DateTime64(3, 'UTC')}, days_before) AND time < {until:DateTime64(3, 'UTC')} + INTERVAL 32 DAY
     GROUP BY workspace, quarter
     UNION ALL
     SELECT workspace, now('UTC'), 0, 0, 0 FROM workspaces WHERE kind = 'subscription'
@@ -31,16 +37,12 @@ WITH
     FROM quarters AS q
     LEFT ANY JOIN workspaces AS w ON q.workspace = w.workspace
     GROUP BY ALL
-  ),
-  -- The renewals of last month, this month and next. A short month renews on its last day.
-  arrayMap(
-    step -> least(addMonths(toStartOfMonth(day), step) + (renewal - 1), toLastDayOfMonth(addMonths(day, step))),
-    [-1, 0, 1]) AS renewals
+  )
 SELECT
   workspace,
   day,
-  if(day >= renewals[2], renewals[2], renewals[1]) AS cycle_start,
-  if(day >= renewals[2], renewals[3], renewals[2]) AS cycle_end,
+  cycle[1] AS cycle_start,
+  cycle[2] AS cycle_end,
   timezone,
   plan_name,
   plan_price_usd,
@@ -49,6 +51,11 @@ SELECT
   unpriced_calls,
   sum(value_usd) OVER (PARTITION BY workspace, cycle_start ORDER BY day) AS cycle_value_usd
 FROM days
+-- The renewals on either side of the day. A short month renews on its last day. This is not an
+-- alias, which would be planned again for each use.
+ARRAY JOIN [arrayMap(
+  step -> addMonths(toStartOfYear(day) + (renewal - 1), toMonth(day) - 1 + step),
+  if(toDayOfMonth(day) >= renewal OR day = toLastDayOfMonth(day), [0, 1], [-1, 0]))] AS cycle
 WHERE toString(cycle_end) > left(toString(materialize({since:DateTime64(3, 'UTC')}), timezone), 10)
   AND concat(toString(cycle_start), ' 00:00:00.000') < toString(materialize({until:DateTime64(3, 'UTC')}), timezone);
 
