@@ -23,23 +23,7 @@ WHERE kind = 'note';
 -- An issue runs from its first start to its last finish, and one started again is open again.
 -- A phase lasts until the next one, or until the issue finishes.
 CREATE OR REPLACE VIEW timeline_issues_between AS
-WITH
-  arraySort(groupArrayIf((ifNull(n.started_at, time), time, n.phase), type = 'phase')) AS steps,
-  arrayPushBack(arrayPopFront(arrayMap(step -> toNullable(step.1), steps)), finished_at) AS step_ends
-SELECT
-  workspace,
-  issues[1] AS issue,
-  ifNull(nullIf(argMaxIf(n.size, (time, n.size), n.size != ''), ''), 'm') AS size,
-  argMaxIf(n.status, (time, n.status), n.status != '') AS status,
-  minIf(n.started_at, type = 'issue') AS started_at,
-  if(ifNull(maxIf(n.started_at, type = 'issue') > max(n.finished_at), false), NULL, max(n.finished_at)) AS finished_at,
-  toUInt64(dateDiff('millisecond', started_at, finished_at)) AS duration_ms,
-  arrayMap(step -> step.3, steps) AS phases,
-  arrayMap((step, until) -> if(until < step.1, 0, dateDiff('millisecond', step.1, until)),
-    steps, arrayResize(step_ends, length(steps))) AS phase_ms
-FROM notes AS n
-WHERE type IN ('issue', 'phase') AND {{IN_SCOPE}}
-GROUP BY workspace, issue;
+{{TIMELINE_ISSUES}};
 
 -- A score is the median relative to m = 2. It needs two sizes, m among them, with two samples each.
 CREATE OR REPLACE VIEW timeline_sizes_between AS
@@ -88,7 +72,7 @@ WHERE type = 'fence' AND {{IN_SCOPE}};
 CREATE OR REPLACE VIEW timeline_costs_between AS
 WITH
   (SELECT groupArray((workspace, issue, size, assumeNotNull(started_at), ifNull(finished_at, toDateTime64('2200-01-01', 3, 'UTC'))))
-   FROM timeline_issues_between({{SCOPE}}) WHERE started_at IS NOT NULL) AS windows,
+   FROM ({{TIMELINE_ISSUES}}) WHERE started_at IS NOT NULL) AS windows,
   multiIf(empty(holders), '(outside issues)', length(holders) > 1, '(overlap)', '') AS unowned
 SELECT
   workspace,
