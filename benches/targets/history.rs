@@ -7,7 +7,7 @@ use crate::measure::{Cost, Process, print_header};
 use crate::peers;
 use crate::support::{Sandbox, read_json};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const WORK: [&str; 6] = [
     "`grep -rcF`",
     "`ccusage claude daily --json --offline`",

@@ -123,7 +123,7 @@ fn cpu_per_event() {
     row(
         "Collector",
         "OTLP/HTTP, uncompressed, to a drain",
-        collector("otlphttp", &format!("endpoint: '{drain}', compression: none")),
+        collector("otlp_http", &format!("endpoint: '{drain}', compression: none")),
     );
     row("Collector", "`nop`", collector("nop", ""));
     row(

@@ -13,6 +13,8 @@ use crate::discover::Stamp;
 const BLOCK: usize = 128 << 10;
 /// A line is held in memory whole. A longer one than JavaScript can write is damage.
 const MAX_LINE: usize = 1 << 30;
+/// A buffer that an image or a long result grew this far still serves the next file.
+const KEPT_BUFFER: usize = 2 << 20;
 /// How much of the start and of the end of what was read must still match.
 const CHECKED: usize = 2048;
 
@@ -77,8 +79,9 @@ impl<'a> Tail<'a> {
                 file.rewind()?;
             }
         }
-        buffer.resize(BLOCK, 0);
-        buffer.shrink_to_fit();
+        if buffer.len() > KEPT_BUFFER {
+            *buffer = Vec::new();
+        }
         Ok(Self { file, stamp, offset, is_at_end: false, first, last, buffer, held: 0 })
     }
 

@@ -59,6 +59,8 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let context = self.load()?;
         runtime::start_logging(&context.settings);
+        // Freed memory that the allocator held on to was a quarter of the peak.
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
         if self.dry_run {
             show(&context)
         } else if self.watch || self.poll || self.unattended {
