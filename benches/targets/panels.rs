@@ -4,13 +4,16 @@ use std::process::Command;
 use std::sync::mpsc;
 
 use jiff::{SignedDuration, Timestamp};
+use tokenledger_receiver::store::{Embedded, Store};
 
 use crate::measure::{Process, print_header, quantile, seconds};
 use crate::support::grafana::{Board, board_names};
 use crate::support::otlp::PROTOBUF;
-use crate::support::{Sandbox, Server, succeed};
+use crate::support::{ENGINE, Sandbox, Server, succeed};
 use crate::workload::{CapturedEvents, Upload};
 
+/// How many requests come through the receiver. A larger ledger has copies of them.
+const SENT: usize = 1_000_000;
 const DAYS: usize = 395;
 const MACHINES: usize = 20;
 const UPLOAD_REQUESTS: usize = 5000;
@@ -72,6 +75,37 @@ fn fill(server: &Server, requests: usize) {
     });
 }
 
+/// Repeats every session at the same times under new ids, which is far quicker than sending them.
+fn multiply(sandbox: &Sandbox, times: usize) {
+    let new = |id: &str| {
+        format!("if({id} = '', '', toString(reinterpretAsUUID(sipHash128({id}, copy))))")
+    };
+    let session = format!("{} AS session_id", new("toString(session_id)"));
+    let request = format!(
+        "left(request_id, 13) || left(base58Encode(sipHash128(request_id, copy)), 16) AS request_id, \
+         (t_origin.1, t_origin.2, {}, t_origin.4, t_origin.5) AS t_origin, {} AS o_session",
+        new("t_origin.3"),
+        new("toString(o_session)")
+    );
+    let event =
+        format!("concat(key, copy) AS key, (origin.1, origin.2, {}) AS origin", new("origin.3"));
+    let ledger = Embedded::open(&ENGINE, &sandbox.path("tokenledger/data/ledger")).unwrap();
+    let (store, runtime) = (Store::new(ledger), tokio::runtime::Runtime::new().unwrap());
+    for (table, changes, condition) in [
+        ("request_facts", &request, "true"),
+        ("session_facts", &session, "true"),
+        ("tool_facts", &session, "true"),
+        ("metric_facts", &format!("{session}, cityHash64(series, copy) AS series"), "true"),
+        ("event_facts", &event, "kind NOT IN ('limit_hit', 'upload')"),
+    ] {
+        let copies = format!(
+            "INSERT INTO {table} SELECT * REPLACE ({changes}) FROM {table} FINAL \
+             ARRAY JOIN range(1, {times}) AS copy WHERE {condition}"
+        );
+        runtime.block_on(store.execute(copies)).unwrap();
+    }
+}
+
 /// `TOKENLEDGER_BENCH_KEEP` names a folder in which the ledger is kept for the next run.
 fn time_panels(requests: usize) {
     let sandbox = Sandbox::new();
@@ -80,9 +114,15 @@ fn time_panels(requests: usize) {
         std::fs::create_dir_all(&folder).unwrap();
         succeed(Command::new("ln").arg("-s").arg(folder).arg(sandbox.path("tokenledger/data")));
     }
-    let server = sandbox.start(sandbox.command(&["serve"]).env("TOKENLEDGER_PLAN_PRICE", "200"));
+    let serve = || sandbox.start(sandbox.command(&["serve"]).env("TOKENLEDGER_PLAN_PRICE", "200"));
+    let mut server = serve();
     if server.text("SELECT count() FROM request_facts") == "0" {
-        fill(&server, requests);
+        fill(&server, SENT);
+    }
+    if requests > SENT && server.text("SELECT sum(requests) FROM usage") == SENT.to_string() {
+        server.stop();
+        multiply(&sandbox, requests / SENT);
+        server = serve();
     }
     assert_eq!(server.text("SELECT sum(requests) FROM usage"), requests.to_string());
     Process::receiver_of(&sandbox).settled_cpu();
@@ -102,11 +142,18 @@ fn time_panels(requests: usize) {
     times.iter().for_each(|(milliseconds, panel)| println!("| {panel} | {milliseconds:.0} |"));
     println!("\n{} panels; the median takes {:.0} ms.", times.len(), times[times.len() / 2].0);
 
+    // Copies compress too well to count.
+    if requests == SENT {
+        print_sizes(&server, requests);
+    }
+    server.stop();
+}
+
+fn print_sizes(server: &Server, requests: usize) {
     print_header(&["Table", "Bytes on disk for each request"]);
     let sizes = format!(
         "SELECT if(table = '', 'all', table), round(sum(bytes_on_disk) / {requests}, 1) AS bytes FROM system.parts \
          WHERE active AND database = currentDatabase() GROUP BY table WITH ROLLUP HAVING bytes > 0 ORDER BY bytes"
     );
     server.text(&sizes).lines().for_each(|row| println!("| {} |", row.replace(' ', " | ")));
-    server.stop();
 }
