@@ -20,7 +20,7 @@ const QUEUE_BYTES: usize = 256 << 20;
 const COMMIT_BYTES: usize = 32 << 20;
 /// While many senders share small commits, they start this far apart. Each costs milliseconds of
 /// CPU whatever its size, and leaves a part to merge.
-const SHARED_COMMIT_INTERVAL: Duration = Duration::from_millis(80);
+const SHARED_COMMIT_INTERVAL: Duration = Duration::from_millis(50);
 const SMALL_COMMIT_BYTES: usize = 256 << 10;
 /// How long a receiver that is stopping goes on draining its spool.
 const LAST_DRAIN: Duration = Duration::from_secs(3);
