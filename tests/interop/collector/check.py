@@ -1,11 +1,13 @@
 """Both sources go through the Collector, and must give the ledger that they give directly."""
 
 import contextlib
+import functools
 import json
 import os
 import re
 import subprocess
 import tempfile
+import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -64,12 +66,25 @@ def export_arguments(endpoint):
     return ["export", "--endpoint", endpoint, *(f"--claude-dir={capture}" for capture in CAPTURES)]
 
 
+def is_accepted(request):
+    """A 503 asks the sender to try again. The Collector answers so until it has reconnected, which
+    over gRPC each signal does in its own time."""
+    try:
+        urllib.request.urlopen(request).close()
+    except urllib.error.HTTPError as error:
+        if error.code != 503:
+            raise
+        return False
+    return True
+
+
 def send_telemetry(endpoint):
     for capture in CAPTURES:
         for sent in json.loads((capture / "otlp-requests.json").read_text()):
             body = (capture / "otlp" / sent["file"]).read_bytes()
             headers = {"Content-Type": sent["headers"]["Content-Type"]}
-            urllib.request.urlopen(urllib.request.Request(endpoint + sent["path"], body, headers)).close()
+            request = urllib.request.Request(endpoint + sent["path"], body, headers)
+            eventually(sent["path"], functools.partial(is_accepted, request))
 
 
 def ledger(receiver):
