@@ -35,13 +35,18 @@ LIMIT = question(
     f"the one nearest its limit. {ACCOUNT_WIDE} {BEFORE}",
     "limits",
     f"""
+    WITH (
+      SELECT countIf({THIS}), countIf({PREVIOUS})
+      FROM merged_hits
+      WHERE time >= {PREVIOUS_SINCE} AND time < {UNTIL} AND {matches("workspace")}
+    ) AS hits
     SELECT
       used / 100 AS "Five-hour limit used",
       projected / 100 AS "Projected at the reset",
       weekly / 100 AS "Weekly limit used",
       basis_and_age AS "Basis",
-      hits AS "Limit hits",
-      hits_before AS "In the previous period"
+      hits.1 AS "Limit hits",
+      hits.2 AS "In the previous period"
     FROM (
       WITH `window` = 'five_hour' AS is_short
       SELECT
@@ -50,12 +55,7 @@ LIMIT = question(
         maxIf(used_percent, NOT is_short) AS weekly,
         argMax(concat(basis, ', ', {ago("basis_time")}), used_percent + 100 * is_short) AS basis_and_age
       FROM limit_status
-      WHERE {matches("workspace")}
-    ) AS live, (
-      SELECT countIf({THIS}) AS hits, countIf({PREVIOUS}) AS hits_before
-      FROM merged_hits
-      WHERE time >= {PREVIOUS_SINCE} AND time < {UNTIL} AND {matches("workspace")}
-    ) AS past""",
+      WHERE {matches("workspace")})""",
     {
         "Five-hour limit used": OF_LIMIT,
         "Projected at the reset": OF_LIMIT,
@@ -167,7 +167,8 @@ BOARD = Board(
     [
         [LIMIT, USE, PLAN, QUALITY],
         [value_by_model().sized(17), PROJECTS],
-        [insights("limits and plan", "plan_insights", 5), insights("unseen usage", "unseen_insights", 5)],
+        [insights("limits and plan", "plan_insights", 4)],
+        [insights("unseen usage", "unseen_insights", 5), insights("early hits", "hit_insights", 5)],
         [
             insights("where the value goes", "usage_insights", 7),
             insights("gaps in the ledger", "data_insights", 7),

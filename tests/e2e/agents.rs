@@ -1,12 +1,13 @@
 //! Attribution, billing, the tree of runs, and the report and board that show them.
 
+use prost::Message;
 use serde_json::{Value, json};
 use tokenledger_proto::Record;
-use tokenledger_proto::otlp::to_log_record;
+use tokenledger_proto::otlp::{export_request, to_log_record};
 use tokenledger_proto::records::{Request, Run};
 
 use crate::support::grafana::Board;
-use crate::support::otlp::{JSON, claude_event, logs_request, time};
+use crate::support::otlp::{JSON, PROTOBUF, claude_event, logs_request, time};
 use crate::support::spans::{chat, span, traces_request};
 use crate::support::{Sandbox, Server, fail, succeed};
 
@@ -88,6 +89,7 @@ unseen subscription two words OWN-1 {'team':'payments'}
 vertex metered   {}"
     );
     assert_eq!(server.text("SELECT count() FROM subscription_usage"), "4");
+    assert_eq!(server.text("SELECT count() FROM plan_calls"), "4");
 
     let endpoint = server.url("http");
     write_session(&sandbox, "off", "main", &["CANARY fix OFF-1"]);
@@ -111,8 +113,46 @@ vertex metered   {}"
     assert!(!server.dump().to_lowercase().contains("canary"));
 
     server.stop();
-    let count = ["query", "SELECT count() FROM subscription_usage", "--format", "TSV"];
-    assert_eq!(succeed(sandbox.command(&count).env("TOKENLEDGER_BILLING", "metered")), "0\n");
+    for view in ["subscription_usage", "plan_calls"] {
+        let count = ["query", &format!("SELECT count() FROM {view}"), "--format", "TSV"];
+        assert_eq!(succeed(sandbox.command(&count).env("TOKENLEDGER_BILLING", "metered")), "0\n");
+    }
+}
+
+#[test]
+fn limits_count_exactly_the_calls_that_a_subscription_pays_for() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve_with_tokens();
+    for (workspace, kind) in [("one", "subscription"), ("many", "team")] {
+        sandbox.say(&format!("workspace create {workspace} --kind {kind}"));
+        let token = sandbox.say(&format!("token create laptop --workspace {workspace}"));
+        let (mut events, mut records) = (Vec::new(), Vec::new());
+        for model in ["claude-opus-5", "us.anthropic.claude-opus-5", "claude-opus-5@default"] {
+            for billing in ["", "metered", "subscription"] {
+                for provider in ["", "firstParty", "bedrock"] {
+                    let id = format!("s{}", events.len());
+                    let mut values = json!({"tokenledger.billing": billing, "anthropic.provider": provider, "model": model});
+                    values.as_object_mut().unwrap().retain(|_, value| value != "");
+                    events.push(claude_request(&id, &id, values));
+                    // Only a transcript saw this one, so its session speaks for it.
+                    records.push(to_log_record(&transcript(&format!("t{id}"), &id, "", model)));
+                }
+            }
+        }
+        let records = export_request(Vec::new(), records).encode_to_vec();
+        let events = logs_request(json!({}), &events).to_string().into_bytes();
+        for (encoding, body) in [(PROTOBUF, records), (JSON, events)] {
+            let reply = server.post("logs", encoding).bearer_auth(&token).body(body).send();
+            assert_eq!(reply.unwrap().status(), 200);
+        }
+    }
+    let totals = |view| {
+        let amounts = "workspace, count(), sum(total_tokens), round(sum(value_usd), 6)";
+        server.text(&format!("SELECT {amounts} FROM {view} GROUP BY workspace ORDER BY workspace"))
+    };
+    assert_eq!(server.text("SELECT count() FROM usage"), "108");
+    assert_eq!(totals("plan_calls"), totals("subscription_usage"));
+    assert_eq!(totals("plan_calls").lines().count(), 2);
 }
 
 #[test]

@@ -3,7 +3,8 @@
 use std::fs;
 
 use serde_json::{Value, json};
-use tokenledger_proto::records::Request;
+use tokenledger_proto::Record;
+use tokenledger_proto::records::{LimitHit, Request};
 use tokenledger_receiver::forecast::ROUTE;
 
 use crate::support::access::{status, words};
@@ -117,6 +118,7 @@ fn the_forecast_names_its_basis_everywhere_that_it_is_shown() {
     ] {
         assert!(text.contains(part), "{part}\n{text}");
     }
+    assert!(!sandbox.say("report plan").contains("default"));
     let report = sandbox.json("report limits --workspace official");
     assert_eq!(report["rows"][0]["left_usd"], 62.0);
     assert_eq!(report["windows"][2]["projects"][0], json!({"name": "blog", "share": 0.5}));
@@ -207,4 +209,53 @@ fn a_marked_hit_teaches_the_limit_whether_or_not_a_receiver_runs() {
     );
     machine.run(&["export", "--endpoint", &server.url("http")]);
     assert_eq!(server.text("SELECT manual FROM limit_hits WHERE kind = 'seven_day'"), "true");
+}
+
+/// Calls at any hour, and now and then a reading or a hit, which may not name its reset.
+fn random_history(random: &mut fastrand::Rng) -> Plan {
+    let (mut plan, mut ago) = (Plan::new(), 40.0 * DAY);
+    let mut reset = ago;
+    while ago > 10.0 {
+        plan.spend(ago, f64::from(random.u8(1..20)));
+        if ago <= reset {
+            reset = ago - f64::from(random.u16(5..290));
+        }
+        // So that no window ends while the test runs.
+        let can_name_reset = reset.abs() > 10.0;
+        match random.u8(..40) {
+            0 | 1 if can_name_reset => plan.read(ago, "s1", "five_hour", 5.0, reset),
+            kind @ (2 | 3) => plan.add(&LimitHit {
+                kind: "five_hour".into(),
+                resets_at: (kind == 2 && can_name_reset).then(|| plan.ago(reset)),
+                ..LimitHit::at(plan.ago(ago))
+            }),
+            _ => {}
+        }
+        let pause = if random.u8(..8) == 0 { 400..1500 } else { 1..150 };
+        ago -= f64::from(random.u16(pause));
+    }
+    plan
+}
+
+#[test]
+fn the_forecast_finds_the_same_blocks_as_their_own_view() {
+    let sandbox = Sandbox::new();
+    let (server, mut random) = (sandbox.serve_with_tokens(), fastrand::Rng::with_seed(1));
+    for number in 0..16 {
+        random_history(&mut random).send_to(&format!("w{number}"), &sandbox, &server);
+    }
+    let forecast = "SELECT workspace, window_start, resets_at, round(tracked_usd, 3), round(limit_usd, 3), \
+        limit_samples FROM limit_status ORDER BY workspace";
+    let blocks = "WITH block_end > now() AS is_open, \
+          arraySlice(arraySort(groupArrayIf((hit_time, assumeNotNull(value_at_hit_usd)), value_at_hit_usd > 0)), -5) AS hits \
+        SELECT workspace, anyIfOrNull(block_start, is_open), anyIfOrNull(block_end, is_open), \
+          round(anyIfOrNull(value_usd, is_open), 3), round(arrayReduce('quantileExactInclusive(0.5)', hits.2), 3), length(hits) \
+        FROM blocks GROUP BY workspace ORDER BY workspace";
+    // Blocks end on the hour, which may fall between two queries.
+    let (forecast, blocks) = eventually("a steady answer", || {
+        let [before, forecast, after] = [blocks, forecast, blocks].map(|sql| server.text(sql));
+        (before == after).then_some((forecast, after))
+    });
+    assert_eq!(Vec::from_iter(forecast.lines()), Vec::from_iter(blocks.lines()));
+    assert_eq!(blocks.lines().count(), 16);
 }

@@ -7,7 +7,7 @@ use tokenledger_proto::otlp::to_log_record;
 use tokenledger_proto::records::Request;
 
 use crate::support::otlp::{claude_event, logs_request, time};
-use crate::support::{Sandbox, eventually, fail, on_both_back_ends};
+use crate::support::{Sandbox, Server, eventually, fail, on_both_back_ends};
 
 fn million_input(id: &str, model: &str, at: Timestamp) -> Request {
     Request {
@@ -125,6 +125,29 @@ fn a_time_filter_reads_only_its_part_of_the_ledger(sandbox: Sandbox) {
         .as_u64()
         .unwrap();
     assert!(read <= 32 * 12, "{read} rows were read");
+}
+
+#[test]
+fn an_import_is_merged_into_one_part_even_after_a_restart() {
+    let sandbox = Sandbox::new();
+    let import = |server: &Server, name: &str, count| {
+        let at = time("2026-08-12T09:00:00Z");
+        let request = |index| to_log_record(&million_input(&format!("{index}-{name}"), "m", at));
+        server.send_records("laptop", (0..count).map(request).collect());
+    };
+    let parts =
+        "SELECT groupArray(rows) FROM system.parts WHERE active AND table = 'request_facts'";
+    let settles_at = |server: &Server, rows: &str| {
+        eventually("one part", || (server.text(parts) == rows).then_some(()));
+    };
+    // The engine itself leaves parts of such unlike sizes alone.
+    let server = sandbox.serve();
+    import(&server, "first", 9000);
+    import(&server, "second", 2000);
+    settles_at(&server, "[11000]");
+    import(&server, "third", 1500);
+    server.stop();
+    settles_at(&sandbox.serve(), "[12500]");
 }
 
 on_both_back_ends!(

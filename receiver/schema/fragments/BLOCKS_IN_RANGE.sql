@@ -13,8 +13,11 @@ WITH
       WHERE ts >= fromUnixTimestamp64Milli(greatest((last_hour - 168) * 3600000, toInt64(1000000000000)), 'UTC') AND ts < {since:DateTime64(3, 'UTC')}
         AND o_attribution.2['billing'] != 'metered'
       GROUP BY workspace
-    ))) AS from_ms,
-  toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) + 18000000 AS to_ms,
-  emptyArrayDate() AS days,
+    ))) AS pause_ms,
+  -- No call is as old as 2001, and a shard cannot read a computed time near 1970.
+  time >= fromUnixTimestamp64Milli(greatest(pause_ms, toInt64(1000000000000)), 'UTC')
+    AND time < {until:DateTime64(3, 'UTC')} + INTERVAL 5 HOUR AS is_wanted,
+  toUnixTimestamp64Milli({since:DateTime64(3, 'UTC')} - INTERVAL 8 DAY) AS from_ms,
+  toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')} + INTERVAL 1 DAY) AS to_ms,
 {{BLOCK_FOLD}}
 QUALIFY block_end > {since:DateTime64(3, 'UTC')} AND block_start < {until:DateTime64(3, 'UTC')};

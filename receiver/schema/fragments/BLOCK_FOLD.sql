@@ -1,7 +1,8 @@
 -- The blocks that some calls would make if there were no others. This continues a WITH that has
 -- defined which calls:
---   from_ms, to_ms: those in [from_ms, to_ms), in Unix milliseconds
---   days: unless it is empty, only those on these UTC dates
+--   is_wanted: a condition on plan_calls
+--   from_ms, to_ms: the range in which to look for resets, in Unix milliseconds. It must reach twelve
+--     hours beyond those calls.
 -- It is not a view with parameters, since ClickHouse works out a view's arguments again at each level.
 -- The fragments that use it must sort before it by name, which is the order of substitution.
 --
@@ -22,9 +23,7 @@
       FROM (
         SELECT workspace, hit_ms, reset_ms FROM hit_resets
         UNION ALL
-        SELECT workspace, 0, reset_ms FROM meter_resets
-        WHERE key >= toString(clamp(from_ms - 43200000, 1000000000000, 9999999999999))
-          AND key < toString(clamp(to_ms + 43200000, 1000000000000, 9999999999999))
+        SELECT workspace, 0, reset_ms FROM meter_resets WHERE {{READING_IS_IN_RANGE}}
       )
       GROUP BY workspace
     )
@@ -40,15 +39,12 @@ steps AS (
     'calls' AS what,
     toInt64(0) AS anchor_end,
     (sum(requests), sum(input_tokens), sum(output_tokens), sum(cache_read_tokens),
-      sum(cache_write_5m_tokens + cache_write_1h_tokens), countIf(value_usd IS NULL)) AS counts,
+      sum(cache_write_tokens), countIf(value_usd IS NULL)) AS counts,
     sum(value_usd) AS value,
     (min(time), max(time)) AS span,
     groupUniqArray(toString(canonical_model)) AS models
-  FROM subscription_usage
-  -- No call is as old as 2001, and a shard cannot read a computed time near 1970.
-  WHERE time >= fromUnixTimestamp64Milli(greatest(from_ms, toInt64(1000000000000)), 'UTC')
-    AND time < fromUnixTimestamp64Milli(greatest(to_ms, toInt64(1000000000000)), 'UTC')
-    AND (empty(days) OR has(days, toDate(time)))
+  FROM plan_calls
+  WHERE is_wanted
   GROUP BY workspace, at
   UNION ALL
   SELECT m.1, m.2, m.3, m.4, (0, 0, 0, 0, 0, 0), NULL, defaultValueOfTypeName('Tuple(DateTime64(3, \'UTC\'), DateTime64(3, \'UTC\'))'), []

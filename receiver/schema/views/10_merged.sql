@@ -30,6 +30,7 @@ SELECT
   t AS in_transcript,
   o AS in_otel,
   if(o_session != '', CAST(o_session AS String), t_origin.3) AS session_id,
+  t_origin.3 AS transcript_session,
   host.1 AS machine_rank,
   host.3 AS machine,
   if(t, t_origin.4, '') AS project,

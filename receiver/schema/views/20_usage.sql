@@ -1,24 +1,10 @@
--- One row per billed call, priced at its own model and date. An unknown price is NaN until
--- the last step, and NULL from there. Planning costs a query more than a month of rows does, and
--- grows with each use of an alias, so the factor is applied once.
+-- One row per billed call, priced at its own model and date.
 CREATE OR REPLACE VIEW usage AS
 WITH
   if(in_otel, r.attribution.2, s.first_attribution.2) AS dimensions,
   -- LowCardinality has the pattern tried once for each branch, not for each row.
   CAST(upper(replaceRegexpOne(toLowCardinality(branch), {{TICKET_IN_BRANCH}}, '\\1\\2')) AS String) AS branch_ticket,
-  p.long_prompt_above > 0 AND prompt_tokens > p.long_prompt_above AS long_prompt,
-  multiIf(p.model = '', nan, bitTest(r.pricing, 0), p.fast_factor, bitTest(r.pricing, 2), p.batch_factor, 1)
-    * if(bitTest(r.pricing, 1), p.us_factor, 1)
-    * multiIf(r.endpoint = 'us-gov', p.government_factor, r.endpoint != '', p.regional_factor, 1)
-    * if(p.off_peak_factor = 1 OR (bitTest(toUInt32(p.peak_hours_mask), toHour(r.time)) AND toDayOfWeek(r.time) < 6), 1, p.off_peak_factor)
-    / 1e6 AS factor,
-  if(long_prompt, p.long_input, p.input) AS input_rate,
-  (input_tokens - audio_in) * input_rate + if(audio_in = 0, 0, audio_in * p.audio_input) AS input_listed,
-  (output_tokens - audio_out - image_out) * if(long_prompt, p.long_output, p.output)
-    + if(audio_out = 0, 0, audio_out * p.audio_output) + if(image_out = 0, 0, image_out * p.image_output) AS output_listed,
-  cache_read_tokens * if(long_prompt, p.long_cache_read, p.cache_read) AS read_listed,
-  cache_write_5m_tokens * if(long_prompt, p.long_cache_write_5m, p.cache_write_5m)
-    + cache_write_1h_tokens * if(long_prompt, p.long_cache_write_1h, p.cache_write_1h) AS write_listed
+  {{PRICE_TERMS}}
 SELECT
   r.time AS time,
   r.workspace AS workspace,
@@ -29,7 +15,7 @@ SELECT
   if(r.project != '', r.project, s.project) AS project,
   if(r.project != '', r.branch, s.branch) AS branch,
   r.model AS model,
-  r.canonical_model AS canonical_model,
+  canonical_model,
   input_tokens,
   output_tokens,
   cache_read_tokens,
@@ -41,7 +27,7 @@ SELECT
   token_details,
   web_searches,
   web_fetches,
-  ifNotFinite(factor * (input_listed + output_listed + read_listed + write_listed) + web_searches * p.web_search, NULL) AS value_usd,
+  value_usd,
   ifNotFinite(factor * input_listed, NULL) AS input_usd,
   ifNotFinite(factor * output_listed, NULL) AS output_usd,
   ifNotFinite(factor * read_listed, NULL) AS cache_read_usd,
@@ -97,16 +83,6 @@ SELECT
   dimensions['run_id'] AS run_id,
   dimensions['parent_run_id'] AS parent_run_id,
   if(in_otel, r.attribution.3, s.first_attribution.3) AS attributes
-FROM (
-  SELECT
-    *,
-    input_tokens + cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens AS prompt_tokens,
-    token_details['audio_input'] AS audio_in,
-    token_details['audio_output'] AS audio_out,
-    token_details['image_output'] AS image_out,
-    replaceRegexpOne(lower(model), {{MODEL_PATTERN}}, '\\1\\2') AS canonical_model,
-    extract(lower(model), '^(us-gov|us|eu|apac|jp|au|ca)\\.anthropic\\.') AS endpoint
-  FROM merged_requests
-) AS r
+FROM merged_requests AS r
 LEFT ANY JOIN merged_sessions AS s ON r.workspace = s.workspace AND r.session_id = s.session_id
-ASOF LEFT JOIN prices AS p ON r.canonical_model = p.model AND r.time >= p.valid_from;
+ASOF LEFT JOIN prices AS p ON canonical_model = p.model AND r.time >= p.valid_from;

@@ -1,5 +1,5 @@
 CREATE OR REPLACE VIEW blocks AS
-WITH toInt64(0) AS from_ms, 4102444800000 AS to_ms, emptyArrayDate() AS days,
+WITH toInt64(0) AS from_ms, 4102444800000 AS to_ms, true AS is_wanted,
 {{BLOCK_FOLD}};
 
 CREATE OR REPLACE VIEW blocks_between AS

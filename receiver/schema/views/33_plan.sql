@@ -17,7 +17,7 @@ WITH
       sum(requests) AS quarter_requests,
       ifNull(sum(value_usd), 0) AS quarter_usd,
       countIf(value_usd IS NULL) AS quarter_unpriced
-    FROM subscription_usage
+    FROM plan_calls
     WHERE time >= subtractDays({since:DateTime64(3, 'UTC')}, days_before) AND time < {until:DateTime64(3, 'UTC')} + INTERVAL 32 DAY
     GROUP BY workspace, quarter
     UNION ALL

@@ -7,14 +7,7 @@ SELECT
   workspace,
   project,
   canonical_model AS model,
-  sum(u.requests) AS requests,
-  sum(u.input_tokens) AS input_tokens,
-  sum(u.output_tokens) AS output_tokens,
-  sum(u.cache_read_tokens) AS cache_read_tokens,
-  sum(u.cache_write_5m_tokens + u.cache_write_1h_tokens) AS cache_write_tokens,
-  sum(u.total_tokens) AS total_tokens,
-  sum(u.value_usd) AS value_usd,
-  countIf(u.value_usd IS NULL) AS unpriced_calls
+  {{AMOUNTS}}
 FROM usage AS u
 WHERE {{USAGE_IS_CHOSEN}}
 GROUP BY day, workspace, project, canonical_model;
@@ -31,14 +24,7 @@ FROM (
     argMin(u.project, (u.time, u.project)) AS project,
     argMax(u.branch, (u.time, u.branch)) AS branch,
     arraySort(groupUniqArray(toString(u.canonical_model))) AS models,
-    sum(u.requests) AS requests,
-    sum(u.input_tokens) AS input_tokens,
-    sum(u.output_tokens) AS output_tokens,
-    sum(u.cache_read_tokens) AS cache_read_tokens,
-    sum(u.cache_write_5m_tokens + u.cache_write_1h_tokens) AS cache_write_tokens,
-    sum(u.total_tokens) AS total_tokens,
-    sum(u.value_usd) AS value_usd,
-    countIf(u.value_usd IS NULL) AS unpriced_calls,
+    {{AMOUNTS}},
     cache_read_tokens / nullIf(total_tokens - output_tokens, 0) AS cache_hit_rate,
     ifNull(sumIf(u.value_usd, u.is_subagent), 0) AS subagent_usd,
     maxIf(u.prompt_tokens, NOT u.is_subagent) AS peak_context_tokens
@@ -55,14 +41,7 @@ CREATE OR REPLACE VIEW models_between AS
 SELECT
   workspace,
   canonical_model AS model,
-  sum(u.requests) AS requests,
-  sum(u.input_tokens) AS input_tokens,
-  sum(u.output_tokens) AS output_tokens,
-  sum(u.cache_read_tokens) AS cache_read_tokens,
-  sum(u.cache_write_5m_tokens + u.cache_write_1h_tokens) AS cache_write_tokens,
-  sum(u.total_tokens) AS total_tokens,
-  sum(u.value_usd) AS value_usd,
-  countIf(u.value_usd IS NULL) AS unpriced_calls,
+  {{AMOUNTS}},
   cache_read_tokens / nullIf(total_tokens - output_tokens, 0) AS cache_hit_rate,
   sum(u.cache_savings_usd) AS cache_savings_usd,
   value_usd * 1e6 / nullIf(sumIf(u.total_tokens, u.value_usd IS NOT NULL), 0) AS usd_per_million_tokens,
@@ -81,14 +60,7 @@ SELECT
   project,
   uniqExactIf(u.session_id, u.session_id != '') AS sessions,
   uniqExactIf(u.branch, u.branch != '') AS branches,
-  sum(u.requests) AS requests,
-  sum(u.input_tokens) AS input_tokens,
-  sum(u.output_tokens) AS output_tokens,
-  sum(u.cache_read_tokens) AS cache_read_tokens,
-  sum(u.cache_write_5m_tokens + u.cache_write_1h_tokens) AS cache_write_tokens,
-  sum(u.total_tokens) AS total_tokens,
-  sum(u.value_usd) AS value_usd,
-  countIf(u.value_usd IS NULL) AS unpriced_calls,
+  {{AMOUNTS}},
   cache_read_tokens / nullIf(total_tokens - output_tokens, 0) AS cache_hit_rate,
   max(u.time) AS last_request
 FROM usage AS u
@@ -128,14 +100,7 @@ FROM (
     workspace,
     machine,
     uniqExactIf(u.session_id, u.session_id != '') AS sessions,
-    sum(u.requests) AS requests,
-    sum(u.input_tokens) AS input_tokens,
-    sum(u.output_tokens) AS output_tokens,
-    sum(u.cache_read_tokens) AS cache_read_tokens,
-    sum(u.cache_write_5m_tokens + u.cache_write_1h_tokens) AS cache_write_tokens,
-    sum(u.total_tokens) AS total_tokens,
-    sum(u.value_usd) AS value_usd,
-    countIf(u.value_usd IS NULL) AS unpriced_calls,
+    {{AMOUNTS}},
     -- sumMap drops the keys whose sum is zero.
     sumMap([toString(u.canonical_model)], [ifNull(u.value_usd, 0) + 1e-12]) AS by_model,
     maxOrNull(u.time) AS last_request

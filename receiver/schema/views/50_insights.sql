@@ -136,15 +136,15 @@ ARRAY JOIN arrayConcat(
     large, arrayMap(s -> (sessions_usd - s.1) / (session_count - 1), large))) AS found
 WHERE found.1;
 
--- Internal. When each machine's exporter was last heard from, and whether it promised to be
--- heard from again by now. One that has been gone for 30 days is taken to be retired.
+-- Internal. When each machine's exporter was last heard from, and whether it has missed its
+-- heartbeats. One that has been gone for 30 days is taken to be retired.
 CREATE OR REPLACE VIEW quiet_machines AS
 SELECT
   workspace,
   machine,
   assumeNotNull(greatest(last_heartbeat, last_transcript_upload)) AS last_heard,
   (toInt64(now()) - toInt64(last_heard)) / 3600 AS hours,
-  toBool(ifNull(next_heartbeat_due < now(), false)) AS is_overdue
+  toBool(ifNull(is_silent, false)) AS is_overdue
 FROM uploads
 WHERE last_transcript_upload IS NOT NULL AND hours < 30 * 24;
 
@@ -219,7 +219,7 @@ CREATE OR REPLACE VIEW plan_insights ({{INSIGHT_COLUMNS}}) AS
 WITH
   ages AS (
     SELECT toString(workspace) AS workspace, intDiv(toInt64(now()) - toInt64(time), 86400) AS age, ifNull(sum(value_usd), 0) AS usd, countIf(value_usd IS NULL) AS unpriced, 0 AS hit, toInt64(0) AS known_days
-    FROM subscription_usage
+    FROM plan_calls
     WHERE time >= now() - INTERVAL 30 DAY
     GROUP BY workspace, age
     UNION ALL
@@ -266,14 +266,16 @@ ARRAY JOIN [
     format('The last 30 days were worth ${} at API prices, and the plan costs ${}. No limit was hit.', round(month_usd), price),
     price - month_usd,
     'Unless much of your use is in chat, a smaller plan or an API key would cost less.')] AS found
-WHERE found.1
-UNION ALL
+WHERE found.1;
+
+-- Limits that were hit with little tracked.
+CREATE OR REPLACE VIEW hit_insights ({{INSIGHT_COLUMNS}}) AS
 SELECT
-  workspace, 'unseen_usage', 'early hit', 'warning',
+  workspace, 'unseen_usage' AS rule, 'early hit' AS subject, 'warning' AS severity,
   format('The five-hour limit was hit on {} UTC with only ${} tracked; earlier hits seldom came below ${}.',
-    formatDateTime(time, '%F at %R'), round(tracked_usd), round(ceiling_usd)),
-  unseen_usd,
-  'Something else used that window: chat, cloud sessions or a machine that is not enrolled.'
+    formatDateTime(time, '%F at %R'), round(tracked_usd), round(ceiling_usd)) AS evidence,
+  unseen_usd AS value_usd,
+  'Something else used that window: chat, cloud sessions or a machine that is not enrolled.' AS action
 FROM early_hits_between(since = now('UTC') - INTERVAL 7 DAY, until = now('UTC') + 1);
 
 -- Use of the plan that no tracked request explains. The weekly meter also sees the five-hour
@@ -284,11 +286,12 @@ SELECT
   format('Tracked requests do not explain about {}% of the official meter\'s rise in the last four weeks.', round(100 * assumeNotNull(unseen_share))) AS evidence,
   unseen_usd AS value_usd,
   'Enrol every machine on this account. What remains is chat or cloud sessions.' AS action
-FROM (SELECT workspace, unseen_share, unseen_usd FROM meter_status WHERE calibration = 'calibrated' ORDER BY `window` DESC LIMIT 1 BY workspace)
+FROM (SELECT workspace, unseen_share, unseen_usd FROM limit_evidence WHERE calibration = 'calibrated' ORDER BY `window` DESC LIMIT 1 BY workspace)
 WHERE unseen_share >= 0.15;
 
 CREATE OR REPLACE VIEW insights ({{INSIGHT_COLUMNS}}) AS
 SELECT * FROM usage_insights
 UNION ALL SELECT * FROM data_insights
 UNION ALL SELECT * FROM plan_insights
+UNION ALL SELECT * FROM hit_insights
 UNION ALL SELECT * FROM unseen_insights;

@@ -137,8 +137,12 @@ impl Connection {
         }
     }
 
-    pub(crate) fn insert_row_binary(&mut self, statement: &str, rows: &[u8]) -> Result<(), String> {
-        const FORMAT: &str = "RowBinary";
+    pub(crate) fn insert(
+        &mut self,
+        statement: &str,
+        format: &str,
+        rows: &[u8],
+    ) -> Result<(), String> {
         let library = self.library;
         // SAFETY: every pointer comes with its length and outlives its call. The stream handle
         // is never null, and is destroyed exactly once.
@@ -147,8 +151,8 @@ impl Connection {
                 self.handle(),
                 statement.as_ptr().cast(),
                 statement.len(),
-                FORMAT.as_ptr().cast(),
-                FORMAT.len(),
+                format.as_ptr().cast(),
+                format.len(),
             );
             let appended = (library.chdb_stream_insert_error)(stream).is_null()
                 && (library.chdb_stream_append)(stream, rows.as_ptr().cast(), rows.len())

@@ -2,7 +2,6 @@
 //!
 //! What a statement may do is the store's decision. This module only speaks the protocol.
 
-mod column_type;
 mod credentials;
 mod failure;
 mod native;

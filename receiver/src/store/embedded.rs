@@ -8,18 +8,41 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Answer, Backend, DATABASE, Query, StoreError, gate, reader_settings};
+use super::{Answer, Backend, DATABASE, Query, StoreError, columnar, gate, reader_settings};
 use crate::engine::{Connection, Library};
+
+/// From this size an insert's cost is in its rows, and it is worth a query to make them cheaper.
+const BULK_BYTES: usize = 256 << 10;
 
 pub struct Embedded(Arc<Engine>);
 
 struct Engine {
     library: &'static Library,
     arguments: Vec<String>,
-    idle: Mutex<Vec<Connection>>,
+    idle: Pool,
+    /// Read-only connections for the gate, which only parses on them.
+    inspectors: Pool,
     /// Closing the last connection stops the engine, so one stays open. Fields drop in order.
     _anchor: Mutex<Connection>,
     _lock: fs::File,
+}
+
+#[derive(Default)]
+struct Pool(Mutex<Vec<Connection>>);
+
+impl Pool {
+    fn with<T>(
+        &self,
+        connect: impl FnOnce() -> Result<Connection, StoreError>,
+        work: impl FnOnce(&mut Connection) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let idle = self.0.lock().expect("no panic while locked").pop();
+        let mut connection = idle.map_or_else(connect, Ok)?;
+        // After a failure the connection's state is unknown, so it is not used again.
+        let output = work(&mut connection)?;
+        self.0.lock().expect("no panic while locked").push(connection);
+        Ok(output)
+    }
 }
 
 impl Embedded {
@@ -38,7 +61,8 @@ impl Embedded {
         let engine = Engine {
             library,
             arguments,
-            idle: Mutex::default(),
+            idle: Pool::default(),
+            inspectors: Pool::default(),
             _anchor: Mutex::new(anchor),
             _lock: lock,
         };
@@ -105,13 +129,31 @@ impl Engine {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, String>,
     ) -> Result<T, StoreError> {
-        let idle = self.idle.lock().expect("no panic while locked").pop();
-        let mut connection = idle.map_or_else(|| self.connect(), Ok)?;
-        // After a failure the connection's state is unknown, so it is not used again.
-        let output = work(&mut connection).map_err(StoreError::ClickHouse)?;
-        self.idle.lock().expect("no panic while locked").push(connection);
-        Ok(output)
+        self.idle.with(|| self.connect(), |idle| work(idle).map_err(StoreError::ClickHouse))
     }
+}
+
+fn insert(connection: &mut Connection, statement: &str, rows: &[u8]) -> Result<(), String> {
+    if rows.len() >= BULK_BYTES
+        && let Some(block) = columnar::transpose(&columns_of(connection, statement)?, rows)
+    {
+        // Merging the rows among themselves would take longer than all the rest. Reads and later
+        // merges do it anyway.
+        let statement = format!("{statement} SETTINGS optimize_on_insert = 0");
+        return connection.insert(&statement, "Native", &block);
+    }
+    connection.insert(statement, "RowBinary", rows)
+}
+
+/// The names and types that `INSERT INTO t` or `INSERT INTO t (columns)` takes.
+fn columns_of(connection: &mut Connection, insert: &str) -> Result<Vec<(String, String)>, String> {
+    let target = insert.trim_start_matches("INSERT INTO ").trim_end_matches(')');
+    let (table, names) = target.split_once('(').unwrap_or((target, "*"));
+    let header = format!("SELECT {names} FROM {table} LIMIT 0");
+    let header = connection.query(&header, "TabSeparatedRawWithNamesAndTypes", &[])?;
+    let header = String::from_utf8_lossy(&header);
+    let (names, kinds) = header.trim_end().split_once('\n').unwrap_or_default();
+    Ok(names.split('\t').map(String::from).zip(kinds.split('\t').map(String::from)).collect())
 }
 
 #[async_trait]
@@ -127,7 +169,9 @@ impl Backend for Embedded {
 
     async fn read(&self, query: Query) -> Result<Answer, StoreError> {
         self.blocking(move |engine| {
-            let format = gate::admit(&mut engine.connect_reader(&[])?, &query)?;
+            let format = engine
+                .inspectors
+                .with(|| engine.connect_reader(&[]), |idle| gate::admit(idle, &query))?;
             let body = engine
                 .connect_reader(&query.settings)?
                 .query(&query.sql, &format, &query.parameters)
@@ -139,7 +183,7 @@ impl Backend for Embedded {
 
     async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {
         self.blocking(move |engine| {
-            engine.with_connection(|connection| connection.insert_row_binary(&statement, &rows))
+            engine.with_connection(|connection| insert(connection, &statement, &rows))
         })
         .await
     }

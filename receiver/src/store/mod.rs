@@ -3,6 +3,7 @@
 pub(crate) mod arrivals;
 mod backup;
 mod cluster;
+mod columnar;
 mod ddl;
 pub(crate) mod deletion;
 mod embedded;

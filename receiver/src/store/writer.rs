@@ -80,7 +80,7 @@ impl Writer {
 
 async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Submission>) {
     // A server has its own ways of merging.
-    let mut settler = spool.is_none().then(|| Settler::new(store.clone()));
+    let settler = spool.is_none().then(|| Settler::start(store.clone()));
     while let Some((mut batch, arrived, done)) = queue.recv().await {
         let started = Instant::now();
         let mut waiting = vec![done];
@@ -104,7 +104,7 @@ async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Sub
         if let Err(error) = &outcome {
             tracing::error!("cannot write to the ledger: {error}");
         }
-        if let Some(settler) = &mut settler {
+        if let Some(settler) = &settler {
             settler.note_commit(bytes);
         }
         for waiter in waiting {
@@ -115,6 +115,9 @@ async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Sub
             tokio::time::sleep_until(started + SHARED_COMMIT_INTERVAL).await;
         }
     }
+    if let Some(settler) = settler {
+        settler.stop().await;
+    }
 }
 
 async fn commit(store: &Store, inserts: Vec<Insert>) -> Result<(), StoreError> {
@@ -122,4 +125,39 @@ async fn commit(store: &Store, inserts: Vec<Insert>) -> Result<(), StoreError> {
         store.insert(statement, rows).await?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+    use crate::rows::{Owner, SessionRow};
+
+    fn batch_of(bytes: usize) -> Batch {
+        let owner = Owner { workspace: "w", machine: "", received_micros: 0, is_copy: false };
+        let (id, time, mut batch) = ("s".repeat(bytes), Timestamp::UNIX_EPOCH, Batch::default());
+        batch.push(&SessionRow::new(owner, &id, time, time));
+        batch
+    }
+
+    #[tokio::test]
+    async fn rows_past_the_queues_memory_are_refused_until_it_empties() {
+        let (queue, mut waiting) = mpsc::channel(QUEUE_LENGTH);
+        let writer = Writer { queue, memory: Arc::new(Semaphore::new(1000)) };
+        let write = || {
+            let writer = writer.clone();
+            tokio::spawn(async move { writer.write(batch_of(600)).await })
+        };
+        let _first = write();
+        let held = waiting.recv().await;
+        let refusal = write().await.unwrap().unwrap_err();
+        assert!(refusal.to_string().contains("too many writes"), "{refusal}");
+
+        drop(held);
+        let accepted = write();
+        let (_, _, waiter) = waiting.recv().await.unwrap();
+        waiter.done.send(Ok(())).unwrap();
+        accepted.await.unwrap().unwrap();
+    }
 }

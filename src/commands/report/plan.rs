@@ -45,7 +45,13 @@ pub async fn run(source: &Source<'_>) -> Result<Report> {
 /// `range` is the view's arguments.
 pub async fn cycles(source: &Source<'_>, range: &str) -> Result<Rows> {
     let wanted = source.scope.matching(&["workspace"]);
-    source.rows(format!("SELECT * FROM plan_cycles_between({range}) WHERE {wanted} ORDER BY workspace, cycle_start")).await
+    // Where people have workspaces of their own, the default one often has neither use nor price.
+    let is_unused = format!(
+        "workspace = '{DEFAULT_WORKSPACE}' AND requests = 0 AND plan_price_usd IS NULL \
+         AND uniqExact(workspace) OVER () > 1"
+    );
+    let cycles = format!("SELECT * FROM plan_cycles_between({range}) WHERE {wanted}");
+    source.rows(format!("{cycles} QUALIFY NOT ({is_unused}) ORDER BY workspace, cycle_start")).await
 }
 
 fn labelled(cycle: &Value) -> Result<Value> {

@@ -147,7 +147,7 @@ async fn meter(source: &Source<'_>) -> Result<Rows> {
     }
     let known = format!("{wanted} AND used_percent IS NOT NULL");
     source
-        .rows(format!("SELECT * FROM meter_status WHERE {known} ORDER BY workspace, `window`"))
+        .rows(format!("SELECT * FROM limit_status WHERE {known} ORDER BY workspace, `window`"))
         .await
 }
 

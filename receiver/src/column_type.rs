@@ -4,7 +4,7 @@
 const MAX_DEPTH: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Layout {
+pub(crate) enum Layout {
     /// So many bytes a value, never zero.
     Fixed(u64),
     String,
@@ -18,7 +18,7 @@ pub(super) enum Layout {
 
 impl Layout {
     /// `None` for a type whose layout is not known here.
-    pub(super) fn of(type_name: &str) -> Option<Self> {
+    pub(crate) fn of(type_name: &str) -> Option<Self> {
         parse(type_name, MAX_DEPTH)
     }
 
