@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::measure::{Cost, Process, print_header};
+use crate::measure::{Cost, Host, Process, print_header};
 use crate::peers;
 use crate::support::{Sandbox, read_json};
 
@@ -28,7 +28,7 @@ fn history_2_gb() {
 }
 
 fn compare(megabytes: u32) {
-    let history = peers::history(megabytes);
+    let (history, host) = (peers::history(megabytes), Host::now());
     // Each round runs every side, so that they share the machine's moods. The first warms the cache.
     let rounds: Vec<_> = (0..=ROUNDS).map(|_| round(&history)).skip(1).collect();
     let costs: [Cost; 6] = std::array::from_fn(|index| {
@@ -52,6 +52,7 @@ fn compare(megabytes: u32) {
         import.wall / ccusage.wall
     );
     println!("ccusage's wall over `report daily`'s: {:.1}", ccusage.wall / report.wall);
+    host.print_stolen();
 }
 
 fn round(history: &Path) -> [Cost; 6] {

@@ -89,6 +89,24 @@ impl Process {
     }
 }
 
+/// The machine's CPU time so far, in ticks: busy, and wanted but given to another guest.
+pub struct Host(f64, f64);
+
+impl Host {
+    pub fn now() -> Self {
+        let stat = fs::read_to_string("/proc/stat").unwrap();
+        let ticks = |index| stat.split_whitespace().nth(index).unwrap().parse::<f64>().unwrap();
+        Self(ticks(1) + ticks(2) + ticks(3), ticks(8))
+    }
+
+    /// A virtual machine with busy neighbours is slower by far more than this share.
+    pub fn print_stolen(&self) {
+        let Self(busy, stolen) = Self::now();
+        let share = (stolen - self.1) / (busy - self.0);
+        println!("The host withheld {:.1}% as much CPU time as was used.", 100.0 * share);
+    }
+}
+
 pub fn seconds(work: impl FnOnce()) -> f64 {
     let started = Instant::now();
     work();

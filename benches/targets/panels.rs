@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_receiver::store::{Embedded, Store};
 
-use crate::measure::{Process, print_header, quantile, seconds};
+use crate::measure::{Host, Process, print_header, quantile, seconds};
 use crate::support::grafana::{Board, board_names};
 use crate::support::otlp::PROTOBUF;
 use crate::support::{ENGINE, Sandbox, Server, succeed};
@@ -116,20 +116,24 @@ fn time_panels(requests: usize) {
     }
     let serve = || sandbox.start(sandbox.command(&["serve"]).env("TOKENLEDGER_PLAN_PRICE", "200"));
     let mut server = serve();
-    if server.text("SELECT count() FROM request_facts") == "0" {
+    // Those that arrive while the panels are timed have no transcript.
+    let history = |server: &Server| server.text("SELECT countIf(in_transcript) FROM usage");
+    if history(&server) == "0" {
         fill(&server, SENT);
     }
-    if requests > SENT && server.text("SELECT sum(requests) FROM usage") == SENT.to_string() {
+    if requests > SENT && history(&server) == SENT.to_string() {
         server.stop();
         multiply(&sandbox, requests / SENT);
         server = serve();
     }
-    assert_eq!(server.text("SELECT sum(requests) FROM usage"), requests.to_string());
+    assert_eq!(history(&server), requests.to_string());
     Process::receiver_of(&sandbox).settled_cpu();
 
     let now = Timestamp::now();
-    let mut times = Vec::new();
+    let (mut times, mut captured, host) = (Vec::new(), CapturedEvents::new(), Host::now());
     for name in board_names() {
+        // A ledger in use always has some fresh parts.
+        server.post("logs", PROTOBUF).body(captured.one_turn()).send().unwrap();
         let board = Board::open(&server, &name, (now - SignedDuration::from_hours(30 * 24), now));
         for panel in board.panels() {
             let milliseconds =
@@ -141,6 +145,7 @@ fn time_panels(requests: usize) {
     print_header(&[&format!("Panel, at {requests} requests"), "ms, median of 3"]);
     times.iter().for_each(|(milliseconds, panel)| println!("| {panel} | {milliseconds:.0} |"));
     println!("\n{} panels; the median takes {:.0} ms.", times.len(), times[times.len() / 2].0);
+    host.print_stolen();
 
     // Copies compress too well to count.
     if requests == SENT {

@@ -29,11 +29,15 @@ impl Batch {
         let time = u64::try_from(record.time().as_nanosecond()).unwrap_or(0);
         prost::encoding::fixed64::encode(1, &time, out);
         any_value(5, &R::EVENT.into(), out);
-        record.for_each_attribute(|key, value| {
-            open(6, field_len(key.len()) + field_len(value_len(&value)), out);
-            bytes(1, key.as_bytes(), out);
-            any_value(2, &value, out);
-        });
+        // Inlined, each key is a constant and each value has a known type.
+        record.for_each_attribute(
+            #[inline(always)]
+            |key, value| {
+                open(6, field_len(key.len()) + field_len(value_len(&value)), out);
+                bytes(1, key.as_bytes(), out);
+                any_value(2, &value, out);
+            },
+        );
         prost::encoding::fixed64::encode(11, &time, out);
         bytes(12, R::EVENT.as_bytes(), out);
         bytes(2, out, &mut self.encoded);
@@ -107,7 +111,7 @@ fn field_len(len: usize) -> usize {
     1 + encoded_len_varint(len as u64) + len
 }
 
-#[inline]
+#[inline(always)]
 fn open(field: u32, len: usize, out: &mut Vec<u8>) {
     let key = (field << 3) as u8 | WireType::LengthDelimited as u8;
     if len < 0x80 {
@@ -118,11 +122,13 @@ fn open(field: u32, len: usize, out: &mut Vec<u8>) {
     }
 }
 
+#[inline(always)]
 fn bytes(field: u32, content: &[u8], out: &mut Vec<u8>) {
     open(field, content.len(), out);
     out.extend_from_slice(content);
 }
 
+#[inline(always)]
 fn value_len(value: &Value<'_>) -> usize {
     match value {
         Value::Text(text) => field_len(text.len()),
@@ -133,6 +139,7 @@ fn value_len(value: &Value<'_>) -> usize {
     }
 }
 
+#[inline(always)]
 fn any_value(field: u32, value: &Value<'_>, out: &mut Vec<u8>) {
     open(field, value_len(value), out);
     match value {

@@ -8,6 +8,9 @@ use tokenledger_proto::Names;
 use tokenledger_proto::records::Request;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+/// Text that is usually short enough to need no allocation.
+pub(crate) type Word = compact_str::CompactString;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Call {
     /// The time of its earliest line.
@@ -62,16 +65,16 @@ pub(crate) struct Reply {
     /// Set if the line had no request id.
     pub(crate) fingerprint: Option<String>,
     pub(crate) is_main: bool,
-    pub(crate) model: String,
+    pub(crate) model: Word,
     pub(crate) tokens: Tokens,
     pub(crate) thinking_tokens: Option<u64>,
     pub(crate) web_searches: Option<u64>,
     pub(crate) web_fetches: Option<u64>,
-    pub(crate) stop_reason: String,
-    pub(crate) speed: String,
-    pub(crate) region: String,
-    pub(crate) service_tier: String,
-    pub(crate) effort: String,
+    pub(crate) stop_reason: Word,
+    pub(crate) speed: Word,
+    pub(crate) region: Word,
+    pub(crate) service_tier: Word,
+    pub(crate) effort: Word,
     pub(crate) iterations: Vec<BilledIteration>,
 }
 
@@ -86,8 +89,8 @@ pub(crate) struct Tokens {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct BilledIteration {
-    pub(crate) kind: String,
-    pub(crate) model: String,
+    pub(crate) kind: Word,
+    pub(crate) model: Word,
     pub(crate) tokens: Tokens,
 }
 
@@ -96,18 +99,18 @@ pub(crate) struct BilledIteration {
 pub(crate) struct Attribution {
     pub(crate) session_id: String,
     pub(crate) is_copy: bool,
-    pub(crate) entry_point: String,
-    pub(crate) client_version: String,
+    pub(crate) entry_point: Word,
+    pub(crate) client_version: Word,
     pub(crate) is_subagent: bool,
     pub(crate) agent_id: String,
     /// Covers the fields below. A call saved before strict privacy was chosen is hashed on use.
     pub(crate) names_are_hashed: bool,
-    pub(crate) subagent_type: String,
-    pub(crate) skill: String,
-    pub(crate) plugin: String,
-    pub(crate) mcp_server: String,
-    pub(crate) project: String,
-    pub(crate) branch: String,
+    pub(crate) subagent_type: Word,
+    pub(crate) skill: Word,
+    pub(crate) plugin: Word,
+    pub(crate) mcp_server: Word,
+    pub(crate) project: Word,
+    pub(crate) branch: Word,
 }
 
 /// Calls on their way to another thread, packed into one buffer: freeing each one's dozen strings
@@ -221,25 +224,25 @@ impl Call {
             message_id,
             session_id: attribution.session_id,
             is_copy: attribution.is_copy,
-            model: reply.model,
+            model: reply.model.into(),
             thinking_tokens: reply.thinking_tokens,
             web_searches: reply.web_searches,
             web_fetches: reply.web_fetches,
-            stop_reason: reply.stop_reason,
-            speed: reply.speed,
-            region: reply.region,
-            service_tier: reply.service_tier,
-            effort: reply.effort,
-            entry_point: attribution.entry_point,
-            client_version: attribution.client_version,
+            stop_reason: reply.stop_reason.into(),
+            speed: reply.speed.into(),
+            region: reply.region.into(),
+            service_tier: reply.service_tier.into(),
+            effort: reply.effort.into(),
+            entry_point: attribution.entry_point.into(),
+            client_version: attribution.client_version.into(),
             is_subagent: attribution.is_subagent,
             agent_id: attribution.agent_id,
-            subagent_type: attribution.subagent_type,
-            skill: attribution.skill,
-            plugin: attribution.plugin,
-            mcp_server: attribution.mcp_server,
-            project: attribution.project,
-            branch: attribution.branch,
+            subagent_type: attribution.subagent_type.into(),
+            skill: attribution.skill.into(),
+            plugin: attribution.plugin.into(),
+            mcp_server: attribution.mcp_server.into(),
+            project: attribution.project.into(),
+            branch: attribution.branch.into(),
             ..Request::default()
         };
         reply.tokens.set_on(request)
@@ -304,7 +307,7 @@ impl Attribution {
         }
         let Self { subagent_type, skill, plugin, mcp_server, project, branch, .. } = self;
         for name in [subagent_type, skill, plugin, mcp_server, project, branch] {
-            *name = names.name(name);
+            *name = names.name(name).into();
         }
     }
 }

@@ -136,10 +136,10 @@ fn add_request(batch: &mut Batch, Sent { mut call, id, iterations }: Sent) {
         // Past the end of the list, a record with no tokens withdraws what an earlier line listed.
         if let Some(iteration) = billed.get(position) {
             if iteration.model != record.model {
-                record.model.clone_from(&iteration.model);
+                record.model = iteration.model.to_string();
                 record.speed.clear();
             }
-            record.iteration_kind.clone_from(&iteration.kind);
+            record.iteration_kind = iteration.kind.to_string();
             record = iteration.tokens.set_on(record);
         }
         batch.add(&record);

@@ -7,9 +7,12 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use jiff::Timestamp;
+use wide::u8x16;
 
 /// Far deeper than any tool's input; it bounds the memory that one line can claim.
 const MAX_DEPTH: usize = 100_000;
+/// The bytes in one vector.
+const LANES: usize = 16;
 
 /// The bytes at the scanner's position are not JSON.
 #[derive(Debug, PartialEq, Eq)]
@@ -58,12 +61,15 @@ impl<'a> Scanner<'a> {
             return Ok(());
         }
         loop {
-            let key = self.key()?;
-            if key.iter().fold(false, |found, byte| found | (*byte == b'\\')) {
-                field(self, unescape(key).as_bytes())?;
+            let (key, is_plain) = self.key()?;
+            let unescaped;
+            let key = if is_plain || !key.contains(&b'\\') {
+                key
             } else {
-                field(self, key)?;
-            }
+                unescaped = unescape(key);
+                unescaped.as_bytes()
+            };
+            field(self, key)?;
             if !self.eat(b',') {
                 return self.expect(b'}');
             }
@@ -97,11 +103,15 @@ impl<'a> Scanner<'a> {
         self.value().map(drop)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value(&mut self) -> Scan<Raw<'a>> {
         let first = self.peek();
         let start = self.at;
         match first {
+            Some(b'"') => {
+                self.at += 1;
+                self.rest_of_string()?;
+            }
             Some(b'{' | b'[') => self.container()?,
             _ => self.scalar()?,
         }
@@ -171,8 +181,21 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
+    /// The key as it is written, and whether it is known to have no escapes.
     #[inline(always)]
-    fn key(&mut self) -> Scan<&'a [u8]> {
+    fn key(&mut self) -> Scan<(&'a [u8], bool)> {
+        if let Some(([b'"'], rest)) = self.bytes[self.at..].split_first_chunk()
+            && let Some(length) = plain_length::<32>(rest)
+            && rest.get(length + 1) == Some(&b':')
+        {
+            self.at += length + 3;
+            return Ok((&rest[..length], true));
+        }
+        self.unusual_key().map(|key| (key, false))
+    }
+
+    #[cold]
+    fn unusual_key(&mut self) -> Scan<&'a [u8]> {
         self.expect(b'"')?;
         let key = self.rest_of_string()?;
         self.expect(b':')?;
@@ -182,6 +205,10 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn rest_of_string(&mut self) -> Scan<&'a [u8]> {
         let rest = &self.bytes[self.at..];
+        if let Some(length) = plain_length::<48>(rest) {
+            self.at += length + 1;
+            return Ok(&rest[..length]);
+        }
         let Some(length) = closing_quote(rest) else {
             self.at = self.bytes.len();
             return Err(Malformed);
@@ -190,8 +217,12 @@ impl<'a> Scanner<'a> {
         Ok(&rest[..length])
     }
 
-    #[inline]
+    #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
+        if self.bytes.get(self.at) == Some(&byte) {
+            self.at += 1;
+            return true;
+        }
         let found = self.peek() == Some(byte);
         self.at += usize::from(found);
         found
@@ -207,55 +238,60 @@ fn closing(opening: u8) -> u8 {
     if opening == b'{' { b'}' } else { b']' }
 }
 
-/// The position of the first quote that is not escaped.
+/// The length of a string that ends within `N` bytes and has no escapes. Most are keys and ids,
+/// which end before a call to memchr would pay for itself.
 #[inline(always)]
-fn closing_quote(text: &[u8]) -> Option<usize> {
-    let quote = near_quote(text).or_else(|| memchr::memchr(b'"', text))?;
-    if quote == 0 || text[quote - 1] != b'\\' {
-        return Some(quote);
+fn plain_length<const N: usize>(text: &[u8]) -> Option<usize> {
+    let block = text.first_chunk::<N>()?;
+    let mut stops = 0;
+    for index in 0..N / LANES {
+        let at = index * LANES;
+        let found = matches_at(block, at, b'"') | matches_at(block, at, b'\\');
+        stops |= u64::from(found.to_bitmask()) << at;
     }
-    closing_quote_among_escapes(text, quote)
+    let length = stops.trailing_zeros() as usize;
+    (block.get(length) == Some(&b'"')).then_some(length)
 }
 
-/// Most strings are keys and ids, which end before a call to memchr would pay for itself.
+/// Which of the [`LANES`] bytes from `at` are `wanted`.
 #[inline(always)]
-fn near_quote(text: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 0xff;
-    let words = text.first_chunk::<48>()?.as_chunks().0.iter();
-    words.enumerate().find_map(|(index, word)| {
-        let zero_at_quotes = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'"'));
-        let marks = zero_at_quotes.wrapping_sub(ONES) & !zero_at_quotes & (ONES << 7);
-        (marks != 0).then(|| 8 * index + marks.trailing_zeros() as usize / 8)
-    })
+fn matches_at(block: &[u8], at: usize, wanted: u8) -> u8x16 {
+    let lanes = block[at..].first_chunk().expect("callers stay within their block");
+    u8x16::from_array(*lanes).simd_eq(u8x16::splat(wanted))
 }
 
-/// Source code is full of `\"`, and stopping at each one would cost more than reading the file.
-fn closing_quote_among_escapes(text: &[u8], mut quote: usize) -> Option<usize> {
-    const BLOCK: usize = 64;
-    let mut examined = 0;
+/// The position of the first quote that is not escaped.
+#[inline(never)]
+fn closing_quote(text: &[u8]) -> Option<usize> {
+    let mut quote = memchr::memchr(b'"', text)?;
     loop {
         let backslashes = text[..quote].iter().rev().take_while(|byte| **byte == b'\\').count();
         if backslashes % 2 == 0 {
             return Some(quote);
         }
-        let mut from = quote + 1;
-        if from >= examined {
-            while let Some(window) = text[from - 2..].first_chunk::<{ BLOCK + 2 }>() {
-                // Without branches, so that it compiles to vector instructions.
-                let mut may_close = false;
-                for at in 0..BLOCK {
-                    let escaped = (window[at + 1] == b'\\') & (window[at] != b'\\');
-                    may_close |= (window[at + 2] == b'"') & !escaped;
-                }
-                if may_close {
-                    break;
-                }
-                from += BLOCK;
-            }
-            examined = from + BLOCK;
-        }
-        quote = from + memchr::memchr(b'"', &text[from..])?;
+        quote = next_unsure_quote(text, quote + 1)?;
     }
+}
+
+/// The first quote from `from` that does not follow exactly one backslash, or any quote near the
+/// end. Source code is full of `\"`, and stopping at each one would cost more than reading the file.
+fn next_unsure_quote(text: &[u8], mut from: usize) -> Option<usize> {
+    const BLOCK: usize = 64;
+    while let Some(window) = text[from - 2..].first_chunk::<{ BLOCK + 2 }>() {
+        let unsure: [u8x16; BLOCK / LANES] = std::array::from_fn(|index| {
+            let at = index * LANES;
+            let escaped = matches_at(window, at + 1, b'\\') & !matches_at(window, at, b'\\');
+            matches_at(window, at + 2, b'"') & !escaped
+        });
+        if (unsure[0] | unsure[1] | unsure[2] | unsure[3]).to_bitmask() != 0 {
+            let masks = unsure.iter().rev().map(|lanes| u64::from(lanes.to_bitmask()));
+            return Some(
+                from + masks.fold(0, |all, mask| all << LANES | mask).trailing_zeros() as usize,
+            );
+        }
+        from += BLOCK;
+    }
+    Some(from + memchr::memchr(b'"', &text[from..])?)
 }
 
 /// One well-formed JSON value, not yet decoded. The default stands for a missing one.
@@ -283,7 +319,7 @@ impl<'a> Raw<'a> {
     pub(crate) fn text(self) -> Cow<'a, str> {
         let [b'"', inner @ .., b'"'] = self.0 else { return Cow::Borrowed("") };
         if inner.iter().fold(true, |plain, byte| plain & byte.is_ascii() & (*byte != b'\\')) {
-            // SAFETY: ASCII is UTF-8. Checking that again took a twentieth of an export's time.
+            // SAFETY: ASCII is UTF-8. Checking that again took 2.5% of an export's time.
             #[allow(unsafe_code)]
             return Cow::Borrowed(unsafe { std::str::from_utf8_unchecked(inner) });
         }

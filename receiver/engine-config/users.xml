@@ -12,6 +12,8 @@
       <enable_join_runtime_filters>0</enable_join_runtime_filters>
       <!-- Deriving comparisons from others takes a tenth of a timeline's planning. -->
       <optimize_and_compare_chain>0</optimize_and_compare_chain>
+      <!-- Unused columns are gone before there is a plan, and looking again takes a twentieth of it. -->
+      <query_plan_remove_unused_columns>0</query_plan_remove_unused_columns>
       <async_insert>0</async_insert>
       <max_partitions_per_insert_block>0</max_partitions_per_insert_block>
       <output_format_json_quote_64bit_integers>0</output_format_json_quote_64bit_integers>

@@ -4,17 +4,43 @@
 use tokenledger_proto::model_without_account;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::call::Word;
+
 const MAX_ID: usize = 128;
 const MAX_KEYWORD: usize = 40;
 const MAX_NAME: usize = 200;
 
+/// Which bytes a kind of text may hold.
+struct Alphabet([bool; 256]);
+
+impl Alphabet {
+    /// Digits, small letters and `more`.
+    const fn with(more: &[u8], has_capitals: bool) -> Self {
+        let (mut allowed, mut index) = ([false; 256], 0);
+        while index < allowed.len() {
+            let byte = index as u8;
+            allowed[index] =
+                byte.is_ascii_alphanumeric() && (has_capitals || !byte.is_ascii_uppercase());
+            index += 1;
+        }
+        index = 0;
+        while index < more.len() {
+            allowed[more[index] as usize] = true;
+            index += 1;
+        }
+        Self(allowed)
+    }
+
+    fn spells(&self, text: &str, longest: usize) -> bool {
+        text.len() <= longest
+            && text.bytes().fold(true, |plain, byte| plain & self.0[usize::from(byte)])
+    }
+}
+
 /// An id as it is or, if it does not look like one, a hash that identifies just as well.
 pub(super) fn id(text: &str) -> String {
-    let allowed = |byte: u8| {
-        byte.is_ascii_alphanumeric() | matches!(byte, b'-' | b'_' | b'.' | b':' | b'=' | b'+')
-    };
-    // Not `all`: its branch on each character of a random id is mispredicted.
-    if text.len() <= MAX_ID && text.bytes().fold(true, |plain, byte| plain & allowed(byte)) {
+    static ID: Alphabet = Alphabet::with(b"-_.:=+", true);
+    if ID.spells(text, MAX_ID) {
         text.to_owned()
     } else {
         format!("x-{:032x}", xxh3_128(text.as_bytes()))
@@ -22,35 +48,34 @@ pub(super) fn id(text: &str) -> String {
 }
 
 /// A lower-case word of the client's or the API's own, such as a stop reason or a version.
-pub(super) fn keyword(text: &str) -> String {
-    let allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_' | b'.' | b'+');
-    if text.len() <= MAX_KEYWORD && text.bytes().all(allowed) { text } else { "other" }.to_owned()
+pub(super) fn keyword(text: &str) -> Word {
+    static KEYWORD: Alphabet = Alphabet::with(b"-_.+", false);
+    if KEYWORD.spells(text, MAX_KEYWORD) { text } else { "other" }.into()
 }
 
 /// The name of a tool, which the model can get wrong.
 pub(super) fn tool(text: &str) -> String {
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:".contains(&byte);
-    if text.len() <= MAX_ID && text.bytes().all(allowed) { text } else { "other" }.to_owned()
+    static TOOL: Alphabet = Alphabet::with(b"-_.:", true);
+    if TOOL.spells(text, MAX_ID) { text } else { "other" }.to_owned()
 }
 
-pub(super) fn model(text: &str) -> String {
+pub(super) fn model(text: &str) -> Word {
+    static MODEL: Alphabet = Alphabet::with(b"-_.:/@[]+", true);
     let mut model = model_without_account(text);
     // Local model servers answer with the path of their weights.
     if model.starts_with(['/', '~', '.']) || model.contains('\\') || model.contains(":/") {
         model = last_component(model);
     }
-    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.:/@[]+".contains(&byte);
-    let is_plain = (1..=MAX_ID).contains(&model.len()) && model.bytes().all(allowed);
-    if is_plain { model } else { "unknown" }.to_owned()
+    if !model.is_empty() && MODEL.spells(model, MAX_ID) { model } else { "unknown" }.into()
 }
 
 /// A name that a person chose, on one line and of bounded length.
-pub(super) fn name(text: &str) -> String {
+pub(super) fn name(text: &str) -> Word {
     let kept = &text[..text.floor_char_boundary(MAX_NAME)];
     if kept.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
-        return kept.to_owned();
+        return kept.into();
     }
-    kept.replace(char::is_control, " ")
+    kept.replace(char::is_control, " ").into()
 }
 
 /// The last component of a Unix or Windows path.

@@ -73,8 +73,8 @@ const MAX_SHELLS: usize = 4;
 #[derive(Debug, Clone)]
 pub struct Commands {
     programs: Vec<String>,
-    /// Matches every command that can be in a class. Most are in none, and are never split.
-    candidate: Regex,
+    /// One of these matches every command that can be in a class. Most are in none, and are never split.
+    candidates: Vec<Regex>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -101,19 +101,23 @@ impl Commands {
                 "{name:?} is not the name of a program; give one word, such as \"gh\""
             );
         }
-        // The search filters on as many bytes as its shortest word has, and two let too much by.
+        // A search filters on as many bytes as its shortest word has, up to four. Two let too much
+        // by, and so do three among many words.
         let others = ["--test", "go ", "go.", "go\"", "go'", "go\\"];
         let known = [TEST_RUNNERS, TEST_BY_COMMAND, TEST_BY_TARGET, TEST_SCRIPTS, &others];
         let known = known.into_iter().flatten().copied().filter(|word| *word != "go");
         let words = known.chain(programs.iter().map(String::as_str));
-        let candidate = Regex::new(&words.map(regex::escape).collect::<Vec<_>>().join("|"))?;
-        Ok(Self { programs, candidate })
+        let (short, long): (Vec<_>, Vec<_>) = words.partition(|word| word.len() < 4);
+        let any_of = |words: Vec<&str>| {
+            Regex::new(&words.into_iter().map(regex::escape).collect::<Vec<_>>().join("|"))
+        };
+        Ok(Self { candidates: vec![any_of(short)?, any_of(long)?], programs })
     }
 
     /// `command` is a script, or a list of words.
     pub(super) fn classify(&self, command: Raw<'_>) -> Class<'_> {
         let mut class = Class::default();
-        if self.candidate.is_match(command.bytes()) {
+        if self.candidates.iter().any(|words| words.is_match(command.bytes())) {
             let words: Vec<String> = command.items().iter().map(|w| w.text().into()).collect();
             self.command(&words, 0, &mut class);
             self.script(&command.text(), 0, &mut class);

@@ -120,7 +120,7 @@ impl Hook<'_> {
             time,
             session_id,
             mark: mark.to_owned(),
-            harness: clean::keyword(self.harness),
+            harness: clean::keyword(self.harness).into(),
             project: self.name(clean::last_component(&payload.cwd.text())),
             run_id: private_form(names, self.run_id, Dimension::RunId.is_chosen(self.run_id)),
         });

@@ -26,7 +26,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::Options;
 use crate::batch::Batch;
-use crate::call::Calls;
+use crate::call::{Calls, Word};
 use crate::discover::Transcript;
 pub use commands::Commands;
 pub use hook::Hook;
@@ -71,8 +71,8 @@ pub(crate) struct Context {
     /// A fork subagent's file opens with its parent's reply, up to the first user record.
     is_inheriting: bool,
     has_had_prompt: bool,
-    called_model: String,
-    called_effort: String,
+    called_model: Word,
+    called_effort: Word,
     /// Hashes of the last generated and the last custom title.
     titles: [u64; 2],
     clock: Clock,

@@ -74,7 +74,7 @@ fn api_error(line: &Line<'_>, origin: &Origin) -> ApiError {
         line_id: origin.line_id(line),
         session_id: origin.session_id.clone(),
         is_copy: origin.is_copy,
-        model: if model.is_empty() { String::new() } else { clean::model(&model) },
+        model: if model.is_empty() { String::new() } else { clean::model(&model).into() },
         ..ApiError::default()
     }
 }
@@ -90,7 +90,7 @@ fn limit_hit(line: &Line<'_>, origin: &Origin, text: &str) -> Option<LimitHit> {
     let quota = if is_rejected { quota } else { Default::default() };
     let kind = match quota.get("rateLimitType").text() {
         kind if kind.is_empty() => worded.unwrap_or("unknown").to_owned(),
-        kind => clean::keyword(&kind),
+        kind => clean::keyword(&kind).into(),
     };
     let resets_at = quota.get("resetsAt").time();
     Some(LimitHit {

@@ -123,7 +123,7 @@ impl Reader<'_> {
         let is_subagent = line.is_sidechain.is_true();
         let name = |raw: Raw<'_>| clean::name(&raw.text());
         let subagent_type = match name(line.subagent_type) {
-            named if named.is_empty() && is_subagent => self.meta.agent_type.clone(),
+            named if named.is_empty() && is_subagent => self.meta.agent_type.as_str().into(),
             named => named,
         };
         let mut attribution = Attribution {
@@ -189,7 +189,7 @@ fn billed_iterations(usage: &Usage<'_>, model: &str, requested: &str) -> Vec<Bil
         let is_billed = if kind == "declined" { tokens.output > 0 } else { tokens.total() > 0 };
         if is_billed {
             let model = clean::model(if own_model.is_empty() { default_model } else { &own_model });
-            billed.push(BilledIteration { kind: kind.to_owned(), model, tokens });
+            billed.push(BilledIteration { kind: kind.into(), model, tokens });
         }
     }
     billed

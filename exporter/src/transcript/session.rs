@@ -15,7 +15,7 @@ impl Reader<'_> {
             session_id: origin.session_id,
             is_copy: origin.is_copy,
             agent_id: clean::id(&line.agent_id.text()),
-            trigger: clean::keyword(&details.get("trigger").text()),
+            trigger: clean::keyword(&details.get("trigger").text()).into(),
             tokens_before: details.get("preTokens").count(),
             tokens_after: details.get("postTokens").count(),
             duration_ms: details.get("durationMs").count(),
@@ -66,7 +66,12 @@ impl Reader<'_> {
         let last = std::mem::replace(&mut self.context.titles[usize::from(is_custom)], digest);
         if last != digest && !title.is_empty() {
             let Origin { time, session_id, .. } = origin;
-            self.found.records.add(&SessionTitle { time, session_id, title, is_custom });
+            self.found.records.add(&SessionTitle {
+                time,
+                session_id,
+                title: title.into(),
+                is_custom,
+            });
         }
     }
 }

@@ -86,10 +86,10 @@ impl Meta {
         let read = Scanner::new(recover::trim(&meta), 0).object(|scanner, key| {
             let value = scanner.value()?.text();
             match key {
-                b"agentType" => found.agent_type = clean::name(&value),
+                b"agentType" => found.agent_type = clean::name(&value).into(),
                 b"parentAgentId" => found.parent_agent_id = clean::id(&value),
                 b"toolUseId" => found.call_id = clean::id(&value),
-                b"requestShape" => found.shape = clean::keyword(&value),
+                b"requestShape" => found.shape = clean::keyword(&value).into(),
                 _ => {}
             }
             Ok(())

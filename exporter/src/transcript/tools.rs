@@ -162,8 +162,8 @@ impl Reader<'_> {
         let mut call = open.into_record();
         call.ended_at = time;
         call.outcome = if succeeded { "success" } else { "failure" }.to_owned();
-        call.decision = clean::keyword(&line.decision.text());
-        call.decided_by = clean::keyword(&line.decided_by.text());
+        call.decision = clean::keyword(&line.decision.text()).into();
+        call.decided_by = clean::keyword(&line.decided_by.text()).into();
         if succeeded && !call.file_id.is_empty() {
             call.file_bytes = bytes_read(result.content);
         }

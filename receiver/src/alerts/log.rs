@@ -174,7 +174,7 @@ impl Log {
 
     /// Not through the receiver's writer: a row that waited in the spool could not be read back.
     async fn write(&self, batch: Batch) -> Result<()> {
-        for (table, rows) in batch.into_tables() {
+        for (table, rows) in batch.into_inserts() {
             self.store.insert(table.insert_statement(), rows.into()).await?;
         }
         Ok(())

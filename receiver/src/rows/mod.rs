@@ -100,11 +100,16 @@ pub(crate) trait Row {
     const COLUMNS: &'static [&'static str];
 
     fn encode(&self, out: &mut Vec<u8>);
+
+    /// As its table's `PARTITION BY` has it.
+    fn partition(&self) -> usize {
+        0
+    }
 }
 
 /// Implements [`Row`] from one list of columns and their values, so that the two cannot drift.
 macro_rules! columns {
-    ($type:ident in $table:ident, |$row:ident| { $($column:ident: $value:expr,)* }) => {
+    ($type:ident in $table:ident, |$row:ident| { $($column:ident: $value:expr,)* } $(partition: $partition:expr)?) => {
         impl $crate::rows::Row for $type<'_> {
             const TABLE: $crate::rows::Table = $crate::rows::Table::$table;
             const COLUMNS: &'static [&'static str] = &[$(stringify!($column)),*];
@@ -113,32 +118,42 @@ macro_rules! columns {
                 let $row = self;
                 $($crate::rows::Encode::encode(&$value, out);)*
             }
+
+            $(fn partition(&self) -> usize {
+                let $row = self;
+                $partition
+            })?
         }
     };
 }
 use columns;
 
+/// An insert writes and syncs one partition after another, so a table's are shared among this many.
+const LANES: usize = 4;
+
 /// Rows on their way to the store.
 #[derive(Debug, Default)]
-pub(crate) struct Batch([Vec<u8>; Table::ALL.len()]);
+pub(crate) struct Batch([[Vec<u8>; LANES]; Table::ALL.len()]);
 
 impl Batch {
     pub(crate) fn push<R: Row>(&mut self, row: &R) {
-        row.encode(&mut self.0[R::TABLE as usize]);
+        row.encode(&mut self.0[R::TABLE as usize][row.partition() % LANES]);
     }
 
     pub(crate) fn append(&mut self, other: &Self) {
-        for (ours, theirs) in self.0.iter_mut().zip(&other.0) {
+        for (ours, theirs) in self.0.as_flattened_mut().iter_mut().zip(other.0.as_flattened()) {
             ours.extend_from_slice(theirs);
         }
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        self.0.iter().map(Vec::len).sum()
+        self.0.as_flattened().iter().map(Vec::len).sum()
     }
 
-    /// The tables that have rows, with those rows.
-    pub(crate) fn into_tables(self) -> impl Iterator<Item = (Table, Vec<u8>)> {
-        Table::ALL.into_iter().zip(self.0).filter(|(_, rows)| !rows.is_empty())
+    /// The rows of each insert, with their table.
+    pub(crate) fn into_inserts(self) -> impl Iterator<Item = (Table, Vec<u8>)> {
+        let tables = Table::ALL.into_iter().zip(self.0);
+        let lanes = tables.flat_map(|(table, lanes)| lanes.map(|rows| (table, rows)));
+        lanes.filter(|(_, rows)| !rows.is_empty())
     }
 }

@@ -31,7 +31,10 @@ pub use schema::Definitions;
 use serde::de::DeserializeOwned;
 pub use server::{Server, ServerOptions};
 pub use spool::SpoolOptions;
+use tokio::task::JoinSet;
 pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
+
+use self::parcel::Insert;
 
 pub const DATABASE: &str = "ledger";
 
@@ -124,6 +127,16 @@ impl Store {
 
     pub async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {
         self.backend.insert(statement, rows).await
+    }
+
+    /// Side by side, so that they wait for a distant server or for the disk together.
+    async fn insert_all(&self, inserts: Vec<Insert>) -> Result<(), StoreError> {
+        let mut running = JoinSet::new();
+        for Insert { statement, rows } in inserts {
+            let store = self.clone();
+            running.spawn(async move { store.insert(statement, rows).await });
+        }
+        running.join_all().await.into_iter().collect()
     }
 }
 

@@ -14,12 +14,12 @@ use super::{Query, Store};
 const IMPORT_BYTES: usize = 1 << 20;
 const QUIET: Duration = Duration::from_millis(900);
 
-/// A partition is merged only when a tenth of its rows are outside its largest merged part, which
+/// A large partition waits until a tenth of its rows are outside its largest merged part, which
 /// bounds how often a row is written again.
 const SCATTERED: &str = "SELECT partition_id AS id FROM system.parts \
-    WHERE active AND database = currentDatabase() AND table = 'request_facts' \
-    GROUP BY id \
-    HAVING sum(rows) - maxIf(rows, level > 0) >= greatest(1000, sum(rows) / 10) ORDER BY id DESC";
+    WHERE active AND database = currentDatabase() AND table = 'request_facts' GROUP BY id \
+    HAVING sum(rows) - maxIf(rows, level > 0) > if(sum(rows) > 200000, sum(rows) / 10, 0) \
+    ORDER BY id DESC";
 
 pub(super) struct Settler {
     store: Store,

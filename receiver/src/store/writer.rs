@@ -94,12 +94,12 @@ async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Sub
         let bytes = batch.bytes();
 
         let inserts = batch
-            .into_tables()
+            .into_inserts()
             .map(|(table, rows)| Insert { statement: table.insert_statement(), rows: rows.into() })
             .collect();
         let outcome = match spool {
             Some(spool) => spool.commit(inserts, arrived).await,
-            None => commit(store, inserts).await,
+            None => store.insert_all(inserts).await,
         };
         if let Err(error) = &outcome {
             tracing::error!("cannot write to the ledger: {error}");
@@ -118,13 +118,6 @@ async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Sub
     if let Some(settler) = settler {
         settler.stop().await;
     }
-}
-
-async fn commit(store: &Store, inserts: Vec<Insert>) -> Result<(), StoreError> {
-    for Insert { statement, rows } in inserts {
-        store.insert(statement, rows).await?;
-    }
-    Ok(())
 }
 
 #[cfg(test)]

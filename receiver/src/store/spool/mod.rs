@@ -14,7 +14,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::sync::Notify;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub(crate) use self::folder::Backlog;
@@ -82,12 +81,14 @@ impl Spool {
         since: Instant,
     ) -> Result<(), StoreError> {
         if self.is_store_well() {
-            let cause = match timeout_at(since + self.patience, self.insert(inserts.clone())).await
-            {
-                Ok(Ok(())) => return Ok(()),
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => format!("ClickHouse took over {} ms", self.patience.as_millis()),
-            };
+            let cause =
+                match timeout_at(since + self.patience, self.store.insert_all(inserts.clone()))
+                    .await
+                {
+                    Ok(Ok(())) => return Ok(()),
+                    Ok(Err(error)) => error.to_string(),
+                    Err(_) => format!("ClickHouse took over {} ms", self.patience.as_millis()),
+                };
             tracing::warn!("writing to the spool: {cause}");
             self.is_store_well.store(false, Ordering::Relaxed);
         }
@@ -137,11 +138,11 @@ impl Spool {
             self.store.prepare(&self.definitions).await?;
         }
         let mut parcels = self.with_folder(Folder::oldest).await;
-        match self.insert(joined(&parcels)).await {
+        match self.store.insert_all(joined(&parcels)).await {
             Err(error) if has_code(&error, &FAULTY_ROWS) => self.find_faults(&mut parcels).await?,
             Err(error) if has_code(&error, &MISSING_SCHEMA) => {
                 self.store.prepare(&self.definitions).await?;
-                self.insert(joined(&parcels)).await?;
+                self.store.insert_all(joined(&parcels)).await?;
             }
             outcome => outcome?,
         }
@@ -165,16 +166,6 @@ impl Spool {
             }
         }
         Ok(())
-    }
-
-    /// Side by side, so that a distant server costs one round trip.
-    async fn insert(&self, inserts: Vec<Insert>) -> Result<(), StoreError> {
-        let mut running = JoinSet::new();
-        for Insert { statement, rows } in inserts {
-            let store = self.store.clone();
-            running.spawn(async move { store.insert(statement, rows).await });
-        }
-        running.join_all().await.into_iter().collect()
     }
 
     async fn with_folder<T: Send + 'static>(
