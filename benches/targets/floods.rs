@@ -5,6 +5,8 @@ use crate::support::Sandbox;
 use crate::support::floods::Flood;
 
 const SENDERS: usize = 16;
+/// One flood inflated whole would pass it.
+const CAP_MIB: f64 = 1024.0;
 
 #[test]
 fn floods() {
@@ -21,5 +23,6 @@ fn floods() {
         });
         let peak = receiver.memory_mib("VmHWM");
         println!("| {} | {alone:.0} | {before:.0} | {peak:.0} |", flood.name);
+        assert!(peak < CAP_MIB, "{} took the receiver past its cap", flood.name);
     }
 }

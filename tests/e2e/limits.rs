@@ -211,28 +211,34 @@ fn a_marked_hit_teaches_the_limit_whether_or_not_a_receiver_runs() {
     assert_eq!(server.text("SELECT manual FROM limit_hits WHERE kind = 'seven_day'"), "true");
 }
 
-/// Calls at any hour, and now and then a reading or a hit, which may not name its reset.
+/// Stretches of work of up to 16 hours, at any time of day. Some have readings, and some a hit, which
+/// may be told twice and may not name its reset.
 fn random_history(random: &mut fastrand::Rng) -> Plan {
-    let (mut plan, mut ago) = (Plan::new(), 40.0 * DAY);
-    let mut reset = ago;
+    let (mut plan, mut ago) = (Plan::new(), 25.0 * DAY);
+    let mut reset = ago + 5.0 * HOUR;
     while ago > 10.0 {
-        plan.spend(ago, f64::from(random.u8(1..20)));
-        if ago <= reset {
-            reset = ago - f64::from(random.u16(5..290));
+        let stop = (ago - f64::from(random.u16(..960))).max(10.0);
+        let mut may_hit = true;
+        while ago > stop {
+            plan.spend(ago, f64::from(random.u8(1..20)));
+            if ago <= reset {
+                reset = (ago - f64::from(random.u16(5..290))).min(reset - 5.0 * HOUR);
+            }
+            // So that no window ends while the test runs.
+            let named = (reset.abs() > 10.0).then(|| plan.ago(reset));
+            let hit = LimitHit { kind: "five_hour".into(), ..LimitHit::at(plan.ago(ago)) };
+            match random.u8(..30) {
+                0 | 1 if named.is_some() => plan.read(ago, "s1", "five_hour", 5.0, reset),
+                kind @ 2..=4 if std::mem::take(&mut may_hit) => {
+                    let told = &[None, named][[0..1, 1..2, 0..2][usize::from(kind - 2)].clone()];
+                    told.iter()
+                        .for_each(|&resets_at| plan.add(&LimitHit { resets_at, ..hit.clone() }));
+                }
+                _ => {}
+            }
+            ago -= f64::from(random.u16(1..150));
         }
-        // So that no window ends while the test runs.
-        let can_name_reset = reset.abs() > 10.0;
-        match random.u8(..40) {
-            0 | 1 if can_name_reset => plan.read(ago, "s1", "five_hour", 5.0, reset),
-            kind @ (2 | 3) => plan.add(&LimitHit {
-                kind: "five_hour".into(),
-                resets_at: (kind == 2 && can_name_reset).then(|| plan.ago(reset)),
-                ..LimitHit::at(plan.ago(ago))
-            }),
-            _ => {}
-        }
-        let pause = if random.u8(..8) == 0 { 400..1500 } else { 1..150 };
-        ago -= f64::from(random.u16(pause));
+        ago -= f64::from(random.u16(400..1000));
     }
     plan
 }
@@ -244,6 +250,14 @@ fn the_forecast_finds_the_same_blocks_as_their_own_view() {
     for number in 0..16 {
         random_history(&mut random).send_to(&format!("w{number}"), &sandbox, &server);
     }
+    // Only a reading, too old for calibration, shows that the first call was in another block.
+    let (mut old, ago) = (Plan::new(), 40.0 * DAY);
+    old.spend(ago + 2.0 * HOUR, 30.0);
+    old.spend(ago + 10.0, 7.0);
+    old.read(ago + 10.0, "s1", "five_hour", 90.0, ago - 4.0 * HOUR);
+    old.add(&LimitHit { kind: "five_hour".into(), ..LimitHit::at(old.ago(ago)) });
+    old.send_to("old", &sandbox, &server);
+
     let forecast = "SELECT workspace, window_start, resets_at, round(tracked_usd, 3), round(limit_usd, 3), \
         limit_samples FROM limit_status ORDER BY workspace";
     let blocks = "WITH block_end > now() AS is_open, \
@@ -257,5 +271,6 @@ fn the_forecast_finds_the_same_blocks_as_their_own_view() {
         (before == after).then_some((forecast, after))
     });
     assert_eq!(Vec::from_iter(forecast.lines()), Vec::from_iter(blocks.lines()));
-    assert_eq!(blocks.lines().count(), 16);
+    assert!(forecast.starts_with("old \\N \\N \\N 7 1\n"), "{forecast}");
+    assert_eq!(forecast.lines().count(), 17);
 }

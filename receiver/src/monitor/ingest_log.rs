@@ -90,21 +90,31 @@ impl IngestLog {
         if self.rows().is_written() {
             return Ok(());
         }
-        // What a deleted workspace sent must not come back from here.
-        let workspaces = store.workspaces().await?;
-        let names: HashSet<&str> =
-            workspaces.iter().map(|it| it.name.as_str()).chain([""]).collect();
-        self.rows().sums.retain(|key, _| names.contains(key.workspace.as_str()));
-
+        // What a deleted workspace sent must not come back from here, even if it is deleted
+        // during the insert.
+        self.forget_deleted(store).await?;
         let (encoded, newest) = self.unwritten();
         if !encoded.is_empty() {
             store.insert(INSERT.into(), encoded.into()).await?;
+            for workspace in self.forget_deleted(store).await? {
+                store.delete_ingest_log(&workspace).await?;
+            }
         }
         let mut rows = self.rows();
         let minute_ms = this_minute();
         rows.written = newest;
         rows.sums.retain(|key, sums| key.minute_ms >= minute_ms || sums.changed_at > newest);
         Ok(())
+    }
+
+    /// Drops the sums of workspaces that no longer exist, and returns their names.
+    async fn forget_deleted(&self, store: &Store) -> Result<HashSet<String>> {
+        let workspaces = store.workspaces().await?;
+        let names: HashSet<&str> =
+            workspaces.iter().map(|it| it.name.as_str()).chain([""]).collect();
+        let mut rows = self.rows();
+        let deleted = rows.sums.extract_if(|key, _| !names.contains(key.workspace.as_str()));
+        Ok(deleted.map(|(key, _)| key.workspace).collect())
     }
 
     /// The rows that have changed, and the number of the last request in them.

@@ -202,13 +202,17 @@ impl Store {
                 self.mutate(table, &format!("DELETE WHERE {hash} IN ({})", keys.join(","))).await?;
             }
         }
-        if selection.is_whole_workspace() {
-            let its = selection.condition(&USAGE);
-            let log =
-                format!("ALTER TABLE ingest_facts DELETE WHERE {its} SETTINGS mutations_sync = 1");
-            self.execute(log).await?;
+        match &selection.workspace {
+            Some(name) if selection.is_whole_workspace() => self.delete_ingest_log(name).await,
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    pub(crate) async fn delete_ingest_log(&self, workspace: &str) -> Result<()> {
+        let its = format!("workspace = {}", quote(workspace));
+        let delete =
+            format!("ALTER TABLE ingest_facts DELETE WHERE {its} SETTINGS mutations_sync = 1");
+        Ok(self.execute(delete).await?)
     }
 
     pub(crate) async fn rename_machine(&self, workspace: &str, old: &str, new: &str) -> Result<()> {
