@@ -8,8 +8,8 @@ CREATE OR REPLACE VIEW subscription_usage AS
 SELECT * FROM usage
 WHERE billing = 'subscription' AND provider = 'anthropic' AND sender IN ('claude-code', 'sdk');
 
--- Internal. The same calls with only their amounts, at half the cost: it spells out no names, and
--- joins only the sessions that have an attribution to lend.
+-- Internal. The same calls with little but their amounts, which are quicker to read: it spells out
+-- no payer, and joins only the sessions that have an attribution to lend.
 CREATE OR REPLACE VIEW plan_calls AS
 WITH
   {{PRICE_TERMS}},
@@ -19,6 +19,8 @@ WITH
 SELECT
   r.time AS time,
   r.workspace AS workspace,
+  r.session_id AS session_id,
+  r.project AS own_project,
   r.iteration = 0 AS requests,
   canonical_model,
   input_tokens,

@@ -26,12 +26,16 @@ WITH
   ) AS seen,
   arraySort(arrayDistinct(arrayConcat([toInt64(0)], seen.3, seen.4))) AS cuts,
   slices AS (
-    SELECT
-      toString(workspace) AS workspace, roundDown(toUnixTimestamp64Milli(time), cuts) AS at,
-      project, toString(canonical_model) AS model, session_id, sum(requests) AS calls, ifNull(sum(value_usd), 0) AS usd
-    FROM subscription_usage
-    WHERE time >= fromUnixTimestamp64Milli(if(empty(seen), 4102444800000, cuts[2]), 'UTC') AND time < {until:DateTime64(3, 'UTC')}
-    GROUP BY workspace, at, project, canonical_model, session_id
+    SELECT c.workspace AS workspace, at, if(own_project != '', own_project, s.project) AS project, model, c.session_id AS session_id, calls, usd
+    FROM (
+      SELECT
+        toString(workspace) AS workspace, roundDown(toUnixTimestamp64Milli(time), cuts) AS at,
+        own_project, toString(canonical_model) AS model, session_id, sum(requests) AS calls, ifNull(sum(value_usd), 0) AS usd
+      FROM plan_calls
+      WHERE time >= fromUnixTimestamp64Milli(if(empty(seen), 4102444800000, cuts[2]), 'UTC') AND time < {until:DateTime64(3, 'UTC')}
+      GROUP BY workspace, at, own_project, canonical_model, session_id
+    ) AS c
+    LEFT ANY JOIN merged_sessions AS s ON c.workspace = s.workspace AND c.session_id = s.session_id
     UNION ALL
     -- So that a window has its row even if nothing was tracked in it.
     SELECT w.1, w.3, '', '', '', 0, 0 FROM (SELECT arrayJoin(seen) AS w)
