@@ -4,6 +4,10 @@
     <ledger_reader>
       <readonly>1</readonly>
       <session_timezone>UTC</session_timezone>
+      <!-- Compiling slows the boards' queries by up to half a second, and gains nothing on them. -->
+      <compile_expressions>0</compile_expressions>
+      <compile_aggregate_expressions>0</compile_aggregate_expressions>
+      <compile_sort_description>0</compile_sort_description>
       <constraints>
         <!-- Grafana's driver sets it on each query. -->
         <max_execution_time><changeable_in_readonly/></max_execution_time>

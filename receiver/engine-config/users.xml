@@ -14,6 +14,10 @@
       <optimize_and_compare_chain>0</optimize_and_compare_chain>
       <!-- Unused columns are gone before there is a plan, and looking again takes a twentieth of it. -->
       <query_plan_remove_unused_columns>0</query_plan_remove_unused_columns>
+      <!-- Compiling takes up to half a second of a query that is repeated, and gains nothing on ours. -->
+      <compile_expressions>0</compile_expressions>
+      <compile_aggregate_expressions>0</compile_aggregate_expressions>
+      <compile_sort_description>0</compile_sort_description>
       <async_insert>0</async_insert>
       <max_partitions_per_insert_block>0</max_partitions_per_insert_block>
       <output_format_json_quote_64bit_integers>0</output_format_json_quote_64bit_integers>

@@ -99,8 +99,8 @@ WHERE mark.1 > 0;
 -- One row per limit of which anything is known.
 --   open: its open window, as (start, end, official percentage, its time, points risen in the last
 --     hour, value tracked, value in the last hour, value since the reading). What is unknown is 0.
---   calibrated: (outcome, value of 100%, samples, time of the newest, unexplained value, its share)
---   learned: (value of 100%, samples, time of the last)
+--   learned: from hits, (value of 100%, samples, time of the newest)
+--   fit: from the meter, (outcome, the same three, value unexplained, its share)
 CREATE OR REPLACE VIEW limit_evidence AS
 WITH
   (SELECT marks, cuts, first_ms, hit_days, now_ms FROM limit_marks) AS wanted,
@@ -164,8 +164,8 @@ WITH
       workspace,
       `window`,
       multiIf(
-        start.1.1 > 0, (start.1.1, start.1.3, reading.1.4, reading.1.5, reading.1.4 - recent.1.4, start.2, recent.2, if(reading.1.1 > 0, least(reading.2, start.2), start.2)),
-        block.2 > moments[-1].1, (block.1, block.2, 100, hit.1, if(block.1 > moments[-1].1 - 3600000, 100, 0), block.3, least(block.3, hour_usd), if(hit.1 > 0, hit.2, block.3)),
+        start.1.1 > 0, (start.1.1, start.1.3, reading.1.4, reading.1.5, greatest(0, reading.1.4 - recent.1.4), start.2, recent.2, if(reading.1.1 > 0, least(reading.2, start.2), start.2)),
+        block.2 > moments[-1].1, (block.1, block.2, if(hit.1 > 0, 100, 0), hit.1, if(hit.1 > 0 AND block.1 > moments[-1].1 - 3600000, 100, 0), block.3, least(block.3, hour_usd), if(hit.1 > 0, hit.2, block.3)),
         (0, 0, 0, 0, 0, 0., 0., 0.)) AS open,
       -- A block gives one sample, at its first hit, unless nothing was tracked before that.
       arraySlice(arrayFilter(
@@ -194,11 +194,7 @@ SELECT
   `window`,
   open,
   learned,
-  multiIf(sample_count < 8, 'too_few_samples', length(agreeing) < greatest(6, 0.3 * sample_count), 'unclear', 'calibrated') AS calibration,
-  sample_count AS calibration_samples,
-  totals.3 AS calibrated_ms,
-  if(calibration = 'calibrated', arrayAvg(agreeing), NULL) AS calibrated_usd,
-  calibrated_usd * 0 + greatest(0, totals.1 / 100 * arrayAvg(agreeing) - totals.2) AS unseen_usd,
-  unseen_usd / (unseen_usd + totals.2) AS unseen_share
+  (multiIf(sample_count < 8, 'too_few_samples', length(agreeing) < greatest(6, 0.3 * sample_count), 'unclear', 'calibrated'),
+    (arrayAvg(agreeing), sample_count, totals.3), greatest(0, totals.1 / 100 * arrayAvg(agreeing) - totals.2) AS unseen, unseen / (unseen + totals.2)) AS fit
 FROM centred
 WHERE open.1 > 0 OR learned.2 > 0 OR totals.4;

@@ -283,10 +283,10 @@ FROM early_hits_between(since = now('UTC') - INTERVAL 7 DAY, until = now('UTC') 
 CREATE OR REPLACE VIEW unseen_insights ({{INSIGHT_COLUMNS}}) AS
 SELECT
   workspace, 'unseen_usage' AS rule, 'meter' AS subject, 'warning' AS severity,
-  format('Tracked requests do not explain about {}% of the official meter\'s rise in the last four weeks.', round(100 * assumeNotNull(unseen_share))) AS evidence,
+  format('Tracked requests do not explain about {}% of the official meter\'s rise in the last four weeks.', round(100 * unseen_share)) AS evidence,
   unseen_usd AS value_usd,
   'Enrol every machine on this account. What remains is chat or cloud sessions.' AS action
-FROM (SELECT workspace, unseen_share, unseen_usd FROM limit_evidence WHERE calibration = 'calibrated' ORDER BY `window` DESC LIMIT 1 BY workspace)
+FROM (SELECT workspace, fit.3 AS unseen_usd, fit.4 AS unseen_share FROM limit_evidence WHERE fit.1 = 'calibrated' ORDER BY `window` DESC LIMIT 1 BY workspace)
 WHERE unseen_share >= 0.15;
 
 CREATE OR REPLACE VIEW insights ({{INSIGHT_COLUMNS}}) AS
