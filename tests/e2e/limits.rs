@@ -274,3 +274,23 @@ fn the_forecast_finds_the_same_blocks_as_their_own_view() {
     assert!(forecast.starts_with("old \\N \\N \\N 7 1\n"), "{forecast}");
     assert_eq!(forecast.lines().count(), 17);
 }
+
+#[test]
+fn the_newest_weekly_notice_stands() {
+    let sandbox = Sandbox::new();
+    let (server, mut plan) = (sandbox.serve(), Plan::new());
+    // A wrong reset, then the right one twice, with lower readings in between.
+    for (ago, reset) in [(3.0 * DAY, -3.0 * DAY), (2.0 * DAY, -DAY), (HOUR, -DAY)] {
+        let (kind, resets_at) = ("seven_day".into(), Some(plan.ago(reset)));
+        plan.add(&LimitHit { kind, resets_at, ..LimitHit::at(plan.ago(ago)) });
+    }
+    (1..=4).for_each(|n| plan.read(DAY - f64::from(n) * HOUR, "s1", "seven_day", n.into(), -DAY));
+    let expected = [HOUR, -DAY].map(|ago| plan.ago(ago).as_second());
+    server.send_records("laptop", plan.records);
+    assert_eq!(
+        server.text(
+            "SELECT used_percent, toInt64(official_time), toInt64(resets_at) FROM limit_status"
+        ),
+        format!("100 {} {}", expected[0], expected[1])
+    );
+}

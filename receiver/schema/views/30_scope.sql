@@ -3,13 +3,14 @@ SELECT workspace, kind, plan_name, plan_price AS plan_price_usd, renewal_day, ti
 FROM workspace_settings FINAL
 WHERE NOT deleted;
 
--- The calls that a Claude subscription pays for. Blocks, limits and plan value read nothing else.
+-- The calls that a Claude subscription pays for. Blocks, limits and plan value count no others.
 CREATE OR REPLACE VIEW subscription_usage AS
 SELECT * FROM usage
 WHERE billing = 'subscription' AND provider = 'anthropic' AND sender IN ('claude-code', 'sdk');
 
 -- Internal. The same calls with little but their amounts, which are quicker to read: it spells out
--- no payer, and joins only the sessions that have an attribution to lend.
+-- no payer, and joins only the sessions that have an attribution to lend. Only a call that telemetry
+-- missed borrows one, so the transcript's session serves.
 CREATE OR REPLACE VIEW plan_calls AS
 WITH
   {{PRICE_TERMS}},

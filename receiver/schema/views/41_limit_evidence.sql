@@ -1,6 +1,6 @@
 -- Internal: what limit_status and unseen_insights rest on. Times are in Unix milliseconds.
 --
--- Planning these takes longer than reading their rows, so each table is read once and few columns
+-- Planning these takes longer than reading their rows, so the calls are read once and few columns
 -- pass between the layers. The layers keep expressions short, since ClickHouse names each by its
 -- whole text.
 
@@ -10,17 +10,18 @@
 -- Each window of the last four weeks has a `rise` at 0% at its start, and wherever it first entered
 -- a new band: ten points of the five-hour meter, or two of the weekly one. The open window also has
 -- its `start`, its current `reading`, and where it stood an hour ago (`recent`). Where no week is
--- open, one is taken to follow on from the last. Each five-hour `hit` of the last five days that
--- had any in 90 is marked, and each `anchor` of a block near them or near now.
+-- open, one is taken to follow on from the last. Each five-hour `hit` and each block's `anchor` is
+-- marked on `days`: today, the last five days in 90 that had a hit, and the day before each.
 CREATE OR REPLACE VIEW limit_marks AS
 WITH
   toInt64(now()) * 1000 AS now_ms,
   604800000 AS week,
   now_ms - 4 * week AS month_ago,
-  -- A hit that named no reset needs the readings around it, however old.
+  -- A hit that named no possible reset needs the readings around it, however old.
   (
     SELECT toInt64(minOrNull(ts)) * 1000 - 172800000 FROM event_facts
-    WHERE kind = 'limit_hit' AND ts > now() - INTERVAL 90 DAY AND NOT mapContains(numbers, 'limit.resets_at_ms')
+    WHERE kind = 'limit_hit' AND ts > now() - INTERVAL 90 DAY AND labels['limit.kind'] = 'five_hour'
+      AND numbers['limit.resets_at_ms'] / 1000 - toInt64(ts) NOT BETWEEN -120 AND 18120
   ) AS bare_hit_ms,
   least(month_ago, ifNull(bare_hit_ms, month_ago)) AS from_ms,
   -- A machine's clock may be a little ahead.
@@ -28,11 +29,14 @@ WITH
   windows AS (
     SELECT *, false AS is_hit FROM ({{METER_SIGHTINGS}})
     UNION ALL
-    -- A reset that cannot belong to the hit's window counts as none.
-    WITH toUnixTimestamp64Milli(time) AS ms, ifNull(toUnixTimestamp64Milli(resets_at), 0) AS reset
-    SELECT workspace, kind, if(reset - ms BETWEEN -120000 AND if(kind = 'five_hour', 18120000, 608400000), reset, 0), [(ms, 100, ms)], true
-    FROM merged_hits
-    WHERE kind IN ('five_hour', 'seven_day')
+    SELECT workspace, 'five_hour', reset_ms, [(hit_ms, 100, hit_ms)], true FROM hit_resets
+    UNION ALL
+    -- Only the newest weekly notice counts, so a mark made by hand can be corrected.
+    WITH toUnixTimestamp64Milli(ts) AS ms, toInt64(numbers['limit.resets_at_ms']) AS reset
+    SELECT workspace, 'seven_day', argMax(reset, ms), [(max(ms), 100, max(ms))], true
+    FROM event_facts
+    WHERE kind = 'limit_hit' AND labels['limit.kind'] = 'seven_day' AND reset - ms BETWEEN 0 AND 608400000
+    GROUP BY workspace
   ),
   limits AS (
     WITH
@@ -50,7 +54,7 @@ WITH
         points,
         -- The running maximum is each figure plus how far it is below the highest before it.
         arrayDifference(bands + arrayCumSumNonNegative(arrayDifference(bands) * -1)))), NOT is_hit) AS rises,
-      if(is_short OR last_end = 0 OR last_end > now_ms, last_end, now_ms + week - (now_ms - last_end) % week) AS open_end,
+      if(is_short OR last_end > now_ms, last_end, now_ms + week - (now_ms - last_end) % week) AS open_end,
       arraySort(groupArrayArrayIf(sightings, end_ms > now_ms)) AS sighted,
       groupArrayIf((sightings[1], end_ms), is_hit AND is_short AND sightings[1].1 BETWEEN now_ms - 7776000000 AND to_ms) AS hits,
       arraySort(groupUniqArrayIf(end_ms, is_short AND end_ms > 0)) AS resets
@@ -96,11 +100,12 @@ FROM marked
 ARRAY JOIN list AS mark
 WHERE mark.1 > 0;
 
--- One row per limit of which anything is known.
+-- One row per limit that is open, learned, or was read in the last four weeks.
 --   open: its open window, as (start, end, official percentage, its time, points risen in the last
 --     hour, value tracked, value in the last hour, value since the reading). What is unknown is 0.
 --   learned: from hits, (value of 100%, samples, time of the newest)
---   fit: from the meter, (outcome, the same three, value unexplained, its share)
+--   fit: from the meter, (outcome, the same three, value unexplained, its share). The rest mean
+--     nothing unless the outcome is `calibrated`, but for the number of samples.
 CREATE OR REPLACE VIEW limit_evidence AS
 WITH
   (SELECT marks, cuts, first_ms, hit_days, now_ms FROM limit_marks) AS wanted,
@@ -169,7 +174,7 @@ WITH
         (0, 0, 0, 0, 0, 0., 0., 0.)) AS open,
       -- A block gives one sample, at its first hit, unless nothing was tracked before that.
       arraySlice(arrayFilter(
-        (sample, own, nth) -> nth = 1 AND sample.1 < least(own.2, moments[-1].1) AND sample.2 > 1e-6,
+        (sample, own, nth) -> nth = 1 AND sample.1 < own.2 AND sample.1 != moments[-1].1 AND sample.2 > 1e-6,
         arrayZip(moments.1, blocks.3 - moments.2), blocks, arrayEnumerateUniq(blocks.2)), -5) AS hits,
       (arraySum(steps.1), arraySum(steps.2), newest[-1].3, is_metered) AS totals,
       -- A sample is a step's value, scaled to 100%.
