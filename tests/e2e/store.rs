@@ -142,12 +142,12 @@ fn an_import_is_merged_into_one_part_even_after_a_restart() {
     };
     // The engine itself leaves parts of such unlike sizes alone.
     let server = sandbox.serve();
-    import(&server, "first", 9000);
-    import(&server, "second", 2000);
-    settles_at(&server, "[11000]");
-    import(&server, "third", 1500);
+    import(&server, "first", 12_000);
+    import(&server, "second", 3000);
+    settles_at(&server, "[15000]");
+    import(&server, "third", 10);
     server.stop();
-    settles_at(&sandbox.serve(), "[12500]");
+    settles_at(&sandbox.serve(), "[15010]");
 }
 
 on_both_back_ends!(

@@ -10,8 +10,8 @@ use tokio::task::JoinHandle;
 
 use super::{Query, Store};
 
-/// The ledger is looked at after this much has been committed, once nothing has come for [`QUIET`].
-const IMPORT_BYTES: usize = 1 << 20;
+/// A commit this large is part of an import, which is over once none has come for [`QUIET`].
+const IMPORT_BYTES: usize = 256 << 10;
 const QUIET: Duration = Duration::from_millis(900);
 
 /// A large partition waits until a tenth of its rows are outside its largest merged part, which
@@ -23,43 +23,43 @@ const SCATTERED: &str = "SELECT partition_id AS id FROM system.parts \
 
 pub(super) struct Settler {
     store: Store,
-    /// The bytes committed in all.
-    committed: watch::Sender<usize>,
+    imported: watch::Sender<()>,
     work: JoinHandle<()>,
 }
 
 impl Settler {
     /// It starts with what a restore or an interrupted import may have left.
     pub(super) fn start(store: Store) -> Self {
-        let (committed, commits) = watch::channel(0);
-        Self { committed, work: tokio::spawn(settle(store.clone(), commits)), store }
+        let (imported, imports) = watch::channel(());
+        Self { imported, work: tokio::spawn(settle(store.clone(), imports)), store }
     }
 
     pub(super) fn note_commit(&self, bytes: usize) {
-        self.committed.send_modify(|total| *total += bytes);
+        if bytes >= IMPORT_BYTES {
+            self.imported.send_replace(());
+        }
     }
 
     /// Abandons a merge that is under way, since a large one would hold up the stop.
     pub(super) async fn stop(self) {
-        drop(self.committed);
+        drop(self.imported);
         let _ = self.store.execute("SYSTEM STOP MERGES request_facts").await;
         let _ = self.work.await;
         let _ = self.store.execute("SYSTEM START MERGES request_facts").await;
     }
 }
 
-async fn settle(store: Store, mut commits: watch::Receiver<usize>) {
+async fn settle(store: Store, mut imports: watch::Receiver<()>) {
     loop {
-        while let Ok(commit) = tokio::time::timeout(QUIET, commits.changed()).await {
-            if commit.is_err() {
+        while let Ok(more) = tokio::time::timeout(QUIET, imports.changed()).await {
+            if more.is_err() {
                 return;
             }
         }
-        let next = *commits.borrow() + IMPORT_BYTES;
         if let Err(error) = merge(&store).await {
             tracing::debug!("the ledger was left unmerged: {error:#}");
         }
-        if commits.wait_for(|total| *total >= next).await.is_err() {
+        if imports.changed().await.is_err() {
             return;
         }
     }
