@@ -1,6 +1,6 @@
 //! Reads a ClickHouse type name, as far as it decides how a Native column is laid out.
 
-/// Far above any type that a person writes. It bounds the recursion here and in the walker.
+/// Far above any type that a person writes. It bounds the recursion here and in whatever walks a [`Layout`].
 const MAX_DEPTH: usize = 64;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -134,7 +134,11 @@ impl Ingest {
             normalised.uploads.iter().any(|(_, source)| *source == Source::Transcript);
         self.note_uploads(&export.sender.workspace, Timestamp::now(), &mut normalised);
         let Normalised { batch, tally, .. } = normalised;
-        self.writer.write(batch).await.map_err(|error| unavailable(&error))?;
+        if let Err(error) = self.writer.write(batch).await {
+            // So that the resend notes its upload again.
+            self.last_uploads.lock().expect("no panic while locked").clear();
+            return Err(unavailable(&error));
+        }
         self.arrivals.note(tally.stored, is_from_exporter);
         Ok(tally)
     }

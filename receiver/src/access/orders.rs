@@ -57,7 +57,7 @@ impl Access {
     ) -> Result<Found, Denied> {
         selection.check().map_err(|fault| Denied::Invalid(fault.into()))?;
         let found = self.store.find(selection).await?;
-        if !dry_run && found.rows > 0 {
+        if !dry_run {
             tracing::warn!(rows = found.rows, ?selection, "an owner is deleting rows");
             self.store.delete(selection).await?;
         }

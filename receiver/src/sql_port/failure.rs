@@ -77,8 +77,7 @@ impl From<Failure> for Exception {
 
 impl Exception {
     fn from_engine(message: &str) -> Self {
-        let code = message.strip_prefix("Code: ").and_then(|rest| rest.split('.').next());
-        let code = code.and_then(|code| code.parse().ok()).unwrap_or(UNKNOWN_EXCEPTION);
+        let code = crate::store::error_code(message).unwrap_or(UNKNOWN_EXCEPTION);
         let status = match code {
             // An unknown function, name, table, format or database.
             46 | 47 | 60 | 73 | 81 => StatusCode::NOT_FOUND,

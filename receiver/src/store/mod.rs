@@ -29,6 +29,7 @@ pub use embedded::Embedded;
 pub use query::{Query, quote};
 pub use schema::Definitions;
 use serde::de::DeserializeOwned;
+pub(crate) use server::error_code;
 pub use server::{Server, ServerOptions};
 pub use spool::SpoolOptions;
 use tokio::task::JoinSet;
@@ -66,7 +67,8 @@ pub trait Backend: Send + Sync {
     /// Runs a user's statement: read-only, and within limits of time and memory.
     async fn read(&self, query: Query) -> Result<Answer, StoreError>;
 
-    /// Returns once the RowBinary `rows` are durable. `statement` is `INSERT INTO t (columns)`.
+    /// Returns once the RowBinary `rows` are durable. `statement` is `INSERT INTO t`, with or
+    /// without `(columns)`.
     async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError>;
 
     /// Checks that ClickHouse answers, and is new enough. It needs no database.

@@ -189,7 +189,7 @@ async fn fetch(client: &Client, query: &Query) -> clickhouse::error::Result<Vec<
 }
 
 /// The number in ClickHouse's `Code: N`.
-pub(super) fn error_code(message: &str) -> Option<u32> {
+pub(crate) fn error_code(message: &str) -> Option<u32> {
     static CODE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\bCode: ([0-9]+)").expect("a valid pattern"));
     CODE.captures(message)?[1].parse().ok()
