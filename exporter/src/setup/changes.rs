@@ -70,7 +70,9 @@ impl fmt::Display for Change {
 
 fn is_secret(name: &str, text: &str) -> bool {
     let has_login = || {
-        reqwest::Url::parse(text).is_ok_and(|url| url.password().is_some() || url.query().is_some())
+        reqwest::Url::parse(text).is_ok_and(|url| {
+            !url.username().is_empty() || url.password().is_some() || url.query().is_some()
+        })
     };
     (name.ends_with("_HEADERS") && !text.is_empty()) || has_login()
 }
@@ -119,5 +121,16 @@ fn restore(object: &mut ClaudeSettings, key: String, before: Option<Value>, afte
             Some(value) => object.insert(key, value),
             None => object.shift_remove(&key),
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_credential_in_a_url_is_hidden() {
+        for url in ["https://token@a.test", "https://:word@a.test", "https://a.test/?key=1"] {
+            assert!(super::is_secret("env.ENDPOINT", url), "{url}");
+        }
+        assert!(!super::is_secret("env.ENDPOINT", "https://a.test:4318/v1/logs"));
     }
 }
