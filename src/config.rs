@@ -1,7 +1,7 @@
 //! Settings: config.toml, overridden by `TOKENLEDGER_*` variables. Commands lay their flags on top.
 //!
 //! Each setting has a variable named after it: `retention_days` is `TOKENLEDGER_RETENTION_DAYS`,
-//! and `url` in a `[clickhouse]` table would be `TOKENLEDGER_CLICKHOUSE_URL`.
+//! and `url` in the `[clickhouse]` table is `TOKENLEDGER_CLICKHOUSE_URL`.
 
 use std::path::PathBuf;
 
@@ -209,7 +209,17 @@ impl Context {
     }
 }
 
+/// A listener's address when any free port will do.
+pub const ANY_PORT: &str = "127.0.0.1:0";
+
 impl Settings {
+    /// For a receiver that lasts for one command. Nothing else need find it, and it would stop in the
+    /// middle of sending alerts.
+    pub fn serve_briefly(&mut self) {
+        (self.http, self.grpc, self.sql) = (ANY_PORT.into(), ANY_PORT.into(), ANY_PORT.into());
+        (self.alerts, self.digest) = Default::default();
+    }
+
     pub fn checked_alerts(&self) -> Result<Alerts> {
         Alerts::new(&self.alerts, &self.digest)
     }

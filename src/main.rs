@@ -1,5 +1,9 @@
 //! The `tokenledger` command: arguments, configuration, wiring and terminal output.
 
+// Unlike std's, these carry on when a reader such as `head` has closed the pipe.
+#[macro_use(println, eprint, eprintln)]
+extern crate anstream;
+
 mod commands;
 mod config;
 mod credentials;
@@ -39,6 +43,8 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return refuse_arguments(&error),
     };
+    // Commands choose their own colours, so the macros must not strip any.
+    anstream::ColorChoice::Always.write_global();
     match cli.command.run() {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,

@@ -1,6 +1,6 @@
 //! Takes an owner's orders to the ledger, wherever it is.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::config::Context;
 use crate::ledger::open;
 use crate::ledger::presence::{self, Claim, Occupant};
 use crate::remote::Remote;
-use crate::{credentials, runtime};
+use crate::runtime;
 
 const TOKEN_VARIABLE: &str = "TOKENLEDGER_OWNER_TOKEN";
 /// Deleting rewrites the ledger's files.
@@ -60,8 +60,7 @@ impl Flags {
 async fn reach(context: &Context, endpoint: Option<String>) -> Result<Reached> {
     let token = std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned());
     let token = token.filter(|token| !token.is_empty());
-    let usual = context.settings.endpoint.clone();
-    let usual = usual.or(credentials::load(&context.home)?.map(|login| login.endpoint));
+    let usual = crate::commands::export::chosen_endpoint(context)?;
     let needs_token = || {
         format!(
             "another machine's receiver needs an owner's token in {TOKEN_VARIABLE}; make one \
@@ -115,9 +114,9 @@ impl Owner {
     /// Prints `answer` under `--json`, and otherwise `text`.
     pub fn show(&self, answer: &impl Serialize, text: impl std::fmt::Display) -> Result<()> {
         if self.json {
-            writeln!(io::stdout(), "{}", serde_json::to_string_pretty(answer)?)?;
+            println!("{}", serde_json::to_string_pretty(answer)?);
         } else {
-            writeln!(io::stdout(), "{text}")?;
+            println!("{text}");
         }
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! `tokenledger alerts`
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -64,19 +63,19 @@ async fn test(alerts: &Alerts, channels: Vec<String>) -> Result<bool> {
     chosen.check_channels(&alerts.channels)?;
     let mut all_took_it = true;
     for channel in alerts.channels.iter().filter(|channel| chosen.allows(channel)) {
-        all_took_it &= send(channel, &Message::test(&channel.name)).await?;
+        all_took_it &= send(channel, &Message::test(&channel.name)).await;
     }
     Ok(all_took_it)
 }
 
 /// Tries once, and says how it went.
-pub async fn send(channel: &Channel, message: &Message) -> Result<bool> {
+pub async fn send(channel: &Channel, message: &Message) -> bool {
     let (outcome, name) = (channel.send(message).await, printable(&channel.name));
     match &outcome {
-        Ok(()) => writeln!(io::stdout(), "Delivered to {name}.")?,
+        Ok(()) => println!("Delivered to {name}."),
         Err(failure) => eprintln!("tokenledger: cannot deliver to {name}: {failure}"),
     }
-    Ok(outcome.is_ok())
+    outcome.is_ok()
 }
 
 #[derive(Serialize)]
@@ -133,7 +132,7 @@ async fn list(context: &Context, alerts: &Alerts, limit: u32, as_json: bool) -> 
         let zone = Zone::named_or_local(context.settings.timezone.as_deref())?;
         [channel_table(alerts), rule_table(alerts, &rules), sent_table(sent, &zone)].join("\n\n")
     };
-    writeln!(io::stdout(), "{text}")?;
+    println!("{text}");
     for RuleState { name, error, .. } in &rules {
         if let Some(error) = error {
             eprintln!("tokenledger: the rule {}: {}", printable(name), printable(error));

@@ -99,7 +99,7 @@ async fn deliver(alerts: &Alerts, week: &Week) -> Result<bool> {
         None
     }));
     for channel in channels {
-        all_is_well &= send(channel, &message).await?;
+        all_is_well &= send(channel, &message).await;
     }
     Ok(all_is_well)
 }

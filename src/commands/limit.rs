@@ -21,7 +21,6 @@ use crate::zone::Zone;
 /// Clocks differ, and Claude rounds the times that it names.
 const SLACK: SignedDuration = SignedDuration::from_mins(2);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
-const ANY_PORT: &str = "127.0.0.1:0";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -189,9 +188,7 @@ async fn serve_own_ledger(context: &mut Context) -> Result<Option<Serving>> {
     let Occupant::Us(claim) = presence::find_or_claim(&context.home).await? else {
         return Ok(None);
     };
-    let settings = &mut context.settings;
-    (settings.http, settings.grpc, settings.sql) =
-        (ANY_PORT.into(), ANY_PORT.into(), ANY_PORT.into());
+    context.settings.serve_briefly();
     Serving::start(context, claim, open::store(context).await?).await.map(Some)
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use jiff::Timestamp;
 use reqwest::{Method, StatusCode};
-use tokenledger_exporter::host_name;
 use tokenledger_receiver::access::api::{self, Admission, Application, IssuedCode, Membership};
 
 use super::export;
@@ -47,7 +46,7 @@ impl Args {
         let name = self.machine.or_else(|| Some(earlier.as_ref()?.machine.clone()));
         let application = Application {
             code: self.code,
-            name: name.or(context.settings.machine.clone()).unwrap_or_else(host_name),
+            name: name.unwrap_or_else(|| export::machine(&context.settings)),
             os: std::env::consts::OS.into(),
             previous_token: earlier.map(|login| login.token),
         };
@@ -99,7 +98,7 @@ fn describe(context: &Context, remote: &Remote, login: &Credentials) {
     eprintln!(
         "Next, `tokenledger setup` gives Claude Code the token, and `tokenledger export` sends history."
     );
-    if context.home.state.join("exporter").exists() {
+    if export::dir(&context.home).exists() {
         eprintln!("History that was sent elsewhere before needs `tokenledger resync`.");
     }
 }

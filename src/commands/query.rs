@@ -9,6 +9,7 @@ use tokenledger_receiver::store::Query;
 use crate::config::Context;
 use crate::ledger::Ledger;
 use crate::runtime;
+use crate::terminal::text::is_unsafe;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +44,7 @@ impl Args {
         if to_terminal {
             // A name in the ledger must not be able to drive the terminal.
             let is_command =
-                |character: char| character.is_control() && !matches!(character, '\n' | '\t');
+                |character: char| is_unsafe(character) && !matches!(character, '\n' | '\t');
             output = String::from_utf8_lossy(&output)
                 .replace("\r\n", "\n")
                 .replace(is_command, "\u{fffd}")

@@ -196,7 +196,8 @@ fn variables() -> Result<Vec<(String, String)>> {
 
 /// One path, or a list of them with commas. The exporter itself expands a `~`.
 fn absolute(paths: &str) -> Result<String> {
-    if std::path::Path::new(paths).is_absolute() {
+    let whole = std::path::Path::new(paths);
+    if whole.is_absolute() && (whole.exists() || !paths.contains(',')) {
         return Ok(paths.into());
     }
     let one = |path: &str| -> Result<String> {
@@ -207,4 +208,13 @@ fn absolute(paths: &str) -> Result<String> {
         })
     };
     Ok(paths.split(',').map(str::trim).map(one).collect::<Result<Vec<_>>>()?.join(","))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_path_of_a_list_becomes_absolute() {
+        let here = std::env::current_dir().unwrap().join("work");
+        assert_eq!(super::absolute("/a, work,~/b").unwrap(), format!("/a,{},~/b", here.display()));
+    }
 }

@@ -15,9 +15,6 @@ use crate::ledger::presence::{self, Occupant};
 use crate::ledger::{Ledger, open};
 use crate::runtime;
 
-/// Any free port: a receiver that lasts for one import need not be found by anything else.
-const ANY_PORT: &str = "127.0.0.1:0";
-
 #[derive(clap::Args)]
 pub struct Args {
     /// Import, print the summary and exit
@@ -41,11 +38,7 @@ impl Args {
             (context, _demo_folder) = (demo, Some(folder));
         }
         if self.once {
-            let settings = &mut context.settings;
-            (settings.http, settings.grpc, settings.sql) =
-                (ANY_PORT.into(), ANY_PORT.into(), ANY_PORT.into());
-            // It would stop in the middle of sending them.
-            (settings.alerts, settings.digest) = Default::default();
+            context.settings.serve_briefly();
         }
         self.serve.apply(&mut context.settings);
         self.export.apply(&mut context.settings);

@@ -22,7 +22,7 @@ use tokenledger_receiver::Local;
 
 use self::month::Month;
 use self::post::Post;
-use crate::config::{Context, Settings};
+use crate::config::{ANY_PORT, Context, Settings};
 use crate::home::Home;
 use crate::zone::Zone;
 
@@ -35,7 +35,6 @@ const TOPICS: &[fn(&Month, &mut Rng, &mut Post)] = &[
     agents::tell,
 ];
 const SEED: u64 = 7;
-const ANY_PORT: &str = "127.0.0.1:0";
 const DAYS_INTO_CYCLE: i32 = 19;
 
 /// The demo's context, and its folder, which is removed when dropped. Of the user's own settings

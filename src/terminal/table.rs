@@ -1,5 +1,5 @@
 //! Tables that fit the screen. When room is short, token counts are rounded, then optional
-//! columns go, the last listed first, and long names are cut.
+//! columns go, the highest rank first, and long names are cut.
 
 use comfy_table::{Attribute, Cell, CellAlignment, Color, LineStyle, TableStyle};
 use serde_json::Value;

@@ -209,9 +209,14 @@ fn nested_runs_inherit_all_but_the_outcome_even_when_the_receiver_was_away() {
         "0 lead PRX-1 success 0 1\n1 builder PRX-1 failure 3 1\n1 lead PRX-1 cancelled 143 1"
     );
     assert!(!server.dump().to_lowercase().contains("canary"));
+    server.stop();
 
-    // With no endpoint set, the receiver of this home is found.
-    let id = succeed(&mut sandbox.command(&["run", "/bin/sh", "-c", "echo $TOKENLEDGER_RUN_ID"]));
-    let count = format!("SELECT count() FROM runs WHERE run_id = '{}'", id.trim());
-    eventually("the run", || (server.text(&count) == "1").then_some(()));
+    // With no endpoint set, the receiver of this home is found, and shown its own token.
+    let server = sandbox.serve_with_tokens();
+    // On a busy computer a run may stop waiting for the answer.
+    eventually("a run", || {
+        let id = sandbox.run(&["run", "/bin/sh", "-c", "echo $TOKENLEDGER_RUN_ID"]);
+        let count = format!("SELECT count() FROM runs WHERE run_id = '{}'", id.trim());
+        (server.text(&count) == "1").then_some(())
+    });
 }

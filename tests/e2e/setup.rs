@@ -194,3 +194,12 @@ fn the_token_reaches_claude_code_without_being_in_the_file() {
     machine.say("setup --endpoint http://127.0.0.1:2");
     assert!(!text(&machine).contains("SECRET"), "a token is only for the receiver that issued it");
 }
+
+#[test]
+fn it_finishes_when_nobody_reads_its_output() {
+    let machine = Sandbox::new();
+    let closed = || std::io::pipe().unwrap().1;
+    let status = machine.command(&words(SETUP)).stdout(closed()).stderr(closed()).status();
+    assert_eq!(status.unwrap().code(), Some(0));
+    assert_eq!(settings(&machine)["env"]["CLAUDE_CODE_ENABLE_TELEMETRY"], "1");
+}

@@ -5,7 +5,6 @@ mod finding;
 mod machine;
 mod receiver;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -67,9 +66,9 @@ impl Args {
     }
 
     fn print(&self, findings: &[Finding]) -> Result<()> {
-        let mut out = io::stdout().lock();
         if self.json {
-            return Ok(writeln!(out, "{}", serde_json::to_string_pretty(findings)?)?);
+            println!("{}", serde_json::to_string_pretty(findings)?);
+            return Ok(());
         }
         let width = findings.iter().map(|finding| finding.check.len()).max().unwrap_or_default();
         for Finding { check, level, detail, remedy } in findings {
@@ -78,9 +77,9 @@ impl Args {
                 Level::Warn => "warn",
                 Level::Fail => "FAIL",
             };
-            writeln!(out, "{mark:4}  {check:width$}  {}", printable(detail))?;
+            println!("{mark:4}  {check:width$}  {}", printable(detail));
             if let Some(remedy) = remedy {
-                writeln!(out, "{:4}  {:width$}  -> {}.", "", "", printable(remedy))?;
+                println!("{:4}  {:width$}  -> {}.", "", "", printable(remedy));
             }
         }
         Ok(())

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::error::ErrorKind;
 use jiff::Timestamp;
-use tokenledger_exporter::{Batch, Outbox, Sender, host_name};
+use tokenledger_exporter::{Batch, Outbox, Sender};
 use tokenledger_proto::attribution::{
     CUSTOM_PREFIX, Dimension, MAX_ATTRIBUTES, MAX_KEY_BYTES, is_valid_key, private_form,
 };
@@ -136,7 +136,7 @@ impl Run {
         // A home that cannot be written, as in a container, has no lasting salt.
         let salt = credentials::salt(&setup.home, |home| home.salt().or_else(|_| random_hex()))?;
         let names = Names::new(salt.as_bytes(), setup.settings.privacy == Privacy::Strict);
-        let machine = setup.settings.machine.clone().unwrap_or_else(host_name);
+        let machine = super::export::machine(&setup.settings);
 
         let baggage = variable("BAGGAGE").unwrap_or_default();
         let baggage = baggage.split(',').filter_map(|member| member.split(';').next());
@@ -195,7 +195,7 @@ impl Run {
             owner: self.get(Dimension::Owner),
         });
         if !self.send(&batch).unwrap_or(false) {
-            Outbox::new(&self.home.state.join("exporter")).push(&self.machine, &batch)?;
+            Outbox::new(&super::export::dir(&self.home)).push(&self.machine, &batch)?;
         }
         Ok(())
     }

@@ -2,17 +2,17 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use tokenledger_exporter::{Destination, claude_dirs};
+use tokenledger_exporter::Destination;
 use tokenledger_proto::context::{
     COPY_PREFIX, Entries, HEADERS_VARIABLE, LOGS_HEADERS_VARIABLE, RESOURCE_VARIABLE, escape,
 };
 
 use super::variable;
 use crate::commands::export;
+use crate::commands::setup::settings_dirs;
 use crate::config::Context;
 use crate::credentials;
 use crate::home::{Home, read_text, write_private};
-use crate::ledger::presence;
 
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const LOGS_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT";
@@ -57,8 +57,7 @@ impl Telemetry {
         let mut setup = setup.clone();
         if setup.settings.endpoint.is_none() && credentials::load(&setup.home)?.is_none() {
             let is_hidden = variable(ENDPOINT).or_else(|| variable(LOGS_ENDPOINT)).is_none();
-            let found = || users_endpoint.clone().or_else(|| own_receiver(&setup.home));
-            setup.settings.endpoint = is_hidden.then(found).flatten();
+            setup.settings.endpoint = users_endpoint.clone().filter(|_| is_hidden);
         }
         let destination = export::destination(&setup)?;
         let claude = claude_settings();
@@ -164,18 +163,12 @@ fn origin(endpoint: &str) -> String {
     )
 }
 
-/// This home's receiver, which may listen elsewhere than on the usual port.
-fn own_receiver(home: &Home) -> Option<String> {
-    let address = presence::announced(home)?.addresses.http;
-    address.ip().is_loopback().then(|| format!("http://{address}"))
-}
-
 /// The user's settings, whose `env` overrides Claude Code's environment.
 fn claude_settings() -> Value {
     let read = |folder: &std::path::PathBuf| {
         serde_json::from_str(&read_text(&folder.join("settings.json")).ok()??).ok()
     };
-    claude_dirs(&[]).iter().find_map(read).unwrap_or_default()
+    settings_dirs(&Default::default()).iter().find_map(read).unwrap_or_default()
 }
 
 /// Has Claude Code's shell put back the `OTEL_*` variables that it hides from its commands. The

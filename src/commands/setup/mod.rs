@@ -3,7 +3,7 @@
 mod receipts;
 mod target;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -83,7 +83,7 @@ impl Args {
         }
 
         for plan in &plans {
-            plan.show()?;
+            plan.show();
             if !self.print {
                 plan.carry_out()?;
                 let Plan { file, bare, wanted } = plan;
@@ -212,12 +212,12 @@ fn without_receipt(file: &SettingsFile, telemetry: &Telemetry) -> Result<Option<
 }
 
 impl Plan {
-    fn show(&self) -> io::Result<()> {
-        let (mut out, name) = (io::stdout().lock(), self.file.path.display());
+    fn show(&self) {
+        let name = self.file.path.display();
         let changes = changes(&self.file.settings, &self.wanted.settings);
-        writeln!(out, "{name}{}", if changes.is_empty() { ": nothing to change" } else { ":" })?;
+        println!("{name}{}", if changes.is_empty() { ": nothing to change" } else { ":" });
         let text = String::from_iter(changes.iter().map(ToString::to_string));
-        text.lines().try_for_each(|line| writeln!(out, "{}", printable(line)))
+        text.lines().for_each(|line| println!("{}", printable(line)));
     }
 
     fn carry_out(&self) -> Result<()> {
