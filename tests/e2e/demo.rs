@@ -71,7 +71,7 @@ fn the_demo_answers_every_report_and_example_and_leaves_nothing() {
         ("machines", "devcontainer"),
         ("blocks", "limit at"),
         ("limits", "100% is about"),
-        ("insights", "Opus was"),
+        ("insights", "To do"),
         ("plan", "Broke even"),
         ("quality", "claude-sonnet-5"),
         ("agents", "└ reviewer"),

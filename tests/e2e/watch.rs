@@ -42,7 +42,8 @@ fn a_watcher_follows_new_lines_folders_and_roots_and_its_own_receiver() {
     server.wait_for_requests("a b c d e");
     machine.append(TRANSCRIPT, &request_line("f"));
     watcher.stop();
-    assert_eq!(server.text("SELECT count() FROM usage"), "6", "the last line went out too");
+    // The last line went out too, though the watcher need not have seen it stored.
+    server.wait_for_requests("a b c d e f");
 }
 
 #[test]

@@ -165,6 +165,8 @@ def check_library(machine, product):
     machine.run("--agent triage", [os.environ["EXAMPLE"], *child], {})
     calls = "SELECT attributes['customer'], input_tokens, cache_read_tokens FROM usage WHERE agent = 'triage'"
     assert text(product, f"{calls} ORDER BY 1") == ["acme 700 2000", "globex 1100 2000"]
+    # A run whose receiver was slow leaves its record in the outbox.
+    product.run("export")
     children = "SELECT depth, task_type, outcome FROM runs WHERE agent = 'child'"
     assert text(product, children) == ["2 classify success"] * 2
     print("the library's example is recorded")

@@ -87,7 +87,7 @@ def check_sidecar(folder):
         finally:
             shell.terminate()
             shell.wait(timeout=90)
-        assert calls() == 5
+        eventually("the last lines", lambda: calls() == 5)
 
 
 if __name__ == "__main__":
