@@ -1,11 +1,11 @@
 //! A private OpenTelemetry pipeline. It leaves the program's own, and the global one, alone.
 
-use std::collections::HashMap;
 use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use opentelemetry::KeyValue;
 use opentelemetry::logs::{AnyValue, LogRecord, Logger, LoggerProvider};
+use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_otlp::{Protocol, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
@@ -13,7 +13,8 @@ use opentelemetry_sdk::logs::{
     BatchConfigBuilder, BatchLogProcessor, LogBatch, LogExporter, SdkLogger, SdkLoggerProvider,
 };
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
-use tokenledger_proto::context::{HEADERS_VARIABLE, RESOURCE_VARIABLE, decode};
+use reqwest::header::{AUTHORIZATION, HeaderValue};
+use tokenledger_proto::context::{RESOURCE_VARIABLE, decode};
 
 use crate::Context;
 
@@ -72,27 +73,34 @@ struct Deferred {
 
 impl Deferred {
     fn connect(&self) -> Option<opentelemetry_otlp::LogExporter> {
-        let mut headers: HashMap<_, _> =
-            decode(&variable(HEADERS_VARIABLE).unwrap_or_default()).collect();
         // The standard endpoint may be another service's.
-        if let Some(token) = variable("TOKENLEDGER_ENDPOINT").and(variable("TOKENLEDGER_TOKEN")) {
-            headers.retain(|name, _| !name.eq_ignore_ascii_case("authorization"));
-            headers.insert("authorization".into(), format!("Bearer {}", token.trim()));
-        }
+        let token = variable("TOKENLEDGER_ENDPOINT").and(variable("TOKENLEDGER_TOKEN"));
+        let login = token.and_then(|token| format!("Bearer {}", token.trim()).parse().ok());
         let client = reqwest::blocking::Client::builder().timeout(TIMEOUT);
         let is_plain = self.endpoint.starts_with("http://");
         let client = if is_plain { client.tls_certs_only([]) } else { client };
         let mut exporter = opentelemetry_otlp::LogExporter::builder()
             .with_http()
-            .with_http_client(client.build().ok()?)
+            .with_http_client(WithLogin(client.build().ok()?, login))
             .with_protocol(Protocol::HttpBinary)
             .with_endpoint(&self.endpoint)
             .with_timeout(TIMEOUT)
-            .with_headers(headers)
             .build()
             .ok()?;
         exporter.set_resource(&self.resource);
         Some(exporter)
+    }
+}
+
+/// The SDK lets the standard headers overwrite any that it is given, so ours goes on last.
+#[derive(Debug)]
+struct WithLogin(reqwest::blocking::Client, Option<HeaderValue>);
+
+#[async_trait::async_trait]
+impl HttpClient for WithLogin {
+    async fn send_bytes(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
+        request.headers_mut().extend(self.1.clone().map(|login| (AUTHORIZATION, login)));
+        self.0.send_bytes(request).await
     }
 }
 
