@@ -108,8 +108,7 @@ pub fn is_valid_key(key: &str) -> bool {
 /// under strict privacy not a chosen name either. Taking it twice changes nothing.
 pub fn private_form(names: &Names, text: &str, is_chosen: bool) -> String {
     let is_path = text.starts_with(['/', '\\']) || matches!(text.get(1..3), Some(":\\" | ":/"));
-    let last_component = || text.rsplit(['/', '\\']).find(|part| !part.is_empty());
-    let text = if is_path { last_component().unwrap_or_default() } else { text };
+    let text = if is_path { crate::last_component(text) } else { text };
     let text = &text[..text.floor_char_boundary(MAX_VALUE_BYTES)];
     let is_hash = text
         .strip_prefix("h-")

@@ -11,6 +11,19 @@ pub fn model_without_account(model: &str) -> &str {
     }
 }
 
+/// A model's name with nothing private in it. Local servers answer with the path of their weights.
+pub fn public_model(model: &str) -> &str {
+    let model = model_without_account(model);
+    let is_path =
+        model.starts_with(['/', '~', '.']) || model.contains('\\') || model.contains(":/");
+    if is_path { last_component(model) } else { model }
+}
+
+/// The last component of a Unix or Windows path.
+pub fn last_component(path: &str) -> &str {
+    path.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or_default()
+}
+
 /// Stands in for a missing request id: a transcript and a telemetry event that describe one call
 /// agree on all of these. Fingerprints start with `~`, which no API id does.
 pub fn prompt_fingerprint(
@@ -40,6 +53,15 @@ mod tests {
             "unnamed-arn"
         );
         assert_eq!(model_without_account("vendor/model"), "vendor/model");
+    }
+
+    #[test]
+    fn a_path_loses_its_folders() {
+        for folder in ["/home/CANARY/", "~/CANARY/", "../CANARY/", r"C:\CANARY\", "file:///CANARY/"]
+        {
+            assert_eq!(public_model(&format!("{folder}qwen.gguf")), "qwen.gguf");
+        }
+        assert_eq!(public_model("vendor/model"), "vendor/model");
     }
 
     /// Stored rows are keyed by it, so it must never change.

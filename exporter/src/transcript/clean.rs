@@ -1,7 +1,8 @@
 //! Every text that leaves a transcript passes through here, so that a field which should hold an
 //! id or a keyword cannot carry prose or a path.
 
-use tokenledger_proto::model_without_account;
+pub(super) use tokenledger_proto::last_component;
+use tokenledger_proto::public_model;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::call::Word;
@@ -61,11 +62,7 @@ pub(super) fn tool(text: &str) -> String {
 
 pub(super) fn model(text: &str) -> Word {
     static MODEL: Alphabet = Alphabet::with(b"-_.:/@[]+", true);
-    let mut model = model_without_account(text);
-    // Local model servers answer with the path of their weights.
-    if model.starts_with(['/', '~', '.']) || model.contains('\\') || model.contains(":/") {
-        model = last_component(model);
-    }
+    let model = public_model(text);
     if !model.is_empty() && MODEL.spells(model, MAX_ID) { model } else { "unknown" }.into()
 }
 
@@ -76,11 +73,6 @@ pub(super) fn name(text: &str) -> Word {
         return kept.into();
     }
     kept.replace(char::is_control, " ").into()
-}
-
-/// The last component of a Unix or Windows path.
-pub(super) fn last_component(path: &str) -> &str {
-    path.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or("")
 }
 
 #[cfg(test)]

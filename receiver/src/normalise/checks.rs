@@ -4,7 +4,8 @@
 use std::borrow::Cow;
 
 use jiff::{SignedDuration, Timestamp};
-use tokenledger_proto::model_without_account;
+pub(super) use tokenledger_proto::last_component;
+use tokenledger_proto::public_model;
 
 use super::{Context, Rejection};
 use crate::otlp::{Attributes, Log};
@@ -91,13 +92,7 @@ pub(super) fn label(text: &str) -> &str {
 }
 
 pub(super) fn model(text: &str) -> &str {
-    let model = model_without_account(text);
-    // A local server names its model by the path of its file.
-    short(if model.starts_with('/') { last_component(model) } else { model })
-}
-
-pub(super) fn last_component(path: &str) -> &str {
-    path.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or_default()
+    short(public_model(text))
 }
 
 pub(super) fn tokens(name: &str, count: u64) -> Result<u32, Rejection> {
