@@ -1,4 +1,4 @@
-//! Days, weeks and months in a workspace's own time zone.
+//! Hours, days, weeks and months in a workspace's own time zone.
 
 use anyhow::Result;
 use jiff::civil::Date;

@@ -167,7 +167,7 @@ impl Watch {
             news.finding = Finding { since: news.finding.since, ..week.finding(summary) };
             self.log.raise((digest::NAME, digest::NAME), pass.now, vec![(news, channels)]).await?;
         }
-        Ok(())
+        digest.audience.check_workspaces(&pass)
     }
 }
 

@@ -1,4 +1,4 @@
-//! A budget for a day, week or month: for a workspace, a part of it, or each value of a dimension.
+//! A budget for a calendar period: for a workspace, a part of it, or each value of a dimension.
 
 use std::collections::BTreeMap;
 

@@ -87,6 +87,10 @@ impl Folder {
         inserts.iter().try_for_each(|insert| packer.add(insert))?;
         let bytes = packer.finish()?;
         let size = (bytes.len() as u64).next_multiple_of(BLOCK_BYTES);
+        if self.backlog().is_full {
+            // An operator may have made room.
+            let _ = self.count_set_aside();
+        }
         let Backlog { waiting_bytes, set_aside_bytes, max_bytes, .. } = self.backlog();
         ensure!(waiting_bytes + set_aside_bytes + size <= max_bytes, "the spool is full");
 
