@@ -99,7 +99,9 @@ struct WithLogin(reqwest::blocking::Client, Option<HeaderValue>);
 #[async_trait::async_trait]
 impl HttpClient for WithLogin {
     async fn send_bytes(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        request.headers_mut().extend(self.1.clone().map(|login| (AUTHORIZATION, login)));
+        if let Some(login) = &self.1 {
+            request.headers_mut().insert(AUTHORIZATION, login.clone());
+        }
         self.0.send_bytes(request).await
     }
 }
