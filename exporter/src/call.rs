@@ -113,7 +113,7 @@ pub(crate) struct Attribution {
     pub(crate) branch: Word,
 }
 
-/// Calls on their way to another thread, packed into one buffer: freeing each one's dozen strings
+/// Calls on their way to another thread, packed into one buffer: freeing each one's ids
 /// on a thread that did not allocate them costs more than packing does.
 #[derive(Default)]
 pub(crate) struct Calls {

@@ -14,7 +14,7 @@ mod record;
 pub mod records;
 mod value;
 
-pub use model::{last_component, model_without_account, prompt_fingerprint, public_model};
+pub use model::{last_component, prompt_fingerprint, public_model};
 pub use privacy::Names;
 pub use record::{Field, InvalidField, Record};
 pub use value::Value;

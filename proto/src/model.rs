@@ -3,7 +3,7 @@
 use sha2::{Digest, Sha256};
 
 /// A Bedrock ARN holds the caller's AWS account id, so only its last component is kept.
-pub fn model_without_account(model: &str) -> &str {
+fn model_without_account(model: &str) -> &str {
     match model.rsplit('/').next() {
         Some(last) if model.starts_with("arn:") && last.len() < model.len() => last,
         _ if model.starts_with("arn:") => "unnamed-arn",
