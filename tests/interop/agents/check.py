@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import mock_openai
 from drive import client_env, require_loopback_only
 from mock_api import tool
-from product import Product
+from product import Product, patiently
 
 APP, PYTHON = os.environ["APP"], os.environ["PYTHON"]
 SCRIPTS = {"coder": [{"blocks": [tool("Bash", command="sh delegate.sh", description="CANARY_WHY")]}]}
@@ -82,6 +82,7 @@ def served(calls):
     return {whose: dict(counts) for whose, counts in totals.items()}
 
 
+@patiently
 def compare(product, calls):
     sums = ", ".join(f"sum(u.{name}) AS {name}" for name in [*COLUMNS.split(), "thinking_tokens"])
     rows = product.rows(f"SELECT agent, attributes['customer'] AS who, {sums} FROM usage AS u GROUP BY 1, 2")
@@ -105,6 +106,8 @@ def check_bots(machine, product, alone):
     for name in BOTS:
         assert machine.run_bot(name, {}) == alone[name], name
     machine.run("--agent node-tasks", ["node", "--import", "tokenledger-otel", "tasks.mjs"], {})
+    # `run` waits only a second for the receiver, and leaves the rest in the outbox.
+    product.run("export")
     calls = machine.api.ledger
     compare(product, calls)
     uncounted = sum("usage" not in call for call in calls)

@@ -54,7 +54,9 @@ async function draw(page: Page, board: Board): Promise<string[]> {
   // Charts draw once their legends have been measured.
   await page.waitForLoadState("networkidle");
   await page.waitForTimeout(300);
-  await page.screenshot({ path: `${pictures}/${name}.png`, fullPage: true });
+  // Chromium now and then fails to capture a tall page.
+  const capture = () => page.screenshot({ path: `${pictures}/${name}.png`, fullPage: true });
+  await capture().catch(capture);
 
   const count = (selector: string) => page.locator(selector).count();
   const drawn = await count('section[data-testid^="data-testid Panel header"]');

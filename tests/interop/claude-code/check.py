@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 
-from product import Product
+from product import Product, patiently
 
 RUNS = [
     ("http/protobuf", "http", "subagents"),
@@ -38,6 +38,7 @@ def expected(request, in_transcript):
     }
 
 
+@patiently
 def compare(product, served, in_transcript):
     wanted = sorted((expected(r, in_transcript) for r in served), key=lambda r: r["request_id"])
     sessions = ", ".join(f"'{session}'" for session in {r["session_id"] for r in served})

@@ -16,6 +16,20 @@ def eventually(what, check):
         time.sleep(0.2)
 
 
+def patiently(check):
+    """Repeats a failing check for a while: a sender may exit before its last batch is stored."""
+
+    def repeated(*arguments, **named):
+        deadline = time.monotonic() + 30
+        while time.monotonic() < deadline:
+            with contextlib.suppress(AssertionError):
+                return check(*arguments, **named)
+            time.sleep(0.5)
+        return check(*arguments, **named)
+
+    return repeated
+
+
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
