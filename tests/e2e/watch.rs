@@ -90,6 +90,7 @@ fn a_revoked_watcher_keeps_its_queue_until_a_new_login() {
 
     let mut service = machine.watch(&["--unattended"]);
     service.wait_to_say("revoked");
+    eventually("the first to be queued", || (machine.queued() == 1).then_some(()));
     machine.append(TRANSCRIPT, &request_line("b"));
     eventually("both to be queued", || (machine.queued() == 2).then_some(()));
     let code = owner.say("machine invite --workspace home");
