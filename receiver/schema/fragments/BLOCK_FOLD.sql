@@ -19,12 +19,8 @@
   FROM (
     SELECT workspace, hits, arrayFilter((this, next) -> next = 0 OR next - this > 120000, seen, arrayShiftLeft(seen, 1)) AS resets
     FROM (
-      SELECT toString(workspace) AS workspace, arraySort(groupUniqArrayIf(reset_ms, reset_ms > 0)) AS seen, groupArrayIf(hit_ms, hit_ms > 0) AS hits
-      FROM (
-        SELECT workspace, hit_ms, reset_ms FROM hit_resets
-        UNION ALL
-        SELECT workspace, 0, reset_ms FROM meter_resets WHERE {{READING_IS_IN_RANGE}}
-      )
+      SELECT toString(workspace) AS workspace, arraySort(groupUniqArrayIf(anchor_ms, anchor_ms > 0)) AS seen, groupArrayIf(hit_ms, hit_ms > 0) AS hits
+      FROM ({{FIVE_HOUR_RESETS}})
       GROUP BY workspace
     )
   )

@@ -83,6 +83,6 @@ SELECT
   dimensions['run_id'] AS run_id,
   dimensions['parent_run_id'] AS parent_run_id,
   if(in_otel, r.attribution.3, s.first_attribution.3) AS attributes
-FROM merged_requests AS r
-LEFT ANY JOIN merged_sessions AS s ON r.workspace = s.workspace AND r.session_id = s.session_id
-ASOF LEFT JOIN prices AS p ON canonical_model = p.model AND r.time >= p.valid_from;
+FROM ({{merged_requests}}) AS r
+LEFT ANY JOIN ({{merged_sessions}}) AS s ON r.workspace = s.workspace AND r.session_id = s.session_id
+ASOF LEFT JOIN ({{prices}}) AS p ON canonical_model = p.model AND r.time >= p.valid_from;

@@ -1,21 +1,31 @@
 -- Internal. One row per limit reached. Notices that name the same limit and reset time are one hit;
 -- so are notices without a reset time that follow one another within five hours. A notice is
 -- (time, session, claim on the machine, whether it was entered by hand).
+--
+-- All but `notices` comes from the key, `Unix milliseconds/kind/reset or 0`, which is the quickest
+-- column to read.
 CREATE OR REPLACE VIEW merged_hits AS
-SELECT notices[1].1 AS time, workspace, limit_kind AS kind, resets_at, notices
+SELECT
+  workspace,
+  limit_kind AS kind,
+  times[run[1]] AS hit_ms,
+  times[run[-1]] AS last_ms,
+  reset_ms,
+  -- A reset that cannot end the five hours in which it was seen anchors no block.
+  if(intDiv(reset_ms, 1000) - intDiv(hit_ms, 1000) BETWEEN -120 AND 18120, reset_ms, 0) AS anchor_ms,
+  fromUnixTimestamp64Milli(hit_ms, 'UTC') AS time,
+  arraySlice(sorted, run[1], length(run)) AS notices
 FROM (
+  WITH splitByChar('/', key) AS parts, toInt64OrZero(parts[1]) AS ms
   SELECT
-    workspace,
-    labels['limit.kind'] AS limit_kind,
-    toDateTime64(if(mapContains(numbers, 'limit.resets_at_ms'), numbers['limit.resets_at_ms'] / 1000, NULL), 3, 'UTC') AS resets_at,
-    arraySort(groupArray((CAST(ts AS DateTime64(3, 'UTC')), origin.3, host, mapContains(numbers, 'limit.manual')))) AS sorted
+    workspace, parts[2] AS limit_kind, toInt64OrZero(parts[3]) AS reset_ms, arraySort(groupArray(ms)) AS times,
+    arraySort(groupArray((ms, origin.3, host, mapContains(numbers, 'limit.manual')))) AS sorted
   FROM event_facts FINAL
   PREWHERE kind = 'limit_hit'
-  GROUP BY workspace, limit_kind, resets_at
+  GROUP BY workspace, limit_kind, reset_ms
 )
-ARRAY JOIN arraySplit((notice, later) -> later > 0 AND resets_at IS NULL, sorted, arrayDifference(arrayFold(
-  (starts, next) -> arrayPushBack(starts, if(next >= starts[-1] + 18000, next, starts[-1])),
-  CAST(sorted.1 AS Array(UInt32)), emptyArrayUInt32()))) AS notices;
+ARRAY JOIN arraySplit((nth, later) -> later > 0 AND reset_ms = 0, arrayEnumerate(times), arrayDifference(arrayFold(
+  (starts, next) -> arrayPushBack(starts, if(next >= starts[-1] + 18000000, next, starts[-1])), times, emptyArrayInt64()))) AS run;
 
 CREATE OR REPLACE VIEW limit_hits AS
 WITH h.notices[1].3 AS claim
@@ -23,7 +33,7 @@ SELECT
   time,
   h.workspace AS workspace,
   kind,
-  resets_at,
+  fromUnixTimestamp64Milli(nullIf(reset_ms, 0), 'UTC') AS resets_at,
   h.notices[1].2 AS session_id,
   if(claim.1 = 0 OR s.machine = '', claim.3, s.machine) AS machine,
   s.project AS project,

@@ -30,11 +30,11 @@ SELECT
   cache_write_5m_tokens + cache_write_1h_tokens AS cache_write_tokens,
   prompt_tokens + output_tokens AS total_tokens,
   value_usd
-FROM merged_requests AS r
+FROM ({{merged_requests}}) AS r
 LEFT ANY JOIN (
   SELECT workspace, session_id, min(attribution).3.2 AS lent FROM session_facts WHERE attribution.1 = 0 GROUP BY workspace, session_id
 ) AS s ON r.workspace = s.workspace AND r.transcript_session = s.session_id
-ASOF LEFT JOIN prices AS p ON canonical_model = p.model AND r.time >= p.valid_from
+ASOF LEFT JOIN ({{prices}}) AS p ON canonical_model = p.model AND r.time >= p.valid_from
 WHERE if(empty(dimensions), is_direct AND has_plan,
   dimensions['sender'] IN ('', 'claude-code', 'sdk')
     AND if(mapContains(dimensions, 'provider'), dimensions['provider'] = 'anthropic', is_direct)

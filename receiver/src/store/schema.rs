@@ -3,13 +3,16 @@
 //! Tables change through numbered migrations, `schema/NNNN_*.sql`. Each must be safe to run
 //! twice, since a crash can fall between running it and recording it. Views hold no data, so all
 //! of `schema/views/` is simply run again, in order of name, whenever any of it differs. In a
-//! view, `{{NAME}}` stands for the text of `schema/fragments/NAME.sql`.
+//! view, `{{NAME}}` stands for the text of `schema/fragments/NAME.sql`, and `({{name}}) AS` for the
+//! query of an earlier view: ClickHouse plans a query twice if it names a view.
 
+use std::sync::LazyLock;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
+use regex::{Captures, Regex};
 use serde::Deserialize;
 use tokenledger_proto::attribution::TICKET_IN_BRANCH;
 
@@ -70,8 +73,23 @@ impl Definitions {
                 .replace("{{RUN_SETTINGS}}", &run_settings)
                 .replace("{{FILTERS}}", "{filters:Map(String, Array(String))}")
         });
-        [self.prices.view()].into_iter().chain(views).collect()
+        with_queries_inlined([self.prices.view()].into_iter().chain(views))
     }
+}
+
+fn with_queries_inlined(views: impl Iterator<Item = String>) -> Vec<String> {
+    static NAME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\(\{\{([a-z_]+)\}\}\) AS").expect("a valid pattern"));
+    let mut defined: Vec<String> = Vec::new();
+    for view in views {
+        let inlined = NAME.replace_all(&view, |found: &Captures<'_>| {
+            let head = format!("CREATE OR REPLACE VIEW {} AS", &found[1]);
+            let query = defined.iter().find_map(|earlier| earlier.strip_prefix(&head));
+            query.map_or_else(|| found[0].to_owned(), |query| format!("({query}) AS"))
+        });
+        defined.push(inlined.into_owned());
+    }
+    defined
 }
 
 #[derive(Deserialize)]
