@@ -105,7 +105,7 @@ struct Sent {
     error: String,
 }
 
-/// Returns whether every rule could be evaluated.
+/// Returns whether every rule and channel is sound.
 async fn list(context: &Context, alerts: &Alerts, limit: u32, as_json: bool) -> Result<bool> {
     let ledger = Ledger::connect(context).await?;
     let pass = Pass::begin(&ledger).await?;
@@ -133,12 +133,16 @@ async fn list(context: &Context, alerts: &Alerts, limit: u32, as_json: bool) -> 
         [channel_table(alerts), rule_table(alerts, &rules), sent_table(sent, &zone)].join("\n\n")
     };
     println!("{text}");
-    for RuleState { name, error, .. } in &rules {
-        if let Some(error) = error {
-            eprintln!("tokenledger: the rule {}: {}", printable(name), printable(error));
-        }
+    let of_rule = |it: &RuleState| Some(format!("the rule {}: {}", it.name, it.error.as_ref()?));
+    let of_channel = |it: &Channel| {
+        Some(format!("the channel {}: {}", it.name, pass.check_workspaces(&it.workspaces).err()?))
+    };
+    let faults = rules.iter().filter_map(of_rule);
+    let faults: Vec<_> = faults.chain(alerts.channels.iter().filter_map(of_channel)).collect();
+    for fault in &faults {
+        eprintln!("tokenledger: {}", printable(fault));
     }
-    Ok(rules.iter().all(|rule| rule.error.is_none()))
+    Ok(faults.is_empty())
 }
 
 impl<'a> RuleState<'a> {

@@ -92,6 +92,25 @@ fn a_limit_alerts_when_projected_near_and_hit_once_a_window() {
 }
 
 #[test]
+fn a_hit_with_no_reset_alerts_once_the_last_window_has_ended() {
+    let (sandbox, inbox) = (Sandbox::new(), Inbox::start());
+    inbox.configure(&sandbox, "alerts.webhook = 'URL/hook'");
+    let server = sandbox.serve();
+    // The first alert must be raised before its window ends, however slow the machine.
+    let mut seconds = 2;
+    let reset = eventually("the first alert", || {
+        seconds *= 2;
+        let reset = Timestamp::from_second(Timestamp::now().as_second() + seconds).unwrap();
+        server.send_records("laptop", vec![hit("seven_day_opus", Timestamp::now(), Some(reset))]);
+        std::thread::sleep(Timestamp::now().duration_until(reset).try_into().unwrap_or_default());
+        (!inbox.received("/hook").is_empty()).then_some(reset)
+    });
+    let later = reset + SignedDuration::from_secs(1);
+    server.send_records("laptop", vec![hit("seven_day_opus", later, None)]);
+    assert!(!text(&inbox.accepted("/hook", 2)[1]).contains("It resets"));
+}
+
+#[test]
 fn an_import_alerts_no_one_and_the_next_request_does() {
     let (sandbox, inbox) = (Sandbox::new(), Inbox::start());
     let settings = "alerts.webhook = 'URL/hook'
@@ -255,6 +274,7 @@ fn a_query_has_only_a_readers_rights_and_a_broken_one_stops_no_other() {
     let private = sandbox.write("private.txt", "CANARY");
     let settings = format!(
         "alerts.webhook = 'URL/hook'
+        alerts.channels.typo = {{ webhook = 'URL/typo', workspaces = 'reserch' }}
         [alerts.rules]
         reads.sql = \"SELECT * FROM file('{}', LineAsString)\"
         writes.sql = 'TRUNCATE TABLE request_facts'
@@ -278,5 +298,18 @@ fn a_query_has_only_a_readers_rights_and_a_broken_one_stops_no_other() {
     });
     let listed = fail(&mut sandbox.command(&["alerts", "list"]));
     assert_eq!(listed.matches("tokenledger: the rule ").count(), 4, "{listed}");
+    assert!(listed.contains("the channel typo: there is no workspace \"reserch\""), "{listed}");
     assert_eq!(server.text("SELECT rule FROM alerts"), "sound");
+}
+
+#[test]
+fn one_subjects_many_rows_hide_no_other() {
+    let (sandbox, inbox) = (Sandbox::new(), Inbox::start());
+    let sql = "SELECT if(number < 5000, 'loud', 'quiet') AS subject, number FROM numbers(5001) ORDER BY number";
+    inbox.configure(
+        &sandbox,
+        &format!("alerts.webhook = 'URL/hook'\nalerts.rules.r.sql = \"{sql}\""),
+    );
+    let _server = sandbox.serve();
+    assert_eq!(inbox.titles("/hook", 2), ["r: loud", "r: quiet"]);
 }

@@ -37,22 +37,33 @@ impl Arrivals {
         self.0.borrow().is_some_and(|last| last.elapsed() < span)
     }
 
-    /// Waits out an import, and returns whether it ended in time.
-    pub(super) async fn settle(&self) -> bool {
-        let started = Instant::now();
-        while self.imported_within(IMPORT_GAP) {
-            if started.elapsed() > LONGEST_WAIT {
-                return false;
+    /// Waits out an import, and returns whether it ended in time for one who has waited `since`.
+    pub(super) async fn settle(&self, since: Instant) -> bool {
+        while since.elapsed() < LONGEST_WAIT {
+            if !self.imported_within(IMPORT_GAP) {
+                return true;
             }
             sleep(IMPORT_GAP / 10).await;
         }
-        true
+        false
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_import_with_gaps_is_not_waited_for_without_end() {
+        let (arrivals, since) = (Arrivals::default(), Instant::now());
+        let _listener = arrivals.subscribe();
+        arrivals.note(IMPORT_RECORDS, true);
+        while arrivals.settle(since).await {
+            assert!((IMPORT_GAP..LONGEST_WAIT).contains(&since.elapsed()));
+            arrivals.note(IMPORT_RECORDS, true);
+        }
+        assert!(since.elapsed() >= LONGEST_WAIT);
+    }
 
     #[test]
     fn only_an_exporters_large_batch_is_an_import() {

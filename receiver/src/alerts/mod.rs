@@ -95,10 +95,7 @@ impl Audience {
     }
 
     pub fn check_workspaces(&self, pass: &Pass<impl Views>) -> Result<()> {
-        for name in &self.workspaces {
-            ensure!(pass.workspaces().any(|known| known == name), "there is no workspace {name:?}");
-        }
-        Ok(())
+        pass.check_workspaces(&self.workspaces)
     }
 }
 

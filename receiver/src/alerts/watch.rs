@@ -61,8 +61,10 @@ impl Watch {
     async fn run_lane(self: Arc<Self>, lane: Lane, rules: Vec<Rule>) {
         let (mut arrivals, mut troubles) = (self.arrivals.subscribe(), Troubles::default());
         let (mut listening_since, mut last_good_pass) = (Timestamp::now(), Timestamp::now());
+        let mut put_off_since = None;
         loop {
-            let minds_imports = lane == Lane::Limits && self.arrivals.settle().await;
+            let since = put_off_since.take().unwrap_or_else(Instant::now);
+            let minds_imports = lane == Lane::Limits && self.arrivals.settle(since).await;
             arrivals.mark_unchanged();
             let started = Instant::now();
             let pass = Pass::begin(&self.store).await;
@@ -75,6 +77,7 @@ impl Watch {
                     let outcome = match rule.check(&pass).await {
                         // One began meanwhile, and has already asked for another pass.
                         _ if minds_imports && self.arrivals.imported_within(started.elapsed()) => {
+                            put_off_since = Some(since);
                             break;
                         }
                         Ok(findings) => self.raise(rule, &pass, findings).await,

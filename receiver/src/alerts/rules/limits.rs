@@ -134,17 +134,21 @@ pub(super) async fn hits(pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
         kind: String,
         time: Timestamp,
         resets_at: Option<Timestamp>,
+        /// The latest reset that this or an earlier hit named.
+        #[serde(skip_serializing)]
+        last_reset: Option<Timestamp>,
         project: String,
         machine: String,
         session_id: String,
     }
 
     let select = format!(
-        "SELECT workspace, kind, {} AS time, {} AS resets_at, project, machine, session_id \
-         FROM limit_hits AS h WHERE abs(dateDiff('second', h.time, now())) <= {} \
+        "SELECT workspace, kind, {} AS time, {} AS resets_at, {} AS last_reset, project, machine, \
+         session_id FROM limit_hits AS h QUALIFY abs(dateDiff('second', h.time, now())) <= {} \
          AND ifNull(h.resets_at > now(), true) ORDER BY h.resets_at IS NULL, h.time",
         iso("h.time"),
         iso("h.resets_at"),
+        iso("max(h.resets_at) OVER (PARTITION BY workspace, kind ORDER BY h.time)"),
         FRESH.as_secs()
     );
     let finding = |hit: Hit| {
@@ -154,8 +158,12 @@ pub(super) async fn hits(pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
         let clock = |time| pass.clock(time, &hit.workspace);
         let reset = hit.resets_at.map(|time| format!(" It resets at {}.", clock(time)));
         let (place, reset) = (place(&hit.project, &hit.machine), reset.unwrap_or_default());
+        let earliest = end.unwrap_or(hit.time) - length;
         Finding {
-            since: end.unwrap_or(hit.time) - length,
+            since: hit
+                .last_reset
+                .filter(|at| (earliest..=hit.time).contains(at))
+                .unwrap_or(earliest),
             level: 0.0,
             title: capitalised(&format!("{} hit", limit_name(&hit.kind))),
             text: format!("It was reached at {}{place}.{reset}", clock(hit.time)),

@@ -90,6 +90,13 @@ impl<'a, V: Views> Pass<'a, V> {
         self.zones.keys().map(String::as_str)
     }
 
+    pub fn check_workspaces(&self, names: &[String]) -> Result<()> {
+        for name in names {
+            ensure!(self.zones.contains_key(name), "there is no workspace {name:?}");
+        }
+        Ok(())
+    }
+
     /// What belongs to no workspace keeps the default one's time.
     pub(super) fn zone_name(&self, workspace: &str) -> &str {
         self.zones

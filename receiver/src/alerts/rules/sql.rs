@@ -60,9 +60,7 @@ impl Sql {
         pass: &Pass<'_, impl Views>,
         audience: &Audience,
     ) -> Result<Vec<Finding>> {
-        let select = format!("SELECT * FROM (\n{}\n) LIMIT {}", self.query, MOST_ROWS + 1);
-        let rows: Vec<Row> = pass.views.guarded_rows(Query::new(select)).await?;
-        let is_cut = rows.len() > MOST_ROWS;
+        let (rows, is_cut) = self.rows(pass.views).await?;
         let mut groups = BTreeMap::<_, Vec<Row>>::new();
         for mut row in rows {
             let mut take = |column| row.shift_remove(column).as_ref().map(text);
@@ -99,6 +97,24 @@ impl Sql {
             Ok(Finding { workspace, subject, since, title, text, details, ..Finding::default() })
         };
         groups.into_iter().map(finding).collect()
+    }
+
+    /// The query's rows, and whether there were more. No subject's rows crowd out another's.
+    async fn rows(&self, views: &impl Views) -> Result<(Vec<Row>, bool)> {
+        let select =
+            |limit: String| Query::new(format!("SELECT * FROM (\n{}\n) {limit}", self.query));
+        let rows: Vec<Row> = views.guarded_rows(select(format!("LIMIT {}", MOST_ROWS + 1))).await?;
+        let is_cut = rows.len() > MOST_ROWS;
+        let keys = ["workspace", "subject"].into_iter();
+        let keys: Vec<_> = keys.filter(|key| is_cut && rows[0].contains_key(*key)).collect();
+        if keys.is_empty() {
+            return Ok((rows, is_cut));
+        }
+        let (each, most) = (ROWS_SHOWN + 1, (ROWS_SHOWN + 1) * MOST_ROWS);
+        let limit = format!("LIMIT {each} BY {} LIMIT {most}", keys.join(", "));
+        let rows: Vec<Row> = views.guarded_rows(select(limit)).await?;
+        ensure!(rows.len() < most, "it gives more than {MOST_SUBJECTS} subjects");
+        Ok((rows, true))
     }
 }
 
