@@ -27,7 +27,7 @@ pub struct Args {
     /// owner to approve, and waits
     #[arg(long)]
     code: Option<String>,
-    /// What to call this machine in the ledger [default: its host name]
+    /// What to call this machine in the ledger [default: its name there so far, or its host name]
     #[arg(long, value_name = "NAME")]
     machine: Option<String>,
 }
@@ -43,12 +43,14 @@ impl Args {
         // A damaged file is what a new login repairs.
         let earlier = credentials::load(&context.home).unwrap_or_default();
         let earlier = earlier.filter(|login| login.is_for(remote.endpoint()));
+        let keeps_name = self.machine.is_none();
         let name = self.machine.or_else(|| Some(earlier.as_ref()?.machine.clone()));
         let application = Application {
             code: self.code,
             name: name.unwrap_or_else(|| export::machine(&context.settings)),
             os: std::env::consts::OS.into(),
             previous_token: earlier.map(|login| login.token),
+            keeps_name,
         };
         let login = runtime::block_on(log_in(&remote, &application))?;
         login.save(&context.home)?;

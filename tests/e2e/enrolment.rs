@@ -100,10 +100,11 @@ fn codes_are_limited_and_approval_is_the_owners() {
     let first = machine.credential("token");
     assert_eq!(server.send_as(&first, &telemetry("a", json!({}))), 200);
 
-    // A second login replaces the first, and logging out ends it.
+    // A second login replaces the first, under its present name, and logging out ends it.
+    owner.say("machine rename studio attic");
     machine.say(&format!("login --code {}", owner.say("machine invite")));
     let second = machine.credential("token");
-    assert_eq!(machines(&owner), ["studio", "twin", "twin-2", "twin-3"]);
+    assert_eq!(machines(&owner), ["attic", "twin", "twin-2", "twin-3"]);
     machine.say("logout");
     assert!(!machine.path("tokenledger/state/credentials.json").exists());
     for token in [first, second] {

@@ -104,9 +104,8 @@ fn only_a_good_token_writes_and_only_to_its_own_workspace(owner: Sandbox) {
     );
     assert_eq!(server.text(usage), "blue ci by-grpc 0\nblue ci shared 9\nred laptop shared 1");
     let route = |path| format!("{}/access/v1/{path}", server.url("http"));
-    let own =
-        server.client.get(route("membership")).bearer_auth(&blue).send().unwrap().text().unwrap();
-    assert!(own.contains("blue") && !own.contains(&laptop.credential("salt")));
+    let own = server.client.get(route("membership")).bearer_auth(&blue).send().unwrap();
+    assert_eq!(own.text().unwrap(), r#"{"workspace":"blue","machine":"ci","salt":""}"#);
     for token in [&blue, &red] {
         let order = json!({"order": "delete_workspace", "workspace": "red", "dry_run": false});
         assert_eq!(status(server.client.post(route("owner")).bearer_auth(token).json(&order)), 403);

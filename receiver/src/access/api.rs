@@ -25,6 +25,9 @@ pub struct Application {
     pub os: String,
     /// The machine's earlier token, which the new one replaces.
     pub previous_token: Option<String>,
+    /// Asks for the name that goes with `previous_token`, which an owner may have changed.
+    #[serde(default)]
+    pub keeps_name: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -46,10 +46,14 @@ impl Access {
         address: IpAddr,
     ) -> Result<Admission, Denied> {
         let token = new_token();
+        let (previous_token_hash, state) =
+            (application.previous_token.as_deref().map(token_hash), self.registry.state());
+        let previous = previous_token_hash.as_ref().and_then(|hash| state.tokens.get(hash));
+        let kept = previous.filter(|_| application.keeps_name).map(|holder| &holder.name);
         let candidate = Candidate {
             token_hash: token_hash(&token),
-            previous_token_hash: application.previous_token.as_deref().map(token_hash),
-            name: checked_name(&application.name)?,
+            previous_token_hash,
+            name: checked_name(kept.unwrap_or(&application.name))?,
             os: checked_name(&application.os)?,
             address: address.to_canonical().to_string(),
         };
@@ -119,7 +123,10 @@ impl Access {
             Caller::Holder(holder, state) if holder.role != Role::Owner => (holder, state),
             _ => return Err(Denied::Forbidden("an owner's token belongs to no workspace")),
         };
-        let salt = state.workspaces.get(&holder.workspace).ok_or(UNKNOWN_TOKEN)?.salt.clone();
+        let workspace = state.workspaces.get(&holder.workspace).ok_or(UNKNOWN_TOKEN)?;
+        // A service token only sends.
+        let salt =
+            if holder.role == Role::Machine { workspace.salt.clone() } else { String::new() };
         Ok(Some(Membership { workspace: holder.workspace, machine: holder.name, salt }))
     }
 
