@@ -107,7 +107,8 @@ pub fn is_valid_key(key: &str) -> bool {
 /// The form in which a value is passed on and stored: never an e-mail address or a full path, and
 /// under strict privacy not a chosen name either. Taking it twice changes nothing.
 pub fn private_form(names: &Names, text: &str, is_chosen: bool) -> String {
-    let is_path = text.starts_with(['/', '\\']) || matches!(text.get(1..3), Some(":\\" | ":/"));
+    let is_path = ["/", "\\", "~/", "~\\", "file:"].iter().any(|start| text.starts_with(start))
+        || matches!(text.get(1..3), Some(":\\" | ":/"));
     let text = if is_path { crate::last_component(text) } else { text };
     let text = &text[..text.floor_char_boundary(MAX_VALUE_BYTES)];
     let is_hash = text
@@ -141,7 +142,11 @@ mod tests {
             assert!(form(address).starts_with("h-"), "{address}");
         }
         assert_eq!(form("Ada@Example.com"), form("ada@example.com"));
-        assert_eq!([form("/home/CANARY/shop/"), form(r"C:\CANARY\shop")], ["shop", "shop"]);
+        for path in
+            ["/home/CANARY/shop/", r"C:\CANARY\shop", "~/CANARY/shop", "file:///CANARY/shop"]
+        {
+            assert_eq!(form(path), "shop");
+        }
         for plain in ["@octo", "bot@1.2.0", "acme/shop#12"] {
             assert_eq!(form(plain), plain);
         }

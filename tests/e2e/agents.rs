@@ -61,6 +61,20 @@ fn the_most_specific_source_of_each_dimension_wins() {
             .join("\n")
     );
 
+    // A run's flags beat a framework's name and baggage, with a recipe and, for the agent, without.
+    let run = json!({"tokenledger.agent": "fixer", "tokenledger.owner": "ada"});
+    let bare = json!({"gen_ai.agent.name": "Assistant"});
+    let recipes = json!({"gen_ai.agent.name": "Assistant", "enduser.id": "baggage", "tokenledger.agent": "fixer", "tokenledger.owner": "ada"});
+    let request = traces_request(run, &[call("4", bare), call("5", recipes)]);
+    let post = server
+        .post("traces", JSON)
+        .header("tokenledger-context", "tokenledger.agent=fixer,tokenledger.owner=ada");
+    assert_eq!(post.body(request.to_string()).send().unwrap().status(), 200);
+    assert_eq!(
+        server.text("SELECT agent, owner, count() FROM usage WHERE request_id > '3' GROUP BY ALL"),
+        "fixer ada 2"
+    );
+
     let settings = json!({"tokenledger.agent": "settings", "team": "payments"});
     let request = logs_request(settings.clone(), &[claude_request("seen", "s", settings)]);
     let post = server

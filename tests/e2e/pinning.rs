@@ -3,8 +3,10 @@
 use jiff::{Timestamp, ToSpan};
 use serde_json::json;
 
-use crate::support::access::{telemetry, words};
+use crate::support::access::{status, telemetry, words};
 use crate::support::grafana::Board;
+use crate::support::otlp::JSON;
+use crate::support::spans::{chat, span, traces_request};
 use crate::support::{Sandbox, fail};
 
 fn sign_in(machine: &Sandbox, who: &str) {
@@ -73,12 +75,17 @@ fn another_account_is_refused_and_its_queue_is_held() {
     );
     assert_eq!([report(&token, "c", "ann"), report(&token, "d", "bob")], [200, 409]);
     assert_eq!(server.send_as(&token, &telemetry("api-key", json!({}))), 200);
+    // Another program's address is not a Claude account's.
+    let customer = chat("bot", 1, json!({"user.email": "customer@canary.example"}));
+    let call = traces_request(json!({}), &[span(1, 0, started, customer)]);
+    let post = server.post("traces", JSON).bearer_auth(&token).body(call.to_string());
+    assert_eq!(status(post), 200);
     sign_in(&member, "bob");
     member.make_request("e");
     assert!(fail(&mut member.command(&["export"])).contains("does not list the e-mail address"));
     sign_in(&member, "cy");
     member.say("export");
-    assert_eq!(requests("crew"), "a\napi-key\nb\nc\ne");
+    assert_eq!(requests("crew"), "a\napi-key\nb\nbot\nc\ne");
     owner.say("workspace disallow crew ann@canary.example");
     assert_eq!(report(&token, "f", "ann"), 409);
     let last = fail(&mut owner.command(&words("workspace disallow crew cy@canary.example")));

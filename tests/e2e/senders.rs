@@ -248,6 +248,11 @@ fn a_call_counts_once_whoever_restates_it() {
             &[event(DETAILS, 6, plain("b", 100)), event(DETAILS, 7, plain("", 40))],
         );
         server.send_events(std::slice::from_ref(&claude));
+        // Gemini CLI restates its own event, and another program's events only sound like Claude Code's.
+        let restated = event(DETAILS, 0, chat("g", 9, json!({"installation.id": "i"})));
+        let [request, error] =
+            ["api_request", "api_error"].map(|name| event(name, 0, json!({"input_tokens": 9})));
+        send_logs(&server, "renamed", &[restated, request, error]);
     }
     assert_eq!(
         server

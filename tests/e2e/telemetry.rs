@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tokenledger_proto::Record;
 use tokenledger_proto::otlp::to_log_record;
-use tokenledger_proto::records::{ApiError, LimitHit};
+use tokenledger_proto::records::{ApiError, LimitHit, ToolCall};
 
 use crate::support::otlp::{attributes, claude_event, logs_request, time};
 use crate::support::{Sandbox, fixtures, on_both_back_ends};
@@ -90,6 +90,19 @@ fn activity_tools_errors_and_limits_count_once(sandbox: Sandbox) {
         ),
         "unknown 1 \\N 2\nunknown 6 \\N 1\nfive_hour 9 12 2\nseven_day 11 12 1"
     );
+}
+
+#[test]
+fn telemetrys_stand_in_leaves_an_mcp_tool_its_name() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve();
+    let at = time("2026-08-12T09:00:00Z");
+    let result = |id| json!({"session.id": "s", "tool_use_id": id, "tool_name": "mcp_tool"});
+    server.send_events(&["a", "b"].map(|id| claude_event("tool_result", at, result(id))));
+    let (session_id, call_id, tool) = ("s".into(), "a".into(), "mcp__jira__search".into());
+    let call = ToolCall { session_id, call_id, tool, ..ToolCall::at(at) };
+    server.send_records("laptop", vec![to_log_record(&call)]);
+    assert_eq!(server.text("SELECT tool FROM tool_calls ORDER BY 1"), "mcp\nmcp__jira__search");
 }
 
 fn a_strict_receiver_hashes_the_names_in_telemetry(sandbox: Sandbox) {

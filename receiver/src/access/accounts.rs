@@ -13,6 +13,7 @@ use tokenledger_proto::account::{ACCOUNT_HEADER, EMAIL_HEADER, account_hash, ema
 use super::api::Holder;
 use super::state::{State, Workspace};
 use super::{Access, Denied, UNKNOWN_TOKEN};
+use crate::normalise::is_claude_codes;
 use crate::otlp::{Attributes, Item};
 use crate::rows::{Batch, EventRow, Owner, Source};
 use crate::store::WorkspaceKind;
@@ -97,7 +98,7 @@ impl AccountCheck {
         if workspace.kind == WorkspaceKind::Subscription {
             note("user.account_uuid", &mut seen.ids);
         }
-        if !workspace.emails.is_empty() {
+        if !workspace.emails.is_empty() && is_claude_codes(resource, item) {
             note("user.email", &mut seen.emails);
         }
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use heck::ToSnakeCase;
 use tokenledger_proto::Value;
 use tokenledger_proto::attribution::{
     CUSTOM_PREFIX, Dimension, MAX_ATTRIBUTES, MAX_KEY_BYTES, is_valid_key, private_form,
@@ -29,6 +30,19 @@ const DETECTED_NAMESPACES: &str = "android anthropic app artifact aws azure brow
 const PRIVATE_WORDS: &str = "args apikey authorization body cmd command completion content \
     credentials cwd dir directory email error hostname input key message messages output \
     parameters password path prompt prompts response secret text token username";
+/// So does one with any of these anywhere in its name.
+const SECRET_WORDS: [&str; 8] = [
+    "access_key",
+    "access_token",
+    "api_key",
+    "apikey",
+    "auth_token",
+    "credential",
+    "password",
+    "secret",
+];
+/// A framework gives this whether or not anyone chose a name, so it yields to a run's agent.
+const FRAMEWORKS_AGENT: &str = "gen_ai.agent.name";
 
 /// Where an attribute was found. Later places override earlier ones.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +67,7 @@ fn meaning(key: &str, place: Place) -> Option<Meaning<'_>> {
     }
     match key {
         "enduser.id" => Some(Meaning::StandIn(Dimension::Owner)),
-        "gen_ai.agent.name" => Some(Meaning::StandIn(Dimension::Agent)),
+        FRAMEWORKS_AGENT => Some(Meaning::StandIn(Dimension::Agent)),
         // A record's other attributes are the instrumentation's, and may be content.
         _ if place != Place::Resource => None,
         // Nearly every resource has these, so they skip the lists.
@@ -71,8 +85,11 @@ fn is_users_own(key: &str) -> bool {
     let listed =
         |list: &str, word: &str| list.split(' ').any(|ours| ours.eq_ignore_ascii_case(word));
     let namespace = key.split_once('.').map_or("", |(namespace, _)| namespace);
-    let last_word = key.rsplit(['.', '_', '-']).next().unwrap_or(key);
-    !listed(DETECTED_NAMESPACES, namespace) && !listed(PRIVATE_WORDS, last_word)
+    let is_private = |words: String| {
+        listed(PRIVATE_WORDS, words.rsplit('_').next().unwrap_or_default())
+            || SECRET_WORDS.iter().any(|word| words.contains(word))
+    };
+    !listed(DETECTED_NAMESPACES, namespace) && !is_private(key.to_snake_case())
 }
 
 /// Reads the attribution of one request's records, within that request's limits.
@@ -105,9 +122,12 @@ impl Attributor {
         }
         let mut found = Attribution::default();
         let header = std::mem::take(&mut self.header);
-        // Claude Code repeats its resource on each record, which must not raise its precedence.
-        let is_own = |key: &str, value: &Value<'_>| {
-            meaning(key, Place::Record).is_some() && context.resource.get(key) != Some(value)
+        let in_header = |key: &str| header.iter().find(|(its, _)| its == key).map(|(_, it)| it);
+        let is_own = |key: &str, value: &Value<'_>| match key {
+            _ if meaning(key, Place::Record).is_none() => false,
+            FRAMEWORKS_AGENT if in_header(Dimension::Agent.attribute()).is_some() => false,
+            // Claude Code repeats its resource on each record, which must not raise its precedence.
+            _ => context.resource.get(key) != Some(value) || in_header(key) == Some(value),
         };
         // From the highest place down, so that the most specific attributes are within the cap.
         let own = record.iter().filter(|(key, value)| is_own(key, value));
@@ -204,7 +224,16 @@ mod tests {
 
     #[test]
     fn only_the_users_own_resource_attributes_are_breakdowns() {
-        for key in ["team", "task.id", "note", "customer_id", "Cost-Centre", "user", "service"] {
+        for key in [
+            "team",
+            "task.id",
+            "note",
+            "customer_id",
+            "Cost-Centre",
+            "promptVersion",
+            "user",
+            "service",
+        ] {
             assert!(is_users_own(key), "{key}");
         }
         for key in [
@@ -216,6 +245,10 @@ mod tests {
             "system_prompt",
             "API_KEY",
             "file_path",
+            "accessToken",
+            "systemPrompt",
+            "api_key_prod",
+            "db.password.old",
         ] {
             assert!(!is_users_own(key), "{key}");
         }

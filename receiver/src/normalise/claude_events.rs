@@ -10,6 +10,20 @@ use super::{Context, Handled, Outcome, Rejection, calls};
 use crate::otlp::{Attributes, Log};
 use crate::rows::{Batch, Counts, EventRow, Pricing, RequestRow, Source, TelemetrySide, ToolRow};
 
+pub(super) const PREFIX: &str = "claude_code.";
+
+/// Other programs log an `api_error` too. Claude Code's service name can be changed, and a
+/// Collector may drop bodies, so any one sign will do.
+pub(super) fn is_own(resource: &Attributes<'_>, log: &Log<'_>) -> bool {
+    let service = resource.text("service.name");
+    service.is_empty()
+        || service.starts_with("claude")
+        || [&log.body, &log.event_name, log.attributes.text("event.name")]
+            .iter()
+            .any(|name| name.starts_with(PREFIX))
+        || log.attributes.get("event.sequence").is_some()
+}
+
 pub(super) fn store(
     context: Context<'_>,
     name: &str,
@@ -17,7 +31,8 @@ pub(super) fn store(
     batch: &mut Batch,
     runs: &mut Runs,
 ) -> Outcome {
-    match name.strip_prefix("claude_code.").unwrap_or(name) {
+    match name.strip_prefix(PREFIX).unwrap_or(name) {
+        _ if !is_own(context.resource, log) => return Ok(Handled::Ignored),
         "api_request" => api_request(context, log, batch, runs)?,
         "api_error" => api_error(context, log, batch)?,
         event @ ("tool_result" | "tool_decision") => {
@@ -223,9 +238,11 @@ fn tool_call(
     let reported = context.log_time(log)?;
     let began = reported.as_millisecond() - i64::from(duration_ms.unwrap_or(0));
     let time = Timestamp::from_millisecond(began)?;
+    // The greatest name wins a merge, and this stand-in must lose to the transcript's `mcp__...`.
+    let tool = Some(attributes.text("tool_name")).filter(|name| *name != "mcp_tool");
     batch.push(&ToolRow {
         ended: (is_result || decision == "reject").then_some(reported),
-        tool: context.tool(attributes.text("tool_name")),
+        tool: context.tool(tool.unwrap_or("mcp")),
         agent_id: label(attributes.text("agent_id")),
         decision,
         decided_by: label(attributes.text(if is_result { "decision_source" } else { "source" })),

@@ -104,7 +104,10 @@ pub(super) fn event(
     batch: &mut Batch,
     runs: &mut Runs,
 ) -> Outcome {
-    if program(context.resource) != Program::Other || !is_inference(&log.attributes) {
+    // Gemini CLI's mark, whatever its service has been named.
+    let is_restated = program(context.resource) != Program::Other
+        || log.attributes.get("installation.id").is_some();
+    if is_restated || !is_inference(&log.attributes) {
         return Ok(Handled::Ignored);
     }
     let mut call = call(&log.attributes, context.log_time(log)?, false)?;

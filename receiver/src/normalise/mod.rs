@@ -210,6 +210,15 @@ fn telemetry_event(
     }
 }
 
+/// Whether Claude Code sent `item`, and so whether its `user.email` is a Claude account's.
+pub(crate) fn is_claude_codes(resource: &Attributes<'_>, item: &Item<'_>) -> bool {
+    match item {
+        Item::Log(log) => claude_events::is_own(resource, log),
+        Item::Span(span) => span.name.starts_with(claude_events::PREFIX),
+        Item::Point(point) => point.metric.starts_with(claude_events::PREFIX),
+    }
+}
+
 /// Senders put an event's name in its own field, in an attribute or in the body.
 fn event_name<'a>(log: &'a Log<'_>) -> &'a str {
     [log.attributes.text("event.name"), &log.event_name, &log.body]

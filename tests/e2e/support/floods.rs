@@ -74,5 +74,5 @@ fn call(id: usize, distinct_values: usize) -> LogRecord {
     attributes.extend((0..distinct_values).map(|key| {
         attribute(&format!("tokenledger.attr.k{key}"), format!("{id}-{key}").as_str().into())
     }));
-    LogRecord { event_name: "api_request".into(), attributes, ..LogRecord::default() }
+    LogRecord { event_name: "claude_code.api_request".into(), attributes, ..LogRecord::default() }
 }
