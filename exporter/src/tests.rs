@@ -14,18 +14,18 @@ use tokenledger_proto::otlp::ExportLogsServiceRequest;
 use crate::outbox::Stored;
 use crate::{AlreadyRunning, Batch, Exporter, Options, Outbox, Progress, Scope};
 
-struct Machine {
+pub(crate) struct Machine {
     folder: tempfile::TempDir,
     /// Every record that has left the outbox, as its attributes and `event`.
     received: Vec<Value>,
 }
 
 impl Machine {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { folder: tempfile::tempdir().unwrap(), received: Vec::new() }
     }
 
-    fn options(&self) -> Options {
+    pub(crate) fn options(&self) -> Options {
         Options {
             claude_dirs: vec![self.folder.path().into()],
             dir: self.folder.path().join("exporter"),
@@ -37,13 +37,13 @@ impl Machine {
         }
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         let dir = self.folder.path().join("projects/shop");
         fs::create_dir_all(&dir).unwrap();
         dir.join(name)
     }
 
-    fn append(&self, name: &str, text: impl std::fmt::Display) {
+    pub(crate) fn append(&self, name: &str, text: impl std::fmt::Display) {
         let mut file = fs::File::options().create(true).append(true).open(self.path(name)).unwrap();
         file.write_all(text.to_string().as_bytes()).unwrap();
     }
@@ -118,7 +118,7 @@ fn with_iterations(mut line: Value, iterations: Value) -> Value {
     line
 }
 
-fn line(number: u64) -> String {
+pub(crate) fn line(number: u64) -> String {
     format!("{}\n", reply(&format!("req_{number}"), &number.to_string(), number, 1))
 }
 

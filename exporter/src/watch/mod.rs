@@ -4,6 +4,8 @@
 mod changes;
 mod reading;
 mod sending;
+#[cfg(test)]
+mod tests;
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
@@ -47,24 +49,14 @@ struct Watcher<'a> {
 impl Watch<'_> {
     /// Runs until `stop`, or until it fails with [`crate::SendError::Unauthenticated`].
     pub async fn run(self, exporter: Exporter, stop: &CancellationToken) -> anyhow::Result<()> {
-        let (options, destination) = (self.settings)()?;
-        let (control, status) =
-            (Control::new(&options.dir), Status::resume(&options, &destination));
-        status.write(&options.dir);
-        let _watched = control
+        let watcher = Watcher::new(self, &exporter)?;
+        let (options, destination) = watcher.settings.borrow().clone();
+        let _watched = watcher
+            .control
             .mark_watched()
             .with_context(|| format!("cannot use {}", options.dir.display()))?;
         let roots = Vec::from_iter(exporter.roots().iter().map(|root| root.display().to_string()));
         tracing::info!("watching {}, and sending to {destination}", roots.join(" and "));
-        let watcher = Watcher {
-            watch: self,
-            control,
-            outbox: exporter.outbox().clone(),
-            settings: RefCell::new((options, destination)),
-            status: RefCell::new(status),
-            files: Cell::new(0),
-            nudged: Notify::new(),
-        };
         let exporter = tokio::select! {
             exporter = watcher.keep_reading(exporter, stop) => exporter?,
             refusal = watcher.keep_sending() => return Err(refusal.into()),
@@ -78,7 +70,22 @@ impl Watch<'_> {
     }
 }
 
-impl Watcher<'_> {
+impl<'a> Watcher<'a> {
+    fn new(watch: Watch<'a>, exporter: &Exporter) -> anyhow::Result<Self> {
+        let (options, destination) = (watch.settings)()?;
+        let status = Status::resume(&options, &destination);
+        status.write(&options.dir);
+        Ok(Self {
+            watch,
+            control: Control::new(&options.dir),
+            outbox: exporter.outbox().clone(),
+            settings: RefCell::new((options, destination)),
+            status: RefCell::new(status),
+            files: Cell::new(0),
+            nudged: Notify::new(),
+        })
+    }
+
     fn reload(&self) -> (Options, Destination) {
         let loaded = (self.watch.settings)().map(|settings| self.settings.replace(settings));
         let (options, destination) = self.settings.borrow().clone();

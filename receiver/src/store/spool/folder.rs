@@ -200,3 +200,25 @@ fn list(folder: &Path, extension: &str) -> io::Result<Vec<(PathBuf, u64)>> {
 fn sync_folder(folder: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn clearing_what_was_set_aside_makes_room_at_once() {
+        let home = tempfile::tempdir().unwrap();
+        let folder = Folder::open(home.path().join("spool"), BLOCK_BYTES).unwrap();
+        let rows = [Insert { statement: "INSERT INTO t (a)".into(), rows: vec![1].into() }];
+        folder.put(&rows).unwrap();
+        let mut parcels = folder.oldest();
+        parcels[0].fault = Some("unwanted".into());
+        folder.settle(parcels).unwrap();
+        assert_eq!(folder.put(&rows).unwrap_err().to_string(), "the spool is full");
+
+        fs::remove_dir_all(folder.path.join(SET_ASIDE)).unwrap();
+        folder.put(&rows).unwrap();
+        let Backlog { waiting_files, set_aside_files, is_full, .. } = folder.backlog();
+        assert_eq!((waiting_files, set_aside_files, is_full), (1, 0, false));
+    }
+}
