@@ -52,6 +52,8 @@ pub struct Settings {
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
     pub engine: Option<PathBuf>,
+    /// The hash of `engine`, if that is not the pinned build.
+    pub engine_sha256: Option<String>,
     pub retention_days: u32,
     pub max_request_mib: u16,
     pub use_host_name: bool,
@@ -101,6 +103,7 @@ impl Default for Settings {
             tls_cert: None,
             tls_key: None,
             engine: None,
+            engine_sha256: None,
             // Thirteen months at their longest.
             retention_days: 397,
             max_request_mib: 64,

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::config::Context;
-use crate::ledger::open;
+use crate::ledger::engine;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        writeln!(std::io::stdout(), "{}", open::engine(&Context::load()?)?.display())?;
+        writeln!(std::io::stdout(), "{}", engine::locate(&Context::load()?)?.display())?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -52,6 +52,7 @@ pub fn context(user: &Context) -> Result<(Context, TempDir)> {
         sql: if TcpListener::bind(&own.sql).is_ok() { own.sql } else { ANY_PORT.into() },
         sql_password: own.sql_password,
         engine: own.engine,
+        engine_sha256: own.engine_sha256,
         log: own.log,
         log_format: own.log_format,
         timezone: own.timezone,

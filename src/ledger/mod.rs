@@ -1,5 +1,7 @@
 //! Reaches the ledger: on its server, through this home's running receiver, or by opening it.
 
+mod embedded;
+pub mod engine;
 pub mod open;
 pub mod presence;
 

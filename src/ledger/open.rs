@@ -3,18 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use tokenledger_receiver::access::Access;
-use tokenledger_receiver::engine;
 use tokenledger_receiver::prices::PriceBook;
 use tokenledger_receiver::store::{
-    DATABASE, DEFAULT_WORKSPACE, Definitions, Embedded, Server, ServerOptions, SpoolOptions, Store,
+    DATABASE, DEFAULT_WORKSPACE, Definitions, Server, ServerOptions, SpoolOptions, Store,
     StoreError, Workspace, WorkspaceKind,
 };
 
 use crate::config::{Billing, ClickHouse, Context, Settings};
 use crate::home::{Home, create_private_folder, read_text};
-use crate::terminal::progress::Steps;
 use crate::zone::Zone;
 
 /// The store of a receiver, which holds the home's claim. A server may be down: rows then go to
@@ -84,37 +82,14 @@ pub fn spool(context: &Context) -> Result<Option<SpoolOptions>> {
 
 /// The ledger in this home, whatever `clickhouse.url` says. The caller holds the home's claim.
 pub async fn embedded(context: &Context) -> Result<Store> {
-    let definitions = definitions(context)?;
-    let context = context.clone();
-    let embedded = tokio::task::spawn_blocking(move || {
-        create_private_folder(&context.home.data)?;
-        Embedded::open(&engine(&context)?, &embedded_folder(&context.home))
-    });
-    let store = Store::new(embedded.await??);
-    store.prepare(&definitions).await?;
-    Ok(store)
+    super::embedded::open(context, &definitions(context)?).await
 }
 
 pub fn embedded_folder(home: &Home) -> PathBuf {
     home.data.join("ledger")
 }
 
-/// The engine's path. The first call on a machine fetches it.
-pub fn engine(context: &Context) -> Result<PathBuf> {
-    match &context.settings.engine {
-        Some(path) => {
-            ensure!(
-                path.is_file(),
-                "TOKENLEDGER_ENGINE, or `engine` in config.toml, names no file: {}",
-                path.display()
-            );
-            Ok(std::path::absolute(path)?)
-        }
-        None => engine::fetch_once(&context.home.cache, &Steps::default()),
-    }
-}
-
-fn definitions(context: &Context) -> Result<Definitions> {
+pub fn definitions(context: &Context) -> Result<Definitions> {
     let path = context.home.config.join("prices.toml");
     let overrides = read_text(&path)?.unwrap_or_default();
     let prices = PriceBook::built_in()

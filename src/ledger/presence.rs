@@ -63,8 +63,10 @@ pub async fn claim_alone(home: &Home) -> Result<Claim> {
     }
 }
 
-/// The receiver that last announced itself, without asking whether it still runs.
-pub fn announced(home: &Home) -> Option<Running> {
+/// This home's receiver, if it runs. One that was killed leaves its announcement, but no lock.
+pub fn running(home: &Home) -> Option<Running> {
+    let lock = File::open(home.state.join(LOCK)).ok()?;
+    matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(())?;
     serde_json::from_str(&read_text(&home.state.join(ANNOUNCEMENT)).ok()??).ok()
 }
 

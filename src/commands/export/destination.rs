@@ -62,10 +62,7 @@ pub fn certificates(settings: &Settings) -> Certificates {
 
 /// This home's receiver, if it runs. One that was killed leaves its announcement behind.
 pub fn own_receiver(home: &Home) -> Option<Running> {
-    let running = presence::announced(home)?;
-    #[cfg(unix)]
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(running.pid.try_into().ok()?), None).ok()?;
-    Some(running)
+    presence::running(home)
 }
 
 /// Where this machine reaches a listener that may be bound to every interface.

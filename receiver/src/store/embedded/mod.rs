@@ -1,5 +1,7 @@
 //! The store on the engine inside this process.
 
+mod reading;
+
 use std::fs;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
@@ -8,7 +10,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Answer, Backend, DATABASE, Query, StoreError, columnar, gate, reader_settings};
+use super::{Answer, Backend, DATABASE, Query, StoreError, columnar};
 use crate::engine::{Connection, Library};
 
 /// From this size an insert's cost is in its rows, and it is worth a query to make them cheaper.
@@ -89,8 +91,8 @@ fn prepare(folder: &Path) -> Result<(fs::File, Vec<String>)> {
     let path = folder.to_str().context("the engine needs a path that is valid Unicode")?;
     let path_as_xml = path.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
     for (name, text) in [
-        ("config.xml", include_str!("../../engine-config/config.xml")),
-        ("users.xml", include_str!("../../engine-config/users.xml")),
+        ("config.xml", include_str!("../../../engine-config/config.xml")),
+        ("users.xml", include_str!("../../../engine-config/users.xml")),
     ] {
         let text = text.replace("{{FOLDER}}", &path_as_xml);
         // Left alone when current, so that a full disk does not stop the ledger from being read.
@@ -112,15 +114,6 @@ impl Engine {
             .ok_or_else(|| StoreError::Unavailable("the engine refused a connection".into()))?;
         connection
             .query(&format!("USE {DATABASE}"), "Null", &[])
-            .map_err(StoreError::ClickHouse)?;
-        Ok(connection)
-    }
-
-    /// A fresh connection, so that nothing carries over from one reader to the next.
-    fn connect_reader(&self, settings: &[(String, String)]) -> Result<Connection, StoreError> {
-        let mut connection = self.connect()?;
-        connection
-            .query(&reader_settings::confinement(settings)?, "Null", &[])
             .map_err(StoreError::ClickHouse)?;
         Ok(connection)
     }
@@ -168,17 +161,7 @@ impl Backend for Embedded {
     }
 
     async fn read(&self, query: Query) -> Result<Answer, StoreError> {
-        self.blocking(move |engine| {
-            let format = engine
-                .inspectors
-                .with(|| engine.connect_reader(&[]), |idle| gate::admit(idle, &query))?;
-            let body = engine
-                .connect_reader(&query.settings)?
-                .query(&query.sql, &format, &query.parameters)
-                .map_err(StoreError::ClickHouse)?;
-            Ok(Answer { format, body })
-        })
-        .await
+        self.blocking(move |engine| engine.read(&query)).await
     }
 
     async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {

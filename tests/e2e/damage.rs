@@ -1,0 +1,1 @@
+//! A damaged, copied or vanished ledger is noticed, and mended.

@@ -1,0 +1,1 @@
+//! The engine is loaded only if it is the pinned build.
