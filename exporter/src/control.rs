@@ -41,6 +41,11 @@ impl Control {
         self.dir.join(RESYNC).exists()
     }
 
+    /// Whether the next pass has history to queue again.
+    pub(crate) fn has_history_to_queue(&self) -> bool {
+        self.is_resync_requested() || crate::resend::is_requested(&self.dir)
+    }
+
     pub(crate) fn finish_resync(&self) -> io::Result<()> {
         fs::remove_file(self.dir.join(RESYNC))
     }

@@ -9,17 +9,19 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use anyhow::Context;
 use foldhash::HashSet;
 use jiff::Timestamp;
-use tokenledger_proto::Names;
+use tokenledger_proto::{MachineId, Names};
 
 use crate::batch::{Batch, to_json};
 use crate::control::Control;
+use crate::deliveries::Deliveries;
 use crate::discover::{Search, Transcript, path_key, projects_dir};
-use crate::durable;
 use crate::identity::Matcher;
 use crate::outbox::{Outbox, Stored};
 use crate::readers::{Chunk, Job, read_all};
+use crate::send::Outgoing;
 use crate::state::State;
 use crate::transcript::Commands;
+use crate::{Destination, Trust, durable, resend, strict};
 
 #[derive(Clone)]
 pub struct Options {
@@ -28,6 +30,7 @@ pub struct Options {
     /// Where the exporter keeps its state and its outbox.
     pub dir: PathBuf,
     pub machine: String,
+    pub machine_id: MachineId,
     pub names: Names,
     /// Whether to send session titles. Strict privacy overrules it.
     pub titles: bool,
@@ -48,6 +51,8 @@ pub enum Scope<'a> {
 /// What a pass did.
 #[derive(Debug, Default)]
 pub struct Pass {
+    /// It queued history again, for a destination that lacks it.
+    pub is_resend: bool,
     pub files_found: usize,
     pub files_read: usize,
     pub new_requests: u64,
@@ -95,7 +100,7 @@ pub struct AlreadyRunning;
 /// Moves what is new in the transcripts into the outbox. There is one to a folder at a time.
 pub struct Exporter {
     options: Options,
-    outbox: Outbox,
+    outgoing: Outgoing,
     /// `None` after a failed pass, when memory may be ahead of the disk.
     state: Option<State>,
     /// The system releases it when the process ends, however it ends.
@@ -112,11 +117,15 @@ impl Exporter {
             Err(TryLockError::WouldBlock) => return Err(AlreadyRunning.into()),
             locked => locked.with_context(cannot)?,
         }
-        Ok(Self { outbox: Outbox::new(&options.dir), options, state: None, _lock: lock })
+        Ok(Self { outgoing: Outgoing::open(&options.dir), options, state: None, _lock: lock })
     }
 
     pub fn outbox(&self) -> &Outbox {
-        &self.outbox
+        &self.outgoing.outbox
+    }
+
+    pub(crate) fn outgoing(&self) -> &Outgoing {
+        &self.outgoing
     }
 
     pub fn options(&self) -> &Options {
@@ -135,7 +144,7 @@ impl Exporter {
 
     /// Blocks until everything new in `scope` is in the outbox. A failed pass loses nothing.
     pub fn pass(&mut self, mut scope: Scope<'_>, progress: &Progress) -> anyhow::Result<Pass> {
-        let Self { options, outbox, .. } = self;
+        let Self { options, outgoing: Outgoing { outbox, .. }, .. } = self;
         let cannot_save = || format!("cannot save progress in {}", options.dir.display());
         let mut state = match self.state.take() {
             Some(state) => state,
@@ -147,10 +156,13 @@ impl Exporter {
         };
         let (control, is_strict) = (Control::new(&options.dir), options.names.is_strict());
         if control.is_resync_requested() {
-            if is_strict {
-                outbox.set_aside_named().with_context(cannot_save)?;
-            }
-            state.erase().and_then(|()| control.finish_resync()).with_context(cannot_save)?;
+            resend::request_all(&options.dir)
+                .and_then(|()| state.erase())
+                .and_then(|()| control.finish_resync())
+                .with_context(cannot_save)?;
+        }
+        let is_resend = resend::carry_out(options, &mut state, outbox).with_context(cannot_save)?;
+        if is_resend {
             scope = Scope::All;
         }
         let mut save = |state: &mut State, batch: &Batch| -> io::Result<()> {
@@ -166,12 +178,17 @@ impl Exporter {
         state.compact().with_context(cannot_save)?;
         outbox.remove_abandoned().and_then(|()| outbox.join_small()).with_context(cannot_save)?;
         self.state = Some(state);
-        Ok(pass)
+        Ok(Pass { is_resend, ..pass })
     }
 }
 
-/// Writes what an export would send, as one OTLP/JSON request a line, and changes nothing.
-pub fn dry_run(options: &Options, out: &mut impl Write) -> anyhow::Result<Pass> {
+/// Writes what an export to `destination` would send, as one OTLP/JSON request a line. It changes
+/// nothing and asks nobody, so it takes another address for another ledger.
+pub fn dry_run(
+    options: &Options,
+    destination: &Destination,
+    out: &mut impl Write,
+) -> anyhow::Result<Pass> {
     let mut print = |request: &[u8]| -> io::Result<()> {
         out.write_all(&to_json(request).map_err(io::Error::other)?)?;
         out.write_all(b"\n")
@@ -179,12 +196,26 @@ pub fn dry_run(options: &Options, out: &mut impl Write) -> anyhow::Result<Pass> 
     let mut state = State::open(&options.dir)?;
     let outbox = Outbox::new(&options.dir);
     let mut waiting = 0;
-    for path in outbox.queued()? {
-        let mut request = Vec::new();
-        if let Stored::Request { records } = outbox.read(&path, &mut request)? {
-            print(&request)?;
-            waiting += records;
+    let mut print_older = |records: usize, request: &[u8]| {
+        waiting += records as u64;
+        match options.names.is_strict() {
+            true => print(&strict::applied(request, &options.names)?),
+            false => print(request),
         }
+    };
+    for queue in [outbox.waiting(), outbox.unconfirmed(), outbox] {
+        for path in queue.queued()? {
+            let mut request = Vec::new();
+            if let Stored::Request { records } = queue.read(&path, &mut request)? {
+                print_older(records as usize, &request)?;
+            }
+        }
+    }
+    let is_named = destination.trust() != Trust::Unnamed;
+    if (is_named && Deliveries::read(&options.dir).is_elsewhere(destination))
+        || resend::is_requested(&options.dir)
+    {
+        resend::replay(options, &mut state, &Default::default(), &mut print_older)?;
     }
     let mut show = |_: &mut State, batch: &Batch| {
         if batch.is_empty() { Ok(()) } else { print(&batch.to_request(&options.machine)) }

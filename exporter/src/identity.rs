@@ -6,13 +6,14 @@
 
 use std::io;
 
+use jiff::Timestamp;
 use tokenledger_proto::records::{Request, Retraction};
 use tokenledger_proto::{Names, prompt_fingerprint};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::batch::Batch;
 use crate::call::{Call, Standing, Tokens};
-use crate::state::{RequestIndex, Sent, SentAs};
+use crate::state::{RequestIndex, Retracted, Sent, SentAs};
 
 /// Matches the calls found in one file against the index.
 pub(crate) struct Matcher<'a> {
@@ -102,13 +103,10 @@ impl Matcher<'_> {
             return Ok(());
         }
         let iterations = sharers.iter().map(|(_, sent)| sent.iterations);
-        self.batch.add(&Retraction {
-            time: wrong.call.time(),
-            request_id: wrong.id.request_id.clone(),
-            message_id: wrong.id.message_id.clone(),
-            iterations: iterations.fold(wrong.iterations, usize::max) as u64,
-        });
-        self.index.retract(&wrong.id, self.file)?;
+        let iterations = iterations.fold(wrong.iterations, usize::max);
+        let retracted = Retracted { id: wrong.id.clone(), time_ms: wrong.call.time_ms, iterations };
+        self.index.retract(&retracted, self.file)?;
+        add_retraction(self.batch, retracted);
         sharers.into_iter().try_for_each(|(other, sent)| self.send(other, sent.call, None))
     }
 }
@@ -120,7 +118,16 @@ fn fingerprint(call: &Call) -> String {
     prompt_fingerprint(session, model, tokens.input, tokens.cache_read, tokens.cache_write())
 }
 
-fn add_request(batch: &mut Batch, Sent { mut call, id, iterations }: Sent) {
+pub(crate) fn add_retraction(batch: &mut Batch, Retracted { id, time_ms, iterations }: Retracted) {
+    batch.add(&Retraction {
+        time: Timestamp::from_millisecond(time_ms).unwrap_or_default(),
+        request_id: id.request_id,
+        message_id: id.message_id,
+        iterations: iterations as u64,
+    });
+}
+
+pub(crate) fn add_request(batch: &mut Batch, Sent { mut call, id, iterations }: Sent) {
     let billed = std::mem::take(&mut call.reply.iterations);
     let request = call.into_request(id.request_id, id.message_id);
     batch.add(&request);

@@ -7,6 +7,7 @@
 mod batch;
 mod call;
 mod control;
+mod deliveries;
 mod discover;
 mod durable;
 mod exporter;
@@ -16,11 +17,13 @@ mod meter;
 mod once;
 mod outbox;
 mod readers;
+mod resend;
 mod send;
 pub mod service;
 pub mod setup;
 mod state;
 mod status;
+mod strict;
 mod tail;
 #[cfg(test)]
 mod tests;
@@ -30,6 +33,7 @@ mod watch;
 
 pub use batch::Batch;
 pub use control::Control;
+pub use deliveries::last_sent_to_own_ledger;
 pub use discover::{claude_dirs, projects_dir};
 pub use exporter::{
     AlreadyRunning, Exporter, Options, Pass, Progress, Scope, Survey, dry_run, survey,
@@ -38,14 +42,14 @@ pub use meter::StatusInput;
 pub use once::{Export, export_once};
 pub use outbox::Outbox;
 pub use send::{
-    Certificates, Delivery, Destination, Protocol, SendError, Sender, TlsFailure, with_tls_remedy,
+    Certificates, Delivery, Destination, Protocol, SendError, Sender, TlsFailure, Trust,
+    with_tls_remedy,
 };
 pub use status::{Profile, Status};
 pub use ticket::ticket_in_branch;
 pub use transcript::{Commands, Hook, paths_read, reset_time};
 pub use watch::Watch;
 
-/// The machine's name when the user has not chosen one.
 pub fn host_name() -> String {
     gethostname::gethostname().to_string_lossy().into_owned()
 }

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::{Delivery, Exporter, Pass, Progress, Scope, SendError, Sender, Status};
+use crate::{Control, Delivery, Exporter, Pass, Progress, Scope, SendError, Sender, Status};
+
+/// An upload can show that the destination is a new one, which takes another pass. Two back ends
+/// behind one address could do that for ever.
+const MAX_PASSES: u32 = 3;
 
 /// What an export did.
 pub struct Export {
@@ -14,38 +18,79 @@ pub struct Export {
     pub undelivered: Option<SendError>,
 }
 
-/// Reads every transcript and sends each batch as soon as it is queued. Reading goes on to the
-/// end even if the receiver cannot be reached.
+/// Reads every transcript and sends each batch as soon as it is queued, with whatever else the
+/// destination lacks. Reading goes on to the end even if the receiver cannot be reached.
 pub async fn export_once(
     mut exporter: Exporter,
     sender: &Sender,
     progress: Arc<Progress>,
 ) -> anyhow::Result<Export> {
-    let outbox = exporter.outbox().clone();
+    let (outgoing, options) = (exporter.outgoing().clone(), exporter.options().clone());
+    let (names, control) = (&options.names, Control::new(&options.dir));
     let stop_if_cancelled = StopOnDrop::new(&progress);
-    let mut reading = tokio::task::spawn_blocking(move || {
-        let pass = exporter.pass(Scope::All, &progress);
-        (exporter, pass)
-    });
-    let mut delivery = Delivery::default();
-    let mut sent = Ok(());
-    let (exporter, pass) = loop {
-        tokio::select! {
-            biased;
-            read = &mut reading => break read?,
-            () = outbox.added(), if sent.is_ok() => sent = sender.drain(&outbox, &mut delivery).await,
+    let check_in =
+        async || sender.check_in(sender.identify().await?.as_ref(), &outgoing, &options).await;
+    let (mut checked, mut delivery) = (check_in().await, Delivery::default());
+    let mut sent = sender.retry_waiting(&outgoing, names, &mut delivery).await;
+    let (mut total, mut passes) = (Pass::default(), 0);
+    let pass = loop {
+        let progress = Arc::clone(&progress);
+        let mut reading = tokio::task::spawn_blocking(move || {
+            let pass = exporter.pass(Scope::All, &progress);
+            (exporter, pass)
+        });
+        let pass;
+        (exporter, pass) = loop {
+            tokio::select! {
+                biased;
+                read = &mut reading => break read?,
+                () = outgoing.outbox.added(), if sent.is_ok() => {
+                    sent = sender.drain(&outgoing, names, &mut delivery).await;
+                }
+            }
+        };
+        // Also after a failed pass: on a full disk, sending is what frees space.
+        if sent.is_ok() {
+            sent = sender.drain(&outgoing, names, &mut delivery).await;
+        }
+        if checked.is_err() && sent.is_ok() && delivery.records > 0 {
+            checked = check_in().await;
+        }
+        passes += 1;
+        match pass {
+            Ok(pass) => total = total.followed_by(pass),
+            Err(error) => break Err(error),
+        }
+        if sent.is_err() || !control.has_history_to_queue() || passes == MAX_PASSES {
+            break Ok(total);
         }
     };
-    // Also after a failed pass: on a full disk, sending is what frees space.
-    if sent.is_ok() {
-        sent = sender.drain(&outbox, &mut delivery).await;
-    }
     stop_if_cancelled.disarm();
-    let mut status = Status::resume(exporter.options(), sender.destination());
+    // A receiver that is away matters only if it may lack something.
+    let matters = |error: &SendError| match error {
+        SendError::Unavailable { .. } | SendError::Refused(_) => {
+            outgoing.deliveries().is_elsewhere(sender.destination())
+        }
+        _ => true,
+    };
+    let undelivered = sent.err().or(checked.err().filter(matters));
+    let mut status = Status::resume(&options, sender.destination());
     status.saving_problem = pass.as_ref().err().map(|error| format!("{error:#}"));
-    status.note_sending(&delivery, sent.as_ref().err());
-    status.write(&exporter.options().dir);
-    Ok(Export { exporter, pass: pass?, delivery, undelivered: sent.err() })
+    status.note_sending(&delivery, undelivered.as_ref());
+    status.write(&options.dir);
+    Ok(Export { exporter, pass: pass?, delivery, undelivered })
+}
+
+impl Pass {
+    /// A later pass reads the same files again, so only its news are added.
+    fn followed_by(self, later: Self) -> Self {
+        Self {
+            is_resend: self.is_resend || later.is_resend,
+            new_requests: self.new_requests + later.new_requests,
+            records: self.records + later.records,
+            ..later
+        }
+    }
 }
 
 /// A blocking task cannot be cancelled, so it is asked to stop when its caller is.

@@ -1,11 +1,12 @@
 //! Batches waiting to be sent, one file each, named so that they sort oldest first.
 //!
 //! A file appears under its final name only when it is whole, so any process can add one without
-//! a lock. It holds a header and an encoded OTLP `ExportLogsServiceRequest`.
+//! a lock. It holds a header and an encoded OTLP `ExportLogsServiceRequest`. Directories
+//! beside the outbox hold batches in the same way, such as [`Outbox::waiting`].
 
 use std::borrow::Cow;
 use std::fs;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -20,14 +21,14 @@ use crate::durable::{self, remove};
 
 const MAGIC: &[u8] = b"tokenledger batch\n";
 const VERSION: u8 = 1;
+/// The same with the request in gzip.
+const GZIP_VERSION: u8 = 2;
 /// Those two, the number of records, and the checksum of the request.
 const HEADER_BYTES: u64 = MAGIC.len() as u64 + 1 + 8 + 8;
 const QUEUED: &str = "batch";
 const STAGED: &str = "staged";
 /// Ends the name of a file that was made of small ones.
 const JOINED: &str = "-joined";
-/// In the name of a batch that was read from transcripts without strict privacy.
-const NAMED: &str = "-named";
 /// Once this many files of up to [`SMALL_BYTES`] wait, they become one.
 const JOIN_AT: usize = 100;
 const SMALL_BYTES: u64 = (Batch::FULL_BYTES / JOIN_AT) as u64;
@@ -36,8 +37,36 @@ const ABANDONED: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Clone)]
 pub struct Outbox {
+    exporter_dir: PathBuf,
     dir: PathBuf,
+    compresses: bool,
     added: Arc<Notify>,
+}
+
+/// What a batch's name says of its records.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Origin {
+    /// They exist nowhere else: meter readings, notes, hooks' events, runs and hits marked by hand.
+    Only,
+    /// They can be made again, and may hold names.
+    Named,
+    /// They can be made again, and were made under strict privacy.
+    Hashed,
+}
+
+impl Origin {
+    pub(crate) fn of(path: &Path) -> Self {
+        let is_marked = |origin: &Self| stem(path).contains(origin.mark());
+        [Self::Named, Self::Hashed].into_iter().find(is_marked).unwrap_or(Self::Only)
+    }
+
+    fn mark(self) -> &'static str {
+        match self {
+            Self::Only => "",
+            Self::Named => "-named",
+            Self::Hashed => "-hashed",
+        }
+    }
 }
 
 /// What a batch's file holds.
@@ -54,12 +83,94 @@ pub(crate) enum Stored {
 impl Outbox {
     /// The outbox within the exporter's folder. Nothing is created until a batch is added.
     pub fn new(exporter_dir: &Path) -> Self {
-        Self { dir: exporter_dir.join("outbox"), added: Arc::default() }
+        let (dir, added) = (exporter_dir.join("outbox"), Arc::default());
+        Self { exporter_dir: exporter_dir.to_owned(), dir, compresses: false, added }
+    }
+
+    /// Records that a receiver rejected for a cause that can pass, to be tried again.
+    pub fn waiting(&self) -> Self {
+        self.beside("outbox/waiting", false)
+    }
+
+    /// Those of them that are being tried.
+    pub(crate) fn retried(&self) -> Self {
+        self.beside("outbox/waiting/retried", false)
+    }
+
+    /// Batches that a command has sent by itself. The exporter sends them again, since only its
+    /// own uploads can be asked after.
+    pub(crate) fn unconfirmed(&self) -> Self {
+        self.beside("outbox/unconfirmed", false)
+    }
+
+    /// Delivered batches of [`Origin::Only`], for a ledger that turns out to lack them.
+    pub(crate) fn kept(&self) -> Self {
+        self.beside("kept", true)
+    }
+
+    fn beside(&self, dir: &str, compresses: bool) -> Self {
+        Self { dir: self.exporter_dir.join(dir), compresses, ..Self::new(&self.exporter_dir) }
+    }
+
+    /// Takes delivered batches off the queue. It needs no free space.
+    pub(crate) fn retire(&self, paths: &[PathBuf]) -> io::Result<()> {
+        let (only, others): (Vec<_>, Vec<_>) =
+            paths.iter().partition(|path| Origin::of(path) == Origin::Only);
+        if !only.is_empty() {
+            let kept = self.kept();
+            only.into_iter().try_for_each(|path| kept.take(path))?;
+            let _ = kept.join_small();
+        }
+        others.into_iter().try_for_each(|path| remove(path))
+    }
+
+    pub(crate) fn take_all(&self, other: &Self) -> io::Result<()> {
+        other.queued()?.iter().try_for_each(|path| self.take(path))
+    }
+
+    fn take(&self, path: &Path) -> io::Result<()> {
+        durable::create_dir(&self.dir)?;
+        match fs::rename(path, self.dir.join(path.file_name().unwrap_or_default())) {
+            // Another process has joined it with others, and they are sent again.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            moved => moved,
+        }
+    }
+
+    /// Queues an encoded request of records that can be made again.
+    pub(crate) fn push_copy(&self, records: usize, request: &[u8]) -> io::Result<()> {
+        let path = self.path(&(new_name() + Origin::Named.mark()), QUEUED);
+        self.write(&path, records, &[request], durable::replace)?;
+        self.added.notify_one();
+        Ok(())
+    }
+
+    /// Whether all that was ever queued has been delivered or set aside, or is of [`Origin::Only`].
+    pub(crate) fn is_drained(&self) -> io::Result<bool> {
+        // In the order that a batch moves.
+        Ok(list(&self.dir, STAGED)?.is_empty()
+            && self.queued()?.iter().all(|path| Origin::of(path) == Origin::Only)
+            && self.waiting().queued()?.is_empty()
+            && self.retried().queued()?.is_empty())
     }
 
     /// Queues `batch` durably. It takes no lock and uses no network.
     pub fn push(&self, machine: &str, batch: &Batch) -> io::Result<()> {
         self.add(machine, batch, durable::replace)
+    }
+
+    /// Queues a batch that the caller has tried to send by itself. If it `was_accepted`, it is only
+    /// kept in case the ledger loses it, and a home that cannot be written is no failure.
+    pub fn push_after_sending(
+        &self,
+        machine: &str,
+        batch: &Batch,
+        was_accepted: bool,
+    ) -> io::Result<()> {
+        match was_accepted {
+            true => self.unconfirmed().push(machine, batch).or(Ok(())),
+            false => self.push(machine, batch),
+        }
     }
 
     /// As [`Self::push`] without waiting for the disk, for what a power cut may take.
@@ -87,8 +198,9 @@ impl Outbox {
         if paths.len() >= JOIN_AT {
             paths.retain(|path| path.metadata().is_ok_and(|file| file.len() <= SMALL_BYTES));
         }
-        let (named, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| is_named(path));
-        for group in named.chunks_exact(JOIN_AT).chain(others.chunks_exact(JOIN_AT)) {
+        let groups = [Origin::Only, Origin::Named, Origin::Hashed]
+            .map(|origin| Vec::from_iter(paths.iter().filter(|path| Origin::of(path) == origin)));
+        for group in groups.iter().flat_map(|paths| paths.chunks_exact(JOIN_AT)) {
             let (mut total, mut joined, mut taken) = (0, Vec::new(), Vec::new());
             for path in group {
                 if let Stored::Request { records } = self.read(path, &mut joined)? {
@@ -120,7 +232,7 @@ impl Outbox {
     }
 
     pub fn set_aside_dir(&self) -> PathBuf {
-        self.dir.join("set-aside")
+        self.exporter_dir.join("outbox/set-aside")
     }
 
     /// Resolves once this outbox, or a clone of it, has queued a batch since the last call.
@@ -144,7 +256,7 @@ impl Outbox {
         batch: &Batch,
         is_strict: bool,
     ) -> io::Result<String> {
-        let name = new_name() + if is_strict { "" } else { NAMED };
+        let name = new_name() + if is_strict { Origin::Hashed } else { Origin::Named }.mark();
         // It needs no temporary name, and recovery can then remove a torn one at once.
         let path = self.path(&name, STAGED);
         let (head, records) = batch.request_parts(machine);
@@ -182,13 +294,6 @@ impl Outbox {
         Ok(())
     }
 
-    /// Holds back the batches that strict privacy would not have made.
-    pub(crate) fn set_aside_named(&self) -> io::Result<()> {
-        let reason = "it was queued before strict privacy, and `resync` has read it again since";
-        let named = self.queued()?.into_iter().filter(|path| is_named(path));
-        named.into_iter().try_for_each(|path| self.set_aside(&path, reason))
-    }
-
     /// Appends the batch's request, if it has a sound one, to `request`.
     pub(crate) fn read(&self, path: &Path, request: &mut Vec<u8>) -> io::Result<Stored> {
         let mut file = match fs::File::open(path) {
@@ -197,15 +302,22 @@ impl Outbox {
         };
         let mut header = Vec::new();
         (&file).take(HEADER_BYTES).read_to_end(&mut header)?;
-        let rest = match header.strip_prefix(MAGIC) {
+        let (version, rest) = match header.strip_prefix(MAGIC) {
             None if header.is_empty() => return Ok(Stored::Gone),
-            Some([VERSION, rest @ ..]) => rest,
-            Some([version, ..]) if *version > VERSION => return Ok(Stored::FromNewerVersion),
+            Some([version @ (VERSION | GZIP_VERSION), rest @ ..]) => (*version, rest),
+            Some([version, ..]) if *version > GZIP_VERSION => return Ok(Stored::FromNewerVersion),
             _ => return Ok(Stored::Damaged),
         };
         let [records, checksum] = rest.as_chunks().0 else { return Ok(Stored::Damaged) };
         let start = request.len();
-        file.read_to_end(request)?;
+        if version == VERSION {
+            file.read_to_end(request)?;
+        } else {
+            let mut packed = Vec::new();
+            file.read_to_end(&mut packed)?;
+            // The checksum tells of damage.
+            let _ = flate2::bufread::GzDecoder::new(&*packed).read_to_end(request);
+        }
         if xxh3_64(&request[start..]) != u64::from_le_bytes(*checksum) {
             request.truncate(start);
             return Ok(Stored::Damaged);
@@ -242,30 +354,31 @@ impl Outbox {
         let mut checksum = Xxh3::new();
         request.iter().for_each(|part| checksum.update(part));
         let numbers = [records as u64, checksum.digest()].map(u64::to_le_bytes);
-        let header = [MAGIC, &[VERSION], numbers.as_flattened()].concat();
-        put(path, &[&[&header[..]], request].concat())
+        let header = |version| [MAGIC, &[version], numbers.as_flattened()].concat();
+        if !self.compresses {
+            return put(path, &[&[&header(VERSION)[..]], request].concat());
+        }
+        let mut packed = flate2::write::GzEncoder::new(header(GZIP_VERSION), Default::default());
+        request.iter().try_for_each(|part| packed.write_all(part))?;
+        put(path, &[&packed.finish()?])
     }
 }
 
 /// One of the ways in [`durable`] to write a file.
 type Put = fn(&Path, &[&[u8]]) -> io::Result<()>;
 
-fn is_named(path: &Path) -> bool {
-    stem(path).contains(NAMED)
-}
-
 fn stem(path: &Path) -> Cow<'_, str> {
     path.file_stem().unwrap_or_default().to_string_lossy()
 }
 
 /// Unique across processes, and rising within one even if the clock is coarse or set back.
-fn new_name() -> String {
+pub(crate) fn new_name() -> String {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_max(Timestamp::now().as_nanosecond() as u64, Ordering::Relaxed);
     format!("{:020}-{:08x}", LAST.fetch_add(1, Ordering::Relaxed), fastrand::u32(..))
 }
 
-fn list(dir: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn list(dir: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(dir) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,

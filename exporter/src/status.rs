@@ -26,6 +26,8 @@ pub struct Status {
     pub last_accepted: Option<Timestamp>,
     /// Why the receiver dropped records, the last time that it did.
     pub last_rejection: Option<(Timestamp, String)>,
+    /// Why it last put records off until later.
+    pub waiting_reason: String,
 }
 
 /// The settings that decide what is sent, and where.
@@ -61,13 +63,14 @@ impl Status {
 
     /// For a process that has just taken the folder.
     pub(crate) fn resume(options: &Options, destination: &Destination) -> Self {
-        let Self { last_accepted, last_rejection, .. } = Self::read(&options.dir);
+        let Self { last_accepted, last_rejection, waiting_reason, .. } = Self::read(&options.dir);
         Self {
             version: VERSION,
             pid: std::process::id(),
             profile: Profile::of(options, destination),
             last_accepted,
             last_rejection,
+            waiting_reason,
             ..Self::default()
         }
     }
@@ -79,6 +82,9 @@ impl Status {
         }
         if delivery.rejected > 0 {
             self.last_rejection = Some((now, delivery.notices.join("; ")));
+        }
+        if delivery.waiting > 0 {
+            self.waiting_reason = delivery.notices.join("; ");
         }
         self.sending_problem = error.map(SendError::to_string);
     }

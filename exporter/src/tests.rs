@@ -30,6 +30,7 @@ impl Machine {
             claude_dirs: vec![self.folder.path().into()],
             dir: self.folder.path().join("exporter"),
             machine: "laptop".into(),
+            machine_id: tokenledger_proto::MachineId::new("id"),
             names: Names::new(b"salt", false),
             titles: false,
             ticket_from_prompt: false,

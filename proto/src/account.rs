@@ -19,7 +19,7 @@ pub fn email_hash(salt: &str, address: &str) -> String {
 }
 
 /// Each purpose has a key of its own, so a hash made for one says nothing about another.
-fn hash(purpose: &str, salt: &str, text: &str) -> String {
+pub(crate) fn hash(purpose: &str, salt: &str, text: &str) -> String {
     let mac = |key: &[u8], text: &str| {
         let mac = Hmac::<Sha256>::new_from_slice(key).expect("HMAC takes a key of any length");
         mac.chain_update(text).finalize().into_bytes()

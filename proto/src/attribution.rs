@@ -111,12 +111,9 @@ pub fn private_form(names: &Names, text: &str, is_chosen: bool) -> String {
         || matches!(text.get(1..3), Some(":\\" | ":/"));
     let text = if is_path { crate::last_component(text) } else { text };
     let text = &text[..text.floor_char_boundary(MAX_VALUE_BYTES)];
-    let is_hash = text
-        .strip_prefix("h-")
-        .is_some_and(|hex| hex.len() == 16 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()));
     if has_address(text) {
         names.hash(&text.to_lowercase())
-    } else if is_chosen && !is_hash {
+    } else if is_chosen && !Names::is_hash(text) {
         names.name(text)
     } else {
         text.to_owned()

@@ -7,6 +7,8 @@
 pub mod account;
 pub mod attribution;
 pub mod context;
+pub mod ledger;
+mod machine;
 mod model;
 pub mod otlp;
 mod privacy;
@@ -14,6 +16,7 @@ mod record;
 pub mod records;
 mod value;
 
+pub use machine::MachineId;
 pub use model::{last_component, prompt_fingerprint, public_model};
 pub use privacy::Names;
 pub use record::{Field, InvalidField, Record};

@@ -14,6 +14,8 @@ use crate::{InvalidField, Record, Value};
 pub const SERVICE: &str = "tokenledger";
 /// The resource attribute that names the machine, on any sender's data.
 pub const MACHINE: &str = "tokenledger.machine";
+/// The resource attribute by which any sender asks for strict privacy, with the value `strict`.
+pub const PRIVACY: &str = "tokenledger.privacy";
 /// The resource attribute that holds [`FORMAT_VERSION`].
 pub const FORMAT: &str = "tokenledger.format";
 /// Raised only if an attribute changes its meaning. New attributes and events do not raise it.

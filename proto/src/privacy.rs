@@ -16,6 +16,11 @@ impl Names {
         Self { key, strict }
     }
 
+    /// With the same salt.
+    pub fn strict(&self) -> Self {
+        Self { strict: true, ..self.clone() }
+    }
+
     pub fn is_strict(&self) -> bool {
         self.strict
     }
@@ -31,6 +36,12 @@ impl Names {
             Some(rest) if self.strict => format!("mcp__{}", self.hash(rest)),
             _ => tool.to_owned(),
         }
+    }
+
+    /// Whether `text` has the form that [`Self::hash`] gives.
+    pub fn is_hash(text: &str) -> bool {
+        text.strip_prefix("h-")
+            .is_some_and(|hex| hex.len() == 16 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
     }
 
     /// A salted hash whatever the privacy level, for what is never sent as it is.

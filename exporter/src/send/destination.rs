@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use percent_encoding::percent_decode_str;
-use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{RequestBuilder, Url};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::Certificates;
 use super::account::Accounts;
@@ -59,17 +60,54 @@ pub struct Destination {
     pub(super) timeout: Duration,
     pub(super) accounts: Option<Accounts>,
     pub(super) certificates: Certificates,
+    pub(super) trust: Trust,
+}
+
+/// Why whatever listens at a destination's address may be sent anything.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Trust {
+    /// Somebody named the address.
+    Named,
+    /// This home's receiver listens there.
+    Own,
+    /// This home's receiver is not running, so whatever listens there is sent nothing.
+    OwnStopped,
+    /// It is only the usual address, so what listens there must first show that it is a ledger.
+    Unnamed,
 }
 
 impl Destination {
+    pub(crate) const OWN_ADDRESS: &str = "own";
+
     /// A receiver at the base URL `endpoint`, whatever the environment says.
     pub fn new(endpoint: &str, protocol: Protocol) -> anyhow::Result<Self> {
         Self::resolve(Some(endpoint), Some(protocol), |_| None)
     }
 
-    /// What is given, and `OTEL_EXPORTER_OTLP_*` for the rest.
+    /// What is given, and `OTEL_EXPORTER_OTLP_*` for the rest. Their headers go only to the
+    /// endpoint that they name.
     pub fn from_env(endpoint: Option<&str>, protocol: Option<Protocol>) -> anyhow::Result<Self> {
         Self::resolve(endpoint, protocol, |name| std::env::var(name).ok())
+    }
+
+    pub fn with_trust(self, trust: Trust) -> Self {
+        Self { trust, ..self }
+    }
+
+    pub fn trust(&self) -> Trust {
+        self.trust
+    }
+
+    /// Stands for the address in the exporter's state. This home's receiver can change its port.
+    pub(crate) fn address(&self) -> String {
+        match self.trust {
+            Trust::Own | Trust::OwnStopped => Self::OWN_ADDRESS.into(),
+            _ => format!("address-{:016x}", xxh3_64(self.place().as_bytes())),
+        }
+    }
+
+    fn place(&self) -> String {
+        self.endpoint().replacen("//localhost", "//127.0.0.1", 1)
     }
 
     /// Sends this header with every request, in place of any other of its name.
@@ -85,6 +123,14 @@ impl Destination {
     /// Sends, hashed under a workspace's salt, the accounts that these folders are signed in to.
     pub fn declare_accounts(&mut self, salt: &str, claude_dirs: Vec<PathBuf>) {
         self.accounts = Some(Accounts { salt: salt.to_owned(), claude_dirs });
+    }
+
+    /// Adds the headers that [`Self::declare_accounts`] asked for.
+    pub fn with_accounts(&self, request: RequestBuilder) -> RequestBuilder {
+        match &self.accounts {
+            Some(accounts) => accounts.declare(request),
+            None => request,
+        }
     }
 
     pub fn certificates(&self) -> &Certificates {
@@ -119,8 +165,7 @@ impl Destination {
 
     /// Whether both have one base URL, however they spell loopback.
     pub fn is_same_receiver(&self, other: &Self) -> bool {
-        let place = |to: &Self| to.endpoint().replacen("//localhost", "//127.0.0.1", 1);
-        place(self) == place(other)
+        self.place() == other.place()
     }
 
     /// A client that reaches the receiver as the exporter does, for its other routes.
@@ -141,7 +186,22 @@ impl Destination {
         let setting =
             |suffix: &str| variable(&format!("LOGS_{suffix}")).or_else(|| variable(suffix));
 
-        let protocol = match (protocol, setting("PROTOCOL")) {
+        // Whether the variable `suffix` names the endpoint that was given, if both are set.
+        let names_it = |suffix: &str| {
+            let (given, (_, named)) = (endpoint?, variable(suffix)?);
+            let place = |url| Self::new(url, Protocol::default()).map(|found| found.place()).ok();
+            Some(place(given) == place(&named))
+        };
+        let (for_logs, for_all) = (names_it("LOGS_ENDPOINT"), names_it("ENDPOINT"));
+        let is_for_another = for_logs.or(for_all) == Some(false) && for_all != Some(true);
+        let wire_setting = |suffix: &str| setting(suffix).filter(|_| !is_for_another);
+        let headers = match (endpoint, for_logs.or(for_all), for_all) {
+            (None, ..) | (_, Some(true), _) => setting("HEADERS"),
+            (.., Some(true)) => variable("HEADERS"),
+            _ => None,
+        };
+
+        let protocol = match (protocol, wire_setting("PROTOCOL")) {
             (None, Some((name, value))) => value.parse::<Protocol>().context(name)?,
             (given, _) => given.unwrap_or_default(),
         };
@@ -161,17 +221,17 @@ impl Destination {
             client: file("CLIENT_CERTIFICATE"),
             client_key: file("CLIENT_KEY"),
         };
-        let headers = HeaderMap::new();
         let mut destination = Self {
             url,
             protocol,
-            headers,
+            headers: HeaderMap::new(),
+            trust: Trust::Named,
             gzip: false,
             timeout: DEFAULT_TIMEOUT,
             accounts: None,
             certificates,
         };
-        destination.gzip = match setting("COMPRESSION") {
+        destination.gzip = match wire_setting("COMPRESSION") {
             None => !destination.is_loopback(),
             Some((_, value)) if value.eq_ignore_ascii_case("gzip") => true,
             Some((_, value)) if value.eq_ignore_ascii_case("none") => false,
@@ -183,7 +243,7 @@ impl Destination {
                 destination.timeout = Duration::from_millis(milliseconds);
             }
         }
-        if let Some((name, list)) = setting("HEADERS") {
+        if let Some((name, list)) = headers {
             destination.set_headers(&list).context(name)?;
         }
         Ok(destination)
@@ -250,6 +310,22 @@ mod tests {
             url(None, &[("PROTOCOL", "grpc")]),
             format!("http://127.0.0.1:4317{GRPC_METHOD}")
         );
+    }
+
+    #[test]
+    fn headers_go_only_to_the_endpoint_that_the_variables_name() {
+        let keys = |variables: &[(&str, &str)]| {
+            let found = resolve(Some("http://localhost:1"), variables).unwrap();
+            Vec::from_iter(found.headers.keys().map(ToString::to_string)).join(",")
+        };
+        let (ours, theirs) = ("http://127.0.0.1:1/", "https://vendor.test");
+        let (all, logs) = (("HEADERS", "all=1"), ("LOGS_HEADERS", "logs=1"));
+        assert_eq!(keys(&[all, logs]), "");
+        assert_eq!(keys(&[all, logs, ("ENDPOINT", theirs)]), "");
+        assert_eq!(keys(&[all, ("ENDPOINT", "http://127.0.0.1:1/tenant")]), "");
+        assert_eq!(keys(&[all, logs, ("ENDPOINT", ours)]), "logs");
+        assert_eq!(keys(&[all, logs, ("ENDPOINT", ours), ("LOGS_ENDPOINT", theirs)]), "all");
+        assert_eq!(keys(&[all, ("LOGS_ENDPOINT", "http://127.0.0.1:1/v1/logs")]), "all");
     }
 
     #[test]

@@ -1,24 +1,27 @@
 //! Empties the outbox into a receiver. A batch leaves the outbox only once it is accepted.
 
 mod account;
+mod check_in;
 mod destination;
+mod split;
 mod tls;
 mod transport;
 
 use std::io;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use prost::Message;
-use tokenledger_proto::otlp::ExportLogsServiceRequest;
+use tokenledger_proto::Names;
+use tokenledger_proto::ledger::{Receipt, is_temporary_rejection};
 
-use crate::outbox::{Outbox, Stored};
-use crate::{Batch, durable};
-pub use destination::{Destination, Protocol};
+use crate::deliveries::Deliveries;
+use crate::outbox::{Origin, Outbox, Stored};
+use crate::{Batch, durable, strict};
+pub use destination::{Destination, Protocol, Trust};
 pub use tls::{Certificates, TlsFailure, with_tls_remedy};
-use transport::Outcome;
+use transport::{Acceptance, Outcome};
 
 const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -31,9 +34,12 @@ const MAX_NOTICES: usize = 10;
 /// What was delivered, summed over any number of batches.
 #[derive(Debug, Default)]
 pub struct Delivery {
-    /// Records in accepted batches, `rejected` included.
+    /// Records in accepted batches, the next two included.
     pub records: u64,
+    /// The receiver will never take these.
     pub rejected: u64,
+    /// It may take these later, so they are in [`Outbox::waiting`].
+    pub waiting: u64,
     /// What the receiver said of the batches that it accepted, each message once.
     pub notices: Vec<String>,
     pub set_aside_batches: u64,
@@ -59,6 +65,24 @@ pub enum SendError {
     Outbox(#[from] io::Error),
 }
 
+/// The outbox, and the record of where its batches went. Only the holder of the
+/// [`crate::Exporter`] has one.
+#[derive(Clone)]
+pub(crate) struct Outgoing {
+    pub(crate) outbox: Outbox,
+    deliveries: Arc<Mutex<Deliveries>>,
+}
+
+impl Outgoing {
+    pub(crate) fn open(dir: &Path) -> Self {
+        Self { outbox: Outbox::new(dir), deliveries: Arc::new(Deliveries::open(dir).into()) }
+    }
+
+    pub(crate) fn deliveries(&self) -> MutexGuard<'_, Deliveries> {
+        self.deliveries.lock().expect("no panic while locked")
+    }
+}
+
 pub struct Sender {
     destination: Destination,
     client: reqwest::Client,
@@ -81,27 +105,70 @@ impl Sender {
         &self.destination
     }
 
-    /// Sends batches, oldest first, until none is left. Only the holder of the
-    /// [`crate::Exporter`] should call it. Cancelling it at worst sends a batch twice.
-    pub async fn drain(&self, outbox: &Outbox, delivery: &mut Delivery) -> Result<(), SendError> {
+    /// Sends batches, oldest first, until none is left. Cancelling it at worst sends one twice.
+    pub(crate) async fn drain(
+        &self,
+        outgoing: &Outgoing,
+        names: &Names,
+        delivery: &mut Delivery,
+    ) -> Result<(), SendError> {
+        for queue in [&outgoing.outbox, &outgoing.outbox.unconfirmed()] {
+            self.send_queue(queue, outgoing, names, delivery).await?;
+        }
+        Ok(())
+    }
+
+    /// Tries once more the records that were rejected for a cause that can pass.
+    pub(crate) async fn retry_waiting(
+        &self,
+        outgoing: &Outgoing,
+        names: &Names,
+        delivery: &mut Delivery,
+    ) -> Result<(), SendError> {
+        // They go back to `waiting` if they are rejected again.
+        let retried = outgoing.outbox.retried();
+        retried.take_all(&outgoing.outbox.waiting())?;
+        let sent = self.send_queue(&retried, outgoing, names, delivery).await;
+        outgoing.outbox.waiting().take_all(&retried)?;
+        sent
+    }
+
+    async fn send_queue(
+        &self,
+        queue: &Outbox,
+        outgoing: &Outgoing,
+        names: &Names,
+        delivery: &mut Delivery,
+    ) -> Result<(), SendError> {
         // After a refusal batches go one at a time, to find the one at fault.
         let mut join_up_to = Batch::FULL_BYTES;
         let mut buffer = Vec::new();
         'listing: loop {
-            let queued = outbox.queued()?;
+            let queued = queue.queued()?;
             if queued.is_empty() {
                 return Ok(());
             }
+            self.ensure_trusted().await?;
             let mut queued = queued.into_iter().peekable();
             while queued.peek().is_some() {
                 let empty = std::mem::take(&mut buffer);
-                let parcel = next_parcel(outbox, &mut queued, join_up_to, empty, delivery)?;
+                let mut parcel = next_parcel(queue, &mut queued, join_up_to, empty, delivery)?;
                 let Some(first) = parcel.paths.first() else { continue };
+                let may_hold_names = |path: &PathBuf| Origin::of(path) != Origin::Hashed;
+                if names.is_strict() && parcel.paths.iter().any(may_hold_names) {
+                    parcel.request =
+                        strict::applied(&parcel.request, names).map_err(io::Error::from)?;
+                }
                 let request = Bytes::from(parcel.request);
-                match self.deliver(&request).await {
-                    Outcome::Accepted { rejected, message } => {
-                        parcel.paths.iter().try_for_each(|path| durable::remove(path))?;
-                        delivery.accept(parcel.records, rejected, message);
+                let (outcome, receipt) = self.deliver(&request, outgoing).await;
+                match outcome {
+                    Outcome::Accepted(acceptance) => {
+                        self.note_acceptance(&acceptance, receipt, outgoing)?;
+                        if acceptance.is_temporary() {
+                            self.hold_back(&request, &acceptance, outgoing).await?;
+                        }
+                        queue.retire(&parcel.paths)?;
+                        delivery.accept(parcel.records, &acceptance);
                         // Only now, so that a link too slow for large ones still gets somewhere.
                         if join_up_to > 0 && self.destination.protocol == Protocol::HttpProtobuf {
                             join_up_to = LARGEST_PARCEL;
@@ -113,11 +180,11 @@ impl Sender {
                         join_up_to = 0;
                         continue 'listing;
                     }
-                    Outcome::Invalid(reason) => delivery.set_aside(outbox, first, reason)?,
+                    Outcome::Invalid(reason) => delivery.set_aside(queue, first, reason)?,
                     Outcome::TooLarge(reason) => {
-                        match halves(&request) {
-                            Some(halves) => outbox.replace(first, &halves)?,
-                            None => delivery.set_aside(outbox, first, reason)?,
+                        match split::halves(&request) {
+                            Some(halves) => queue.replace(first, &halves)?,
+                            None => delivery.set_aside(queue, first, reason)?,
                         }
                         join_up_to = 0;
                         continue 'listing;
@@ -127,9 +194,58 @@ impl Sender {
         }
     }
 
-    /// Makes one attempt at sending `batch`, past the outbox, and says whether it was accepted.
+    /// Puts the records that may have been rejected in [`Outbox::waiting`]. Each group of them is
+    /// first tried alone, or those that were accepted would wait, and be sent, for ever.
+    async fn hold_back(
+        &self,
+        request: &[u8],
+        reply: &Acceptance,
+        outgoing: &Outgoing,
+    ) -> io::Result<()> {
+        let groups = split::by_likely_fate(request, reply.time.unwrap_or_else(SystemTime::now))?;
+        let is_alone = groups.len() == 1;
+        for (records, group) in groups {
+            let group = Bytes::from(group);
+            if !is_alone
+                && let (Outcome::Accepted(reply), receipt) = self.deliver(&group, outgoing).await
+            {
+                self.note_acceptance(&reply, receipt, outgoing)?;
+                if !reply.is_temporary() {
+                    continue;
+                }
+            }
+            outgoing.outbox.waiting().push_copy(records, &group)?;
+        }
+        Ok(())
+    }
+
+    /// The reply names the ledger that took the upload, which may not be the one expected.
+    fn note_acceptance(
+        &self,
+        acceptance: &Acceptance,
+        receipt: Option<Receipt>,
+        outgoing: &Outgoing,
+    ) -> io::Result<()> {
+        let mut deliveries = outgoing.deliveries();
+        match acceptance.ledger.as_deref() {
+            Some("") if receipt.is_some() && !deliveries.is_elsewhere(&self.destination) => {}
+            id => deliveries.reach(id.filter(|id| !id.is_empty()), &self.destination)?,
+        }
+        receipt.into_iter().for_each(|receipt| deliveries.acknowledge(receipt));
+        Ok(())
+    }
+
+    async fn ensure_trusted(&self) -> Result<(), SendError> {
+        match self.destination.trust {
+            Trust::Named | Trust::Own => Ok(()),
+            Trust::OwnStopped | Trust::Unnamed => self.identify().await.map(drop),
+        }
+    }
+
+    /// Makes one attempt at sending `batch`, past the outbox, and says whether all was accepted.
     pub async fn try_now(&self, machine: &str, batch: &Batch) -> bool {
-        matches!(self.attempt(machine, batch).await, Outcome::Accepted { .. })
+        let outcome = self.attempt(machine, batch).await;
+        matches!(outcome, Outcome::Accepted(Acceptance { rejected: 0, .. }))
     }
 
     /// Makes one upload of no records, to learn whether the receiver would take one.
@@ -146,15 +262,22 @@ impl Sender {
     }
 
     async fn attempt(&self, machine: &str, batch: &Batch) -> Outcome {
-        transport::attempt(&self.client, &self.destination, batch.to_request(machine).into()).await
+        if let Err(error) = self.ensure_trusted().await {
+            return Outcome::Failed(error);
+        }
+        let request = batch.to_request(machine).into();
+        transport::attempt(&self.client, &self.destination, request, None).await
     }
 
     /// Tries a few times, with growing and jittered pauses or the pause that the receiver names.
-    async fn deliver(&self, request: &Bytes) -> Outcome {
-        let attempt = || transport::attempt(&self.client, &self.destination, request.clone());
+    async fn deliver(&self, request: &Bytes, outgoing: &Outgoing) -> (Outcome, Option<Receipt>) {
+        let attempt = async || {
+            let (to, receipt) = (&self.destination, outgoing.deliveries().number());
+            (transport::attempt(&self.client, to, request.clone(), receipt).await, receipt)
+        };
         for failures in 0..ATTEMPTS - 1 {
             match attempt().await {
-                Outcome::Failed(SendError::Unavailable { reason, retry_after: after })
+                (Outcome::Failed(SendError::Unavailable { reason, retry_after: after }), _)
                     if after.is_none_or(|d| d <= LONGEST_PAUSE) =>
                 {
                     tracing::debug!("will send again: {reason}");
@@ -168,12 +291,19 @@ impl Sender {
     }
 }
 
+impl Acceptance {
+    fn is_temporary(&self) -> bool {
+        self.rejected > 0 && is_temporary_rejection(&self.message)
+    }
+}
+
 impl Delivery {
-    fn accept(&mut self, records: u64, rejected: u64, message: String) {
+    fn accept(&mut self, records: u64, acceptance: &Acceptance) {
         self.records += records;
-        self.rejected += rejected.min(records);
+        let count = if acceptance.is_temporary() { &mut self.waiting } else { &mut self.rejected };
+        *count += acceptance.rejected.min(records);
         // Our receiver lists a batch's causes in the order of how common they are.
-        for cause in message.split("; ").filter(|cause| !cause.is_empty()) {
+        for cause in acceptance.message.split("; ").filter(|cause| !cause.is_empty()) {
             if self.notices.len() < MAX_NOTICES && !self.notices.iter().any(|seen| seen == cause) {
                 self.notices.push(cause.to_owned());
             }
@@ -220,22 +350,4 @@ fn next_parcel(
         delivery.set_aside(outbox, &path, fault.to_owned())?;
     }
     Ok(parcel)
-}
-
-/// The two halves of one batch's request, each with its record count, unless it cannot be split.
-fn halves(request: &[u8]) -> Option<[(usize, Vec<u8>); 2]> {
-    let whole = ExportLogsServiceRequest::decode(request).ok()?;
-    let scopes = whole.resource_logs.iter().flat_map(|logs| &logs.scope_logs);
-    let total: usize = scopes.map(|scope| scope.log_records.len()).sum();
-    let part = |kept: Range<usize>| {
-        let (mut part, mut positions) = (whole.clone(), 0..);
-        part.resource_logs.retain_mut(|logs| {
-            for scope in &mut logs.scope_logs {
-                scope.log_records.retain(|_| positions.next().is_some_and(|at| kept.contains(&at)));
-            }
-            logs.scope_logs.iter().any(|scope| !scope.log_records.is_empty())
-        });
-        (kept.len(), part.encode_to_vec())
-    };
-    (total > 1).then(|| [part(0..total / 2), part(total / 2..total)])
 }

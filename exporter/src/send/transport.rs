@@ -8,8 +8,10 @@ use anyhow::{Context, ensure};
 use bytes::Bytes;
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceResponse;
 use prost::Message;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER, TE};
+use reqwest::header::{CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER, TE};
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
+use serde::de::DeserializeOwned;
+use tokenledger_proto::ledger::{LEDGER_HEADER, RECEIPT_HEADER, Receipt};
 use tonic::Code;
 use tonic::codegen::{Body, http};
 use tonic_types::StatusExt;
@@ -25,16 +27,23 @@ const MAX_MESSAGE_CHARS: usize = 600;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) enum Outcome {
-    /// The receiver has all but `rejected` of the records, and will never take those.
-    Accepted {
-        rejected: u64,
-        message: String,
-    },
+    Accepted(Acceptance),
     /// The batch is not at fault.
     Failed(SendError),
     TooLarge(String),
     /// The batch can never be accepted.
     Invalid(String),
+}
+
+/// The receiver has all but `rejected` of the records.
+#[derive(Default)]
+pub(super) struct Acceptance {
+    pub(super) rejected: u64,
+    pub(super) message: String,
+    /// Only a ledger gives an id, and that is empty while its store is away.
+    pub(super) ledger: Option<String>,
+    /// By the receiver's clock.
+    pub(super) time: Option<SystemTime>,
 }
 
 impl Outcome {
@@ -83,16 +92,49 @@ fn builder(destination: &Destination) -> ClientBuilder {
     if destination.is_loopback() { builder.no_proxy() } else { builder }
 }
 
-pub(super) async fn attempt(client: &Client, destination: &Destination, request: Bytes) -> Outcome {
-    let request = match encode(client, destination, request) {
-        Ok(request) => request,
-        Err(error) => return Outcome::Invalid(format!("cannot encode the batch: {error:#}")),
+pub(super) async fn attempt(
+    client: &Client,
+    destination: &Destination,
+    request: Bytes,
+    receipt: Option<Receipt>,
+) -> Outcome {
+    let request = match (encode(client, destination, request), receipt) {
+        (Ok(request), None) => request,
+        (Ok(request), Some(receipt)) => request.header(RECEIPT_HEADER, receipt.to_string()),
+        (Err(error), _) => return Outcome::Invalid(format!("cannot encode the batch: {error:#}")),
     };
-    match exchange(request).await {
-        Err(error) if error.is::<TlsFailure>() => Outcome::hold(error.to_string()),
-        Err(error) => Outcome::retry(format!("{error:#}"), None),
-        Ok(reply) if destination.protocol == Protocol::Grpc => grpc_outcome(&reply),
-        Ok(reply) => http_outcome(&reply),
+    let reply = match exchange(request).await {
+        Ok(reply) => reply,
+        Err(error) => return Outcome::Failed(unanswered(&error)),
+    };
+    let is_grpc = destination.protocol == Protocol::Grpc;
+    match if is_grpc { grpc_outcome(&reply) } else { http_outcome(&reply) } {
+        Outcome::Accepted(acceptance) => Outcome::Accepted(Acceptance {
+            ledger: reply.headers.get(LEDGER_HEADER).map(|_| reply.header(LEDGER_HEADER).into()),
+            time: httpdate::parse_http_date(reply.header(DATE)).ok(),
+            ..acceptance
+        }),
+        outcome => outcome,
+    }
+}
+
+/// Calls one of a ledger's own routes. `None` is the answer of something that lacks the route.
+pub(super) async fn ask<T: DeserializeOwned>(
+    request: RequestBuilder,
+) -> Result<Option<T>, SendError> {
+    let reply = exchange(request).await.map_err(|error| unanswered(&error))?;
+    match http_outcome(&reply) {
+        _ if reply.status.is_success() => Ok(serde_json::from_slice(&reply.body).ok()),
+        Outcome::Failed(SendError::Refused(_)) => Ok(None),
+        Outcome::Failed(error) => Err(error),
+        _ => Ok(None),
+    }
+}
+
+fn unanswered(error: &anyhow::Error) -> SendError {
+    match error.is::<TlsFailure>() {
+        true => SendError::Refused(error.to_string()),
+        false => SendError::Unavailable { reason: format!("{error:#}"), retry_after: None },
     }
 }
 
@@ -100,10 +142,7 @@ fn encode(client: &Client, to: &Destination, mut body: Bytes) -> anyhow::Result<
     if to.protocol == Protocol::HttpJson {
         body = to_json(&body)?.into();
     }
-    let mut request = client.post(to.url.clone());
-    if let Some(accounts) = &to.accounts {
-        request = accounts.declare(request);
-    }
+    let mut request = to.with_accounts(client.post(to.url.clone()));
     if to.gzip {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(2));
         encoder.write_all(&body)?;
@@ -196,19 +235,21 @@ fn http_acceptance(reply: &Reply) -> Option<Outcome> {
     let json = reply.json().filter(serde_json::Value::is_object)?;
     let partial = &json["partialSuccess"];
     let rejected = &partial["rejectedLogRecords"];
-    Some(Outcome::Accepted {
+    Some(Outcome::Accepted(Acceptance {
         rejected: rejected.as_u64().or_else(|| rejected.as_str()?.parse().ok()).unwrap_or(0),
         message: printable(partial["errorMessage"].as_str().unwrap_or_default()),
-    })
+        ..Acceptance::default()
+    }))
 }
 
 fn acceptance(response: &[u8]) -> Option<Outcome> {
     let partial = ExportLogsServiceResponse::decode(response).ok()?.partial_success;
     let partial = partial.unwrap_or_default();
-    Some(Outcome::Accepted {
+    Some(Outcome::Accepted(Acceptance {
         rejected: partial.rejected_log_records.try_into().unwrap_or(0),
         message: printable(&partial.error_message),
-    })
+        ..Acceptance::default()
+    }))
 }
 
 fn not_otlp(reply: &Reply) -> Outcome {
@@ -221,7 +262,7 @@ fn not_otlp(reply: &Reply) -> Outcome {
 fn grpc_outcome(reply: &Reply) -> Outcome {
     let Some(status) = tonic::Status::from_header_map(&reply.headers) else {
         return match http_outcome(reply) {
-            Outcome::Accepted { .. } | Outcome::Invalid(_) => not_otlp(reply),
+            Outcome::Accepted(_) | Outcome::Invalid(_) => not_otlp(reply),
             outcome => outcome,
         };
     };

@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::Value;
+use tokenledger_proto::context::RESOURCE_VARIABLE;
+use tokenledger_proto::ledger::STRICT;
+use tokenledger_proto::otlp::PRIVACY;
 
 use super::ClaudeSettings;
 use crate::{Destination, Protocol};
@@ -25,6 +28,8 @@ pub enum Credential {
 pub struct Telemetry {
     pub destination: Destination,
     pub credential: Option<Credential>,
+    /// Has the receiver hash the names in it, whatever its own setting.
+    pub is_strict: bool,
     /// `TOKENLEDGER_HOME`, for those of our commands that Claude Code runs.
     pub home: Option<PathBuf>,
 }
@@ -134,6 +139,12 @@ impl Telemetry {
                 variables.set(&name, &format!("{kept}Authorization=Bearer {token}"));
             }
             None => {}
+        }
+
+        // An attribute passes through a Collector, as a header would not.
+        if self.is_strict {
+            let kept = variables.get(RESOURCE_VARIABLE).map(|list| list + ",").unwrap_or_default();
+            variables.set(RESOURCE_VARIABLE, &format!("{kept}{PRIVACY}={STRICT}"));
         }
 
         for (name, path) in self.paths() {

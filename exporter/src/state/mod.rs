@@ -20,8 +20,8 @@ use serde::{Deserialize, Serialize};
 use crate::durable;
 use crate::tail::Position;
 use crate::transcript::Context;
-use requests::{LOG_PREFIX, Mark};
-pub(crate) use requests::{RequestIndex, Sent, SentAs};
+use requests::LOG_PREFIX;
+pub(crate) use requests::{Mark, RequestIndex, Retracted, Sent, SentAs};
 
 const JOURNAL: &str = "journal";
 const MAGIC: &[u8] = b"tokenledger state\n";
@@ -120,6 +120,23 @@ impl State {
     fn forget_all(&mut self) {
         let mark = Mark { generation: self.mark.generation + 1, len: 0 };
         *self = Self { dir: std::mem::take(&mut self.dir), mark, ..Self::default() };
+    }
+
+    /// Whether anything was ever read with the state in `dir`.
+    pub(crate) fn exists(dir: &Path) -> bool {
+        dir.join(JOURNAL).exists()
+    }
+
+    /// How far the request log is committed.
+    pub(crate) fn mark(&self) -> Mark {
+        self.mark
+    }
+
+    /// Has a file read from its start again. Its requests stay known.
+    pub(crate) fn rewind_file(&mut self, key: u64) {
+        if let Some(&FileState { root, .. }) = self.files.get(&key) {
+            self.set_file(key, FileState { root, ..FileState::default() });
+        }
     }
 
     /// The batch of the last commit, which a crash may have left unpublished.

@@ -26,10 +26,18 @@ pub(crate) struct Sent {
     pub(crate) iterations: usize,
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SentAs {
     pub(crate) request_id: String,
     pub(crate) message_id: String,
+}
+
+/// A retraction as it was sent.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Retracted {
+    pub(crate) id: SentAs,
+    pub(crate) time_ms: i64,
+    pub(crate) iterations: usize,
 }
 
 /// Enough to see that a line adds nothing.
@@ -76,7 +84,7 @@ impl Summary {
 
 /// Which log is current, and how much of it is committed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Mark {
+pub(crate) struct Mark {
     pub(super) generation: u64,
     pub(super) len: u64,
 }
@@ -101,6 +109,7 @@ enum Entry {
         key: u64,
         file: u32,
     },
+    /// Followed, in the same frame, by a [`Retracted`] if that is known.
     Retracted {
         id: u64,
         file: u32,
@@ -122,7 +131,8 @@ pub(crate) struct RequestIndex {
     /// Positions in `slots`. Keeping the slots out of the table halves the memory.
     keys: HashMap<u64, u32>,
     slots: Vec<Slot>,
-    retracted: HashMap<u64, u32>,
+    /// The file and the frame's offset, by the id's hash.
+    retracted: HashMap<u64, (u32, u64)>,
 }
 
 impl RequestIndex {
@@ -167,6 +177,10 @@ impl RequestIndex {
 
     pub(crate) fn load(&self, key: u64) -> io::Result<Sent> {
         let offset = self.slot(key).ok_or_else(|| frame::damage("no such request"))?.offset;
+        sent_in(&self.frame_at(offset)?)
+    }
+
+    fn frame_at(&self, offset: u64) -> io::Result<Vec<u8>> {
         let mut body = Vec::new();
         if let Some(start) = offset.checked_sub(self.mark.len) {
             frame::read(&mut &self.pending[start as usize..], &mut body)?;
@@ -175,8 +189,47 @@ impl RequestIndex {
             log.seek(SeekFrom::Start(offset))?;
             frame::read(&mut log, &mut body)?;
         }
-        let (_, sent): (Entry, Sent) = postcard::from_bytes(&body).map_err(frame::damage)?;
-        Ok(sent)
+        Ok(body)
+    }
+
+    /// Visits each committed request, but for those that are as they were at `since` and whose
+    /// file is among `unchanged`.
+    pub(crate) fn replay(
+        &self,
+        since: Mark,
+        unchanged: impl Iterator<Item = u64>,
+        mut visit: impl FnMut(Sent) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if self.mark.len == 0 {
+            return Ok(());
+        }
+        let unchanged: HashSet<u32> = unchanged.map(|file| file as u32).collect();
+        let known = if since.generation == self.mark.generation { since.len } else { 0 };
+        let wanted = self
+            .slots
+            .iter()
+            .filter(|slot| slot.offset >= known || !unchanged.contains(&slot.file));
+        let mut offsets = Vec::from_iter(wanted.map(|slot| slot.offset));
+        offsets.sort_unstable();
+        let mut log = BufReader::with_capacity(1 << 16, File::open(self.mark.path(&self.dir))?);
+        let (mut at, mut body) = (0, Vec::new());
+        for offset in offsets {
+            log.seek_relative((offset - at) as i64)?;
+            frame::read(&mut log, &mut body)?;
+            at = offset + (frame::HEADER + body.len()) as u64;
+            visit(sent_in(&body)?)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn retractions(&self) -> io::Result<Vec<Retracted>> {
+        let found = self.retracted.values().map(|(_, offset)| self.retraction_at(*offset));
+        found.filter_map(Result::transpose).collect()
+    }
+
+    fn retraction_at(&self, offset: u64) -> io::Result<Option<Retracted>> {
+        let whole = postcard::from_bytes::<(Entry, Retracted)>(&self.frame_at(offset)?);
+        Ok(whole.ok().map(|(_, retracted)| retracted))
     }
 
     /// The requests that may have `request_id`. It looks at every one, so it is for rare use.
@@ -205,8 +258,8 @@ impl RequestIndex {
         self.append(Entry::SeenIn { key, file }, &())
     }
 
-    pub(crate) fn retract(&mut self, id: &SentAs, file: u64) -> io::Result<()> {
-        self.append(Entry::Retracted { id: id_hash(id), file: file as u32 }, &())
+    pub(crate) fn retract(&mut self, retracted: &Retracted, file: u64) -> io::Result<()> {
+        self.append(Entry::Retracted { id: id_hash(&retracted.id), file: file as u32 }, retracted)
     }
 
     pub(crate) fn is_retracted(&self, id: &SentAs) -> bool {
@@ -246,8 +299,12 @@ impl RequestIndex {
                 next.flush()?;
             }
         }
-        for (&id, &file) in self.retracted.iter().filter(|(_, file)| files.contains(file)) {
-            next.append(Entry::Retracted { id, file }, &())?;
+        for (&id, &(file, offset)) in &self.retracted {
+            match self.retraction_at(offset)? {
+                _ if !files.contains(&file) => {}
+                Some(retracted) => next.retract(&retracted, file.into())?,
+                None => next.append(Entry::Retracted { id, file }, &())?,
+            }
         }
         Ok(Some(next))
     }
@@ -280,10 +337,15 @@ impl RequestIndex {
                 }
             }
             Entry::Retracted { id, file } => {
-                self.retracted.insert(id, file);
+                self.retracted.insert(id, (file, offset));
             }
         }
     }
+}
+
+fn sent_in(body: &[u8]) -> io::Result<Sent> {
+    let (_, sent): (Entry, Sent) = postcard::from_bytes(body).map_err(frame::damage)?;
+    Ok(sent)
 }
 
 fn id_hash(id: &SentAs) -> u64 {

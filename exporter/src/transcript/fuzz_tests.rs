@@ -97,6 +97,7 @@ fn damaged_lines_never_cost_the_next_one() {
         claude_dirs: vec![folder.path().into()],
         dir: folder.path().join("exporter"),
         machine: "laptop".into(),
+        machine_id: tokenledger_proto::MachineId::new("id"),
         names: Names::new(b"salt", false),
         titles: true,
         ticket_from_prompt: true,
@@ -117,7 +118,8 @@ fn damaged_lines_never_cost_the_next_one() {
         }
         fs::write(projects.join("session.jsonl"), [&file, INTACT.as_bytes()].concat()).unwrap();
         let mut sent = Vec::new();
-        let pass = dry_run(&options, &mut sent).unwrap();
+        let nowhere = crate::Destination::new("127.0.0.1:1", Default::default()).unwrap();
+        let pass = dry_run(&options, &nowhere, &mut sent).unwrap();
         assert!(pass.damaged_lines > 0, "round {round}");
         assert!(String::from_utf8(sent).unwrap().contains("req_intact"), "round {round}");
     }

@@ -140,7 +140,7 @@ impl Hook<'_> {
         let duration_ms = payload.duration_ms.count().filter(|ms| has_ended && *ms < 1 << 31);
         let ran = SignedDuration::from_millis(duration_ms.unwrap_or(0) as i64);
         let Purpose { is_test, programs, file_id } =
-            Purpose::of(&tool, &payload.input, commands, names);
+            Purpose::of(&tool, &payload.input, commands, self.options);
         let call = ToolCall {
             session_id,
             call_id,

@@ -166,7 +166,7 @@ impl<'a> Reader<'a> {
         self.report_hop();
         let skipped = |reason: &str, record_type: &str, lines| SkippedLines {
             time: self.latest_time(),
-            file_id: self.options.names.hash(&format!("{:x}", self.transcript.key)),
+            file_id: self.options.machine_id.hash_path(&format!("{:x}", self.transcript.key)),
             reason: reason.to_owned(),
             record_type: record_type.to_owned(),
             lines,

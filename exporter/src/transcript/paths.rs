@@ -6,7 +6,6 @@ use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use memchr::memmem::Finder;
-use tokenledger_proto::Names;
 
 use super::line::Line;
 use crate::discover::{Search, projects_dir};
@@ -16,7 +15,7 @@ use crate::discover::{Search, projects_dir};
 pub fn paths_read(
     claude_dirs: &[PathBuf],
     sessions: &[&str],
-    names: &Names,
+    hashes: &dyn Fn(&str) -> [String; 2],
     wanted: &HashSet<&str>,
 ) -> HashMap<String, String> {
     let (mut found, reads) = (HashMap::new(), Finder::new(b"\"file_path\""));
@@ -26,8 +25,7 @@ pub fn paths_read(
         while found.len() < wanted.len() && file.read_until(b'\n', &mut bytes).unwrap_or(0) > 0 {
             if let Some(line) = reads.find(&bytes).and_then(|_| Line::parse(&bytes).ok()) {
                 for path in line.message.tools.iter().map(|block| block.input.path.text()) {
-                    let hash = names.hash(&path);
-                    if wanted.contains(&*hash) {
+                    for hash in hashes(&path).into_iter().filter(|hash| wanted.contains(&**hash)) {
                         let below = Path::new(&*path).strip_prefix(&*line.cwd.text());
                         let shown = below.map_or(path.to_string(), |p| p.display().to_string());
                         found.entry(hash).or_insert(shown);

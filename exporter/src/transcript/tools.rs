@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use crate::Options;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tokenledger_proto::Record;
 use tokenledger_proto::records::{Subagent, ToolCall};
-use tokenledger_proto::{Names, Record};
 
 use super::commands::Commands;
 use super::line::{Input, Line, ToolBlock};
@@ -26,7 +27,13 @@ pub(super) struct Purpose {
 }
 
 impl Purpose {
-    pub(super) fn of(tool: &str, input: &Input<'_>, commands: &Commands, names: &Names) -> Self {
+    pub(super) fn of(
+        tool: &str,
+        input: &Input<'_>,
+        commands: &Commands,
+        options: &Options,
+    ) -> Self {
+        let Options { names, machine_id, .. } = options;
         match tool {
             "Bash" | "PowerShell" => {
                 let class = commands.classify(input.command);
@@ -34,7 +41,7 @@ impl Purpose {
                 Self { is_test: class.is_test, programs: programs.join(","), ..Self::default() }
             }
             "Read" if input.path.is_set() => {
-                Self { file_id: names.hash(&input.path.text()), ..Self::default() }
+                Self { file_id: machine_id.hash_path(&input.path.text()), ..Self::default() }
             }
             _ => Self::default(),
         }
@@ -118,7 +125,7 @@ impl Reader<'_> {
                 agent_id: call.attribution.agent_id.clone(),
                 asked_ms: call.time_ms,
                 began_ms: None,
-                purpose: Purpose::of(&tool, &block.input, &self.commands, names),
+                purpose: Purpose::of(&tool, &block.input, &self.commands, self.options),
                 agent_type: names.name(&clean::name(&block.input.agent_type.text())),
                 tool: if names.is_strict() { names.tool(&tool) } else { tool },
                 is_sent: false,

@@ -15,9 +15,8 @@ use anyhow::Context;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Control, Destination, Exporter, Options, Outbox, Profile, Sender, Status, export_once,
-};
+use crate::send::Outgoing;
+use crate::{Control, Destination, Exporter, Options, Profile, Sender, Status, export_once};
 
 /// How often the loops look at what no event tells them of: new roots, and new settings.
 const TICK: Duration = Duration::from_secs(2);
@@ -37,7 +36,7 @@ pub struct Watch<'a> {
 struct Watcher<'a> {
     watch: Watch<'a>,
     control: Control,
-    outbox: Outbox,
+    outgoing: Outgoing,
     /// The last settings that could be read.
     settings: RefCell<(Options, Destination)>,
     status: RefCell<Status>,
@@ -78,7 +77,7 @@ impl<'a> Watcher<'a> {
         Ok(Self {
             watch,
             control: Control::new(&options.dir),
-            outbox: exporter.outbox().clone(),
+            outgoing: exporter.outgoing().clone(),
             settings: RefCell::new((options, destination)),
             status: RefCell::new(status),
             files: Cell::new(0),

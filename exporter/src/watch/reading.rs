@@ -44,13 +44,14 @@ impl Watcher<'_> {
     ) -> anyhow::Result<Exporter> {
         let mut events = Events::new(self.watch.poll);
         // If this fails, the next tick finds what it would have told of.
-        let _folder = events.changes.watch_folder(&exporter.options().dir, &self.outbox);
+        let _folder = events.changes.watch_folder(&exporter.options().dir, &self.outgoing.outbox);
         let (mut rescan_at, mut failures, mut poll_rest) = (Instant::now(), 0, TICK);
         let mut unreadable = BTreeSet::new();
         while !stop.is_cancelled() {
             let is_nudged = self.control.is_nudged();
             let is_due = Instant::now() >= rescan_at;
-            if is_nudged || is_due || !events.changes.is_empty() {
+            let is_resend = failures == 0 && self.control.has_history_to_queue();
+            if is_nudged || is_due || is_resend || !events.changes.is_empty() {
                 exporter.set_options(self.reload().0);
             }
             // Only now, so that whoever nudged can see which settings apply.
@@ -58,7 +59,7 @@ impl Watcher<'_> {
                 self.nudged.notify_one();
             }
             let (paths, is_partial) = events.take(&exporter.roots());
-            let is_whole = is_nudged || is_due || (is_partial && failures == 0);
+            let is_whole = is_nudged || is_due || is_resend || (is_partial && failures == 0);
             if is_whole || (!paths.is_empty() && failures == 0) {
                 let (started, paths) = (Instant::now(), (!is_whole).then_some(paths));
                 let pass;
@@ -66,7 +67,7 @@ impl Watcher<'_> {
                 let problem = pass.as_ref().err().map(|error| format!("{error:#}"));
                 match pass {
                     Ok(pass) if is_whole => {
-                        if is_due && failures == 0 && !is_partial {
+                        if is_due && failures == 0 && !is_partial && !pass.is_resend {
                             events.check_against(&pass);
                         }
                         if pass.files_read == 0 {
@@ -166,6 +167,9 @@ async fn read(
 }
 
 fn log(pass: Pass, unreadable: &mut BTreeSet<String>) {
+    if pass.is_resend {
+        tracing::info!("sending history again, since the destination lacks some of it");
+    }
     tracing::debug!("read {} files: {} new requests", pass.files_read, pass.new_requests);
     for problem in pass.problems {
         if !unreadable.contains(&problem) {

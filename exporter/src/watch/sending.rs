@@ -4,31 +4,46 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use tokenledger_proto::Record;
+use tokenledger_proto::ledger::Identity;
 use tokenledger_proto::records::Heartbeat;
 use tokio::time::{Instant, timeout};
 
 use super::{TICK, Watcher, backoff};
-use crate::{Batch, Delivery, Destination, SendError, Sender};
+use crate::{Batch, Delivery, Destination, Options, Profile, SendError, Sender};
 
 const HEARTBEAT: Duration = Duration::from_secs(5 * 60);
 const LONGEST_WHEN_AWAY: Duration = Duration::from_secs(60);
 const LONGEST_WHEN_REFUSED: Duration = Duration::from_secs(5 * 60);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
-/// The outbox is listed this often even if no event says so.
-const LOOK_AGAIN: Duration = Duration::from_secs(5);
+/// How soon an idle watcher notices that the ledger was restored or replaced.
+const IDENTIFY_EVERY: Duration = Duration::from_secs(15);
+
+/// Whom the last check-in reached.
+struct CheckedIn {
+    identity: Option<Identity>,
+}
 
 impl Watcher<'_> {
     /// Returns only if the token is refused, and another is not to be waited for.
     pub(super) async fn keep_sending(&self) -> SendError {
         let (mut sender, mut heartbeat_at) = (None, Instant::now());
         let (mut failures, mut refused_token) = (0, None);
+        let (mut checked_in, mut identify_at) = (None, Instant::now());
         loop {
             let (options, destination) = self.reload();
             let mut delivery = Delivery::default();
             let sent = async {
                 let sender = connect(&mut sender, &destination)?;
-                sender.drain(&self.outbox, &mut delivery).await?;
-                if Instant::now() >= heartbeat_at {
+                let is_due = Instant::now() >= heartbeat_at;
+                if is_due || failures > 0 {
+                    checked_in = None;
+                }
+                if is_due || failures > 0 || Instant::now() >= identify_at {
+                    identify_at = Instant::now() + IDENTIFY_EVERY;
+                    self.check_in(sender, &options, &mut checked_in, &mut delivery).await?;
+                }
+                sender.drain(&self.outgoing, &options.names, &mut delivery).await?;
+                if is_due {
                     sender.send_once(&options.machine, &self.heartbeat()?).await?;
                     heartbeat_at = Instant::now() + HEARTBEAT;
                 }
@@ -38,7 +53,9 @@ impl Watcher<'_> {
             self.report(&delivery, error.as_ref());
             let Some(error) = error else {
                 (failures, refused_token) = (0, None);
-                self.wait_for_work(heartbeat_at).await;
+                if self.wait_for_work(heartbeat_at.min(identify_at), &options, &destination).await {
+                    (checked_in, identify_at) = (None, Instant::now());
+                }
                 continue;
             };
             // The next attempt reads the certificates again.
@@ -60,14 +77,43 @@ impl Watcher<'_> {
         }
     }
 
+    /// Asks who the destination is, and checks in if anything has changed since `last`.
+    async fn check_in(
+        &self,
+        sender: &Sender,
+        options: &Options,
+        last: &mut Option<CheckedIn>,
+        delivery: &mut Delivery,
+    ) -> Result<(), SendError> {
+        let identity = match last {
+            // Another vendor's back end is not asked again and again.
+            Some(CheckedIn { identity: None, .. }) => return Ok(()),
+            _ => sender.identify().await,
+        };
+        let checked = async {
+            let now = identity?;
+            if last.as_ref().is_none_or(|last| last.identity != now) {
+                sender.check_in(now.as_ref(), &self.outgoing, options).await?;
+                *last = Some(CheckedIn { identity: now });
+                sender.retry_waiting(&self.outgoing, &options.names, delivery).await?;
+            }
+            Ok(())
+        };
+        match checked.await {
+            // A receiver whose store is away still takes uploads. It is asked again later.
+            Err(SendError::Unavailable { .. } | SendError::Refused(_)) => Ok(()),
+            checked => checked,
+        }
+    }
+
     /// It is never queued: an old heartbeat says nothing.
     fn heartbeat(&self) -> std::io::Result<Batch> {
         let mut batch = Batch::default();
         batch.add(&Heartbeat {
             interval_ms: HEARTBEAT.as_millis() as u64,
             files: self.files.get() as u64,
-            queued_batches: self.outbox.queued()?.len() as u64,
-            set_aside_batches: self.outbox.set_aside_batches()?.len() as u64,
+            queued_batches: self.outgoing.outbox.queued()?.len() as u64,
+            set_aside_batches: self.outgoing.outbox.set_aside_batches()?.len() as u64,
             ..Heartbeat::at(Timestamp::now())
         });
         Ok(batch)
@@ -75,20 +121,38 @@ impl Watcher<'_> {
 
     fn report(&self, delivery: &Delivery, error: Option<&SendError>) {
         if let Some(reason) = &delivery.last_set_aside_reason {
-            let dir = self.outbox.set_aside_dir();
+            let dir = self.outgoing.outbox.set_aside_dir();
             tracing::warn!("a batch was set aside in {}: {reason}", dir.display());
         }
         if delivery.rejected > 0 {
             let (count, causes) = (delivery.rejected, delivery.notices.join("; "));
             tracing::warn!("the receiver did not keep {count} of the records: {causes}");
         }
+        if delivery.waiting > 0
+            && self.status.borrow().waiting_reason != delivery.notices.join("; ")
+        {
+            let (count, causes) = (delivery.waiting, delivery.notices.join("; "));
+            tracing::warn!("{count} of the records wait, and will be sent again: {causes}");
+        }
         self.update(|status| status.note_sending(delivery, error));
     }
 
-    async fn wait_for_work(&self, heartbeat_at: Instant) {
-        while Instant::now() < heartbeat_at && self.outbox.queued().is_ok_and(|all| all.is_empty())
-        {
-            let _ = timeout(LOOK_AGAIN, self.outbox.added()).await;
+    /// Until a batch is queued or `deadline`. True after a nudge, or a change of settings that
+    /// the ledger should hear of.
+    async fn wait_for_work(&self, deadline: Instant, options: &Options, to: &Destination) -> bool {
+        let outbox = &self.outgoing.outbox;
+        loop {
+            let (now, destination) = self.reload();
+            if destination != *to || Profile::of(&now, to) != Profile::of(options, to) {
+                return true;
+            }
+            if Instant::now() >= deadline || !outbox.queued().is_ok_and(|all| all.is_empty()) {
+                return false;
+            }
+            tokio::select! {
+                () = self.nudged.notified() => return true,
+                _ = timeout(TICK, outbox.added()) => {}
+            }
         }
     }
 

@@ -21,7 +21,8 @@ async fn a_change_with_no_event_is_found_by_the_rescan_and_the_next_by_polling()
     let settings = || Ok((machine.options(), never_used.clone()));
     let watch = Watch { settings: &settings, poll: false, outlasts_login: false };
     let watcher = Watcher::new(watch, &exporter).unwrap();
-    let state = || (watcher.outbox.queued().unwrap().len(), watcher.status.borrow().is_polling);
+    let state =
+        || (watcher.outgoing.outbox.queued().unwrap().len(), watcher.status.borrow().is_polling);
 
     let stop = CancellationToken::new();
     let script = async {

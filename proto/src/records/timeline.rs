@@ -68,6 +68,8 @@ record! {
 record! {
     /// What an orchestrator says about its own work.
     Note = "tokenledger.note" {
+        /// Random, so that it is the same note when it is sent again under other privacy.
+        id: String = "note.id",
         session_id: String = "session.id",
         run_id: String = "run_id",
         /// `issue`, `phase`, `wave` or `fence`.

@@ -1,0 +1,59 @@
+//! Splits an encoded request, so that the records at fault do not hold up the others.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, SystemTime};
+
+use prost::Message;
+use tokenledger_proto::otlp::{ExportLogsServiceRequest, LogRecord};
+
+/// 2023-01-01, and how far ahead of its clock a receiver is sure to take a time.
+const EARLIEST: Duration = Duration::from_secs(1_672_531_200);
+const MAX_AHEAD: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// An encoded request, after its number of records.
+type Part = (usize, Vec<u8>);
+
+/// `None` if it cannot be split.
+pub(super) fn halves(request: &[u8]) -> Option<[Part; 2]> {
+    let whole = ExportLogsServiceRequest::decode(request).ok()?;
+    let total = records(&whole).count();
+    let half = |is_first| {
+        let mut positions = 0..;
+        part(&whole, |_| positions.next().is_some_and(|at| (at < total / 2) == is_first))
+    };
+    (total > 1).then(|| [half(true), half(false)])
+}
+
+/// OTLP says how many records were rejected, but not which. Those of one kind, and on one side of
+/// what the receiver's clock allows, are likely to share their fate. Repeats are left out.
+pub(super) fn by_likely_fate(
+    request: &[u8],
+    receivers_time: SystemTime,
+) -> Result<Vec<Part>, prost::DecodeError> {
+    let whole = ExportLogsServiceRequest::decode(request)?;
+    let now = receivers_time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let class = |record: &LogRecord| {
+        let time = Duration::from_nanos(record.time_unix_nano);
+        (record.event_name.clone(), (EARLIEST..now + MAX_AHEAD).contains(&time))
+    };
+    let mut classes =
+        BTreeMap::from_iter(records(&whole).map(|record| (class(record), HashSet::new())));
+    let parts = classes.iter_mut().map(|(wanted, seen)| {
+        part(&whole, |record| class(record) == *wanted && seen.insert(record.encode_to_vec()))
+    });
+    Ok(parts.collect())
+}
+
+fn records(request: &ExportLogsServiceRequest) -> impl Iterator<Item = &LogRecord> {
+    let scopes = request.resource_logs.iter().flat_map(|logs| &logs.scope_logs);
+    scopes.flat_map(|scope| &scope.log_records)
+}
+
+fn part(whole: &ExportLogsServiceRequest, mut keeps: impl FnMut(&LogRecord) -> bool) -> Part {
+    let mut part = whole.clone();
+    part.resource_logs.retain_mut(|logs| {
+        logs.scope_logs.iter_mut().for_each(|scope| scope.log_records.retain(&mut keeps));
+        logs.scope_logs.iter().any(|scope| !scope.log_records.is_empty())
+    });
+    (records(&part).count(), part.encode_to_vec())
+}

@@ -1,0 +1,42 @@
+//! Applies strict privacy to records that were made before it was switched on.
+
+use opentelemetry_proto::tonic::common::v1::any_value::Value::StringValue;
+use prost::Message;
+use tokenledger_proto::attribution::{Dimension, private_form};
+use tokenledger_proto::otlp::ExportLogsServiceRequest;
+use tokenledger_proto::records::{Note, SessionTitle};
+use tokenledger_proto::{Names, Record};
+
+/// The encoded `request` as an exporter with strict `names` would have made it.
+pub(crate) fn applied(request: &[u8], names: &Names) -> Result<Vec<u8>, prost::DecodeError> {
+    let mut request = ExportLogsServiceRequest::decode(request)?;
+    for scope in request.resource_logs.iter_mut().flat_map(|logs| &mut logs.scope_logs) {
+        scope.log_records.retain(|record| record.event_name != SessionTitle::EVENT);
+        for attribute in scope.log_records.iter_mut().flat_map(|record| &mut record.attributes) {
+            if let Some(StringValue(text)) = attribute.value.as_mut().and_then(|v| v.value.as_mut())
+                && let Some(hashed) = hashed(&attribute.key, text, names)
+            {
+                *text = hashed;
+            }
+        }
+    }
+    Ok(request.encode_to_vec())
+}
+
+/// `None` for an attribute that holds no chosen name.
+fn hashed(key: &str, text: &str, names: &Names) -> Option<String> {
+    let name = |name: &str| if Names::is_hash(name) { name.to_owned() } else { names.name(name) };
+    match key {
+        "project" | "branch" | "agent.name" | "skill.name" | "plugin.name" | "mcp_server.name"
+        | "ticket" => Some(name(text)),
+        "record_type" if text != "other" => Some(name(text)),
+        "size" | "status" | "phase" if !Note::is_common_word(text) => Some(name(text)),
+        "programs" | "issues" => Some(Vec::from_iter(text.split(',').map(name)).join(",")),
+        "tool_name" if !Names::is_hash(text.trim_start_matches("mcp__")) => Some(names.tool(text)),
+        "run_id" => Some(private_form(names, text, Dimension::RunId.is_chosen(text))),
+        _ => {
+            let dimension = Dimension::named(key.strip_prefix("tokenledger.")?)?;
+            Some(private_form(names, text, dimension.is_chosen(text)))
+        }
+    }
+}
