@@ -8,15 +8,20 @@ use axum::http::StatusCode;
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_proto::Names;
+use tokenledger_proto::ledger::Receipt;
 use tokio::sync::Semaphore;
 use tonic::Code;
 
 use crate::access::{AccountCheck, Accounts, Denied};
 use crate::alerts::Arrivals;
+use crate::normalise::stored_rows::{self, Output};
 use crate::normalise::{Excess, Normalised, Normaliser, Policy, Sender, Tally};
 use crate::otlp::{self, Encoding, Signal};
-use crate::rows::{EventRow, Owner, Source};
+use crate::rows::{Batch, EventRow, Owner, Source, Table};
+use crate::store::StoreError;
+use crate::store::decisions::MOVING;
 use crate::store::writer::Writer;
+use crate::upkeep::Upkeep;
 
 /// A larger body is decoded off the threads that serve connections.
 const INLINE_BYTES: usize = 64 << 10;
@@ -82,16 +87,34 @@ pub(crate) struct Export {
     pub(crate) sender: Sender,
     /// Present when the sender has a workspace's token.
     pub(crate) accounts: Option<AccountCheck>,
-    /// The header in which `tokenledger run` passes its context.
-    pub(crate) run_context: String,
+    pub(crate) headers: ExportHeaders,
     pub(crate) signal: Signal,
     pub(crate) encoding: Encoding,
     pub(crate) gzipped: bool,
     pub(crate) body: Bytes,
 }
 
+pub(crate) struct ExportHeaders {
+    /// The one in which `tokenledger run` passes its context.
+    pub(crate) run_context: String,
+    pub(crate) wants_strict: bool,
+    pub(crate) receipt: Option<Receipt>,
+}
+
+/// The receiver's own say in how names are stored.
+#[derive(Clone)]
+pub struct Privacy {
+    /// For senders that have no workspace's token.
+    pub salt: String,
+    /// Asked for each upload, so that a change takes effect at once.
+    pub is_strict: Arc<dyn Fn() -> bool + Send + Sync>,
+    /// Lets Claude Code's `host.name` name its machine.
+    pub use_host_name: bool,
+}
+
 pub(crate) struct Ingest {
-    policy: Policy,
+    privacy: Privacy,
+    pub(crate) upkeep: Arc<Upkeep>,
     writer: Writer,
     pub(crate) max_request_bytes: usize,
     /// Bounds the memory that inflated bodies take.
@@ -101,11 +124,16 @@ pub(crate) struct Ingest {
 }
 
 impl Ingest {
-    pub(crate) fn new(policy: Policy, writer: Writer, max_request_bytes: usize) -> Self {
+    pub(crate) fn new(
+        privacy: Privacy,
+        upkeep: Arc<Upkeep>,
+        writer: Writer,
+        max_request_bytes: usize,
+    ) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let decoders = Arc::new(Semaphore::new(cores.min(8)));
         let (last_uploads, arrivals) = Default::default();
-        Self { policy, writer, max_request_bytes, decoders, last_uploads, arrivals }
+        Self { privacy, upkeep, writer, max_request_bytes, decoders, last_uploads, arrivals }
     }
 
     /// Returns once every record that can be stored is durable.
@@ -123,37 +151,97 @@ impl Ingest {
         } else {
             self.normalise(&export)?
         };
-        if let Some(accounts) = &export.accounts
-            && let Err(mismatch) = accounts.pass(seen).await
-        {
-            // The sender is owed the reason, whether or not that could be stored.
-            let _ = self.writer.write(mismatch.record).await;
-            return Err(mismatch.denied.into());
-        }
+        self.check_accounts(export.accounts.as_ref(), seen).await?;
         let is_from_exporter =
             normalised.uploads.iter().any(|(_, source)| *source == Source::Transcript);
         self.note_uploads(&export.sender.workspace, Timestamp::now(), &mut normalised);
-        let Normalised { batch, tally, .. } = normalised;
-        if let Err(error) = self.writer.write(batch).await {
+        let Normalised { mut batch, tally, sessions, .. } = normalised;
+        export.headers.receipt.into_iter().for_each(|receipt| batch.push_receipt(receipt));
+        if let Err(error) = self.write(batch).await {
             // So that the resend notes its upload again.
             self.last_uploads.lock().expect("no panic while locked").clear();
             return Err(unavailable(&error));
+        }
+        if !sessions.is_empty() {
+            self.upkeep.after_upload(&export.sender.workspace, sessions).await;
         }
         self.arrivals.note(tally.stored, is_from_exporter);
         Ok(tally)
     }
 
+    /// Stores a gzipped piece of the rows that a machine's own ledger holds.
+    pub(crate) async fn take_rows(
+        self: &Arc<Self>,
+        (sender, accounts): (Sender, AccountCheck),
+        table: Table,
+        body: Bytes,
+    ) -> Result<Tally, Refusal> {
+        let unavailable = |error: &dyn std::error::Error| Refusal::Unavailable(error.to_string());
+        self.check_accounts(Some(&accounts), Accounts::default()).await?;
+        let decoder =
+            Arc::clone(&self.decoders).acquire_owned().await.map_err(|e| unavailable(&e))?;
+        let ingest = Arc::clone(self);
+        let check = move || {
+            let (_decoder, policy) = (decoder, ingest.policy(Some(&accounts), false));
+            let owner = Owner {
+                workspace: &sender.workspace,
+                machine: sender.machine.as_deref().unwrap_or_default(),
+                received_micros: Timestamp::now().as_microsecond().unsigned_abs(),
+                is_copy: false,
+            };
+            let mut batch = Batch::without(policy.rules.deleted(owner.workspace));
+            let tally = stored_rows::take(
+                table,
+                &ingest.inflate(&body)?,
+                (&policy, owner),
+                Output::Batch(&mut batch),
+            );
+            // The parser's own message would quote the sender's text.
+            let malformed =
+                |_| Refusal::Malformed("its rows do not fit this receiver's tables".into());
+            Ok::<_, Refusal>((batch, tally.map_err(malformed)?))
+        };
+        let (batch, tally) =
+            tokio::task::spawn_blocking(check).await.map_err(|e| unavailable(&e))??;
+        self.write(batch).await.map_err(|error| unavailable(&error))?;
+        // An import, so alerts do not take it for news.
+        self.arrivals.note(tally.stored, true);
+        Ok(tally)
+    }
+
+    pub(crate) async fn check_accounts(
+        &self,
+        accounts: Option<&AccountCheck>,
+        seen: Accounts,
+    ) -> Result<(), Denied> {
+        if let Some(accounts) = accounts
+            && let Err(mismatch) = accounts.pass(seen).await
+        {
+            // The sender is owed the reason, whether or not that could be stored.
+            let _ = self.write(mismatch.record).await;
+            return Err(mismatch.denied);
+        }
+        Ok(())
+    }
+
+    async fn write(&self, batch: Batch) -> Result<(), StoreError> {
+        let _no_move = MOVING.read().await;
+        self.writer.write(batch).await
+    }
+
+    fn policy(&self, accounts: Option<&AccountCheck>, wants_strict: bool) -> Policy {
+        // So that telemetry and the workspace's exporters hash a name alike.
+        let salt = accounts.map_or(&*self.privacy.salt, AccountCheck::salt);
+        let names = Names::new(salt.as_bytes(), wants_strict || (self.privacy.is_strict)());
+        Policy { rules: self.upkeep.rules(), names, use_host_name: self.privacy.use_host_name }
+    }
+
     fn normalise(&self, export: &Export) -> Result<(Normalised, Accounts), Refusal> {
         let body = if export.gzipped { self.inflate(&export.body)? } else { export.body.clone() };
-        let now = Timestamp::now();
-        // So that telemetry and the workspace's exporters hash a name alike.
-        let own_policy = export.accounts.as_ref().map(|accounts| Policy {
-            names: Names::new(accounts.salt().as_bytes(), self.policy.names.is_strict()),
-            ..self.policy.clone()
-        });
-        let (policy, mut seen) = (own_policy.as_ref().unwrap_or(&self.policy), Accounts::default());
+        let (now, mut seen) = (Timestamp::now(), Accounts::default());
+        let policy = &self.policy(export.accounts.as_ref(), export.headers.wants_strict);
         let mut normaliser =
-            Normaliser::new(policy, &export.sender, now).within(&export.run_context);
+            Normaliser::new(policy, &export.sender, now).within(&export.headers.run_context);
         otlp::decode(export.signal, export.encoding, &body, &mut |resource, item| {
             if let (Some(accounts), Ok(item)) = (&export.accounts, &item) {
                 accounts.note(resource, item, &mut seen);
@@ -164,7 +252,7 @@ impl Ingest {
         Ok((normaliser.finish()?, seen))
     }
 
-    fn inflate(&self, body: &[u8]) -> Result<Bytes, Refusal> {
+    pub(crate) fn inflate(&self, body: &[u8]) -> Result<Bytes, Refusal> {
         let mut inflated = Vec::new();
         if !body.is_empty() {
             flate2::bufread::MultiGzDecoder::new(body)

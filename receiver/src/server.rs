@@ -4,30 +4,29 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::Router;
 use serde::{Deserialize, Serialize};
-use tokenledger_proto::Names;
 use tokio::net::TcpListener;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::access::Access;
 use crate::alerts::Alerts;
 use crate::forecast::Forecasts;
-use crate::ingest::Ingest;
+use crate::ingest::{Ingest, Privacy};
 use crate::monitor::Monitor;
-use crate::normalise::Policy;
+use crate::sockets::{Socket, Sockets};
 use crate::sql_port;
-use crate::store::retention::Retention;
 use crate::store::spool::Spool;
 use crate::store::writer::Writer;
 use crate::store::{SpoolOptions, Store};
 use crate::transport::tls::{Tls, TlsFiles};
 use crate::transport::{Transport, listener};
 
-const RETENTION_INTERVAL: Duration = Duration::from_secs(24 * 60 * 60);
-const RETENTION_RETRY: Duration = Duration::from_secs(10 * 60);
+/// A server that is slow must not hold up the start. The rest is then done in the background.
+const SERVER_PREPARE_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Addresses {
@@ -62,18 +61,14 @@ impl std::fmt::Debug for Local {
 }
 
 pub struct Options {
-    pub listen: Addresses,
     /// Even on loopback. Beyond it, tokens are always required.
     pub require_token: bool,
     pub tls: Option<TlsFiles>,
     pub sql_password: String,
-    /// 0 keeps rows for ever.
-    pub retention_days: u32,
+    /// Becomes the ledger's retention, if it is given. 0 keeps rows for ever.
+    pub retention_days: Option<u32>,
     pub max_request_bytes: usize,
-    /// Under strict privacy, names that arrive unhashed are hashed here.
-    pub names: Names,
-    /// Lets Claude Code's `host.name` name its machine.
-    pub use_host_name: bool,
+    pub privacy: Privacy,
     /// For a store that can be away. It also prepares a store that is not prepared yet.
     pub spool: Option<SpoolOptions>,
     /// Where to send the receiver's own metrics over OTLP/HTTP.
@@ -84,7 +79,6 @@ pub struct Options {
 pub struct Receiver {
     addresses: Addresses,
     local: Local,
-    access: Arc<Access>,
     requires_token: bool,
     monitor: Arc<Monitor>,
     spool: Option<Arc<Spool>>,
@@ -94,14 +88,15 @@ pub struct Receiver {
 
 impl Receiver {
     /// Returns once it is listening. `store` must have been prepared.
-    pub async fn start(options: Options, store: Store, access: Access) -> Result<Self> {
+    pub async fn start(
+        options: Options,
+        sockets: &Sockets,
+        store: Store,
+        access: Arc<Access>,
+    ) -> Result<Self> {
         let tls = options.tls.map(Tls::load).transpose()?;
-        let http = bind(options.listen.http, "--http").await?;
-        let grpc = bind(options.listen.grpc, "--grpc").await?;
-        let sql = match options.listen.sql {
-            Some(address) => Some(bind(address, "--sql").await?),
-            None => None,
-        };
+        let (http, grpc) = (sockets.http.listen()?, sockets.grpc.listen()?);
+        let sql = sockets.sql.as_ref().map(Socket::listen).transpose()?;
         let addresses = Addresses {
             http: http.local_addr()?,
             grpc: grpc.local_addr()?,
@@ -109,23 +104,31 @@ impl Receiver {
         };
         let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
 
-        let retention = Retention(options.retention_days);
-        let policy =
-            Policy { retention, names: options.names, use_host_name: options.use_host_name };
+        let (upkeep, retention_days) = (Arc::clone(&access.upkeep), options.retention_days);
+        let definitions = options.spool.as_ref().map(|spool| spool.definitions.clone());
+        let is_prepared = match &definitions {
+            None => upkeep.prepare(retention_days).await.map(|()| true)?,
+            Some(_) if !store.is_prepared() => false,
+            Some(_) => matches!(
+                timeout(SERVER_PREPARE_TIMEOUT, upkeep.prepare(retention_days)).await,
+                Ok(Ok(()))
+            ),
+        };
         let spool = options.spool.map(|spool| Spool::open(spool, store.clone()));
         let spool = spool.transpose()?.map(Arc::new);
         let (writer, writing) = Writer::new(store.clone(), spool.clone());
         let monitor = Monitor::new(store.clone(), spool.clone(), options.metrics_endpoint);
         let monitor = Arc::new(monitor.await?);
-        let access = Arc::new(access);
         let requires_token = options.require_token || addresses.take_otlp_from_other_machines();
-        let ingest = Ingest::new(policy, writer, options.max_request_bytes);
+        let ingest =
+            Ingest::new(options.privacy, Arc::clone(&upkeep), writer, options.max_request_bytes);
         options.alerts.start(&store, &access, &ingest.arrivals, &tasks, &stop);
         let otlp = Transport::router(
             ingest,
             Arc::clone(&monitor),
             Arc::clone(&access),
             Forecasts::new(store.clone()),
+            spool.clone(),
             requires_token,
         );
         tasks.spawn(writing);
@@ -139,8 +142,18 @@ impl Receiver {
         }
         tasks.spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&access).keep_current()));
         tasks.spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&monitor).keep_log()));
-        tasks.spawn(stop.clone().run_until_cancelled_owned(expire_rows(retention, store)));
-        Ok(Self { addresses, local, access, requires_token, monitor, spool, stop, tasks })
+        tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
+            match definitions {
+                Some(definitions) => {
+                    _ = tokio::join!(
+                        upkeep.follow(definitions, retention_days, is_prepared),
+                        upkeep.maintain()
+                    )
+                }
+                None => upkeep.maintain().await,
+            }
+        }));
+        Ok(Self { addresses, local, requires_token, monitor, spool, stop, tasks })
     }
 
     /// Where it listens, with any port 0 resolved.
@@ -150,10 +163,6 @@ impl Receiver {
 
     pub fn local(&self) -> &Local {
         &self.local
-    }
-
-    pub fn access(&self) -> &Access {
-        &self.access
     }
 
     pub fn requires_token(&self) -> bool {
@@ -168,7 +177,7 @@ impl Receiver {
     }
 
     /// Answers the requests in flight, and returns when all its work has ended.
-    pub async fn stop(self) {
+    pub async fn stop(&self) {
         self.stop.cancel();
         self.tasks.close();
         self.tasks.wait().await;
@@ -197,25 +206,6 @@ impl Listeners<'_> {
         }
         self.serve(socket, router);
         Ok(address)
-    }
-}
-
-async fn bind(address: SocketAddr, flag: &str) -> Result<TcpListener> {
-    TcpListener::bind(address)
-        .await
-        .with_context(|| format!("cannot listen on {address}; choose another address with {flag}"))
-}
-
-async fn expire_rows(retention: Retention, store: Store) {
-    loop {
-        let pause = match retention.enforce(&store).await {
-            Ok(()) => RETENTION_INTERVAL,
-            Err(error) => {
-                tracing::warn!("cannot delete expired rows: {error:#}");
-                RETENTION_RETRY
-            }
-        };
-        tokio::time::sleep(pause).await;
     }
 }
 

@@ -124,7 +124,9 @@ SELECT
   labels['record_type'] AS record_type,
   toUInt64(numbers['lines']) AS lines
 FROM event_facts FINAL
-WHERE kind = 'skipped_lines';
+WHERE kind = 'skipped_lines'
+-- Files whose ids were made with a shared salt are reported again under the machine's own.
+QUALIFY startsWith(key, 'h-ffff') = max(startsWith(key, 'h-ffff')) OVER (PARTITION BY workspace, machine, reason, record_type);
 
 -- When each machine's exporter (`transcript`) and client (`telemetry`) last sent anything, to the
 -- minute, and when its exporter's last heartbeat was due to be followed by another. An

@@ -82,11 +82,7 @@ impl AccountCheck {
 
     /// Adds the account that one record names, if the workspace cares.
     pub(crate) fn note(&self, resource: &Attributes<'_>, item: &Item<'_>, seen: &mut Accounts) {
-        let own = match item {
-            Item::Log(log) => &log.attributes,
-            Item::Span(span) => &span.attributes,
-            Item::Point(point) => &point.attributes,
-        };
+        let own = item.attributes();
         let note = |key, seen: &mut BTreeSet<String>| {
             for text in [own.text(key), resource.text(key)] {
                 if !text.trim().is_empty() && !seen.contains(text) {

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use crate::store::arrivals::Arrivals;
-pub use crate::store::deletion::{Found, Selection};
+pub use crate::store::decisions::deletions::Deletion;
+pub use crate::store::decisions::selection::{Found, Selection};
 use crate::store::{Workspace, WorkspaceKind};
 
 /// POST an [`Application`], and get an [`Admission`].
@@ -126,6 +127,34 @@ pub enum Order {
         selection: Selection,
         dry_run: bool,
     },
+    /// A list of [`Deletion`].
+    ListDeletions,
+    /// A list of [`Deletion`]: the one, in each workspace that had it.
+    LiftDeletion {
+        id: String,
+    },
+    /// A [`RetentionReport`]. Without `days` it changes nothing.
+    Retention {
+        days: Option<u32>,
+        dry_run: bool,
+    },
+    /// What was [`Found`] under the old names.
+    MergeMachines {
+        names: Vec<String>,
+        into: String,
+        workspace: Option<String>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RetentionReport {
+    /// 0 keeps rows for ever.
+    pub days: u32,
+    /// Rows from before this are not kept.
+    pub cutoff: Option<Timestamp>,
+    /// What a new retention deletes at once.
+    #[serde(flatten)]
+    pub found: Found,
 }
 
 /// A workspace's settings. What is absent stays as it is.

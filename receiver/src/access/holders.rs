@@ -69,8 +69,7 @@ impl Access {
             Ok(holder)
         });
         let holder = rename.await?;
-        self.registry.settle().await;
-        self.store.rename_machine(&holder.workspace, name, &new_name).await?;
+        self.rename_history(&holder.workspace, &[name.to_owned()], &new_name).await?;
         Ok(holder)
     }
 
@@ -108,7 +107,8 @@ fn named(state: &State, name: &str, workspace: Option<&str>) -> Result<(String, 
     match found[..] {
         [(hash, holder)] => Ok((hash.clone(), holder.clone())),
         [] => Err(Denied::NotFound(format!(
-            "no machine or token is named {name:?}; see `tokenledger machine list`"
+            "no machine or token is named {name:?}; see `tokenledger machine list`, or for a \
+             machine that never logged in, `tokenledger machine merge`"
         ))),
         _ => Err(Denied::Conflict(format!(
             "several workspaces have a {name:?}; choose one with --workspace, which is '' for an \

@@ -4,7 +4,9 @@
 
 mod accounts;
 pub mod api;
+mod check_in;
 mod enrolment;
+mod history;
 mod holders;
 mod orders;
 mod registry;
@@ -16,7 +18,7 @@ mod throttle;
 mod transfer;
 mod workspaces;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, StatusCode};
@@ -24,14 +26,15 @@ use tonic::Code;
 
 pub(crate) use self::accounts::{AccountCheck, Accounts};
 use self::api::{Holder, Role};
+pub(crate) use self::check_in::{Arrival, key_hash};
 use self::enrolment::Throttles;
 use self::registry::Registry;
-pub(crate) use self::routes::router;
+pub(crate) use self::routes::{read_json, router};
 use self::state::State;
 pub use self::transfer::Keeping;
-use crate::normalise::Sender;
 use crate::store::{DEFAULT_WORKSPACE, Store};
 use crate::transport::header_text;
+use crate::upkeep::Upkeep;
 
 /// Why something was not allowed, or could not be done.
 #[derive(Debug, thiserror::Error)]
@@ -80,6 +83,7 @@ impl Denied {
 pub struct Access {
     registry: Registry,
     store: Store,
+    pub(crate) upkeep: Arc<Upkeep>,
     /// The salt of what was stored without tokens, which the default workspace carries on with.
     default_salt: String,
     host_token: String,
@@ -94,10 +98,16 @@ enum Caller {
 }
 
 impl Access {
-    /// `folder` is for this process alone.
-    pub async fn open(store: Store, folder: &Path, default_salt: String) -> anyhow::Result<Self> {
+    /// `folder` is for this process alone. See [`Store::sync_decisions`] for `decisions`.
+    pub async fn open(
+        store: Store,
+        folder: &Path,
+        decisions: PathBuf,
+        default_salt: String,
+    ) -> anyhow::Result<Self> {
         Ok(Self {
             registry: Registry::open(Some(&store), folder).await?,
+            upkeep: Arc::new(Upkeep::new(store.clone(), decisions)),
             store,
             default_salt,
             host_token: secrets::new_token(),
@@ -110,33 +120,9 @@ impl Access {
         &self.host_token
     }
 
-    /// Whether `token` is from this ledger, even if it has been revoked.
-    pub fn issued(&self, token: &str) -> bool {
-        self.registry.state().tokens.contains_key(&secrets::token_hash(token))
-    }
-
     /// Follows the changes that other receivers make.
     pub(crate) async fn keep_current(self: Arc<Self>) {
         self.registry.follow().await;
-    }
-
-    /// Decides whose usage a request holds.
-    pub(crate) async fn admit(
-        self: &Arc<Self>,
-        headers: &HeaderMap,
-        require_token: bool,
-    ) -> Result<(Sender, Option<AccountCheck>), Denied> {
-        let Caller::Holder(holder, state) = self.caller(headers, require_token).await? else {
-            return Ok((Sender { workspace: DEFAULT_WORKSPACE.to_owned(), machine: None }, None));
-        };
-        if holder.role == Role::Owner {
-            return Err(Denied::Forbidden(
-                "an owner's token cannot send usage; use `tokenledger login` or a service token",
-            ));
-        }
-        let sender =
-            Sender { workspace: holder.workspace.clone(), machine: Some(holder.name.clone()) };
-        Ok((sender, Some(AccountCheck::new(Arc::clone(self), &state, holder, headers)?)))
     }
 
     /// The workspace whose limits the caller may see. A service token only ever writes.

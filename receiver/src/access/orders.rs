@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::api::{Found, Order, Selection};
+use super::api::Order;
 use super::{Access, Denied};
 
 impl Access {
@@ -47,21 +47,13 @@ impl Access {
             Order::DeleteRows { selection, dry_run } => {
                 answer(self.delete_rows(&selection, dry_run).await)
             }
+            Order::ListDeletions => answer(self.store.deletions().await.map_err(Denied::from)),
+            Order::LiftDeletion { id } => answer(self.lift_deletion(&id).await),
+            Order::Retention { days, dry_run } => answer(self.retention(days, dry_run).await),
+            Order::MergeMachines { names, into, workspace } => {
+                answer(self.merge_machines(&names, &into, workspace.as_deref()).await)
+            }
         }
-    }
-
-    pub(super) async fn delete_rows(
-        &self,
-        selection: &Selection,
-        dry_run: bool,
-    ) -> Result<Found, Denied> {
-        selection.check().map_err(|fault| Denied::Invalid(fault.into()))?;
-        let found = self.store.find(selection).await?;
-        if !dry_run {
-            tracing::warn!(rows = found.rows, ?selection, "an owner is deleting rows");
-            self.store.delete(selection).await?;
-        }
-        Ok(found)
     }
 }
 

@@ -19,6 +19,8 @@ use super::shared_log::{Position, SharedLog};
 use super::state::{Patch, State};
 use crate::store::Store;
 
+pub(super) const FILE: &str = "access.json";
+pub(super) const COPY_FILE: &str = "access-copy.json";
 pub(super) const VERSION: u32 = 1;
 /// How soon another receiver's revocation takes effect here.
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(2);
@@ -51,12 +53,8 @@ struct Turn {
 impl Registry {
     pub(super) async fn open(store: Option<&Store>, folder: &Path) -> Result<Self> {
         let log = store.and_then(SharedLog::of);
-        let path = folder.join(if log.is_some() { "access-copy.json" } else { "access.json" });
-        let state = match std::fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(State::default()),
-            read => read.map_err(Into::into).and_then(|bytes| decode(&bytes)),
-        };
-        let state = state.with_context(|| format!("cannot read {}", path.display()))?;
+        let path = folder.join(if log.is_some() { COPY_FILE } else { FILE });
+        let state = read(&path)?;
         let registry = Self { path, log, state: RwLock::new(state.into()), turn: Mutex::default() };
         // If this fails the copy serves, and `follow` says why.
         let _ = registry.latest().await;
@@ -179,6 +177,14 @@ impl Registry {
         };
         save().with_context(|| format!("cannot write {}", self.path.display()))
     }
+}
+
+pub(super) fn read(path: &Path) -> Result<State> {
+    let state = match std::fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(State::default()),
+        read => read.map_err(Into::into).and_then(|bytes| decode(&bytes)),
+    };
+    state.with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub(super) fn encode(state: &State) -> Vec<u8> {

@@ -58,7 +58,7 @@ async fn log_in(
     body: Body,
 ) -> Reply<Admission> {
     refuse_foreign_origin(&headers)?;
-    let application = read(body, MAX_APPLICATION_BYTES).await?;
+    let application = read_json(body, MAX_APPLICATION_BYTES).await?;
     let log_in = async move { access.log_in(application, peer.ip()).await };
     Ok(Json(to_the_end(log_in).await.map_err(undisclosed)?))
 }
@@ -80,7 +80,7 @@ async fn order(State(access): Shared, headers: HeaderMap, body: Body) -> Reply<V
         Err(Denied::Unauthenticated(_)) => return Err(Denied::Unauthenticated(NOT_AN_OWNER).into()),
         Err(denied) => return Err(denied.into()),
     }
-    let order = read(body, MAX_ORDER_BYTES).await?;
+    let order = read_json(body, MAX_ORDER_BYTES).await?;
     Ok(Json(to_the_end(async move { access.carry_out(order).await }).await?))
 }
 
@@ -91,7 +91,7 @@ async fn to_the_end<T: Send + 'static>(
     tokio::spawn(work).await.context("the receiver is stopping")?
 }
 
-async fn read<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T, Refusal> {
+pub(crate) async fn read_json<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T, Refusal> {
     let bytes = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await;
     let bytes = bytes.map_err(|_| Refusal::TooSlow)?.map_err(|_| Refusal::TooLarge(limit))?;
     serde_json::from_slice(&bytes).map_err(|error| Refusal::Malformed(error.to_string()))

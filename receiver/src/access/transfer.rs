@@ -5,7 +5,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use super::api::Holder;
 use super::registry::{self, Registry};
+use super::secrets::token_hash;
 use super::state::State;
 use crate::store::Store;
 
@@ -41,6 +43,15 @@ impl Keeping<'_> {
             Ok(has_none || ours.tokens == theirs.tokens)
         });
         Ok(adopted.await?)
+    }
+
+    /// Who has `token`, if it is from this ledger, even if it has been revoked; and who else has one.
+    pub fn holders(folder: &Path, token: &str) -> Result<(Option<Holder>, Vec<Holder>)> {
+        let mut tokens = registry::read(&folder.join(registry::FILE))?.tokens;
+        if tokens.is_empty() {
+            tokens = registry::read(&folder.join(registry::COPY_FILE))?.tokens;
+        }
+        Ok((tokens.remove(&token_hash(token)), tokens.into_values().collect()))
     }
 
     /// A server's registry keeps a copy on disk, which here goes to `scratch`.

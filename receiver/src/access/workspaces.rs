@@ -49,7 +49,8 @@ impl Access {
             let old = state.workspaces.insert(name.to_owned(), Workspace::new(kind, random_hex()));
             old.map_or(Ok(()), |_| Err(exists(name)))
         });
-        create.await
+        create.await?;
+        Ok(self.upkeep.refresh().await?)
     }
 
     pub(super) async fn change_workspace(&self, name: &str, terms: Terms) -> Result<(), Denied> {
@@ -151,6 +152,7 @@ impl Access {
             self.store.remove_workspace(&plan).await?;
             // Receivers go on writing its log until they see that it is gone.
             self.store.delete_ingest_log(name).await?;
+            self.upkeep.refresh().await?;
         }
         Ok(found)
     }

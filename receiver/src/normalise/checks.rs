@@ -5,7 +5,8 @@ use std::borrow::Cow;
 
 use jiff::{SignedDuration, Timestamp};
 pub(super) use tokenledger_proto::last_component;
-use tokenledger_proto::public_model;
+use tokenledger_proto::ledger::CHECK_THE_CLOCK;
+use tokenledger_proto::{Names, public_model};
 
 use super::{Context, Rejection};
 use crate::otlp::{Attributes, Log};
@@ -21,15 +22,14 @@ impl Context<'_> {
     pub(super) fn time(&self, unix_nanoseconds: u64) -> Result<Timestamp, Rejection> {
         let time = Timestamp::from_millisecond((unix_nanoseconds / 1_000_000) as i64)?;
         if time < EARLIEST || time > self.now + MAX_AHEAD {
-            return Err(
-                "the time is before 2023 or over 31 days ahead; check the sender's clock".into()
-            );
+            let cause = "the time is before 2023 or over 31 days ahead";
+            return Err(format!("{cause}; {CHECK_THE_CLOCK}").into());
         }
-        if self.policy.retention.cutoff(self.now).is_some_and(|cutoff| time < cutoff) {
-            let days = self.policy.retention.0;
+        let retention = self.policy.rules.retention();
+        if retention.days > 0 && retention.cutoff(self.now).is_some_and(|cutoff| time < cutoff) {
             return Err(format!(
-                "older than the retention of {days} days; to keep such records set retention_days = 0 \
-                 (TOKENLEDGER_RETENTION_DAYS=0) on the receiver and run `tokenledger resync`"
+                "older than the ledger's retention of {} days, which `tokenledger retention` changes",
+                retention.days
             )
             .into());
         }
@@ -51,7 +51,7 @@ impl Context<'_> {
 
     /// A name that someone chose, hashed under strict privacy unless the exporter already has.
     pub(super) fn name<'t>(&self, name: &'t str) -> Cow<'t, str> {
-        if self.policy.names.is_strict() && !is_hash(name) {
+        if self.policy.names.is_strict() && !Names::is_hash(name) {
             self.policy.names.name(name).into()
         } else {
             short(name).into()
@@ -60,17 +60,12 @@ impl Context<'_> {
 
     pub(super) fn tool<'t>(&self, tool: &'t str) -> Cow<'t, str> {
         match tool.strip_prefix("mcp__") {
-            Some(rest) if self.policy.names.is_strict() && !is_hash(rest) => {
+            Some(rest) if self.policy.names.is_strict() && !Names::is_hash(rest) => {
                 self.policy.names.tool(tool).into()
             }
             _ => label(tool).into(),
         }
     }
-}
-
-fn is_hash(text: &str) -> bool {
-    text.strip_prefix("h-")
-        .is_some_and(|hex| hex.len() == 16 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }
 
 pub(super) fn short(text: &str) -> &str {

@@ -1,5 +1,6 @@
 //! The records of our own exporter.
 
+use tokenledger_proto::ledger::UPGRADE_THE_RECEIVER;
 use tokenledger_proto::records::{
     ApiError, Compaction, CostSummary, Heartbeat, LimitHit, MeterReading, Note, Request,
     Retraction, SessionMark, SessionTicket, SessionTitle, SkippedLines, Subagent, ToolCall, Turn,
@@ -28,9 +29,8 @@ pub(super) fn store(
         .and_then(Value::as_count)
         .is_some_and(|version| version > otlp::FORMAT_VERSION as u64)
     {
-        return Err(
-            "the exporter's record format is newer than this receiver; upgrade the receiver".into(),
-        );
+        let cause = "the exporter's record format is newer than this receiver";
+        return Err(format!("{cause}; {UPGRADE_THE_RECEIVER}").into());
     }
     match name {
         Request::EVENT => request(context, &read(context, log)?, batch, sessions)?,
@@ -79,10 +79,10 @@ pub(super) fn store(
             );
             batch.push(&event(context, &skipped, key)?);
         }
-        _ => return Err(
-            "a tokenledger record of a kind that this receiver does not know; upgrade the receiver"
-                .into(),
-        ),
+        _ => {
+            let cause = "a tokenledger record of a kind that this receiver does not know";
+            return Err(format!("{cause}; {UPGRADE_THE_RECEIVER}").into());
+        }
     }
     Ok(Handled::Stored)
 }

@@ -12,13 +12,16 @@ mod nesting;
 mod other_clients;
 mod runs;
 mod sessions;
+pub(crate) mod stored_rows;
 mod timeline;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use tokenledger_proto::otlp::MACHINE;
+use tokenledger_proto::ledger::{STRICT, is_temporary_rejection};
+use tokenledger_proto::otlp::{MACHINE, PRIVACY};
 use tokenledger_proto::records::Run;
 use tokenledger_proto::{Names, Record};
 
@@ -28,12 +31,12 @@ use self::runs::Runs;
 use self::sessions::Sessions;
 use crate::otlp::{Attributes, Item, Log, Malformed};
 use crate::rows::{Batch, Owner, Source};
-use crate::store::retention::Retention;
+use crate::upkeep::Rules;
 
-/// The receiver's settings that decide what is kept.
+/// The settings and decisions that say what is kept.
 #[derive(Clone)]
 pub(crate) struct Policy {
-    pub(crate) retention: Retention,
+    pub(crate) rules: Arc<Rules>,
     pub(crate) names: Names,
     /// Lets Claude Code's `host.name` name its machine.
     pub(crate) use_host_name: bool,
@@ -82,17 +85,22 @@ impl Tally {
             Ok(Handled::Ignored) => self.ignored += 1,
             Err(Rejection(reason)) => {
                 self.rejected += 1;
-                if self.reasons.len() < REASONS_SHOWN || self.reasons.contains_key(&reason) {
+                // The exporter goes by these reasons to keep its records.
+                let has_room =
+                    self.reasons.len() < REASONS_SHOWN || is_temporary_rejection(&reason);
+                if has_room || self.reasons.contains_key(&reason) {
                     *self.reasons.entry(reason).or_default() += 1;
                 }
             }
         }
     }
 
-    /// The causes of rejection, commonest first, and then any warning.
+    /// The causes of rejection, temporary and common ones first, and then any warning.
     pub(crate) fn message(&self) -> String {
         let mut reasons: Vec<_> = self.reasons.iter().collect();
-        reasons.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+        reasons.sort_by_key(|(reason, count)| {
+            (!is_temporary_rejection(reason), std::cmp::Reverse(**count))
+        });
         reasons.iter().map(|(reason, _)| reason.as_ref()).collect::<Vec<_>>().join("; ")
     }
 }
@@ -102,6 +110,8 @@ pub(crate) struct Normalised {
     pub(crate) tally: Tally,
     /// The named machines that were heard from, and through which source.
     pub(crate) uploads: HashSet<(String, Source)>,
+    /// Noted only where there are workspaces for a session to be in two of.
+    pub(crate) sessions: HashSet<String>,
 }
 
 /// What every handler knows about the record in hand.
@@ -116,6 +126,8 @@ struct Context<'a> {
 /// Normalises the records of one request.
 pub(crate) struct Normaliser<'a> {
     policy: &'a Policy,
+    /// For the telemetry of machines that want strict privacy.
+    strict_policy: Policy,
     sender: &'a Sender,
     now: Timestamp,
     allowance: Allowance,
@@ -127,12 +139,14 @@ pub(crate) struct Normaliser<'a> {
 impl<'a> Normaliser<'a> {
     pub(crate) fn new(policy: &'a Policy, sender: &'a Sender, now: Timestamp) -> Self {
         let output = Normalised {
-            batch: Batch::default(),
+            batch: Batch::without(policy.rules.deleted(&sender.workspace)),
+            sessions: HashSet::new(),
             tally: Tally::default(),
             uploads: HashSet::new(),
         };
         let (allowance, sessions, runs) = Default::default();
-        Self { policy, sender, now, allowance, sessions, runs, output }
+        let strict_policy = Policy { names: policy.names.strict(), ..policy.clone() };
+        Self { policy, strict_policy, sender, now, allowance, sessions, runs, output }
     }
 
     /// Takes the run's context that came in the request's header.
@@ -161,22 +175,33 @@ impl<'a> Normaliser<'a> {
     }
 
     fn handle(&mut self, resource: &Attributes<'_>, item: &Item<'_>) -> Outcome {
+        let (Policy { rules, use_host_name, .. }, workspace) =
+            (self.policy, &self.sender.workspace);
+        let claimed =
+            |name| rules.current_name(workspace, checks::short(name), Timestamp::UNIX_EPOCH);
         let machine = match (&self.sender.machine, resource.text(MACHINE)) {
             (Some(machine), _) => machine,
-            (None, "") if self.policy.use_host_name => checks::short(resource.text("host.name")),
-            (None, machine) => checks::short(machine),
+            (None, "") if *use_host_name => claimed(resource.text("host.name")),
+            (None, machine) => claimed(machine),
         };
         let received_micros = self.now.as_microsecond().unsigned_abs();
         let owner =
             Owner { workspace: &self.sender.workspace, machine, received_micros, is_copy: false };
-        let context = Context { policy: self.policy, owner, resource, now: self.now };
+        // An exporter applies its own privacy.
+        let exporters = Context { policy: self.policy, owner, resource, now: self.now };
+        let is_strict = rules.is_strict(workspace, machine)
+            || resource.text(PRIVACY).trim().eq_ignore_ascii_case(STRICT);
+        let context = Context {
+            policy: if is_strict { &self.strict_policy } else { self.policy },
+            ..exporters
+        };
         let (batch, runs) = (&mut self.output.batch, &mut self.runs);
 
         let (source, outcome) = match item {
             Item::Log(log) => match event_name(log) {
                 name if name.starts_with("tokenledger.") && name != Run::EVENT => (
                     Source::Transcript,
-                    exporter_records::store(context, name, log, batch, &mut self.sessions),
+                    exporter_records::store(exporters, name, log, batch, &mut self.sessions),
                 ),
                 name => (Source::Telemetry, telemetry_event(context, name, log, batch, runs)),
             },
@@ -189,6 +214,12 @@ impl<'a> Normaliser<'a> {
         };
         if !machine.is_empty() && matches!(outcome, Ok(Handled::Stored)) {
             self.output.uploads.insert((machine.to_owned(), source));
+        }
+        if rules.has_other_workspaces() && matches!(outcome, Ok(Handled::Stored)) {
+            let session = item.attributes().text("session.id");
+            if !session.is_empty() && !self.output.sessions.contains(session) {
+                self.output.sessions.insert(checks::short(session).to_owned());
+            }
         }
         outcome
     }

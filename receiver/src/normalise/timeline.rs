@@ -170,7 +170,10 @@ pub(super) fn note(context: Context<'_>, note: &Note, batch: &mut Batch) -> Resu
         ("overlap", overlap.join(",").into()),
         ("action", label(&note.action).into()),
     ];
-    let content = xxh3_64(&content(&labels, &numbers));
+    let content = match note.id.as_str() {
+        "" => xxh3_64(&content(&labels, &numbers)),
+        id => xxh3_64(id.as_bytes()),
+    };
     let key = format!("{session_id}/{}/{content:x}", note.time.as_millisecond());
     let row = EventRow::new(context.owner, Source::Transcript, "note", key, note.time);
     batch.push(&EventRow { session_id, numbers, labels, ..row });

@@ -43,6 +43,16 @@ fn too_deep() -> Malformed {
     Malformed(format!("a value is nested more than {MAX_VALUE_DEPTH} levels deep").into())
 }
 
+impl<'a> Item<'a> {
+    pub(crate) fn attributes(&self) -> &Attributes<'a> {
+        match self {
+            Self::Log(log) => &log.attributes,
+            Self::Span(span) => &span.attributes,
+            Self::Point(point) => &point.attributes,
+        }
+    }
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Attributes<'a>(Vec<(Cow<'a, str>, Value<'a>)>);
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Attribution, Claim, Owner, Source, columns};
+use super::{Attribution, Claim, Key, Owner, Source, columns};
 
 #[derive(Debug)]
 pub(crate) struct SessionRow<'a> {
@@ -47,7 +47,7 @@ columns!(SessionRow in Sessions, |row| {
     place: (row.place_rank(), row.first_request, row.project, row.branch),
     attribution: (row.attribution.rank == 0, row.first_request, &row.attribution),
     ticket: row.ticket,
-});
+} key: Key::session(row.session_id, row.last_request.as_millisecond()));
 
 #[derive(Debug)]
 pub(crate) struct EventRow<'a> {
@@ -83,6 +83,10 @@ impl<'a> EventRow<'a> {
         }
     }
 
+    fn renewed_ms(&self) -> Option<f64> {
+        self.numbers.iter().find(|(name, _)| *name == "at_ms").map(|(_, time)| *time)
+    }
+
     fn origin(&self) -> Claim {
         if self.session_id.is_empty() { Claim::NONE } else { self.owner.claim() }
     }
@@ -105,7 +109,7 @@ columns!(EventRow in Events, |row| {
     origin: (row.origin(), row.session_id),
     numbers: sorted(&row.numbers).as_slice(),
     labels: sorted(&row.labels).as_slice(),
-});
+} key: Key::event(row.kind, &row.key, row.time.as_millisecond(), row.renewed_ms()));
 
 #[derive(Debug)]
 pub(crate) struct ToolRow<'a> {
@@ -185,7 +189,7 @@ columns!(ToolRow in Tools, |row| {
     t_span_ms: row.span_ms.unwrap_or(-1),
     t_held_ms: row.held_ms.unwrap_or(-1),
     file_bytes: row.file_bytes.unwrap_or(-1),
-});
+} key: Key::tool_call(row.session_id, xxh3_64(row.call_id.as_bytes())));
 
 #[derive(Debug)]
 pub(crate) struct MetricRow<'a> {
@@ -215,4 +219,4 @@ columns!(MetricRow in Metrics, |row| {
     type: row.kind,
     tool: row.tool,
     language: row.language,
-});
+} key: Key::metric(row.metric, row.series, row.start_ms, row.time.as_millisecond()));

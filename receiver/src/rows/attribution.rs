@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use prost::encoding::encode_varint;
-
 use super::binary::Encode;
 
 /// The default says nothing, and loses every merge.
@@ -23,16 +21,6 @@ impl Attribution {
     pub(crate) fn bytes(&self) -> usize {
         let dimensions = self.dimensions.iter().map(|(name, value)| name.len() + value.len());
         dimensions.chain(self.attributes.iter().map(|(key, value)| key.len() + value.len())).sum()
-    }
-}
-
-/// A `Map(String, String)`.
-impl<K: AsRef<str>> Encode for BTreeMap<K, String> {
-    fn encode(&self, out: &mut Vec<u8>) {
-        encode_varint(self.len() as u64, out);
-        for (key, value) in self {
-            (key.as_ref(), value.as_str()).encode(out);
-        }
     }
 }
 

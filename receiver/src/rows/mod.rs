@@ -4,10 +4,16 @@ mod activity;
 mod attribution;
 mod binary;
 mod dated;
+mod key;
 mod request;
+
+use std::sync::Arc;
+
+use tokenledger_proto::ledger::Receipt;
 
 pub(crate) use activity::{EventRow, MetricRow, SessionRow, ToolRow};
 pub(crate) use attribution::Attribution;
+pub(crate) use key::{DeletedKeys, Key};
 pub(crate) use request::{Counts, Pricing, RequestRow, TelemetrySide, Timing, TranscriptSide};
 
 pub(crate) use self::binary::Encode;
@@ -28,6 +34,9 @@ pub(crate) struct Claim {
 
 impl Claim {
     pub(crate) const NONE: Self = Self { rank: u8::MAX, received_micros: 0 };
+    /// For a moved row, which yields to any other report: under strict privacy that has the names
+    /// hashed with the new workspace's salt.
+    pub(crate) const YIELDING_MICROS: u64 = u64::MAX / 2;
 }
 
 /// Whose row it is.
@@ -83,15 +92,14 @@ impl Table {
         }
     }
 
-    pub(crate) fn insert_statement(self) -> String {
-        let columns = match self {
+    pub(crate) fn columns(self) -> &'static [&'static str] {
+        match self {
             Self::Sessions => SessionRow::COLUMNS,
             Self::Requests => RequestRow::COLUMNS,
             Self::Events => EventRow::COLUMNS,
             Self::Tools => ToolRow::COLUMNS,
             Self::Metrics => MetricRow::COLUMNS,
-        };
-        format!("INSERT INTO {} ({})", self.name(), columns.join(", "))
+        }
     }
 }
 
@@ -101,6 +109,8 @@ pub(crate) trait Row {
 
     fn encode(&self, out: &mut Vec<u8>);
 
+    fn key(&self) -> Key;
+
     /// As its table's `PARTITION BY` has it.
     fn partition(&self) -> usize {
         0
@@ -109,7 +119,7 @@ pub(crate) trait Row {
 
 /// Implements [`Row`] from one list of columns and their values, so that the two cannot drift.
 macro_rules! columns {
-    ($type:ident in $table:ident, |$row:ident| { $($column:ident: $value:expr,)* } $(partition: $partition:expr)?) => {
+    ($type:ident in $table:ident, |$row:ident| { $($column:ident: $value:expr,)* } key: $key:expr $(, partition: $partition:expr)?) => {
         impl $crate::rows::Row for $type<'_> {
             const TABLE: $crate::rows::Table = $crate::rows::Table::$table;
             const COLUMNS: &'static [&'static str] = &[$(stringify!($column)),*];
@@ -117,6 +127,11 @@ macro_rules! columns {
             fn encode(&self, out: &mut Vec<u8>) {
                 let $row = self;
                 $($crate::rows::Encode::encode(&$value, out);)*
+            }
+
+            fn key(&self) -> $crate::rows::Key {
+                let $row = self;
+                $key
             }
 
             $(fn partition(&self) -> usize {
@@ -131,29 +146,90 @@ use columns;
 /// An insert writes and syncs one partition after another, so a table's are shared among this many.
 const LANES: usize = 4;
 
+/// A receipt covers no more attempts than this: two years of one a minute.
+const MAX_RECEIPT_SPAN: u64 = 1 << 20;
+
 /// Rows on their way to the store.
 #[derive(Debug, Default)]
-pub(crate) struct Batch([[Vec<u8>; LANES]; Table::ALL.len()]);
+pub(crate) struct Batch {
+    facts: [[Vec<u8>; LANES]; Table::ALL.len()],
+    receipts: Vec<u8>,
+    deleted: Option<Arc<DeletedKeys>>,
+}
+
+/// The table of one of a batch's inserts.
+pub(crate) enum Target {
+    Facts(Table),
+    Receipts,
+}
+
+impl Target {
+    pub(crate) fn insert_statement(self) -> String {
+        match self {
+            Self::Facts(table) => {
+                format!("INSERT INTO {} ({})", table.name(), table.columns().join(", "))
+            }
+            Self::Receipts => "INSERT INTO upload_receipts (stream, word, bits)".into(),
+        }
+    }
+}
 
 impl Batch {
-    pub(crate) fn push<R: Row>(&mut self, row: &R) {
-        row.encode(&mut self.0[R::TABLE as usize][row.partition() % LANES]);
+    /// A batch that takes none of the `deleted` rows.
+    pub(crate) fn without(deleted: Option<Arc<DeletedKeys>>) -> Self {
+        Self { deleted, ..Self::default() }
     }
 
-    pub(crate) fn append(&mut self, other: &Self) {
-        for (ours, theirs) in self.0.as_flattened_mut().iter_mut().zip(other.0.as_flattened()) {
-            ours.extend_from_slice(theirs);
+    pub(crate) fn push<R: Row>(&mut self, row: &R) {
+        if !self.deleted.as_ref().is_some_and(|deleted| deleted.covers(&row.key())) {
+            row.encode(&mut self.facts[R::TABLE as usize][row.partition() % LANES]);
         }
     }
 
+    pub(crate) fn push_receipt(&mut self, Receipt { stream, first, last }: Receipt) {
+        let first = first.max(last.saturating_sub(MAX_RECEIPT_SPAN));
+        for word in first / 64..=last / 64 {
+            let from = if word == first / 64 { first % 64 } else { 0 };
+            let to = if word == last / 64 { last % 64 } else { 63 };
+            (stream, word, (u64::MAX << from) & (u64::MAX >> (63 - to))).encode(&mut self.receipts);
+        }
+    }
+
+    pub(crate) fn append(&mut self, other: &Self) {
+        let lanes = self.facts.as_flattened_mut().iter_mut().zip(other.facts.as_flattened());
+        lanes.for_each(|(ours, theirs)| ours.extend_from_slice(theirs));
+        self.receipts.extend_from_slice(&other.receipts);
+    }
+
     pub(crate) fn bytes(&self) -> usize {
-        self.0.as_flattened().iter().map(Vec::len).sum()
+        self.facts.as_flattened().iter().map(Vec::len).sum::<usize>() + self.receipts.len()
     }
 
     /// The rows of each insert, with their table.
-    pub(crate) fn into_inserts(self) -> impl Iterator<Item = (Table, Vec<u8>)> {
-        let tables = Table::ALL.into_iter().zip(self.0);
-        let lanes = tables.flat_map(|(table, lanes)| lanes.map(|rows| (table, rows)));
-        lanes.filter(|(_, rows)| !rows.is_empty())
+    pub(crate) fn into_inserts(self) -> impl Iterator<Item = (Target, Vec<u8>)> {
+        let tables = Table::ALL.into_iter().zip(self.facts);
+        let lanes =
+            tables.flat_map(|(table, lanes)| lanes.map(|rows| (Target::Facts(table), rows)));
+        lanes.chain([(Target::Receipts, self.receipts)]).filter(|(_, rows)| !rows.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_receipt_sets_exactly_its_numbers() {
+        for (first, last) in [(0, 0), (5, 63), (63, 64), (64, 64), (60, 200)] {
+            let mut batch = Batch::default();
+            batch.push_receipt(Receipt { stream: 7, first, last });
+            let numbers = Vec::from_iter(
+                batch.receipts.as_chunks().0.iter().copied().map(u64::from_le_bytes),
+            );
+            let set = numbers.as_chunks().0.iter().flat_map(|&[_, word, bits]| {
+                (0..64).filter(move |bit| bits >> bit & 1 == 1).map(move |bit| 64 * word + bit)
+            });
+            assert_eq!(Vec::from_iter(set), Vec::from_iter(first..=last));
+        }
     }
 }

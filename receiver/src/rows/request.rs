@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::{Attribution, Claim, Owner, Source, columns};
+use super::{Attribution, Claim, Key, Owner, Source, columns};
 
 const WITHDRAWN: u8 = 4;
 
@@ -250,7 +250,7 @@ columns!(RequestRow in Requests, |row| {
     o_calls: row.telemetry_call().as_slice(),
     effort: row.effort,
     client_version: row.client_version,
-} partition: usize::from(row.day / 32));
+} key: Key::request(row.request_id), partition: usize::from(row.day / 32));
 
 /// The day, counted from 1970, inside a request id of Anthropic's, which is a UUIDv7 in base 58.
 /// That form is undocumented, so only speed depends on it. Stored rows are keyed by the result,

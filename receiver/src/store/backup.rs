@@ -13,7 +13,9 @@ use super::parcel::{Insert, Packer, Unpacker};
 use super::{Definitions, JSON_ROWS, Query, Store, json_rows, schema};
 
 /// Bounds the memory that a copy takes, and keeps each piece within a reader's limits.
-const PIECE_ROWS: usize = 50_000;
+const PIECE_ROWS: usize = 15_000;
+/// A copy is another ledger, so exporters send it whatever it lacks.
+const NOT_COPIED: [&str; 3] = ["ledger_marks", "upload_receipts", "confirmed_time"];
 
 /// Writes `access`, and every row that was stored when it began. `read` needs only a reader's rights.
 pub async fn back_up(
@@ -82,10 +84,6 @@ async fn each_piece(
         table: String,
         name: String,
     }
-    #[derive(Deserialize)]
-    struct Boundary {
-        literals: Vec<String>,
-    }
 
     let columns = "SELECT table, name FROM system.columns WHERE database = currentDatabase() \
         AND default_kind IN ('', 'DEFAULT') ORDER BY table, position";
@@ -98,27 +96,17 @@ async fn each_piece(
         else {
             continue;
         };
+        if NOT_COPIED.contains(&table) {
+            continue;
+        }
         let its = columns.iter().filter(|column| column.table == table);
         let names = its.map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ");
         if names.is_empty() {
             // A server whose receivers are older than we are.
             continue;
         }
-        let key = sorting_key.join(", ");
-        let literals =
-            sorting_key.iter().map(|part| format!("formatRowNoNewline('Values', {part})"));
-        let literals = literals.collect::<Vec<_>>().join(", ");
-
-        let mut remaining = Some("1".to_owned());
-        while let Some(start) = remaining {
-            let boundary = Query::new(format!(
-                "SELECT [{literals}] AS literals FROM (SELECT {names} FROM {table} WHERE {start} \
-                 ORDER BY {key} LIMIT 1 OFFSET {PIECE_ROWS})"
-            ));
-            let boundary: Vec<Boundary> = json_rows(&read(boundary.format(JSON_ROWS)).await?)?;
-            remaining = boundary.first().map(|boundary| after(&sorting_key, &boundary.literals));
-            let beyond = remaining.as_deref().unwrap_or("0");
-            let piece = format!("SELECT {names} FROM {table} WHERE {start} AND NOT {beyond}");
+        for range in ranges(&read, table, &names, &sorting_key, PIECE_ROWS).await? {
+            let piece = format!("SELECT {names} FROM {table} WHERE {range}");
             let rows = read(Query::new(piece).format("RowBinary")).await?;
             if !rows.is_empty() {
                 let statement = format!("INSERT INTO {table} ({names})");
@@ -127,6 +115,46 @@ async fn each_piece(
         }
     }
     Ok(())
+}
+
+/// Conditions that divide one of our tables into ranges of about `rows` rows.
+pub(crate) async fn ranges_of(
+    read: impl AsyncFn(Query) -> Result<Vec<u8>>,
+    table: &str,
+    rows: usize,
+) -> Result<Vec<String>> {
+    let statements = Vec::from_iter(schema::table_statements());
+    let mut tables = statements.iter().filter_map(|statement| CreateTable::parse(statement));
+    let key = tables.find(|found| found.name == table).context("no such table")?.sorting_key;
+    ranges(read, table, &key.join(", "), &key, rows).await
+}
+
+async fn ranges(
+    read: impl AsyncFn(Query) -> Result<Vec<u8>>,
+    table: &str,
+    names: &str,
+    sorting_key: &[&str],
+    rows: usize,
+) -> Result<Vec<String>> {
+    #[derive(Deserialize)]
+    struct Boundary {
+        literals: Vec<String>,
+    }
+
+    let key = sorting_key.join(", ");
+    let literals = sorting_key.iter().map(|part| format!("formatRowNoNewline('Values', {part})"));
+    let literals = literals.collect::<Vec<_>>().join(", ");
+    let (mut ranges, mut remaining) = (Vec::new(), Some("1".to_owned()));
+    while let Some(start) = remaining {
+        let boundary = Query::new(format!(
+            "SELECT [{literals}] AS literals FROM (SELECT {names} FROM {table} WHERE {start} \
+             ORDER BY {key} LIMIT 1 OFFSET {rows})"
+        ));
+        let boundary: Vec<Boundary> = json_rows(&read(boundary.format(JSON_ROWS)).await?)?;
+        remaining = boundary.first().map(|boundary| after(sorting_key, &boundary.literals));
+        ranges.push(format!("{start} AND NOT {}", remaining.as_deref().unwrap_or("0")));
+    }
+    Ok(ranges)
 }
 
 /// `key > literals`, spelt out part by part so that the index can use it.

@@ -1,15 +1,14 @@
 //! The ledger in ClickHouse, behind a seam that hides where ClickHouse runs.
 
 pub(crate) mod arrivals;
-mod backup;
+pub(crate) mod backup;
 mod cluster;
 mod columnar;
 mod ddl;
 pub(crate) mod decisions;
-pub(crate) mod deletion;
 mod embedded;
 mod gate;
-mod identity;
+pub(crate) mod identity;
 mod parcel;
 mod query;
 mod reader_settings;

@@ -1,53 +1,148 @@
-//! Deletes rows that have outlived the retention period.
+//! Deletes rows that have outlived the retention period, if an owner has set one.
 //!
-//! A running receiver does this itself, and not a table TTL, so that merely opening the store
-//! with other settings deletes nothing, and so that every deletion is logged.
+//! A clock can jump, so rows expire by the confirmed time instead. That advances only by what the
+//! monotonic clock measures while a receiver runs, and by the day inside Anthropic's request ids,
+//! and it is never ahead of the clock. Rows can so outlive the period, but never fall short of it.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Query, Store};
+use super::Store;
+use super::decisions::NEXT_REVISION;
 use crate::rows::Table;
 
-/// A number of days; 0 keeps rows for ever.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Retention(pub(crate) u32);
+const DAY_MS: i64 = 86_400_000;
+const INGEST_LOG_DAYS: u32 = 90;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Retention {
+    /// 0 keeps rows for ever.
+    pub days: u32,
+    /// 0 until a receiver has run.
+    pub(crate) confirmed_ms: i64,
+}
 
 impl Retention {
+    pub(crate) const COLUMNS: &str = "\
+        (SELECT argMax(days, revision) FROM retention_settings) AS days, \
+        (SELECT argMax(time_ms, revision) FROM confirmed_time) AS confirmed_ms";
+
     /// Rows from before this are not kept.
-    pub(crate) fn cutoff(self, now: Timestamp) -> Option<Timestamp> {
-        now.checked_sub(SignedDuration::from_hours(24 * i64::from(self.0)))
-            .ok()
-            .filter(|_| self.0 > 0)
+    pub fn cutoff(self, now: Timestamp) -> Option<Timestamp> {
+        let confirmed = now.min(Timestamp::from_millisecond(self.confirmed_ms).ok()?);
+        let cutoff = confirmed.checked_sub(SignedDuration::from_hours(24 * i64::from(self.days)));
+        cutoff.ok().filter(|cutoff| self.days > 0 && *cutoff > Timestamp::UNIX_EPOCH)
+    }
+}
+
+impl Store {
+    pub(crate) async fn retention(&self) -> Result<Retention> {
+        let read = self.rows(format!("SELECT {}", Retention::COLUMNS)).await?.pop();
+        read.context("the ledger has no retention")
     }
 
-    pub(crate) async fn enforce(self, store: &Store) -> Result<()> {
-        #[derive(Deserialize)]
-        struct Count {
-            rows: u64,
-        }
+    /// `vouched` is a time that is known to have come.
+    pub(crate) async fn set_retention(&self, days: u32, vouched: Timestamp) -> Result<()> {
+        let before = self.retention().await?;
+        self.save_confirmed(before.confirmed_ms.max(vouched.as_millisecond())).await?;
+        let insert = format!(
+            "INSERT INTO retention_settings SELECT {NEXT_REVISION}, {days} FROM retention_settings"
+        );
+        Ok(self.execute(insert).await?)
+    }
 
-        let Some(cutoff) = self.cutoff(Timestamp::now()) else { return Ok(()) };
+    pub(crate) async fn newest_request(&self) -> Result<Timestamp> {
+        let newest =
+            "SELECT toUInt64(toUnixTimestamp64Milli(max(ts))) AS number FROM request_facts";
+        Ok(Timestamp::from_millisecond(self.number(newest.into()).await?.try_into()?)?)
+    }
+
+    /// Confirms that `elapsed` has passed since the confirmed time was `since_ms`, and returns the
+    /// new one. Receivers that run side by side each measure from their own start.
+    pub(crate) async fn confirm_time(&self, since_ms: i64, elapsed: Duration) -> Result<i64> {
+        let stored = self.retention().await?.confirmed_ms;
+        let mut confirmed = stored.max(since_ms + elapsed.as_millis() as i64);
+        if stored == 0 {
+            let last_used =
+                "SELECT toUInt64(toUnixTimestamp64Milli(max(ts))) AS number FROM ingest_facts";
+            let last_used = self
+                .newest_request()
+                .await?
+                .as_millisecond()
+                .max(self.number(last_used.into()).await? as i64);
+            // An empty ledger has nothing to lose.
+            confirmed = if last_used == 0 { i64::MAX } else { last_used };
+        }
+        let newest_day = format!(
+            "SELECT max(day) AS number FROM request_facts WHERE day > {} \
+             AND startsWith(request_id, 'req_011') AND bitAnd(sources, 3) > 0",
+            confirmed / DAY_MS
+        );
+        self.save_confirmed(confirmed.max(self.number(newest_day).await? as i64 * DAY_MS)).await
+    }
+
+    async fn save_confirmed(&self, time_ms: i64) -> Result<i64> {
+        let time_ms = time_ms.min(Timestamp::now().as_millisecond());
+        let insert = format!(
+            "INSERT INTO confirmed_time SELECT 'ledger', {NEXT_REVISION}, {time_ms} FROM confirmed_time"
+        );
+        self.execute(insert).await?;
+        Ok(time_ms)
+    }
+
+    pub(crate) async fn expire_rows(&self) -> Result<()> {
+        let (retention, now) = (self.retention().await?, Timestamp::now());
         for table in Table::ALL {
-            let expired =
-                format!("{} < fromUnixTimestamp64Milli({})", table.age(), cutoff.as_millisecond());
-            let table = table.name();
-            let counts: Vec<Count> = store
-                .rows(Query::new(format!("SELECT count() AS rows FROM {table} WHERE {expired}")))
-                .await?;
-            if let [Count { rows: rows @ 1.. }] = counts[..] {
+            if let rows @ 1.. =
+                self.delete_before(table.name(), table.age(), retention.cutoff(now)).await?
+            {
                 tracing::warn!(
-                    "deleting {rows} rows of {table} older than {} days; retention_days = 0 keeps rows for ever",
-                    self.0
+                    "deleted {rows} rows of {} older than {} days; `tokenledger retention 0` keeps rows for ever",
+                    table.name(),
+                    retention.days
                 );
-                store
-                    .execute(format!(
-                        "ALTER TABLE {table} DELETE WHERE {expired} SETTINGS mutations_sync = 1"
-                    ))
-                    .await?;
             }
         }
-        Ok(())
+        let log = Retention { days: INGEST_LOG_DAYS, ..retention };
+        self.delete_before("ingest_facts", "ts", log.cutoff(now)).await.map(drop)
+    }
+
+    async fn delete_before(
+        &self,
+        table: &str,
+        age: &str,
+        cutoff: Option<Timestamp>,
+    ) -> Result<u64> {
+        let Some(cutoff) = cutoff else { return Ok(0) };
+        let expired = format!("toUnixTimestamp64Milli({age}) < {}", cutoff.as_millisecond());
+        let rows =
+            self.number(format!("SELECT count() AS number FROM {table} WHERE {expired}")).await?;
+        if rows > 0 {
+            self.mutate(table, &format!("DELETE WHERE {expired}")).await?;
+        }
+        Ok(rows)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_cutoff_follows_the_earlier_of_the_clock_and_the_confirmed_time() {
+        let day = |text: &str| format!("{text}T00:00:00Z").parse::<Timestamp>().unwrap();
+        let retention = Retention { days: 10, confirmed_ms: day("2026-08-20").as_millisecond() };
+        assert_eq!(retention.cutoff(day("2028-08-20")), Some(day("2026-08-10")));
+        assert_eq!(retention.cutoff(day("2026-08-15")), Some(day("2026-08-05")));
+        for keeps_all in [
+            Retention { days: 0, ..retention },
+            Retention { days: u32::MAX, ..retention },
+            Retention { confirmed_ms: 0, ..retention },
+        ] {
+            assert_eq!(keeps_all.cutoff(day("2026-08-20")), None);
+        }
     }
 }

@@ -11,11 +11,10 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use tokenledger_proto::attribution::CONTEXT_HEADER;
 use tonic::Status;
 use tonic_types::{ErrorDetails, StatusExt};
 
-use super::{RETRY_AFTER_SECONDS, Transport, header_text, is_gzip};
+use super::{RETRY_AFTER_SECONDS, Transport, export_headers, header_text, is_gzip};
 use crate::ingest::{Export, Refusal};
 use crate::monitor::Visit;
 use crate::otlp::{Encoding, Signal, reply};
@@ -54,7 +53,7 @@ async fn accept(
 ) -> Result<Response, Refusal> {
     let (head, mut body) = request.into_parts();
     let (sender, accounts) = transport.admit(&head, &mut body, visit).await?;
-    let run_context = header_text(&head.headers, CONTEXT_HEADER).to_owned();
+    let headers = export_headers(&head.headers);
     let may_be_gzipped = is_gzip(header_text(&head.headers, "grpc-encoding"))?;
     let (framed, _memory) = transport.bodies.read(body, PREFIX_BYTES).await?;
     visit.bytes = framed.len();
@@ -70,7 +69,7 @@ async fn accept(
     let export = Export {
         sender,
         accounts,
-        run_context,
+        headers,
         signal,
         encoding: Encoding::Protobuf,
         gzipped,
@@ -87,7 +86,7 @@ async fn accept(
     )]);
     let body =
         Full::new(Bytes::from(framed)).with_trailers(async { Some(Ok::<_, Infallible>(trailers)) });
-    Ok((REPLY_HEADERS, Body::new(body)).into_response())
+    Ok((REPLY_HEADERS, transport.ledger_header(), Body::new(body)).into_response())
 }
 
 pub(super) fn refuse(refusal: &Refusal) -> Response {

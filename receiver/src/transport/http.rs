@@ -7,9 +7,8 @@ use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::{IntoResponse, Response};
-use tokenledger_proto::attribution::CONTEXT_HEADER;
 
-use super::{RETRY_AFTER_SECONDS, Transport, header_text, is_gzip};
+use super::{RETRY_AFTER_SECONDS, Transport, export_headers, header_text, is_gzip};
 use crate::access::Denied;
 use crate::ingest::{Export, Refusal};
 use crate::monitor::Visit;
@@ -41,14 +40,14 @@ async fn accept(
     let gzipped = is_gzip(header_text(&head.headers, "content-encoding"))?;
     let (body, _memory) = transport.bodies.read(body, 0).await?;
     visit.bytes = body.len();
-    let run_context = header_text(&head.headers, CONTEXT_HEADER).to_owned();
+    let headers = export_headers(&head.headers);
     visit.tally = transport
         .ingest
-        .export(Export { sender, accounts, run_context, signal, encoding, gzipped, body })
+        .export(Export { sender, accounts, headers, signal, encoding, gzipped, body })
         .await?;
     let tally = &visit.tally;
-    Ok((content_type(encoding), reply::success(signal, encoding, tally.rejected, tally.message()))
-        .into_response())
+    let reply = reply::success(signal, encoding, tally.rejected, tally.message());
+    Ok((content_type(encoding), transport.ledger_header(), reply).into_response())
 }
 
 pub(super) fn refuse(headers: &HeaderMap, refusal: &Refusal) -> Response {

@@ -3,28 +3,33 @@
 mod body;
 mod grpc;
 mod http;
+mod ledger;
 pub(crate) mod listener;
+mod origin;
 pub(crate) mod tls;
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
 use axum::extract::{Query, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
+use tokenledger_proto::attribution::CONTEXT_HEADER;
+use tokenledger_proto::ledger::{LEDGER_HEADER, PRIVACY_HEADER, RECEIPT_HEADER, STRICT};
 
 use self::body::Bodies;
-use crate::access::{self, Access, AccountCheck, Denied};
+pub(crate) use self::origin::refuse_foreign_origin;
+use crate::access::{self, Access, AccountCheck, Arrival, Denied};
 use crate::forecast::{self, Forecasts};
-use crate::ingest::{Ingest, Refusal};
+use crate::ingest::{ExportHeaders, Ingest, Refusal};
 use crate::monitor::{Monitor, Visit};
 use crate::normalise::Sender;
 use crate::otlp::Signal;
+use crate::store::spool::Spool;
 
 const RETRY_AFTER_SECONDS: u64 = 1;
 
@@ -34,6 +39,7 @@ pub(crate) struct Transport {
     monitor: Arc<Monitor>,
     access: Arc<Access>,
     forecasts: Forecasts,
+    spool: Option<Arc<Spool>>,
     require_token: bool,
 }
 
@@ -45,6 +51,7 @@ impl Transport {
         monitor: Arc<Monitor>,
         access: Arc<Access>,
         forecasts: Forecasts,
+        spool: Option<Arc<Spool>>,
         require_token: bool,
     ) -> Router {
         let bodies = Bodies::new(ingest.max_request_bytes);
@@ -53,7 +60,8 @@ impl Transport {
             .route("/readyz", get(ready))
             .route(access::api::ARRIVALS, post(arrivals))
             .route("/metrics", get(metrics))
-            .route(forecast::ROUTE, post(forecasts_of_sender));
+            .route(forecast::ROUTE, post(forecasts_of_sender))
+            .merge(ledger::routes());
         for (signal, path, service) in [
             (Signal::Logs, "/v1/logs", "logs.v1.LogsService"),
             (Signal::Metrics, "/v1/metrics", "metrics.v1.MetricsService"),
@@ -75,9 +83,24 @@ impl Transport {
                 );
         }
         let access_routes = access::router(Arc::clone(&access));
-        let transport =
-            Self { ingest: Arc::new(ingest), bodies, monitor, access, forecasts, require_token };
+        let transport = Self {
+            ingest: Arc::new(ingest),
+            bodies,
+            monitor,
+            access,
+            forecasts,
+            spool,
+            require_token,
+        };
         router.fallback(not_found).with_state(Arc::new(transport)).merge(access_routes)
+    }
+
+    fn needs_token(&self, head: &Parts) -> bool {
+        self.require_token || origin::is_from_elsewhere(head)
+    }
+
+    fn ledger_header(&self) -> [(&'static str, String); 1] {
+        [(LEDGER_HEADER, self.ingest.upkeep.ledger_id())]
     }
 
     /// Decides who is sending, before any of the body is read.
@@ -91,27 +114,20 @@ impl Transport {
         if head.method != Method::POST {
             return Err(Refusal::WrongMethod);
         }
-        let admitted = self.access.admit(&head.headers, self.require_token).await;
-        let (sender, accounts) = admitted.inspect_err(|_| body::discard(std::mem::take(body)))?;
+        let admitted = self.access.arrive(&head.headers, self.needs_token(head)).await;
+        let Arrival { sender, accounts, .. } =
+            admitted.inspect_err(|_| body::discard(std::mem::take(body)))?;
         visit.sender = Some(sender.clone());
         Ok((sender, accounts))
     }
 }
 
-/// Any web page can make a browser send to loopback, but the browser then names the page's
-/// origin. A name that merely resolves to loopback is foreign too.
-pub(crate) fn refuse_foreign_origin(headers: &HeaderMap) -> Result<(), Refusal> {
-    let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
-    let is_own = Uri::try_from(origin.as_bytes())
-        .ok()
-        .and_then(|origin| origin.into_parts().authority)
-        .is_some_and(|authority| {
-            let host = authority.host().trim_matches(['[', ']']);
-            let is_loopback = host == "localhost"
-                || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-            is_loopback && authority.as_str() == header_text(headers, "host")
-        });
-    if is_own { Ok(()) } else { Err(Refusal::Forbidden("requests from web pages are refused")) }
+fn export_headers(headers: &HeaderMap) -> ExportHeaders {
+    ExportHeaders {
+        run_context: header_text(headers, CONTEXT_HEADER).to_owned(),
+        wants_strict: header_text(headers, PRIVACY_HEADER).eq_ignore_ascii_case(STRICT),
+        receipt: header_text(headers, RECEIPT_HEADER).parse().ok(),
+    }
 }
 
 pub(crate) fn refuse_in_json(refusal: &Refusal) -> Response {
@@ -138,9 +154,12 @@ async fn ready(State(transport): Shared) -> (StatusCode, &'static str) {
     }
 }
 
-async fn metrics(State(transport): Shared, headers: HeaderMap) -> Response {
-    if transport.require_token
-        && let Err(denied) = transport.access.recognise(&headers).await
+async fn metrics(State(transport): Shared, head: Parts) -> Response {
+    if let Err(refusal) = refuse_foreign_origin(&head.headers) {
+        return refuse_in_json(&refusal);
+    }
+    if transport.needs_token(&head)
+        && let Err(denied) = transport.access.recognise(&head.headers).await
     {
         return refuse_in_json(&denied.into());
     }
@@ -149,11 +168,13 @@ async fn metrics(State(transport): Shared, headers: HeaderMap) -> Response {
 }
 
 /// It takes POST because only then does a browser always name the page's origin.
-async fn forecasts_of_sender(State(transport): Shared, headers: HeaderMap) -> Response {
+async fn forecasts_of_sender(State(transport): Shared, head: Parts) -> Response {
     let answer = async {
-        refuse_foreign_origin(&headers)?;
-        let workspace =
-            transport.access.machines_workspace(&headers, transport.require_token).await?;
+        refuse_foreign_origin(&head.headers)?;
+        let workspace = transport
+            .access
+            .machines_workspace(&head.headers, transport.needs_token(&head))
+            .await?;
         transport.forecasts.of(&workspace).await.map_err(|error| {
             tracing::warn!("cannot forecast the limits: {error:#}");
             Refusal::from(Denied::Failed(anyhow::anyhow!("the ledger cannot be read; try again")))
@@ -165,12 +186,12 @@ async fn forecasts_of_sender(State(transport): Shared, headers: HeaderMap) -> Re
 async fn arrivals(
     State(transport): Shared,
     Query(query): Query<HashMap<String, String>>,
-    headers: HeaderMap,
+    head: Parts,
 ) -> Response {
     let find = async {
-        refuse_foreign_origin(&headers)?;
+        refuse_foreign_origin(&head.headers)?;
         let claimed = query.get("machine").map_or("", String::as_str);
-        Ok(transport.access.arrivals(&headers, transport.require_token, claimed).await?)
+        Ok(transport.access.arrivals(&head.headers, transport.needs_token(&head), claimed).await?)
     };
     find.await.map_or_else(|refusal| refuse_in_json(&refusal), |found| Json(found).into_response())
 }

@@ -25,6 +25,12 @@ pub(crate) struct Tls {
     loaded: Mutex<(Stamps, TlsAcceptor)>,
 }
 
+impl TlsFiles {
+    pub fn check(&self) -> Result<()> {
+        Tls::load(self.clone()).map(drop)
+    }
+}
+
 impl Tls {
     pub(crate) fn load(files: TlsFiles) -> Result<Arc<Self>> {
         let loaded = Mutex::new((files.stamps(), files.acceptor()?));

@@ -1,1 +1,75 @@
-//! What owners decided about the ledger's rows.
+//! What was decided about the ledger's rows: deletions, machines' moves and retention.
+//!
+//! Rows merge by set union, so a resend or a restore would undo any change to them. Each decision
+//! is therefore stored, and is applied again to whatever comes back.
+
+pub(crate) mod check_ins;
+mod copy;
+pub(crate) mod deletions;
+pub(crate) mod moves;
+pub(crate) mod selection;
+
+use anyhow::Result;
+use serde::Deserialize;
+use tokio::sync::RwLock;
+
+use super::{Store, quote};
+use crate::rows::Table;
+
+/// As many as fit in a statement of ClickHouse's default greatest size.
+const KEYS_PER_STATEMENT: usize = 10_000;
+
+/// Writers share it, and a move has it alone: a piece that arrived between a row's copy and its
+/// deletion would be lost.
+pub(crate) static MOVING: RwLock<()> = RwLock::const_new(());
+
+/// A revision that rises even if the clock has been set back.
+pub(super) const NEXT_REVISION: &str =
+    "greatest(toUInt64(toUnixTimestamp64Micro(now64(6))), max(revision) + 1)";
+
+#[derive(Deserialize)]
+struct Number {
+    number: u64,
+}
+
+impl Store {
+    /// Applies every decision to rows that may have come back.
+    pub async fn uphold_decisions(&self) -> Result<()> {
+        self.uphold_deletions().await?;
+        let has_moved = self.uphold_moves().await?;
+        if self.move_duplicated_sessions(&self.default_sessions().await?).await? || has_moved {
+            self.uphold_deletions().await?;
+        }
+        Ok(())
+    }
+
+    /// The column `number` of a query with one row.
+    pub(super) async fn number(&self, query: String) -> Result<u64> {
+        Ok(self.numbers(query).await?.pop().unwrap_or(0))
+    }
+
+    async fn numbers(&self, query: String) -> Result<Vec<u64>> {
+        Ok(self.rows::<Number>(query).await?.into_iter().map(|row| row.number).collect())
+    }
+
+    pub(super) async fn mutate(&self, table: &str, mutation: &str) -> Result<()> {
+        Ok(self
+            .execute(format!("ALTER TABLE {table} {mutation} SETTINGS mutations_sync = 1"))
+            .await?)
+    }
+}
+
+/// Conditions that together cover the pieces of `table` that have one of `keys`.
+fn having_keys(table: Table, workspace: &str, keys: &[u64]) -> impl Iterator<Item = String> {
+    keys.chunks(KEYS_PER_STATEMENT).map(move |keys| {
+        format!("workspace = {} AND {} IN ({})", quote(workspace), table.key_hash(), listed(keys))
+    })
+}
+
+fn listed(numbers: &[u64]) -> String {
+    Vec::from_iter(numbers.iter().map(u64::to_string)).join(",")
+}
+
+fn quoted<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
+    Vec::from_iter(texts.into_iter().map(|text| quote(text))).join(", ")
+}

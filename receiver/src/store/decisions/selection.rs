@@ -1,16 +1,17 @@
-//! Deletes chosen rows, and renames a machine in the rows that it sent.
+//! Chooses rows of every table by request, session, machine and time.
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, quote};
 use crate::rows::Table;
+use crate::store::{Store, quote};
 
-/// As many as fit in a statement of ClickHouse's default greatest size.
-const KEYS_PER_STATEMENT: usize = 10_000;
 /// 2000-01-01. The shards of a cluster cannot compare with a time near 1970.
 const BEFORE_ANY_ROW: Timestamp = Timestamp::constant(946_684_800, 0);
+
+pub(super) const REQUESTS_SESSION: &str =
+    "if(o_session != '', CAST(o_session AS String), t_origin.3)";
 
 /// The rows that meet every condition given. A list is met by any of its values.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -28,6 +29,9 @@ pub struct Selection {
 /// What a selection covers.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Found {
+    /// The id by which the deletion can be lifted, once it is made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deletion: Option<String>,
     pub usage: Vec<FoundUsage>,
     /// Of every table: requests, errors, tool calls, metric points and the rest.
     pub rows: u64,
@@ -62,23 +66,29 @@ const USAGE: Columns = Columns {
     machine: "machine",
 };
 
-/// A table's columns when it is `f` and its sessions are `s`, and what names all the rows of one thing.
-fn columns(table: Table) -> (Columns, &'static str) {
-    let (request, session, key) = match table {
-        Table::Sessions => ("''", "f.session_id", "session_id"),
-        Table::Requests => (
-            "f.request_id",
-            "if(o_session != '', CAST(o_session AS String), t_origin.3)",
-            "request_id",
-        ),
-        Table::Events => ("labels['request_id']", "origin.3", "kind, key"),
-        Table::Tools => ("''", "f.session_id", "session_id, call_hash"),
-        Table::Metrics => {
-            ("''", "CAST(f.session_id AS String)", "cumulative, metric, ts, series, start_ms")
-        }
+/// A table's columns when it is `f` and its sessions are `s`.
+fn columns(table: Table) -> Columns {
+    let (request, session) = match table {
+        Table::Sessions | Table::Tools => ("''", "f.session_id"),
+        Table::Requests => ("f.request_id", REQUESTS_SESSION),
+        Table::Events => ("labels['request_id']", "origin.3"),
+        Table::Metrics => ("''", "CAST(f.session_id AS String)"),
     };
     let machine = "if(host.1 = 0 OR s.session_machine = '', host.3, s.session_machine)";
-    (Columns { workspace: "f.workspace", time: "f.ts", request, session, machine }, key)
+    Columns { workspace: "f.workspace", time: "f.ts", request, session, machine }
+}
+
+/// The `FROM` of `table`'s merged rows as `f`, each with its `key_hash`, and what names their machine.
+pub(crate) fn with_machines(table: Table, condition: &str) -> (String, &'static str) {
+    let Columns { session, machine, .. } = columns(table);
+    let from = format!(
+        "FROM (SELECT *, {} AS key_hash FROM {} FINAL WHERE {condition}) AS f LEFT ANY JOIN \
+         (SELECT workspace AS session_workspace, session_id AS id, machine AS session_machine \
+          FROM merged_sessions) AS s ON f.workspace = s.session_workspace AND {session} = s.id",
+        table.key_hash(),
+        table.name(),
+    );
+    (from, machine)
 }
 
 impl Selection {
@@ -97,7 +107,7 @@ impl Selection {
         Ok(())
     }
 
-    fn is_whole_workspace(&self) -> bool {
+    pub(crate) fn is_whole_workspace(&self) -> bool {
         self.sessions.is_empty() && self.machines.is_empty() && self.takes_whole_sessions()
     }
 
@@ -106,7 +116,7 @@ impl Selection {
         self.requests.is_empty() && self.since.is_none() && self.until.is_none()
     }
 
-    fn tables(&self) -> impl Iterator<Item = Table> {
+    pub(super) fn tables(&self) -> impl Iterator<Item = Table> {
         // Sessions go last, since the other rows take their machine from them.
         let others = Table::ALL.into_iter().filter(|table| *table != Table::Sessions);
         others.chain(self.takes_whole_sessions().then_some(Table::Sessions))
@@ -141,28 +151,12 @@ impl Selection {
     }
 
     /// The `FROM` and `WHERE` of the selected rows of `table`, merged.
-    fn rows_of(&self, table: Table) -> String {
-        let (columns, key) = columns(table);
-        format!(
-            "FROM (SELECT *, {} AS key_hash FROM {} FINAL) AS f LEFT ANY JOIN \
-             (SELECT workspace AS session_workspace, session_id AS id, machine AS session_machine \
-              FROM merged_sessions) AS s ON f.workspace = s.session_workspace AND {} = s.id \
-             WHERE {}",
-            key_hash(key),
-            table.name(),
-            columns.session,
-            self.condition(&columns)
-        )
+    ///
+    /// A row may still lie in pieces, and only the whole shows its time, session and machine. So
+    /// merged rows are chosen, and then every piece that has their keys is changed.
+    pub(super) fn rows_of(&self, table: Table) -> String {
+        format!("{} WHERE {}", with_machines(table, "1").0, self.condition(&columns(table)))
     }
-}
-
-fn key_hash(key: &str) -> String {
-    format!("sipHash64(workspace, {key})")
-}
-
-#[derive(Deserialize)]
-struct Number {
-    number: u64,
 }
 
 impl Store {
@@ -176,61 +170,11 @@ impl Store {
                FROM usage WHERE {} GROUP BY workspace, machine) ORDER BY workspace, machine",
             selection.condition(&USAGE)
         ));
-        let mut found = Found { usage: usage.await?, rows: 0 };
+        let mut found = Found { usage: usage.await?, ..Found::default() };
         for table in selection.tables() {
             let count = format!("SELECT count() AS number {}", selection.rows_of(table));
-            found.rows += self.rows::<Number>(count).await?.pop().map_or(0, |row| row.number);
+            found.rows += self.number(count).await?;
         }
         Ok(found)
-    }
-
-    /// A row may still lie in pieces, and only the whole shows its time, session and machine. So
-    /// merged rows are chosen, and then every piece that has their keys is deleted.
-    pub(crate) async fn delete(&self, selection: &Selection) -> Result<()> {
-        for table in selection.tables() {
-            if selection.is_whole_workspace() {
-                self.mutate(table, &format!("DELETE WHERE {}", selection.condition(&USAGE)))
-                    .await?;
-                continue;
-            }
-            // In order of time, so that each statement rewrites few parts.
-            let keys =
-                format!("SELECT key_hash AS number {} ORDER BY f.ts", selection.rows_of(table));
-            for keys in self.rows::<Number>(keys).await?.chunks(KEYS_PER_STATEMENT) {
-                let keys: Vec<_> = keys.iter().map(|key| key.number.to_string()).collect();
-                let hash = key_hash(columns(table).1);
-                self.mutate(table, &format!("DELETE WHERE {hash} IN ({})", keys.join(","))).await?;
-            }
-        }
-        match &selection.workspace {
-            Some(name) if selection.is_whole_workspace() => self.delete_ingest_log(name).await,
-            _ => Ok(()),
-        }
-    }
-
-    pub(crate) async fn delete_ingest_log(&self, workspace: &str) -> Result<()> {
-        let its = format!("workspace = {}", quote(workspace));
-        let delete =
-            format!("ALTER TABLE ingest_facts DELETE WHERE {its} SETTINGS mutations_sync = 1");
-        Ok(self.execute(delete).await?)
-    }
-
-    pub(crate) async fn rename_machine(&self, workspace: &str, old: &str, new: &str) -> Result<()> {
-        let its = format!("workspace = {} AND host.3 = {}", quote(workspace), quote(old));
-        // These have the name in their keys. The machine's next upload writes them afresh.
-        let last_seen = format!("DELETE WHERE {its} AND kind IN ('upload', 'heartbeat')");
-        self.mutate(Table::Events, &last_seen).await?;
-        for table in Table::ALL {
-            let update = format!("UPDATE host = (host.1, host.2, {}) WHERE {its}", quote(new));
-            self.mutate(table, &update).await?;
-        }
-        Ok(())
-    }
-
-    async fn mutate(&self, table: Table, mutation: &str) -> Result<()> {
-        let table = table.name();
-        Ok(self
-            .execute(format!("ALTER TABLE {table} {mutation} SETTINGS mutations_sync = 1"))
-            .await?)
     }
 }

@@ -1,0 +1,173 @@
+//! The history that a machine's own ledger holds, on its way to the ledger that it logs in to.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tokenledger_proto::Names;
+
+use crate::access::key_hash;
+use crate::normalise::Policy;
+use crate::normalise::stored_rows::{self, EVENT_KINDS, Output};
+use crate::rows::{Owner, Table};
+use crate::store::backup::ranges_of;
+use crate::store::decisions::deletions::{Deletion, STANDING};
+use crate::store::decisions::selection::with_machines;
+use crate::store::{DEFAULT_WORKSPACE, JSON_ROWS, Query, json_rows, quote};
+
+/// POST a piece to `ROUTE/NAME`, in gzip and with a machine's token, and get an [`Intake`].
+pub const ROUTE: &str = "/access/v1/history";
+/// The name of the pieces that hold a [`DeletionPiece`]. The others are named after their tables.
+pub(crate) const DELETIONS: &str = "deletions";
+/// Of some 5 MB, well within what a receiver takes.
+const PIECE_ROWS: usize = 5000;
+const PIECE_KEYS: usize = 100_000;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Intake {
+    pub stored: u64,
+    pub rejected: u64,
+    pub reasons: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct DeletionPiece {
+    pub(crate) deletion: Deletion,
+    pub(crate) keys: Vec<(u64, i64)>,
+    pub(crate) is_last: bool,
+}
+
+/// Which of a ledger's rows are its own machine's, and in what form they may leave it.
+pub struct OwnRows<'a> {
+    /// See [`tokenledger_proto::MachineId::key_for`].
+    pub machine_key: String,
+    /// The names of other machines' tokens in the default workspace. All else there came from here.
+    pub others: Vec<String>,
+    pub since_ms: i64,
+    pub names: &'a Names,
+    pub titles: bool,
+}
+
+/// The ledger's id, if it has one yet, and the time of its newest row.
+pub async fn extent(read: impl AsyncFn(Query) -> Result<Vec<u8>>) -> Result<(String, i64)> {
+    #[derive(Deserialize)]
+    struct Extent {
+        id: String,
+        newest_ms: i64,
+    }
+    let newest =
+        Table::ALL.map(|table| format!("(SELECT max(ts) FROM {})", table.name())).join(", ");
+    let query = Query::new(format!(
+        "SELECT argMin(mark, (number, mark)) AS id, \
+         toUnixTimestamp64Milli(least(now64(3), greatest({newest}))) AS newest_ms FROM ledger_marks"
+    ));
+    let found: Option<Extent> = json_rows(&read(query.format(JSON_ROWS)).await?)?.pop();
+    Ok(found.map(|found| (found.id, found.newest_ms)).unwrap_or_default())
+}
+
+#[derive(Deserialize)]
+struct Place {
+    workspace: String,
+    machine: String,
+}
+
+impl OwnRows<'_> {
+    async fn places(&self, read: impl AsyncFn(Query) -> Result<Vec<u8>>) -> Result<Vec<Place>> {
+        let places = "SELECT workspace, machine FROM machine_check_ins FINAL WHERE key_hash = {key:String} AND NOT has_moved";
+        let places = Query::new(places).bind("key", key_hash(&self.machine_key));
+        Ok(json_rows(&read(places.format(JSON_ROWS)).await?)?)
+    }
+
+    /// Gives `send` the name and body of each piece of what was deleted, so that it stays so.
+    pub async fn send_deletions(
+        &self,
+        read: impl AsyncFn(Query) -> Result<Vec<u8>>,
+        mut send: impl AsyncFnMut(&'static str, Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Key {
+            key: u64,
+            until_ms: i64,
+        }
+
+        let lines = async |sql: String| read(Query::new(sql).format(JSON_ROWS)).await;
+        let places = self.places(&read).await?;
+        let workspaces = BTreeSet::from_iter(
+            places.iter().map(|place| &*place.workspace).chain([DEFAULT_WORKSPACE]),
+        );
+        for deletion in json_rows::<Deletion>(&lines(STANDING.into()).await?)? {
+            let (id, workspace) = (quote(&deletion.id), quote(&deletion.workspace));
+            let (mut from, mut is_last) = (0, !workspaces.contains(&*deletion.workspace));
+            while !is_last {
+                let keys: Vec<Key> = json_rows(&lines(format!(
+                    "SELECT key, until_ms FROM deleted_keys FINAL WHERE workspace = {workspace} \
+                     AND id = {id} AND key >= {from} ORDER BY key LIMIT {PIECE_KEYS}"
+                )).await?)?;
+                (from, is_last) = (keys.last().map_or(0, |last| last.key), keys.len() < PIECE_KEYS);
+                let keys = keys.into_iter().map(|Key { key, until_ms }| (key, until_ms)).collect();
+                let piece = DeletionPiece { deletion: deletion.clone(), keys, is_last };
+                send(DELETIONS, gzip(&serde_json::to_vec(&piece)?)?).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `send` the name and body of each piece of the rows.
+    pub async fn send_rows(
+        &self,
+        read: impl AsyncFn(Query) -> Result<Vec<u8>>,
+        mut send: impl AsyncFnMut(&'static str, Vec<u8>) -> Result<()>,
+    ) -> Result<()> {
+        let places = self.places(&read).await?;
+        let policy =
+            Policy { rules: Arc::default(), names: self.names.clone(), use_host_name: false };
+        let nobody = Owner { workspace: "", machine: "", received_micros: 0, is_copy: false };
+        let list =
+            |texts: &[String]| Vec::from_iter(texts.iter().map(|text| quote(text))).join(", ");
+        for table in Table::ALL {
+            for range in ranges_of(&read, table.name(), PIECE_ROWS).await? {
+                let (from, machine) = with_machines(table, &range);
+                let mut own = format!(
+                    "f.workspace = '{DEFAULT_WORKSPACE}' AND NOT has([{}], {machine})",
+                    list(&self.others)
+                );
+                for Place { workspace, machine: name } in &places {
+                    own += &format!(
+                        " OR f.workspace = {} AND {machine} = {}",
+                        quote(workspace),
+                        quote(name)
+                    );
+                }
+                let mut wanted =
+                    format!("({own}) AND toUnixTimestamp64Milli(f.ts) >= {}", self.since_ms);
+                if table == Table::Events {
+                    let kinds =
+                        EVENT_KINDS.iter().filter(|kind| self.titles || **kind != "session_title");
+                    wanted += &format!(
+                        " AND f.kind IN ({})",
+                        list(&Vec::from_iter(kinds.map(|kind| kind.to_string())))
+                    );
+                }
+                let columns = stored_rows::select_list(table);
+                let rows = read(
+                    Query::new(format!("SELECT {columns} {from} WHERE {wanted}")).format(JSON_ROWS),
+                )
+                .await?;
+                let mut checked = Vec::new();
+                stored_rows::take(table, &rows, (&policy, nobody), Output::Lines(&mut checked))?;
+                if !checked.is_empty() {
+                    send(table.name(), gzip(&checked)?).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn gzip(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes)?;
+    encoder.finish()
+}
