@@ -4,6 +4,7 @@
 //! and `url` in the `[clickhouse]` table is `TOKENLEDGER_CLICKHOUSE_URL`.
 
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use anyhow::{Result, anyhow, ensure};
 use figment::Figment;
@@ -24,6 +25,9 @@ pub struct Settings {
     /// Of the file's format.
     pub version: u32,
     pub privacy: Privacy,
+    /// A flag chose it, so it does not follow the file.
+    #[serde(skip)]
+    pub privacy_is_fixed: bool,
     /// A `tracing` filter.
     pub log: String,
     pub log_format: LogFormat,
@@ -54,7 +58,8 @@ pub struct Settings {
     pub engine: Option<PathBuf>,
     /// The hash of `engine`, if that is not the pinned build.
     pub engine_sha256: Option<String>,
-    pub retention_days: u32,
+    /// A receiver stores it in the ledger, where it stays until it is changed.
+    pub retention_days: Option<u32>,
     pub max_request_mib: u16,
     pub use_host_name: bool,
     pub billing: Billing,
@@ -83,6 +88,7 @@ impl Default for Settings {
         Self {
             version: VERSION,
             privacy: Privacy::Standard,
+            privacy_is_fixed: false,
             log: "warn,tokenledger=info".into(),
             log_format: LogFormat::Text,
             endpoint: None,
@@ -104,8 +110,7 @@ impl Default for Settings {
             tls_key: None,
             engine: None,
             engine_sha256: None,
-            // Thirteen months at their longest.
-            retention_days: 397,
+            retention_days: None,
             max_request_mib: 64,
             use_host_name: false,
             billing: Billing::Subscription,
@@ -125,7 +130,7 @@ impl Default for Settings {
 }
 
 /// With a `url`, the ledger is on that server and not in the embedded engine.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClickHouse {
     pub url: Option<String>,
@@ -204,11 +209,27 @@ pub struct Context {
 impl Context {
     pub fn load() -> Result<Self> {
         let home = Home::locate()?;
-        let path = home.config.join("config.toml");
-        let file = read_text(&path)?.unwrap_or_default();
         let settings =
-            Settings::read(&file, &path.display().to_string(), |name| std::env::var(name).ok())?;
+            Settings::in_home(&home, &read_text(&home.config_file())?.unwrap_or_default())?;
         Ok(Self { home, settings })
+    }
+
+    /// Tells whether privacy is strict as config.toml has it at the moment of asking. A file that
+    /// cannot be read changes nothing.
+    pub fn follow_privacy(&self) -> impl Fn() -> bool + Send + Sync + use<> {
+        let (home, is_fixed) = (self.home.clone(), self.settings.privacy_is_fixed);
+        let last = Mutex::new((None, self.settings.privacy));
+        move || {
+            let (seen, privacy) = &mut *last.lock().expect("no panic while locked");
+            if !is_fixed
+                && let Ok(text) = read_text(&home.config_file()).map(Option::unwrap_or_default)
+                && seen.as_ref() != Some(&text)
+            {
+                *privacy = Settings::in_home(&home, &text).map_or(*privacy, |now| now.privacy);
+                *seen = Some(text);
+            }
+            *privacy == Privacy::Strict
+        }
     }
 }
 
@@ -225,6 +246,10 @@ impl Settings {
 
     pub fn checked_alerts(&self) -> Result<Alerts> {
         Alerts::new(&self.alerts, &self.digest)
+    }
+
+    fn in_home(home: &Home, file: &str) -> Result<Self> {
+        Self::read(file, &home.config_file().display().to_string(), |name| std::env::var(name).ok())
     }
 
     fn read(
@@ -325,7 +350,7 @@ mod tests {
         let settings = read(file, &variables).unwrap();
         assert_eq!(
             (settings.retention_days, settings.privacy, settings.titles),
-            (0, Privacy::Strict, true)
+            (Some(0), Privacy::Strict, true)
         );
         assert_eq!(settings.sql_password.as_deref(), Some("007"));
         assert_eq!(settings.http, "127.0.0.1:4318");

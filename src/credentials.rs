@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use tokenledger_exporter::{Destination, claude_dirs};
+use tokenledger_receiver::access::Keeping;
 
 use crate::config::Settings;
 use crate::home::{Home, read_text, write_private};
@@ -31,6 +32,9 @@ pub struct Credentials {
     pub machine: String,
     /// The workspace's, shared by all its machines.
     pub salt: String,
+    /// The receiver is this home's own.
+    #[serde(default)]
+    pub is_own: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,7 +55,24 @@ pub fn load(home: &Home) -> Result<Option<Credentials>> {
     let damaged = || format!("{} is damaged; run `tokenledger login` again", path.display());
     let file: Versioned<serde_json::Value> = serde_json::from_str(&text).with_context(damaged)?;
     ensure!(file.version <= VERSION, "{} was written by a newer tokenledger", path.display());
-    serde_json::from_value(file.contents).with_context(damaged)
+    let mut login: Credentials = serde_json::from_value(file.contents).with_context(damaged)?;
+    let was_own = login.is_own;
+    login.is_own = is_from_own_ledger(home, &login.token);
+    // A login to this home's ledger ends with that ledger.
+    Ok(Some(login).filter(|login| login.is_own || !was_own))
+}
+
+/// Saves what [`load`] finds out, for a login that was made before its receiver could tell.
+pub fn note_if_own(home: &Home) {
+    if let Ok(Some(login)) = load(home)
+        && login.is_own
+    {
+        let _ = login.save(home);
+    }
+}
+
+pub fn is_from_own_ledger(home: &Home, token: &str) -> bool {
+    Keeping::holders(&home.data, token).is_ok_and(|(holder, _)| holder.is_some())
 }
 
 pub fn remove(home: &Home) -> Result<()> {
@@ -112,6 +133,7 @@ mod tests {
             workspace: "home".into(),
             machine: "laptop".into(),
             salt: "salt".into(),
+            is_own: false,
         }
     }
 

@@ -50,6 +50,15 @@ impl Home {
         }
     }
 
+    pub fn config_file(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    /// Where the exporter keeps its state and its outbox.
+    pub fn exporter(&self) -> PathBuf {
+        self.state.join("exporter")
+    }
+
     /// The salt of this home's hashes.
     pub fn salt(&self) -> Result<String> {
         self.secret("salt")
@@ -65,8 +74,7 @@ impl Home {
     pub fn secret(&self, name: &str) -> Result<String> {
         let path = self.state.join(name);
         if !path.exists() {
-            // Of two processes that race here, the loser reads the winner's.
-            let _ = staged(&path, random_hex()?.as_bytes())?.persist_noclobber(&path);
+            create_once(&path, random_hex()?.as_bytes())?;
         }
         let secret = read_text(&path)?.filter(|secret| !secret.trim().is_empty());
         Ok(secret
@@ -108,6 +116,12 @@ pub fn write_private(path: &Path, contents: &[u8]) -> Result<()> {
     staged(path, contents)?
         .persist(path)
         .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(())
+}
+
+/// As [`write_private`], unless the file exists. Of two processes that race, the first wins.
+pub fn create_once(path: &Path, contents: &[u8]) -> Result<()> {
+    let _ = staged(path, contents)?.persist_noclobber(path);
     Ok(())
 }
 

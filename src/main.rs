@@ -11,11 +11,13 @@ mod demo;
 mod forecast;
 mod home;
 mod ledger;
+mod machine;
 mod owner;
 mod phases;
 mod program;
 mod remote;
 mod runtime;
+mod serving;
 mod terminal;
 mod zone;
 

@@ -51,6 +51,10 @@ impl Remote {
         Ok(Self { client: destination.http_client()?, destination })
     }
 
+    pub fn destination(&self) -> &Destination {
+        &self.destination
+    }
+
     pub fn endpoint(&self) -> &str {
         self.destination.endpoint()
     }

@@ -27,16 +27,28 @@ pub fn start_logging(settings: &Settings) {
     };
 }
 
-/// A token that Ctrl-C or a service manager's stop cancels. From this call on, neither kills the
-/// process outright.
+/// A token that Ctrl-C, a service manager's stop or the terminal's closing cancels. From this call
+/// on, none of them kills the process outright.
 pub fn stop_signal() -> Result<CancellationToken> {
+    let (stop, mut hangups) = stop_and_reload_signals()?;
+    let on_hangup = stop.clone();
+    tokio::spawn(async move {
+        hangups.next().await;
+        on_hangup.cancel();
+    });
+    Ok(stop)
+}
+
+/// The same for a command that keeps running, and takes SIGHUP as the order to reload.
+pub fn stop_and_reload_signals() -> Result<(CancellationToken, Hangups)> {
     #[cfg(unix)]
-    let signals = {
+    let (signals, hangups) = {
         use tokio::signal::unix::{SignalKind, signal};
-        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]
+        let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+        (signals, Hangups(signal(SignalKind::hangup())?))
     };
     #[cfg(windows)]
-    let signals = [tokio::signal::windows::ctrl_c()?];
+    let (signals, hangups) = ([tokio::signal::windows::ctrl_c()?], Hangups());
 
     let stop = CancellationToken::new();
     for mut signal in signals {
@@ -46,5 +58,17 @@ pub fn stop_signal() -> Result<CancellationToken> {
             stop.cancel();
         });
     }
-    Ok(stop)
+    Ok((stop, hangups))
+}
+
+pub struct Hangups(#[cfg(unix)] tokio::signal::unix::Signal);
+
+impl Hangups {
+    pub async fn next(&mut self) {
+        #[cfg(unix)]
+        if self.0.recv().await.is_some() {
+            return;
+        }
+        std::future::pending().await
+    }
 }

@@ -6,13 +6,17 @@ use anyhow::{Context as _, Result};
 use indicatif::HumanCount;
 use jiff::civil::DateTime;
 use jiff::{Timestamp, ToSpan};
-use tokenledger_receiver::access::api::{Found, Order, Selection};
+use tokenledger_receiver::access::api::{Deletion, Found, Order, Selection};
 
 use super::export::counted;
+use super::machine::clock;
 use super::report::dates;
 use crate::owner::{self, Owner, confirm};
 use crate::terminal::listing::listing;
+use crate::terminal::text::printable;
 use crate::zone::Zone;
+
+const CHOICES: [&str; 6] = ["requests", "sessions", "machines", "since", "until", "dry_run"];
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("rows").required(true).multiple(true)))]
@@ -32,10 +36,16 @@ pub struct Args {
     /// Through this day, or up to this time
     #[arg(long, group = "rows", value_name = "WHEN")]
     until: Option<String>,
+    /// Show the deletions that keep rows from coming back
+    #[arg(long, group = "rows", conflicts_with_all = CHOICES, conflicts_with = "lift")]
+    list: bool,
+    /// Let the rows of this deletion come back. Machines send again what they still have
+    #[arg(long, group = "rows", value_name = "ID", conflicts_with_all = CHOICES)]
+    lift: Option<String>,
     /// The zone of --since and --until [default: this machine's]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
-    /// Only in this workspace [default: in all]
+    /// Needed when there are several
     #[arg(long, value_name = "NAME")]
     workspace: Option<String>,
     #[command(flatten)]
@@ -49,15 +59,25 @@ pub struct Args {
 pub struct Consent {
     /// Only show what would be deleted
     #[arg(long)]
-    dry_run: bool,
+    pub dry_run: bool,
     /// Do not ask
     #[arg(long, short, conflicts_with = "dry_run")]
-    yes: bool,
+    pub yes: bool,
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         self.flags.run(async |owner, context| {
+            if self.list {
+                return list(owner, self.workspace.as_deref()).await;
+            }
+            if let Some(id) = self.lift {
+                let lifted: Vec<Deletion> = owner.order(Order::LiftDeletion { id }).await?;
+                return owner.show(
+                    &lifted,
+                    "Lifted. Each machine sends again what it still has, at its next export.",
+                );
+            }
             let zone = self.timezone.as_deref().or(context.settings.timezone.as_deref());
             let zone = Zone::named_or_local(zone)?;
             let trimmed = |ids: &[String]| ids.iter().map(|id| id.trim().to_owned()).collect();
@@ -79,6 +99,15 @@ impl Args {
             delete(owner, self.consent, "", order).await
         })
     }
+}
+
+async fn list(owner: &Owner, workspace: Option<&str>) -> Result<()> {
+    let mut deletions: Vec<Deletion> = owner.order(Order::ListDeletions).await?;
+    deletions.retain(|deletion| workspace.is_none_or(|name| deletion.workspace == name));
+    let rows = deletions.iter().cloned().map(|Deletion { id, workspace, made, requests }| {
+        [id, workspace, clock(made), HumanCount(requests).to_string()]
+    });
+    owner.show(&deletions, listing(["Id", "Workspace", "Deleted", "Requests"], rows))
 }
 
 /// Where the days that `text` names start and end. A time of day is both.
@@ -114,12 +143,19 @@ pub async fn delete(
         return owner.show(&found, preview);
     }
     eprintln!("{preview}");
-    confirm("It cannot be undone. Go ahead?", consent.yes)?;
+    confirm("Only what machines or backups still hold can come back. Go ahead?", consent.yes)?;
     let deleted: Found = owner.order(order(false)).await?;
-    owner.show(&deleted, format!("Deleted {also}{}.", extent(&deleted)))
+    owner.show(&deleted, format!("Deleted {also}{}.", extent(&deleted)))?;
+    if let Some(id) = &deleted.deletion {
+        eprintln!(
+            "They stay out of the ledger until `tokenledger delete --lift {}`.",
+            printable(id)
+        );
+    }
+    Ok(())
 }
 
-fn usage(found: &Found) -> String {
+pub fn usage(found: &Found) -> String {
     if found.usage.is_empty() {
         return String::new();
     }
@@ -137,7 +173,7 @@ fn usage(found: &Found) -> String {
     listing(["Workspace", "Machine", "Requests", "Tokens", "Value", "First", "Last"], rows) + "\n"
 }
 
-fn extent(found: &Found) -> String {
+pub fn extent(found: &Found) -> String {
     let requests = found.usage.iter().map(|usage| usage.requests).sum();
     format!("{} ({} of every kind)", counted(requests, "request"), counted(found.rows, "row"))
 }

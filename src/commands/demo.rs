@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use super::report;
-use super::serve::Serving;
 use crate::config::Context;
 use crate::ledger::presence::{self, Occupant};
 use crate::ledger::{Ledger, open};
+use crate::serving::Serving;
 use crate::{demo, runtime};
 
 /// `context` is the demo's own.
@@ -21,7 +21,7 @@ pub async fn run(context: &Context, once: bool) -> Result<ExitCode> {
     let shown = stop.run_until_cancelled(show(context, &serving)).await;
     if !once && matches!(shown, Some(Ok(()))) {
         eprintln!();
-        serving.describe(context);
+        serving.describe();
         eprintln!("Look around from another terminal, with `report` or `query`:");
         eprintln!("  TOKENLEDGER_HOME={} tokenledger report daily", context.home.config.display());
         eprintln!("Ctrl-C stops the demo and removes it.");

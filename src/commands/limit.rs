@@ -6,16 +6,14 @@ use anyhow::{Context as _, Result, ensure};
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
-use tokenledger_exporter::{Batch, Destination, Outbox, Sender, reset_time};
+use tokenledger_exporter::{Batch, Outbox, Sender, reset_time};
 use tokenledger_proto::Record;
 use tokenledger_proto::records::LimitHit;
 
 use super::export;
-use super::serve::Serving;
 use crate::config::Context;
-use crate::ledger::open;
-use crate::ledger::presence::{self, Occupant};
 use crate::runtime;
+use crate::serving::Serving;
 use crate::zone::Zone;
 
 /// Clocks differ, and Claude rounds the times that it names.
@@ -82,13 +80,13 @@ impl Args {
         let zone = Zone::named_or_local(zone)?;
         let hit = mark.hit(Timestamp::now(), zone.rules())?;
 
-        let (machine, mut batch) = (export::machine(&context.settings), Batch::default());
+        let (machine, mut batch) = (crate::machine::name(&context)?, Batch::default());
         batch.add(&hit);
         let outbox = Outbox::new(&export::dir(&context.home));
-        let is_stored = runtime::block_on(deliver(context, &machine, &batch))?;
-        if !is_stored {
-            outbox.push(&machine, &batch).context("cannot queue the hit")?;
-        }
+        let send =
+            async |destination| Ok(Sender::new(destination)?.try_now(&machine, &batch).await);
+        let is_stored = runtime::block_on(Serving::while_sending(&context, send))?;
+        outbox.push_after_sending(&machine, &batch, is_stored).context("cannot queue the hit")?;
         let resets =
             hit.resets_at.map(|time| format!("; it resets at {}", minute(time, zone.rules())));
         println!(
@@ -166,30 +164,6 @@ fn is_clock(text: &str) -> bool {
 
 fn minute(time: Timestamp, zone: &TimeZone) -> String {
     zone.to_datetime(time).strftime("%F %R").to_string()
-}
-
-/// Sends `batch` where this machine's usage goes, and says whether it was stored.
-async fn deliver(mut context: Context, machine: &str, batch: &Batch) -> Result<bool> {
-    let serving = serve_own_ledger(&mut context).await?;
-    let is_stored = Sender::new(export::destination(&context)?)?.try_now(machine, batch).await;
-    if let Some(serving) = serving {
-        serving.stop().await;
-    }
-    Ok(is_stored)
-}
-
-/// Starts a receiver if the usage goes to this home's own ledger and none runs.
-async fn serve_own_ledger(context: &mut Context) -> Result<Option<Serving>> {
-    let has_ledger =
-        open::is_on_server(&context.settings) || open::embedded_folder(&context.home).exists();
-    if !has_ledger || export::chosen_endpoint(context)?.is_some() || Destination::is_in_env() {
-        return Ok(None);
-    }
-    let Occupant::Us(claim) = presence::find_or_claim(&context.home).await? else {
-        return Ok(None);
-    };
-    context.settings.serve_briefly();
-    Serving::start(context, claim, open::store(context).await?).await.map(Some)
 }
 
 #[cfg(test)]

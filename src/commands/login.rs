@@ -6,9 +6,10 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use jiff::Timestamp;
 use reqwest::{Method, StatusCode};
+use tokenledger_exporter::{Destination, Sender, Trust};
 use tokenledger_receiver::access::api::{self, Admission, Application, IssuedCode, Membership};
 
-use super::export;
+use super::export::{self, history};
 use crate::config::Context;
 use crate::credentials::{self, Credentials};
 use crate::remote::{Refused, Remote};
@@ -47,16 +48,65 @@ impl Args {
         let name = self.machine.or_else(|| Some(earlier.as_ref()?.machine.clone()));
         let application = Application {
             code: self.code,
-            name: name.unwrap_or_else(|| export::machine(&context.settings)),
+            name: name.map_or_else(|| crate::machine::name(&context), Ok)?,
             os: std::env::consts::OS.into(),
             previous_token: earlier.map(|login| login.token),
             keeps_name,
         };
-        let login = runtime::block_on(log_in(&remote, &application))?;
-        login.save(&context.home)?;
-        describe(&context, &remote, &login);
-        Ok(ExitCode::SUCCESS)
+        runtime::block_on(async {
+            introduce_as_before(&context, &remote).await;
+            let mut login = log_in(&remote, &application).await?;
+            login.is_own = credentials::is_from_own_ledger(&context.home, &login.token);
+            let mut destination = remote.destination().clone();
+            login.present(&mut destination, &context.settings)?;
+            if !login.is_own {
+                // If this fails, so does the step below, which says why.
+                let _ = history::bring_deletions(&context, &destination).await;
+            }
+            login.save(&context.home)?;
+            describe(&context, &remote, &login);
+            if let Err(error) = bring_history(&context, destination).await {
+                eprintln!("Warning: {error:#}");
+            }
+            Ok(ExitCode::SUCCESS)
+        })
     }
+}
+
+/// Makes sure that the ledger knows what this machine has sent it so far, and under which name.
+async fn introduce_as_before(context: &Context, remote: &Remote) {
+    let introduce = async {
+        let before = export::destination(context)?;
+        let is_logged_in =
+            credentials::load(&context.home)?.is_some_and(|login| login.is_for(remote.endpoint()));
+        if context.settings.endpoint.is_none() && (before.trust() == Trust::Own || is_logged_in) {
+            introduce(context, before).await?;
+        }
+        anyhow::Ok(())
+    };
+    // The earlier token may be revoked. What the machine sends again is then moved session by session.
+    let _ = introduce.await;
+}
+
+async fn introduce(context: &Context, destination: Destination) -> Result<()> {
+    let sender = Sender::new(destination)?;
+    match sender.identify().await? {
+        Some(identity) => {
+            Ok(sender.introduce(&identity, &export::lasting_options(context)?).await?)
+        }
+        None => Ok(()),
+    }
+}
+
+async fn bring_history(context: &Context, destination: Destination) -> Result<()> {
+    introduce(context, destination.clone())
+        .await
+        .context("this machine's history has not moved to the workspace yet")?;
+    history::expect_more(&context.home, true)?;
+    if let rows @ 1.. = history::bring_along(context, &destination).await? {
+        eprintln!("Brought along {} from this machine's own ledger.", export::counted(rows, "row"));
+    }
+    Ok(())
 }
 
 async fn log_in(remote: &Remote, application: &Application) -> Result<Credentials> {
@@ -69,7 +119,14 @@ async fn log_in(remote: &Remote, application: &Application) -> Result<Credential
         eprintln!("Waiting...");
     }
     let Membership { workspace, machine, salt } = wait_for_membership(remote, &token).await?;
-    Ok(Credentials { endpoint: remote.endpoint().to_owned(), token, workspace, machine, salt })
+    Ok(Credentials {
+        endpoint: remote.endpoint().to_owned(),
+        token,
+        workspace,
+        machine,
+        salt,
+        is_own: false,
+    })
 }
 
 async fn wait_for_membership(remote: &Remote, token: &str) -> Result<Membership> {
@@ -100,7 +157,4 @@ fn describe(context: &Context, remote: &Remote, login: &Credentials) {
     eprintln!(
         "Next, `tokenledger setup` gives Claude Code the token, and `tokenledger export` sends history."
     );
-    if export::dir(&context.home).exists() {
-        eprintln!("History that was sent elsewhere before needs `tokenledger resync`.");
-    }
 }

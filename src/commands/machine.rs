@@ -6,8 +6,9 @@ use anyhow::{Context as _, Result};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use serde_json::json;
-use tokenledger_receiver::access::api::{Applicant, Holder, Invitation, Order, Role};
+use tokenledger_receiver::access::api::{Applicant, Found, Holder, Invitation, Order, Role};
 
+use super::delete::extent;
 use super::export::counted;
 use crate::owner::{self, Owner, confirm};
 use crate::terminal::listing::listing;
@@ -51,6 +52,14 @@ enum Action {
     List,
     /// Rename a machine, in its history too
     Rename { name: String, new_name: String },
+    /// Make one machine of several names, in its history and from now on
+    Merge {
+        /// The names that go
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<String>,
+        /// The name that stays
+        into: String,
+    },
     /// Stop a machine's token from working. Its history stays
     Revoke { name: String },
 }
@@ -115,6 +124,11 @@ impl Action {
                 let holder: Holder =
                     owner.order(Order::Rename { name, workspace, new_name }).await?;
                 owner.show(&holder, format!("Renamed to {}.", printable(&holder.name)))
+            }
+            Self::Merge { names, into } => {
+                let order = Order::MergeMachines { names, into: into.clone(), workspace };
+                let found: Found = owner.order(order).await?;
+                owner.show(&found, format!("Merged {} into {}.", extent(&found), printable(&into)))
             }
             Self::Revoke { name } => revoke(owner, name, workspace).await,
         }

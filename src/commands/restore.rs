@@ -10,7 +10,7 @@ use serde::Deserialize;
 use tokenledger_receiver::access::Keeping;
 use tokenledger_receiver::store::{Backup, Store};
 
-use super::export::counted;
+use super::export::{counted, history};
 use crate::config::Context;
 use crate::ledger::{open, presence};
 use crate::runtime;
@@ -38,7 +38,12 @@ impl Args {
                 }
             };
             let bar = progress::bar("Restoring", None);
-            store.restore(&mut backup).await.with_context(failure)?;
+            let restored = store.restore(&mut backup).await;
+            // Also after a failure, since part of the file is in.
+            store.sync_decisions(&open::decisions(&context)?).await?;
+            store.uphold_decisions().await.context("cannot delete again what was deleted")?;
+            history::expect_more(&context.home, true)?;
+            restored.with_context(failure)?;
             drop(bar);
             let keeping = match claim {
                 Some(_) => Keeping::Embedded(&context.home.data),

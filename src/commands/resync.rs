@@ -37,13 +37,13 @@ impl Args {
             opened => {
                 let exporter = opened?;
                 control.request_resync().context("cannot start the resync")?;
-                runtime::block_on(export::import_with(exporter, destination))?
+                runtime::block_on(export::import_with(&context, exporter))?
             }
         };
         if asked.is_strict {
             eprintln!(
                 "A ledger keeps the names that it was sent before. To replace them, run \
-                 `tokenledger delete --machine NAME` as an owner, and then resync."
+                 `tokenledger delete --machine NAME` as an owner, and then lift that deletion."
             );
         }
         Ok(code)

@@ -7,7 +7,6 @@ use anyhow::{Context as _, Result, bail};
 use clap::Parser;
 use tokenledger_exporter::service::{Job, Manager, Service};
 
-use super::export;
 use crate::config::{self, Context};
 use crate::home::Home;
 use crate::program;
@@ -169,10 +168,8 @@ impl Work {
 
 /// A machine that is logged in to its own ledger still has to run that.
 fn has_receiver_elsewhere(context: &Context) -> Result<bool> {
-    let is_own_login =
-        context.settings.endpoint.is_none() && context.home.data.join("access.json").exists();
-    let is_named = export::chosen_endpoint(context)?.is_some();
-    Ok(is_named && !(is_own_login && export::destination(context)?.is_loopback()))
+    let login = crate::credentials::load(&context.home)?;
+    Ok(context.settings.endpoint.is_some() || login.is_some_and(|login| !login.is_own))
 }
 
 fn variables() -> Result<Vec<(String, String)>> {

@@ -11,12 +11,11 @@ use tokenledger_exporter::StatusInput;
 use tokenledger_proto::records::MeterReading;
 use tokenledger_receiver::forecast::Forecast;
 
-use super::export;
 use crate::config::Context;
-use crate::forecast;
 use crate::home::Home;
 use crate::terminal::figures::{about_usd, short_duration};
 use crate::terminal::text::printable;
+use crate::{forecast, machine};
 
 const SEPARATOR: &str = " · ";
 const SAME_RESET_SECONDS: u64 = 120;
@@ -32,7 +31,7 @@ pub struct Args {
     /// Show the meter without the forecast of what is left
     #[arg(long)]
     no_forecast: bool,
-    /// What to call this machine in the ledger [default: its host name]
+    /// What to call this machine in the ledger [default: its host name when it first sent]
     #[arg(long, value_name = "NAME")]
     machine: Option<String>,
 }
@@ -74,11 +73,11 @@ impl Args {
         if input.readings.is_empty() {
             return Ok(());
         }
-        let Context { home, mut settings } = Context::load()?;
-        settings.machine = self.machine.clone().or(settings.machine);
-        let dir = export::dir(&home);
+        let mut context = Context::load()?;
+        context.settings.machine = self.machine.clone().or(context.settings.machine);
+        let dir = context.home.exporter();
         input
-            .record(&dir, &export::machine(&settings))
+            .record(&dir, &machine::name(&context)?)
             .with_context(|| format!("cannot queue the reading in {}", dir.display()))
     }
 }

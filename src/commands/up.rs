@@ -1,19 +1,15 @@
 //! `tokenledger up`
 
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
-use tokenledger_exporter::{Destination, Protocol};
-use tokenledger_receiver::{Local, Receiver};
 
-use super::serve::{self, Serving};
-use super::{demo, export, report};
-use crate::config::Context;
-use crate::credentials;
+use super::{demo, export, report, serve};
+use crate::config::{Context, Settings};
 use crate::ledger::presence::{self, Occupant};
 use crate::ledger::{Ledger, open};
 use crate::runtime;
+use crate::serving::{CATCH_UP, Serving};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,8 +36,7 @@ impl Args {
         if self.once {
             context.settings.serve_briefly();
         }
-        self.serve.apply(&mut context.settings);
-        self.export.apply(&mut context.settings);
+        self.apply(&mut context.settings);
         runtime::start_logging(&context.settings);
         if self.demo {
             return runtime::block_on(demo::run(&context, self.once));
@@ -49,85 +44,68 @@ impl Args {
         if self.export.dry_run {
             return export::show(&context);
         }
-        let protocol = export::protocol(&context.settings)?.unwrap_or_default();
+        // A wrong setting is reported before anything starts.
+        export::destination(&context)?;
+        self.export.unattended = true;
         runtime::block_on(async {
             let claim = match presence::find_or_claim(&context.home).await? {
                 Occupant::Us(claim) => claim,
-                Occupant::Receiver(other) if self.once => {
-                    return import_beside(&context, &other.local, protocol).await;
+                Occupant::Receiver(_) if self.once => {
+                    let code = export::import(&context).await?;
+                    report::print_summary(&context, &Ledger::connect(&context).await?).await?;
+                    return Ok(code);
                 }
                 Occupant::Receiver(other) => {
                     bail!("a receiver for this home is already running, as process {}", other.pid)
                 }
             };
             let store = open::store(&context).await?;
-            let stop = runtime::stop_signal()?;
-            let serving = Serving::start(&context, claim, store).await?;
-            let imported = stop.run_until_cancelled(import(&context, &serving, protocol)).await;
+            let mut serving;
             let outcome = if self.once {
-                imported.unwrap_or(Ok(ExitCode::FAILURE))
+                let stop = runtime::stop_signal()?;
+                serving = Serving::start(&context, claim, store).await?;
+                stop.run_until_cancelled(import(&context, &serving))
+                    .await
+                    .unwrap_or(Ok(ExitCode::FAILURE))
             } else {
+                let (stop, hangups) = runtime::stop_and_reload_signals()?;
+                serving = Serving::start(&context, claim, store).await?;
                 // Telemetry is worth receiving even if the history could not be read.
-                if let Some(Err(error)) = imported {
+                if let Some(Err(error)) = stop.run_until_cancelled(import(&context, &serving)).await
+                {
                     eprintln!("tokenledger: {error:#}");
                 }
                 if !stop.is_cancelled() {
-                    serving.describe(&context);
-                    self.export.unattended = true;
-                    let own = |now: &Context| destination(now, &serving.receiver, protocol);
-                    if let Err(error) = export::watch(&self.export, &own, &stop).await {
+                    serving.describe();
+                }
+                let watch = async {
+                    if !stop.is_cancelled()
+                        && let Err(error) = export::watch(&self.export, &stop).await
+                    {
                         eprintln!("tokenledger: cannot watch the transcripts: {error:#}");
                     }
-                }
-                stop.cancelled().await;
-                Ok(ExitCode::SUCCESS)
+                };
+                let serve = async {
+                    let _ends_the_watch = stop.clone().drop_guard();
+                    serving.keep_serving(&stop, hangups, |settings| self.apply(settings)).await
+                };
+                tokio::join!(watch, serve).1.map(|()| ExitCode::SUCCESS)
             };
             serving.stop().await;
             outcome
         })
     }
+
+    fn apply(&self, settings: &mut Settings) {
+        self.serve.apply(settings);
+        self.export.apply(settings);
+    }
 }
 
-async fn import(context: &Context, serving: &Serving, protocol: Protocol) -> Result<ExitCode> {
-    let destination = destination(context, &serving.receiver, protocol)?;
-    let code = export::import(context, destination).await?;
-    serving.receiver.catch_up(Duration::from_secs(30)).await;
+async fn import(context: &Context, serving: &Serving) -> Result<ExitCode> {
+    let code = export::import(context).await?;
+    serving.receiver.catch_up(CATCH_UP).await;
     let ledger = Ledger::Opened { store: serving.store.clone(), _claim: None };
     report::print_summary(context, &ledger).await?;
     Ok(code)
-}
-
-/// Imports through the receiver that another process runs for this home.
-async fn import_beside(
-    context: &Context,
-    receiver: &Local,
-    protocol: Protocol,
-) -> Result<ExitCode> {
-    let destination =
-        if context.settings.endpoint.is_some() || credentials::load(&context.home)?.is_some() {
-            export::destination(context)?
-        } else {
-            let mut own = Destination::new(&receiver.http.to_string(), protocol)?;
-            own.set_header("authorization", format!("Bearer {}", receiver.token).as_bytes())?;
-            own
-        };
-    let code = export::import(context, destination).await?;
-    report::print_summary(context, &Ledger::connect(context).await?).await?;
-    Ok(code)
-}
-
-fn destination(context: &Context, receiver: &Receiver, protocol: Protocol) -> Result<Destination> {
-    let login = credentials::load(&context.home)?;
-    let is_elsewhere = login.as_ref().is_some_and(|login| !receiver.access().issued(&login.token));
-    // A record is sent once, so a receiver that the user chose must not lose any to this one.
-    if context.settings.endpoint.is_some() || is_elsewhere {
-        return export::destination(context);
-    }
-    let Local { http, token, .. } = receiver.local();
-    let mut own = Destination::new(&http.to_string(), protocol)?;
-    match login {
-        Some(login) => login.present(&mut own, &context.settings)?,
-        None => own.set_header("authorization", format!("Bearer {token}").as_bytes())?,
-    }
-    Ok(own)
 }

@@ -50,6 +50,7 @@ pub fn context(user: &Context) -> Result<(Context, TempDir)> {
         http: ANY_PORT.into(),
         grpc: ANY_PORT.into(),
         sql: if TcpListener::bind(&own.sql).is_ok() { own.sql } else { ANY_PORT.into() },
+        privacy_is_fixed: true,
         sql_password: own.sql_password,
         engine: own.engine,
         engine_sha256: own.engine_sha256,

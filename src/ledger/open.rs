@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use tokenledger_proto::Names;
 use tokenledger_receiver::access::Access;
 use tokenledger_receiver::prices::PriceBook;
 use tokenledger_receiver::store::{
@@ -14,6 +15,8 @@ use tokenledger_receiver::store::{
 use crate::config::{Billing, ClickHouse, Context, Settings};
 use crate::home::{Home, create_private_folder, read_text};
 use crate::zone::Zone;
+
+const DECISIONS: &str = "decisions";
 
 /// The store of a receiver, which holds the home's claim. A server may be down: rows then go to
 /// the [`spool`], and the server is prepared when it answers.
@@ -32,7 +35,7 @@ pub async fn store(context: &Context) -> Result<Store> {
 /// The tokens and workspaces of `store`. The caller holds the home's claim.
 pub async fn access(context: &Context, store: Store) -> Result<Access> {
     create_private_folder(&context.home.data)?;
-    Access::open(store, &context.home.data, context.home.salt()?).await
+    Access::open(store, &context.home.data, decisions(context)?, context.home.salt()?).await
 }
 
 /// The server that the settings name, if any. Nothing is sent to it, or defined on it, yet.
@@ -82,7 +85,19 @@ pub fn spool(context: &Context) -> Result<Option<SpoolOptions>> {
 
 /// The ledger in this home, whatever `clickhouse.url` says. The caller holds the home's claim.
 pub async fn embedded(context: &Context) -> Result<Store> {
-    super::embedded::open(context, &definitions(context)?).await
+    let store = super::embedded::open(context, &definitions(context)?).await?;
+    store.sync_decisions(&context.home.state.join(DECISIONS)).await?;
+    Ok(store)
+}
+
+/// The copy of the ledger's deletions, moves and retention. Each store has its own.
+pub fn decisions(Context { home, settings }: &Context) -> Result<PathBuf> {
+    create_private_folder(&home.state)?;
+    let Some(server) = server(settings)? else { return Ok(home.state.join(DECISIONS)) };
+    let database = filled(&settings.clickhouse.database).unwrap_or(DATABASE);
+    let place =
+        Names::new(DECISIONS.as_bytes(), true).hash(&format!("{}/{database}", server.address()));
+    Ok(home.state.join(format!("{DECISIONS}-{place}")))
 }
 
 pub fn embedded_folder(home: &Home) -> PathBuf {

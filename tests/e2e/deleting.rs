@@ -7,10 +7,14 @@ use tokenledger_proto::records::Request;
 
 use crate::support::access::words;
 use crate::support::clickhouse::ClickHouse;
+use crate::support::everyday::{DATA, REQUESTS};
 use crate::support::otlp::{claude_event, time};
-use crate::support::{Sandbox, fail, on_both_back_ends};
+use crate::support::{Sandbox, fail, fixtures, on_both_back_ends};
 
-on_both_back_ends!(rows_go_by_request_session_machine_or_time);
+on_both_back_ends!(
+    rows_go_by_request_session_machine_or_time,
+    what_is_deleted_stays_deleted_until_that_is_lifted
+);
 
 #[test]
 fn rows_go_from_a_cluster_too() {
@@ -75,4 +79,80 @@ fn rows_go_by_request_session_machine_or_time(owner: Sandbox) {
     assert!(owner.say("delete --session one --yes").starts_with("Deleted 1 request "));
     let rest = "SELECT groupArray(request_id), (SELECT count() FROM tool_calls) FROM usage";
     assert_eq!(owner.run(&["query", rest]), "['d']\t0\n");
+}
+
+const ROWS: &str = "SELECT (SELECT count() FROM request_facts FINAL), (SELECT count() FROM session_facts FINAL), \
+    (SELECT count() FROM tool_facts FINAL), (SELECT count() FROM metric_facts FINAL), \
+    (SELECT count() FROM event_facts FINAL WHERE kind != 'upload')";
+
+fn what_is_deleted_stays_deleted_until_that_is_lifted(owner: Sandbox) {
+    let capture = fixtures().join("captures/subagents");
+    owner.write("tokenledger/config.toml", format!("claude_dirs = [{capture:?}]"));
+    let server = owner.serve();
+    server.send_capture(&capture);
+    owner.say("export");
+    let all = server.text(ROWS);
+    assert!(!all.split(' ').any(|count| count == "0"), "{all}");
+    owner.say("backup before.backup");
+
+    let session = server.text("SELECT DISTINCT session_id FROM usage");
+    let id = owner.json(&format!("delete --session {session} --yes"))["deletion"].clone();
+    assert_eq!(owner.json("delete --list")[0]["id"], id);
+    server.send_capture(&capture);
+    owner.say("resync");
+    assert_eq!(server.text(ROWS), "0 0 0 0 0");
+    assert!(!server.dump().contains(&session));
+    server.stop();
+    owner.say("restore before.backup");
+    assert_eq!(owner.ask(ROWS), "0 0 0 0 0");
+
+    assert!(fail(&mut owner.command(&words("delete --lift 00000000"))).contains("no deletion"));
+    owner.say(&format!("delete --lift {}", id.as_str().unwrap()));
+    assert_eq!(owner.json("delete --list"), json!([]));
+    owner.say("export");
+    assert_ne!(owner.ask(REQUESTS), "");
+    owner.say("restore before.backup");
+    assert_eq!(owner.ask(ROWS), all);
+}
+
+#[test]
+fn a_deletion_outlasts_the_data_directory_and_holds_back_nothing_else() {
+    let home = Sandbox::new();
+    home.make_request("secret");
+    home.say("up --once --machine laptop");
+    home.say("backup before.backup");
+    home.copy_over(DATA, "before");
+    home.say("delete --machine laptop --yes");
+    home.make_request("later");
+
+    home.copy_over("before", DATA);
+    assert_eq!(home.ask(REQUESTS), "");
+    home.remove(DATA);
+    home.say("restore before.backup");
+    assert_eq!(home.ask(REQUESTS), "");
+    home.remove(DATA);
+    home.say("up --once --machine laptop");
+    assert_eq!(home.ask(REQUESTS), "later");
+}
+
+#[test]
+fn with_several_workspaces_delete_asks_which() {
+    let owner = Sandbox::new();
+    let server = owner.serve();
+    for workspace in ["one", "two"] {
+        owner.say(&format!("workspace create {workspace}"));
+        let machine = owner.enrol(&server, workspace, "laptop");
+        machine.make_request(workspace);
+        machine.say("export");
+        if workspace == "one" {
+            assert_eq!(
+                owner.json("delete --machine laptop --dry-run")["usage"][0]["workspace"],
+                "one"
+            );
+        }
+    }
+    let refusal = fail(&mut owner.command(&words("delete --machine laptop --yes")));
+    assert!(refusal.contains("--workspace one of: one, two"), "{refusal}");
+    owner.say("delete --machine laptop --workspace two --yes");
+    assert_eq!(server.text(REQUESTS), "one");
 }

@@ -69,13 +69,15 @@ fn a_viewer_sees_one_workspace_and_no_reader_sees_a_secret() {
     assert!(read("viewer", "usage").unwrap().contains("home-laptop"));
     assert!(read(front::READ_ONLY_USER, "usage").unwrap().contains("hidden-laptop"));
     let tables = "SELECT name FROM system.tables WHERE database = currentDatabase() \
-        AND engine != 'View' AND name != 'schema_history'";
+        AND engine != 'View' AND name IN (SELECT table FROM system.columns \
+        WHERE database = currentDatabase() AND name = 'workspace')";
     let tables = clickhouse.query(tables, "TSV").unwrap();
     for source in clickhouse.view_calls().iter().map(String::as_str).chain(tables.lines()) {
         let rows = read("viewer", source).unwrap_or_else(|error| panic!("{source}: {error}"));
         assert!(!rows.contains("hidden"), "{source}");
     }
 
+    assert!(read("viewer", "upload_receipts").unwrap_err().contains("ACCESS_DENIED"));
     let secrets = format!("{database}_access.changes");
     assert!(read(front::USER, &secrets).unwrap().contains("salt"));
     for user in ["viewer", front::READ_ONLY_USER] {

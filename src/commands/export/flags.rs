@@ -17,7 +17,7 @@ pub struct Route {
     /// and ~/.config/claude]
     #[arg(long = "claude-dir", value_name = "DIR")]
     claude_dirs: Vec<PathBuf>,
-    /// What to call this machine in the ledger [default: its host name]
+    /// What to call this machine in the ledger [default: its host name when it first sent]
     #[arg(long, value_name = "NAME")]
     pub machine: Option<String>,
 }
@@ -58,6 +58,7 @@ impl Content {
     pub fn apply(&self, settings: &mut Settings) {
         settings.protocol = self.protocol.clone().or(settings.protocol.take());
         settings.privacy = self.privacy.unwrap_or(settings.privacy);
+        settings.privacy_is_fixed |= self.privacy.is_some();
         settings.titles |= self.titles;
     }
 }

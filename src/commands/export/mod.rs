@@ -2,6 +2,7 @@
 
 mod destination;
 mod flags;
+pub mod history;
 mod watch;
 
 use std::io;
@@ -14,12 +15,12 @@ use anyhow::{Context as _, Result};
 use indicatif::HumanCount;
 use tokenledger_exporter::{
     AlreadyRunning, Commands, Control, Destination, Export, Exporter, Options, Pass, Progress,
-    SendError, Sender, claude_dirs, dry_run, export_once, host_name, projects_dir,
+    SendError, Sender, claude_dirs, dry_run, export_once, projects_dir,
 };
 use tokenledger_proto::Names;
 
 pub use self::destination::{
-    certificates, chosen_endpoint, destination, own_receiver, protocol, reachable,
+    certificates, chosen_endpoint, destination, ensure_not_taken, has_ledger, protocol, reachable,
 };
 pub use self::flags::{Content, Route};
 pub use self::watch::watch;
@@ -27,7 +28,9 @@ use crate::config::{Context, Privacy, Settings};
 use crate::credentials;
 use crate::forecast;
 use crate::home::Home;
+use crate::machine::Machine;
 use crate::runtime;
+use crate::serving::Serving;
 use crate::terminal::progress;
 
 /// How often the bar moves. An export that is quicker than this shows none.
@@ -66,7 +69,7 @@ impl Args {
         } else if self.watch || self.poll || self.unattended {
             runtime::block_on(watch::run(&self))
         } else {
-            runtime::block_on(import(&context, destination(&context)?))
+            runtime::block_on(import(&context))
         }
     }
 
@@ -82,24 +85,34 @@ impl Args {
     }
 }
 
-/// Sends what is new in this machine's history to `destination`, and says how it went. If an
-/// exporter is running already, that one is asked to.
-pub async fn import(context: &Context, destination: Destination) -> Result<ExitCode> {
+/// Sends what its destination lacks of this machine's history, and says how it went. If an exporter
+/// is running already, that one is asked to.
+pub async fn import(context: &Context) -> Result<ExitCode> {
     match Exporter::open(lasting_options(context)?) {
         Err(error) if error.is::<AlreadyRunning>() => {
-            nudge(&Control::new(&dir(&context.home))).map(|()| ExitCode::SUCCESS)
+            nudge(&Control::new(&context.home.exporter())).map(|()| ExitCode::SUCCESS)
         }
-        opened => {
-            let code = import_with(opened?, destination.clone()).await?;
-            if code == ExitCode::SUCCESS {
-                forecast::refresh(&context.home, || Ok(destination)).await;
-            }
-            Ok(code)
-        }
+        opened => import_with(context, opened?).await,
     }
 }
 
-pub async fn import_with(mut exporter: Exporter, destination: Destination) -> Result<ExitCode> {
+pub async fn import_with(context: &Context, exporter: Exporter) -> Result<ExitCode> {
+    Serving::while_sending(context, async |destination| {
+        let brought = history::bring_along(context, &destination).await;
+        if let Err(error) = &brought {
+            eprintln!("tokenledger: {error:#}");
+        }
+        if !(send(exporter, destination.clone()).await? && brought.is_ok()) {
+            return Ok(ExitCode::FAILURE);
+        }
+        forecast::refresh(&context.home, || Ok(destination)).await;
+        Ok(ExitCode::SUCCESS)
+    })
+    .await
+}
+
+/// True if all was read and delivered.
+async fn send(mut exporter: Exporter, destination: Destination) -> Result<bool> {
     let (sender, control) = (Sender::new(destination)?, Control::new(&exporter.options().dir));
     control.take_nudge();
     loop {
@@ -111,10 +124,11 @@ pub async fn import_with(mut exporter: Exporter, destination: Destination) -> Re
         describe_reading(&export.pass, export.exporter.options());
         describe_sending(&export, sender.destination())?;
         let Export { pass, delivery, undelivered, .. } = &export;
-        let is_whole =
-            pass.problems.is_empty() && undelivered.is_none() && delivery.set_aside_batches == 0;
+        let is_whole = pass.problems.is_empty()
+            && undelivered.is_none()
+            && delivery.set_aside_batches + delivery.waiting == 0;
         if !(is_whole && control.take_nudge()) {
-            return Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+            return Ok(is_whole);
         }
         exporter = export.exporter;
     }
@@ -132,7 +146,7 @@ fn nudge(control: &Control) -> Result<()> {
 /// The dry run.
 pub fn show(context: &Context) -> Result<ExitCode> {
     let options = passing_options(context)?;
-    let pass = dry_run(&options, &mut io::stdout().lock())?;
+    let pass = dry_run(&options, &destination(context)?, &mut io::stdout().lock())?;
     describe_reading(&pass, &options);
     eprintln!("Would send {}. Nothing was sent or saved.", counted(pass.records, "record"));
     Ok(if pass.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -140,19 +154,22 @@ pub fn show(context: &Context) -> Result<ExitCode> {
 
 /// The exporter's options, with a salt that is made if there is none.
 pub fn lasting_options(context: &Context) -> Result<Options> {
-    Ok(options(context, &credentials::salt(&context.home, Home::salt)?))
+    let salt = credentials::salt(&context.home, Home::salt)?;
+    Ok(options(context, &salt, &Machine::of(&context.home)?))
 }
 
 /// The same for a command that changes nothing.
 pub fn passing_options(context: &Context) -> Result<Options> {
-    Ok(options(context, &credentials::salt(&context.home, Home::salt_for_dry_run)?))
+    let salt = credentials::salt(&context.home, Home::salt_for_dry_run)?;
+    Ok(options(context, &salt, &Machine::without_saving(&context.home)?))
 }
 
-fn options(Context { home, settings }: &Context, salt: &str) -> Options {
+fn options(Context { home, settings }: &Context, salt: &str, machine: &Machine) -> Options {
     Options {
         claude_dirs: claude_dirs(&settings.claude_dirs),
-        dir: dir(home),
-        machine: machine(settings),
+        dir: home.exporter(),
+        machine: machine.name(settings),
+        machine_id: machine.id(),
         names: Names::new(salt.as_bytes(), settings.privacy == Privacy::Strict),
         titles: settings.titles,
         ticket_from_prompt: settings.ticket_from_prompt,
@@ -162,19 +179,13 @@ fn options(Context { home, settings }: &Context, salt: &str) -> Options {
 
 /// Where the exporter keeps its state and its outbox.
 pub fn dir(home: &Home) -> PathBuf {
-    home.state.join("exporter")
+    home.exporter()
 }
 
 /// Only the scheme, host and port: the rest of a URL can hold credentials.
 pub fn origin(endpoint: &str) -> String {
     Destination::new(endpoint, Default::default())
         .map_or_else(|_| "an invalid URL".into(), |destination| destination.to_string())
-}
-
-/// What this machine calls itself.
-pub fn machine(settings: &Settings) -> String {
-    let chosen = settings.machine.as_deref().map(str::trim).filter(|name| !name.is_empty());
-    chosen.map_or_else(host_name, str::to_owned)
 }
 
 async fn show_progress(progress: &Progress) -> std::convert::Infallible {
@@ -195,6 +206,9 @@ async fn show_progress(progress: &Progress) -> std::convert::Infallible {
 fn describe_reading(pass: &Pass, options: &Options) {
     pass.problems.iter().for_each(|problem| eprintln!("tokenledger: {problem}"));
     let found = counted(pass.files_found as u64, "transcript");
+    if pass.is_resend {
+        eprintln!("Sending history again, since the destination may lack some of it.");
+    }
     if pass.files_found == 0 {
         eprintln!("No Claude Code history found. Looked in:");
         options.claude_dirs.iter().for_each(|dir| eprintln!("  {}", projects_dir(dir).display()));
@@ -224,7 +238,13 @@ fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {
     }
     if delivery.rejected > 0 {
         eprintln!("The receiver did not keep {} of them:", HumanCount(delivery.rejected));
-    } else if !delivery.notices.is_empty() {
+    }
+    if delivery.waiting > 0 {
+        let count = HumanCount(delivery.waiting);
+        eprintln!(
+            "The receiver cannot take {count} of them yet. They wait, and each export tries again:"
+        );
+    } else if delivery.rejected == 0 && !delivery.notices.is_empty() {
         eprintln!("The receiver warns:");
     }
     delivery.notices.iter().for_each(|notice| eprintln!("  {notice}"));
@@ -246,7 +266,7 @@ fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {
 pub fn remedy(error: &SendError) -> &'static str {
     match error {
         SendError::Unavailable { .. } => {
-            "Start a receiver with `tokenledger serve`, or name one with --endpoint"
+            "Start a receiver with `tokenledger up` or `serve`, or name one with --endpoint"
         }
         SendError::Refused(_) => {
             "Check the endpoint, the protocol, and any certificates or credentials"

@@ -1,6 +1,5 @@
 //! `tokenledger export --watch`, which `up` runs too.
 
-use std::cell::RefCell;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -8,9 +7,7 @@ use anyhow::{Result, bail};
 use tokenledger_exporter::{AlreadyRunning, Control, Destination, Exporter, SendError, Watch};
 use tokio_util::sync::CancellationToken;
 
-use super::destination::destination_near;
-use super::{Args, lasting_options, nudge, own_receiver};
-use crate::config::Context;
+use super::{Args, destination, history, lasting_options, nudge};
 use crate::credentials::LOG_IN_AGAIN;
 use crate::home::Home;
 use crate::{forecast, runtime};
@@ -19,23 +16,23 @@ use crate::{forecast, runtime};
 const TURN_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(args: &Args) -> Result<ExitCode> {
-    // While this home's receiver restarts, its usual port may belong to some other collector.
-    let last_seen = RefCell::new(None);
-    let destination = |context: &Context| {
-        let mut own = last_seen.borrow_mut();
-        *own = own_receiver(&context.home).map(|running| running.local).or(own.take());
-        destination_near(context, own.as_ref())
+    let (stop, mut hangups) = runtime::stop_and_reload_signals()?;
+    let control = Control::new(&Home::locate()?.exporter());
+    let reload = async {
+        loop {
+            hangups.next().await;
+            tracing::info!("reloading the configuration");
+            let _ = control.nudge();
+        }
     };
-    watch(args, &destination, &runtime::stop_signal()?).await?;
-    Ok(ExitCode::SUCCESS)
+    tokio::select! {
+        outcome = watch(args, &stop) => outcome.map(|()| ExitCode::SUCCESS),
+        never = reload => never,
+    }
 }
 
-/// Sends each new line until `stop`. The settings and `destination` are asked afresh throughout.
-pub async fn watch(
-    args: &Args,
-    destination: &dyn Fn(&Context) -> Result<Destination>,
-    stop: &CancellationToken,
-) -> Result<()> {
+/// Sends each new line until `stop`. The settings and the destination are asked afresh throughout.
+pub async fn watch(args: &Args, stop: &CancellationToken) -> Result<()> {
     let settings = || {
         let context = args.load()?;
         Ok((lasting_options(&context)?, destination(&context)?))
@@ -63,6 +60,7 @@ pub async fn watch(
     let outcome = tokio::select! {
         outcome = watch.run(exporter, stop) => outcome,
         never = forecast::keep_fresh(&home, || destination(&args.load()?)) => match never {},
+        never = history::keep_bringing(|| args.load()) => match never {},
     };
     match outcome {
         Err(error) if error.is::<SendError>() => {

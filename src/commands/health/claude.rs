@@ -101,10 +101,12 @@ fn telemetry(
 
 /// The exporter reaches this home's receiver on a port of its own if that listens beyond loopback.
 fn is_own_receiver(context: &Context, theirs: &Destination) -> bool {
-    let port = crate::commands::export::own_receiver(&context.home)
+    let port = crate::ledger::presence::running(&context.home)
         .map(|running| running.addresses.http.port());
-    theirs.is_loopback()
-        && port.is_some_and(|port| theirs.to_string().ends_with(&format!(":{port}")))
+    let login = credentials::load(&context.home).ok().flatten();
+    login.is_some_and(|login| login.is_own && login.is_for(theirs.endpoint()))
+        || theirs.is_loopback()
+            && port.is_some_and(|port| theirs.to_string().ends_with(&format!(":{port}")))
 }
 
 fn is_current(arrivals: &Arrivals) -> bool {

@@ -44,6 +44,17 @@ pub(super) fn examine(context: &Context, options: &Options) -> Vec<Finding> {
                 .fail(CHECK_THE_DISK)
         }));
     }
+    if let Some(waiting) = outbox.waiting().queued().ok().filter(|waiting| !waiting.is_empty()) {
+        let detail = format!(
+            "{} that the receiver cannot take yet: {}",
+            batches(&waiting),
+            status.waiting_reason
+        );
+        findings.push(Finding::new("Waiting", detail).fail(format!(
+            "Remove the cause, and they are sent by themselves. To give them up, delete {}",
+            outbox.waiting().dir().display()
+        )));
+    }
     findings.push(Finding::new(
         "Last accepted",
         status.last_accepted.map_or("no batch yet".into(), ago),
@@ -52,7 +63,7 @@ pub(super) fn examine(context: &Context, options: &Options) -> Vec<Finding> {
         |(time, _): &(Timestamp, _)| Timestamp::now().duration_since(*time) < REJECTIONS_SHOWN_FOR;
     findings.extend(status.last_rejection.filter(is_recent).map(|(time, causes)| {
         Finding::new("Rejected", format!("the receiver dropped records {}: {causes}", ago(time)))
-            .warn("If they are wanted, remove the cause and run `tokenledger resync`")
+            .warn("If they are wanted, remove the cause. Unless that was the retention, then run `tokenledger resync`")
     }));
     findings
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::header::DATE;
 use reqwest::{Method, StatusCode};
-use tokenledger_exporter::{Destination, SendError, Sender};
+use tokenledger_exporter::{Destination, SendError, Sender, Trust};
 use tokenledger_receiver::access::api::{self, Arrivals};
 
 use super::finding::Finding;
@@ -25,15 +25,10 @@ pub(super) struct Contact {
     pub(super) arrivals: Option<Arrivals>,
 }
 
-pub(super) async fn examine(
-    context: &Context,
-    destination: &Destination,
-    machine: &str,
-) -> Contact {
+pub(super) async fn examine(_: &Context, destination: &Destination, machine: &str) -> Contact {
     if let Err(error) = probe(destination).await {
-        let is_own = export::chosen_endpoint(context).is_ok_and(|chosen| chosen.is_none());
         let remedy = match error {
-            SendError::Unavailable { .. } if is_own && destination.is_loopback() => {
+            SendError::Unavailable { .. } if destination.trust() != Trust::Named => {
                 "Start it with `tokenledger up`, or join another with `tokenledger login URL`"
             }
             SendError::Unavailable { .. } => {

@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp, civil};
 use serde_json::{Map, Value};
 use tokenledger_proto::attribution::{Dimension, private_form};
 use tokenledger_proto::records::Note;
-use tokenledger_proto::{Names, Record};
+use tokenledger_proto::{MachineId, Names, Record};
 
 use crate::zone::Zone;
 
@@ -25,6 +25,7 @@ const SMALLEST_MILLISECONDS: f64 = 1e11;
 
 pub struct Writer<'a> {
     pub names: &'a Names,
+    pub machine_id: &'a MachineId,
     pub now: Timestamp,
     /// Of a time that names none.
     pub zone: Zone,
@@ -130,7 +131,8 @@ impl Writer<'_> {
                 let is_known = matches!(&*note.action, "deferred" | "proceeded");
                 ensure!(is_known, "action must be deferred or proceeded");
                 let paths = fields.list("overlap")?;
-                let hashes = paths.iter().map(|path| Ok(self.names.hash(&absolute(path)?)));
+                let hashes =
+                    paths.iter().map(|path| Ok(self.machine_id.hash_path(&absolute(path)?)));
                 note.overlap = hashes.collect::<Result<Vec<_>>>()?.join(",");
             }
             _ => bail!("{kind:?} is not a type of note: {TYPES}"),

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Map, Value};
 use tokenledger_exporter::{Batch, Outbox};
 use tokenledger_proto::context::RUN_ID_VARIABLE;
+use tokenledger_proto::records::Note;
 
 use self::checks::Writer;
 use super::export;
@@ -88,13 +89,15 @@ impl Args {
         let options = export::lasting_options(&context)?;
         let writer = Writer {
             names: &options.names,
+            machine_id: &options.machine_id,
             now: Timestamp::now(),
             zone: Zone::named_or_local(context.settings.timezone.as_deref())?,
             session_id,
             run_id,
         };
         let mut batch = Batch::default();
-        batch.add(&writer.note(self.fields()?).context("invalid note")?);
+        let note = writer.note(self.fields()?).context("invalid note")?;
+        batch.add(&Note { id: format!("{:016x}", fastrand::u64(..)), ..note });
         Outbox::new(&options.dir)
             .push(&options.machine, &batch)
             .with_context(|| format!("cannot queue the note in {}", options.dir.display()))?;

@@ -17,6 +17,7 @@ use tokenledger_proto::attribution::{
     CUSTOM_PREFIX, Dimension, MAX_ATTRIBUTES, MAX_KEY_BYTES, is_valid_key, private_form,
 };
 use tokenledger_proto::context::{self, CONTEXT_VARIABLE, Entries, RESOURCE_VARIABLE};
+use tokenledger_proto::ledger::STRICT;
 use tokenledger_proto::{Names, records};
 
 use self::child::Ending;
@@ -136,7 +137,7 @@ impl Run {
         // A home that cannot be written, as in a container, has no lasting salt.
         let salt = credentials::salt(&setup.home, |home| home.salt().or_else(|_| random_hex()))?;
         let names = Names::new(salt.as_bytes(), setup.settings.privacy == Privacy::Strict);
-        let machine = super::export::machine(&setup.settings);
+        let machine = crate::machine::name(&setup)?;
 
         let baggage = variable("BAGGAGE").unwrap_or_default();
         let baggage = baggage.split(',').filter_map(|member| member.split(';').next());
@@ -155,6 +156,9 @@ impl Run {
         let mut known = ambient::by_attribute(context::decode(&defaults));
         let mut ambient = private(&names, ambient::facts());
         ambient.insert(tokenledger_proto::otlp::MACHINE.into(), machine.trim().to_owned());
+        if names.is_strict() {
+            ambient.insert(tokenledger_proto::otlp::PRIVACY.into(), STRICT.into());
+        }
         ambient.retain(|key, _| !known.contains_key(key));
         variables
             .insert(RESOURCE_VARIABLE.into(), format!("{defaults},{}", context::encode(&ambient)));
@@ -194,10 +198,8 @@ impl Run {
             pr: self.get(Dimension::PullRequest),
             owner: self.get(Dimension::Owner),
         });
-        if !self.send(&batch).unwrap_or(false) {
-            Outbox::new(&super::export::dir(&self.home)).push(&self.machine, &batch)?;
-        }
-        Ok(())
+        let is_sent = self.send(&batch).unwrap_or(false);
+        Ok(Outbox::new(&self.home.exporter()).push_after_sending(&self.machine, &batch, is_sent)?)
     }
 
     fn send(&self, batch: &Batch) -> Result<bool> {

@@ -18,6 +18,12 @@ const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const LOGS_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT";
 const TRACES_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT";
 const SIGNALS: [&str; 3] = ["LOGS", "METRICS", "TRACES"];
+const HEADERS: [&str; 4] = [
+    HEADERS_VARIABLE,
+    LOGS_HEADERS_VARIABLE,
+    "OTEL_EXPORTER_OTLP_METRICS_HEADERS",
+    "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
+];
 const PROTOCOL: &str = "OTEL_EXPORTER_OTLP_PROTOCOL";
 /// Claude Code runs this file in its shell before each command.
 const ENV_FILE: &str = "CLAUDE_ENV_FILE";
@@ -55,11 +61,16 @@ impl Telemetry {
     pub(super) fn plan(setup: &Context) -> Result<Self> {
         let users_endpoint = inherited(LOGS_ENDPOINT).or_else(|| inherited(ENDPOINT));
         let mut setup = setup.clone();
-        if setup.settings.endpoint.is_none() && credentials::load(&setup.home)?.is_none() {
+        // A login's own address, which its token is for and which outlasts a restart.
+        setup.settings.endpoint = export::chosen_endpoint(&setup)?;
+        if setup.settings.endpoint.is_none() && !export::has_ledger(&setup) {
             let is_hidden = variable(ENDPOINT).or_else(|| variable(LOGS_ENDPOINT)).is_none();
             setup.settings.endpoint = users_endpoint.clone().filter(|_| is_hidden);
         }
         let destination = export::destination(&setup)?;
+        if users_endpoint.is_none() {
+            export::ensure_not_taken(&destination)?;
+        }
         let claude = claude_settings();
         let in_settings = |name: &str| claude["env"][name].as_str().filter(|text| !text.is_empty());
         let claudes_endpoint = in_settings(LOGS_ENDPOINT).or_else(|| in_settings(ENDPOINT));
@@ -74,6 +85,16 @@ impl Telemetry {
 
         let mut variables: Entries =
             RESTORED.iter().filter_map(|name| Some((name.to_string(), inherited(name)?))).collect();
+        // Those that the shell has are not for an endpoint that we add.
+        let has_others_headers =
+            users_endpoint.is_none() && HEADERS.iter().any(|name| variables.contains_key(*name));
+        let mut endpoint_variable = ENDPOINT;
+        if has_others_headers && claude_goes_elsewhere.is_some() {
+            // Claude Code needs them, so only the recipes and the library are told of us.
+            endpoint_variable = "TOKENLEDGER_ENDPOINT";
+        } else if has_others_headers {
+            withhold_headers(&mut variables);
+        }
         let mut set_default = |name: &str, value: &str| {
             variables.entry(name.into()).or_insert_with(|| variable(name).unwrap_or(value.into()));
         };
@@ -82,7 +103,7 @@ impl Telemetry {
         if users_endpoint.is_none() {
             let is_grpc =
                 export::protocol(&setup.settings)? == Some(tokenledger_exporter::Protocol::Grpc);
-            set_default(ENDPOINT, destination.endpoint());
+            set_default(endpoint_variable, destination.endpoint());
             set_default("OTEL_METRICS_EXPORTER", "otlp");
             // Whoever named another endpoint may have left its protocol to the default.
             if claudes_endpoint.is_none() && SIGNALS.into_iter().all(signal_goes_to_us) {
@@ -124,6 +145,19 @@ impl Telemetry {
                 &format!("; Claude Code's settings send its own to {}", origin(endpoint));
         }
         Ok(Self { variables, destination, description })
+    }
+}
+
+/// Leaves headers only to the signals that have an endpoint of their own.
+fn withhold_headers(variables: &mut Entries) {
+    let general = variables.get_mut(HEADERS_VARIABLE).map(std::mem::take);
+    for signal in SIGNALS {
+        let headers = format!("OTEL_EXPORTER_OTLP_{signal}_HEADERS");
+        if !variables.contains_key(&format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT")) {
+            variables.entry(headers).and_modify(String::clear);
+        } else if let Some(general) = &general {
+            variables.entry(headers).or_insert_with(|| general.clone());
+        }
     }
 }
 

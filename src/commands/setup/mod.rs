@@ -66,6 +66,9 @@ impl Args {
         }
         let mut receipts = Receipts::load(&context.home)?;
         let telemetry = || target::telemetry(&context, self.protocol.unwrap_or_default());
+        if !self.remove && !self.print {
+            target::ensure_not_taken(&context, &telemetry()?)?;
+        }
         let mut plans = Vec::new();
         for dir in settings_dirs(&context.settings) {
             let file = SettingsFile::read(&dir)?;

@@ -2,10 +2,11 @@
 
 use anyhow::{Result, ensure};
 use tokenledger_exporter::setup::{Credential, Telemetry, shell_line};
-use tokenledger_exporter::{Destination, Protocol, claude_dirs};
+use tokenledger_exporter::{Destination, Protocol, Trust, claude_dirs};
 
 use crate::commands::export;
-use crate::config::{Context, Settings};
+use crate::config::{Context, Privacy, Settings};
+use crate::ledger::presence;
 use crate::{credentials, program};
 
 /// Of the two default folders, Claude Code reads its settings only from the first.
@@ -39,12 +40,28 @@ pub(super) fn telemetry(context: &Context, protocol: Protocol) -> Result<Telemet
         None => None,
     };
     let home = shell("TOKENLEDGER_HOME").map(|_| context.home.config.clone());
-    Ok(Telemetry { destination, credential, home })
+    Ok(Telemetry {
+        destination,
+        credential,
+        is_strict: context.settings.privacy == Privacy::Strict,
+        home,
+    })
+}
+
+/// Fails if Claude Code would be pointed at a program that nobody named.
+pub(super) fn ensure_not_taken(context: &Context, telemetry: &Telemetry) -> Result<()> {
+    if export::chosen_endpoint(context)?.is_some() || presence::running(&context.home).is_some() {
+        return Ok(());
+    }
+    let trust = if export::has_ledger(context) { Trust::OwnStopped } else { Trust::Unnamed };
+    export::ensure_not_taken(
+        &Destination::new(telemetry.destination.endpoint(), Protocol::default())?.with_trust(trust),
+    )
 }
 
 /// This home's receiver, at an address that it keeps when it restarts.
 fn own_endpoint(Context { home, settings }: &Context) -> Result<String> {
-    let running = export::own_receiver(home);
+    let running = presence::running(home);
     let has_tls = running.as_ref().map_or(settings.tls_cert.is_some(), |running| {
         running.addresses.http.ip().is_loopback() && running.addresses.http != running.local.http
     });

@@ -125,6 +125,7 @@ fn read_request(client: &TcpStream) -> io::Result<Vec<u8>> {
     let (mut client, mut head) = (BufReader::new(client), String::new());
     while client.read_line(&mut head)? > "\r\n".len() {}
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+    let length = length.or(head.starts_with("GET ").then_some(0));
     let mut body = vec![0; length.ok_or(io::ErrorKind::UnexpectedEof)?];
     client.read_exact(&mut body)?;
     Ok([head.trim_end().as_bytes(), b"\r\nconnection: close\r\n\r\n", &body].concat())

@@ -2,6 +2,9 @@
 
 pub mod access;
 pub mod clickhouse;
+pub mod clock;
+pub mod collector;
+pub mod everyday;
 pub mod floods;
 pub mod front;
 pub mod grafana;
@@ -72,6 +75,16 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         assert!(started.elapsed() < Duration::from_secs(120), "timed out waiting for {what}");
         std::thread::sleep(Duration::from_millis(25));
     }
+}
+
+/// The test harness hides what a passing test prints, but not this.
+pub fn say_skipped(reason: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("SKIPPED in {test}: {reason}\n").as_bytes(),
+    )
+    .unwrap();
 }
 
 pub fn http_client() -> reqwest::blocking::ClientBuilder {
@@ -146,7 +159,6 @@ impl Sandbox {
             .env("CLAUDE_CONFIG_DIR", self.path("claude"))
             .env("TOKENLEDGER_HOME", self.path("tokenledger"))
             .env("TOKENLEDGER_ENGINE", &*ENGINE)
-            .env("TOKENLEDGER_RETENTION_DAYS", "0")
             .env("TOKENLEDGER_SQL_PASSWORD", SQL_PASSWORD)
             .envs(
                 ["HTTP", "GRPC", "SQL"].map(|port| (format!("TOKENLEDGER_{port}"), "127.0.0.1:0")),
@@ -245,11 +257,14 @@ impl Server {
         tables.lines().map(|table| self.text(&format!("SELECT * FROM {table}")) + "\n").collect()
     }
 
+    pub fn signal(&self, signal: nix::sys::signal::Signal) {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), signal).unwrap();
+    }
+
     /// Asks it to stop, as a service manager would, and checks that it does so cleanly.
     #[track_caller]
     pub fn stop(mut self) {
-        let pid = nix::unistd::Pid::from_raw(self.child.id() as i32);
-        nix::sys::signal::kill(pid, nix::sys::signal::SIGTERM).unwrap();
+        self.signal(nix::sys::signal::SIGTERM);
         let status = eventually("the receiver to stop", || self.child.try_wait().unwrap());
         assert!(status.success(), "{status}: {}", self.log());
     }

@@ -79,6 +79,10 @@ impl Watcher {
         eventually(words, || self.log().contains(words).then_some(()));
     }
 
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+    }
+
     pub fn ended(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().unwrap()
     }
@@ -86,7 +90,7 @@ impl Watcher {
     /// Asks it to stop, as a service manager would, and checks that it does so cleanly.
     #[track_caller]
     pub fn stop(mut self) {
-        kill(Pid::from_raw(self.child.id() as i32), Signal::SIGTERM).unwrap();
+        self.signal(Signal::SIGTERM);
         let status = eventually("the watcher to stop", || self.ended());
         assert!(status.success(), "{status}: {}", self.log());
     }

@@ -57,7 +57,6 @@ def metrics(receiver):
 
 def main(folder):
     product = Product(folder / "product")
-    product.env["TOKENLEDGER_RETENTION_DAYS"] = "0"
     product.run("query", "SELECT 1")
     product.run("backup", folder / "backup")
     product.env["TOKENLEDGER_CLICKHOUSE_URL"] = "http://127.0.0.1:8123"

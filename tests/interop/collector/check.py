@@ -29,7 +29,6 @@ OVER_GRPC = (
 
 def product(folder):
     made = Product(folder)
-    made.env["TOKENLEDGER_RETENTION_DAYS"] = "0"
     return made
 
 

@@ -69,7 +69,6 @@ def check_sidecar(folder):
     job = yaml.safe_load((DEPLOY / "kubernetes/exporter-sidecar.yaml").read_text())
     [sidecar] = job["spec"]["template"]["spec"]["initContainers"]
     receiver, pod = Product(folder / "receiver"), Product(folder / "pod")
-    receiver.env["TOKENLEDGER_RETENTION_DAYS"] = "0"
     pod.env["TOKENLEDGER_TOKEN"] = receiver.run("token", "create", "jobs").strip()
     pod.env["PATH"] = f"{Path(os.environ['TOKENLEDGER_BIN']).parent}:/usr/bin:/bin"
     projects, captures = folder / "pod/claude/projects", ROOT / "tests/fixtures/captures"

@@ -7,7 +7,6 @@ use std::fs;
 use anyhow::Result;
 use serde_json::Value;
 use tokenledger_exporter::paths_read;
-use tokenledger_proto::Names;
 
 use super::subject::{Subject, texts};
 use crate::commands::export;
@@ -34,9 +33,11 @@ pub fn add(
     let options = export::passing_options(context)?;
     let sessions = texts(&subject.row["session_ids"]);
     let sessions = Vec::from_iter(sessions.iter().map(String::as_str));
-    let mut paths = paths_read(&options.claude_dirs, &sessions, &options.names, &wanted);
+    // A ledger also holds hashes that were made with the shared salt.
+    let hashes = |path: &str| [options.machine_id.hash_path(path), options.names.hash(path)];
+    let mut paths = paths_read(&options.claude_dirs, &sessions, &hashes, &wanted);
     wanted.retain(|hash| !paths.contains_key(*hash));
-    paths.extend(in_project(&options.names, &wanted));
+    paths.extend(in_project(&hashes, &wanted));
 
     for file in files {
         file["path"] = paths.get(file.text("file_id")).cloned().into();
@@ -49,7 +50,10 @@ pub fn add(
 }
 
 /// Searches the git repository that holds the working folder, or else that folder.
-fn in_project(names: &Names, wanted: &HashSet<&str>) -> HashMap<String, String> {
+fn in_project(
+    hashes: &dyn Fn(&str) -> [String; 2],
+    wanted: &HashSet<&str>,
+) -> HashMap<String, String> {
     let mut found = HashMap::new();
     let Ok(here) = std::env::current_dir() else { return found };
     let root = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here);
@@ -59,8 +63,9 @@ fn in_project(names: &Names, wanted: &HashSet<&str>) -> HashMap<String, String> 
         for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(left) {
             left -= 1;
             let path = entry.path();
-            let hash = names.hash(&path.to_string_lossy());
-            if wanted.contains(&*hash) {
+            for hash in
+                hashes(&path.to_string_lossy()).into_iter().filter(|hash| wanted.contains(&**hash))
+            {
                 found.insert(hash, path.strip_prefix(root).unwrap_or(&path).display().to_string());
             }
             let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());

@@ -1,0 +1,54 @@
+//! `tokenledger retention`
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use tokenledger_receiver::access::api::{Order, RetentionReport};
+
+use super::delete::{Consent, extent, usage};
+use super::export::counted;
+use super::machine::clock;
+use crate::owner::{self, confirm};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Keep rows for this many days; 0 keeps them for ever [default: show how long they are kept]
+    days: Option<u32>,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    flags: owner::Flags,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        self.flags.run(async |owner, context| {
+            let order = |dry_run| Order::Retention { days: self.days, dry_run };
+            let report: RetentionReport = owner.order(order(true)).await?;
+            let Some(days) = self.days else { return owner.show(&report, describe(&report)) };
+            if let Some(setting) = context.settings.retention_days.filter(|setting| *setting != days) {
+                bail!("the setting retention_days = {setting} would undo this when the receiver starts; change or remove that");
+            }
+            if self.consent.dry_run || report.found.rows > 0 {
+                let before = report.cutoff.map(|cutoff| format!(" from before {}", clock(cutoff)));
+                let preview = format!("{}This would delete {}{}.", usage(&report.found), extent(&report.found), before.unwrap_or_default());
+                if self.consent.dry_run {
+                    return owner.show(&report, preview);
+                }
+                eprintln!("{preview}");
+                confirm("Go ahead?", self.consent.yes)?;
+            }
+            let report = owner.order(order(false)).await?;
+            owner.show(&report, describe(&report))
+        })
+    }
+}
+
+fn describe(report: &RetentionReport) -> String {
+    let kept = format!("Rows are kept for {}", counted(report.days.into(), "day"));
+    match report.cutoff {
+        _ if report.days == 0 => "Rows are kept for ever.".into(),
+        Some(cutoff) => format!("{kept}. Those from before {} are deleted.", clock(cutoff)),
+        None => format!("{kept}."),
+    }
+}

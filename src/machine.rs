@@ -1,0 +1,71 @@
+//! Which machine this is. A host name can change with the network, so the first is kept.
+
+use anyhow::{Context as _, Result, ensure};
+use serde::{Deserialize, Serialize};
+use tokenledger_exporter::{Status, host_name};
+use tokenledger_proto::MachineId;
+
+use crate::config::{Context, Settings};
+use crate::home::{Home, create_once, random_hex, read_text};
+
+const FILE: &str = "machine.json";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Machine {
+    version: u32,
+    id: String,
+    name: String,
+}
+
+impl Machine {
+    /// Makes it on first use. In a home that cannot be written, as in a container, it does not last.
+    pub fn of(home: &Home) -> Result<Self> {
+        let found = Self::without_saving(home)?;
+        let path = home.state.join(FILE);
+        if path.exists() || create_once(&path, &serde_json::to_vec_pretty(&found)?).is_ok() {
+            return Ok(Self::read(home)?.unwrap_or(found));
+        }
+        Ok(found)
+    }
+
+    pub fn without_saving(home: &Home) -> Result<Self> {
+        if let Some(machine) = Self::read(home)? {
+            return Ok(machine);
+        }
+        let last_used = Status::read(&home.exporter()).profile.machine;
+        let name = if last_used.is_empty() { host_name() } else { last_used };
+        Ok(Self { version: VERSION, id: random_hex()?, name })
+    }
+
+    fn read(home: &Home) -> Result<Option<Self>> {
+        let path = home.state.join(FILE);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let machine: Self = serde_json::from_str(&read_text(&path)?.unwrap_or_default())
+            .with_context(|| {
+                format!("{} is damaged; delete it to start a new one", path.display())
+            })?;
+        ensure!(
+            machine.version <= VERSION,
+            "{} was written by a newer tokenledger",
+            path.display()
+        );
+        Ok(Some(machine))
+    }
+
+    pub fn id(&self) -> MachineId {
+        MachineId::new(&self.id)
+    }
+
+    pub fn name(&self, settings: &Settings) -> String {
+        let chosen = settings.machine.as_deref().map(str::trim).filter(|name| !name.is_empty());
+        chosen.unwrap_or(&self.name).to_owned()
+    }
+}
+
+/// What this machine calls itself.
+pub fn name(Context { home, settings }: &Context) -> Result<String> {
+    Ok(Machine::of(home)?.name(settings))
+}

@@ -1,0 +1,215 @@
+//! This home's receiver, running in this process.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use tokenledger_exporter::{Destination, Trust};
+use tokenledger_receiver::access::Access;
+use tokenledger_receiver::store::Store;
+use tokenledger_receiver::{Addresses, Options, Privacy, READER, Receiver, Sockets, TlsFiles};
+use tokio_util::sync::CancellationToken;
+
+use crate::commands::export;
+use crate::config::{Context, LogFormat, Settings};
+use crate::credentials;
+use crate::ledger::open;
+use crate::ledger::presence::{self, Claim, Occupant};
+use crate::runtime::Hangups;
+
+const SQL_PASSWORD_FILE: &str = "sql-password";
+/// How long a command waits for its rows to get from the spool to a server.
+pub const CATCH_UP: Duration = Duration::from_secs(30);
+
+pub struct Serving {
+    pub receiver: Receiver,
+    pub store: Store,
+    context: Context,
+    sockets: Sockets,
+    access: Arc<Access>,
+    claim: Claim,
+}
+
+impl Serving {
+    pub async fn start(context: &Context, claim: Claim, store: Store) -> Result<Self> {
+        let (options, sockets) =
+            (options(context)?, Sockets::bind(addresses(&context.settings)?, None).await?);
+        let access = Arc::new(open::access(context, store.clone()).await?);
+        let sql_password = options.sql_password.clone();
+        let receiver =
+            Receiver::start(options, &sockets, store.clone(), Arc::clone(&access)).await?;
+        claim.announce(&receiver, sql_password)?;
+        export::history::expect_more(&context.home, false)?;
+        credentials::note_if_own(&context.home);
+        Ok(Self { receiver, store, context: context.clone(), sockets, access, claim })
+    }
+
+    /// Gives `send` this machine's destination. If that is this home's ledger and no receiver runs,
+    /// one does for as long as `send` takes.
+    pub async fn while_sending<T>(
+        context: &Context,
+        send: impl AsyncFnOnce(Destination) -> Result<T>,
+    ) -> Result<T> {
+        let mut serving = None;
+        if export::destination(context)?.trust() == Trust::OwnStopped
+            && let Occupant::Us(claim) = presence::find_or_claim(&context.home).await?
+        {
+            let mut brief = context.clone();
+            brief.settings.serve_briefly();
+            serving = Some(Self::start(&brief, claim, open::store(&brief).await?).await?);
+        }
+        let outcome = async { send(export::destination(context)?).await }.await;
+        if let Some(serving) = serving {
+            serving.receiver.catch_up(CATCH_UP).await;
+            serving.stop().await;
+        }
+        outcome
+    }
+
+    /// Until `stop`, reloading the configuration at each SIGHUP. `flags` go on top of it.
+    pub async fn keep_serving(
+        &mut self,
+        stop: &CancellationToken,
+        mut hangups: Hangups,
+        flags: impl Fn(&mut Settings),
+    ) -> Result<()> {
+        while stop.run_until_cancelled(hangups.next()).await.is_some() {
+            match self.prepare_reload(&flags).await {
+                Ok((context, sockets)) => self.reload(context, sockets).await?,
+                Err(error) => tracing::error!(
+                    "cannot reload the configuration, so the earlier one still applies: {error:#}"
+                ),
+            }
+        }
+        Ok(())
+    }
+
+    /// All that can be tried while the receiver still runs.
+    async fn prepare_reload(&self, flags: impl Fn(&mut Settings)) -> Result<(Context, Sockets)> {
+        let mut context = Context::load()?;
+        flags(&mut context.settings);
+        if context.settings.clickhouse != self.context.settings.clickhouse {
+            bail!("a change under [clickhouse] needs a restart");
+        }
+        options(&context)?.tls.as_ref().map(TlsFiles::check).transpose()?;
+        let sockets = Sockets::bind(addresses(&context.settings)?, Some(&self.sockets)).await?;
+        self.store.prepare(&open::definitions(&context)?).await?;
+        Ok((context, sockets))
+    }
+
+    /// It fails only if the receiver starts with neither configuration.
+    async fn reload(&mut self, context: Context, sockets: Sockets) -> Result<()> {
+        self.receiver.stop().await;
+        match self.restart(context, sockets).await {
+            Ok(()) => {
+                tracing::info!("reloaded the configuration");
+                self.describe();
+                Ok(())
+            }
+            Err(error) => {
+                tracing::error!(
+                    "cannot reload the configuration, so the earlier one still applies: {error:#}"
+                );
+                self.restart(self.context.clone(), self.sockets.clone()).await
+            }
+        }
+    }
+
+    async fn restart(&mut self, context: Context, sockets: Sockets) -> Result<()> {
+        let (options, access) = (options(&context)?, Arc::clone(&self.access));
+        let sql_password = options.sql_password.clone();
+        self.receiver = Receiver::start(options, &sockets, self.store.clone(), access).await?;
+        (self.context, self.sockets) = (context, sockets);
+        if let Err(error) = self.claim.announce(&self.receiver, sql_password) {
+            tracing::warn!("{error:#}");
+        }
+        Ok(())
+    }
+
+    pub fn describe(&self) {
+        let context = &self.context;
+        let Addresses { http, grpc, sql } = self.receiver.addresses();
+        let password = match context.settings.sql_password {
+            Some(_) => "as configured".into(),
+            None => format!("in {}", context.home.state.join(SQL_PASSWORD_FILE).display()),
+        };
+        let has_tls = context.settings.tls_cert.is_some();
+        let scheme = if has_tls { "https" } else { "http" };
+        // Whatever reads JSON logs must be able to read every line.
+        let say = |line: &str| match context.settings.log_format {
+            LogFormat::Text => eprintln!("{line}"),
+            LogFormat::Json => tracing::info!("{line}"),
+        };
+        say(&format!("Receiving OTLP on {scheme}://{http} and, for gRPC, {grpc}."));
+        if self.receiver.requires_token() {
+            say("Senders need a token; `tokenledger machine invite` lets a machine log in.");
+        }
+        if !has_tls && [http, grpc].iter().chain(&sql).any(|port| !port.ip().is_loopback()) {
+            say(
+                "Warning: without --tls-cert or a TLS proxy, the network can see tokens and passwords.",
+            );
+        }
+        if let Some(sql) = sql {
+            say(&format!("SQL on {scheme}://{sql} as `{READER}`; the password is {password}."));
+        }
+        if let Ok(Some(server)) = open::server(&context.settings) {
+            say(&format!("The ledger is in ClickHouse at {}.", server.address()));
+        }
+    }
+
+    pub async fn stop(self) {
+        self.claim.withdraw();
+        drop(self.sockets);
+        self.receiver.stop().await;
+        // The engine must be closed before the next process may open it.
+        drop((self.receiver, self.access, self.store));
+        drop(self.claim);
+    }
+}
+
+fn options(context: &Context) -> Result<Options> {
+    let Context { home, settings } = context;
+    Ok(Options {
+        require_token: settings.require_token,
+        tls: tls_files(settings)?,
+        sql_password: settings
+            .sql_password
+            .clone()
+            .map_or_else(|| home.secret(SQL_PASSWORD_FILE), Ok)?,
+        retention_days: settings.retention_days,
+        max_request_bytes: usize::from(settings.max_request_mib) << 20,
+        privacy: Privacy {
+            salt: home.salt()?,
+            is_strict: Arc::new(context.follow_privacy()),
+            use_host_name: settings.use_host_name,
+        },
+        spool: open::spool(context)?,
+        metrics_endpoint: settings.metrics_endpoint.clone(),
+        alerts: settings.checked_alerts()?,
+    })
+}
+
+fn addresses(settings: &Settings) -> Result<Addresses> {
+    Ok(Addresses {
+        http: address(&settings.http)?,
+        grpc: address(&settings.grpc)?,
+        sql: (!open::is_on_server(settings)).then(|| address(&settings.sql)).transpose()?,
+    })
+}
+
+fn tls_files(settings: &Settings) -> Result<Option<TlsFiles>> {
+    match (settings.tls_cert.clone(), settings.tls_key.clone()) {
+        (Some(certificate), Some(key)) => Ok(Some(TlsFiles { certificate, key })),
+        (None, None) => Ok(None),
+        _ => bail!("TLS needs both --tls-cert and --tls-key"),
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    let addresses =
+        text.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    addresses.with_context(|| {
+        format!("{text:?} is not an address to listen on; write it as 127.0.0.1:4318")
+    })
+}
