@@ -8,10 +8,12 @@ WORKDIR /source
 COPY . .
 RUN cargo build --release --locked --bin tokenledger
 
-# With npm at hand, the engine is checked against its published hash.
+# On some platforms the library is checked against its release archive, so that comes along.
 FROM docker.io/library/node:22-bookworm-slim AS engine
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates
 COPY --from=build /source/target/release/tokenledger /usr/local/bin/
-RUN install -D -m 0644 "$(tokenledger engine)" /engine/libchdb.so
+RUN library="$(tokenledger engine)" \
+    && find "$(dirname "$library")" -name '*libchdb.*' -exec install -D -m 0644 -t /engine {} +
 
 # Without the engine: for the exporter, and for a receiver on a ClickHouse server.
 FROM docker.io/library/debian:bookworm-slim AS slim
@@ -33,5 +35,5 @@ ENTRYPOINT ["tokenledger"]
 CMD ["serve"]
 
 FROM slim AS full
-COPY --from=engine /engine/libchdb.so /usr/local/lib/libchdb.so
+COPY --from=engine /engine/ /usr/local/lib/
 ENV TOKENLEDGER_ENGINE=/usr/local/lib/libchdb.so

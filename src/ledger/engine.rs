@@ -8,17 +8,17 @@ use tokenledger_receiver::engine;
 use crate::config::Context;
 use crate::terminal::progress::Steps;
 
-/// The engine's path. The first call on a machine fetches it.
+/// The engine's path, once its hash has matched. The first call on a machine fetches it.
 pub fn locate(context: &Context) -> Result<PathBuf> {
-    match &context.settings.engine {
-        Some(path) => {
-            ensure!(
-                path.is_file(),
-                "TOKENLEDGER_ENGINE, or `engine` in config.toml, names no file: {}",
-                path.display()
-            );
-            Ok(std::path::absolute(path)?)
-        }
-        None => engine::fetch_once(&context.home.cache, &Steps::default()),
-    }
+    let (own_sha256, cache) = (context.settings.engine_sha256.as_deref(), &context.home.cache);
+    let Some(path) = &context.settings.engine else {
+        ensure!(own_sha256.is_none(), "`engine_sha256` is the hash of `engine`, which is not set");
+        return engine::fetch_once(cache, &Steps::default());
+    };
+    ensure!(
+        path.is_file(),
+        "TOKENLEDGER_ENGINE, or `engine` in config.toml, names no file: {}",
+        path.display()
+    );
+    engine::check_named(path, own_sha256, cache)
 }

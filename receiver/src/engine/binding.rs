@@ -63,8 +63,8 @@ impl Library {
     /// Loads the engine for the rest of the process's life: it has threads that outlive any
     /// connection, so it cannot be unloaded.
     pub(crate) fn load(path: &Path) -> Result<&'static Self> {
-        // SAFETY: loading runs the library's initialisers. The path is the engine that we
-        // fetched and checked, or the one that the user named as libchdb.
+        // SAFETY: loading runs the library's initialisers. The path came from `fetch_once` or
+        // `check_named`, so it has the pinned hash or the one that the user gave for libchdb.
         let library = unsafe {
             libloading::Library::new(path)
                 .and_then(|library| Self::resolve(Box::leak(Box::new(library))))

@@ -1,7 +1,15 @@
-//! The embedded ClickHouse engine (libchdb): getting it, and calling it.
+//! The embedded ClickHouse engine (libchdb): getting it, checking it, and calling it.
 
 mod binding;
+mod builds;
+mod check;
 mod fetch;
+mod files;
+mod stamp;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use binding::{Connection, Library};
-pub use fetch::{Progress, VERSION, fetch_once};
+pub use builds::VERSION;
+pub use check::check_named;
+pub use fetch::{Progress, fetch_once};
