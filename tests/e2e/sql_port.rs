@@ -8,7 +8,7 @@ use reqwest::header::HeaderMap;
 use serde_json::json;
 
 use crate::support::otlp::{claude_event, gzip, time};
-use crate::support::{SQL_PASSWORD, Sandbox, Server};
+use crate::support::{SQL_PASSWORD, Sandbox, Server, fail, on_both_back_ends};
 
 struct Reply {
     status: u16,
@@ -184,6 +184,52 @@ fn keeps_its_limits(server: &Server) {
     assert_eq!(reply.ok(), "1970-01-01 09:00:02");
     assert_ne!(ask(server, &[("limit", "1', readonly = '0")], "SELECT 1").status, 200);
 }
+
+#[test]
+fn a_result_is_limited_by_the_bytes_that_are_sent() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve();
+    let within = |bytes: &str, sql: &str| ask(&server, &[("max_result_bytes", bytes)], sql);
+    let thousand = "SELECT repeat('x', 99) FROM numbers(10)";
+    assert_eq!(within("1000", thousand).body.len(), 1000);
+    within("999", thousand).assert_fails(400, 396, "over 999 bytes");
+
+    let long = "x".repeat(1000);
+    for sql in [
+        format!("SELECT '{long}' FROM numbers(1000) FORMAT Native"),
+        format!("SELECT '{long}' FROM numbers(1000) FORMAT JSONColumns"),
+        format!("SELECT toLowCardinality(materialize('{long}')) FROM numbers(1000)"),
+        format!("SELECT number AS {long} FROM numbers(1000) FORMAT JSONEachRow"),
+        format!("SELECT CAST(arrayMap(n -> 1, range(1000)) AS Array(Enum8('{long}' = 1)))"),
+    ] {
+        within("100000", &sql).assert_fails(400, 396, "Limit for result");
+    }
+    within("300", "EXPLAIN AST SELECT 1 FORMAT XML").assert_fails(400, 396, "over 300 bytes");
+
+    // The statement is stopped, and not left to make the rest of its 50 GB.
+    let huge = format!("SELECT '{long}' FROM numbers(5e7)");
+    ask(&server, &[], &huge).assert_fails(400, 396, "over 268435456 bytes");
+    let rows_read = server.text("SELECT value FROM system.events WHERE event = 'SelectedRows'");
+    assert!((268_000..50_000_000).contains(&rows_read.parse::<u64>().unwrap()), "{rows_read}");
+
+    let quoting = ask(&server, &[], "SELECT toInt8(materialize(repeat('é', 1000000)))");
+    quoting.assert_fails(400, 6, "(CANNOT_PARSE_TEXT)");
+    assert!(quoting.body.len() < 70_000, "{}", quoting.body.len());
+
+    let many_blocks = server.query("SELECT number FROM numbers(200000)", "JSONCompact");
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&many_blocks).unwrap()["rows"], 200_000);
+    assert_eq!(server.text(r"SELECT hex('\\\xFF\0é') -- note"), "5CFF00C3A9");
+    assert!(!server.text("EXPLAIN AST SELECT 1").contains("/dev/fd"));
+}
+
+fn the_query_command_has_the_same_limit(sandbox: Sandbox) {
+    sandbox.serve().stop();
+    let sql = "SELECT repeat('x', 1000) FROM numbers(300000)";
+    let refusal = fail(&mut sandbox.command(&["query", sql]));
+    assert!(refusal.contains("over 268435456 bytes"), "{refusal}");
+}
+
+on_both_back_ends!(the_query_command_has_the_same_limit);
 
 #[test]
 fn a_reader_changes_nothing_and_reaches_nothing_outside() {

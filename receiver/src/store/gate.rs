@@ -56,9 +56,15 @@ const SYSTEM_TABLES: [&str; 18] = [
     "time_zones",
 ];
 
-/// Returns the statement's output format. `connection` must not have the reader's own settings,
-/// since `limit` or `offset` would cut short what is checked here.
-pub(super) fn admit(connection: &mut Connection, query: &Query) -> Result<String, StoreError> {
+pub(super) struct Admitted {
+    /// In the engine's own spelling, and without its `FORMAT` clause.
+    pub(super) statement: String,
+    pub(super) format: String,
+}
+
+/// `connection` must not have the reader's own settings, since `limit` or `offset` would cut
+/// short what is checked here.
+pub(super) fn admit(connection: &mut Connection, query: &Query) -> Result<Admitted, StoreError> {
     // This comes first because it gives the reader the engine's own syntax error.
     let respell = Query::new("SELECT formatQuerySingleLine({sql:String})").bind("sql", &query.sql);
     let respelled =
@@ -66,14 +72,21 @@ pub(super) fn admit(connection: &mut Connection, query: &Query) -> Result<String
     if !connection.is_one_read(&query.sql) {
         return Err(refuse("only one statement that changes nothing may be run"));
     }
-    let respelled = String::from_utf8_lossy(&respelled);
+    let respelled = escape_invalid_utf8(&respelled);
     let (statement, own_format) = check_words(&respelled)?;
 
     let tree = connection
         .query(&format!("EXPLAIN AST {statement}"), "TabSeparatedRaw", &query.parameters)
         .map_err(StoreError::ClickHouse)?;
     check_tree(&String::from_utf8_lossy(&tree))?;
-    Ok(own_format.unwrap_or(&query.format).to_owned())
+    let format = own_format.unwrap_or(&query.format).to_owned();
+    Ok(Admitted { statement: statement.to_owned(), format })
+}
+
+/// The engine spells `'\xFF'` with the byte itself. Such bytes stand only within quotes.
+fn escape_invalid_utf8(statement: &[u8]) -> String {
+    let chunks = statement.utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
 /// The engine's message, less its account of our own wrapping query.

@@ -15,6 +15,7 @@ use reqwest::Url;
 use tokio::sync::OnceCell;
 
 use super::cluster::Cluster;
+use super::reader_settings::{ResultLimit, engine_error};
 use super::{Answer, Backend, Query, Store, StoreError};
 
 /// The first long-term release whose `FINAL` is exact under a skip index, as the views need.
@@ -144,7 +145,7 @@ impl Server {
             Ok(Ok(output)) => return Ok(output),
             Ok(Err(Error::BadResponse(message))) => match error_code(&message) {
                 Some(code) if !PASSING_ERRORS.contains(&code) => {
-                    return Err(StoreError::ClickHouse(message));
+                    return Err(engine_error(message));
                 }
                 // Without a code it is a proxy's page, of any length.
                 _ => message.chars().filter(|next| !next.is_control()).take(400).collect(),
@@ -181,11 +182,26 @@ fn http_client(url: &Url) -> Result<Client> {
 }
 
 async fn fetch(client: &Client, query: &Query) -> clickhouse::error::Result<Vec<u8>> {
+    fetch_until(usize::MAX, client, query).await
+}
+
+/// Hangs up once it has over `limit` bytes, which ends the statement on the server.
+async fn fetch_until(
+    limit: usize,
+    client: &Client,
+    query: &Query,
+) -> clickhouse::error::Result<Vec<u8>> {
     let mut request = client.query_raw(&query.sql);
     for (name, value) in &query.parameters {
         request = request.with_setting(format!("param_{name}"), value);
     }
-    Ok(request.fetch_bytes(&query.format)?.collect().await?.into())
+    let (mut chunks, mut body) = (request.fetch_bytes(&query.format)?, Vec::new());
+    while body.len() <= limit
+        && let Some(chunk) = chunks.next().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
 }
 
 /// The number in ClickHouse's `Code: N`.
@@ -210,7 +226,9 @@ impl Backend for Server {
             true => self.in_database(&[]),
             false => self.in_database(&[UTC, WHOLE_NUMBERS, ("readonly", "1")]),
         };
-        let body = self.within(QUERY_TIMEOUT, fetch(&client, &query)).await?;
+        let limit = ResultLimit::new(&query.settings)?;
+        let body = self.within(QUERY_TIMEOUT, fetch_until(limit.bytes(), &client, &query)).await?;
+        limit.check(body.len())?;
         Ok(Answer { format: query.format, body })
     }
 
