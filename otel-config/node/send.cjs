@@ -9,23 +9,44 @@ const RETRY_MS = 5000;
 const TIMEOUT_MS = 2000;
 /** Calls beyond this many that are waiting to be sent are dropped. */
 const QUEUE_LENGTH = 16384;
+const STANDARD_HEADERS = ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
 
 /** @typedef {import("./usage.cjs").Usage} Usage */
 
 /** @param {string} name */
 const variable = (name) => process.env[name]?.trim() || undefined;
 
+/** @param {string} name */
+function fromBase(name) {
+  const base = variable(name)?.replace(/\/+$/, "");
+  return base && `${base.includes("://") ? "" : "http://"}${base}/v1/traces`;
+}
+
+const standardEndpoint = () => variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") ?? fromBase("OTEL_EXPORTER_OTLP_ENDPOINT");
+
 function destination() {
   if (!/^(0|false|no|off)$/i.test(variable("TOKENLEDGER_DISABLED") ?? "0")) return undefined;
-  const fromBase = (/** @type {string} */ name) => {
-    const base = variable(name)?.replace(/\/+$/, "");
-    return base && `${base.includes("://") ? "" : "http://"}${base}/v1/traces`;
-  };
-  return (
-    fromBase("TOKENLEDGER_ENDPOINT") ??
-    variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") ??
-    fromBase("OTEL_EXPORTER_OTLP_ENDPOINT")
-  );
+  return fromBase("TOKENLEDGER_ENDPOINT") ?? standardEndpoint();
+}
+
+const origin = (url = "") => URL.canParse(url) && new URL(url).origin.replace("//localhost:", "//127.0.0.1:");
+
+function connect() {
+  const { OTLPTraceExporter } = require("@opentelemetry/exporter-trace-otlp-proto");
+  const url = destination();
+  // The standard endpoint may be another service's.
+  const token = variable("TOKENLEDGER_ENDPOINT") && variable("TOKENLEDGER_TOKEN");
+  const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
+  // The SDK adds the standard headers whatever the endpoint. It reads them only here, and none of
+  // the program's code runs meanwhile.
+  const isStandard = origin(url) === origin(standardEndpoint());
+  const hidden = Object.entries(process.env).filter(([name]) => !isStandard && STANDARD_HEADERS.includes(name));
+  for (const [name] of hidden) delete process.env[name];
+  try {
+    return new OTLPTraceExporter({ url, headers, timeoutMillis: TIMEOUT_MS });
+  } finally {
+    for (const [name, value] of hidden) process.env[name] = value;
+  }
 }
 
 /** @type {import("@opentelemetry/sdk-trace-node").SpanExporter | undefined} */
@@ -37,11 +58,7 @@ let exporter;
  */
 function post(list) {
   const { ExportResultCode } = require("@opentelemetry/core");
-  const { OTLPTraceExporter } = require("@opentelemetry/exporter-trace-otlp-proto");
   const { detectResources, envDetector } = require("@opentelemetry/resources");
-  // The standard endpoint may be another service's.
-  const token = variable("TOKENLEDGER_ENDPOINT") && variable("TOKENLEDGER_TOKEN");
-  const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
   const resource = detectResources({ detectors: [envDetector] });
   const instrumentationScope = { name: "tokenledger-otel" };
   /** @type {any[]} */
@@ -56,7 +73,7 @@ function post(list) {
     links: [],
   }));
   return new Promise((resolve) => {
-    exporter ??= new OTLPTraceExporter({ url: destination(), headers, timeoutMillis: TIMEOUT_MS });
+    exporter ??= connect();
     exporter.export(spans, ({ code }) => resolve(code === ExportResultCode.SUCCESS));
   }).catch(() => false);
 }

@@ -13,7 +13,9 @@ use opentelemetry_sdk::logs::{
     BatchConfigBuilder, BatchLogProcessor, LogBatch, LogExporter, SdkLogger, SdkLoggerProvider,
 };
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
+use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
+use tokenledger_proto::attribution::CONTEXT_HEADER;
 use tokenledger_proto::context::{RESOURCE_VARIABLE, decode};
 
 use crate::Context;
@@ -38,14 +40,23 @@ fn endpoint() -> Option<String> {
     if !variable("TOKENLEDGER_DISABLED").is_none_or(is_off) {
         return None;
     }
-    let from_base = |name| {
-        let base = variable(name)?;
-        let scheme = if base.contains("://") { "" } else { "http://" };
-        Some(format!("{scheme}{}/v1/logs", base.trim().trim_end_matches('/')))
-    };
-    from_base("TOKENLEDGER_ENDPOINT")
-        .or_else(|| variable("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"))
+    from_base("TOKENLEDGER_ENDPOINT").or_else(standard_endpoint)
+}
+
+fn standard_endpoint() -> Option<String> {
+    variable("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT")
         .or_else(|| from_base("OTEL_EXPORTER_OTLP_ENDPOINT"))
+}
+
+fn from_base(name: &str) -> Option<String> {
+    let base = variable(name)?;
+    let scheme = if base.contains("://") { "" } else { "http://" };
+    Some(format!("{scheme}{}/v1/logs", base.trim().trim_end_matches('/')))
+}
+
+fn origin(endpoint: &str) -> Option<String> {
+    let origin = Url::parse(endpoint).ok()?.origin().ascii_serialization();
+    Some(origin.replace("//localhost:", "//127.0.0.1:"))
 }
 
 fn start(endpoint: String) -> (SdkLoggerProvider, SdkLogger) {
@@ -76,12 +87,14 @@ impl Deferred {
         // The standard endpoint may be another service's.
         let token = variable("TOKENLEDGER_ENDPOINT").and(variable("TOKENLEDGER_TOKEN"));
         let login = token.and_then(|token| format!("Bearer {}", token.trim()).parse().ok());
+        let is_standard =
+            standard_endpoint().is_some_and(|url| origin(&url) == origin(&self.endpoint));
         let client = reqwest::blocking::Client::builder().timeout(TIMEOUT);
         let is_plain = self.endpoint.starts_with("http://");
         let client = if is_plain { client.tls_certs_only([]) } else { client };
         let mut exporter = opentelemetry_otlp::LogExporter::builder()
             .with_http()
-            .with_http_client(WithLogin(client.build().ok()?, login))
+            .with_http_client(Sender { client: client.build().ok()?, login, is_standard })
             .with_protocol(Protocol::HttpBinary)
             .with_endpoint(&self.endpoint)
             .with_timeout(TIMEOUT)
@@ -92,17 +105,29 @@ impl Deferred {
     }
 }
 
-/// The SDK lets the standard headers overwrite any that it is given, so ours goes on last.
+/// Has the last word on headers, since the SDK adds the standard ones whatever the endpoint.
 #[derive(Debug)]
-struct WithLogin(reqwest::blocking::Client, Option<HeaderValue>);
+struct Sender {
+    client: reqwest::blocking::Client,
+    login: Option<HeaderValue>,
+    /// Whether the endpoint is the one that the standard headers are meant for.
+    is_standard: bool,
+}
 
 #[async_trait::async_trait]
-impl HttpClient for WithLogin {
+impl HttpClient for Sender {
     async fn send_bytes(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        if let Some(login) = &self.1 {
+        if !self.is_standard {
+            let all = std::mem::take(request.headers_mut());
+            let ours = ["content-type", "content-encoding", CONTEXT_HEADER];
+            for (name, value) in all.iter().filter(|(name, _)| ours.contains(&name.as_str())) {
+                request.headers_mut().insert(name, value.clone());
+            }
+        }
+        if let Some(login) = &self.login {
             request.headers_mut().insert(AUTHORIZATION, login.clone());
         }
-        self.0.send_bytes(request).await
+        self.client.send_bytes(request).await
     }
 }
 

@@ -14,15 +14,23 @@ fn send() {
     tokenledger_agent::flush();
 }
 
-#[test]
-fn the_ledger_gets_its_token_and_not_another_services_key() {
+/// The head of the request that the ledger gets. `{port}` in `standard_endpoint` is the ledger's.
+fn head_with(standard_endpoint: &str) -> String {
     let ledger = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = ledger.local_addr().unwrap();
     let mut sender = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", "send", "--ignored"])
         .env_clear()
-        .env("TOKENLEDGER_ENDPOINT", ledger.local_addr().unwrap().to_string())
+        .env("TOKENLEDGER_ENDPOINT", address.to_string())
         .env("TOKENLEDGER_TOKEN", "ours")
-        .env("OTEL_EXPORTER_OTLP_HEADERS", "Authorization=CANARY,x-team=blue")
+        .env(
+            "OTEL_EXPORTER_OTLP_ENDPOINT",
+            standard_endpoint.replace("{port}", &address.port().to_string()),
+        )
+        .env(
+            "OTEL_EXPORTER_OTLP_HEADERS",
+            "Authorization=CANARY,x-api-key=key,tokenledger-context=run",
+        )
         .stdout(Stdio::null())
         .spawn()
         .unwrap();
@@ -30,6 +38,25 @@ fn the_ledger_gets_its_token_and_not_another_services_key() {
     let head = Vec::from_iter(lines.take_while(|line| !line.is_empty())).join("\n");
     sender.kill().unwrap();
     sender.wait().unwrap();
-    assert!(head.contains("authorization: Bearer ours") && head.contains("x-team: blue"), "{head}");
-    assert!(!head.contains("CANARY"), "{head}");
+    head
+}
+
+#[test]
+fn the_ledger_gets_its_token_and_not_another_services_key() {
+    for (standard_endpoint, is_the_ledger) in [
+        ("", false),
+        ("http://127.0.0.2:{port}", false),
+        ("https://127.0.0.1:{port}", false),
+        ("http://127.0.0.1:{port}/", true),
+        ("http://localhost:{port}", true),
+    ] {
+        let head = head_with(standard_endpoint);
+        for header in
+            ["authorization: Bearer ours", "tokenledger-context: run", "application/x-protobuf"]
+        {
+            assert!(head.contains(header), "{head}");
+        }
+        assert!(!head.contains("CANARY"), "{head}");
+        assert_eq!(head.contains("x-api-key: key"), is_the_ledger, "{standard_endpoint}: {head}");
+    }
 }

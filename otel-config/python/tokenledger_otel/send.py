@@ -12,6 +12,7 @@ import os
 from collections import deque
 from collections.abc import Sequence
 
+import requests
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -19,9 +20,9 @@ from opentelemetry.sdk.resources import OTELResourceDetector
 from opentelemetry.sdk.trace import ReadableSpan, Span, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
-from opentelemetry.util.re import parse_env_headers
 
 from .context import PREFIX, RUN, attributes
+from .settings import is_standard
 
 NAMES = {
     "error.type",
@@ -38,6 +39,7 @@ NAMES = {
     "server.port",
 }
 COUNTS = ("gen_ai.usage.", "anthropic.usage.")
+BODY_HEADERS = ("content-type", "content-encoding")
 DELAY_MS = 500
 TIMEOUT_SECONDS = 2
 # Calls beyond this many that are waiting to be sent are dropped.
@@ -75,19 +77,30 @@ class Processor(BatchSpanProcessor):
             )
 
 
+class OwnHeaders(requests.Session):
+    """Sends only these headers, since the SDK adds the standard ones whatever the endpoint."""
+
+    def __init__(self, own: dict[str, str]) -> None:
+        super().__init__()
+        self.own = own
+
+    def prepare_request(self, request: requests.Request) -> requests.PreparedRequest:
+        kept = {name: value for name, value in request.headers.items() if name.lower() in BODY_HEADERS}
+        request.headers = kept | self.own
+        return super().prepare_request(request)
+
+
 class Exporter(SpanExporter):
     """Keeps what the receiver did not take, for the next batch or the program's end."""
 
     def __init__(self, endpoint: str) -> None:
-        listed = os.environ.get("OTEL_EXPORTER_OTLP_TRACES_HEADERS") or os.environ.get(
-            "OTEL_EXPORTER_OTLP_HEADERS", ""
-        )
-        headers = dict(parse_env_headers(listed, liberal=True))
+        headers = {}
         token = os.environ.get("TOKENLEDGER_TOKEN", "").strip()
         # The standard endpoint may be another service's.
         if token and os.environ.get("TOKENLEDGER_ENDPOINT", "").strip():
             headers["authorization"] = f"Bearer {token}"
-        self.otlp = OTLPSpanExporter(endpoint, headers=headers, timeout=TIMEOUT_SECONDS)
+        session = None if is_standard(endpoint) else OwnHeaders(headers)
+        self.otlp = OTLPSpanExporter(endpoint, headers=headers, timeout=TIMEOUT_SECONDS, session=session)
         self.waiting: deque[ReadableSpan] = deque(maxlen=QUEUE_LENGTH)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:

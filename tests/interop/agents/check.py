@@ -184,6 +184,30 @@ def check_no_content_leaves(machine):
     print("no content leaves a process, even with capture switched on")
 
 
+def check_headers_stay_with_their_endpoint(machine):
+    ledger, vendor = machine.api.url, machine.api.url.replace("127.0.0.1", "127.0.0.2")
+    variables = {
+        "TOKENLEDGER_ENDPOINT": ledger,
+        "TOKENLEDGER_TOKEN": "ours",
+        "OTEL_EXPORTER_OTLP_HEADERS": "x-api-key=general",
+    }
+    own = {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": vendor, "OTEL_EXPORTER_OTLP_TRACES_HEADERS": "x-api-key=own"}
+    for standard, key in [
+        ({}, None),
+        ({"OTEL_EXPORTER_OTLP_ENDPOINT": vendor}, None),
+        ({"OTEL_EXPORTER_OTLP_ENDPOINT": ledger} | own, None),
+        ({"OTEL_EXPORTER_OTLP_ENDPOINT": ledger.replace("127.0.0.1", "localhost")}, "general"),
+    ]:
+        for name in ("node-esm", "python"):
+            command, recipe, code = BOTS[name]
+            machine.api.telemetry_headers.clear()
+            machine.start([*command, f"key/{name}/acme"], recipe | variables | standard, code)
+            names = ("authorization", "content-type", "x-api-key")
+            sent = {tuple(map(headers.get, names)) for headers in machine.api.telemetry_headers}
+            assert sent == {("Bearer ours", "application/x-protobuf", key)}, (name, standard, sent)
+    print("the standard headers go only to the standard endpoint")
+
+
 def check_receiver_down(machine, alone):
     # A port that is bound but not listening refuses every connection.
     with socket.socket() as closed:
@@ -218,6 +242,7 @@ def main():
             assert not any(call["baggage"] for call in machine.api.ledger)
             assert "canary" not in product.dump().lower()
         check_no_content_leaves(machine)
+        check_headers_stay_with_their_endpoint(machine)
         check_receiver_down(machine, alone)
 
 

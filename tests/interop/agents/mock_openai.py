@@ -20,7 +20,7 @@ def start(scripts, folder):
         entry.update(caller(headers))
 
     api = MockApi(scripts, folder, "agents", on_request=on_request)
-    api.RequestHandlerClass, api.telemetry = OpenAiHandler, []
+    api.RequestHandlerClass, api.telemetry, api.telemetry_headers = OpenAiHandler, [], []
     return api
 
 
@@ -33,6 +33,7 @@ class OpenAiHandler(Handler):
         }.get(self.path)
         if self.path == "/v1/traces":
             self.server.telemetry.append(self.body())
+            self.server.telemetry_headers.append(self.headers)
             return self.send_json(200, {})
         if reply is None:
             return super().do_POST()
