@@ -10,8 +10,9 @@ const RESULT_BYTES: (&str, f64) = ("max_result_bytes", 268_435_456.0);
 const MESSAGE_BYTES: usize = 64 << 10;
 
 /// The engine expands constants a block at a time, and would format many blocks or a large row
-/// group in memory before the first of those bytes is counted.
-const SMALL_BUFFERS: &str = "max_block_size = 8192, output_format_parallel_formatting = 0, \
+/// group in memory before the first of those bytes is counted. Blocks of half this size would
+/// slow queries over a million requests by a tenth.
+const SMALL_BUFFERS: &str = "max_block_size = 16384, output_format_parallel_formatting = 0, \
     output_format_parquet_row_group_size_bytes = 33554432";
 
 /// Settings that only shape the answer. Any other is ignored, since drivers send many unasked.
