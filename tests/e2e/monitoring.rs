@@ -2,10 +2,13 @@
 
 use std::sync::mpsc;
 
+use axum::body::Bytes;
+use axum::http::HeaderMap;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::metrics::v1::{metric, number_data_point};
 use prost::Message;
 use serde_json::{Value, json};
+use tokio::runtime::Runtime;
 
 use crate::support::otlp::{JSON, claude_event, logs_request, time};
 use crate::support::{Sandbox, Server, on_both_back_ends};
@@ -24,16 +27,44 @@ impl Server {
     }
 }
 
-fn metrics_logs_and_the_ingest_log_agree(sandbox: Sandbox) {
-    let runtime = tokio::runtime::Runtime::new().unwrap();
+/// A collector's URL, and the metrics requests that it gets while `runtime` lasts.
+fn collector(runtime: &Runtime) -> (String, mpsc::Receiver<(HeaderMap, Bytes)>) {
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let endpoint = format!("http://{}/", listener.local_addr().unwrap());
     let (push, pushed) = mpsc::channel();
-    let take = axum::routing::post(async move |body: axum::body::Bytes| push.send(body).unwrap());
+    let take = axum::routing::post(async move |headers: HeaderMap, body: Bytes| {
+        push.send((headers, body)).unwrap()
+    });
     runtime.spawn(async {
         axum::serve(listener, axum::Router::new().route("/v1/metrics", take)).await
     });
+    (endpoint, pushed)
+}
 
+#[test]
+fn the_standard_headers_go_with_metrics_only_to_the_standard_endpoint() {
+    let (sandbox, runtime) = (Sandbox::new(), Runtime::new().unwrap());
+    let ((ours, pushed), (vendor, _)) = (collector(&runtime), collector(&runtime));
+    let (ours, vendor) = (ours.as_str(), vendor.as_str());
+    for (general, for_metrics, is_sent) in
+        [("", "", false), (vendor, "", false), (ours, vendor, false), (ours, "", true)]
+    {
+        let mut serve = sandbox.command(&["serve"]);
+        serve
+            .env("TOKENLEDGER_METRICS_ENDPOINT", ours)
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", general)
+            .env("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", for_metrics)
+            .env("OTEL_EXPORTER_OTLP_HEADERS", "x-api-key=key");
+        sandbox.start(&mut serve).stop();
+        let (headers, _) = pushed.try_iter().last().unwrap();
+        assert_eq!(headers["content-type"], "application/x-protobuf");
+        assert_eq!(headers.contains_key("x-api-key"), is_sent, "{general} {for_metrics}");
+    }
+}
+
+fn metrics_logs_and_the_ingest_log_agree(sandbox: Sandbox) {
+    let runtime = Runtime::new().unwrap();
+    let (endpoint, pushed) = collector(&runtime);
     let server = sandbox.start(
         sandbox
             .command(&["serve"])
@@ -73,7 +104,7 @@ fn metrics_logs_and_the_ingest_log_agree(sandbox: Sandbox) {
     assert!(!log.contains("CANARY"), "{log}");
     server.stop();
 
-    let last = ExportMetricsServiceRequest::decode(pushed.try_iter().last().unwrap()).unwrap();
+    let last = ExportMetricsServiceRequest::decode(pushed.try_iter().last().unwrap().1).unwrap();
     let metrics = &last.resource_metrics[0].scope_metrics[0].metrics;
     let exports = metrics.iter().find(|metric| metric.name == "tokenledger_exports_total").unwrap();
     let Some(metric::Data::Sum(exports)) = &exports.data else { panic!("{exports:?}") };
