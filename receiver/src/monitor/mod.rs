@@ -127,8 +127,8 @@ impl Monitor {
     /// load balancer would turn senders away just when the spool is needed.
     pub(crate) async fn is_ready(&self) -> bool {
         match &self.spool {
-            Some(spool) => spool.is_store_well() || !spool.backlog().is_full,
-            None => self.store.execute("SELECT 1").await.is_ok(),
+            Some(spool) => spool.is_store_well() || spool.takes_rows(),
+            None => self.store.execute("SELECT 1").await.is_ok() && self.store.is_prepared(),
         }
     }
 

@@ -10,7 +10,9 @@ pub(crate) mod deletion;
 mod embedded;
 mod gate;
 mod identity;
+mod notice;
 mod parcel;
+mod place;
 mod query;
 mod reader_settings;
 pub(crate) mod retention;
@@ -18,23 +20,28 @@ mod schema;
 mod server;
 mod settle;
 pub(crate) mod spool;
+mod upkeep;
 mod workspaces;
 pub(crate) mod writer;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 pub use backup::{Backup, back_up};
 use bytes::Bytes;
-pub use embedded::Embedded;
+pub use embedded::{Condition, Depth, Embedded, Incident, Loss};
+pub use notice::notice;
+pub use place::FileId;
 pub use query::{Query, quote};
 pub use schema::Definitions;
 use serde::de::DeserializeOwned;
 pub(crate) use server::error_code;
 pub use server::{Server, ServerOptions};
 pub use spool::SpoolOptions;
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
+pub use upkeep::Tended;
 pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
 
 use self::parcel::Insert;
@@ -87,17 +94,40 @@ pub trait Backend: Send + Sync {
     fn beside(&self, _suffix: &str) -> Option<Store> {
         None
     }
+
+    /// Whether a view is known to be gone, whatever the schema's history says.
+    fn lacks(&self, _view: &str) -> bool {
+        false
+    }
+
+    /// Looks after its own files, if it has any. A running receiver calls this often.
+    async fn tend(&self) -> anyhow::Result<Tended> {
+        Ok(Tended::Unchanged)
+    }
+
+    /// Whether it may have lost rows since [`Self::note_renewal`] was last called.
+    fn is_renewal_owed(&self) -> bool {
+        false
+    }
+
+    async fn note_renewal(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
 pub struct Store {
     backend: Arc<dyn Backend>,
     is_prepared: Arc<AtomicBool>,
+    /// What it was last prepared with, for a ledger that has to be opened again.
+    definitions: Arc<Mutex<Option<Arc<Definitions>>>>,
+    replacements: Arc<Notify>,
 }
 
 impl Store {
     pub fn new(backend: impl Backend + 'static) -> Self {
-        Self { backend: Arc::new(backend), is_prepared: Arc::default() }
+        let (is_prepared, definitions, replacements) = Default::default();
+        Self { backend: Arc::new(backend), is_prepared, definitions, replacements }
     }
 
     /// See [`Backend::beside`]. Call [`Self::create_database`] on it before its first use.

@@ -101,6 +101,7 @@ struct Applied {
 impl Store {
     /// Runs the migrations that the store lacks, and replaces its views if they differ.
     pub async fn prepare(&self, definitions: &Definitions) -> Result<()> {
+        *self.definitions.lock().expect("no panic while locked") = Some(definitions.clone().into());
         self.create_database().await?;
         let mut attempt = 1;
         while let Err(error) = self.define(definitions).await {
@@ -113,6 +114,10 @@ impl Store {
             attempt += 1;
         }
         self.set_workspace(&definitions.default_workspace).await?;
+        // On a full disk the ledger can still be read, and the renewal stays owed.
+        if let Err(error) = self.renew_epoch_if_owed().await {
+            tracing::warn!("cannot ask the exporters to send everything again yet: {error:#}");
+        }
         self.is_prepared.store(true, Ordering::Relaxed);
         Ok(())
     }
@@ -149,7 +154,10 @@ impl Store {
 
         let views = definitions.statements();
         let digest = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(views.concat().as_bytes()));
-        if digest != newest_views || newest_migration < latest {
+        let is_gone = |view: &String| {
+            name_after("CREATE OR REPLACE VIEW ", view).is_some_and(|name| self.backend.lacks(name))
+        };
+        if digest != newest_views || newest_migration < latest || views.iter().any(is_gone) {
             for view in views {
                 self.execute(view).await.context("cannot define a view")?;
             }
@@ -174,6 +182,21 @@ pub(super) fn version() -> u32 {
 /// The statements of every migration, in order.
 pub(super) fn table_statements() -> impl Iterator<Item = String> {
     migrations().into_iter().flat_map(|(_, script)| statements(script))
+}
+
+/// What makes every table, empty and with its latest columns.
+pub(super) fn creation_statements() -> impl Iterator<Item = String> {
+    [CREATE_HISTORY.to_owned()].into_iter().chain(table_statements())
+}
+
+/// The name of every table.
+pub(super) fn tables() -> impl Iterator<Item = String> {
+    creation_statements()
+        .filter_map(|sql| name_after("CREATE TABLE IF NOT EXISTS ", &sql).map(str::to_owned))
+}
+
+fn name_after<'a>(head: &str, statement: &'a str) -> Option<&'a str> {
+    statement.strip_prefix(head)?.split([' ', '\n', '(']).next()
 }
 
 fn migrations() -> Vec<(u32, &'static str)> {

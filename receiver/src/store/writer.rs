@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::parcel::Insert;
 use super::settle::Settler;
@@ -44,7 +45,15 @@ impl Writer {
     pub(crate) fn new(store: Store, spool: Option<Arc<Spool>>) -> (Self, impl Future<Output = ()>) {
         let (sender, queue) = mpsc::channel(QUEUE_LENGTH);
         let work = async move {
-            let Some(spool) = spool else { return run(&store, None, queue).await };
+            let Some(spool) = spool else {
+                let stop = CancellationToken::new();
+                let writing = async {
+                    run(&store, None, queue).await;
+                    stop.cancel();
+                };
+                tokio::join!(writing, store.keep_up(&stop));
+                return;
+            };
             let writing = async {
                 run(&store, Some(&spool), queue).await;
                 spool.drained(LAST_DRAIN).await;

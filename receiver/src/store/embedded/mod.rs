@@ -1,173 +1,124 @@
 //! The store on the engine inside this process.
+//!
+//! `manifest` lists what the files should hold, `survey` compares, and `mend` acts on what it
+//! finds, before every start of the engine.
 
+mod checksums;
+mod condition;
+mod custody;
+mod engine;
+mod incident;
+mod layout;
+mod manifest;
+mod mend;
+mod opened;
+mod part;
 mod reading;
+mod rebuild;
+mod survey;
 
-use std::fs;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Answer, Backend, DATABASE, Query, StoreError, columnar};
-use crate::engine::{Connection, Library};
+pub use self::condition::Condition;
+use self::custody::Custody;
+use self::engine::Engine;
+pub use self::incident::{Incident, Loss};
+use self::opened::Opened;
+pub use self::survey::Depth;
+use super::{Answer, Backend, Query, StoreError, Tended, error_code};
+use crate::engine::Library;
 
-/// From this size an insert's cost is in its rows, and it is worth a query to make them cheaper.
-const BULK_BYTES: usize = 256 << 10;
+const REMEDY: &str = "if the ledger's files are damaged, `tokenledger doctor --repair` mends them";
+/// A file is missing, cut short or unreadable, or is not what its checksum or codec says.
+const FILE_ERRORS: [u32; 14] = [32, 33, 39, 40, 74, 76, 107, 226, 228, 246, 271, 432, 722, 1001];
 
-pub struct Embedded(Arc<Engine>);
-
-struct Engine {
-    library: &'static Library,
-    arguments: Vec<String>,
-    idle: Pool,
-    /// Read-only connections for the gate, which only parses on them.
-    inspectors: Pool,
-    /// Closing the last connection stops the engine, so one stays open. Fields drop in order.
-    _anchor: Mutex<Connection>,
-    _lock: fs::File,
-}
-
-#[derive(Default)]
-struct Pool(Mutex<Vec<Connection>>);
-
-impl Pool {
-    fn with<T>(
-        &self,
-        connect: impl FnOnce() -> Result<Connection, StoreError>,
-        work: impl FnOnce(&mut Connection) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        let idle = self.0.lock().expect("no panic while locked").pop();
-        let mut connection = idle.map_or_else(connect, Ok)?;
-        // After a failure the connection's state is unknown, so it is not used again.
-        let output = work(&mut connection)?;
-        self.0.lock().expect("no panic while locked").push(connection);
-        Ok(output)
-    }
-}
+pub struct Embedded(Arc<Custody>);
 
 impl Embedded {
-    /// Starts the engine at `library` on `folder`, waiting while another process has it open.
+    /// Starts the engine at `library` on `folder`, after mending whatever damage shows there.
     /// A process can have one folder open at a time.
     pub fn open(library: &Path, folder: &Path) -> Result<Self> {
-        let (lock, arguments) =
-            prepare(folder).with_context(|| format!("cannot open {}", folder.display()))?;
-        let library = Library::load(library)?;
-        let mut anchor = library.connect(&arguments).with_context(|| {
-            format!("the ClickHouse engine could not start on {}", folder.display())
-        })?;
-        anchor
-            .query(&format!("CREATE DATABASE IF NOT EXISTS {DATABASE}"), "Null", &[])
-            .map_err(StoreError::ClickHouse)?;
-        let engine = Engine {
-            library,
-            arguments,
-            idle: Pool::default(),
-            inspectors: Pool::default(),
-            _anchor: Mutex::new(anchor),
-            _lock: lock,
-        };
-        Ok(Self(Arc::new(engine)))
+        Self::start(library, folder, Depth::Changes)
+    }
+
+    /// As [`Self::open`], but checks every byte, and rebuilds the ledger if nothing less opens it.
+    pub fn repair(library: &Path, folder: &Path) -> Result<Self> {
+        Self::start(library, folder, Depth::Everything)
+    }
+
+    fn start(library: &Path, folder: &Path, depth: Depth) -> Result<Self> {
+        let custody = Custody::take(Library::load(library)?, folder, depth);
+        Ok(Self(Arc::new(custody.with_context(|| format!("cannot open {}", folder.display()))?)))
     }
 
     async fn blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Engine) -> Result<T, StoreError> + Send + 'static,
+        work: impl FnOnce(&Opened) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let engine = Arc::clone(&self.0);
-        tokio::task::spawn_blocking(move || work(&engine))
-            .await
-            .map_err(|error| StoreError::Unavailable(error.to_string()))?
-    }
-}
-
-fn prepare(folder: &Path) -> Result<(fs::File, Vec<String>)> {
-    fs::create_dir_all(folder)?;
-    // With a relative path every synced insert fails.
-    let folder = folder.canonicalize()?;
-    let lock = fs::File::create(folder.join("lock"))?;
-    lock.lock()?;
-    let path = folder.to_str().context("the engine needs a path that is valid Unicode")?;
-    let path_as_xml = path.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    for (name, text) in [
-        ("config.xml", include_str!("../../../engine-config/config.xml")),
-        ("users.xml", include_str!("../../../engine-config/users.xml")),
-    ] {
-        let text = text.replace("{{FOLDER}}", &path_as_xml);
-        // Left alone when current, so that a full disk does not stop the ledger from being read.
-        if fs::read(folder.join(name)).ok().as_deref() != Some(text.as_bytes()) {
-            fs::write(folder.join(name), text)?;
+        let custody = Arc::clone(&self.0);
+        match tokio::task::spawn_blocking(move || custody.with(work)).await {
+            Ok(Err(StoreError::ClickHouse(message))) if suggests_damage(&message) => {
+                self.0.suspect();
+                Err(StoreError::ClickHouse(format!("{}; {REMEDY}", message.trim_end())))
+            }
+            Ok(outcome) => outcome,
+            Err(error) => Err(StoreError::Unavailable(error.to_string())),
         }
     }
-    Ok((
-        lock,
-        vec![format!("--path={path}/clickhouse"), format!("--config-file={path}/config.xml")],
-    ))
 }
 
-impl Engine {
-    fn connect(&self) -> Result<Connection, StoreError> {
-        let mut connection = self
-            .library
-            .connect(&self.arguments)
-            .ok_or_else(|| StoreError::Unavailable("the engine refused a connection".into()))?;
-        connection
-            .query(&format!("USE {DATABASE}"), "Null", &[])
-            .map_err(StoreError::ClickHouse)?;
-        Ok(connection)
-    }
-
-    fn with_connection<T>(
-        &self,
-        work: impl FnOnce(&mut Connection) -> Result<T, String>,
-    ) -> Result<T, StoreError> {
-        self.idle.with(|| self.connect(), |idle| work(idle).map_err(StoreError::ClickHouse))
+fn suggests_damage(message: &str) -> bool {
+    const OUT_OF_MEMORY: u32 = 241;
+    match error_code(message) {
+        Some(OUT_OF_MEMORY) => false,
+        _ if message.contains("No space left") => false,
+        Some(code) if FILE_ERRORS.contains(&code) => true,
+        _ => message.contains("while reading from part"),
     }
 }
 
-fn insert(connection: &mut Connection, statement: &str, rows: &[u8]) -> Result<(), String> {
-    if rows.len() >= BULK_BYTES
-        && let Some(block) = columnar::transpose(&columns_of(connection, statement)?, rows)
-    {
-        // Merging the rows among themselves would take longer than all the rest. Reads and later
-        // merges do it anyway.
-        let statement = format!("{statement} SETTINGS optimize_on_insert = 0");
-        return connection.insert(&statement, "Native", &block);
-    }
-    connection.insert(statement, "RowBinary", rows)
-}
-
-/// The names and types that `INSERT INTO t` or `INSERT INTO t (columns)` takes.
-fn columns_of(connection: &mut Connection, insert: &str) -> Result<Vec<(String, String)>, String> {
-    let target = insert.trim_start_matches("INSERT INTO ").trim_end_matches(')');
-    let (table, names) = target.split_once('(').unwrap_or((target, "*"));
-    let header = format!("SELECT {names} FROM {table} LIMIT 0");
-    let header = connection.query(&header, "TabSeparatedRawWithNamesAndTypes", &[])?;
-    let header = String::from_utf8_lossy(&header);
-    let (names, kinds) = header.trim_end().split_once('\n').unwrap_or_default();
-    Ok(names.split('\t').map(String::from).zip(kinds.split('\t').map(String::from)).collect())
+/// Senders see this, so it names no path.
+fn gone() -> StoreError {
+    StoreError::Unavailable(
+        "the ledger's folder was moved, deleted, replaced or damaged, and is not open again yet; \
+         the receiver's log says more"
+            .into(),
+    )
 }
 
 #[async_trait]
 impl Backend for Embedded {
     async fn query(&self, query: Query) -> Result<Vec<u8>, StoreError> {
-        self.blocking(move |engine| {
-            engine.with_connection(|connection| {
-                connection.query(&query.sql, &query.format, &query.parameters)
-            })
-        })
-        .await
+        self.blocking(move |opened| opened.query(&query)).await
     }
 
     async fn read(&self, query: Query) -> Result<Answer, StoreError> {
-        self.blocking(move |engine| engine.read(&query)).await
+        self.blocking(move |opened| opened.read(&query)).await
     }
 
     async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {
-        self.blocking(move |engine| {
-            engine.with_connection(|connection| insert(connection, &statement, &rows))
-        })
-        .await
+        self.blocking(move |opened| opened.insert(&statement, &rows)).await
+    }
+
+    fn lacks(&self, name: &str) -> bool {
+        self.0.with(|opened| Ok(!opened.defines(name))).unwrap_or(false)
+    }
+
+    async fn tend(&self) -> Result<Tended> {
+        let custody = Arc::clone(&self.0);
+        tokio::task::spawn_blocking(move || custody.tend()).await?
+    }
+
+    fn is_renewal_owed(&self) -> bool {
+        self.0.with(|opened| Ok(opened.is_renewal_owed())).unwrap_or(false)
+    }
+
+    async fn note_renewal(&self) -> Result<(), StoreError> {
+        self.blocking(Opened::note_renewal).await
     }
 }

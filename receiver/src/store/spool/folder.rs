@@ -10,11 +10,15 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use crate::store::parcel::{Insert, Packer, Unpacker};
+use crate::store::place::{self, FileId, Vacancy, sync_folder};
 
 const EXTENSION: &str = "rows";
 /// A file being written, whose rows have not been acknowledged.
 const UNFINISHED: &str = "unfinished";
 const SET_ASIDE: &str = "set-aside";
+/// An empty file, there from when rows went missing until the epoch has been renewed.
+const RENEWAL_OWED: &str = "renewal-owed";
+const GONE: &str = "the spool's folder was moved, deleted or replaced";
 /// A file counts in whole blocks, as it does on disk, which also bounds their number.
 const BLOCK_BYTES: u64 = 4096;
 /// One round of draining reads files until it holds this many bytes of rows, or this many files.
@@ -37,6 +41,8 @@ pub(super) struct Parcel {
     pub(super) inserts: Vec<Insert>,
     /// Why some of it cannot be stored.
     pub(super) fault: Option<String>,
+    /// The fault is in the file, so only a resend brings the rest of its rows.
+    is_damaged: bool,
 }
 
 #[derive(Default)]
@@ -44,26 +50,93 @@ struct Contents {
     /// Oldest first, with their sizes.
     waiting: VecDeque<(PathBuf, u64)>,
     backlog: Backlog,
+    /// The folder that they are in.
+    id: Option<FileId>,
+    /// Also in memory, for a folder that cannot be written.
+    is_renewal_owed: bool,
+}
+
+/// For noticing that the folder has gone.
+#[derive(Default)]
+struct Watch {
+    folder: Option<File>,
+    vacancy: Option<Vacancy>,
 }
 
 pub(super) struct Folder {
     path: PathBuf,
+    /// Held while a file is added, or the folder changed for another.
+    watch: Mutex<Watch>,
     contents: Mutex<Contents>,
 }
 
 impl Folder {
     pub(super) fn open(path: PathBuf, max_bytes: u64) -> io::Result<Self> {
-        fs::create_dir_all(path.join(SET_ASIDE))?;
-        path.parent().map_or(Ok(()), sync_folder)?;
-        for (unfinished, _) in list(&path, UNFINISHED)? {
+        let folder = Self { path, watch: Mutex::default(), contents: Mutex::default() };
+        folder.contents().backlog.max_bytes = max_bytes;
+        folder.adopt(&mut folder.watch())?;
+        Ok(folder)
+    }
+
+    /// Takes whatever is at the path for the spool.
+    fn adopt(&self, watch: &mut Watch) -> io::Result<()> {
+        place::create_private(&self.path.join(SET_ASIDE))?;
+        self.path.parent().map_or(Ok(()), sync_folder)?;
+        for (unfinished, _) in list(&self.path, UNFINISHED)? {
             fs::remove_file(unfinished)?;
         }
-        let mut contents = Contents::default();
-        contents.backlog.max_bytes = max_bytes;
-        list(&path, EXTENSION)?.into_iter().for_each(|file| contents.push(file));
-        let folder = Self { path, contents: Mutex::new(contents) };
-        folder.count_set_aside()?;
-        Ok(folder)
+        let files = list(&self.path, EXTENSION)?;
+        let is_missing = |file: &&(PathBuf, u64)| files.binary_search(file).is_err();
+        let missing = self.contents().waiting.iter().filter(is_missing).count();
+        if missing > 0 {
+            tracing::error!("{GONE} with {missing} batches; exporters will send everything again");
+            self.owe_renewal();
+        }
+        let mut contents = self.contents();
+        *contents = Contents {
+            backlog: Backlog { max_bytes: contents.backlog.max_bytes, ..Backlog::default() },
+            id: FileId::at(&self.path),
+            is_renewal_owed: contents.is_renewal_owed || self.path.join(RENEWAL_OWED).exists(),
+            waiting: VecDeque::new(),
+        };
+        files.into_iter().for_each(|file| contents.push(file));
+        drop(contents);
+        *watch = Watch { folder: File::open(&self.path).ok(), vacancy: None };
+        self.count_set_aside()
+    }
+
+    pub(super) fn is_in_place(&self) -> bool {
+        FileId::at(&self.path) == self.contents().id
+    }
+
+    /// Fails while the folder is away. If it stays away, another takes its place.
+    pub(super) fn keep_in_place(&self) -> Result<()> {
+        let watch = &mut *self.watch();
+        if self.is_in_place() {
+            watch.vacancy = None;
+            return Ok(());
+        }
+        let vacancy = watch.vacancy.get_or_insert_default();
+        ensure!(vacancy.has_settled(&self.path, watch.folder.as_ref()), GONE);
+        self.adopt(watch).context("cannot open the spool again")
+    }
+
+    fn owe_renewal(&self) {
+        self.contents().is_renewal_owed = true;
+        let _ = File::create(self.path.join(RENEWAL_OWED)).and_then(|_| sync_folder(&self.path));
+    }
+
+    pub(super) fn is_renewal_owed(&self) -> bool {
+        self.contents().is_renewal_owed
+    }
+
+    pub(super) fn note_renewal(&self) {
+        self.contents().is_renewal_owed = false;
+        let _ = fs::remove_file(self.path.join(RENEWAL_OWED));
+    }
+
+    fn watch(&self) -> MutexGuard<'_, Watch> {
+        self.watch.lock().expect("no panic while locked")
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {
@@ -76,7 +149,10 @@ impl Folder {
 
     /// Returns once the rows are durable. Only the writer calls it, so calls never overlap.
     pub(super) fn put(&self, inserts: &[Insert]) -> Result<()> {
+        let _watch = self.watch();
+        ensure!(self.is_in_place(), GONE);
         let outcome = self.write(inserts);
+        ensure!(self.is_in_place(), GONE);
         let mut contents = self.contents();
         contents.backlog.is_full = outcome.is_err();
         outcome.map(|file| contents.push(file))
@@ -117,7 +193,7 @@ impl Folder {
             let mut inserts = Vec::new();
             let fault = read(&path, &mut inserts).err().map(|error| format!("{error:#}"));
             bytes += inserts.iter().map(|insert| insert.rows.len()).sum::<usize>();
-            parcels.push(Parcel { path, inserts, fault });
+            parcels.push(Parcel { path, inserts, is_damaged: fault.is_some(), fault });
             if bytes >= ROUND.0 {
                 break;
             }
@@ -127,7 +203,12 @@ impl Folder {
 
     /// Deletes the parcels that are stored, and sets aside those with a fault. If a crash undoes
     /// either, the file is merely drained again.
-    pub(super) fn settle(&self, parcels: Vec<Parcel>) -> io::Result<()> {
+    pub(super) fn settle(&self, parcels: Vec<Parcel>) -> Result<()> {
+        // Files that could not be read for that reason are not damaged.
+        ensure!(self.is_in_place(), GONE);
+        if parcels.iter().any(|parcel| parcel.is_damaged) {
+            self.owe_renewal();
+        }
         for Parcel { path, fault, .. } in parcels {
             let outcome = match fault {
                 None => fs::remove_file(&path),
@@ -145,7 +226,7 @@ impl Folder {
             self.contents().pop(&path);
         }
         self.contents().backlog.is_full = false;
-        self.count_set_aside()
+        Ok(self.count_set_aside()?)
     }
 
     /// Counted afresh, because it is an operator who clears them.
@@ -194,11 +275,6 @@ fn list(folder: &Path, extension: &str) -> io::Result<Vec<(PathBuf, u64)>> {
     }
     files.sort_unstable();
     Ok(files)
-}
-
-/// Makes a new name durable. Windows cannot open a folder, and journals the name itself.
-fn sync_folder(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
 }
 
 #[cfg(test)]

@@ -24,7 +24,7 @@ use super::{Definitions, Store, StoreError};
 
 /// The first and the longest pause between tries of a server that is down.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(5));
-const IDLE_INTERVAL: Duration = Duration::from_secs(30);
+const IDLE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Errors that are the rows' own fault: they cannot be parsed, do not fit the columns, or break a
 /// constraint. After any other error the rows wait, however long that takes.
@@ -74,6 +74,11 @@ impl Spool {
         self.is_store_well.load(Ordering::Relaxed)
     }
 
+    /// Whether commits can go to disk.
+    pub(crate) fn takes_rows(&self) -> bool {
+        !self.backlog().is_full && self.folder.is_in_place()
+    }
+
     /// Returns once the rows are durable, in the server or here. The first of them arrived `since`.
     pub(super) async fn commit(
         &self,
@@ -101,8 +106,10 @@ impl Spool {
     pub(super) async fn drain(&self) {
         let (mut pause, mut last_failure) = (PAUSES.0, String::new());
         loop {
-            if self.is_store_well() && self.backlog().waiting_files == 0 {
+            let is_idle = self.backlog().waiting_files == 0 && !self.folder.is_renewal_owed();
+            if self.is_store_well() && is_idle {
                 let _ = timeout(IDLE_INTERVAL, self.has_work.notified()).await;
+                let _ = self.with_folder(Folder::keep_in_place).await;
                 let _ = self.with_folder(Folder::count_set_aside).await;
                 continue;
             }
@@ -130,12 +137,18 @@ impl Spool {
     }
 
     async fn drain_oldest(&self) -> Result<()> {
+        let place = self.with_folder(Folder::keep_in_place).await;
         // Asking first spares reading the files while the server is away.
         if !self.is_store_well() {
             self.store.check().await?;
         }
         if !self.store.is_prepared() {
             self.store.prepare(&self.definitions).await?;
+        }
+        if place.is_err() {
+            // The server needs no spool to take new rows.
+            self.is_store_well.store(true, Ordering::Relaxed);
+            return place;
         }
         let mut parcels = self.with_folder(Folder::oldest).await;
         match self.store.insert_all(joined(&parcels)).await {
@@ -147,6 +160,10 @@ impl Spool {
             outcome => outcome?,
         }
         self.with_folder(|folder| folder.settle(parcels)).await.context("cannot tidy the spool")?;
+        if self.folder.is_renewal_owed() {
+            self.store.renew_epoch().await?;
+            self.with_folder(Folder::note_renewal).await;
+        }
         if !self.is_store_well.swap(true, Ordering::Relaxed) {
             tracing::info!("ClickHouse is taking rows again");
         }

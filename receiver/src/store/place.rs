@@ -1,0 +1,116 @@
+//! Tells whether a file or folder is still the one that we had, and when to make do with another.
+
+use std::fs::{self, File, Metadata};
+use std::hash::{Hash, Hasher};
+use std::io;
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::Xxh3;
+
+/// A copy may still be arriving.
+const AFTER_REPLACEMENT: Duration = Duration::from_secs(2);
+/// `cp -r` and `mv` would put a backup inside a new folder, and not in its place.
+const AFTER_DELETION: Duration = Duration::from_secs(10);
+const AFTER_MOVE: Duration = Duration::from_secs(30);
+
+/// What a rename keeps and a copy does not. Device numbers are left out: they change at a reboot.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct FileId {
+    inode: u64,
+    /// Inode numbers are soon used again.
+    born: Option<SystemTime>,
+}
+
+impl FileId {
+    pub fn at(path: &Path) -> Option<Self> {
+        fs::metadata(path).ok().as_ref().map(Self::new)
+    }
+
+    pub fn of(file: &File) -> Option<Self> {
+        file.metadata().ok().as_ref().map(Self::new)
+    }
+
+    fn new(metadata: &Metadata) -> Self {
+        Self { inode: inode_and_links(metadata).0, born: metadata.created().ok() }
+    }
+}
+
+#[cfg(unix)]
+fn inode_and_links(metadata: &Metadata) -> (u64, u64) {
+    use std::os::unix::fs::MetadataExt;
+    (metadata.ino(), metadata.nlink())
+}
+
+#[cfg(not(unix))]
+fn inode_and_links(_: &Metadata) -> (u64, u64) {
+    (0, 1)
+}
+
+/// Changes when anything below `folder` is added, removed, replaced or written.
+pub(super) fn stamp(folder: &Path) -> u64 {
+    let stamp_of = |entry: fs::DirEntry| {
+        let (metadata, mut hasher) = (entry.metadata().ok()?, Xxh3::new());
+        entry.file_name().hash(&mut hasher);
+        if metadata.is_dir() {
+            stamp(&entry.path()).hash(&mut hasher);
+        } else {
+            (metadata.len(), metadata.modified().ok(), inode_and_links(&metadata).0)
+                .hash(&mut hasher);
+        }
+        Some(hasher.finish())
+    };
+    entries(folder).filter_map(stamp_of).fold(0, u64::wrapping_add)
+}
+
+/// Nothing, where there is no folder.
+pub(super) fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// Watches the path from which a folder has gone.
+#[derive(Default)]
+pub(super) struct Vacancy(Option<(Option<u64>, Instant)>);
+
+impl Vacancy {
+    /// Whether whoever took the folder seems to have finished. `former` was opened in it.
+    pub(super) fn has_settled(&mut self, folder: &Path, former: Option<&File>) -> bool {
+        let contents = folder.exists().then(|| stamp(folder));
+        self.0.take_if(|(seen, _)| *seen != contents);
+        let (_, since) = self.0.get_or_insert((contents, Instant::now()));
+        let former = former.and_then(|file| file.metadata().ok());
+        let patience = match (contents, former.as_ref().map(inode_and_links)) {
+            (Some(_), _) => AFTER_REPLACEMENT,
+            (None, Some((_, 1..))) => AFTER_MOVE,
+            (None, _) => AFTER_DELETION,
+        };
+        since.elapsed() >= patience
+    }
+}
+
+/// Creates a folder, and any above it, that only its owner can enter.
+pub(super) fn create_private(folder: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
+/// Makes a new name durable. Windows cannot open a folder, and journals the name itself.
+pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+}
+
+/// Makes everything below `folder` durable.
+pub(super) fn sync_tree(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        match entry.file_type()? {
+            kind if kind.is_dir() => sync_tree(&entry.path())?,
+            kind if kind.is_file() => File::open(entry.path())?.sync_all()?,
+            _ => {}
+        }
+    }
+    sync_folder(folder)
+}
