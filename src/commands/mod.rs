@@ -49,7 +49,7 @@ pub enum Command {
     /// Show how this machine's exporter, queue, receiver and telemetry stand
     Status(health::Args),
     /// Check all that and more, and fail if something needs putting right
-    Doctor(health::Args),
+    Doctor(health::DoctorArgs),
     /// Read every transcript again, and send all of it
     Resync(resync::Args),
     /// Show usage by day, session, model, project, five-hour block and more
@@ -105,7 +105,7 @@ impl Command {
             Self::Setup(args) => args.run(),
             Self::Service(args) => args.run(),
             Self::Status(args) => args.status(),
-            Self::Doctor(args) => args.doctor(),
+            Self::Doctor(args) => args.run(),
             Self::OtelHeaders(args) => args.run(),
             Self::Resync(args) => args.run(),
             Self::Report(args) => args.run(),

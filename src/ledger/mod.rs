@@ -2,6 +2,8 @@
 
 mod embedded;
 pub mod engine;
+mod liveness;
+mod locks;
 pub mod open;
 pub mod presence;
 
@@ -11,6 +13,7 @@ use tokenledger_receiver::READER;
 use tokenledger_receiver::alerts::Views;
 use tokenledger_receiver::store::{self, Query, Store};
 
+pub use self::embedded::repair;
 use self::presence::{Occupant, Running};
 use crate::config::Context;
 use crate::credentials;
@@ -29,9 +32,7 @@ impl Ledger {
         }
         match presence::find_or_claim(&context.home).await? {
             Occupant::Receiver(receiver) => {
-                // Loading the system's certificates would be most of a report's time.
-                let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-                Ok(Self::Running { receiver, client })
+                Ok(Self::Running { receiver, client: liveness::local_client()? })
             }
             Occupant::Us(claim) => {
                 // A machine that only sends must not be given an empty ledger of its own.
@@ -59,19 +60,20 @@ impl Ledger {
         )?;
         let parameters: Vec<_> =
             query.parameters.iter().map(|(name, value)| (format!("param_{name}"), value)).collect();
-        let response = client
+        let request = client
             .post(format!("http://{sql_port}/"))
             .basic_auth(READER, Some(&receiver.sql_password))
             .query(&[("default_format", &query.format)])
             .query(&parameters)
-            .body(query.sql)
-            .send()
-            .await
-            .context("the running receiver did not answer")?;
-        if !response.status().is_success() {
-            bail!("{}", response.text().await?.trim_end());
-        }
-        Ok(response.bytes().await?.into())
+            .body(query.sql);
+        let answer = async {
+            let response = request.send().await.context("the running receiver did not answer")?;
+            if !response.status().is_success() {
+                bail!("{}", response.text().await?.trim_end());
+            }
+            Ok(response.bytes().await?.into())
+        };
+        receiver.while_alive(answer).await
     }
 
     /// The query's rows, matched to `T` by column name.

@@ -1,21 +1,24 @@
 //! Who has this home's ledger open. One process holds a lock, which the system frees if it dies;
 //! a receiver also says where it listens.
 
-use std::fs::{self, File, TryLockError};
-use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
+use tokenledger_receiver::store::notice;
 use tokenledger_receiver::{Addresses, Local, Receiver};
 
-use crate::home::{Home, create_private_folder, read_text, write_private};
+use super::liveness::{MOMENT, SILENCE};
+use super::locks::{self, Holder, Locks};
+use crate::home::{Home, read_text};
 
-const LOCK: &str = "ledger.lock";
-const ANNOUNCEMENT: &str = "receiver.json";
 const VERSION: u32 = 1;
 /// Long enough for another command's longest query, or a receiver's start.
 const PATIENCE: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
+/// How often a claim looks whether its files are still there.
+const RESTORE_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Running {
@@ -32,24 +35,40 @@ pub enum Occupant {
 }
 
 /// The right to open the ledger, for as long as this lives.
-pub struct Claim {
-    announcement: PathBuf,
-    _lock: File,
-}
+pub struct Claim(Arc<Mutex<Locks>>);
 
-/// Waits while a process that is not yet, or not at all, a receiver has the ledger.
+/// Waits while a process that is not yet, or not at all, a receiver has the ledger. A receiver
+/// that it gives has just answered.
 pub async fn find_or_claim(home: &Home) -> Result<Occupant> {
-    let started = Instant::now();
+    let (started, mut has_said) = (Instant::now(), false);
+    let mut last_present = started;
+    let data = home.data.display();
     loop {
-        if let Some(occupant) = look(home)? {
-            return Ok(occupant);
+        match Locks::take(home)? {
+            Ok(locks) => return Ok(Occupant::Us(Claim::new(locks))),
+            Err(Holder::Present) => {
+                if let Some(receiver) = announced(home)
+                    && receiver.answers().await?
+                {
+                    return Ok(Occupant::Receiver(receiver));
+                }
+                last_present = Instant::now();
+            }
+            Err(Holder::Displaced) => ensure!(
+                last_present.elapsed() < MOMENT + SILENCE,
+                "the ledger in {data} is held by a tokenledger process that is suspended, or has \
+                 another state folder; resume it or end it"
+            ),
         }
         ensure!(
             started.elapsed() < PATIENCE,
-            "another tokenledger process is holding the ledger in {}",
-            home.data.display()
+            "another tokenledger process is holding the ledger in {data}; let it finish, resume \
+             it if it is suspended, or end it"
         );
-        tokio::time::sleep(Duration::from_millis(25)).await;
+        if started.elapsed() >= MOMENT && !std::mem::replace(&mut has_said, true) {
+            notice(&format!("waiting for another tokenledger process to let go of {data}"));
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
@@ -65,40 +84,57 @@ pub async fn claim_alone(home: &Home) -> Result<Claim> {
 
 /// This home's receiver, if it runs. One that was killed leaves its announcement, but no lock.
 pub fn running(home: &Home) -> Option<Running> {
-    let lock = File::open(home.state.join(LOCK)).ok()?;
-    matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)).then_some(())?;
-    serde_json::from_str(&read_text(&home.state.join(ANNOUNCEMENT)).ok()??).ok()
-}
-
-fn look(home: &Home) -> Result<Option<Occupant>> {
-    create_private_folder(&home.state)?;
-    let (path, announcement) = (home.state.join(LOCK), home.state.join(ANNOUNCEMENT));
-    let lock = File::create(&path).with_context(|| format!("cannot create {}", path.display()))?;
-    match lock.try_lock() {
-        Ok(()) => {
-            let claim = Claim { announcement, _lock: lock };
-            claim.withdraw();
-            Ok(Some(Occupant::Us(claim)))
-        }
-        Err(TryLockError::WouldBlock) => Ok(read_text(&announcement)?
-            .and_then(|text| serde_json::from_str(&text).ok())
-            .map(Occupant::Receiver)),
-        Err(TryLockError::Error(error)) => {
-            Err(error).with_context(|| format!("cannot lock {}", path.display()))
+    if Holder::of(home)? == Holder::Present {
+        return announced(home);
+    }
+    // Its state folder has just been deleted, and it is about to announce itself again.
+    let started = Instant::now();
+    while started.elapsed() < MOMENT {
+        std::thread::sleep(POLL_INTERVAL);
+        if Holder::of(home)? == Holder::Present
+            && let Some(receiver) = announced(home)
+        {
+            return Some(receiver);
         }
     }
+    None
+}
+
+fn announced(home: &Home) -> Option<Running> {
+    serde_json::from_str(&read_text(&locks::announcement(home)).ok()??).ok()
 }
 
 impl Claim {
+    fn new(locks: Locks) -> Self {
+        let locks = Arc::new(Mutex::new(locks));
+        let held = Arc::downgrade(&locks);
+        std::thread::spawn(move || keep_restoring(&held));
+        Self(locks)
+    }
+
+    fn locks(&self) -> MutexGuard<'_, Locks> {
+        self.0.lock().expect("no panic while locked")
+    }
+
     pub fn announce(&self, receiver: &Receiver, sql_password: String) -> Result<()> {
         let (addresses, local) = (receiver.addresses(), receiver.local().clone());
         let running =
             Running { version: VERSION, pid: std::process::id(), addresses, local, sql_password };
-        write_private(&self.announcement, &serde_json::to_vec_pretty(&running)?)
+        self.locks().announce(serde_json::to_vec_pretty(&running)?)
     }
 
-    /// Removes our announcement, or the one that a killed receiver left.
+    /// Removes our announcement.
     pub fn withdraw(&self) {
-        let _ = fs::remove_file(&self.announcement);
+        self.locks().withdraw();
+    }
+}
+
+fn keep_restoring(held: &Weak<Mutex<Locks>>) {
+    loop {
+        std::thread::sleep(RESTORE_INTERVAL);
+        let Some(locks) = held.upgrade() else { return };
+        if let Err(error) = locks.lock().expect("no panic while locked").restore() {
+            tracing::debug!("cannot put the claim back yet: {error:#}");
+        }
     }
 }

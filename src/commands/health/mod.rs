@@ -1,7 +1,8 @@
-//! `tokenledger status` and `tokenledger doctor`. Neither changes anything.
+//! `tokenledger status` and `tokenledger doctor`. Only `doctor --repair` changes anything.
 
 mod claude;
 mod finding;
+mod ledger;
 mod machine;
 mod receiver;
 
@@ -28,13 +29,31 @@ pub struct Args {
     json: bool,
 }
 
+#[derive(clap::Args)]
+pub struct DoctorArgs {
+    #[command(flatten)]
+    common: Args,
+    /// Mend this home's ledger first: set damaged files aside, and rebuild what is needed
+    #[arg(long)]
+    repair: bool,
+}
+
+impl DoctorArgs {
+    pub fn run(self) -> Result<ExitCode> {
+        if self.repair {
+            ledger::repair(&Context::load()?)?;
+        }
+        self.common.doctor()
+    }
+}
+
 impl Args {
     pub fn status(self) -> Result<ExitCode> {
         self.print(&self.examine(false)?)?;
         Ok(ExitCode::SUCCESS)
     }
 
-    pub fn doctor(self) -> Result<ExitCode> {
+    fn doctor(self) -> Result<ExitCode> {
         let findings = self.examine(true)?;
         self.print(&findings)?;
         let is_well = findings.iter().all(|finding| finding.level != Level::Fail);
@@ -56,6 +75,7 @@ impl Args {
         if is_thorough {
             findings.push(machine::try_writing(&options));
         }
+        findings.extend(ledger::examine(&context, is_thorough));
         let contact =
             async { Ok(receiver::examine(&context, &destination, &options.machine).await) };
         let mut contact =
