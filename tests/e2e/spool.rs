@@ -204,3 +204,33 @@ fn only_a_full_spool_refuses_and_a_bad_batch_blocks_nothing() {
     await_drained(&server);
     assert_eq!(server.text(sessions), "afresh");
 }
+
+#[test]
+fn a_spool_that_is_taken_away_refuses_rows_and_has_lost_ones_sent_again() {
+    let (sandbox, relay) = behind_relay(Link::Open);
+    let server = sandbox.start(&mut serve(&sandbox, &relay));
+    let readiness = || server.client.get(server.url("http") + "/readyz").send().unwrap().status();
+    let marks = || server.text("SELECT count() FROM ledger_marks").parse::<u64>().unwrap();
+    let sessions = || server.text("SELECT session_id FROM usage ORDER BY 1").replace('\n', " ");
+    let (data, away, before) = (sandbox.path("tokenledger/data"), sandbox.path("away"), marks());
+
+    relay.set(Link::Cut);
+    assert_eq!(send(&server, "kept", 1).status(), 200);
+    fs::rename(&data, &away).unwrap();
+    assert_eq!((send(&server, "refused", 1).status().as_u16(), readiness().as_u16()), (503, 503));
+    fs::rename(&away, &data).unwrap();
+    assert_eq!(send(&server, "back", 1).status(), 200);
+    relay.set(Link::Open);
+    await_drained(&server);
+    assert_eq!((sessions().as_str(), marks()), ("back kept", before));
+
+    relay.set(Link::Cut);
+    assert_eq!(send(&server, "lost", 1).status(), 200);
+    fs::remove_dir_all(&data).unwrap();
+    eventually("a new spool", || (readiness() == 200).then_some(()));
+    assert_eq!(send(&server, "new", 1).status(), 200);
+    assert!(server.log().contains("with 1 batches"), "{}", server.log());
+    relay.set(Link::Open);
+    await_drained(&server);
+    assert_eq!((sessions().as_str(), marks()), ("back kept new", before + 1));
+}
