@@ -13,6 +13,9 @@ fn views_and_the_engines_own_files_are_made_again_without_a_word() {
     for harm in Harm::ALL {
         fs::write(engine.join("status"), "PID: 1\n").unwrap();
         fs::write(table_folder(&sandbox, "tool_facts").join("mutation_1.txt"), "format").unwrap();
+        let extra = parts(&sandbox, "request_facts")[0].join("default_compression_codec.txt");
+        fs::write(&extra, "CODEC(LZ4)").unwrap();
+        harm.to(&extra);
         for file in [
             "metadata/ledger/usage.sql",
             "metadata/ledger/workspaces.sql",

@@ -5,12 +5,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, ErrorKind, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cityhash_rs::cityhash_102_128;
 use prost::encoding::decode_varint;
 
-const HEADER: &[u8] = b"checksums format version: 4\n";
+const HEADER: &[u8] = b"checksums format version: ";
 const LZ4: u8 = 0x82;
 /// A method and two sizes.
 const FRAME_HEADER_BYTES: usize = 9;
@@ -49,32 +49,39 @@ fn check(part: &Path) -> io::Result<bool> {
             return Ok(false);
         }
     }
-    if !lists_columns(&fs::read(part.join("columns.txt"))?) {
-        return Ok(false);
-    }
-    // The rest have no checksum either, and the engine does without them.
-    for (name, is_sound) in [
+    Ok(lists_columns(&fs::read(part.join("columns.txt"))?))
+}
+
+/// The damaged ones among the files that have no checksum, and that the engine can do without.
+pub(super) fn spoilt_extras(part: &Path) -> impl Iterator<Item = PathBuf> {
+    [
         ("default_compression_codec.txt", names_codec as fn(&[u8]) -> bool),
         ("metadata_version.txt", |text| !text.is_empty() && text.iter().all(u8::is_ascii_digit)),
         ("columns_substreams.txt", lists_substreams),
-    ] {
-        let path = part.join(name);
-        if path.exists() && !is_sound(&fs::read(path)?) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
+    ]
+    .into_iter()
+    .map(|(name, is_sound)| (part.join(name), is_sound))
+    .filter(|(path, is_sound)| fs::read(path).is_ok_and(|text| !is_sound(&text)))
+    .map(|(path, _)| path)
 }
 
-/// Each file's name, size and hash.
+/// Each file's name, size and hash. Nothing is listed by a sound file in a later engine's form,
+/// which must not be taken for damage.
 fn parse(file: &[u8]) -> Option<Vec<(String, u64, u128)>> {
     let (mut frames, mut plain) = (file.strip_prefix(HEADER)?, Vec::new());
+    match frames.split_off(..2)? {
+        b"4\n" => {}
+        [b'5'..=b'9', b'\n'] => return Some(Vec::new()),
+        _ => return None,
+    }
     while !frames.is_empty() {
         let hash = take_hash(&mut frames)?;
         let size = |at: usize| Some(u32::from_le_bytes(*frames.get(at..)?.first_chunk()?) as usize);
         let (packed, unpacked) = (size(1)?, size(5)?);
-        let frame = frames.split_off(..packed)?;
-        (city(frame) == hash && frame.first() == Some(&LZ4)).then_some(())?;
+        let frame = frames.split_off(..packed).filter(|frame| city(frame) == hash)?;
+        if frame.first() != Some(&LZ4) {
+            return Some(Vec::new());
+        }
         plain.extend(lz4_flex::block::decompress(frame.get(FRAME_HEADER_BYTES..)?, unpacked).ok()?);
     }
     let rest = &mut plain.as_slice();
@@ -137,4 +144,18 @@ fn lists_substreams(file: &[u8]) -> bool {
 
 fn names_codec(text: &[u8]) -> bool {
     text.starts_with(b"CODEC(") && text.ends_with(b")") && !text.contains(&0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_engines_checksums_are_not_damage_unless_they_are_cut_short() {
+        let frame = b"\x90\x0a\0\0\0\x01\0\0\0?";
+        let other_codec = [HEADER, b"4\n", &city(frame).to_le_bytes(), frame].concat();
+        assert_eq!(parse(&other_codec), Some(Vec::new()));
+        assert_eq!(parse(&[HEADER, b"5\n?"].concat()), Some(Vec::new()));
+        (0..other_codec.len()).for_each(|end| assert_eq!(parse(&other_codec[..end]), None));
+    }
 }

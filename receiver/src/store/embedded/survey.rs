@@ -112,8 +112,9 @@ impl Survey {
         let sound =
             uuid.as_ref().map(|id| format!("ATTACH DATABASE _ UUID '{id}'\nENGINE = Atomic"));
         let text = fs::read_to_string(&file).unwrap_or_default();
+        let is_sound = sound.is_some_and(|start| text.starts_with(&start)) && !text.contains('\0');
         let is_new = uuid.is_none() && !file.exists() && !link.exists();
-        if !is_new && (stored.is_none() || sound.as_deref() != Some(text.trim_end())) {
+        if !is_new && (stored.is_none() || !is_sound) {
             self.undefined.push(DATABASE.into());
         }
         self.manifest.database = uuid;
@@ -148,6 +149,7 @@ impl Survey {
                 _ if checksums::is_whole(&path)
                     .with_context(|| format!("cannot read {}", path.display()))? =>
                 {
+                    self.damaged.extend(checksums::spoilt_extras(&path));
                     Entry { contents: Contents::of(&path), checked }
                 }
                 _ => {
