@@ -1,5 +1,8 @@
 //! Tells a receiver that is slow from one that does not answer at all, as when it is suspended.
 
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::sync::Once;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -22,7 +25,7 @@ pub(super) fn local_client() -> Result<reqwest::Client> {
 
 impl Running {
     /// Whether it is listening. Fails if it is, and yet gives no answer.
-    pub(super) async fn answers(&self) -> Result<bool> {
+    pub async fn answers(&self) -> Result<bool> {
         let pid = self.pid;
         let ping = local_client()?.get(format!("http://{}/healthz", self.local.http)).send();
         let mut ping = std::pin::pin!(ping);
@@ -30,12 +33,34 @@ impl Running {
             return Ok(reply.is_ok());
         }
         notice(&format!("waiting for this home's receiver, process {pid}, to answer"));
-        timeout(SILENCE, ping).await.map(|reply| reply.is_ok()).map_err(|_| {
-            anyhow!(
-                "this home's receiver, process {pid}, does not answer. If it is suspended, resume \
-                 it with `fg` or `kill -CONT {pid}`; otherwise end it and start it again"
-            )
-        })
+        timeout(SILENCE, ping).await.map(|reply| reply.is_ok()).map_err(|_| anyhow!(self.silence()))
+    }
+
+    /// For callers that carry on regardless, and so would wait for it unexplained. It asks once in
+    /// a process's life.
+    pub(super) fn mention_if_silent(&self) {
+        static ASKED: Once = Once::new();
+        let ping = || {
+            let mut stream = TcpStream::connect_timeout(&self.local.http, MOMENT)?;
+            stream.set_read_timeout(Some(MOMENT))?;
+            stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n")?;
+            stream.read(&mut [0; 512])
+        };
+        let is_timeout = |kind| matches!(kind, ErrorKind::WouldBlock | ErrorKind::TimedOut);
+        ASKED.call_once(|| {
+            if self.pid != std::process::id() && ping().is_err_and(|error| is_timeout(error.kind()))
+            {
+                notice(&self.silence());
+            }
+        });
+    }
+
+    fn silence(&self) -> String {
+        let pid = self.pid;
+        format!(
+            "this home's receiver, process {pid}, does not answer. If it is suspended, resume it \
+             with `fg` or `kill -CONT {pid}`; otherwise end it and start it again"
+        )
     }
 
     /// Waits for `work` however long it takes, unless the receiver falls silent.

@@ -85,7 +85,7 @@ pub async fn claim_alone(home: &Home) -> Result<Claim> {
 /// This home's receiver, if it runs. One that was killed leaves its announcement, but no lock.
 pub fn running(home: &Home) -> Option<Running> {
     if Holder::of(home)? == Holder::Present {
-        return announced(home);
+        return announced(home).inspect(Running::mention_if_silent);
     }
     // Its state folder has just been deleted, and it is about to announce itself again.
     let started = Instant::now();

@@ -35,6 +35,8 @@ fn commands_give_up_on_a_suspended_receiver_and_say_what_to_do() {
         }
     });
     check(&String::from_utf8(under_way.wait_with_output().unwrap().stderr).unwrap());
+    let status = sandbox.command(&["status", "--offline"]).output().unwrap();
+    assert!(String::from_utf8(status.stderr).unwrap().contains(&format!("-CONT {pid}")));
 
     fs::remove_dir_all(sandbox.path("tokenledger/state")).unwrap();
     let said = fail(&mut sandbox.command(&["serve"]));
