@@ -11,6 +11,8 @@
     <remove_empty_parts>0</remove_empty_parts>
     <!-- A merged part must be durable before its sources go, in every table. -->
     <min_rows_to_fsync_after_merge>1</min_rows_to_fsync_after_merge>
+    <!-- They also stay until it has been read back: a full disk can leave it broken. -->
+    <old_parts_lifetime>15</old_parts_lifetime>
     <!-- Both cost time in every insert or merge, and no query of ours gains from them. -->
     <auto_statistics_types></auto_statistics_types>
     <write_marks_for_substreams_in_compact_parts>0</write_marks_for_substreams_in_compact_parts>

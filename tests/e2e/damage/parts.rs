@@ -184,6 +184,28 @@ fn kills_deletions_and_half_written_parts_raise_no_alarm() {
     assert_eq!(examine(&sandbox, &["doctor"]).1.lines().count(), 1);
 }
 
+/// What the engine can leave, with no error, when the disk fills in the middle of a write.
+#[test]
+fn an_unfinished_insert_or_merge_under_a_running_receiver_costs_nothing() {
+    let sandbox = filled();
+    let (marks, part) = (open(&sandbox).marks, parts(&sandbox, "request_facts").remove(0));
+    let partition = part.file_name().unwrap().to_str().unwrap().split('_').next().unwrap();
+    let (server, staged) = (sandbox.serve(), sandbox.path("staged"));
+    for name in [format!("{partition}_1_1_9"), format!("{partition}_50_50_1")] {
+        let broken = part.with_file_name(name);
+        copy("-R", &part, &staged);
+        children(&staged).iter().for_each(|file| Harm::Empty.to(file));
+        fs::rename(&staged, &broken).unwrap();
+        assert!(upload(&server, 1) == 503 || !broken.exists(), "taken beside a broken part");
+        eventually("it to be set aside", || (!broken.exists()).then_some(()));
+        eventually("an upload to be taken", || (upload(&server, 1) == 200).then_some(()));
+    }
+    assert!(!server.log().contains("has lost"), "{}", server.log());
+    server.stop();
+    let opening = open(&sandbox);
+    assert!(opening.requests >= 1002 && opening.marks == marks, "{opening:?}");
+}
+
 #[test]
 fn short_runs_leave_no_merged_parts_behind() {
     const RUNS: usize = 16;

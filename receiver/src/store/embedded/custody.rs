@@ -74,8 +74,13 @@ impl Custody {
     pub(super) fn tend(&self) -> Result<Tended> {
         let watch = &mut *self.watch.lock().expect("no panic while locked");
         let (mut depth, path) = (Depth::Changes, self.folder.display());
-        match self.with(|opened| Ok(opened.check_place().is_ok())) {
-            Ok(true) => {
+        let look = |opened: &Opened| Ok((opened.note_new_parts(), opened.check_place()));
+        match self.with(look) {
+            Ok((Err(broken), Ok(()))) => {
+                tracing::warn!("opening the ledger again, since {broken}");
+                self.close(watch);
+            }
+            Ok((_, Ok(()))) => {
                 let Some(due) = self.survey_due(watch) else { return Ok(Tended::Unchanged) };
                 if !self.with(|opened| Ok(opened.needs_mending(due)))?? {
                     return Ok(Tended::Unchanged);
@@ -83,7 +88,7 @@ impl Custody {
                 depth = due;
                 self.close(watch);
             }
-            Ok(false) => {
+            Ok((_, Err(_))) => {
                 notice(&format!(
                     "{path} has been moved, deleted or replaced. Uploads are refused until it is \
                      back; failing that, whatever is there is opened, or a new ledger begun"

@@ -1,7 +1,7 @@
 //! What the ledger should hold. The engine takes whatever parts it finds for all there are, so
 //! without this nobody would miss one.
 //!
-//! A part is listed only once it is durable, so a manifest that a power cut has set back raises no
+//! A part is listed only once it is whole and durable, so a manifest that a power cut has set back raises no
 //! false alarm, and most saves need no sync.
 
 use std::collections::BTreeMap;
@@ -12,6 +12,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::checksums;
 use super::layout::{self, Layout};
 use super::part::{Contents, Part};
 use crate::store::place::{self, FileId};
@@ -121,21 +122,29 @@ impl Manifest {
 }
 
 impl Table {
-    /// Lists the parts that have appeared, in place of those that they cover. One that has merely
-    /// gone stays listed. Says whether there were any.
-    pub(super) fn note_parts(&mut self, layout: &Layout) -> bool {
+    /// Lists the whole parts that have appeared, in place of those that they cover, and says
+    /// whether there were any. One that has merely gone stays listed.
+    pub(super) fn note_parts(&mut self, layout: &Layout, has_broken: &mut bool) -> bool {
         let Some(folder) = self.uuid.as_ref().map(|uuid| layout.stored(uuid)) else { return false };
         let (mut listed, mut has_changed) = (self.listed(), false);
         for part in Part::all_in(&folder) {
-            if !listed.iter().any(|known| known.covers(&part)) {
-                for covered in listed.extract_if(.., |known| part.covers(known)) {
-                    self.parts.remove(&covered.name);
-                }
-                let contents = Contents::of(&folder.join(&part.name));
-                self.parts.insert(part.name.clone(), Entry { contents, checked: None });
-                listed.push(part);
-                has_changed = true;
+            if listed.iter().any(|known| known.covers(&part)) {
+                continue;
             }
+            let path = folder.join(&part.name);
+            let checked = place::stamp(&path);
+            if !checksums::is_whole(&path).unwrap_or(false) {
+                *has_broken = true;
+                continue;
+            }
+            for covered in listed.extract_if(.., |known| part.covers(known)) {
+                self.parts.remove(&covered.name);
+            }
+            // A survey sets spoilt extras aside, but passes over what has been checked.
+            let checked = checksums::spoilt_extras(&path).next().is_none().then_some(checked);
+            self.parts.insert(part.name.clone(), Entry { contents: Contents::of(&path), checked });
+            listed.push(part);
+            has_changed = true;
         }
         has_changed
     }

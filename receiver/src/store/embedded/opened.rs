@@ -101,20 +101,23 @@ impl Opened {
                     has_changed = true;
                 }
             }
-            let tables = manifest.tables.values_mut();
-            tables.fold(has_changed, |any, table| table.note_parts(&self.files.layout) | any)
+            has_changed
         })?;
-        outcome
+        let noted = self.note_new_parts();
+        outcome.and_then(|answer| noted.map(|()| answer))
     }
 
-    /// Succeeds only if the rows are in the ledger at the configured path.
+    /// Succeeds only if the rows are whole, and in the ledger at the configured path.
     pub(super) fn insert(&self, statement: &str, rows: &[u8]) -> Result<(), StoreError> {
         self.check_place()?;
         self.engine.insert(statement, rows)?;
         let name = statement.split([' ', '(']).nth(2).unwrap_or_default();
-        self.files.note(|manifest| {
-            manifest.tables.get_mut(name).is_some_and(|table| table.note_parts(&self.files.layout))
-        })
+        self.files.note_parts(|table| table == name)
+    }
+
+    /// Fails if one is broken. The sources of a broken merge last only seconds more.
+    pub(super) fn note_new_parts(&self) -> Result<(), StoreError> {
+        self.files.note_parts(|_| true)
     }
 
     pub(super) fn check_place(&self) -> Result<(), StoreError> {
@@ -182,6 +185,24 @@ impl Files {
         Ok(())
     }
 
+    /// When the disk fills in the middle of an insert or merge, the engine can report success and
+    /// leave a part with empty files. So a new part is read back before it counts.
+    fn note_parts(&self, is_chosen: impl Fn(&str) -> bool) -> Result<(), StoreError> {
+        let mut has_broken = false;
+        self.note(|manifest| {
+            let tables = manifest.tables.iter_mut().filter(|(name, _)| is_chosen(name));
+            tables.fold(false, |any, (_, table)| {
+                table.note_parts(&self.layout, &mut has_broken) | any
+            })
+        })?;
+        if has_broken {
+            return Err(StoreError::Unavailable(
+                "a part was not written whole; is the disk full?".into(),
+            ));
+        }
+        Ok(())
+    }
+
     /// The engine replaces a definition's file to change it.
     fn definitions(&self) -> BTreeMap<PathBuf, Option<FileId>> {
         let folder = self.listing().manifest.database.as_ref().map(|uuid| self.layout.stored(uuid));
@@ -192,7 +213,7 @@ impl Files {
             .collect()
     }
 
-    /// Also lists what has been merged since, and remembers which parts were found whole.
+    /// Also remembers which parts were found whole.
     fn survey(&self, depth: Depth) -> Result<Survey> {
         let expected = self.listing().manifest.clone();
         let survey = Survey::take(&self.layout, Some(&expected), depth)?;
@@ -202,7 +223,6 @@ impl Files {
         self.note(|manifest| {
             let mut has_changed = false;
             for (name, table) in &mut manifest.tables {
-                has_changed |= table.note_parts(&self.layout);
                 for (part, entry) in &mut table.parts {
                     let found = survey.manifest.tables.get(name).and_then(|t| t.parts.get(part));
                     if let Some(found) = found.filter(|found| *found != entry) {
@@ -217,6 +237,7 @@ impl Files {
 
     fn tidy(&self) {
         let is_in_place = self.check_place(&self.listing()).is_ok();
+        let _ = self.note_parts(|_| true);
         if is_in_place && let Ok(survey) = self.survey(Depth::Changes) {
             mend::free_merged_parts(&survey);
         }

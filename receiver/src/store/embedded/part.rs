@@ -68,6 +68,10 @@ impl Part {
         inserts.sum::<u64>() + self.first == self.last + 1
     }
 
+    pub(super) fn is_one_insert(&self) -> bool {
+        self.first == self.last && self.mutation == 0
+    }
+
     /// Whether it is the merge of parts that are still in `whole`, as far as its ends show.
     pub(super) fn has_ends_in(&self, whole: &[Self]) -> bool {
         let sources = || whole.iter().filter(|part| self.spans(part));

@@ -165,10 +165,13 @@ impl Survey {
         let mut lost = listed.map(Table::listed).unwrap_or_default();
         lost.retain(|part| !part.is_held_by(&whole));
         for part in broken {
-            // An unlisted merge whose sources are listed is no loss of its own.
+            // An unlisted merge whose sources are listed is no loss of its own, and an unlisted
+            // insert whose last file was never written was never acknowledged.
+            let last_file = fs::metadata(folder.join(&part.name).join("checksums.txt"));
+            let is_unfinished = part.is_one_insert() && last_file.is_ok_and(|it| it.len() == 0);
             let accounted = [whole.as_slice(), &lost].concat();
-            let is_merge = listed.is_some() && part.has_ends_in(&accounted);
-            if !is_merge && !part.is_held_by(&accounted) {
+            let is_harmless = listed.is_some() && (is_unfinished || part.has_ends_in(&accounted));
+            if !is_harmless && !part.is_held_by(&accounted) {
                 lost.push(part);
             }
         }
