@@ -29,6 +29,7 @@ pub struct Running {
     pub sql_password: String,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a command has one, and briefly")]
 pub enum Occupant {
     Receiver(Running),
     Us(Claim),
