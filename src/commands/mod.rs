@@ -21,6 +21,7 @@ mod query;
 mod report;
 mod restore;
 mod resync;
+mod retention;
 mod run;
 mod serve;
 mod service;
@@ -74,6 +75,8 @@ pub enum Command {
     Token(token::Args),
     /// Owners: delete rows by request, session, machine or time
     Delete(delete::Args),
+    /// Owners: show or set how long rows are kept
+    Retention(retention::Args),
     /// Claude Code's status line: record and show the official usage meter
     Statusline(statusline::Args),
     /// Tell the run report about an issue, phase, wave or fence
@@ -119,6 +122,7 @@ impl Command {
             Self::Machine(args) => args.run(),
             Self::Token(args) => args.run(),
             Self::Delete(args) => args.run(),
+            Self::Retention(args) => args.run(),
             Self::Statusline(args) => args.run(),
             Self::Limit(args) => args.run(),
             Self::Note(args) => args.run(),

@@ -159,7 +159,15 @@ impl Spool {
             }
             outcome => outcome?,
         }
+        let had_backlog = !parcels.is_empty();
         self.with_folder(|folder| folder.settle(parcels)).await.context("cannot tidy the spool")?;
+        // Rows may have waited here while an owner deleted their like.
+        if had_backlog
+            && self.backlog().waiting_files == 0
+            && let Err(error) = self.store.uphold_decisions().await
+        {
+            tracing::warn!("cannot apply the owners' decisions to the drained rows: {error:#}");
+        }
         if self.folder.is_renewal_owed() {
             self.store.renew_epoch().await?;
             self.with_folder(Folder::note_renewal).await;
