@@ -21,6 +21,7 @@ mod query;
 mod report;
 mod restore;
 mod resync;
+mod retention;
 mod run;
 mod serve;
 mod service;
@@ -49,7 +50,7 @@ pub enum Command {
     /// Show how this machine's exporter, queue, receiver and telemetry stand
     Status(health::Args),
     /// Check all that and more, and fail if something needs putting right
-    Doctor(health::Args),
+    Doctor(health::DoctorArgs),
     /// Read every transcript again, and send all of it
     Resync(resync::Args),
     /// Show usage by day, session, model, project, five-hour block and more
@@ -74,6 +75,8 @@ pub enum Command {
     Token(token::Args),
     /// Owners: delete rows by request, session, machine or time
     Delete(delete::Args),
+    /// Owners: show or set how long rows are kept
+    Retention(retention::Args),
     /// Claude Code's status line: record and show the official usage meter
     Statusline(statusline::Args),
     /// Tell the run report about an issue, phase, wave or fence
@@ -105,7 +108,7 @@ impl Command {
             Self::Setup(args) => args.run(),
             Self::Service(args) => args.run(),
             Self::Status(args) => args.status(),
-            Self::Doctor(args) => args.doctor(),
+            Self::Doctor(args) => args.run(),
             Self::OtelHeaders(args) => args.run(),
             Self::Resync(args) => args.run(),
             Self::Report(args) => args.run(),
@@ -119,6 +122,7 @@ impl Command {
             Self::Machine(args) => args.run(),
             Self::Token(args) => args.run(),
             Self::Delete(args) => args.run(),
+            Self::Retention(args) => args.run(),
             Self::Statusline(args) => args.run(),
             Self::Limit(args) => args.run(),
             Self::Note(args) => args.run(),

@@ -1,1 +1,0 @@
-//! A damaged, copied or vanished ledger is noticed, and mended.
