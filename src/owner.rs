@@ -15,7 +15,7 @@ use tokenledger_receiver::store::Store;
 
 use crate::config::Context;
 use crate::ledger::open;
-use crate::ledger::presence::{self, Claim, Occupant};
+use crate::ledger::presence::{self, Claim, Occupant, Running};
 use crate::remote::Remote;
 use crate::runtime;
 
@@ -43,8 +43,16 @@ pub struct Owner {
 }
 
 enum Reached {
-    Receiver { remote: Box<Remote>, token: String },
-    Opened { access: Box<Access>, _claim: Claim },
+    /// With `own`, it is this home's.
+    Receiver {
+        remote: Box<Remote>,
+        token: String,
+        own: Option<Box<Running>>,
+    },
+    Opened {
+        access: Box<Access>,
+        _claim: Claim,
+    },
 }
 
 impl Flags {
@@ -71,12 +79,13 @@ async fn reach(context: &Context, endpoint: Option<String>) -> Result<Reached> {
         let remote = Remote::at(context, &endpoint)?;
         let token = token.with_context(needs_token)?;
         remote.warn_if_unencrypted();
-        return Ok(Reached::Receiver { remote: Box::new(remote), token });
+        return Ok(Reached::Receiver { remote: Box::new(remote), token, own: None });
     }
     match presence::find_or_claim(&context.home).await? {
         Occupant::Receiver(running) => {
             let own = Destination::new(&running.local.http.to_string(), Protocol::default())?;
-            Ok(Reached::Receiver { remote: Remote::new(own)?.into(), token: running.local.token })
+            let (remote, token) = (Remote::new(own)?.into(), running.local.token.clone());
+            Ok(Reached::Receiver { remote, token, own: Some(running.into()) })
         }
         Occupant::Us(claim) => {
             // A machine that only sends must not be given an empty ledger of its own.
@@ -101,9 +110,13 @@ async fn store(context: &Context) -> Result<Store> {
 impl Owner {
     pub async fn order<T: DeserializeOwned>(&self, order: Order) -> Result<T> {
         match &self.ledger {
-            Reached::Receiver { remote, token } => {
+            Reached::Receiver { remote, token, own } => {
                 let request = remote.request(Method::POST, api::OWNER).timeout(LONGEST_ORDER);
-                remote.send(request.bearer_auth(token).json(&order)).await
+                let answer = remote.send(request.bearer_auth(token).json(&order));
+                match own {
+                    Some(running) => running.while_alive(answer).await,
+                    None => answer.await,
+                }
             }
             Reached::Opened { access, .. } => {
                 Ok(serde_json::from_value(access.carry_out(order).await?)?)

@@ -15,10 +15,11 @@ use crate::commands::export;
 use crate::config::{Context, LogFormat, Settings};
 use crate::credentials;
 use crate::ledger::open;
-use crate::ledger::presence::{self, Claim, Occupant};
+use crate::ledger::presence::{self, Claim, Occupant, Running};
 use crate::runtime::Hangups;
 
 const SQL_PASSWORD_FILE: &str = "sql-password";
+const NOT_RELOADED: &str = "cannot reload the configuration, so the earlier one still applies";
 /// How long a command waits for its rows to get from the spool to a server.
 pub const CATCH_UP: Duration = Duration::from_secs(30);
 
@@ -59,7 +60,17 @@ impl Serving {
             brief.settings.serve_briefly();
             serving = Some(Self::start(&brief, claim, open::store(&brief).await?).await?);
         }
-        let outcome = async { send(export::destination(context)?).await }.await;
+        let outcome = async {
+            let destination = export::destination(context)?;
+            let is_anothers = |running: &Running| {
+                destination.trust() == Trust::Own && running.pid != std::process::id()
+            };
+            match presence::running(&context.home).filter(is_anothers) {
+                Some(running) => running.while_alive(send(destination)).await,
+                None => send(destination).await,
+            }
+        };
+        let outcome = outcome.await;
         if let Some(serving) = serving {
             serving.receiver.catch_up(CATCH_UP).await;
             serving.stop().await;
@@ -74,15 +85,20 @@ impl Serving {
         mut hangups: Hangups,
         flags: impl Fn(&mut Settings),
     ) -> Result<()> {
-        while stop.run_until_cancelled(hangups.next()).await.is_some() {
-            match self.prepare_reload(&flags).await {
-                Ok((context, sockets)) => self.reload(context, sockets).await?,
-                Err(error) => tracing::error!(
-                    "cannot reload the configuration, so the earlier one still applies: {error:#}"
-                ),
+        loop {
+            tokio::select! {
+                () = stop.cancelled() => return Ok(()),
+                () = hangups.next() => match self.prepare_reload(&flags).await {
+                    Ok((context, sockets)) => self.reload(context, sockets).await?,
+                    Err(error) => tracing::error!("{NOT_RELOADED}: {error:#}"),
+                },
+                () = self.store.replaced() => {
+                    self.receiver.stop().await;
+                    self.access = Arc::new(open::access(&self.context, self.store.clone()).await?);
+                    self.restart(self.context.clone(), self.sockets.clone()).await?;
+                }
             }
         }
-        Ok(())
     }
 
     /// All that can be tried while the receiver still runs.
@@ -108,9 +124,7 @@ impl Serving {
                 Ok(())
             }
             Err(error) => {
-                tracing::error!(
-                    "cannot reload the configuration, so the earlier one still applies: {error:#}"
-                );
+                tracing::error!("{NOT_RELOADED}: {error:#}");
                 self.restart(self.context.clone(), self.sockets.clone()).await
             }
         }

@@ -19,7 +19,6 @@ use crate::normalise::{Excess, Normalised, Normaliser, Policy, Sender, Tally};
 use crate::otlp::{self, Encoding, Signal};
 use crate::rows::{Batch, EventRow, Owner, Source, Table};
 use crate::store::StoreError;
-use crate::store::decisions::MOVING;
 use crate::store::writer::Writer;
 use crate::upkeep::Upkeep;
 
@@ -225,7 +224,7 @@ impl Ingest {
     }
 
     async fn write(&self, batch: Batch) -> Result<(), StoreError> {
-        let _no_move = MOVING.read().await;
+        let _no_move = self.upkeep.store.moving.read().await;
         self.writer.write(batch).await
     }
 

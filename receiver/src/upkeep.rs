@@ -12,8 +12,9 @@ use tokenledger_proto::ledger::Identity;
 use tokio::time::{sleep, timeout};
 
 use crate::rows::DeletedKeys;
+use crate::store::decisions::DECISION_HASHES;
 use crate::store::decisions::moves::Move;
-use crate::store::identity::Marks;
+use crate::store::identity::{EPOCH, Marks};
 use crate::store::retention::Retention;
 use crate::store::{DEFAULT_WORKSPACE, Definitions, Store, StoreError};
 
@@ -38,6 +39,7 @@ pub(crate) struct Rules {
 #[derive(Default, PartialEq, Deserialize)]
 struct Summary {
     digest: u64,
+    epoch: String,
     #[serde(flatten)]
     retention: Retention,
     workspaces: BTreeSet<String>,
@@ -78,7 +80,7 @@ impl Rules {
 }
 
 pub(crate) struct Upkeep {
-    store: Store,
+    pub(crate) store: Store,
     /// Where the copy of the decisions is.
     copy: PathBuf,
     start: String,
@@ -114,6 +116,10 @@ impl Upkeep {
             Some((read, marks)) if read.elapsed() < MARKS_KEPT_FOR => marks,
             _ => timeout(MARKS_TIMEOUT, self.read_marks()).await.context("the store is slow")??,
         };
+        // What damage took of the decisions must be back before exporters send everything again.
+        if epoch != self.rules().summary.epoch {
+            self.refresh().await?;
+        }
         Ok(Identity { ledger: id, epoch, start: self.start.clone() })
     }
 
@@ -144,7 +150,9 @@ impl Upkeep {
     async fn take_in(&self, summary: Summary) -> Result<()> {
         let old = self.rules();
         let (mut deleted, mut renames) = (old.deleted.clone(), old.renames.clone());
-        if (summary.digest, &summary.workspaces) != (old.summary.digest, &old.summary.workspaces) {
+        if (summary.digest, &summary.epoch, &summary.workspaces)
+            != (old.summary.digest, &old.summary.epoch, &old.summary.workspaces)
+        {
             self.store.sync_decisions(&self.copy).await?;
             deleted.clear();
             for deletion in self.store.deletions().await? {
@@ -174,10 +182,9 @@ impl Upkeep {
 
     async fn summary(&self) -> Result<Summary> {
         let summary = self.store.rows(format!(
-            "SELECT ({}) AS digest, {}, (SELECT groupArray(workspace) FROM workspaces) AS workspaces, \
+            "SELECT (SELECT sum(number) FROM ({DECISION_HASHES})) AS digest, ({EPOCH}) AS epoch, {}, (SELECT groupArray(workspace) FROM workspaces) AS workspaces, \
              (SELECT groupUniqArray((workspace, machine)) FROM machine_check_ins FINAL \
               WHERE is_strict AND NOT has_moved AND machine != '') AS strict",
-            Store::DECISIONS_DIGEST,
             Retention::COLUMNS
         ));
         summary.await?.pop().context("the ledger has no settings")

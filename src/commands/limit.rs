@@ -10,7 +10,6 @@ use tokenledger_exporter::{Batch, Outbox, Sender, reset_time};
 use tokenledger_proto::Record;
 use tokenledger_proto::records::LimitHit;
 
-use super::export;
 use crate::config::Context;
 use crate::runtime;
 use crate::serving::Serving;
@@ -82,10 +81,12 @@ impl Args {
 
         let (machine, mut batch) = (crate::machine::name(&context)?, Batch::default());
         batch.add(&hit);
-        let outbox = Outbox::new(&export::dir(&context.home));
+        let outbox = Outbox::new(&context.home.exporter());
         let send =
             async |destination| Ok(Sender::new(destination)?.try_now(&machine, &batch).await);
-        let is_stored = runtime::block_on(Serving::while_sending(&context, send))?;
+        let is_stored = runtime::block_on(Serving::while_sending(&context, send));
+        let is_stored =
+            is_stored.inspect_err(|error| eprintln!("tokenledger: {error:#}")).unwrap_or(false);
         outbox.push_after_sending(&machine, &batch, is_stored).context("cannot queue the hit")?;
         let resets =
             hit.resets_at.map(|time| format!("; it resets at {}", minute(time, zone.rules())));

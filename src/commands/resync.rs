@@ -57,7 +57,7 @@ impl Args {
             ensure!(control.is_watched() && started.elapsed() < PATIENCE, "{cannot}; try again");
             std::thread::sleep(Duration::from_millis(50));
         }
-        let status = Status::read(&export::dir(&context.home));
+        let status = Status::read(&context.home.exporter());
         if let Some(setting) = self.disagreement(context, asked, &status.profile) {
             bail!(
                 "the running exporter (process {}) has another `{setting}`. Stop it first, or put \

@@ -86,7 +86,11 @@ pub fn spool(context: &Context) -> Result<Option<SpoolOptions>> {
 /// The ledger in this home, whatever `clickhouse.url` says. The caller holds the home's claim.
 pub async fn embedded(context: &Context) -> Result<Store> {
     let store = super::embedded::open(context, &definitions(context)?).await?;
-    store.sync_decisions(&context.home.state.join(DECISIONS)).await?;
+    // The receiver makes the copy where there is none, which spares every report the query.
+    let copy = context.home.state.join(DECISIONS);
+    if copy.exists() {
+        store.sync_decisions(&copy).await?;
+    }
     Ok(store)
 }
 

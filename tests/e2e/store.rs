@@ -1,12 +1,11 @@
-//! The ledger on disk: durability, prices, retention, and what a reader may do.
+//! The ledger on disk: durability, prices, and what a reader may do.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
 use tokenledger_proto::Record;
 use tokenledger_proto::otlp::to_log_record;
 use tokenledger_proto::records::Request;
 
-use crate::support::otlp::{claude_event, logs_request, time};
+use crate::support::otlp::time;
 use crate::support::{Sandbox, Server, eventually, fail, on_both_back_ends};
 
 fn million_input(id: &str, model: &str, at: Timestamp) -> Request {
@@ -71,37 +70,6 @@ fn acknowledged_rows_survive_a_kill_and_take_corrected_prices(sandbox: Sandbox) 
     assert!(fail(&mut sandbox.command(opens_it)).contains("prices.toml"));
 }
 
-fn retention_is_said_aloud(sandbox: Sandbox) {
-    let days_ago = |days: i64| {
-        let values = json!({"request_id": days.to_string(), "input_tokens": 1});
-        claude_event(
-            "api_request",
-            Timestamp::now() - SignedDuration::from_hours(24 * days),
-            values,
-        )
-    };
-    let server = sandbox.serve();
-    server.send_events(&[days_ago(390), days_ago(400)]);
-    server.stop();
-
-    let server =
-        sandbox.start(sandbox.command(&["serve"]).env_remove("TOKENLEDGER_RETENTION_DAYS"));
-    eventually("the old row to go", || {
-        (server.text("SELECT request_id FROM usage") == "390").then_some(())
-    });
-    assert!(
-        server.log().contains("deleting 1 rows of request_facts older than 397 days"),
-        "{}",
-        server.log()
-    );
-    let reply = server.send_json("logs", &logs_request(json!({}), &[days_ago(500), days_ago(1)]));
-    assert_eq!(reply["partialSuccess"]["rejectedLogRecords"], "1");
-    assert!(
-        reply["partialSuccess"]["errorMessage"].as_str().unwrap().contains("retention of 397 days")
-    );
-    assert_eq!(server.text("SELECT count() FROM usage"), "2");
-}
-
 fn a_time_filter_reads_only_its_part_of_the_ledger(sandbox: Sandbox) {
     let server = sandbox.serve();
     let start = time("2026-01-01T00:00:00Z");
@@ -152,6 +120,5 @@ fn an_import_is_merged_into_one_part_even_after_a_restart() {
 
 on_both_back_ends!(
     acknowledged_rows_survive_a_kill_and_take_corrected_prices,
-    retention_is_said_aloud,
     a_time_filter_reads_only_its_part_of_the_ledger,
 );

@@ -5,6 +5,8 @@ use serde::Deserialize;
 
 use super::{Query, Store};
 
+pub(crate) const EPOCH: &str = "SELECT argMax(mark, (number, mark)) FROM ledger_marks";
+
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 pub(crate) struct Marks {
     pub(crate) id: String,

@@ -14,12 +14,12 @@ mod parcel;
 mod place;
 mod query;
 mod reader_settings;
+mod recovery;
 pub(crate) mod retention;
 mod schema;
 mod server;
 mod settle;
 pub(crate) mod spool;
-mod upkeep;
 mod workspaces;
 pub(crate) mod writer;
 
@@ -33,14 +33,14 @@ pub use embedded::{Condition, Depth, Embedded, Incident, Loss};
 pub use notice::notice;
 pub use place::FileId;
 pub use query::{Query, quote};
+pub use recovery::Tended;
 pub use schema::Definitions;
 use serde::de::DeserializeOwned;
 pub(crate) use server::error_code;
 pub use server::{Server, ServerOptions};
 pub use spool::SpoolOptions;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, RwLock};
 use tokio::task::JoinSet;
-pub use upkeep::Tended;
 pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
 
 use self::parcel::Insert;
@@ -121,12 +121,15 @@ pub struct Store {
     /// What it was last prepared with, for a ledger that has to be opened again.
     definitions: Arc<Mutex<Option<Arc<Definitions>>>>,
     replacements: Arc<Notify>,
+    /// Writers share it, and a move has it alone: a piece that arrived between a row's copy and
+    /// its deletion would be lost.
+    pub(crate) moving: Arc<RwLock<()>>,
 }
 
 impl Store {
     pub fn new(backend: impl Backend + 'static) -> Self {
-        let (is_prepared, definitions, replacements) = Default::default();
-        Self { backend: Arc::new(backend), is_prepared, definitions, replacements }
+        let (is_prepared, definitions, replacements, moving) = Default::default();
+        Self { backend: Arc::new(backend), is_prepared, definitions, replacements, moving }
     }
 
     /// See [`Backend::beside`]. Call [`Self::create_database`] on it before its first use.

@@ -6,7 +6,6 @@ pub mod history;
 mod watch;
 
 use std::io;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -175,11 +174,6 @@ fn options(Context { home, settings }: &Context, salt: &str, machine: &Machine) 
         ticket_from_prompt: settings.ticket_from_prompt,
         commands: Commands::new(&settings.programs).expect("checked as the settings were read"),
     }
-}
-
-/// Where the exporter keeps its state and its outbox.
-pub fn dir(home: &Home) -> PathBuf {
-    home.exporter()
 }
 
 /// Only the scheme, host and port: the rest of a URL can hold credentials.

@@ -76,8 +76,7 @@ impl Args {
             findings.push(machine::try_writing(&options));
         }
         findings.extend(ledger::examine(&context, is_thorough));
-        let contact =
-            async { Ok(receiver::examine(&context, &destination, &options.machine).await) };
+        let contact = async { Ok(receiver::examine(&destination, &options.machine).await) };
         let mut contact =
             if self.offline { Default::default() } else { runtime::block_on(contact)? };
         findings.append(&mut contact.findings);
@@ -108,7 +107,7 @@ impl Args {
 
 /// A running exporter may have flags of its own. Where nothing else is chosen, they are examined.
 fn follow_watcher(mut context: Context) -> Result<Context> {
-    let dir = export::dir(&context.home);
+    let dir = context.home.exporter();
     let used = Status::read(&dir).profile;
     if Control::new(&dir).is_watched() && !used.endpoint.is_empty() {
         if export::destination(&context)?.endpoint() != used.endpoint {

@@ -10,7 +10,6 @@ use tokenledger_receiver::access::api::{self, Arrivals};
 
 use super::finding::Finding;
 use crate::commands::export;
-use crate::config::Context;
 use crate::terminal::figures;
 
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -25,7 +24,7 @@ pub(super) struct Contact {
     pub(super) arrivals: Option<Arrivals>,
 }
 
-pub(super) async fn examine(_: &Context, destination: &Destination, machine: &str) -> Contact {
+pub(super) async fn examine(destination: &Destination, machine: &str) -> Contact {
     if let Err(error) = probe(destination).await {
         let remedy = match error {
             SendError::Unavailable { .. } if destination.trust() != Trust::Named => {

@@ -232,3 +232,20 @@ fn doctor_makes_no_ledger() {
     }
     assert!(!data(&sandbox).exists());
 }
+
+#[test]
+fn exporters_send_again_what_damage_took_but_not_what_was_deleted() {
+    let home = Sandbox::new();
+    ["kept", "secret"].into_iter().for_each(|id| home.make_request(id));
+    home.say("up --once");
+    home.say("delete --request secret --yes");
+    for table in ["request_facts", "deleted_keys"] {
+        parts(&home, table).iter().for_each(|part| Harm::Halve.to(&part.join("data.bin")));
+    }
+    let said = home.remarks("up --once");
+    assert!(
+        said.contains("1 row of request_facts") && said.contains("Sending history again"),
+        "{said}"
+    );
+    assert_eq!(home.ask("SELECT request_id FROM usage"), "kept");
+}

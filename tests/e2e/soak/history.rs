@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use fastrand::Rng;
 use serde_json::json;
 
+pub(super) const TIME: &str = "2026-08-12T09:00:00Z";
 const FILES: usize = 6;
 
 #[derive(Default)]
@@ -61,7 +62,7 @@ impl History {
         let line = |has_id: bool, output: u32| {
             let usage = json!({"input_tokens": input, "output_tokens": output});
             let line = json!({
-                "type": "assistant", "sessionId": self.machine, "timestamp": "2026-08-12T09:00:00Z",
+                "type": "assistant", "sessionId": self.machine, "timestamp": TIME,
                 "requestId": has_id.then(|| format!("req_{id}")),
                 "message": {"id": format!("msg_{id}"), "model": "claude-opus-5", "usage": usage},
             });

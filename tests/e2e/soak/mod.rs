@@ -1,10 +1,12 @@
-//! Several machines write while everything that can fail does. The ledger must end exact.
+//! Several machines write while everything that can fail does, and while the ledger is deleted,
+//! restored, damaged and switched. It must end exact, with nobody asking for a resync.
 //!
 //! `TOKENLEDGER_SOAK_ROUNDS` makes it longer, and `TOKENLEDGER_SOAK_SEED` different. Exporters
 //! meet a limit on file size. To fill a real disk too, under the receiver as well, name a folder
 //! on a file system of at most 1 GiB in `TOKENLEDGER_SOAK_DISK`.
 
 mod history;
+mod ledgers;
 mod network;
 
 use std::fs;
@@ -15,7 +17,9 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 
 use self::history::History;
+use self::ledgers::{Ledgers, Mishap};
 use self::network::Network;
+use crate::support::clock::{self, TWO_YEARS};
 use crate::support::watcher::Watcher;
 use crate::support::{Sandbox, Server, eventually};
 
@@ -26,6 +30,8 @@ const ROUNDS: u64 = 60;
 const CYCLE: u64 = 20;
 /// For this many rounds.
 const OUTAGE: u64 = 8;
+/// Something happens to the ledger after this many rounds in which it could.
+const CALM: u64 = 4;
 const LEDGER: &str = "SELECT machine, request_id, input_tokens, output_tokens FROM usage";
 
 struct Machine {
@@ -37,11 +43,17 @@ struct Machine {
 
 impl Machine {
     /// Kills the exporter, and starts one that cannot write a file of over `blocks`.
-    fn restart(&mut self, network: &Network, blocks: Option<u32>, timeout_ms: u32) {
+    fn restart(
+        &mut self,
+        network: &Network,
+        blocks: Option<u32>,
+        timeout_ms: u32,
+        days_ahead: i64,
+    ) {
         self.check();
         self.exporter = None;
         let flags = ["export", "--watch", "--machine", &self.name, "--endpoint", &network.url];
-        let mut export = self.sandbox.command(&flags);
+        let mut export = clock::shifted(self.sandbox.command(&flags), days_ahead);
         export.env("OTEL_EXPORTER_OTLP_TIMEOUT", timeout_ms.to_string());
         if let Some(blocks) = blocks {
             export = with_file_limit(&export, blocks);
@@ -114,9 +126,10 @@ fn the_ledger_ends_exact_whatever_fails() {
         disk.iter().for_each(|disk| disk.hold(&sandbox));
         sandbox
     };
-    let (receiver, network) = (sandbox(), Network::start(random.fork()));
-    let serve = || {
-        let server = receiver.serve();
+    let (mut ledgers, network) =
+        (Ledgers::new([sandbox(), sandbox()]), Network::start(random.fork()));
+    let serve = |ledgers: &mut Ledgers| {
+        let server = ledgers.serve();
         network.lead_to(Some(&server));
         server
     };
@@ -126,13 +139,15 @@ fn the_ledger_ends_exact_whatever_fails() {
         Machine { name, sandbox, history, exporter: None }
     });
 
-    let (mut server, mut filler, started) = (Some(serve()), None, Instant::now());
+    let (mut server, mut filler, started) = (Some(serve(&mut ledgers)), None, Instant::now());
     let (mut round, mut fill_at, mut kill_at) = (0, 0, 0);
-    while round < rounds || !network.has_tried_everything() {
+    let (mut calm, mut mishaps, mut suffered) = (0, Vec::new(), 0);
+    let shifts = if clock::can_shift() { &[0, 0, 0, TWO_YEARS, -TWO_YEARS][..] } else { &[0] };
+    while round < rounds || !network.has_tried_everything() || suffered < Mishap::ALL.len() {
         assert!(round < rounds + 5000, "too little was sent in {:?}", started.elapsed());
         let blocks = (random.u8(..4) == 0).then(|| random.u32(4..40));
         let machine = &mut machines[random.usize(..MACHINES)];
-        machine.restart(&network, blocks, 400);
+        machine.restart(&network, blocks, 400, shifts[random.usize(..shifts.len())]);
         // Else on a slow computer most would be killed before they had done anything.
         if random.u8(..4) > 0 {
             machine.wait_for_start();
@@ -157,18 +172,30 @@ fn the_ledger_ends_exact_whatever_fails() {
         } else if moment == kill_at + OUTAGE {
             // A receiver cannot start on a full disk.
             filler = None;
-            server = Some(serve());
+            server = Some(serve(&mut ledgers));
+        }
+        calm += u64::from(server.is_some() && filler.is_none());
+        if calm == CALM {
+            if mishaps.is_empty() {
+                mishaps = Mishap::ALL.to_vec();
+                random.shuffle(&mut mishaps);
+            }
+            drop(server);
+            network.lead_to(None);
+            ledgers.suffer(mishaps.pop().unwrap(), &mut random);
+            (server, calm, suffered) = (Some(serve(&mut ledgers)), 0, suffered + 1);
         }
         round += 1;
     }
 
-    drop(filler);
-    let server = server.unwrap_or_else(serve);
+    // Its clock may be wrong.
+    drop((filler, server));
+    let server = serve(&mut ledgers);
     network.mend();
     let mut expected = Vec::new();
     for machine in &mut machines {
         expected.extend(machine.history.finish(&mut random));
-        machine.restart(&network, None, 60_000);
+        machine.restart(&network, None, 60_000, 0);
     }
     expected.sort();
     for machine in &mut machines {
@@ -187,8 +214,11 @@ fn the_ledger_ends_exact_whatever_fails() {
     let requests = network.deliver_the_rest();
     assert_exact(&server, &expected, seed);
     drop(server);
-    assert_exact(&serve(), &expected, seed);
-    println!("{round} kills, {requests} uploads, {} requests: exact", expected.len());
+    assert_exact(&serve(&mut ledgers), &expected, seed);
+    println!(
+        "{round} kills, {suffered} mishaps, {requests} uploads, {} requests: exact",
+        expected.len()
+    );
 }
 
 fn assert_exact(server: &Server, expected: &[String], seed: u64) {

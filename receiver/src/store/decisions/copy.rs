@@ -1,12 +1,16 @@
 //! A copy of the decisions outside the ledger, which outlasts the ledger's being deleted or put
-//! back to an earlier day. It is a backup of their tables, with their digest in the first frame.
+//! back to an earlier day. It is a backup of their tables, with their [`Contents`] in the first frame.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
+use super::DECISION_HASHES;
+use crate::store::identity::EPOCH;
 use crate::store::parcel::{Insert, Packer};
 use crate::store::{Backup, Query, Store, StoreError};
 
@@ -18,49 +22,57 @@ const TABLES: [(&str, &str); 4] = [
     ("retention_settings", "revision, days"),
 ];
 
-impl Store {
-    /// Changes with each decision, and is 0 while there is none.
-    pub(crate) const DECISIONS_DIGEST: &str = "SELECT sum(hash) AS number FROM ( \
-        SELECT xxh3(id, workspace, max(is_lifted)) AS hash FROM deletions GROUP BY id, workspace \
-        UNION ALL SELECT DISTINCT xxh3(made_micros, machine) AS hash FROM machine_moves \
-        UNION ALL SELECT DISTINCT xxh3(revision, days) AS hash FROM retention_settings)";
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Contents {
+    /// A ledger with another epoch may have lost a deletion's keys to damage.
+    epoch: Vec<u8>,
+    decisions: BTreeSet<u64>,
+}
 
+impl Store {
     /// Brings the ledger and the copy at `path` each up to date with the other.
     pub async fn sync_decisions(&self, path: &Path) -> Result<()> {
-        let digest = async || self.number(Self::DECISIONS_DIGEST.into()).await;
-        let mut current = digest().await?;
+        let mut ours = self.decisions().await?;
         match File::open(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound && current == 0 => return Ok(()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound && ours.decisions.is_empty() => {
+                return Ok(());
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            opened => match Backup::open(BufReader::new(opened?)) {
-                Ok(copy) if copy.access() == current.to_le_bytes() => return Ok(()),
-                Ok(mut copy) => {
-                    if let Err(error) = self.restore(&mut copy).await {
-                        // Only the store's errors pass; what is sound of a damaged copy was taken.
-                        if error.is::<StoreError>() {
-                            return Err(error);
-                        }
-                        tracing::warn!("{} is replaced: {error:#}", path.display());
-                    }
-                    let before = std::mem::replace(&mut current, digest().await?);
-                    if before != current {
-                        self.uphold_decisions().await?;
-                    }
-                }
-                Err(error) => tracing::warn!("{} is replaced: {error:#}", path.display()),
+            opened => match self.take_from_copy(opened?, &ours).await {
+                Ok(copied) if copied == ours => return Ok(()),
+                Ok(_) => ours = self.decisions().await?,
+                Err(error) if error.is::<StoreError>() => return Err(error),
+                Err(error) => tracing::warn!("{} is written anew: {error:#}", path.display()),
             },
         }
         // The ledger has them all, so a full disk need not keep it from being read.
-        if let Err(error) = self.save_decisions(path, current).await {
+        if let Err(error) = self.save_decisions(path, &ours).await {
             tracing::warn!("cannot write {}: {error:#}", path.display());
         }
         Ok(())
     }
 
-    async fn save_decisions(&self, path: &Path, digest: u64) -> Result<()> {
+    async fn decisions(&self) -> Result<Contents> {
+        let decisions = BTreeSet::from_iter(self.numbers(DECISION_HASHES.into()).await?);
+        Ok(Contents { epoch: self.backend.query(EPOCH.into()).await?, decisions })
+    }
+
+    /// Applies whatever the ledger may lack, and says what the copy holds.
+    async fn take_from_copy(&self, file: File, ours: &Contents) -> Result<Contents> {
+        let mut copy = Backup::open(BufReader::new(file))?;
+        let copied: Contents = serde_json::from_slice(copy.access())?;
+        if copied.epoch != ours.epoch || !copied.decisions.is_subset(&ours.decisions) {
+            self.restore(&mut copy).await?;
+            self.uphold_decisions().await?;
+        }
+        Ok(copied)
+    }
+
+    async fn save_decisions(&self, path: &Path, contents: &Contents) -> Result<()> {
         let folder = path.parent().context("a file has a directory")?;
         let file = tempfile::NamedTempFile::new_in(folder)?;
-        let mut packer = Packer::new(BufWriter::new(file.as_file()), &digest.to_le_bytes())?;
+        let mut packer =
+            Packer::new(BufWriter::new(file.as_file()), &serde_json::to_vec(contents)?)?;
         for (table, columns) in TABLES {
             let select = Query::new(format!("SELECT {columns} FROM {table}")).format("RowBinary");
             let rows = self.backend.query(select).await?;

@@ -11,7 +11,6 @@ pub(crate) mod selection;
 
 use anyhow::Result;
 use serde::Deserialize;
-use tokio::sync::RwLock;
 
 use super::{Store, quote};
 use crate::rows::Table;
@@ -19,9 +18,12 @@ use crate::rows::Table;
 /// As many as fit in a statement of ClickHouse's default greatest size.
 const KEYS_PER_STATEMENT: usize = 10_000;
 
-/// Writers share it, and a move has it alone: a piece that arrived between a row's copy and its
-/// deletion would be lost.
-pub(crate) static MOVING: RwLock<()> = RwLock::const_new(());
+/// A `number` for each decision. None is ever taken back: lifting a deletion is another.
+pub(crate) const DECISION_HASHES: &str = "SELECT DISTINCT number FROM ( \
+    SELECT xxh3(id, workspace) AS number FROM deletions \
+    UNION ALL SELECT xxh3(id) AS number FROM deletions WHERE is_lifted \
+    UNION ALL SELECT xxh3(made_micros, machine) AS number FROM machine_moves \
+    UNION ALL SELECT xxh3(revision, days) AS number FROM retention_settings)";
 
 /// A revision that rises even if the clock has been set back.
 pub(super) const NEXT_REVISION: &str =

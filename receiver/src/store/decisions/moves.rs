@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::selection::{REQUESTS_SESSION, Selection};
-use super::{MOVING, having_keys, quoted};
+use super::{having_keys, quoted};
 use crate::rows::{Claim, Encode, Table};
 use crate::store::{DEFAULT_WORKSPACE, Store, quote};
 
@@ -141,7 +141,7 @@ impl Store {
             let (name, rows) = (table.name(), selection.rows_of(table));
             let keys = format!("SELECT key_hash AS number {rows} AND {chosen} ORDER BY f.ts");
             for pieces in having_keys(table, &to.workspace, &self.numbers(keys).await?) {
-                let _alone = MOVING.write().await;
+                let _alone = self.moving.write().await;
                 self.execute(format!(
                     "INSERT INTO {name} SELECT * REPLACE ({replaced}) FROM \
                      (SELECT * FROM {name} FINAL WHERE {pieces} AND {copied})"

@@ -90,7 +90,7 @@ impl Engine {
         Ok(connection)
     }
 
-    fn with_connection<T>(
+    pub(super) fn with_connection<T>(
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, String>,
     ) -> Result<T, StoreError> {
