@@ -9,6 +9,7 @@ use crate::support::access::{status, words};
 use crate::support::clickhouse::ClickHouse;
 use crate::support::everyday::{DATA, ONE_OF_EACH, PLACES, REQUESTS, WITHOUT_TRANSCRIPT};
 use crate::support::otlp::{claude_event, time};
+use crate::support::watcher::request_line;
 use crate::support::{
     Sandbox, Server, fail, fixture_folders, fixtures, on_both_back_ends, succeed,
 };
@@ -220,4 +221,36 @@ fn rows_that_are_brought_along_are_the_senders_own_and_are_checked() {
         fail(&mut owner.command(&words("machine merge forged laptop")))
             .contains("no machine is named")
     );
+}
+
+#[test]
+fn a_transcript_that_two_workspaces_hold_counts_once_in_each_and_once_in_both() {
+    let owner = Sandbox::new();
+    let server = owner.serve();
+    for (workspace, ids) in [("home", &["a", "b"][..]), ("work", &["a", "b", "c"])] {
+        owner.say(&format!("workspace create {workspace}"));
+        let machine = owner.enrol(&server, workspace, &format!("{workspace}-laptop"));
+        machine.write(
+            "claude/projects/p/s.jsonl",
+            String::from_iter(ids.iter().map(|id| request_line(id))),
+        );
+        machine.say("export");
+    }
+    let requests = |filters: &str| {
+        let report = owner.json(format!("report models {filters}").trim_end());
+        report["rows"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| row["requests"].as_u64().unwrap())
+            .sum::<u64>()
+    };
+    let filters = [
+        "",
+        "--workspace home --workspace work",
+        "--workspace home",
+        "--workspace work",
+        "--machine work-laptop",
+    ];
+    assert_eq!(filters.map(requests), [3, 3, 2, 3, 3]);
 }

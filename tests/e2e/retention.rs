@@ -73,14 +73,15 @@ fn a_clock_that_jumps_ahead_deletes_nothing() {
 
     // Also with rows from the future, and with a setting that is new.
     remarks(&mut in_two_years("limit mark"));
-    for days in ["30", "25"] {
+    for days in [30, 25] {
         let last = home.ask(confirmations);
-        let server = home.start(in_two_years("serve").env("TOKENLEDGER_RETENTION_DAYS", days));
+        let server =
+            home.start(in_two_years("serve").env("TOKENLEDGER_RETENTION_DAYS", days.to_string()));
         eventually("its upkeep", || (server.text(confirmations) != last).then_some(()));
         let shown = home.json("retention");
         let cutoff: Timestamp = shown["cutoff"].as_str().unwrap().parse().unwrap();
         assert!(
-            shown["days"].to_string() == days
+            shown["days"] == days
                 && cutoff < Timestamp::now() - SignedDuration::from_hours(24 * 24),
             "{shown}"
         );
