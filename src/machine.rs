@@ -6,7 +6,7 @@ use tokenledger_exporter::{Status, host_name};
 use tokenledger_proto::MachineId;
 
 use crate::config::{Context, Settings};
-use crate::home::{Home, create_once, random_hex, read_text};
+use crate::home::{Home, create_once, random_hex, read_text, write_private};
 
 const FILE: &str = "machine.json";
 const VERSION: u32 = 1;
@@ -53,6 +53,11 @@ impl Machine {
             path.display()
         );
         Ok(Some(machine))
+    }
+
+    pub fn rename(home: &Home, name: &str) -> Result<()> {
+        let renamed = Self { name: name.to_owned(), ..Self::of(home)? };
+        write_private(&home.state.join(FILE), &serde_json::to_vec_pretty(&renamed)?)
     }
 
     pub fn id(&self) -> MachineId {

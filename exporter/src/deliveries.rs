@@ -12,7 +12,7 @@ use tokenledger_proto::ledger::{Identity, Receipt};
 
 use crate::resend::{self, Bookmark};
 use crate::state::State;
-use crate::{Control, Destination, durable};
+use crate::{Control, Destination, Status, Trust, durable};
 
 const FILE: &str = "destinations.json";
 const VERSION: u32 = 1;
@@ -28,6 +28,8 @@ struct Saved {
     current: Option<String>,
     /// The address at which that was last reached.
     address: String,
+    /// Until there is a `current`: the same for state that kept no such record, as its status has it.
+    former_address: String,
     /// Tells apart the salts that names were hashed with. Empty without strict privacy.
     salt: String,
     destinations: BTreeMap<String, Stream>,
@@ -50,8 +52,10 @@ impl Stream {
 }
 
 /// Whether the exporter in `dir` last sent to its own home's ledger, which may since be gone.
-pub fn last_sent_to_own_ledger(dir: &Path) -> bool {
-    Deliveries::read(dir).saved.address == Destination::OWN_ADDRESS
+/// `None` if it has no record of that.
+pub fn last_sent_to_own_ledger(dir: &Path) -> Option<bool> {
+    let Saved { current, address, .. } = Deliveries::read(dir).saved;
+    current.map(|_| address == Destination::OWN_ADDRESS)
 }
 
 pub(crate) struct Deliveries {
@@ -66,8 +70,12 @@ impl Deliveries {
         let is_unused = file.is_err() && !State::exists(dir);
         let saved = serde_json::from_slice(&file.unwrap_or_default()).ok();
         let saved = saved.filter(|saved: &Saved| saved.version == VERSION);
-        let blank = Saved { version: VERSION, is_unused, ..Saved::default() };
-        Self { dir: dir.to_owned(), saved: saved.unwrap_or(blank) }
+        let blank = || {
+            let former = Destination::new(&Status::read(dir).profile.endpoint, Default::default());
+            let former_address = former.map(|former| former.address()).unwrap_or_default();
+            Saved { version: VERSION, is_unused, former_address, ..Saved::default() }
+        };
+        Self { dir: dir.to_owned(), saved: saved.unwrap_or_else(blank) }
     }
 
     /// For the holder of the exporter's directory, before it reads anything.
@@ -94,6 +102,10 @@ impl Deliveries {
         identity: &Identity,
         at: &Destination,
     ) -> io::Result<Stream> {
+        // An upgrade alone must not bring back what an owner deleted.
+        let is_as_before = at.trust() == Trust::Own || at.address() == self.saved.former_address;
+        self.saved.is_unused |=
+            self.saved.current.is_none() && is_as_before && identity.has_unrecorded_deletions;
         self.turn_to(&identity.ledger, Some(&identity.epoch), at)?;
         Ok(self.saved.destinations[&identity.ledger].clone())
     }

@@ -322,7 +322,7 @@ fn merge(
     Ok(())
 }
 
-fn roots(options: &Options) -> Vec<PathBuf> {
+pub(crate) fn roots(options: &Options) -> Vec<PathBuf> {
     let resolve =
         |dir: PathBuf| dir.canonicalize().or_else(|_| std::path::absolute(&dir)).unwrap_or(dir);
     options.claude_dirs.iter().map(|dir| resolve(projects_dir(dir))).collect()

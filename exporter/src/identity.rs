@@ -31,11 +31,12 @@ impl Matcher<'_> {
             self.send(key, call, None)?;
             return Ok(true);
         };
-        if summary.may_gain_from(&call) {
+        let is_unsent = self.index.is_unsent(key);
+        if is_unsent || summary.may_gain_from(&call) {
             let before = self.index.load(key)?;
             let mut merged = before.call.clone();
             merged.absorb(call);
-            if merged != before.call {
+            if is_unsent || merged != before.call {
                 self.send(key, merged, Some(before))?;
                 return Ok(false);
             }

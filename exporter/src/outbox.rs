@@ -138,11 +138,11 @@ impl Outbox {
     }
 
     /// Queues an encoded request of records that can be made again.
-    pub(crate) fn push_copy(&self, records: usize, request: &[u8]) -> io::Result<()> {
+    pub(crate) fn push_copy(&self, records: usize, request: &[u8]) -> io::Result<PathBuf> {
         let path = self.path(&(new_name() + Origin::Named.mark()), QUEUED);
         self.write(&path, records, &[request], durable::replace)?;
         self.added.notify_one();
-        Ok(())
+        Ok(path)
     }
 
     /// Whether all that was ever queued has been delivered or set aside, or is of [`Origin::Only`].

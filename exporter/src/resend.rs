@@ -12,6 +12,8 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use crate::discover::path_key;
+use crate::exporter::roots;
 use crate::identity::{add_request, add_retraction};
 use crate::outbox::{self, Outbox, Stored};
 use crate::state::{FileState, Mark, State};
@@ -83,7 +85,9 @@ pub(crate) fn carry_out(options: &Options, state: &mut State, outbox: &Outbox) -
         [only] => Bookmark::read(only),
         _ => Bookmark::default(),
     };
-    replay(options, state, &since, &mut |records, request| outbox.push_copy(records, request))?;
+    replay(options, state, &since, &mut |records, request| {
+        outbox.push_copy(records, request).map(drop)
+    })?;
     state.commit(None)?;
     requests.iter().try_for_each(|request| durable::remove(request))?;
     Ok(true)
@@ -126,6 +130,10 @@ pub(crate) fn replay(
         .files()
         .map(|(key, file)| (key, since.seen.contains(&fingerprint(key, file))))
         .partition(|(_, is_seen)| *is_seen);
+    // Another directory's history may not be meant for this destination.
+    let roots = Vec::from_iter(roots(options).iter().map(|root| path_key(root)));
+    let allowed =
+        state.files().filter(|(_, file)| roots.contains(&file.root)).map(|(key, _)| key).collect();
     let (index, mut batch) = (state.requests()?, Batch::default());
     let mut flush = |batch: &mut Batch| {
         let queued = queue(batch.len(), &batch.to_request(&options.machine));
@@ -133,11 +141,15 @@ pub(crate) fn replay(
         queued
     };
     index.retractions()?.into_iter().for_each(|retracted| add_retraction(&mut batch, retracted));
-    index.replay(since.requests, unchanged.into_iter().map(|(key, _)| key), |mut sent| {
-        sent.call.attribution.apply_privacy(&options.names);
-        add_request(&mut batch, sent);
-        if batch.is_full() { flush(&mut batch) } else { Ok(()) }
-    })?;
+    index.replay(
+        since.requests,
+        [unchanged.into_iter().map(|(key, _)| key).collect(), allowed],
+        |mut sent| {
+            sent.call.attribution.apply_privacy(&options.names);
+            add_request(&mut batch, sent);
+            if batch.is_full() { flush(&mut batch) } else { Ok(()) }
+        },
+    )?;
     if !batch.is_empty() {
         flush(&mut batch)?;
     }

@@ -32,6 +32,8 @@ pub struct Identity {
     pub epoch: String,
     /// Changes each time that the receiver starts.
     pub start: String,
+    /// Rows were deleted from it before it kept their keys, so a resend would bring them back.
+    pub has_unrecorded_deletions: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -34,6 +34,7 @@
         <query>GRANT ALL ON ledger.*</query>
         <query>GRANT TABLE ENGINE ON AggregatingMergeTree, TABLE ENGINE ON ReplacingMergeTree, TABLE ENGINE ON MergeTree</query>
         <query>GRANT SELECT ON system.parts</query>
+        <query>GRANT SELECT ON system.mutations</query>
       </grants>
     </default>
   </users>

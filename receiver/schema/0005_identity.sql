@@ -1,6 +1,5 @@
 -- The ledger's random marks. The first is its id. The last is its epoch, which is renewed when
--- exporters should send everything again. Neither table is in a backup: a ledger restored from
--- one is another ledger.
+-- exporters should send everything again.
 CREATE TABLE IF NOT EXISTS ledger_marks (
   number UInt64,
   mark String

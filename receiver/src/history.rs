@@ -14,6 +14,7 @@ use crate::normalise::stored_rows::{self, EVENT_KINDS, Output};
 use crate::rows::{Owner, Table};
 use crate::store::backup::ranges_of;
 use crate::store::decisions::deletions::{Deletion, STANDING};
+use crate::store::decisions::moves::Move;
 use crate::store::decisions::selection::with_machines;
 use crate::store::{DEFAULT_WORKSPACE, JSON_ROWS, Query, json_rows, quote};
 
@@ -121,6 +122,15 @@ impl OwnRows<'_> {
         mut send: impl AsyncFnMut(&'static str, Vec<u8>) -> Result<()>,
     ) -> Result<()> {
         let places = self.places(&read).await?;
+        let renames = format!(
+            "SELECT * FROM machine_moves WHERE workspace = '{DEFAULT_WORKSPACE}' AND to_workspace = workspace ORDER BY made_micros"
+        );
+        let mut others = self.others.clone();
+        for to in json_rows::<Move>(&read(Query::new(renames).format(JSON_ROWS)).await?)? {
+            if others.contains(&to.machine) {
+                others.push(to.to_machine);
+            }
+        }
         let policy =
             Policy { rules: Arc::default(), names: self.names.clone(), use_host_name: false };
         let nobody = Owner { workspace: "", machine: "", received_micros: 0, is_copy: false };
@@ -131,7 +141,7 @@ impl OwnRows<'_> {
                 let (from, machine) = with_machines(table, &range);
                 let mut own = format!(
                     "f.workspace = '{DEFAULT_WORKSPACE}' AND NOT has([{}], {machine})",
-                    list(&self.others)
+                    list(&others)
                 );
                 for Place { workspace, machine: name } in &places {
                     own += &format!(

@@ -18,8 +18,9 @@ use crate::normalise::stored_rows::{self, Output};
 use crate::normalise::{Excess, Normalised, Normaliser, Policy, Sender, Tally};
 use crate::otlp::{self, Encoding, Signal};
 use crate::rows::{Batch, EventRow, Owner, Source, Table};
-use crate::store::StoreError;
+use crate::store::spool::Spool;
 use crate::store::writer::Writer;
+use crate::store::{DEFAULT_WORKSPACE, StoreError};
 use crate::upkeep::Upkeep;
 
 /// A larger body is decoded off the threads that serve connections.
@@ -115,6 +116,7 @@ pub(crate) struct Ingest {
     privacy: Privacy,
     pub(crate) upkeep: Arc<Upkeep>,
     writer: Writer,
+    pub(crate) spool: Option<Arc<Spool>>,
     pub(crate) max_request_bytes: usize,
     /// Bounds the memory that inflated bodies take.
     decoders: Arc<Semaphore>,
@@ -127,45 +129,72 @@ impl Ingest {
         privacy: Privacy,
         upkeep: Arc<Upkeep>,
         writer: Writer,
+        spool: Option<Arc<Spool>>,
         max_request_bytes: usize,
     ) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let decoders = Arc::new(Semaphore::new(cores.min(8)));
         let (last_uploads, arrivals) = Default::default();
-        Self { privacy, upkeep, writer, max_request_bytes, decoders, last_uploads, arrivals }
+        Self { privacy, upkeep, writer, spool, max_request_bytes, decoders, last_uploads, arrivals }
     }
 
     /// Returns once every record that can be stored is durable.
     pub(crate) async fn export(self: &Arc<Self>, export: Export) -> Result<Tally, Refusal> {
-        let unavailable = |error: &dyn std::error::Error| Refusal::Unavailable(error.to_string());
-        let export = Arc::new(export);
-        let (mut normalised, seen) = if export.gzipped || export.body.len() > INLINE_BYTES {
-            let decoder = Arc::clone(&self.decoders)
-                .acquire_owned()
-                .await
-                .map_err(|error| unavailable(&error))?;
-            let (ingest, export) = (Arc::clone(self), Arc::clone(&export));
-            let decode = move || (ingest.normalise(&export), decoder).0;
-            tokio::task::spawn_blocking(decode).await.map_err(|error| unavailable(&error))??
-        } else {
-            self.normalise(&export)?
-        };
+        let (export, mut sender) = (Arc::new(export), None);
+        let (mut normalised, seen) = self.decode(&export, export.sender.clone()).await?;
+        let is_store_well = self.spool.as_ref().is_none_or(|spool| spool.is_store_well());
+        let is_tokenless = export.accounts.is_none();
+        if is_tokenless
+            && is_store_well
+            && !normalised.sessions.is_empty()
+            && let Some((workspace, machine)) =
+                self.upkeep.claims.claimant(&normalised.sessions).await
+        {
+            let claimant = sender.insert(Sender { workspace, machine: Some(machine) });
+            normalised = self.decode(&export, claimant.clone()).await?.0;
+        }
+        let workspace = &sender.as_ref().unwrap_or(&export.sender).workspace;
         self.check_accounts(export.accounts.as_ref(), seen).await?;
         let is_from_exporter =
             normalised.uploads.iter().any(|(_, source)| *source == Source::Transcript);
-        self.note_uploads(&export.sender.workspace, Timestamp::now(), &mut normalised);
-        let Normalised { mut batch, tally, sessions, .. } = normalised;
+        self.note_uploads(workspace, Timestamp::now(), &mut normalised);
+        let Normalised { mut batch, tally, sessions, has_events, .. } = normalised;
         export.headers.receipt.into_iter().for_each(|receipt| batch.push_receipt(receipt));
-        if let Err(error) = self.write(batch).await {
+        if let Err(error) = self.write(workspace, batch).await {
             // So that the resend notes its upload again.
             self.last_uploads.lock().expect("no panic while locked").clear();
-            return Err(unavailable(&error));
+            return Err(unavailable(error));
         }
-        if !sessions.is_empty() {
-            self.upkeep.after_upload(&export.sender.workspace, sessions).await;
+        if (has_events || !sessions.is_empty()) && (is_tokenless || workspace != DEFAULT_WORKSPACE)
+        {
+            let is_stored = self.spool.as_ref().is_none_or(|spool| spool.is_store_well());
+            self.upkeep.claims.after_upload(workspace, (sessions, has_events), is_stored).await;
         }
         self.arrivals.note(tally.stored, is_from_exporter);
         Ok(tally)
+    }
+
+    async fn decode(
+        self: &Arc<Self>,
+        export: &Arc<Export>,
+        sender: Sender,
+    ) -> Result<(Normalised, Accounts), Refusal> {
+        if !export.gzipped && export.body.len() <= INLINE_BYTES {
+            return self.normalise(export, &sender);
+        }
+        let export = Arc::clone(export);
+        self.off_thread(move |ingest| ingest.normalise(&export, &sender)).await
+    }
+
+    async fn off_thread<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let decoder = Arc::clone(&self.decoders).acquire_owned().await.map_err(unavailable)?;
+        let ingest = Arc::clone(self);
+        tokio::task::spawn_blocking(move || (work(&ingest), decoder).0)
+            .await
+            .map_err(unavailable)?
     }
 
     /// Stores a gzipped piece of the rows that a machine's own ledger holds.
@@ -175,13 +204,10 @@ impl Ingest {
         table: Table,
         body: Bytes,
     ) -> Result<Tally, Refusal> {
-        let unavailable = |error: &dyn std::error::Error| Refusal::Unavailable(error.to_string());
         self.check_accounts(Some(&accounts), Accounts::default()).await?;
-        let decoder =
-            Arc::clone(&self.decoders).acquire_owned().await.map_err(|e| unavailable(&e))?;
-        let ingest = Arc::clone(self);
-        let check = move || {
-            let (_decoder, policy) = (decoder, ingest.policy(Some(&accounts), false));
+        let workspace = sender.workspace.clone();
+        let check = move |ingest: &Self| {
+            let policy = ingest.policy(Some(&accounts), false);
             let owner = Owner {
                 workspace: &sender.workspace,
                 machine: sender.machine.as_deref().unwrap_or_default(),
@@ -198,11 +224,10 @@ impl Ingest {
             // The parser's own message would quote the sender's text.
             let malformed =
                 |_| Refusal::Malformed("its rows do not fit this receiver's tables".into());
-            Ok::<_, Refusal>((batch, tally.map_err(malformed)?))
+            Ok((batch, tally.map_err(malformed)?))
         };
-        let (batch, tally) =
-            tokio::task::spawn_blocking(check).await.map_err(|e| unavailable(&e))??;
-        self.write(batch).await.map_err(|error| unavailable(&error))?;
+        let (batch, tally) = self.off_thread(check).await?;
+        self.write(&workspace, batch).await.map_err(unavailable)?;
         // An import, so alerts do not take it for news.
         self.arrivals.note(tally.stored, true);
         Ok(tally)
@@ -217,14 +242,14 @@ impl Ingest {
             && let Err(mismatch) = accounts.pass(seen).await
         {
             // The sender is owed the reason, whether or not that could be stored.
-            let _ = self.write(mismatch.record).await;
+            let _ = self.writer.write(mismatch.record).await;
             return Err(mismatch.denied);
         }
         Ok(())
     }
 
-    async fn write(&self, batch: Batch) -> Result<(), StoreError> {
-        let _no_move = self.upkeep.store.moving.read().await;
+    async fn write(&self, workspace: &str, batch: Batch) -> Result<(), StoreError> {
+        let _no_move = self.upkeep.store.workspace_lock(workspace).read_owned().await;
         self.writer.write(batch).await
     }
 
@@ -235,12 +260,16 @@ impl Ingest {
         Policy { rules: self.upkeep.rules(), names, use_host_name: self.privacy.use_host_name }
     }
 
-    fn normalise(&self, export: &Export) -> Result<(Normalised, Accounts), Refusal> {
+    fn normalise(
+        &self,
+        export: &Export,
+        sender: &Sender,
+    ) -> Result<(Normalised, Accounts), Refusal> {
         let body = if export.gzipped { self.inflate(&export.body)? } else { export.body.clone() };
         let (now, mut seen) = (Timestamp::now(), Accounts::default());
         let policy = &self.policy(export.accounts.as_ref(), export.headers.wants_strict);
         let mut normaliser =
-            Normaliser::new(policy, &export.sender, now).within(&export.headers.run_context);
+            Normaliser::new(policy, sender, now).within(&export.headers.run_context);
         otlp::decode(export.signal, export.encoding, &body, &mut |resource, item| {
             if let (Some(accounts), Ok(item)) = (&export.accounts, &item) {
                 accounts.note(resource, item, &mut seen);
@@ -284,4 +313,8 @@ impl Ingest {
             normalised.batch.push(&row);
         }
     }
+}
+
+fn unavailable(error: impl ToString) -> Refusal {
+    Refusal::Unavailable(error.to_string())
 }

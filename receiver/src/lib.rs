@@ -5,6 +5,7 @@
 
 pub mod access;
 pub mod alerts;
+mod claims;
 mod column_type;
 pub mod engine;
 pub mod forecast;

@@ -120,15 +120,19 @@ impl Receiver {
         let monitor = Monitor::new(store.clone(), spool.clone(), options.metrics_endpoint);
         let monitor = Arc::new(monitor.await?);
         let requires_token = options.require_token || addresses.take_otlp_from_other_machines();
-        let ingest =
-            Ingest::new(options.privacy, Arc::clone(&upkeep), writer, options.max_request_bytes);
+        let ingest = Ingest::new(
+            options.privacy,
+            Arc::clone(&upkeep),
+            writer,
+            spool.clone(),
+            options.max_request_bytes,
+        );
         options.alerts.start(&store, &access, &ingest.arrivals, &tasks, &stop);
         let otlp = Transport::router(
             ingest,
             Arc::clone(&monitor),
             Arc::clone(&access),
             Forecasts::new(store.clone()),
-            spool.clone(),
             requires_token,
         );
         tasks.spawn(writing);

@@ -1,6 +1,6 @@
 //! A receiver's view of the ledger's identity and decisions, and the work that they call for.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, RwLock};
 use std::time::{Duration, Instant};
@@ -9,8 +9,10 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Deserialize;
 use tokenledger_proto::ledger::Identity;
+use tokio::sync::OnceCell;
 use tokio::time::{sleep, timeout};
 
+use crate::claims::{Claims, Enrolled};
 use crate::rows::DeletedKeys;
 use crate::store::decisions::DECISION_HASHES;
 use crate::store::decisions::moves::Move;
@@ -84,18 +86,19 @@ pub(crate) struct Upkeep {
     /// Where the copy of the decisions is.
     copy: PathBuf,
     start: String,
+    has_unrecorded_deletions: OnceCell<bool>,
     marks: Mutex<Option<(Instant, Marks)>>,
     rules: RwLock<Arc<Rules>>,
     refreshing: tokio::sync::Mutex<()>,
-    /// Those that may yet turn out to be an enrolled machine's.
-    default_sessions: Mutex<HashSet<String>>,
+    pub(crate) claims: Arc<Claims>,
 }
 
 impl Upkeep {
-    pub(crate) fn new(store: Store, copy: PathBuf) -> Self {
-        let (marks, rules, refreshing, default_sessions) = Default::default();
-        let start = format!("{:016x}", fastrand::u64(..));
-        Self { store, copy, start, marks, rules, refreshing, default_sessions }
+    pub(crate) fn new(store: Store, copy: PathBuf, enrolled: Enrolled) -> Self {
+        let (marks, rules, refreshing, has_unrecorded_deletions) = Default::default();
+        let (start, claims) =
+            (format!("{:016x}", fastrand::u64(..)), Claims::new(store.clone(), enrolled).into());
+        Self { store, copy, start, has_unrecorded_deletions, marks, rules, refreshing, claims }
     }
 
     pub(crate) fn rules(&self) -> Arc<Rules> {
@@ -120,7 +123,10 @@ impl Upkeep {
         if epoch != self.rules().summary.epoch {
             self.refresh().await?;
         }
-        Ok(Identity { ledger: id, epoch, start: self.start.clone() })
+        let unrecorded =
+            self.has_unrecorded_deletions.get_or_try_init(|| self.store.has_unrecorded_deletions());
+        let has_unrecorded_deletions = *unrecorded.await?;
+        Ok(Identity { ledger: id, epoch, start: self.start.clone(), has_unrecorded_deletions })
     }
 
     async fn read_marks(&self) -> Result<Marks> {
@@ -154,6 +160,7 @@ impl Upkeep {
             != (old.summary.digest, &old.summary.epoch, &old.summary.workspaces)
         {
             self.store.sync_decisions(&self.copy).await?;
+            self.claims.forget();
             deleted.clear();
             for deletion in self.store.deletions().await? {
                 if summary.workspaces.contains(&deletion.workspace)
@@ -166,23 +173,22 @@ impl Upkeep {
             renames = self.store.moves().await?;
             renames.retain(|to| to.workspace == to.to_workspace);
         }
-        let has_new_workspaces = summary.workspaces != old.summary.workspaces;
+        let has_new_workspaces = summary
+            .workspaces
+            .difference(&old.summary.workspaces)
+            .any(|name| name != DEFAULT_WORKSPACE);
         *self.rules.write().expect("no panic while locked") =
             Arc::new(Rules { summary, deleted, renames });
         if has_new_workspaces {
-            let sessions = self.store.default_sessions().await?;
-            self.default_sessions
-                .lock()
-                .expect("no panic while locked")
-                .extend(sessions.iter().cloned());
-            self.store.move_duplicated_sessions(&sessions).await?;
+            self.claims.settle_all().await?;
         }
         Ok(())
     }
 
     async fn summary(&self) -> Result<Summary> {
         let summary = self.store.rows(format!(
-            "SELECT (SELECT sum(number) FROM ({DECISION_HASHES})) AS digest, ({EPOCH}) AS epoch, {}, (SELECT groupArray(workspace) FROM workspaces) AS workspaces, \
+            "SELECT (SELECT sum(number) FROM ({DECISION_HASHES})) AS digest, ({EPOCH}) AS epoch, {}, \
+             (SELECT groupArray(workspace) FROM workspaces) AS workspaces, \
              (SELECT groupUniqArray((workspace, machine)) FROM machine_check_ins FINAL \
               WHERE is_strict AND NOT has_moved AND machine != '') AS strict",
             Retention::COLUMNS
@@ -190,27 +196,10 @@ impl Upkeep {
         summary.await?.pop().context("the ledger has no settings")
     }
 
-    /// Sees to it that none of the `sessions` of a stored upload is in two workspaces.
-    pub(crate) async fn after_upload(&self, workspace: &str, mut sessions: HashSet<String>) {
-        {
-            let mut known = self.default_sessions.lock().expect("no panic while locked");
-            match workspace {
-                DEFAULT_WORKSPACE => known.extend(sessions.iter().cloned()),
-                _ => sessions.retain(|id| known.contains(id)),
-            }
-        }
-        // The rows are safe, and the next start tries again.
-        if let Err(error) = self.store.move_duplicated_sessions(&Vec::from_iter(sessions)).await {
-            tracing::warn!(
-                "cannot move an enrolled machine's sessions to its workspace: {error:#}"
-            );
-        }
-    }
-
     /// Sets the retention, and has exporters send again what a shorter one turned away.
-    pub(crate) async fn set_retention(&self, days: u32, vouched: Timestamp) -> Result<()> {
+    pub(crate) async fn set_retention(&self, days: u32, vouched_ms: i64) -> Result<()> {
         let before = self.store.retention().await?.days;
-        self.store.set_retention(days, vouched).await?;
+        self.store.set_retention(days, vouched_ms).await?;
         self.refresh().await?;
         if before != 0 && (days == 0 || days > before) {
             self.renew_epoch().await?;
@@ -227,7 +216,8 @@ impl Upkeep {
             self.store.confirm_time(0, Duration::ZERO).await?;
         }
         match retention_days.filter(|days| *days != stored.days) {
-            Some(days) => self.set_retention(days, self.store.newest_request().await?).await,
+            // Nobody has looked at the clock.
+            Some(days) => self.set_retention(days, 0).await,
             None => self.refresh().await,
         }
     }
@@ -266,9 +256,10 @@ impl Upkeep {
                 self.refresh().await?;
                 if expired_at.is_none_or(|last| last.elapsed() >= EXPIRE_INTERVAL) {
                     self.store.expire_rows().await?;
-                    self.store.uphold_decisions().await?;
+                    self.store.uphold_deletions().await?;
                     expired_at = Some(Instant::now());
                 }
+                self.claims.settle().await?;
                 anyhow::Ok(())
             };
             if let Err(error) = round.await {

@@ -60,8 +60,10 @@ impl Args {
             let mut destination = remote.destination().clone();
             login.present(&mut destination, &context.settings)?;
             if !login.is_own {
-                // If this fails, so does the step below, which says why.
-                let _ = history::bring_deletions(&context, &destination).await;
+                history::bring_deletions(&context, &destination).await.context(
+                    "not logged in, since the receiver would be sent what was deleted here; if it is \
+                     an older version, upgrade it",
+                )?;
             }
             login.save(&context.home)?;
             describe(&context, &remote, &login);

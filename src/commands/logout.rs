@@ -7,6 +7,7 @@ use reqwest::{Method, StatusCode};
 use tokenledger_receiver::access::api;
 
 use crate::config::Context;
+use crate::machine::Machine;
 use crate::remote::{Refused, Remote};
 use crate::{credentials, runtime};
 
@@ -34,6 +35,8 @@ impl Args {
             Err(_) if self.force => "The token stays valid until an owner revokes it",
             Err(error) => bail!("{error:#}\nThe token was kept; --force forgets it unrevoked."),
         };
+        // So that it stays one machine.
+        Machine::rename(&context.home, &login.machine)?;
         credentials::remove(&context.home)?;
         eprintln!("Logged out of {remote}. {outcome}.");
         eprintln!("If Claude Code was set up to send there, run `tokenledger setup --remove`.");

@@ -50,6 +50,7 @@ impl Args {
                 None => Keeping::Server(&store),
             };
             adopt_tokens(&keeping, backup.access()).await?;
+            store.move_all_claimed_sessions(&keeping.enrolled_in_default().await?).await?;
             eprintln!("Restored. The ledger holds {}.", requests_in(&store).await?);
             Ok(ExitCode::SUCCESS)
         })

@@ -15,6 +15,10 @@ pub(super) fn announcement(home: &Home) -> PathBuf {
     home.state.join("receiver.json")
 }
 
+pub(super) fn state_lock(home: &Home) -> PathBuf {
+    home.state.join(LOCK)
+}
+
 /// Who is in the way.
 #[derive(PartialEq)]
 pub(super) enum Holder {
@@ -31,7 +35,7 @@ impl Holder {
             File::open(path)
                 .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
         };
-        if is_locked(&home.state.join(LOCK)) {
+        if is_locked(&state_lock(home)) {
             Some(Self::Present)
         } else {
             is_locked(&home.data).then_some(Self::Displaced)

@@ -101,6 +101,11 @@ pub fn running(home: &Home) -> Option<Running> {
     None
 }
 
+/// Whether this home has had a ledger open, even one that is gone.
+pub fn was_ever_claimed(home: &Home) -> bool {
+    locks::state_lock(home).exists()
+}
+
 fn announced(home: &Home) -> Option<Running> {
     serde_json::from_str(&read_text(&locks::announcement(home)).ok()??).ok()
 }

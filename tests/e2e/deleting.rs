@@ -156,3 +156,36 @@ fn with_several_workspaces_delete_asks_which() {
     owner.say("delete --machine laptop --workspace two --yes");
     assert_eq!(server.text(REQUESTS), "one");
 }
+
+#[test]
+fn another_ledgers_backup_takes_nothing_away() {
+    let (home, laptop) = (Sandbox::new(), Sandbox::new());
+    ["both", "mine"].into_iter().for_each(|id| home.make_request(id));
+    ["both", "secret", "theirs"].into_iter().for_each(|id| laptop.make_request(id));
+    home.say("up --once");
+    laptop.say("up --once");
+    laptop.say("delete --request both --request secret --yes");
+    laptop.say("retention 9000");
+    laptop.say("backup its.backup");
+    for _ in 0..2 {
+        home.run(&["restore", laptop.path("its.backup").to_str().unwrap()]);
+    }
+    home.make_request("secret");
+    home.say("up --once");
+    assert_eq!(home.ask(REQUESTS), "both mine theirs");
+    assert_eq!(home.say("retention"), "Rows are kept for ever.");
+}
+
+#[test]
+fn a_later_backup_of_the_same_ledger_brings_its_deletions() {
+    let (home, new_home) = (Sandbox::new(), Sandbox::new());
+    ["kept", "secret"].into_iter().for_each(|id| home.make_request(id));
+    home.say("up --once");
+    home.say("backup earlier");
+    home.say("delete --request secret --yes");
+    home.say("backup later");
+    for backup in ["earlier", "later", "earlier"] {
+        new_home.run(&["restore", home.path(backup).to_str().unwrap()]);
+    }
+    assert_eq!(new_home.ask(REQUESTS), "kept");
+}

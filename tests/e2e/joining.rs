@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use serde_json::json;
+use tokenledger_proto::Record;
+use tokenledger_proto::otlp::to_log_record;
+use tokenledger_proto::records::Request;
 
 use crate::support::access::{status, words};
 use crate::support::clickhouse::ClickHouse;
@@ -81,6 +84,7 @@ fn joining_a_workspace_moves_the_history(home: Sandbox) {
     home.say("logout");
     home.say("resync");
     assert_eq!(server.text(by_workspace), "default 1\nwork 6");
+    assert_eq!(server.text(WITHOUT_TRANSCRIPT), ONE_OF_EACH);
     server.stop();
     home.say("restore before.backup");
     assert_eq!(home.ask(by_workspace), "default 1\nwork 6");
@@ -103,18 +107,26 @@ fn a_namesake_keeps_its_own_history() {
 }
 
 #[test]
-fn a_login_to_this_homes_ledger_ends_with_that_ledger() {
+fn a_login_to_this_homes_ledger_ends_with_that_ledger_and_its_deletions_do_not() {
     let home = named("laptop", Sandbox::new());
-    home.make_request("a");
+    ["a", "secret"].into_iter().for_each(|id| home.make_request(id));
     let server = home.serve();
     home.say("workspace create home");
     log_in(&home, &home, &server, "home");
     server.stop();
     home.say("export");
+    home.say("delete --request secret --yes");
     assert_eq!(home.ask(PLACES), "a home laptop");
     home.remove(DATA);
     home.say("up --once");
     assert_eq!(home.ask(PLACES), "a default laptop");
+
+    home.remove(DATA);
+    let company = Sandbox::new();
+    let server = company.serve();
+    log_in(&home, &company, &server, "default");
+    home.say("export");
+    assert_eq!(server.text(REQUESTS), "a");
 }
 
 /// Every row of every table of usage, less where it is and when it arrived.
@@ -253,4 +265,56 @@ fn a_transcript_that_two_workspaces_hold_counts_once_in_each_and_once_in_both() 
         "--machine work-laptop",
     ];
     assert_eq!(filters.map(requests), [3, 3, 2, 3, 3]);
+}
+
+#[test]
+fn no_member_and_no_service_token_takes_anothers_history() {
+    let (owner, company) = (named("own", Sandbox::new()), Sandbox::new());
+    let server = owner.serve();
+    owner.say("workspace create crew --kind team");
+    let (first, copier) =
+        (owner.enrol(&server, "default", "first"), owner.enrol(&server, "crew", "copier"));
+    first.write("claude/projects/p/s.jsonl", request_line("a") + &request_line("b"));
+    copier.write("claude/projects/p/s.jsonl", request_line("a"));
+    owner.make_request("mine");
+    for machine in [&first, &copier, &owner] {
+        machine.say("export");
+    }
+    succeed(
+        owner
+            .command(&["export"])
+            .env("TOKENLEDGER_TOKEN", owner.say("token create ci --workspace crew")),
+    );
+    assert_eq!(
+        server.text(PLACES),
+        "a crew copier\na default first\nb default first\nmine default own"
+    );
+
+    // Nor does the receiver's own machine, under whatever name the other goes by.
+    owner.say("machine merge first desk --workspace default");
+    let elsewhere = company.serve();
+    log_in(&owner, &company, &elsewhere, "default");
+    assert_eq!(elsewhere.text(REQUESTS), "mine");
+}
+
+#[test]
+fn history_that_was_doubled_before_machines_checked_in_becomes_one() {
+    let owner = Sandbox::new();
+    let server = owner.serve();
+    owner.say("workspace create home");
+    let request = |id: &str| {
+        let at = Request::at(time("2026-08-12T09:00:00Z"));
+        to_log_record(&Request {
+            request_id: id.into(),
+            session_id: format!("of-{id}"),
+            output_tokens: 1,
+            ..at
+        })
+    };
+    server.send_records("laptop", vec![request("a"), request("gone")]);
+    server.send_records("desktop", vec![request("theirs")]);
+    let machine = owner.enrol(&server, "home", "laptop");
+    machine.make_request("a");
+    machine.say("export");
+    assert_eq!(server.text(PLACES), "a home laptop\ngone home laptop\ntheirs default desktop");
 }

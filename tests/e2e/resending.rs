@@ -185,3 +185,28 @@ fn records_wait_until_the_receivers_clock_is_right() {
     server.wait_for_requests("new old");
     watcher.stop();
 }
+
+#[test]
+fn a_new_destination_gets_only_the_directories_that_are_named() {
+    let (machine, company) = (Sandbox::new(), Sandbox::new());
+    let server = company.serve();
+    for name in ["personal", "work"] {
+        machine.write(format!("{name}/projects/p/{name}.jsonl"), request_line(name));
+    }
+    machine.say("up --once --claude-dir personal --claude-dir work");
+    for (name, expected) in [("work", "work"), ("personal", "personal work")] {
+        machine.say(&format!("export --claude-dir {name} --endpoint {}", server.url("http")));
+        assert_eq!(server.text(REQUESTS), expected);
+    }
+}
+
+#[test]
+fn a_record_whose_time_never_comes_is_set_aside() {
+    let home = Sandbox::new();
+    let line = request_line("reset").replace("2026-08-12", "1999-01-01");
+    home.write("claude/projects/p/s.jsonl", line + &request_line("a"));
+    assert!(fail(&mut home.command(&["up", "--once"])).contains("before 2023"));
+    home.say("export");
+    assert!(home.say("status --offline").contains("FAIL  Set aside"));
+    assert_eq!(home.ask(REQUESTS), "a");
+}

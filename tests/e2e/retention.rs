@@ -72,7 +72,8 @@ fn a_clock_that_jumps_ahead_deletes_nothing() {
     let (before, confirmations) = (logged(), "SELECT max(revision) FROM confirmed_time");
 
     // Also with rows from the future, and with a setting that is new.
-    remarks(&mut in_two_years("limit mark"));
+    make_requests(&home, &[-TWO_YEARS]);
+    remarks(&mut in_two_years("export"));
     for days in [30, 25] {
         let last = home.ask(confirmations);
         let server =
@@ -87,7 +88,8 @@ fn a_clock_that_jumps_ahead_deletes_nothing() {
         );
         server.stop();
     }
-    assert_eq!(home.ask(REQUESTS), "1 20");
+    remarks(&mut in_two_years("retention 22 --yes"));
+    assert_eq!(home.ask(REQUESTS), "-730 1 20");
     assert!(before > 0 && logged() >= before);
 }
 
@@ -101,4 +103,18 @@ fn an_older_copy_does_not_bring_back_a_shorter_retention() {
     home.copy_over("before", DATA);
     home.say("up --once");
     assert_eq!(home.ask(REQUESTS), "1 40");
+}
+
+#[test]
+fn a_ledger_that_is_begun_under_a_wrong_clock_takes_the_history() {
+    if !clock::can_shift() {
+        return;
+    }
+    let home = Sandbox::new();
+    make_requests(&home, &[1]);
+    home.say("up --once");
+    home.say("retention 30");
+    home.remove(DATA);
+    remarks(&mut clock::shifted(home.command(&["export"]), TWO_YEARS));
+    assert_eq!(home.ask(REQUESTS), "1");
 }

@@ -20,6 +20,7 @@ use crate::deliveries::Deliveries;
 use crate::outbox::{Origin, Outbox, Stored};
 use crate::{Batch, durable, strict};
 pub use destination::{Destination, Protocol, Trust};
+use split::Dating;
 pub use tls::{Certificates, TlsFailure, with_tls_remedy};
 use transport::{Acceptance, Outcome};
 
@@ -165,7 +166,7 @@ impl Sender {
                     Outcome::Accepted(acceptance) => {
                         self.note_acceptance(&acceptance, receipt, outgoing)?;
                         if acceptance.is_temporary() {
-                            self.hold_back(&request, &acceptance, outgoing).await?;
+                            self.hold_back(&request, &acceptance, outgoing, delivery).await?;
                         }
                         queue.retire(&parcel.paths)?;
                         delivery.accept(parcel.records, &acceptance);
@@ -201,10 +202,11 @@ impl Sender {
         request: &[u8],
         reply: &Acceptance,
         outgoing: &Outgoing,
+        delivery: &mut Delivery,
     ) -> io::Result<()> {
         let groups = split::by_likely_fate(request, reply.time.unwrap_or_else(SystemTime::now))?;
         let is_alone = groups.len() == 1;
-        for (records, group) in groups {
+        for (dating, (records, group)) in groups {
             let group = Bytes::from(group);
             if !is_alone
                 && let (Outcome::Accepted(reply), receipt) = self.deliver(&group, outgoing).await
@@ -214,7 +216,14 @@ impl Sender {
                     continue;
                 }
             }
-            outgoing.outbox.waiting().push_copy(records, &group)?;
+            let path = outgoing.outbox.waiting().push_copy(records, &group)?;
+            if dating == Dating::TooEarly {
+                delivery.set_aside(
+                    &outgoing.outbox,
+                    &path,
+                    "its records are dated before 2023".into(),
+                )?;
+            }
         }
         Ok(())
     }

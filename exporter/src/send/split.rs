@@ -13,6 +13,14 @@ const MAX_AHEAD: Duration = Duration::from_secs(30 * 24 * 3600);
 /// An encoded request, after its number of records.
 type Part = (usize, Vec<u8>);
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Dating {
+    /// No receiver will ever take it.
+    TooEarly,
+    Plausible,
+    Ahead,
+}
+
 /// `None` if it cannot be split.
 pub(super) fn halves(request: &[u8]) -> Option<[Part; 2]> {
     let whole = ExportLogsServiceRequest::decode(request).ok()?;
@@ -29,17 +37,25 @@ pub(super) fn halves(request: &[u8]) -> Option<[Part; 2]> {
 pub(super) fn by_likely_fate(
     request: &[u8],
     receivers_time: SystemTime,
-) -> Result<Vec<Part>, prost::DecodeError> {
+) -> Result<Vec<(Dating, Part)>, prost::DecodeError> {
     let whole = ExportLogsServiceRequest::decode(request)?;
     let now = receivers_time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let class = |record: &LogRecord| {
         let time = Duration::from_nanos(record.time_unix_nano);
-        (record.event_name.clone(), (EARLIEST..now + MAX_AHEAD).contains(&time))
+        let dating = match time {
+            _ if time < EARLIEST => Dating::TooEarly,
+            _ if time < now + MAX_AHEAD => Dating::Plausible,
+            _ => Dating::Ahead,
+        };
+        (record.event_name.clone(), dating)
     };
     let mut classes =
         BTreeMap::from_iter(records(&whole).map(|record| (class(record), HashSet::new())));
     let parts = classes.iter_mut().map(|(wanted, seen)| {
-        part(&whole, |record| class(record) == *wanted && seen.insert(record.encode_to_vec()))
+        (
+            wanted.1,
+            part(&whole, |record| class(record) == *wanted && seen.insert(record.encode_to_vec())),
+        )
     });
     Ok(parts.collect())
 }

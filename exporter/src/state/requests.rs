@@ -114,12 +114,17 @@ enum Entry {
         id: u64,
         file: u32,
     },
+    /// The destination lacks the request, so it is sent when it is next seen.
+    Unsent {
+        key: u64,
+    },
 }
 
 struct Slot {
     summary: Summary,
     offset: u64,
     file: u32,
+    is_unsent: bool,
 }
 
 pub(crate) struct RequestIndex {
@@ -192,24 +197,33 @@ impl RequestIndex {
         Ok(body)
     }
 
+    pub(crate) fn is_unsent(&self, key: u64) -> bool {
+        self.slot(key).is_some_and(|slot| slot.is_unsent)
+    }
+
     /// Visits each committed request, but for those that are as they were at `since` and whose
-    /// file is among `unchanged`.
+    /// file is among `unchanged`. One whose file is not among `allowed` is marked as unsent instead.
     pub(crate) fn replay(
-        &self,
+        &mut self,
         since: Mark,
-        unchanged: impl Iterator<Item = u64>,
+        [unchanged, allowed]: [Vec<u64>; 2],
         mut visit: impl FnMut(Sent) -> io::Result<()>,
     ) -> io::Result<()> {
         if self.mark.len == 0 {
             return Ok(());
         }
-        let unchanged: HashSet<u32> = unchanged.map(|file| file as u32).collect();
+        let [unchanged, allowed] = [unchanged, allowed]
+            .map(|files| HashSet::from_iter(files.into_iter().map(|file| file as u32)));
         let known = if since.generation == self.mark.generation { since.len } else { 0 };
-        let wanted = self
-            .slots
-            .iter()
-            .filter(|slot| slot.offset >= known || !unchanged.contains(&slot.file));
-        let mut offsets = Vec::from_iter(wanted.map(|slot| slot.offset));
+        let (mut offsets, mut withheld) = (Vec::new(), Vec::new());
+        for (key, at) in &self.keys {
+            match &self.slots[*at as usize] {
+                slot if slot.offset < known && unchanged.contains(&slot.file) => {}
+                slot if allowed.contains(&slot.file) => offsets.push(slot.offset),
+                slot => withheld.extend((!slot.is_unsent).then_some(*key)),
+            }
+        }
+        withheld.into_iter().try_for_each(|key| self.append(Entry::Unsent { key }, &()))?;
         offsets.sort_unstable();
         let mut log = BufReader::with_capacity(1 << 16, File::open(self.mark.path(&self.dir))?);
         let (mut at, mut body) = (0, Vec::new());
@@ -294,6 +308,9 @@ impl RequestIndex {
             let file = self.slots[*at as usize].file;
             if files.contains(&file) {
                 next.store(*key, file.into(), &self.load(*key)?)?;
+                if self.is_unsent(*key) {
+                    next.append(Entry::Unsent { key: *key }, &())?;
+                }
             }
             if next.pending.len() >= REWRITE_BUFFER {
                 next.flush()?;
@@ -324,7 +341,7 @@ impl RequestIndex {
         self.frames += 1;
         match entry {
             Entry::Request { key, file, summary } => {
-                let slot = Slot { summary, offset, file };
+                let slot = Slot { summary, offset, file, is_unsent: false };
                 let at = *self.keys.entry(key).or_insert(self.slots.len() as u32);
                 match self.slots.get_mut(at as usize) {
                     Some(known) => *known = slot,
@@ -334,6 +351,11 @@ impl RequestIndex {
             Entry::SeenIn { key, file } => {
                 if let Some(at) = self.keys.get(&key) {
                     self.slots[*at as usize].file = file;
+                }
+            }
+            Entry::Unsent { key } => {
+                if let Some(at) = self.keys.get(&key) {
+                    self.slots[*at as usize].is_unsent = true;
                 }
             }
             Entry::Retracted { id, file } => {

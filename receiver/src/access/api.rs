@@ -136,6 +136,8 @@ pub enum Order {
     /// A [`RetentionReport`]. Without `days` it changes nothing.
     Retention {
         days: Option<u32>,
+        /// The owner has seen the cutoff by the clock, and agrees.
+        trusts_clock: bool,
         dry_run: bool,
     },
     /// What was [`Found`] under the old names.

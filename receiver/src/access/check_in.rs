@@ -122,6 +122,9 @@ impl Access {
                 has_changed = true;
             }
         }
+        if here.token == Token::None {
+            has_changed |= self.store.extend_deletions_to_default().await?;
+        }
         if has_changed {
             self.upkeep.refresh().await?;
         }
@@ -133,11 +136,7 @@ impl Access {
     /// Whether what a machine sent `there` belongs `here`. History stays where a machine logs out
     /// of, and so does that of a name that has a live token, which may be another machine's.
     async fn follows(&self, there: &Place, here: &Place) -> Result<bool, Denied> {
-        let may_follow = match (there.token, here.token) {
-            (Token::None | Token::Machine, Token::Machine) => true,
-            (Token::None, Token::Service) => there.workspace != here.workspace,
-            _ => false,
-        };
+        let may_follow = here.token == Token::Machine && there.token != Token::Service;
         Ok(may_follow
             && !self.registry.latest().await?.is_name_taken(&there.workspace, &there.machine))
     }

@@ -1,6 +1,7 @@
 //! Owners' orders about what the ledger holds: deletions, retention and machines' names.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use jiff::Timestamp;
 
@@ -36,6 +37,7 @@ impl Access {
                 requests: found.usage.iter().map(|usage| usage.requests).sum(),
             };
             self.store.record_deletion(&deletion, &selection).await?;
+            self.store.extend_deletions_to_default().await?;
             self.publish_decision().await?;
             if selection.is_whole_workspace() {
                 self.store.empty_workspace(&deletion.workspace).await?;
@@ -111,18 +113,22 @@ impl Access {
     pub(super) async fn retention(
         &self,
         days: Option<u32>,
+        trusts_clock: bool,
         dry_run: bool,
     ) -> Result<RetentionReport, Denied> {
         let (now, mut retention) = (Timestamp::now(), self.store.retention().await?);
         let mut found = Found::default();
         if let Some(days) = days {
-            // The owner is shown the cutoff, and so vouches for the clock.
-            retention = Retention { days, confirmed_ms: now.as_millisecond() };
+            let confirmed_ms = match trusts_clock {
+                true => now.as_millisecond(),
+                false => self.store.confirm_time(0, Duration::ZERO).await?,
+            };
+            retention = Retention { days, confirmed_ms };
             if let until @ Some(_) = retention.cutoff(now) {
                 found = self.store.find(&Selection { until, ..Selection::default() }).await?;
             }
             if !dry_run {
-                self.upkeep.set_retention(days, now).await?;
+                self.upkeep.set_retention(days, confirmed_ms).await?;
                 self.store.expire_rows().await?;
             }
         }

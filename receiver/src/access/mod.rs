@@ -81,7 +81,7 @@ impl Denied {
 
 /// One ledger's workspaces, tokens and codes.
 pub struct Access {
-    registry: Registry,
+    registry: Arc<Registry>,
     store: Store,
     pub(crate) upkeep: Arc<Upkeep>,
     /// The salt of what was stored without tokens, which the default workspace carries on with.
@@ -105,9 +105,12 @@ impl Access {
         decisions: PathBuf,
         default_salt: String,
     ) -> anyhow::Result<Self> {
+        let registry = Arc::new(Registry::open(Some(&store), folder).await?);
+        let tokens = Arc::clone(&registry);
+        let enrolled = Box::new(move || tokens.state().enrolled_in_default());
         Ok(Self {
-            registry: Registry::open(Some(&store), folder).await?,
-            upkeep: Arc::new(Upkeep::new(store.clone(), decisions)),
+            registry,
+            upkeep: Arc::new(Upkeep::new(store.clone(), decisions, enrolled)),
             store,
             default_salt,
             host_token: secrets::new_token(),

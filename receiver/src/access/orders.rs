@@ -49,7 +49,9 @@ impl Access {
             }
             Order::ListDeletions => answer(self.store.deletions().await.map_err(Denied::from)),
             Order::LiftDeletion { id } => answer(self.lift_deletion(&id).await),
-            Order::Retention { days, dry_run } => answer(self.retention(days, dry_run).await),
+            Order::Retention { days, trusts_clock, dry_run } => {
+                answer(self.retention(days, trusts_clock, dry_run).await)
+            }
             Order::MergeMachines { names, into, workspace } => {
                 answer(self.merge_machines(&names, &into, workspace.as_deref()).await)
             }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Denied;
 use super::api::Holder;
-use crate::store::WorkspaceKind;
+use crate::store::{DEFAULT_WORKSPACE, WorkspaceKind};
 
 const MAX_NAME_CHARS: usize = 64;
 
@@ -68,6 +68,13 @@ impl State {
         self.tokens.values().any(|holder| {
             holder.revoked.is_none() && holder.workspace == workspace && holder.name == name
         })
+    }
+
+    pub(super) fn enrolled_in_default(&self) -> Vec<String> {
+        let live = self.tokens.values().filter(|holder| holder.revoked.is_none());
+        live.filter(|holder| holder.workspace == DEFAULT_WORKSPACE)
+            .map(|holder| holder.name.clone())
+            .collect()
     }
 
     /// A revoked holder gives way to a new one of its name, which carries on its history.

@@ -45,6 +45,12 @@ impl Keeping<'_> {
         Ok(adopted.await?)
     }
 
+    /// The names that have live tokens of the default workspace.
+    pub async fn enrolled_in_default(&self) -> Result<Vec<String>> {
+        let scratch = tempfile::tempdir()?;
+        Ok(self.open(scratch.path()).await?.latest().await?.enrolled_in_default())
+    }
+
     /// Who has `token`, if it is from this ledger, even if it has been revoked; and who else has one.
     pub fn holders(folder: &Path, token: &str) -> Result<(Option<Holder>, Vec<Holder>)> {
         let mut tokens = registry::read(&folder.join(registry::FILE))?.tokens;

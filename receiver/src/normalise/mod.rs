@@ -22,7 +22,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokenledger_proto::ledger::{STRICT, is_temporary_rejection};
 use tokenledger_proto::otlp::{MACHINE, PRIVACY};
-use tokenledger_proto::records::Run;
+use tokenledger_proto::records::{LimitHit, Note, Run};
 use tokenledger_proto::{Names, Record};
 
 use self::allowance::Allowance;
@@ -112,6 +112,8 @@ pub(crate) struct Normalised {
     pub(crate) uploads: HashSet<(String, Source)>,
     /// Noted only where there are workspaces for a session to be in two of.
     pub(crate) sessions: HashSet<String>,
+    /// Likewise, whether there was a note, a run or a hit, which need not have a session.
+    pub(crate) has_events: bool,
 }
 
 /// What every handler knows about the record in hand.
@@ -141,6 +143,7 @@ impl<'a> Normaliser<'a> {
         let output = Normalised {
             batch: Batch::without(policy.rules.deleted(&sender.workspace)),
             sessions: HashSet::new(),
+            has_events: false,
             tally: Tally::default(),
             uploads: HashSet::new(),
         };
@@ -216,6 +219,9 @@ impl<'a> Normaliser<'a> {
             self.output.uploads.insert((machine.to_owned(), source));
         }
         if rules.has_other_workspaces() && matches!(outcome, Ok(Handled::Stored)) {
+            let events = [Note::EVENT, Run::EVENT, LimitHit::EVENT];
+            self.output.has_events |=
+                matches!(item, Item::Log(log) if events.contains(&event_name(log)));
             let session = item.attributes().text("session.id");
             if !session.is_empty() && !self.output.sessions.contains(session) {
                 self.output.sessions.insert(checks::short(session).to_owned());

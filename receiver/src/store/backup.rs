@@ -9,13 +9,14 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 
 use super::ddl::CreateTable;
+use super::decisions::import::Import;
 use super::parcel::{Insert, Packer, Unpacker};
 use super::{Definitions, JSON_ROWS, Query, Store, json_rows, schema};
 
 /// Bounds the memory that a copy takes, and keeps each piece within a reader's limits.
 const PIECE_ROWS: usize = 15_000;
-/// A copy is another ledger, so exporters send it whatever it lacks.
-const NOT_COPIED: [&str; 3] = ["ledger_marks", "upload_receipts", "confirmed_time"];
+/// Without its receipts, a copy has exporters send whatever it may lack.
+const NOT_COPIED: [&str; 2] = ["upload_receipts", "confirmed_time"];
 
 /// Writes `access`, and every row that was stored when it began. `read` needs only a reader's rights.
 pub async fn back_up(
@@ -41,23 +42,27 @@ impl<R: Read> Backup<R> {
     pub fn access(&self) -> &[u8] {
         &self.0.access
     }
+
+    pub(super) fn next_insert(&mut self) -> Result<Option<Insert>> {
+        self.0.next()
+    }
 }
 
 impl Store {
     /// Of a damaged file, stores what comes before the damage and then fails.
     pub async fn restore(&self, backup: &mut Backup<impl Read>) -> Result<()> {
-        while let Some(Insert { statement, rows }) = backup.0.next()? {
-            self.insert(statement, rows).await?;
+        let mut import = Import::begin(self).await?;
+        while let Some(insert) = backup.next_insert()? {
+            import.take(insert).await?;
         }
-        Ok(())
+        import.finish().await
     }
 
     pub async fn copy_to(&self, target: &Self) -> Result<()> {
-        let read = async |query| Ok(self.backend.query(query).await?);
-        each_piece(read, async |Insert { statement, rows }| {
-            Ok(target.insert(statement, rows).await?)
-        })
-        .await
+        let (read, mut import) =
+            (async |query| Ok(self.backend.query(query).await?), Import::begin(target).await?);
+        each_piece(read, async |insert| import.take(insert).await).await?;
+        import.finish().await
     }
 
     /// Prepares a store that lacks tables, and leaves the views and prices of any other alone.

@@ -23,6 +23,7 @@ pub(crate) mod spool;
 mod workspaces;
 pub(crate) mod writer;
 
+use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
@@ -121,20 +122,25 @@ pub struct Store {
     /// What it was last prepared with, for a ledger that has to be opened again.
     definitions: Arc<Mutex<Option<Arc<Definitions>>>>,
     replacements: Arc<Notify>,
-    /// Writers share it, and a move has it alone: a piece that arrived between a row's copy and
-    /// its deletion would be lost.
-    pub(crate) moving: Arc<RwLock<()>>,
+    workspace_locks: Arc<Mutex<HashMap<String, Arc<RwLock<()>>>>>,
 }
 
 impl Store {
     pub fn new(backend: impl Backend + 'static) -> Self {
-        let (is_prepared, definitions, replacements, moving) = Default::default();
-        Self { backend: Arc::new(backend), is_prepared, definitions, replacements, moving }
+        let (is_prepared, definitions, replacements, workspace_locks) = Default::default();
+        Self { backend: Arc::new(backend), is_prepared, definitions, replacements, workspace_locks }
     }
 
     /// See [`Backend::beside`]. Call [`Self::create_database`] on it before its first use.
     pub fn beside(&self, suffix: &str) -> Option<Self> {
         self.backend.beside(suffix)
+    }
+
+    /// A workspace's writers share it, and a move out of it has it alone: a piece that arrived
+    /// between a row's copy and its deletion would be lost.
+    pub(crate) fn workspace_lock(&self, workspace: &str) -> Arc<RwLock<()>> {
+        let mut locks = self.workspace_locks.lock().expect("no panic while locked");
+        Arc::clone(locks.entry(workspace.to_owned()).or_default())
     }
 
     pub async fn check(&self) -> Result<(), StoreError> {

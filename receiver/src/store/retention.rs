@@ -44,17 +44,17 @@ impl Store {
         read.context("the ledger has no retention")
     }
 
-    /// `vouched` is a time that is known to have come.
-    pub(crate) async fn set_retention(&self, days: u32, vouched: Timestamp) -> Result<()> {
+    /// `vouched_ms` is a time that is known to have come.
+    pub(crate) async fn set_retention(&self, days: u32, vouched_ms: i64) -> Result<()> {
         let before = self.retention().await?;
-        self.save_confirmed(before.confirmed_ms.max(vouched.as_millisecond())).await?;
+        self.save_confirmed(before.confirmed_ms.max(vouched_ms)).await?;
         let insert = format!(
             "INSERT INTO retention_settings SELECT {NEXT_REVISION}, {days} FROM retention_settings"
         );
         Ok(self.execute(insert).await?)
     }
 
-    pub(crate) async fn newest_request(&self) -> Result<Timestamp> {
+    async fn newest_request(&self) -> Result<Timestamp> {
         let newest =
             "SELECT toUInt64(toUnixTimestamp64Milli(max(ts))) AS number FROM request_facts";
         Ok(Timestamp::from_millisecond(self.number(newest.into()).await?.try_into()?)?)

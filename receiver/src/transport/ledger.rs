@@ -59,7 +59,7 @@ async fn check_in(State(transport): Shared, head: Parts, body: Body) -> Response
         let check_in = access::read_json(body, MAX_CHECK_IN_BYTES).await?;
         let may_move = ingest.check_accounts(arrival.accounts.as_ref(), Accounts::default());
         let is_spooling =
-            transport.spool.as_ref().is_some_and(|spool| spool.backlog().waiting_files > 0);
+            ingest.spool.as_ref().is_some_and(|spool| spool.backlog().waiting_files > 0);
         let lacks_uploads = access
             .check_in(&arrival, &check_in, may_move, is_spooling)
             .await

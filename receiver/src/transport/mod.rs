@@ -29,7 +29,6 @@ use crate::ingest::{ExportHeaders, Ingest, Refusal};
 use crate::monitor::{Monitor, Visit};
 use crate::normalise::Sender;
 use crate::otlp::Signal;
-use crate::store::spool::Spool;
 
 const RETRY_AFTER_SECONDS: u64 = 1;
 
@@ -39,7 +38,6 @@ pub(crate) struct Transport {
     monitor: Arc<Monitor>,
     access: Arc<Access>,
     forecasts: Forecasts,
-    spool: Option<Arc<Spool>>,
     require_token: bool,
 }
 
@@ -51,7 +49,6 @@ impl Transport {
         monitor: Arc<Monitor>,
         access: Arc<Access>,
         forecasts: Forecasts,
-        spool: Option<Arc<Spool>>,
         require_token: bool,
     ) -> Router {
         let bodies = Bodies::new(ingest.max_request_bytes);
@@ -83,15 +80,8 @@ impl Transport {
                 );
         }
         let access_routes = access::router(Arc::clone(&access));
-        let transport = Self {
-            ingest: Arc::new(ingest),
-            bodies,
-            monitor,
-            access,
-            forecasts,
-            spool,
-            require_token,
-        };
+        let transport =
+            Self { ingest: Arc::new(ingest), bodies, monitor, access, forecasts, require_token };
         router.fallback(not_found).with_state(Arc::new(transport)).merge(access_routes)
     }
 

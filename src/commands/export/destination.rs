@@ -56,7 +56,7 @@ pub fn destination(context: &Context) -> Result<Destination> {
 /// Whether usage is kept in this home, or was until its data directory went. A machine may have
 /// `clickhouse.url` only to read reports.
 pub fn has_ledger(Context { home, settings }: &Context) -> bool {
-    last_sent_to_own_ledger(&home.exporter())
+    last_sent_to_own_ledger(&home.exporter()).unwrap_or_else(|| presence::was_ever_claimed(home))
         || match open::is_on_server(settings) {
             true => home.data.exists() || !Destination::is_in_env(),
             false => open::embedded_folder(home).exists(),

@@ -128,7 +128,12 @@ pub async fn bring_along(context: &Context, destination: &Destination) -> Result
 
 /// For a login that is not saved yet, since a running exporter sends as soon as it is.
 pub async fn bring_deletions(context: &Context, destination: &Destination) -> Result<()> {
-    if !has_embedded_ledger(context) {
+    // The copy of the decisions outlasts the ledger.
+    let is_own_ledger = has_embedded_ledger(context) || credentials::load(&context.home)?.is_none();
+    if open::is_on_server(&context.settings)
+        || !is_own_ledger
+        || !open::decisions(context)?.exists()
+    {
         return Ok(());
     }
     let (ledger, options) = (Ledger::connect(context).await?, lasting_options(context)?);

@@ -15,10 +15,11 @@ use crate::store::parcel::{Insert, Packer};
 use crate::store::{Backup, Query, Store, StoreError};
 
 /// Keys come before the deletions that make them count.
-const TABLES: [(&str, &str); 4] = [
+const TABLES: [(&str, &str); 5] = [
     ("deleted_keys", "workspace, id, key, until_ms"),
     ("deletions", "id, workspace, made, requests, is_lifted"),
     ("machine_moves", "made_micros, workspace, machine, to_workspace, to_machine"),
+    ("confirmed_time", "name, revision, time_ms"),
     ("retention_settings", "revision, days"),
 ];
 
@@ -62,7 +63,9 @@ impl Store {
         let mut copy = Backup::open(BufReader::new(file))?;
         let copied: Contents = serde_json::from_slice(copy.access())?;
         if copied.epoch != ours.epoch || !copied.decisions.is_subset(&ours.decisions) {
-            self.restore(&mut copy).await?;
+            while let Some(Insert { statement, rows }) = copy.next_insert()? {
+                self.insert(statement, rows).await?;
+            }
             self.uphold_decisions().await?;
         }
         Ok(copied)

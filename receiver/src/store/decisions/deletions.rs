@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::selection::Selection;
 use super::{KEYS_PER_STATEMENT, having_keys, listed};
 use crate::rows::{DeletedKeys, Encode, Table};
-use crate::store::{Query, Store, quote};
+use crate::store::{DEFAULT_WORKSPACE, Query, Store, quote};
 
 /// A deletion that has not been lifted. It does not say what was deleted, since that is gone.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub(crate) const STANDING: &str = "SELECT id, workspace, formatDateTime(max(d.ma
     WHERE d.id GLOBAL NOT IN (SELECT id FROM deletions WHERE is_lifted) GROUP BY id, workspace";
 
 /// The `key` and `until` of each row that stays deleted in `workspace`.
-fn standing_keys(workspace: &str) -> String {
+pub(super) fn standing_keys(workspace: &str) -> String {
     let workspace = quote(workspace);
     format!(
         "SELECT key, max(until_ms) AS until FROM deleted_keys WHERE workspace = {workspace} \
@@ -40,6 +40,17 @@ fn age_ms(table: Table) -> String {
 impl Store {
     pub(crate) async fn deletions(&self) -> Result<Vec<Deletion>> {
         self.rows(format!("{STANDING} ORDER BY made, id, workspace")).await
+    }
+
+    /// Schema 4 kept no keys, and only the engine's list of mutations tells of its deletions. A
+    /// server may not show that list.
+    pub(crate) async fn has_unrecorded_deletions(&self) -> Result<bool> {
+        let was_used =
+            "SELECT count() AS number FROM schema_history WHERE migration <= 4 AND views != ''";
+        let deletions = "SELECT count() AS number FROM system.mutations WHERE database = currentDatabase() \
+            AND position(command, 'DELETE WHERE sipHash64(') > 0";
+        Ok(self.number(was_used.into()).await? > 0
+            && !matches!(self.number(deletions.into()).await, Ok(0)))
     }
 
     pub(crate) async fn deleted_keys(&self, workspace: &str) -> Result<DeletedKeys> {
@@ -154,6 +165,22 @@ impl Store {
                 .await?;
         }
         Ok(!news.is_empty())
+    }
+
+    /// A machine that loses its login sends its history to the default workspace, so what was
+    /// deleted anywhere is kept out of there too, once any exporter has sent without a token.
+    pub(crate) async fn extend_deletions_to_default(&self) -> Result<bool> {
+        let mut workspaces =
+            BTreeSet::from_iter(self.deletions().await?.into_iter().map(|d| d.workspace));
+        workspaces.remove(DEFAULT_WORKSPACE);
+        let tokenless = "SELECT count() AS number FROM machine_check_ins WHERE token = 'none'";
+        let mut has_changed = false;
+        if !workspaces.is_empty() && self.number(tokenless.into()).await? > 0 {
+            for workspace in workspaces {
+                has_changed |= self.inherit_deletions(&workspace, DEFAULT_WORKSPACE).await?;
+            }
+        }
+        Ok(has_changed)
     }
 
     /// Adds keys to a deletion that was made in another ledger, and is not yet active here.

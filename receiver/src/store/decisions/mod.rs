@@ -6,8 +6,10 @@
 pub(crate) mod check_ins;
 mod copy;
 pub(crate) mod deletions;
+pub(super) mod import;
 pub(crate) mod moves;
 pub(crate) mod selection;
+pub(crate) mod transfer;
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -38,8 +40,7 @@ impl Store {
     /// Applies every decision to rows that may have come back.
     pub async fn uphold_decisions(&self) -> Result<()> {
         self.uphold_deletions().await?;
-        let has_moved = self.uphold_moves().await?;
-        if self.move_duplicated_sessions(&self.default_sessions().await?).await? || has_moved {
+        if self.uphold_moves().await? {
             self.uphold_deletions().await?;
         }
         Ok(())

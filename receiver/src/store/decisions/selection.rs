@@ -10,9 +10,6 @@ use crate::store::{Store, quote};
 /// 2000-01-01. The shards of a cluster cannot compare with a time near 1970.
 const BEFORE_ANY_ROW: Timestamp = Timestamp::constant(946_684_800, 0);
 
-pub(super) const REQUESTS_SESSION: &str =
-    "if(o_session != '', CAST(o_session AS String), t_origin.3)";
-
 /// The rows that meet every condition given. A list is met by any of its values.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -66,14 +63,23 @@ const USAGE: Columns = Columns {
     machine: "machine",
 };
 
+pub(super) fn session_column(table: Table) -> &'static str {
+    match table {
+        Table::Sessions | Table::Tools => "session_id",
+        Table::Requests => "if(o_session != '', CAST(o_session AS String), t_origin.3)",
+        Table::Events => "origin.3",
+        Table::Metrics => "CAST(session_id AS String)",
+    }
+}
+
 /// A table's columns when it is `f` and its sessions are `s`.
 fn columns(table: Table) -> Columns {
-    let (request, session) = match table {
-        Table::Sessions | Table::Tools => ("''", "f.session_id"),
-        Table::Requests => ("f.request_id", REQUESTS_SESSION),
-        Table::Events => ("labels['request_id']", "origin.3"),
-        Table::Metrics => ("''", "CAST(f.session_id AS String)"),
+    let request = match table {
+        Table::Requests => "f.request_id",
+        Table::Events => "labels['request_id']",
+        _ => "''",
     };
+    let session = session_column(table);
     let machine = "if(host.1 = 0 OR s.session_machine = '', host.3, s.session_machine)";
     Columns { workspace: "f.workspace", time: "f.ts", request, session, machine }
 }
