@@ -60,8 +60,8 @@ fn send_telemetry(server: &Server) {
 fn send_transcripts(server: &Server, privacy: &str) {
     let sandbox = Sandbox::new();
     // The same machine each time, so that it hashes paths alike.
-    std::fs::create_dir_all(sandbox.path("tokenledger/state")).unwrap();
-    std::fs::write(sandbox.path("tokenledger/state/salt"), "salt").unwrap();
+    sandbox.write("tokenledger/state/salt", "salt");
+    sandbox.write("tokenledger/state/machine.json", r#"{"version":1,"id":"id","name":"laptop"}"#);
     let mut export = sandbox.command(&[
         "export",
         "--machine",

@@ -81,6 +81,9 @@ fn a_strict_machines_telemetry_is_hashed_at_a_receiver_that_is_not() {
             .contains("tokenledger.privacy=strict")
     );
     assert_eq!(server.text(REQUESTS), "a b c");
+    for id in ["a", "b", "c"] {
+        assert!(Names::is_hash(&skill(&server, id)), "{id}");
+    }
     assert!(!server.dump().contains("CANARY"));
 
     assert_eq!(server.send_as(&other.credential("token"), &with_names("d")), 200);

@@ -124,6 +124,8 @@ fn resync_follows_new_settings_and_holds_back_what_they_forbid() {
     assert_eq!(server.text(is_hashed), "");
     configure("standard");
     machine.run(&["resync"]);
+    let deletions = receiver.json("delete --list");
+    receiver.say(&format!("delete --lift {}", deletions[0]["id"].as_str().unwrap()));
     server.wait_for("SELECT project FROM usage", "shop");
 }
 

@@ -56,12 +56,14 @@ impl Watch<'_> {
             .with_context(|| format!("cannot use {}", options.dir.display()))?;
         let roots = Vec::from_iter(exporter.roots().iter().map(|root| root.display().to_string()));
         tracing::info!("watching {}, and sending to {destination}", roots.join(" and "));
-        let exporter = tokio::select! {
+        let mut exporter = tokio::select! {
             exporter = watcher.keep_reading(exporter, stop) => exporter?,
             refusal = watcher.keep_sending() => return Err(refusal.into()),
         };
         // A container's sidecar has no next start. Elsewhere, what fails here is done then.
-        if let Ok(sender) = Sender::new(watcher.reload().1) {
+        let (options, destination) = watcher.reload();
+        exporter.set_options(options);
+        if let Ok(sender) = Sender::new(destination) {
             let last = export_once(exporter, &sender, Arc::default());
             let _ = tokio::time::timeout(LAST_CALL, last).await;
         }

@@ -150,6 +150,8 @@ impl Access {
         let found = self.delete_rows(&selection, dry_run).await?;
         if let Some(plan) = plan.filter(|_| !dry_run && name != DEFAULT_WORKSPACE) {
             self.store.remove_workspace(&plan).await?;
+            self.store.end_moves(name).await?;
+            self.store.forget_names(name).await?;
             // Receivers go on writing its log until they see that it is gone.
             self.store.delete_ingest_log(name).await?;
             self.upkeep.refresh().await?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::NEXT_REVISION;
-use crate::store::{Query, Store};
+use crate::store::{Query, Store, quote};
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -36,6 +36,18 @@ impl Store {
             AND workspace = {workspace:String} AND machine = {machine:String} AND NOT has_moved";
         let others = Query::new(others).bind("key", key_hash).bind("workspace", &place.workspace);
         Ok(!self.backend.query(others.bind("machine", &place.machine)).await?.is_empty())
+    }
+
+    /// Forgets the names in a deleted workspace. That each exporter was there stays, so that the
+    /// deletion follows it, and as a service's, which has no history to move.
+    pub(crate) async fn forget_names(&self, workspace: &str) -> Result<()> {
+        let named = format!("workspace = {} AND machine != ''", quote(workspace));
+        self.execute(format!(
+            "INSERT INTO machine_check_ins SELECT key_hash, workspace, '', revision + 1, 'service', \
+             false, false FROM machine_check_ins FINAL WHERE {named} AND NOT has_moved"
+        ))
+        .await?;
+        self.mutate("machine_check_ins", &format!("DELETE WHERE {named}")).await
     }
 
     pub(crate) async fn note_place(

@@ -20,7 +20,7 @@ use crate::rows::Table;
 /// As many as fit in a statement of ClickHouse's default greatest size.
 const KEYS_PER_STATEMENT: usize = 10_000;
 
-/// A `number` for each decision. None is ever taken back: lifting a deletion is another.
+/// A `number` for each decision. None is taken back but by another, such as lifting a deletion.
 pub(crate) const DECISION_HASHES: &str = "SELECT DISTINCT number FROM ( \
     SELECT xxh3(id, workspace) AS number FROM deletions \
     UNION ALL SELECT xxh3(id) AS number FROM deletions WHERE is_lifted \

@@ -45,7 +45,8 @@ impl Store {
     pub(crate) async fn moves(&self) -> Result<Vec<Move>> {
         self.rows(
             "SELECT DISTINCT * FROM machine_moves \
-             WHERE to_workspace GLOBAL IN (SELECT workspace FROM workspace_settings) ORDER BY made_micros",
+             WHERE to_machine != '' AND to_workspace GLOBAL IN (SELECT workspace FROM workspace_settings) \
+             ORDER BY made_micros",
         )
         .await
     }
@@ -55,6 +56,28 @@ impl Store {
         (to.made_micros, &to.workspace, &to.machine, &to.to_workspace, &to.to_machine)
             .encode(&mut row);
         Ok(self.insert("INSERT INTO machine_moves".into(), row.into()).await?)
+    }
+
+    /// Forgets the moves into a deleted workspace, and so its machines' names. A move to no name
+    /// records that, since copies of the decisions would bring the others back.
+    pub(crate) async fn end_moves(&self, workspace: &str) -> Result<()> {
+        self.record_move(&Move::new((workspace, ""), (workspace, ""))).await?;
+        self.forget_ended_moves().await
+    }
+
+    async fn forget_ended_moves(&self) -> Result<()> {
+        for end in self.rows::<Move>("SELECT * FROM machine_moves WHERE to_machine = ''").await? {
+            let ended = format!(
+                "to_workspace = {} AND made_micros < {}",
+                quote(&end.workspace),
+                end.made_micros
+            );
+            let count = format!("SELECT count() AS number FROM machine_moves WHERE {ended}");
+            if self.number(count).await? > 0 {
+                self.mutate("machine_moves", &format!("DELETE WHERE {ended}")).await?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) async fn workspaces_of_machine(&self, name: &str) -> Result<Vec<String>> {
@@ -77,6 +100,7 @@ impl Store {
 
     /// True if any row changed its workspace.
     pub(super) async fn uphold_moves(&self) -> Result<bool> {
+        self.forget_ended_moves().await?;
         let mut has_moved = false;
         for to in self.moves().await? {
             // What came since is another machine's, which has taken the name.
