@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use prost::encoding::decode_varint;
 
 use super::deletions::Deletion;
-use crate::rows::Table;
 use crate::store::Store;
 use crate::store::parcel::Insert;
 
@@ -24,9 +23,7 @@ pub(in crate::store) struct Import<'a> {
 
 impl<'a> Import<'a> {
     pub(in crate::store) async fn begin(store: &'a Store) -> Result<Self> {
-        let any = Table::ALL.map(|table| format!("(SELECT 1 FROM {} LIMIT 1)", table.name()));
-        let count = format!("SELECT count() AS number FROM ({})", any.join(" UNION ALL "));
-        let was_empty = store.number(count).await? == 0;
+        let was_empty = store.count_pieces("1").await? == 0;
         Ok(Self { store, was_empty, is_same_ledger: was_empty, deletions: Vec::new() })
     }
 

@@ -51,6 +51,13 @@ impl Store {
         Ok(self.numbers(query).await?.pop().unwrap_or(0))
     }
 
+    /// Of every table of usage.
+    async fn count_pieces(&self, condition: &str) -> Result<u64> {
+        let each = Table::ALL
+            .map(|table| format!("SELECT count() AS n FROM {} WHERE {condition}", table.name()));
+        self.number(format!("SELECT sum(n) AS number FROM ({})", each.join(" UNION ALL "))).await
+    }
+
     async fn numbers(&self, query: String) -> Result<Vec<u64>> {
         Ok(self.rows::<Number>(query).await?.into_iter().map(|row| row.number).collect())
     }

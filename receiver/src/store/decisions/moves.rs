@@ -106,14 +106,7 @@ impl Store {
             // What came since is another machine's, which has taken the name.
             let received = "if(host.2 = 0, toUInt64(toUnixTimestamp64Micro(ts)), host.2)";
             let earlier = format!("{received} < {}", to.made_micros);
-            let any = Table::ALL.map(|table| {
-                format!("(SELECT 1 FROM {} WHERE {} LIMIT 1)", table.name(), to.sent(&earlier))
-            });
-            if self
-                .number(format!("SELECT count() AS number FROM ({})", any.join(" UNION ALL ")))
-                .await?
-                > 0
-            {
+            if self.count_pieces(&to.sent(&earlier)).await? > 0 {
                 has_moved |= self.move_machine(&to, &earlier).await?;
             }
         }
