@@ -22,6 +22,7 @@
       <grants>
         <query>GRANT ALL ON ledger.*</query>
         <query>GRANT ALL ON ledger_access.*</query>
+        <query>GRANT SELECT ON system.mutations</query>
         <query>GRANT TABLE ENGINE ON MergeTree, TABLE ENGINE ON AggregatingMergeTree, TABLE ENGINE ON ReplacingMergeTree</query>
         <!-- Only `clickhouse.cluster` needs these three. -->
         <query>GRANT CLUSTER ON *.*</query>

@@ -210,3 +210,31 @@ fn a_record_whose_time_never_comes_is_set_aside() {
     assert!(home.say("status --offline").contains("FAIL  Set aside"));
     assert_eq!(home.ask(REQUESTS), "a");
 }
+
+#[test]
+fn an_upgrade_brings_back_what_was_lost_and_not_what_schema_4_deleted() {
+    assert_eq!(requests_after_an_upgrade("request_id = 'secret'"), "a b secret");
+    assert_eq!(requests_after_an_upgrade("sipHash64(request_id) = sipHash64('secret')"), "a b");
+}
+
+/// Only an owner's deletion left a mutation that chooses rows by their hash.
+fn requests_after_an_upgrade(removed: &str) -> String {
+    let home = Sandbox::on_server();
+    let server = home.serve();
+    ["a", "secret"].into_iter().for_each(|id| home.make_request(id));
+    home.say("export");
+    server.stop();
+    // As that release left the ledger and the exporter.
+    for statement in [
+        "INSERT INTO schema_history (applied, migration, views) VALUES ('2026-01-01', 4, 'old')",
+        &format!("ALTER TABLE request_facts DELETE WHERE {removed} SETTINGS mutations_sync = 1"),
+    ] {
+        home.clickhouse.as_ref().unwrap().query(statement, "TabSeparated").unwrap();
+    }
+    fs::remove_file(home.path("tokenledger/state/exporter/destinations.json")).unwrap();
+
+    let server = home.serve();
+    home.make_request("b");
+    home.say("export");
+    server.text(REQUESTS)
+}
