@@ -36,6 +36,7 @@ impl Access {
                 made: Timestamp::now(),
                 requests: found.usage.iter().map(|usage| usage.requests).sum(),
             };
+            let _no_alerts = self.store.deletion_lock.write().await;
             self.store.record_deletion(&deletion, &selection).await?;
             self.store.extend_deletions_to_default().await?;
             self.publish_decision().await?;

@@ -66,6 +66,7 @@ impl Watch {
             let since = put_off_since.take().unwrap_or_else(Instant::now);
             let minds_imports = lane == Lane::Limits && self.arrivals.settle(since).await;
             arrivals.mark_unchanged();
+            let no_deletion = self.store.deletion_lock.read().await;
             let started = Instant::now();
             let pass = Pass::begin(&self.store).await;
             if let Some(mut pass) = troubles.note("the alert rules", pass) {
@@ -86,6 +87,7 @@ impl Watch {
                     troubles.note(&format!("the alert rule {}", rule.name), outcome);
                 }
             }
+            drop(no_deletion);
             let took = started.elapsed();
             // An owner's query may be slow, and still gets no more than a third of the time.
             let longest = if matches!(lane, Lane::Sql(_)) { 2 * took } else { Duration::ZERO };

@@ -123,12 +123,16 @@ pub struct Store {
     definitions: Arc<Mutex<Option<Arc<Definitions>>>>,
     replacements: Arc<Notify>,
     workspace_locks: Arc<Mutex<HashMap<String, Arc<RwLock<()>>>>>,
+    /// A deletion has it alone, or an alert about what it deletes could be raised again.
+    pub(crate) deletion_lock: Arc<RwLock<()>>,
 }
 
 impl Store {
     pub fn new(backend: impl Backend + 'static) -> Self {
-        let (is_prepared, definitions, replacements, workspace_locks) = Default::default();
-        Self { backend: Arc::new(backend), is_prepared, definitions, replacements, workspace_locks }
+        let (is_prepared, definitions, replacements, workspace_locks, deletion_lock) =
+            Default::default();
+        let backend = Arc::new(backend);
+        Self { backend, is_prepared, definitions, replacements, workspace_locks, deletion_lock }
     }
 
     /// See [`Backend::beside`]. Call [`Self::create_database`] on it before its first use.
