@@ -12,7 +12,7 @@ use figment::error::Kind;
 use figment::providers::{Format, Serialized, Toml};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokenledger_receiver::alerts::{AlertSettings, Alerts, DigestSettings};
+use tokenledger_alerts::{AlertSettings, Alerts, DigestSettings};
 
 use crate::home::{Home, read_text};
 use crate::phases::Phases;

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
+use tokenledger_access::Keeping;
 use tokenledger_exporter::{Destination, claude_dirs};
-use tokenledger_receiver::access::Keeping;
 
 use crate::config::Settings;
 use crate::home::{Home, read_text, write_private};

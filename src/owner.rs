@@ -8,10 +8,10 @@ use anyhow::{Context as _, Result, bail, ensure};
 use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokenledger_access::Access;
+use tokenledger_access::api::{self, Order};
 use tokenledger_exporter::{Destination, Protocol};
-use tokenledger_receiver::access::Access;
-use tokenledger_receiver::access::api::{self, Order};
-use tokenledger_receiver::store::Store;
+use tokenledger_store::Store;
 
 use crate::config::Context;
 use crate::ledger::open;

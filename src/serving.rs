@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
+use tokenledger_access::Access;
 use tokenledger_exporter::{Destination, Trust};
-use tokenledger_receiver::access::Access;
-use tokenledger_receiver::store::Store;
 use tokenledger_receiver::{Addresses, Options, Privacy, READER, Receiver, Sockets, TlsFiles};
+use tokenledger_store::Store;
 use tokio_util::sync::CancellationToken;
 
 use crate::commands::export;

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use tokenledger_receiver::store::{Embedded, Query, Store};
+use tokenledger_store::{Embedded, Query, Store};
 
 use crate::measure::{Process, print_header, quantile, seconds};
 use crate::peers;

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::sync::mpsc;
 
 use jiff::{SignedDuration, Timestamp};
-use tokenledger_receiver::store::{Embedded, Store};
+use tokenledger_store::{Embedded, Store};
 
 use crate::measure::{Host, Process, print_header, quantile, seconds};
 use crate::support::grafana::{Board, board_names};

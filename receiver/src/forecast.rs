@@ -4,9 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use tokenledger_store::Store;
 use tokio::sync::Mutex;
-
-use crate::store::Store;
 
 /// POST here with a machine's token and no body, and get a list of [`Forecast`]s in JSON.
 pub const ROUTE: &str = "/limits/v1/forecast";

@@ -6,17 +6,17 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use tokenledger_access::api::DeletionPiece;
+use tokenledger_access::key_hash;
+use tokenledger_ingest::normalise::Policy;
+use tokenledger_ingest::normalise::stored_rows::{self, EVENT_KINDS, Output};
 use tokenledger_proto::Names;
-
-use crate::access::key_hash;
-use crate::normalise::Policy;
-use crate::normalise::stored_rows::{self, EVENT_KINDS, Output};
-use crate::rows::{Owner, Table};
-use crate::store::backup::ranges_of;
-use crate::store::decisions::deletions::{Deletion, STANDING};
-use crate::store::decisions::moves::Move;
-use crate::store::decisions::selection::with_machines;
-use crate::store::{DEFAULT_WORKSPACE, JSON_ROWS, Query, json_rows, quote};
+use tokenledger_rows::{Owner, Table};
+use tokenledger_store::backup::ranges_of;
+use tokenledger_store::decisions::deletions::{Deletion, STANDING};
+use tokenledger_store::decisions::moves::Move;
+use tokenledger_store::decisions::selection::with_machines;
+use tokenledger_store::{DEFAULT_WORKSPACE, JSON_ROWS, Query, json_rows, quote};
 
 /// POST a piece to `ROUTE/NAME`, in gzip and with a machine's token, and get an [`Intake`].
 pub const ROUTE: &str = "/access/v1/history";
@@ -31,13 +31,6 @@ pub struct Intake {
     pub stored: u64,
     pub rejected: u64,
     pub reasons: String,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct DeletionPiece {
-    pub(crate) deletion: Deletion,
-    pub(crate) keys: Vec<(u64, i64)>,
-    pub(crate) is_last: bool,
 }
 
 /// Which of a ledger's rows are its own machine's, and in what form they may leave it.

@@ -1,27 +1,28 @@
 //! One export request, from its bytes to durable rows. Both transports end here.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Read;
 use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
+use tokenledger_access::{AccountCheck, Accounts, Denied, Mismatch};
+use tokenledger_alerts::Arrivals;
+use tokenledger_ingest::normalise::stored_rows::{self, Output};
+use tokenledger_ingest::normalise::{
+    Excess, Normalised, Normaliser, Policy, Tally, is_claude_codes,
+};
+use tokenledger_ingest::otlp::{self, Attributes, Encoding, Item, Signal};
 use tokenledger_proto::Names;
 use tokenledger_proto::ledger::Receipt;
+use tokenledger_rows::{Batch, EventRow, Owner, Sender, Source, Table};
+use tokenledger_store::spool::Spool;
+use tokenledger_store::upkeep::Upkeep;
+use tokenledger_store::writer::Writer;
+use tokenledger_store::{DEFAULT_WORKSPACE, StoreError};
 use tokio::sync::Semaphore;
 use tonic::Code;
-
-use crate::access::{AccountCheck, Accounts, Denied};
-use crate::alerts::Arrivals;
-use crate::normalise::stored_rows::{self, Output};
-use crate::normalise::{Excess, Normalised, Normaliser, Policy, Sender, Tally};
-use crate::otlp::{self, Encoding, Signal};
-use crate::rows::{Batch, EventRow, Owner, Source, Table};
-use crate::store::spool::Spool;
-use crate::store::writer::Writer;
-use crate::store::{DEFAULT_WORKSPACE, StoreError};
-use crate::upkeep::Upkeep;
 
 /// A larger body is decoded off the threads that serve connections.
 const INLINE_BYTES: usize = 64 << 10;
@@ -77,7 +78,15 @@ impl Refusal {
             Self::NotFound => (StatusCode::NOT_FOUND, Code::Unimplemented),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented),
             Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded),
-            Self::Denied(denied) => denied.codes(),
+            Self::Denied(denied) => match denied {
+                Denied::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, Code::Unauthenticated),
+                Denied::Forbidden(_) => (StatusCode::FORBIDDEN, Code::PermissionDenied),
+                Denied::Invalid(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
+                Denied::NotFound(_) => (StatusCode::NOT_FOUND, Code::NotFound),
+                Denied::Conflict(_) => (StatusCode::CONFLICT, Code::FailedPrecondition),
+                Denied::TooManyAttempts => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted),
+                Denied::Failed(_) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
+            },
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
         }
     }
@@ -242,7 +251,7 @@ impl Ingest {
             && let Err(mismatch) = accounts.pass(seen).await
         {
             // The sender is owed the reason, whether or not that could be stored.
-            let _ = self.writer.write(mismatch.record).await;
+            let _ = self.writer.write(refusal_row(&mismatch)).await;
             return Err(mismatch.denied);
         }
         Ok(())
@@ -272,7 +281,7 @@ impl Ingest {
             Normaliser::new(policy, sender, now).within(&export.headers.run_context);
         otlp::decode(export.signal, export.encoding, &body, &mut |resource, item| {
             if let (Some(accounts), Ok(item)) = (&export.accounts, &item) {
-                accounts.note(resource, item, &mut seen);
+                note_account(accounts, resource, item, &mut seen);
             }
             normaliser.take(resource, item)
         })
@@ -313,6 +322,43 @@ impl Ingest {
             normalised.batch.push(&row);
         }
     }
+}
+
+/// Adds the account that one record names, if the workspace cares.
+fn note_account(
+    check: &AccountCheck,
+    resource: &Attributes<'_>,
+    item: &Item<'_>,
+    seen: &mut Accounts,
+) {
+    let note = |key, seen: &mut BTreeSet<String>| {
+        for text in [item.attributes().text(key), resource.text(key)] {
+            if !text.trim().is_empty() && !seen.contains(text) {
+                seen.insert(text.to_owned());
+            }
+        }
+    };
+    if check.needs_ids() {
+        note("user.account_uuid", &mut seen.ids);
+    }
+    if check.needs_emails() && is_claude_codes(resource, item) {
+        note("user.email", &mut seen.emails);
+    }
+}
+
+/// One row an hour, however often the machine tries.
+fn refusal_row(Mismatch { workspace, machine, reason, is_from_exporter, .. }: &Mismatch) -> Batch {
+    let now = Timestamp::now();
+    let key = format!("{reason}/{}/{machine}", now.as_second() / 3600);
+    let received_micros = now.as_microsecond().unsigned_abs();
+    let owner = Owner { workspace, machine, received_micros, is_copy: false };
+    let source = if *is_from_exporter { Source::Transcript } else { Source::Telemetry };
+    let mut row = EventRow::new(owner, source, "refusal", key, now);
+    row.numbers.push(("at_ms", now.as_millisecond() as f64));
+    row.labels.push(("reason", (*reason).into()));
+    let mut batch = Batch::default();
+    batch.push(&row);
+    batch
 }
 
 fn unavailable(error: impl ToString) -> Refusal {

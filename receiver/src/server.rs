@@ -7,21 +7,21 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::Router;
 use serde::{Deserialize, Serialize};
+use tokenledger_access::Access;
+use tokenledger_alerts::Alerts;
+use tokenledger_store::spool::Spool;
+use tokenledger_store::writer::Writer;
+use tokenledger_store::{SpoolOptions, Store};
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::access::Access;
-use crate::alerts::Alerts;
 use crate::forecast::Forecasts;
 use crate::ingest::{Ingest, Privacy};
 use crate::monitor::Monitor;
 use crate::sockets::{Socket, Sockets};
 use crate::sql_port;
-use crate::store::spool::Spool;
-use crate::store::writer::Writer;
-use crate::store::{SpoolOptions, Store};
 use crate::transport::tls::{Tls, TlsFiles};
 use crate::transport::{Transport, listener};
 

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tokenledger_receiver::alerts::{Alerts, Audience, Channel, Message, Pass, Rule};
-use tokenledger_receiver::store::Query;
+use tokenledger_alerts::{Alerts, Audience, Channel, Message, Pass, Rule};
+use tokenledger_store::Query;
 
 use crate::config::Context;
 use crate::ledger::Ledger;

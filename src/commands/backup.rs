@@ -7,8 +7,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
 use indicatif::HumanBytes;
-use tokenledger_receiver::access::Keeping;
-use tokenledger_receiver::store::{self, Backup, Store};
+use tokenledger_access::Keeping;
+use tokenledger_store::{Backup, Store};
 
 use crate::config::Context;
 use crate::ledger::{Ledger, open};
@@ -73,7 +73,7 @@ impl Args {
                 }
             };
             let bar = progress::bar("Backing up", None);
-            store::back_up(
+            tokenledger_store::back_up(
                 async |query| ledger.query(query).await,
                 &access,
                 bar.wrap_write(&mut output),

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use indicatif::HumanCount;
 use jiff::civil::DateTime;
 use jiff::{Timestamp, ToSpan};
-use tokenledger_receiver::access::api::{Deletion, Found, Order, Selection};
+use tokenledger_access::api::{Deletion, Found, Order, Selection};
 
 use super::export::counted;
 use super::machine::clock;

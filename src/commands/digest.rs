@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use tokenledger_receiver::alerts::{Alerts, Audience, Digest, Pass, Week};
+use tokenledger_alerts::{Alerts, Audience, Digest, Pass, Week};
 
 use super::alerts::{NO_CHANNEL, send};
 use crate::config::Context;

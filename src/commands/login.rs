@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use jiff::Timestamp;
 use reqwest::{Method, StatusCode};
+use tokenledger_access::api::{self, Admission, Application, IssuedCode, Membership};
 use tokenledger_exporter::{Destination, Sender, Trust};
-use tokenledger_receiver::access::api::{self, Admission, Application, IssuedCode, Membership};
 
 use super::export::{self, history};
 use crate::config::Context;

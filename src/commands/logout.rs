@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use reqwest::{Method, StatusCode};
-use tokenledger_receiver::access::api;
+use tokenledger_access::api;
 
 use crate::config::Context;
 use crate::machine::Machine;

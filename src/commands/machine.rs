@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use serde_json::json;
-use tokenledger_receiver::access::api::{Applicant, Found, Holder, Invitation, Order, Role};
+use tokenledger_access::api::{Applicant, Found, Holder, Invitation, Order, Role};
 
 use super::delete::extent;
 use super::export::counted;

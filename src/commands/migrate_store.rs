@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
-use tokenledger_receiver::access::Keeping;
+use tokenledger_access::Keeping;
 
 use super::restore::{adopt_tokens, requests_in};
 use crate::config::Context;

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use tokenledger_receiver::store::Query;
+use tokenledger_store::Query;
 
 use crate::config::Context;
 use crate::ledger::Ledger;

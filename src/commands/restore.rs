@@ -7,8 +7,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use serde::Deserialize;
-use tokenledger_receiver::access::Keeping;
-use tokenledger_receiver::store::{Backup, Store};
+use tokenledger_access::Keeping;
+use tokenledger_store::{Backup, Store};
 
 use super::export::{counted, history};
 use crate::config::Context;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use tokenledger_receiver::access::api::{Order, RetentionReport};
+use tokenledger_access::api::{Order, RetentionReport};
 
 use super::delete::{Consent, extent, usage};
 use super::export::counted;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tokenledger_receiver::access::api::{Holder, IssuedToken, Order, Role};
+use tokenledger_access::api::{Holder, IssuedToken, Order, Role};
 
 use super::machine::{clock, revoke};
 use crate::owner::{self, Owner};

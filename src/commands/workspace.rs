@@ -4,8 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
-use tokenledger_receiver::access::api::{Order, Terms, WorkspaceListing};
-use tokenledger_receiver::store::WorkspaceKind;
+use tokenledger_access::api::{Order, Terms, WorkspaceListing};
+use tokenledger_store::WorkspaceKind;
 
 use super::delete::{Consent, delete};
 use crate::config::Context;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use tokenledger_receiver::store::{Definitions, Embedded, Store};
+use tokenledger_store::{Definitions, Embedded, Store};
 
 use super::engine;
 use super::open::{definitions, embedded_folder};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use tokenledger_receiver::engine;
+use tokenledger_store::engine;
 
 use crate::config::Context;
 use crate::terminal::progress::Steps;

@@ -6,7 +6,7 @@ use std::sync::Once;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use tokenledger_receiver::store::notice;
+use tokenledger_store::notice;
 use tokio::time::{sleep, timeout};
 
 use super::presence::Running;

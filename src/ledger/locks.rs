@@ -5,7 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use tokenledger_receiver::store::FileId;
+use tokenledger_store::FileId;
 
 use crate::home::{Home, create_private_folder, write_private};
 

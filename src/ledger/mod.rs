@@ -9,9 +9,9 @@ pub mod presence;
 
 use anyhow::{Context as _, Result, bail};
 use serde::de::DeserializeOwned;
+use tokenledger_alerts::Views;
 use tokenledger_receiver::READER;
-use tokenledger_receiver::alerts::Views;
-use tokenledger_receiver::store::{self, Query, Store};
+use tokenledger_store::{Query, Store};
 
 pub use self::embedded::repair;
 use self::presence::{Occupant, Running};
@@ -78,7 +78,9 @@ impl Ledger {
 
     /// The query's rows, matched to `T` by column name.
     pub async fn rows<T: DeserializeOwned>(&self, query: Query) -> Result<Vec<T>> {
-        Ok(store::json_rows(&self.query(query.format(store::JSON_ROWS)).await?)?)
+        Ok(tokenledger_store::json_rows(
+            &self.query(query.format(tokenledger_store::JSON_ROWS)).await?,
+        )?)
     }
 }
 

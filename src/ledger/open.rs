@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use tokenledger_access::Access;
 use tokenledger_proto::Names;
-use tokenledger_receiver::access::Access;
-use tokenledger_receiver::prices::PriceBook;
-use tokenledger_receiver::store::{
+use tokenledger_store::prices::PriceBook;
+use tokenledger_store::{
     DATABASE, DEFAULT_WORKSPACE, Definitions, Server, ServerOptions, SpoolOptions, Store,
     StoreError, Workspace, WorkspaceKind,
 };

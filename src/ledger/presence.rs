@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use tokenledger_receiver::store::notice;
 use tokenledger_receiver::{Addresses, Local, Receiver};
+use tokenledger_store::notice;
 
 use super::liveness::{MOMENT, SILENCE};
 use super::locks::{self, Holder, Locks};

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tokenledger_receiver::engine::Progress;
+use tokenledger_store::engine::Progress;
 
 /// A bar over `bytes`, or a spinner if the size is unknown. It clears itself when dropped.
 pub fn bar(name: &str, bytes: Option<u64>) -> ProgressBar {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
-use tokenledger_receiver::engine::VERSION;
+use tokenledger_store::engine::VERSION;
 
 use crate::support::{ENGINE, Sandbox, fail, read_json, succeed};
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use regex::Regex;
-use tokenledger_receiver::store::quote;
+use tokenledger_store::quote;
 
 use crate::support::clickhouse::ClickHouse;
 use crate::support::front::{self, Front};

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use tokenledger_rows::Encode;
+use tokenledger_store::Store;
 
 use super::{Totals, Visit};
-use crate::rows::Encode;
-use crate::store::Store;
 
 const INSERT: &str = "INSERT INTO ingest_facts (ts, workspace, machine, signal, transport, status, \
     receiver, exports, bytes, stored, ignored, rejected, slowest_ms, reason)";

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use tokenledger_store::spool::Spool;
+
 use super::{Totals, Visit};
-use crate::store::spool::Spool;
 
 pub(super) const DURATION: (&str, &str) =
     ("tokenledger_export_duration_seconds", "From an export request's arrival to its reply.");

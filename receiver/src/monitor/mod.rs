@@ -8,15 +8,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tokenledger_ingest::normalise::Tally;
+use tokenledger_ingest::otlp::Signal;
+use tokenledger_rows::Sender;
+use tokenledger_store::Store;
+use tokenledger_store::spool::Spool;
 
 use self::ingest_log::IngestLog;
 use self::metrics::Metrics;
 use self::push::Push;
 use crate::ingest::Refusal;
-use crate::normalise::{Sender, Tally};
-use crate::otlp::Signal;
-use crate::store::Store;
-use crate::store::spool::Spool;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(15);
 /// A store that is away must not hold up the receiver's stop.

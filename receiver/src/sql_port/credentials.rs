@@ -4,10 +4,11 @@ use axum::http::HeaderMap;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use subtle::ConstantTimeEq;
+use tokenledger_access::header_text;
 
 use super::failure::Failure;
 use super::{Arguments, READER};
-use crate::transport::{header_text, refuse_foreign_origin};
+use crate::transport::refuse_foreign_origin;
 
 pub(super) fn check(
     headers: &HeaderMap,

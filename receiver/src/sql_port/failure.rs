@@ -1,10 +1,10 @@
 //! What can go wrong, in the codes and wording that ClickHouse's drivers parse.
 
 use axum::http::StatusCode;
+use tokenledger_store::{DATABASE, StoreError};
 
 use super::READER;
 use super::native::Unframeable;
-use crate::store::{DATABASE, StoreError};
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Failure {
@@ -77,7 +77,7 @@ impl From<Failure> for Exception {
 
 impl Exception {
     fn from_engine(message: &str) -> Self {
-        let code = crate::store::error_code(message).unwrap_or(UNKNOWN_EXCEPTION);
+        let code = tokenledger_store::error_code(message).unwrap_or(UNKNOWN_EXCEPTION);
         let status = match code {
             // An unknown function, name, table, format or database.
             46 | 47 | 60 | 73 | 81 => StatusCode::NOT_FOUND,

@@ -16,10 +16,10 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, Query as UrlQuery, Request, State};
 use axum::response::Response;
 use axum::routing::get;
+use tokenledger_store::{Answer, Query, Store};
 use tokio::sync::Semaphore;
 
 use self::failure::Failure;
-use crate::store::{Answer, Query, Store};
 
 /// The SQL port's one user.
 pub const READER: &str = "reader";

@@ -3,7 +3,7 @@
 //! Later revisions add a few bytes before each block and before each column's data. A block
 //! states no lengths, so finding those places means walking every column.
 
-use crate::column_type::Layout;
+use tokenledger_store::column_type::Layout;
 
 /// "Not an overflow block" and "no bucket", as numbered fields.
 const BLOCK_INFO: [u8; 8] = [1, 0, 2, 0xff, 0xff, 0xff, 0xff, 0];

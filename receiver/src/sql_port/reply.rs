@@ -2,10 +2,10 @@
 
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use tokenledger_store::Answer;
 
 use super::Arguments;
 use super::failure::{Exception, Failure};
-use crate::store::Answer;
 
 pub(super) const ALIVE: &str = "Ok.\n";
 const TEXT: &str = "text/plain; charset=UTF-8";

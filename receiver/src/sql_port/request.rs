@@ -8,11 +8,11 @@ use axum::extract::multipart::MultipartError;
 use axum::extract::{FromRequest, Multipart, Request};
 use axum::http::StatusCode;
 use bytes::Bytes;
+use tokenledger_access::header_text;
+use tokenledger_store::{DATABASE, Query};
 
 use super::Arguments;
 use super::failure::Failure;
-use crate::store::{DATABASE, Query};
-use crate::transport::header_text;
 
 /// For a statement and its parameters together, compressed or not.
 pub(super) const MAX_BODY_BYTES: usize = 4 << 20;

@@ -4,20 +4,21 @@ use async_trait::async_trait;
 use axum::body::Body;
 use axum::http::StatusCode;
 use bytes::Bytes;
+use tokenledger_store::{Backend, StoreError};
 use tokio::task::{JoinSet, yield_now};
 use tower::ServiceExt;
 
 use super::*;
-use crate::store::{Backend, StoreError};
 
 /// A store whose statements end only when the test lets them.
+#[derive(Clone)]
 struct Held {
-    started: AtomicUsize,
-    release: Semaphore,
+    started: Arc<AtomicUsize>,
+    release: Arc<Semaphore>,
 }
 
 #[async_trait]
-impl Backend for Arc<Held> {
+impl Backend for Held {
     async fn read(&self, query: Query) -> Result<Answer, StoreError> {
         self.started.fetch_add(1, SeqCst);
         self.release.acquire().await.unwrap().forget();
@@ -42,8 +43,8 @@ async fn settle() {
 
 #[tokio::test]
 async fn statements_take_turns_even_when_their_clients_hang_up() {
-    let held = Arc::new(Held { started: AtomicUsize::new(0), release: Semaphore::new(0) });
-    let port = router(Store::new(Arc::clone(&held)), "secret");
+    let held = Held { started: Arc::default(), release: Semaphore::new(0).into() };
+    let port = router(Store::new(held.clone()), "secret");
     let ask = || {
         let request = Request::get("/?user=reader&password=secret&query=SELECT+1");
         port.clone().oneshot(request.body(Body::empty()).unwrap())

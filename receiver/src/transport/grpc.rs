@@ -11,13 +11,13 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
+use tokenledger_ingest::otlp::{Encoding, Signal, reply};
 use tonic::Status;
 use tonic_types::{ErrorDetails, StatusExt};
 
 use super::{RETRY_AFTER_SECONDS, Transport, export_headers, header_text, is_gzip};
 use crate::ingest::{Export, Refusal};
 use crate::monitor::Visit;
-use crate::otlp::{Encoding, Signal, reply};
 
 /// A flag for compression, and the length.
 const PREFIX_BYTES: usize = 5;

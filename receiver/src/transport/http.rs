@@ -7,12 +7,12 @@ use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::{IntoResponse, Response};
+use tokenledger_access::Denied;
+use tokenledger_ingest::otlp::{Encoding, Signal, reply};
 
 use super::{RETRY_AFTER_SECONDS, Transport, export_headers, header_text, is_gzip};
-use crate::access::Denied;
 use crate::ingest::{Export, Refusal};
 use crate::monitor::Visit;
-use crate::otlp::{Encoding, Signal, reply};
 
 pub(super) async fn export(
     transport: Arc<Transport>,

@@ -11,13 +11,14 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Serialize;
+use tokenledger_access::{Accounts, Denied};
 use tokenledger_proto::ledger::{self, Holdings};
+use tokenledger_rows::Table;
 
+use super::admin::read_json;
 use super::{Shared, Transport, refuse_foreign_origin, refuse_in_json};
-use crate::access::{self, Accounts, Denied};
 use crate::history::{self, DELETIONS, Intake};
 use crate::ingest::Refusal;
-use crate::rows::Table;
 
 const MAX_CHECK_IN_BYTES: usize = 4 << 10;
 
@@ -56,7 +57,7 @@ async fn check_in(State(transport): Shared, head: Parts, body: Body) -> Response
         refuse_foreign_origin(&head.headers)?;
         let Transport { access, ingest, .. } = &*transport;
         let arrival = access.arrive(&head.headers, transport.needs_token(&head)).await?;
-        let check_in = access::read_json(body, MAX_CHECK_IN_BYTES).await?;
+        let check_in = read_json(body, MAX_CHECK_IN_BYTES).await?;
         let may_move = ingest.check_accounts(arrival.accounts.as_ref(), Accounts::default());
         let is_spooling =
             ingest.spool.as_ref().is_some_and(|spool| spool.backlog().waiting_files > 0);

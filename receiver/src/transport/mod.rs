@@ -1,5 +1,6 @@
 //! OTLP over HTTP and gRPC. One router serves both, so either works on either port.
 
+mod admin;
 mod body;
 mod grpc;
 mod http;
@@ -18,17 +19,18 @@ use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
+use tokenledger_access::api::ARRIVALS;
+use tokenledger_access::{Access, AccountCheck, Arrival, Denied, header_text};
+use tokenledger_ingest::otlp::Signal;
 use tokenledger_proto::attribution::CONTEXT_HEADER;
 use tokenledger_proto::ledger::{LEDGER_HEADER, PRIVACY_HEADER, RECEIPT_HEADER, STRICT};
+use tokenledger_rows::Sender;
 
 use self::body::Bodies;
 pub(crate) use self::origin::refuse_foreign_origin;
-use crate::access::{self, Access, AccountCheck, Arrival, Denied};
 use crate::forecast::{self, Forecasts};
 use crate::ingest::{ExportHeaders, Ingest, Refusal};
 use crate::monitor::{Monitor, Visit};
-use crate::normalise::Sender;
-use crate::otlp::Signal;
 
 const RETRY_AFTER_SECONDS: u64 = 1;
 
@@ -55,7 +57,7 @@ impl Transport {
         let mut router = Router::new()
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(ready))
-            .route(access::api::ARRIVALS, post(arrivals))
+            .route(ARRIVALS, post(arrivals))
             .route("/metrics", get(metrics))
             .route(forecast::ROUTE, post(forecasts_of_sender))
             .merge(ledger::routes());
@@ -79,7 +81,7 @@ impl Transport {
                     }),
                 );
         }
-        let access_routes = access::router(Arc::clone(&access));
+        let access_routes = admin::router(Arc::clone(&access));
         let transport =
             Self { ingest: Arc::new(ingest), bodies, monitor, access, forecasts, require_token };
         router.fallback(not_found).with_state(Arc::new(transport)).merge(access_routes)
@@ -122,11 +124,6 @@ fn export_headers(headers: &HeaderMap) -> ExportHeaders {
 
 pub(crate) fn refuse_in_json(refusal: &Refusal) -> Response {
     http::refuse(&HeaderMap::new(), refusal)
-}
-
-/// A header's value, or nothing.
-pub(crate) fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
-    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim()
 }
 
 fn is_gzip(encoding: &str) -> Result<bool, Refusal> {

@@ -9,11 +9,11 @@ use anyhow::{Context as _, Result, ensure};
 use reqwest::Method;
 use reqwest::header::CONTENT_ENCODING;
 use serde::{Deserialize, Serialize};
+use tokenledger_access::Keeping;
 use tokenledger_exporter::{Destination, Options, Sender};
 use tokenledger_proto::ledger::is_temporary_rejection;
-use tokenledger_receiver::access::Keeping;
 use tokenledger_receiver::history::{self, Intake, OwnRows};
-use tokenledger_receiver::store::DEFAULT_WORKSPACE;
+use tokenledger_store::DEFAULT_WORKSPACE;
 
 use super::{destination, lasting_options};
 use crate::config::Context;

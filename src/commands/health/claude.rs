@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use jiff::SignedDuration;
+use tokenledger_access::api::Arrivals;
 use tokenledger_exporter::Destination;
 use tokenledger_exporter::setup::{
     ClaudeEnvironment, ClaudeSettings, SettingsFile, StatusLine, shell_words,
 };
-use tokenledger_receiver::access::api::Arrivals;
 
 use super::finding::{Finding, ago};
 use super::receiver::{Contact, probe};

@@ -1,7 +1,7 @@
 //! Whether this home's embedded ledger is whole, and what it has lost before.
 
 use anyhow::{Result, bail};
-use tokenledger_receiver::store::{Condition, Depth, Incident, Loss};
+use tokenledger_store::{Condition, Depth, Incident, Loss};
 
 use super::finding::{Finding, ago};
 use crate::config::Context;

@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::header::DATE;
 use reqwest::{Method, StatusCode};
+use tokenledger_access::api::{self, Arrivals};
 use tokenledger_exporter::{Destination, SendError, Sender, Trust};
-use tokenledger_receiver::access::api::{self, Arrivals};
 
 use super::finding::Finding;
 use crate::commands::export;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use serde_json::{Value, json};
 use tokenledger_proto::attribution::Dimension;
-use tokenledger_receiver::store::quote;
+use tokenledger_store::quote;
 
 use super::listing::{self, Listing, Order, REQUESTS, TOKENS, VALUE, VALUE_BAR};
 use super::output::{Report, merged};

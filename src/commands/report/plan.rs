@@ -3,7 +3,7 @@
 use anyhow::Result;
 use jiff::civil::Date;
 use serde_json::{Value, json};
-use tokenledger_receiver::store::DEFAULT_WORKSPACE;
+use tokenledger_store::DEFAULT_WORKSPACE;
 
 use super::listing::{REQUESTS, VALUE, VALUE_BAR, explain_value};
 use super::output::{Report, merged};

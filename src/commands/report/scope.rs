@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
 use jiff::civil::Date;
-use tokenledger_receiver::store::quote;
+use tokenledger_store::quote;
 
 use super::dates;
 use crate::config::Settings;

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use tokenledger_receiver::store::quote;
+use tokenledger_store::quote;
 
 use super::listing::{REQUESTS, TOKENS, VALUE, VALUE_BAR, explain_value};
 use super::output::{Report, merged};

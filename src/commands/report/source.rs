@@ -7,7 +7,7 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tokenledger_receiver::store::Query;
+use tokenledger_store::Query;
 
 use super::scope::Scope;
 use crate::config::Context;

@@ -22,7 +22,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use tokenledger_receiver::engine;
+use tokenledger_store::engine;
 
 use self::clickhouse::ClickHouse;
 pub(crate) use self::clickhouse::on_both_back_ends;
@@ -245,7 +245,7 @@ impl Server {
 
     #[track_caller]
     pub fn rows(&self, sql: &str) -> Vec<Value> {
-        tokenledger_receiver::store::json_rows(self.query(sql, "JSONEachRow").as_bytes()).unwrap()
+        tokenledger_store::json_rows(self.query(sql, "JSONEachRow").as_bytes()).unwrap()
     }
 
     /// Every row of every table, for looking for what must not be there.

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
-use tokenledger_receiver::store::quote;
+use tokenledger_store::quote;
 
 use crate::commands::report::source::{Fields, Rows, Source};
 use crate::terminal::table::names;

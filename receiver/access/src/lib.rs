@@ -1,0 +1,218 @@
+//! Who may send usage, into which workspace, and who may give orders.
+//!
+//! Nothing here is kept in the `ledger` database, all of which its readers can see.
+
+mod accounts;
+pub mod api;
+mod check_in;
+mod enrolment;
+mod history;
+mod holders;
+mod orders;
+mod registry;
+mod secrets;
+mod shared_log;
+mod state;
+mod throttle;
+mod transfer;
+mod workspaces;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use http::HeaderMap;
+use tokenledger_store::upkeep::Upkeep;
+use tokenledger_store::{DEFAULT_WORKSPACE, Store};
+
+pub use self::accounts::{AccountCheck, Accounts, Mismatch};
+use self::api::{Holder, Role};
+pub use self::check_in::{Arrival, key_hash};
+use self::enrolment::Throttles;
+use self::registry::Registry;
+use self::state::State;
+pub use self::transfer::Keeping;
+
+/// Why something was not allowed, or could not be done.
+#[derive(Debug, thiserror::Error)]
+pub enum Denied {
+    #[error("{0}")]
+    Unauthenticated(&'static str),
+    #[error("{0}")]
+    Forbidden(&'static str),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("too many attempts; try again in {} minutes", throttle::WINDOW.as_secs() / 60)]
+    TooManyAttempts,
+    #[error("{0:#}")]
+    Failed(#[from] anyhow::Error),
+}
+
+const NO_TOKEN: Denied = Denied::Unauthenticated(
+    "this receiver needs a bearer token; run `tokenledger login` on this machine",
+);
+const UNKNOWN_TOKEN: Denied = Denied::Unauthenticated(
+    "this receiver does not know the token; run `tokenledger login` for a new one",
+);
+const NOT_A_MACHINE: Denied = Denied::Forbidden("this needs a token from `tokenledger login`");
+const NOT_AN_OWNER: &str = "this needs an owner's token; make one on the receiver's machine with \
+    `tokenledger token create --owner NAME`";
+const REVOKED_TOKEN: Denied =
+    Denied::Unauthenticated("the token was revoked; run `tokenledger login` for a new one");
+
+/// One ledger's workspaces, tokens and codes.
+pub struct Access {
+    registry: Arc<Registry>,
+    store: Store,
+    pub upkeep: Arc<Upkeep>,
+    /// The salt of what was stored without tokens, which the default workspace carries on with.
+    default_salt: String,
+    host_token: String,
+    throttles: Throttles,
+}
+
+/// Who has presented a token.
+enum Caller {
+    /// A command on the receiver's own machine, run by the receiver's own user.
+    Host,
+    Holder(Holder, Arc<State>),
+}
+
+impl Access {
+    /// `folder` is for this process alone. See [`Store::sync_decisions`] for `decisions`.
+    pub async fn open(
+        store: Store,
+        folder: &Path,
+        decisions: PathBuf,
+        default_salt: String,
+    ) -> anyhow::Result<Self> {
+        let registry = Arc::new(Registry::open(Some(&store), folder).await?);
+        let tokens = Arc::clone(&registry);
+        let enrolled = Box::new(move || tokens.state().enrolled_in_default());
+        Ok(Self {
+            registry,
+            upkeep: Arc::new(Upkeep::new(store.clone(), decisions, enrolled)),
+            store,
+            default_salt,
+            host_token: secrets::new_token(),
+            throttles: Throttles::default(),
+        })
+    }
+
+    /// Gives orders, and sends to the default workspace, for as long as this process lives.
+    pub fn host_token(&self) -> &str {
+        &self.host_token
+    }
+
+    /// Follows the changes that other receivers make.
+    pub async fn keep_current(self: Arc<Self>) {
+        self.registry.follow().await;
+    }
+
+    /// The workspace whose limits the caller may see. A service token only ever writes.
+    pub async fn machines_workspace(
+        &self,
+        headers: &HeaderMap,
+        require_token: bool,
+    ) -> Result<String, Denied> {
+        match self.caller(headers, require_token).await? {
+            Caller::Host => Ok(DEFAULT_WORKSPACE.to_owned()),
+            Caller::Holder(holder, _) if holder.role == Role::Machine => Ok(holder.workspace),
+            Caller::Holder(..) => Err(NOT_A_MACHINE),
+        }
+    }
+
+    async fn caller(&self, headers: &HeaderMap, require_token: bool) -> Result<Caller, Denied> {
+        match bearer(headers) {
+            // Without the requirement, a header that was meant for another collector is ignored.
+            Some(token) if require_token || secrets::has_our_shape(token) => {
+                self.identify(token).await
+            }
+            None if require_token => Err(NO_TOKEN),
+            _ => Ok(Caller::Host),
+        }
+    }
+
+    /// What the ledger has from the caller's machine. Telemetry that comes without a token names
+    /// no machine, so it counts as that of the name `claimed`.
+    pub async fn arrivals(
+        &self,
+        headers: &HeaderMap,
+        require_token: bool,
+        claimed: &str,
+    ) -> Result<api::Arrivals, Denied> {
+        let arrivals = match self.caller(headers, require_token).await? {
+            Caller::Host => self.store.arrivals(DEFAULT_WORKSPACE, claimed, "").await,
+            Caller::Holder(Holder { role: Role::Machine, workspace, name, .. }, _) => {
+                self.store.arrivals(&workspace, &name, &name).await
+            }
+            Caller::Holder(..) => return Err(NOT_A_MACHINE),
+        };
+        arrivals
+            .inspect_err(|error| tracing::warn!("cannot look up a machine's arrivals: {error:#}"))
+            .map_err(|_| anyhow::anyhow!("the ledger cannot be read; try again").into())
+    }
+
+    /// Passes any good token, for what says nothing about any one workspace.
+    pub async fn recognise(&self, headers: &HeaderMap) -> Result<(), Denied> {
+        self.identify(required_token(headers)?).await.map(drop)
+    }
+
+    pub async fn require_owner(&self, headers: &HeaderMap) -> Result<(), Denied> {
+        let token = bearer(headers).ok_or(Denied::Unauthenticated(NOT_AN_OWNER))?;
+        match self.identify(token).await {
+            Ok(Caller::Host | Caller::Holder(Holder { role: Role::Owner, .. }, _)) => Ok(()),
+            Ok(Caller::Holder(..)) => Err(Denied::Forbidden(NOT_AN_OWNER)),
+            Err(Denied::Unauthenticated(_)) => Err(Denied::Unauthenticated(NOT_AN_OWNER)),
+            Err(denied) => Err(denied),
+        }
+    }
+
+    async fn identify(&self, token: &str) -> Result<Caller, Denied> {
+        if !secrets::has_our_shape(token) {
+            return Err(UNKNOWN_TOKEN);
+        }
+        let hash = secrets::token_hash(token);
+        let mut state = self.registry.state();
+        if !state.tokens.contains_key(&hash) {
+            if hash == secrets::token_hash(&self.host_token) {
+                return Ok(Caller::Host);
+            }
+            // Another receiver may have just issued it.
+            state = self.registry.latest().await.map_err(undisclosed)?;
+        }
+        match state.tokens.get(&hash).cloned() {
+            None => Err(UNKNOWN_TOKEN),
+            Some(Holder { revoked: Some(_), .. }) => Err(REVOKED_TOKEN),
+            Some(holder) => Ok(Caller::Holder(holder, state)),
+        }
+    }
+}
+
+/// A header's value, or nothing.
+pub fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim()
+}
+
+pub fn required_token(headers: &HeaderMap) -> Result<&str, Denied> {
+    bearer(headers).ok_or(NO_TOKEN)
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = header_text(headers, "authorization").split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// Only owners are told what is wrong inside the receiver.
+pub fn undisclosed(error: impl Into<Denied>) -> Denied {
+    match error.into() {
+        Denied::Failed(error) => {
+            tracing::debug!("cannot reach the record of tokens: {error:#}");
+            anyhow::anyhow!("the receiver cannot reach its record of tokens; try again").into()
+        }
+        denied => denied,
+    }
+}

@@ -1,0 +1,200 @@
+//! Who may send and give orders. This is a stored format: add fields only with defaults.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokenledger_store::{DEFAULT_WORKSPACE, WorkspaceKind};
+
+use super::Denied;
+use super::api::Holder;
+
+const MAX_NAME_CHARS: usize = 64;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct State {
+    pub(super) workspaces: BTreeMap<String, Workspace>,
+    /// By the token's hash.
+    pub(super) tokens: BTreeMap<String, Holder>,
+    /// By the code's hash.
+    pub(super) codes: BTreeMap<String, Code>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Workspace {
+    pub(super) kind: WorkspaceKind,
+    pub(super) salt: String,
+    /// The hash of the account that a subscription is pinned to.
+    pub(super) account: Option<String>,
+    /// Hashes. With none, every address is admitted.
+    pub(super) emails: BTreeSet<String>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Code {
+    pub(super) expires: Timestamp,
+    pub(super) purpose: Purpose,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Purpose {
+    Invitation { workspace: String, uses_left: u32 },
+    Approval(Candidate),
+}
+
+/// A machine that is about to be given a place.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Candidate {
+    pub(super) token_hash: String,
+    pub(super) previous_token_hash: Option<String>,
+    pub(super) name: String,
+    pub(super) os: String,
+    pub(super) address: String,
+}
+
+impl Workspace {
+    pub(super) fn new(kind: WorkspaceKind, salt: String) -> Self {
+        Self { kind, salt, account: None, emails: BTreeSet::new() }
+    }
+}
+
+impl State {
+    pub(super) fn workspace_mut(&mut self, name: &str) -> Result<&mut Workspace, Denied> {
+        self.workspaces.get_mut(name).ok_or_else(|| no_such_workspace(name))
+    }
+
+    pub(super) fn is_name_taken(&self, workspace: &str, name: &str) -> bool {
+        self.tokens.values().any(|holder| {
+            holder.revoked.is_none() && holder.workspace == workspace && holder.name == name
+        })
+    }
+
+    pub(super) fn enrolled_in_default(&self) -> Vec<String> {
+        let live = self.tokens.values().filter(|holder| holder.revoked.is_none());
+        live.filter(|holder| holder.workspace == DEFAULT_WORKSPACE)
+            .map(|holder| holder.name.clone())
+            .collect()
+    }
+
+    /// A revoked holder gives way to a new one of its name, which carries on its history.
+    pub(super) fn add_holder(&mut self, token_hash: String, holder: Holder) {
+        self.tokens.retain(|_, old| old.workspace != holder.workspace || old.name != holder.name);
+        self.tokens.insert(token_hash, holder);
+    }
+
+    pub(super) fn candidates(&self) -> impl Iterator<Item = (&Code, &Candidate)> {
+        self.codes.values().filter_map(|code| match &code.purpose {
+            Purpose::Approval(candidate) => Some((code, candidate)),
+            Purpose::Invitation { .. } => None,
+        })
+    }
+}
+
+pub(super) fn no_such_workspace(name: &str) -> Denied {
+    Denied::NotFound(format!("there is no workspace {name:?}; see `tokenledger workspace list`"))
+}
+
+/// A machine's or token's name, which is shown in terminals and on boards.
+pub(super) fn checked_name(name: &str) -> Result<String, Denied> {
+    let is_plain =
+        |letter: char| letter.is_alphanumeric() || " -_.,:@/#+()'\u{2019}".contains(letter);
+    let name = name.trim();
+    if (1..=MAX_NAME_CHARS).contains(&name.chars().count()) && name.chars().all(is_plain) {
+        return Ok(name.to_owned());
+    }
+    Err(Denied::Invalid(format!(
+        "a name is 1 to {MAX_NAME_CHARS} letters, digits, spaces and the marks -_.,:@/#+()'"
+    )))
+}
+
+/// What one change did. Folding a log of these gives the state.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Patch {
+    /// Makes every earlier patch needless.
+    Whole(State),
+    /// `None` removes.
+    Entries {
+        workspaces: BTreeMap<String, Option<Workspace>>,
+        tokens: BTreeMap<String, Option<Holder>>,
+        codes: BTreeMap<String, Option<Code>>,
+    },
+}
+
+impl Patch {
+    pub(super) fn between(old: &State, new: &State) -> Self {
+        // So that the log can forget all it knew of a deleted workspace.
+        if old.workspaces.keys().any(|name| !new.workspaces.contains_key(name)) {
+            return Self::Whole(new.clone());
+        }
+        Self::Entries {
+            workspaces: differences(&old.workspaces, &new.workspaces),
+            tokens: differences(&old.tokens, &new.tokens),
+            codes: differences(&old.codes, &new.codes),
+        }
+    }
+
+    pub(super) fn apply(self, state: &mut State) {
+        match self {
+            Self::Whole(whole) => *state = whole,
+            Self::Entries { workspaces, tokens, codes } => {
+                overwrite(&mut state.workspaces, workspaces);
+                overwrite(&mut state.tokens, tokens);
+                overwrite(&mut state.codes, codes);
+            }
+        }
+    }
+}
+
+fn differences<T: Clone + PartialEq>(
+    old: &BTreeMap<String, T>,
+    new: &BTreeMap<String, T>,
+) -> BTreeMap<String, Option<T>> {
+    let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
+    changed.map(|key| (key.clone(), new.get(key).cloned())).collect()
+}
+
+fn overwrite<T>(table: &mut BTreeMap<String, T>, entries: BTreeMap<String, Option<T>>) {
+    for (key, entry) in entries {
+        match entry {
+            Some(entry) => table.insert(key, entry),
+            None => table.remove(&key),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patches_rebuild_any_sequence_of_states() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let (mut state, mut folded) = (State::default(), State::default());
+        for _ in 0..300 {
+            let (old, key) = (state.clone(), random.u8(..4).to_string());
+            let purpose =
+                Purpose::Invitation { workspace: key.clone(), uses_left: random.u32(..3) };
+            match random.u8(..4) {
+                0 => drop(
+                    state.workspaces.insert(key.clone(), Workspace::new(WorkspaceKind::Team, key)),
+                ),
+                1 => drop(state.workspaces.remove(&key)),
+                2 => drop(state.codes.insert(key, Code { expires: Timestamp::MAX, purpose })),
+                _ => drop(state.codes.remove(&key)),
+            }
+            let stored = serde_json::to_string(&Patch::between(&old, &state)).unwrap();
+            serde_json::from_str::<Patch>(&stored).unwrap().apply(&mut folded);
+            assert!(folded == state);
+        }
+    }
+
+    #[test]
+    fn a_name_is_plain_text() {
+        assert_eq!(checked_name(" Zoë’s MacBook (2)\n").unwrap(), "Zoë’s MacBook (2)");
+        for name in ["", "a\u{1b}[2J", "a\nb", "a\u{202e}b", "<b>", &"x".repeat(65)] {
+            assert!(checked_name(name).is_err(), "{name:?}");
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! What was raised and what became of it: a row of `event_facts` for each alert and channel.
+//!
+//! Its entries only ever rise, so rows merge like any others, and receivers that write the same
+//! alert write one. The view `alerts` reads them.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Deserialize;
+use tokenledger_rows::{Batch, EventRow, Owner, Source};
+use tokenledger_store::{Query, Store};
+use tokio::sync::watch;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::claims::Claims;
+use super::message::{Finding, Message};
+
+pub(super) struct Log {
+    store: Store,
+    pub(super) claims: Claims,
+    /// Changes when this receiver has raised something.
+    pub(super) raised: watch::Sender<()>,
+}
+
+/// A finding that no earlier alert covers.
+pub(super) struct News {
+    pub(super) finding: Finding,
+    /// Every receiver that has read the same earlier alerts comes to the same id.
+    pub(super) id: String,
+    /// Counts the alerts of its rule and subject.
+    number: u32,
+}
+
+/// An alert that a channel has not taken yet.
+#[derive(Deserialize)]
+pub(super) struct Waiting {
+    #[serde(flatten)]
+    pub(super) message: Message,
+    pub(super) attempts: u32,
+    pub(super) due_ms: i64,
+}
+
+pub(super) enum Progress<'a> {
+    /// If nothing more is heard, the next attempt is due at this time.
+    Started(Timestamp),
+    Failed(&'a str, Timestamp),
+    Delivered,
+}
+
+impl Log {
+    pub(super) fn new(store: Store) -> Self {
+        Self { claims: Claims::of(&store), store, raised: watch::Sender::default() }
+    }
+
+    pub(super) async fn news(&self, rule: &str, findings: Vec<Finding>) -> Result<Vec<News>> {
+        #[derive(Deserialize)]
+        struct Last {
+            workspace: String,
+            subject: String,
+            /// Its number, level and Unix millisecond.
+            last: (u32, f64, i64),
+        }
+
+        if findings.is_empty() {
+            return Ok(Vec::new());
+        }
+        let select = Query::new(
+            "SELECT workspace, subject, max((number, level, toUnixTimestamp64Milli(time))) AS last \
+             FROM alert_log WHERE rule = {rule:String} GROUP BY workspace, subject",
+        );
+        let rows: Vec<Last> = self.store.rows(select.bind("rule", rule)).await?;
+        let mut last: HashMap<_, _> =
+            rows.into_iter().map(|row| ((row.workspace, row.subject), row.last)).collect();
+        let mut news = Vec::new();
+        for finding in findings {
+            let Finding { workspace, subject, since, level, .. } = &finding;
+            let last = last.entry((workspace.clone(), subject.clone())).or_insert((0, 0.0, -1));
+            if last.2 >= since.as_millisecond() && last.1 >= *level {
+                continue;
+            }
+            *last = (last.0 + 1, *level, i64::MAX);
+            let identity = serde_json::to_vec(&(rule, workspace, subject, last.0, level))?;
+            news.push(News {
+                id: format!("{:032x}", xxh3_128(&identity)),
+                number: last.0,
+                finding,
+            });
+        }
+        Ok(news)
+    }
+
+    /// `time` is when the evaluation began, which is within the period that it looked at.
+    pub(super) async fn raise(
+        &self,
+        (rule, kind): (&str, &str),
+        time: Timestamp,
+        news: Vec<(News, Vec<&str>)>,
+    ) -> Result<()> {
+        if news.is_empty() {
+            return Ok(());
+        }
+        let mut batch = Batch::default();
+        for (News { finding, id, number }, channels) in news {
+            // A machine whose clock is ahead can report a period that has not begun here.
+            let time = time.max(finding.since);
+            let message = Message { id, ..Message::new(rule, kind, finding.clone(), time) };
+            tracing::info!(rule, workspace = message.workspace, "alert: {}", message.title);
+            for channel in channels {
+                let mut row = row(&message, channel);
+                (row.owner.machine, row.session_id) = (&finding.machine, &finding.session_id);
+                row.numbers = vec![("number", number.into()), ("level", finding.level)];
+                row.labels = vec![
+                    ("id", Cow::from(&message.id)),
+                    ("channel", channel.into()),
+                    ("rule", rule.into()),
+                    ("kind", kind.into()),
+                    ("subject", Cow::from(&message.subject)),
+                    ("title", Cow::from(&message.title)),
+                    ("text", Cow::from(&message.text)),
+                    ("details", message.details.to_string().into()),
+                ];
+                batch.push(&row);
+            }
+        }
+        self.write(batch).await?;
+        self.raised.send_replace(());
+        Ok(())
+    }
+
+    /// Oldest first.
+    pub(super) async fn waiting(&self, channel: &str) -> Result<Vec<Waiting>> {
+        let select = Query::new(
+            "SELECT id, formatDateTime(a.time, '%FT%TZ', 'UTC') AS time, rule, kind, workspace, \
+               subject, title, text, details, attempts, due_ms \
+             FROM alert_log AS a WHERE channel = {channel:String} AND state = 'waiting' \
+             ORDER BY a.time, id",
+        );
+        let mut waiting: Vec<Waiting> = self.store.rows(select.bind("channel", channel)).await?;
+        for Waiting { message, .. } in &mut waiting {
+            let details = message.details.as_str().unwrap_or_default();
+            message.details = serde_json::from_str(details).unwrap_or_default();
+        }
+        Ok(waiting)
+    }
+
+    pub(super) async fn note(
+        &self,
+        message: &Message,
+        channel: &str,
+        attempt: u32,
+        progress: &Progress<'_>,
+    ) -> Result<()> {
+        let milliseconds = |time: &Timestamp| time.as_millisecond() as f64;
+        let mut row = row(message, channel);
+        // The earliest time stands, and the message's was cut to the second.
+        row.time += std::time::Duration::from_secs(1);
+        row.numbers.push(("attempts", attempt.into()));
+        match progress {
+            Progress::Started(lease) => row.numbers.push(("lease_ms", milliseconds(lease))),
+            Progress::Failed(error, retry) => {
+                row.numbers.extend([("failed", attempt.into()), ("retry_ms", milliseconds(retry))]);
+                row.labels.push(("error", format!("{attempt:06}{error}").into()));
+            }
+            Progress::Delivered => {
+                row.numbers.push(("delivered_ms", milliseconds(&Timestamp::now())));
+            }
+        }
+        let mut batch = Batch::default();
+        batch.push(&row);
+        self.write(batch).await
+    }
+
+    /// Not through the receiver's writer: a row that waited in the spool could not be read back.
+    async fn write(&self, batch: Batch) -> Result<()> {
+        for (table, rows) in batch.into_inserts() {
+            self.store.insert(table.insert_statement(), rows.into()).await?;
+        }
+        Ok(())
+    }
+}
+
+fn row<'a>(message: &'a Message, channel: &str) -> EventRow<'a> {
+    let owner =
+        Owner { workspace: &message.workspace, machine: "", received_micros: 0, is_copy: false };
+    let key = format!("{}/{channel}", message.id);
+    EventRow::new(owner, Source::Telemetry, "alert", key, message.time)
+}

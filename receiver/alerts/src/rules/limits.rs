@@ -1,0 +1,204 @@
+//! A plan's limits: near, projected to run out, and hit.
+
+use anyhow::{Result, bail, ensure};
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{FRESH, Pass, iso, list_percents, percents};
+use crate::settings::RuleSettings;
+use crate::wording::{capitalised, dollars, name, place};
+use crate::{Finding, Views};
+
+/// A row of `limit_status`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Window {
+    #[serde(skip_serializing)]
+    workspace: String,
+    window: String,
+    window_start: Timestamp,
+    resets_at: Timestamp,
+    used_percent: f64,
+    left_usd: Option<f64>,
+    runs_out_at: Option<Timestamp>,
+    basis: String,
+    basis_time: Option<Timestamp>,
+}
+
+/// The windows in use: those with a recent reading or request.
+async fn windows<'a>(
+    pass: &'a Pass<'_, impl Views>,
+    only: Option<&'a str>,
+) -> Result<impl Iterator<Item = &'a Window>> {
+    let times = ["window_start", "resets_at", "runs_out_at", "basis_time"]
+        .map(|column| format!("{} AS {column}", iso(&format!("s.{column}"))));
+    let select = format!(
+        "SELECT workspace, `window`, used_percent, left_usd, basis, {} FROM limit_status AS s \
+         WHERE used_percent IS NOT NULL AND (last_hour_usd > 0 OR official_time >= now() - {})",
+        times.join(", "),
+        FRESH.as_secs()
+    );
+    let all = pass.windows.get_or_try_init(|| pass.views.rows(select.into())).await?;
+    Ok(all.iter().filter(move |row| only.is_none_or(|only| row.window == only)))
+}
+
+impl Window {
+    fn finding(&self, pass: &Pass<impl Views>, level: f64, title: String) -> Finding {
+        let clock = |time| pass.clock(time, &self.workspace);
+        let left = format!("{:.0}% left", 100.0 - self.used_percent.floor());
+        let worth = self.left_usd.map(|usd| format!(", about {}", dollars(usd)));
+        let reset = clock(self.resets_at);
+        let outlook = match self.runs_out_at.map(clock) {
+            Some(end) => format!("At this pace it runs out at {end}, before the reset at {reset}."),
+            None => format!("It resets at {reset}."),
+        };
+        let basis = match self.basis.as_str() {
+            "official" => "the official meter",
+            "calibrated" => "an estimate calibrated on the official meter",
+            _ => "an estimate learned from earlier hits",
+        };
+        let age = self.basis_time.map(|time| format!(", as of {}", clock(time)));
+        let (worth, age) = (worth.unwrap_or_default(), age.unwrap_or_default());
+        Finding {
+            workspace: self.workspace.clone(),
+            subject: self.window.clone(),
+            since: self.window_start,
+            level,
+            title,
+            text: format!("{left}{worth}. {outlook}\nBasis: {basis}{age}."),
+            details: json!(self),
+            ..Finding::default()
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Near {
+    percents: Vec<f64>,
+    window: Option<&'static str>,
+}
+
+impl Near {
+    pub(super) fn new(options: &mut RuleSettings) -> Result<Self> {
+        let percents = percents(options.percent.take(), 80.0, 100.0)?;
+        Ok(Self { percents, window: window(options)? })
+    }
+
+    pub(super) fn describe(&self) -> String {
+        format!("{} is at {}", which(self.window), list_percents(&self.percents))
+    }
+
+    pub(super) async fn check(&self, pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
+        let finding = |row: &Window| {
+            let level = self.percents.iter().rfind(|percent| row.used_percent >= **percent)?;
+            let (limit, used) = (limit_name(&row.window), row.used_percent.floor());
+            Some(row.finding(pass, *level, format!("{used}% of the {limit} is used")))
+        };
+        Ok(windows(pass, self.window).await?.filter_map(finding).collect())
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Projected {
+    /// Before this much is used, a burst says little about the rest of the window.
+    from_percent: f64,
+    window: Option<&'static str>,
+}
+
+impl Projected {
+    pub(super) fn new(options: &mut RuleSettings) -> Result<Self> {
+        let percents = percents(options.percent.take(), 50.0, 99.0)?;
+        ensure!(percents.len() == 1, "`percent` must be one number here");
+        Ok(Self { from_percent: percents[0], window: window(options)? })
+    }
+
+    pub(super) fn describe(&self) -> String {
+        format!("{} is past {}% and set to run out", which(self.window), self.from_percent)
+    }
+
+    pub(super) async fn check(&self, pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
+        let finding = |row: &Window| {
+            let end = row.runs_out_at.filter(|_| row.used_percent >= self.from_percent)?;
+            let (limit, end) = (limit_name(&row.window), pass.clock(end, &row.workspace));
+            Some(row.finding(pass, 0.0, format!("The {limit} is set to run out at {end}")))
+        };
+        Ok(windows(pass, self.window).await?.filter_map(finding).collect())
+    }
+}
+
+pub(super) async fn hits(pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
+    #[derive(Serialize, Deserialize)]
+    struct Hit {
+        #[serde(skip_serializing)]
+        workspace: String,
+        kind: String,
+        time: Timestamp,
+        resets_at: Option<Timestamp>,
+        /// The latest reset that this or an earlier hit named.
+        #[serde(skip_serializing)]
+        last_reset: Option<Timestamp>,
+        project: String,
+        machine: String,
+        session_id: String,
+    }
+
+    let select = format!(
+        "SELECT workspace, kind, {} AS time, {} AS resets_at, {} AS last_reset, project, machine, \
+         session_id FROM limit_hits AS h QUALIFY abs(dateDiff('second', h.time, now())) <= {} \
+         AND ifNull(h.resets_at > now(), true) ORDER BY h.resets_at IS NULL, h.time",
+        iso("h.time"),
+        iso("h.resets_at"),
+        iso("max(h.resets_at) OVER (PARTITION BY workspace, kind ORDER BY h.time)"),
+        FRESH.as_secs()
+    );
+    let finding = |hit: Hit| {
+        let hours = if hit.kind.starts_with("seven_day") { 7 * 24 } else { 5 };
+        let length = SignedDuration::from_hours(hours);
+        let end = hit.resets_at.filter(|reset| reset.duration_since(hit.time) <= length);
+        let clock = |time| pass.clock(time, &hit.workspace);
+        let reset = hit.resets_at.map(|time| format!(" It resets at {}.", clock(time)));
+        let (place, reset) = (place(&hit.project, &hit.machine), reset.unwrap_or_default());
+        let earliest = end.unwrap_or(hit.time) - length;
+        Finding {
+            since: hit
+                .last_reset
+                .filter(|at| (earliest..=hit.time).contains(at))
+                .unwrap_or(earliest),
+            level: 0.0,
+            title: capitalised(&format!("{} hit", limit_name(&hit.kind))),
+            text: format!("It was reached at {}{place}.{reset}", clock(hit.time)),
+            details: json!(hit),
+            workspace: hit.workspace,
+            subject: hit.kind,
+            machine: hit.machine,
+            session_id: hit.session_id,
+        }
+    };
+    Ok(pass.views.rows(select.into()).await?.into_iter().map(finding).collect())
+}
+
+fn window(options: &mut RuleSettings) -> Result<Option<&'static str>> {
+    let Some(given) = options.window.take() else { return Ok(None) };
+    match given.trim().to_lowercase().replace(['-', ' '], "_").as_str() {
+        "five_hour" | "5h" => Ok(Some("five_hour")),
+        "seven_day" | "7d" | "week" | "weekly" => Ok(Some("seven_day")),
+        _ => bail!("`window` must be five_hour or seven_day"),
+    }
+}
+
+fn which(window: Option<&str>) -> String {
+    window.map_or("a limit".into(), |window| format!("the {}", limit_name(window)))
+}
+
+fn limit_name(kind: &str) -> String {
+    let word = match kind {
+        "five_hour" => "five-hour",
+        "seven_day" => "weekly",
+        "seven_day_opus" => "weekly Opus",
+        "seven_day_sonnet" => "weekly Sonnet",
+        "overage" => "extra usage",
+        "unknown" | "" => "usage",
+        other => &name(other),
+    };
+    format!("{word} limit")
+}

@@ -1,4 +1,0 @@
-fn main() {
-    // The schema folder is embedded whole, so a new file in it must trigger a build.
-    println!("cargo::rerun-if-changed=schema");
-}

@@ -1,0 +1,256 @@
+//! Reads whose work a call was, from its resource, its request's header and its own attributes.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use heck::ToSnakeCase;
+use tokenledger_proto::Value;
+use tokenledger_proto::attribution::{
+    CUSTOM_PREFIX, Dimension, MAX_ATTRIBUTES, MAX_KEY_BYTES, is_valid_key, private_form,
+};
+use tokenledger_rows::Attribution;
+
+use super::{Context, Rejection};
+use crate::otlp::Attributes;
+
+/// Distinct custom keys in one export request.
+const MAX_KEYS_PER_REQUEST: usize = 256;
+/// A resource's attributes are copied to each of its calls, so a small request could otherwise
+/// become a great many bytes of rows.
+const MAX_BYTES_PER_REQUEST: usize = 32 << 20;
+
+/// What programs and their resource detectors say about themselves. None of it is the user's
+/// breakdown, and much of it is private: command lines, paths, addresses, account ids.
+const DETECTED_NAMESPACES: &str = "android anthropic app artifact aws azure browser cicd claude \
+    claude_code client cloud cloudfoundry code codex container copilot device enduser event \
+    exception faas gcp gen_ai github heroku host http installation k8s network oci openai \
+    openinference openshift organization os otel process server service session telemetry terminal \
+    tokenledger tool traceloop url user user_agent vcs webengine wsl zos";
+/// A resource attribute whose name ends in one of these words holds content or a secret.
+const PRIVATE_WORDS: &str = "args apikey authorization body cmd command completion content \
+    credentials cwd dir directory email error hostname input key message messages output \
+    parameters password path prompt prompts response secret text token username";
+/// So does one with any of these anywhere in its name.
+const SECRET_WORDS: [&str; 8] = [
+    "access_key",
+    "access_token",
+    "api_key",
+    "apikey",
+    "auth_token",
+    "credential",
+    "password",
+    "secret",
+];
+/// A framework gives this whether or not anyone chose a name, so it yields to a run's agent.
+const FRAMEWORKS_AGENT: &str = "gen_ai.agent.name";
+
+/// Where an attribute was found. Later places override earlier ones.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// The process's defaults, which people write by hand in `OTEL_RESOURCE_ATTRIBUTES`.
+    Resource,
+    Header,
+    Record,
+}
+
+enum Meaning<'a> {
+    Dimension(Dimension),
+    /// A convention's name for a dimension. It yields to ours in the same place.
+    StandIn(Dimension),
+    Custom(&'a str),
+}
+
+fn meaning(key: &str, place: Place) -> Option<Meaning<'_>> {
+    if let Some(name) = key.strip_prefix("tokenledger.") {
+        let custom = key.strip_prefix(CUSTOM_PREFIX).map(Meaning::Custom);
+        return custom.or_else(|| Dimension::named(name).map(Meaning::Dimension));
+    }
+    match key {
+        "enduser.id" => Some(Meaning::StandIn(Dimension::Owner)),
+        FRAMEWORKS_AGENT => Some(Meaning::StandIn(Dimension::Agent)),
+        // A record's other attributes are the instrumentation's, and may be content.
+        _ if place != Place::Resource => None,
+        // Nearly every resource has these, so they skip the lists.
+        "service.name" | "service.version" | "os.type" | "os.version" | "host.arch" => None,
+        "deployment.environment.name" | "deployment.environment" => {
+            Some(Meaning::Custom("environment"))
+        }
+        _ => Dimension::named(key)
+            .map(Meaning::StandIn)
+            .or_else(|| is_users_own(key).then_some(Meaning::Custom(key))),
+    }
+}
+
+fn is_users_own(key: &str) -> bool {
+    let listed =
+        |list: &str, word: &str| list.split(' ').any(|ours| ours.eq_ignore_ascii_case(word));
+    let namespace = key.split_once('.').map_or("", |(namespace, _)| namespace);
+    let is_private = |words: String| {
+        listed(PRIVATE_WORDS, words.rsplit('_').next().unwrap_or_default())
+            || SECRET_WORDS.iter().any(|word| words.contains(word))
+    };
+    !listed(DETECTED_NAMESPACES, namespace) && !is_private(key.to_snake_case())
+}
+
+/// Reads the attribution of one request's records, within that request's limits.
+#[derive(Default)]
+pub(super) struct Attributor {
+    header: Vec<(String, Value<'static>)>,
+    keys: HashSet<String>,
+    bytes: usize,
+    dropped: u64,
+}
+
+impl Attributor {
+    pub(super) fn new(header: &str) -> Self {
+        let pairs = tokenledger_proto::context::decode(header).take(2 * MAX_ATTRIBUTES);
+        let header = pairs.map(|(key, value)| (key, Value::Text(value.into()))).collect();
+        Self { header, ..Self::default() }
+    }
+
+    pub(super) fn read(
+        &mut self,
+        context: Context<'_>,
+        record: &Attributes<'_>,
+    ) -> Result<Attribution, Rejection> {
+        if self.bytes > MAX_BYTES_PER_REQUEST {
+            return Err(format!(
+                "the attributes of one request's calls come to over {} MiB; send smaller batches",
+                MAX_BYTES_PER_REQUEST >> 20
+            )
+            .into());
+        }
+        let mut found = Attribution::default();
+        let header = std::mem::take(&mut self.header);
+        let in_header = |key: &str| header.iter().find(|(its, _)| its == key).map(|(_, it)| it);
+        let is_own = |key: &str, value: &Value<'_>| match key {
+            _ if meaning(key, Place::Record).is_none() => false,
+            FRAMEWORKS_AGENT if in_header(Dimension::Agent.attribute()).is_some() => false,
+            // Claude Code repeats its resource on each record, which must not raise its precedence.
+            _ => context.resource.get(key) != Some(value) || in_header(key) == Some(value),
+        };
+        // From the highest place down, so that the most specific attributes are within the cap.
+        let own = record.iter().filter(|(key, value)| is_own(key, value));
+        self.add(context, own, Place::Record, &mut found);
+        let own_count = found.dimensions.len() + found.attributes.len();
+        let pairs = header.iter().map(|(key, value)| (key.as_str(), value));
+        self.add(context, pairs, Place::Header, &mut found);
+        self.add(context, context.resource.iter(), Place::Resource, &mut found);
+        self.header = header;
+
+        found.rank = (own_count << 8 | (found.dimensions.len() + found.attributes.len())) as u16;
+        self.bytes += found.bytes();
+        Ok(found)
+    }
+
+    /// Fills what `found` still lacks.
+    fn add<'a, 'v: 'a>(
+        &mut self,
+        context: Context<'_>,
+        pairs: impl Iterator<Item = (&'a str, &'a Value<'v>)>,
+        place: Place,
+        found: &mut Attribution,
+    ) {
+        let (mut stand_ins, mut customs) = (Vec::new(), 0);
+        for (key, value) in pairs {
+            match meaning(key, place) {
+                Some(Meaning::Dimension(dimension)) => set(context, dimension, value, found),
+                Some(Meaning::StandIn(dimension)) => stand_ins.push((dimension, value)),
+                Some(Meaning::Custom(key)) if !found.attributes.contains_key(key) => {
+                    customs += 1;
+                    let fits = found.attributes.len() < MAX_ATTRIBUTES && customs <= MAX_ATTRIBUTES;
+                    if !fits || !self.admits(key) {
+                        self.dropped += 1;
+                    } else if let Some(text) = text(value) {
+                        found.attributes.insert(key.to_owned(), kept(context, &text, true));
+                    }
+                }
+                _ => {}
+            }
+        }
+        for (dimension, value) in stand_ins {
+            set(context, dimension, value, found);
+        }
+    }
+
+    fn admits(&mut self, key: &str) -> bool {
+        self.keys.contains(key)
+            || self.keys.len() < MAX_KEYS_PER_REQUEST
+                && is_valid_key(key)
+                && self.keys.insert(key.to_owned())
+    }
+
+    /// What the sender should be told although its calls were stored.
+    pub(super) fn warning(&self) -> Option<String> {
+        (self.dropped > 0).then(|| {
+            format!(
+                "{} custom attributes were left out: a call may have {MAX_ATTRIBUTES}, a request \
+                 {MAX_KEYS_PER_REQUEST} distinct keys, and a key {MAX_KEY_BYTES} bytes of letters, \
+                 digits and _-.:",
+                self.dropped
+            )
+        })
+    }
+}
+
+fn set(context: Context<'_>, dimension: Dimension, value: &Value<'_>, found: &mut Attribution) {
+    let Some(mut text) = text(value) else { return };
+    if matches!(dimension, Dimension::Billing | Dimension::Outcome | Dimension::RunType) {
+        text = text.to_lowercase().into();
+    }
+    if dimension != Dimension::Billing || matches!(&*text, "metered" | "subscription") {
+        let value = || kept(context, &text, dimension.is_chosen(&text));
+        found.dimensions.entry(dimension.name()).or_insert_with(value);
+    }
+}
+
+fn text<'a>(value: &'a Value<'_>) -> Option<Cow<'a, str>> {
+    match value {
+        Value::Text(text) => Some(text.trim()).filter(|text| !text.is_empty()).map(Cow::from),
+        Value::Int(number) => Some(number.to_string().into()),
+        Value::Double(number) => Some(number.to_string().into()),
+        Value::Bool(flag) => Some(flag.to_string().into()),
+        Value::Other => None,
+    }
+}
+
+pub(super) fn kept(context: Context<'_>, text: &str, is_chosen: bool) -> String {
+    private_form(&context.policy.names, text, is_chosen)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_users_own_resource_attributes_are_breakdowns() {
+        for key in [
+            "team",
+            "task.id",
+            "note",
+            "customer_id",
+            "Cost-Centre",
+            "promptVersion",
+            "user",
+            "service",
+        ] {
+            assert!(is_users_own(key), "{key}");
+        }
+        for key in [
+            "host.name",
+            "vcs.repository.url.full",
+            "process.command_args",
+            "User.Email",
+            "prompt",
+            "system_prompt",
+            "API_KEY",
+            "file_path",
+            "accessToken",
+            "systemPrompt",
+            "api_key_prod",
+            "db.password.old",
+        ] {
+            assert!(!is_users_own(key), "{key}");
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Stores a model call that a sender other than Claude Code reported.
+
+use jiff::Timestamp;
+use tokenledger_rows::{Batch, Counts, EventRow, Pricing, RequestRow, Source, TelemetrySide};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::attribution::kept;
+use super::checks::{self, label, token_attribute};
+use super::runs::Runs;
+use super::{Context, Handled, Outcome, Rejection};
+use crate::otlp::{Attributes, SpanIds};
+
+/// A call's tokens. Each class is counted once in `counts`.
+#[derive(Default)]
+pub(super) struct Tokens {
+    pub(super) counts: Counts,
+    /// The parts of the input and output that were reported apart, even as zero, in order of name.
+    pub(super) details: Vec<(&'static str, u32)>,
+}
+
+impl Tokens {
+    /// Takes the cache out of an input that includes it. An input smaller than its cache cannot
+    /// have included it: that is Anthropic's own count, passed on unchanged.
+    pub(super) fn new(input: u32, output: u32, cache_read: u32, cache_write: u32) -> Self {
+        let input = input.checked_sub(cache_read + cache_write).unwrap_or(input);
+        let counts =
+            Counts { input, output, cache_read, cache_write_5m: cache_write, cache_write_1h: 0 };
+        Self { counts, details: Vec::new() }
+    }
+
+    pub(super) fn with(mut self, class: &'static str, count: Option<u32>) -> Self {
+        self.details.extend(count.map(|count| (class, count)));
+        self.details.sort_unstable();
+        self
+    }
+}
+
+/// The first of `keys` that is present. An explicit zero is present.
+pub(super) fn first_count(
+    attributes: &Attributes<'_>,
+    keys: &[&str],
+) -> Result<Option<u32>, Rejection> {
+    keys.iter().find_map(|key| token_attribute(attributes, key).transpose()).transpose()
+}
+
+pub(super) fn first_text<'a>(attributes: &'a Attributes<'_>, keys: &[&str]) -> &'a str {
+    keys.iter().map(|key| attributes.text(key)).find(|text| !text.is_empty()).unwrap_or_default()
+}
+
+/// The id of a call that is known only by its span. Rows are keyed by it, so it never changes.
+pub(super) fn span_id(ids: SpanIds) -> Option<String> {
+    (ids.span != 0).then(|| format!("span-{:032x}{:016x}", ids.trace, ids.span))
+}
+
+/// The id of a call that has none: the same for a resend, and for no other call.
+pub(super) fn made_up_id(sender: &str, facts: std::fmt::Arguments<'_>) -> String {
+    format!("{sender}-{:032x}", xxh3_128(facts.to_string().as_bytes()))
+}
+
+#[derive(Default)]
+pub(super) struct Call<'a> {
+    pub(super) id: String,
+    /// The span that is this report, if it gave the call's response id.
+    pub(super) span: SpanIds,
+    /// The span around this report. If that restates usage, it is this call's.
+    pub(super) within: SpanIds,
+    pub(super) ended: Timestamp,
+    /// `sdk`, `codex`, `gemini-cli` or `copilot`.
+    pub(super) sender: &'static str,
+    pub(super) provider: &'a str,
+    /// The sender says that a plan, and not a meter, pays.
+    pub(super) on_plan: bool,
+    pub(super) session_id: &'a str,
+    pub(super) model: &'a str,
+    pub(super) tokens: Option<Tokens>,
+    pub(super) pricing: Pricing,
+    pub(super) duration_ms: Option<i32>,
+    /// The HTTP status of a failed call, or 0 if it is unknown.
+    pub(super) failure: Option<u64>,
+}
+
+impl Call<'_> {
+    pub(super) fn store(
+        self,
+        context: Context<'_>,
+        attributes: &Attributes<'_>,
+        batch: &mut Batch,
+        runs: &mut Runs,
+    ) -> Outcome {
+        checks::id("a response id", &self.id)?;
+        let session_id = &kept(context, checks::id("a conversation id", self.session_id)?, false);
+        let model = checks::model(self.model);
+        let has_counts = self.tokens.is_some();
+        if let (Some(status), false) = (self.failure, has_counts) {
+            batch.push(&self.error(context, session_id, model, status));
+            return Ok(Handled::Stored);
+        }
+
+        let mut found = runs.attributor.read(context, attributes)?;
+        let service = context.resource.text("service.name");
+        if !service.is_empty() && !service.starts_with("unknown_service") {
+            let name = if self.sender == "sdk" { service } else { self.sender };
+            found.dimensions.entry("agent").or_insert_with(|| kept(context, name, name == service));
+        }
+        let billing = if self.on_plan { "subscription" } else { "metered" };
+        found.dimensions.entry("billing").or_insert_with(|| billing.into());
+        found.dimensions.insert("sender", self.sender.into());
+        found.dimensions.insert("provider", label(self.provider).to_lowercase());
+        found.rank += 1;
+        runs.note_call(self.ended, &found);
+
+        let Tokens { counts, details } = self.tokens.unwrap_or_default();
+        let side = TelemetrySide {
+            session_id,
+            model,
+            counts,
+            token_details: details,
+            pricing: self.pricing,
+            status: if self.failure.is_some() { "failed" } else { "" },
+            duration_ms: self.duration_ms,
+            attribution: found,
+            ..TelemetrySide::default()
+        };
+        let row = RequestRow::from_telemetry(context.owner, &self.id, self.ended, side);
+        batch.push_call(row, has_counts);
+        if has_counts {
+            supersede(context, self.within, self.ended, batch);
+            runs.nesting.note_span(self.span, &self.id, self.ended, counts);
+            runs.nesting.note_below(self.within, &self.id, counts);
+        }
+        Ok(Handled::Stored)
+    }
+
+    fn error<'a>(
+        &self,
+        context: Context<'a>,
+        session_id: &'a str,
+        model: &'a str,
+        status: u64,
+    ) -> EventRow<'a> {
+        let key = self.id.clone();
+        let mut row = EventRow::new(context.owner, Source::Telemetry, "api_error", key, self.ended);
+        let status = Some(status).filter(|status| (100..1000).contains(status));
+        row.session_id = session_id;
+        row.numbers.push(("final", 1.0));
+        row.numbers.extend(status.map(|status| ("status_code", status as f64)));
+        row.labels = vec![
+            ("request_id", self.id.clone().into()),
+            ("model", model.into()),
+            ("telemetry.category", super::claude_events::error_category(status, "").into()),
+        ];
+        row
+    }
+}
+
+/// Keeps the span around a counted call from counting too.
+pub(super) fn supersede(context: Context<'_>, span: SpanIds, time: Timestamp, batch: &mut Batch) {
+    if let Some(id) = span_id(span) {
+        batch.supersede(context.owner, &id, time);
+    }
+}

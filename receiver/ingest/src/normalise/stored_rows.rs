@@ -1,0 +1,406 @@
+//! Rows that another ledger stored, which a machine brings along when it logs in.
+//!
+//! They cannot travel as records, since some ids are stored only as hashes. So they come column by
+//! column, and each column is held to the rules of the record that it came from. The machine
+//! applies the same rules before it sends them.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokenledger_proto::Names;
+use tokenledger_proto::attribution::{Dimension, MAX_ATTRIBUTES, is_valid_key};
+use tokenledger_proto::ledger::UPGRADE_THE_RECEIVER;
+use tokenledger_proto::records::Note;
+use tokenledger_rows::{Batch, Claim, Encode, Key, Owner, Row, Table};
+
+use super::attribution::kept;
+use super::checks::{self, label};
+use super::{Context, Handled, Policy, Rejection, Tally};
+use crate::otlp::Attributes;
+
+/// Entries in one list or map.
+const MAX_ENTRIES: usize = 1000;
+/// The kinds of event that tell of usage, and not of a ledger's own affairs.
+pub const EVENT_KINDS: [&str; 12] = [
+    "api_error",
+    "compaction",
+    "cost_summary",
+    "limit_hit",
+    "meter_reading",
+    "note",
+    "run",
+    "session_mark",
+    "session_title",
+    "skipped_lines",
+    "subagent",
+    "turn",
+];
+
+type Host = (u8, u64, String);
+type Labels = BTreeMap<String, String>;
+type Attribution = (u16, Labels, Labels);
+
+trait Stored: Row + Serialize + DeserializeOwned {
+    /// False for a row that is not to be kept at all.
+    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection>;
+}
+
+/// Declares a table's row, with its columns in the order of the table's own row type.
+macro_rules! stored {
+    ($type:ident in $table:ident { $($column:ident: $kind:ty,)* } |$row:ident| $key:expr) => {
+        #[derive(Serialize, Deserialize)]
+        struct $type {
+            $($column: $kind,)*
+        }
+
+        impl Row for $type {
+            const TABLE: Table = Table::$table;
+            const COLUMNS: &'static [&'static str] = &[$(stringify!($column)),*];
+
+            fn encode(&self, out: &mut Vec<u8>) {
+                $(self.$column.encode(out);)*
+            }
+
+            fn key(&self) -> Key {
+                let $row = self;
+                $key
+            }
+        }
+    };
+}
+
+stored!(Request in Requests {
+    day: u16,
+    request_id: String,
+    workspace: String,
+    iteration: u8,
+    ts: i64,
+    sources: u8,
+    host: Host,
+    t_origin: (u8, u64, String, String, String),
+    t_counts: (u32, u32, u32, u32, u32, u32, u16, u8),
+    t_detail: (u32, u32, u16, String, String, String, String),
+    t_agent: (u8, String, String),
+    t_model: String,
+    t_entry_point: String,
+    t_skill: String,
+    t_plugin: String,
+    t_mcp_server: String,
+    t_to_end_ms: i32,
+    t_from_start_ms: i32,
+    t_from_prompt_ms: i32,
+    t_calls: BTreeMap<u64, u32>,
+    o_counts: (u32, u32, u32, u32, u32, u8),
+    o_token_details: BTreeMap<String, u32>,
+    o_attribution: Attribution,
+    o_session: String,
+    o_model: String,
+    o_agent_id: String,
+    o_agent_type: String,
+    o_skill: String,
+    o_plugin: String,
+    o_mcp_server: String,
+    o_query_source: String,
+    o_status: String,
+    o_cache_miss_cause: String,
+    o_duration_ms: i32,
+    o_ttft_ms: i32,
+    o_cost_nanos: i64,
+    o_calls: Vec<(u32, u64, i32, i64)>,
+    effort: String,
+    client_version: String,
+} |row| Key::request(&row.request_id));
+
+stored!(Session in Sessions {
+    session_id: String,
+    workspace: String,
+    ts: i64,
+    host: Host,
+    place: (u8, u64, String, String),
+    attribution: (u8, u64, Attribution),
+    ticket: String,
+} |row| Key::session(&row.session_id, row.ts));
+
+stored!(Event in Events {
+    kind: String,
+    key: String,
+    workspace: String,
+    ts: i64,
+    sources: u8,
+    host: Host,
+    origin: (u8, u64, String),
+    numbers: BTreeMap<String, f64>,
+    labels: Labels,
+} |row| Key::event(&row.kind, &row.key, row.ts, row.numbers.get("at_ms").copied()));
+
+stored!(ToolCall in Tools {
+    session_id: String,
+    call_hash: u64,
+    workspace: String,
+    ts: i64,
+    sources: u8,
+    host: Host,
+    tool: String,
+    agent_id: String,
+    decision: String,
+    decided_by: String,
+    outcome: u8,
+    is_test: u8,
+    programs: Vec<String>,
+    file_hash: u64,
+    o_ended: i64,
+    o_duration_ms: i32,
+    t_span_ms: i32,
+    t_held_ms: i32,
+    file_bytes: i32,
+} |row| Key::tool_call(&row.session_id, row.call_hash));
+
+stored!(Metric in Metrics {
+    cumulative: bool,
+    metric: String,
+    ts: i64,
+    series: u64,
+    start_ms: u64,
+    workspace: String,
+    value: f64,
+    host: Host,
+    session_id: String,
+    r#type: String,
+    tool: String,
+    language: String,
+} |row| Key::metric(&row.metric, row.series, row.start_ms, row.ts));
+
+impl Stored for Request {
+    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection> {
+        context.adopt(self.ts, &mut self.workspace, &mut self.host)?;
+        ids([&self.request_id, &self.t_origin.2, &self.o_session])?;
+        let (t, o) = (self.t_counts, self.o_counts);
+        let outputs = self.t_calls.values().filter(|output| **output != u32::MAX);
+        let more = outputs
+            .chain(self.o_calls.iter().map(|call| &call.0))
+            .chain(self.o_token_details.values());
+        for count in
+            [t.1, t.2, t.3, t.4, t.5, o.0, o.1, o.2, o.3, o.4, self.t_detail.1].iter().chain(more)
+        {
+            checks::tokens("a count", (*count).into())?;
+        }
+        self.o_token_details.retain(|name, _| label(name) == name);
+        self.t_origin.1 = Claim::YIELDING_MICROS;
+        self.t_origin.3 = checks::last_component(&self.t_origin.3).to_owned();
+        context.names([
+            &mut self.t_origin.3,
+            &mut self.t_origin.4,
+            &mut self.t_agent.2,
+            &mut self.o_agent_type,
+        ]);
+        context.names([&mut self.t_skill, &mut self.t_plugin, &mut self.t_mcp_server]);
+        context.names([&mut self.o_skill, &mut self.o_plugin, &mut self.o_mcp_server]);
+        let (_, _, _, stop_reason, region, tier, iteration_kind) = &mut self.t_detail;
+        labels([
+            stop_reason,
+            region,
+            tier,
+            iteration_kind,
+            &mut self.t_agent.1,
+            &mut self.o_agent_id,
+        ]);
+        labels([&mut self.t_entry_point, &mut self.effort, &mut self.client_version]);
+        labels([&mut self.o_query_source, &mut self.o_status, &mut self.o_cache_miss_cause]);
+        for model in [&mut self.t_model, &mut self.o_model] {
+            *model = checks::model(model).to_owned();
+        }
+        context.attribution(&mut self.o_attribution);
+        Ok(true)
+    }
+}
+
+impl Stored for Session {
+    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection> {
+        context.adopt(self.ts, &mut self.workspace, &mut self.host)?;
+        ids([&self.session_id])?;
+        self.place.2 = checks::last_component(&self.place.2).to_owned();
+        context.names([&mut self.place.2, &mut self.place.3]);
+        context.attribution(&mut self.attribution.2);
+        self.ticket = kept(context, label(&self.ticket), true);
+        Ok(true)
+    }
+}
+
+impl Stored for Event {
+    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection> {
+        context.adopt(self.ts, &mut self.workspace, &mut self.host)?;
+        if !EVENT_KINDS.contains(&&*self.kind) {
+            return Err(format!(
+                "an event of a kind that this receiver does not know; {UPGRADE_THE_RECEIVER}"
+            )
+            .into());
+        }
+        ids([&self.origin.2])?;
+        self.key = match &*self.kind {
+            "run" => kept(context, &self.key, Dimension::RunId.is_chosen(&self.key)),
+            // A key joins a few ids.
+            _ if self.key.len() > 1024 => return Err("an event's key is too long".into()),
+            _ => std::mem::take(&mut self.key),
+        };
+        self.numbers.retain(|name, _| label(name) == name);
+        self.labels.retain(|name, _| label(name) == name);
+        if self.numbers.len() + self.labels.len() > MAX_ENTRIES {
+            return Err("an event has too many fields".into());
+        }
+        for (name, text) in &mut self.labels {
+            *text = context.event_label(name, text);
+        }
+        Ok(self.kind != "session_title" || !context.policy.names.is_strict())
+    }
+}
+
+impl Stored for ToolCall {
+    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection> {
+        context.adopt(self.ts, &mut self.workspace, &mut self.host)?;
+        ids([&self.session_id])?;
+        self.tool = context.tool(&self.tool).into_owned();
+        labels([&mut self.agent_id, &mut self.decision, &mut self.decided_by]);
+        self.programs.truncate(MAX_ENTRIES);
+        labels(&mut self.programs);
+        context.names(&mut self.programs);
+        Ok(true)
+    }
+}
+
+impl Stored for Metric {
+    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection> {
+        context.adopt(self.ts, &mut self.workspace, &mut self.host)?;
+        ids([&self.session_id])?;
+        self.tool = context.tool(&self.tool).into_owned();
+        labels([&mut self.metric, &mut self.r#type, &mut self.language]);
+        Ok(true)
+    }
+}
+
+fn ids<'a>(ids: impl IntoIterator<Item = &'a String>) -> Result<(), Rejection> {
+    ids.into_iter().try_for_each(|id| checks::id("an id", id).map(drop))
+}
+
+fn labels<'a>(texts: impl IntoIterator<Item = &'a mut String>) {
+    texts.into_iter().for_each(|text| *text = label(text).to_owned());
+}
+
+impl Context<'_> {
+    /// Makes a row the sender's, whatever it says.
+    fn adopt(self, time_ms: i64, workspace: &mut String, host: &mut Host) -> Result<(), Rejection> {
+        self.time(u64::try_from(time_ms).unwrap_or(0).saturating_mul(1_000_000))?;
+        self.owner.workspace.clone_into(workspace);
+        *host = (host.0.min(1), self.owner.received_micros, self.owner.machine.to_owned());
+        Ok(())
+    }
+
+    fn names<'a>(self, texts: impl IntoIterator<Item = &'a mut String>) {
+        texts.into_iter().for_each(|text| *text = self.name(text).into_owned());
+    }
+
+    fn attribution(self, (_, dimensions, attributes): &mut Attribution) {
+        dimensions.retain(|name, _| {
+            Dimension::named(name).is_some() || ["sender", "provider"].contains(&&**name)
+        });
+        for (name, text) in dimensions {
+            *text =
+                kept(self, text, Dimension::named(name).is_some_and(|found| found.is_chosen(text)));
+        }
+        let valid = std::mem::take(attributes).into_iter().filter(|(key, _)| is_valid_key(key));
+        attributes
+            .extend(valid.take(MAX_ATTRIBUTES).map(|(key, text)| (key, kept(self, &text, true))));
+    }
+
+    fn event_label(self, name: &str, text: &str) -> String {
+        let entries = || text.split(',').filter(|entry| !entry.is_empty()).take(MAX_ENTRIES);
+        match (name, Dimension::named(name.trim_start_matches("call."))) {
+            (_, Some(dimension)) => kept(self, text, dimension.is_chosen(text)),
+            ("model", _) => checks::model(text).to_owned(),
+            ("title" | "request_id", _) => checks::short(text).to_owned(),
+            ("issues", _) => {
+                Vec::from_iter(entries().map(|issue| kept(self, issue, true))).join(",")
+            }
+            ("overlap", _) => {
+                Vec::from_iter(entries().filter(|hash| Names::is_hash(hash))).join(",")
+            }
+            ("size" | "status" | "phase", _) if !Note::is_common_word(text) => {
+                self.name(label(text)).into_owned()
+            }
+            ("agent_type", _) => self.name(text).into_owned(),
+            _ => label(text).to_owned(),
+        }
+    }
+}
+
+/// What becomes of the rows that pass.
+pub enum Output<'a> {
+    Lines(&'a mut Vec<u8>),
+    Batch(&'a mut Batch),
+}
+
+/// The columns of `table`, for a query whose `JSONEachRow` output [`take`] reads.
+pub fn select_list(table: Table) -> String {
+    let column = |name: &&str| match *name {
+        "ts" | "o_ended" => format!("toUnixTimestamp64Milli(f.{name}) AS {name}"),
+        _ => format!("f.{name} AS {name}"),
+    };
+    Vec::from_iter(table.columns().iter().map(column)).join(", ")
+}
+
+/// Checks the rows of `table` in `lines` as `owner`'s.
+pub fn take(
+    table: Table,
+    lines: &[u8],
+    (policy, owner): (&Policy, Owner<'_>),
+    output: Output<'_>,
+) -> serde_json::Result<Tally> {
+    let context =
+        Context { policy, owner, resource: &Attributes::default(), now: Timestamp::now() };
+    match table {
+        Table::Requests => take_rows::<Request>(lines, context, output),
+        Table::Sessions => take_rows::<Session>(lines, context, output),
+        Table::Events => take_rows::<Event>(lines, context, output),
+        Table::Tools => take_rows::<ToolCall>(lines, context, output),
+        Table::Metrics => take_rows::<Metric>(lines, context, output),
+    }
+}
+
+fn take_rows<R: Stored>(
+    lines: &[u8],
+    context: Context<'_>,
+    mut output: Output<'_>,
+) -> serde_json::Result<Tally> {
+    let mut tally = Tally::default();
+    for row in serde_json::Deserializer::from_slice(lines).into_iter::<R>() {
+        let mut row = row?;
+        let is_kept = row.check(context);
+        match &mut output {
+            _ if !matches!(is_kept, Ok(true)) => {}
+            Output::Lines(lines) => serde_json::to_writer(&mut **lines, &row)?,
+            Output::Batch(batch) => batch.push(&row),
+        }
+        tally
+            .count(is_kept.map(|is_kept| if is_kept { Handled::Stored } else { Handled::Ignored }));
+    }
+    Ok(tally)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_columns_are_those_that_a_batch_inserts() {
+        fn check<R: Row>() {
+            let names = Vec::from_iter(R::COLUMNS.iter().map(|name| name.trim_start_matches("r#")));
+            assert_eq!(names, R::TABLE.columns());
+        }
+        check::<Request>();
+        check::<Session>();
+        check::<Event>();
+        check::<ToolCall>();
+        check::<Metric>();
+    }
+}

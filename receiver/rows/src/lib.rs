@@ -1,0 +1,245 @@
+//! Rows of the tables in `receiver/schema/`, encoded as RowBinary.
+
+mod activity;
+mod attribution;
+mod binary;
+mod dated;
+mod key;
+mod request;
+mod rules;
+
+use std::sync::Arc;
+
+use tokenledger_proto::ledger::Receipt;
+
+pub use activity::{EventRow, MetricRow, SessionRow, ToolRow};
+pub use attribution::Attribution;
+pub use key::{DeletedKeys, Key};
+pub use request::{Counts, Pricing, RequestRow, TelemetrySide, Timing, TranscriptSide};
+pub use rules::{Rename, Retention, Rules};
+
+pub use self::binary::Encode;
+
+/// Bits of the `sources` column.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Source {
+    Transcript = 1,
+    Telemetry = 2,
+}
+
+/// The head of a claim: the lowest rank wins, and among equals the first received.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Claim {
+    pub rank: u8,
+    pub received_micros: u64,
+}
+
+impl Claim {
+    pub const NONE: Self = Self { rank: u8::MAX, received_micros: 0 };
+    /// For a moved row, which yields to any other report: under strict privacy that has the names
+    /// hashed with the new workspace's salt.
+    pub const YIELDING_MICROS: u64 = u64::MAX / 2;
+}
+
+/// Who a request came from, as the transport established it. Nothing in a payload changes this.
+#[derive(Debug, Clone)]
+pub struct Sender {
+    pub workspace: String,
+    /// Where this is unknown the payload may name the machine.
+    pub machine: Option<String>,
+}
+
+/// Whose row it is.
+#[derive(Debug, Clone, Copy)]
+pub struct Owner<'a> {
+    pub workspace: &'a str,
+    pub machine: &'a str,
+    pub received_micros: u64,
+    /// The sender only holds a copy of what it reports.
+    pub is_copy: bool,
+}
+
+impl<'a> Owner<'a> {
+    fn host(&self) -> (Claim, &'a str) {
+        let claim = if self.machine.is_empty() { Claim::NONE } else { self.claim() };
+        (claim, self.machine)
+    }
+
+    fn claim(&self) -> Claim {
+        Claim { rank: self.is_copy.into(), received_micros: self.received_micros }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Table {
+    Sessions,
+    Requests,
+    Events,
+    Tools,
+    Metrics,
+}
+
+impl Table {
+    pub const ALL: [Self; 5] =
+        [Self::Sessions, Self::Requests, Self::Events, Self::Tools, Self::Metrics];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sessions => "session_facts",
+            Self::Requests => "request_facts",
+            Self::Events => "event_facts",
+            Self::Tools => "tool_facts",
+            Self::Metrics => "metric_facts",
+        }
+    }
+
+    /// The time by which a row expires.
+    pub fn age(self) -> &'static str {
+        match self {
+            // Some events are renewed in place, such as a machine's last upload.
+            Self::Events => "greatest(ts, fromUnixTimestamp64Milli(toInt64(numbers['at_ms'])))",
+            _ => "ts",
+        }
+    }
+
+    pub fn columns(self) -> &'static [&'static str] {
+        match self {
+            Self::Sessions => SessionRow::COLUMNS,
+            Self::Requests => RequestRow::COLUMNS,
+            Self::Events => EventRow::COLUMNS,
+            Self::Tools => ToolRow::COLUMNS,
+            Self::Metrics => MetricRow::COLUMNS,
+        }
+    }
+}
+
+pub trait Row {
+    const TABLE: Table;
+    const COLUMNS: &'static [&'static str];
+
+    fn encode(&self, out: &mut Vec<u8>);
+
+    fn key(&self) -> Key;
+
+    /// As its table's `PARTITION BY` has it.
+    fn partition(&self) -> usize {
+        0
+    }
+}
+
+/// Implements [`Row`] from one list of columns and their values, so that the two cannot drift.
+macro_rules! columns {
+    ($type:ident in $table:ident, |$row:ident| { $($column:ident: $value:expr,)* } key: $key:expr $(, partition: $partition:expr)?) => {
+        impl $crate::Row for $type<'_> {
+            const TABLE: $crate::Table = $crate::Table::$table;
+            const COLUMNS: &'static [&'static str] = &[$(stringify!($column)),*];
+
+            fn encode(&self, out: &mut Vec<u8>) {
+                let $row = self;
+                $($crate::Encode::encode(&$value, out);)*
+            }
+
+            fn key(&self) -> $crate::Key {
+                let $row = self;
+                $key
+            }
+
+            $(fn partition(&self) -> usize {
+                let $row = self;
+                $partition
+            })?
+        }
+    };
+}
+use columns;
+
+/// An insert writes and syncs one partition after another, so a table's are shared among this many.
+const LANES: usize = 4;
+
+/// A receipt covers no more attempts than this: two years of one a minute.
+const MAX_RECEIPT_SPAN: u64 = 1 << 20;
+
+/// Rows on their way to the store.
+#[derive(Debug, Default)]
+pub struct Batch {
+    facts: [[Vec<u8>; LANES]; Table::ALL.len()],
+    receipts: Vec<u8>,
+    deleted: Option<Arc<DeletedKeys>>,
+}
+
+/// The table of one of a batch's inserts.
+pub enum Target {
+    Facts(Table),
+    Receipts,
+}
+
+impl Target {
+    pub fn insert_statement(self) -> String {
+        match self {
+            Self::Facts(table) => {
+                format!("INSERT INTO {} ({})", table.name(), table.columns().join(", "))
+            }
+            Self::Receipts => "INSERT INTO upload_receipts (stream, word, bits)".into(),
+        }
+    }
+}
+
+impl Batch {
+    /// A batch that takes none of the `deleted` rows.
+    pub fn without(deleted: Option<Arc<DeletedKeys>>) -> Self {
+        Self { deleted, ..Self::default() }
+    }
+
+    pub fn push<R: Row>(&mut self, row: &R) {
+        if !self.deleted.as_ref().is_some_and(|deleted| deleted.covers(&row.key())) {
+            row.encode(&mut self.facts[R::TABLE as usize][row.partition() % LANES]);
+        }
+    }
+
+    pub fn push_receipt(&mut self, Receipt { stream, first, last }: Receipt) {
+        let first = first.max(last.saturating_sub(MAX_RECEIPT_SPAN));
+        for word in first / 64..=last / 64 {
+            let from = if word == first / 64 { first % 64 } else { 0 };
+            let to = if word == last / 64 { last % 64 } else { 63 };
+            (stream, word, (u64::MAX << from) & (u64::MAX >> (63 - to))).encode(&mut self.receipts);
+        }
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        let lanes = self.facts.as_flattened_mut().iter_mut().zip(other.facts.as_flattened());
+        lanes.for_each(|(ours, theirs)| ours.extend_from_slice(theirs));
+        self.receipts.extend_from_slice(&other.receipts);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.facts.as_flattened().iter().map(Vec::len).sum::<usize>() + self.receipts.len()
+    }
+
+    /// The rows of each insert, with their table.
+    pub fn into_inserts(self) -> impl Iterator<Item = (Target, Vec<u8>)> {
+        let tables = Table::ALL.into_iter().zip(self.facts);
+        let lanes =
+            tables.flat_map(|(table, lanes)| lanes.map(|rows| (Target::Facts(table), rows)));
+        lanes.chain([(Target::Receipts, self.receipts)]).filter(|(_, rows)| !rows.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_receipt_sets_exactly_its_numbers() {
+        for (first, last) in [(0, 0), (5, 63), (63, 64), (64, 64), (60, 200)] {
+            let mut batch = Batch::default();
+            batch.push_receipt(Receipt { stream: 7, first, last });
+            let numbers = Vec::from_iter(
+                batch.receipts.as_chunks().0.iter().copied().map(u64::from_le_bytes),
+            );
+            let set = numbers.as_chunks().0.iter().flat_map(|&[_, word, bits]| {
+                (0..64).filter(move |bit| bits >> bit & 1 == 1).map(move |bit| 64 * word + bit)
+            });
+            assert_eq!(Vec::from_iter(set), Vec::from_iter(first..=last));
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Under which names each exporter has sent to this ledger.
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::NEXT_REVISION;
+use crate::{Query, Store, quote};
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Token {
+    None,
+    Machine,
+    Service,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+pub struct Place {
+    pub workspace: String,
+    pub machine: String,
+    pub token: Token,
+    pub is_strict: bool,
+}
+
+impl Store {
+    /// Where the exporter has history that has not been moved.
+    pub async fn places(&self, key_hash: &str) -> Result<Vec<Place>> {
+        let places = "SELECT workspace, machine, token, is_strict FROM machine_check_ins FINAL \
+            WHERE key_hash = {key:String} AND NOT has_moved";
+        self.rows(Query::new(places).bind("key", key_hash)).await
+    }
+
+    /// Whether another exporter sends under the same name.
+    pub async fn is_shared(&self, key_hash: &str, place: &Place) -> Result<bool> {
+        let others = "SELECT key_hash FROM machine_check_ins FINAL WHERE key_hash != {key:String} \
+            AND workspace = {workspace:String} AND machine = {machine:String} AND NOT has_moved";
+        let others = Query::new(others).bind("key", key_hash).bind("workspace", &place.workspace);
+        Ok(!self.backend.query(others.bind("machine", &place.machine)).await?.is_empty())
+    }
+
+    /// Forgets the names in a deleted workspace. That each exporter was there stays, so that the
+    /// deletion follows it, and as a service's, which has no history to move.
+    pub async fn forget_names(&self, workspace: &str) -> Result<()> {
+        let named = format!("workspace = {} AND machine != ''", quote(workspace));
+        self.execute(format!(
+            "INSERT INTO machine_check_ins SELECT key_hash, workspace, '', revision + 1, 'service', \
+             false, false FROM machine_check_ins FINAL WHERE {named} AND NOT has_moved"
+        ))
+        .await?;
+        self.mutate("machine_check_ins", &format!("DELETE WHERE {named}")).await
+    }
+
+    pub async fn note_place(&self, key_hash: &str, place: &Place, has_moved: bool) -> Result<()> {
+        let insert = Query::new(format!(
+            "INSERT INTO machine_check_ins SELECT {{key:String}}, {{workspace:String}}, {{machine:String}}, \
+             {NEXT_REVISION}, {{token:String}}, {}, {has_moved} FROM machine_check_ins \
+             WHERE key_hash = {{key:String}}",
+            place.is_strict
+        ));
+        let insert = insert.bind("key", key_hash).bind("workspace", &place.workspace);
+        let token = format!("{:?}", place.token).to_lowercase();
+        Ok(self.execute(insert.bind("machine", &place.machine).bind("token", token)).await?)
+    }
+}

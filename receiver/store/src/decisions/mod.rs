@@ -1,0 +1,85 @@
+//! What was decided about the ledger's rows: deletions, machines' moves and retention.
+//!
+//! Rows merge by set union, so a resend or a restore would undo any change to them. Each decision
+//! is therefore stored, and is applied again to whatever comes back.
+
+pub mod check_ins;
+mod copy;
+pub mod deletions;
+pub(super) mod import;
+pub mod moves;
+pub mod selection;
+pub mod transfer;
+
+use anyhow::Result;
+use serde::Deserialize;
+use tokenledger_rows::Table;
+
+use super::{Store, quote};
+
+/// As many as fit in a statement of ClickHouse's default greatest size.
+const KEYS_PER_STATEMENT: usize = 10_000;
+
+/// A `number` for each decision. None is taken back but by another, such as lifting a deletion.
+pub(crate) const DECISION_HASHES: &str = "SELECT DISTINCT number FROM ( \
+    SELECT xxh3(id, workspace) AS number FROM deletions \
+    UNION ALL SELECT xxh3(id) AS number FROM deletions WHERE is_lifted \
+    UNION ALL SELECT xxh3(made_micros, machine) AS number FROM machine_moves \
+    UNION ALL SELECT xxh3(revision, days) AS number FROM retention_settings)";
+
+/// A revision that rises even if the clock has been set back.
+pub(super) const NEXT_REVISION: &str =
+    "greatest(toUInt64(toUnixTimestamp64Micro(now64(6))), max(revision) + 1)";
+
+#[derive(Deserialize)]
+struct Number {
+    number: u64,
+}
+
+impl Store {
+    /// Applies every decision to rows that may have come back.
+    pub async fn uphold_decisions(&self) -> Result<()> {
+        self.uphold_deletions().await?;
+        if self.uphold_moves().await? {
+            self.uphold_deletions().await?;
+        }
+        Ok(())
+    }
+
+    /// The column `number` of a query with one row.
+    pub(super) async fn number(&self, query: String) -> Result<u64> {
+        Ok(self.numbers(query).await?.pop().unwrap_or(0))
+    }
+
+    /// Of every table of usage.
+    async fn count_pieces(&self, condition: &str) -> Result<u64> {
+        let each = Table::ALL
+            .map(|table| format!("SELECT count() AS n FROM {} WHERE {condition}", table.name()));
+        self.number(format!("SELECT sum(n) AS number FROM ({})", each.join(" UNION ALL "))).await
+    }
+
+    async fn numbers(&self, query: String) -> Result<Vec<u64>> {
+        Ok(self.rows::<Number>(query).await?.into_iter().map(|row| row.number).collect())
+    }
+
+    pub(super) async fn mutate(&self, table: &str, mutation: &str) -> Result<()> {
+        Ok(self
+            .execute(format!("ALTER TABLE {table} {mutation} SETTINGS mutations_sync = 1"))
+            .await?)
+    }
+}
+
+/// Conditions that together cover the pieces of `table` that have one of `keys`.
+fn having_keys(table: Table, workspace: &str, keys: &[u64]) -> impl Iterator<Item = String> {
+    keys.chunks(KEYS_PER_STATEMENT).map(move |keys| {
+        format!("workspace = {} AND {} IN ({})", quote(workspace), table.key_hash(), listed(keys))
+    })
+}
+
+fn listed(numbers: &[u64]) -> String {
+    Vec::from_iter(numbers.iter().map(u64::to_string)).join(",")
+}
+
+fn quoted<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
+    Vec::from_iter(texts.into_iter().map(|text| quote(text))).join(", ")
+}

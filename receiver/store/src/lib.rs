@@ -1,0 +1,199 @@
+//! The ledger in ClickHouse, behind a seam that hides where ClickHouse runs.
+
+pub mod arrivals;
+pub mod backup;
+pub mod claims;
+mod cluster;
+pub mod column_type;
+mod columnar;
+mod ddl;
+pub mod decisions;
+mod embedded;
+pub mod engine;
+mod gate;
+pub mod identity;
+mod notice;
+mod parcel;
+mod place;
+pub mod prices;
+mod query;
+mod reader_settings;
+mod recovery;
+pub mod retention;
+mod schema;
+mod server;
+mod settle;
+pub mod spool;
+pub mod upkeep;
+mod workspaces;
+pub mod writer;
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use async_trait::async_trait;
+pub use backup::{Backup, back_up};
+use bytes::Bytes;
+pub use embedded::{Condition, Depth, Embedded, Incident, Loss};
+pub use notice::notice;
+pub use place::FileId;
+pub use query::{Query, quote};
+pub use recovery::Tended;
+pub use schema::Definitions;
+use serde::de::DeserializeOwned;
+pub use server::error_code;
+pub use server::{Server, ServerOptions};
+pub use spool::SpoolOptions;
+use tokio::sync::{Notify, RwLock};
+use tokio::task::JoinSet;
+pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
+
+use self::parcel::Insert;
+
+pub const DATABASE: &str = "ledger";
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    /// ClickHouse's own message, which starts with `Code: N.`
+    #[error("{0}")]
+    ClickHouse(String),
+    /// A statement that may not be run, or a server that cannot be used.
+    #[error("{0}")]
+    Refused(String),
+    #[error("the store is unavailable: {0}")]
+    Unavailable(String),
+}
+
+/// What a reader's statement gave.
+#[derive(Debug)]
+pub struct Answer {
+    /// The statement's own `FORMAT`, else the one asked for.
+    pub format: String,
+    pub body: Vec<u8>,
+}
+
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// Runs one of our own statements.
+    async fn query(&self, query: Query) -> Result<Vec<u8>, StoreError>;
+
+    /// Runs a user's statement: read-only, and within limits of time and memory.
+    async fn read(&self, query: Query) -> Result<Answer, StoreError>;
+
+    /// Returns once the RowBinary `rows` are durable. `statement` is `INSERT INTO t`, with or
+    /// without `(columns)`.
+    async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError>;
+
+    /// Checks that ClickHouse answers, and is new enough. It needs no database.
+    async fn check(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// Makes sure that the database exists.
+    async fn create_database(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// The database `<ours>_<suffix>` on the same server. The embedded engine has only one.
+    fn beside(&self, _suffix: &str) -> Option<Store> {
+        None
+    }
+
+    /// Whether a view is known to be gone, whatever the schema's history says.
+    fn lacks(&self, _view: &str) -> bool {
+        false
+    }
+
+    /// Looks after its own files, if it has any. A running receiver calls this often.
+    async fn tend(&self) -> anyhow::Result<Tended> {
+        Ok(Tended::Unchanged)
+    }
+
+    /// Whether it may have lost rows since [`Self::note_renewal`] was last called.
+    fn is_renewal_owed(&self) -> bool {
+        false
+    }
+
+    async fn note_renewal(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+}
+
+#[derive(Clone)]
+pub struct Store {
+    backend: Arc<dyn Backend>,
+    is_prepared: Arc<AtomicBool>,
+    /// What it was last prepared with, for a ledger that has to be opened again.
+    definitions: Arc<Mutex<Option<Arc<Definitions>>>>,
+    replacements: Arc<Notify>,
+    workspace_locks: Arc<Mutex<HashMap<String, Arc<RwLock<()>>>>>,
+    /// A deletion has it alone, or an alert about what it deletes could be raised again.
+    pub deletion_lock: Arc<RwLock<()>>,
+}
+
+impl Store {
+    pub fn new(backend: impl Backend + 'static) -> Self {
+        let (is_prepared, definitions, replacements, workspace_locks, deletion_lock) =
+            Default::default();
+        let backend = Arc::new(backend);
+        Self { backend, is_prepared, definitions, replacements, workspace_locks, deletion_lock }
+    }
+
+    /// See [`Backend::beside`]. Call [`Self::create_database`] on it before its first use.
+    pub fn beside(&self, suffix: &str) -> Option<Self> {
+        self.backend.beside(suffix)
+    }
+
+    /// A workspace's writers share it, and a move out of it has it alone: a piece that arrived
+    /// between a row's copy and its deletion would be lost.
+    pub fn workspace_lock(&self, workspace: &str) -> Arc<RwLock<()>> {
+        let mut locks = self.workspace_locks.lock().expect("no panic while locked");
+        Arc::clone(locks.entry(workspace.to_owned()).or_default())
+    }
+
+    pub async fn check(&self) -> Result<(), StoreError> {
+        self.backend.check().await
+    }
+
+    pub async fn create_database(&self) -> Result<(), StoreError> {
+        self.backend.create_database().await
+    }
+
+    pub async fn execute(&self, query: impl Into<Query>) -> Result<(), StoreError> {
+        self.backend.query(query.into()).await.map(drop)
+    }
+
+    /// The rows of one of our own queries, matched to `T` by column name.
+    pub async fn rows<T: DeserializeOwned>(
+        &self,
+        query: impl Into<Query>,
+    ) -> anyhow::Result<Vec<T>> {
+        Ok(json_rows(&self.backend.query(query.into().format(JSON_ROWS)).await?)?)
+    }
+
+    pub async fn read(&self, query: Query) -> Result<Answer, StoreError> {
+        self.backend.read(query).await
+    }
+
+    pub async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {
+        self.backend.insert(statement, rows).await
+    }
+
+    /// Side by side, so that they wait for a distant server or for the disk together.
+    async fn insert_all(&self, inserts: Vec<Insert>) -> Result<(), StoreError> {
+        let mut running = JoinSet::new();
+        for Insert { statement, rows } in inserts {
+            let store = self.clone();
+            running.spawn(async move { store.insert(statement, rows).await });
+        }
+        running.join_all().await.into_iter().collect()
+    }
+}
+
+/// The format that [`json_rows`] reads.
+pub const JSON_ROWS: &str = "JSONEachRow";
+
+pub fn json_rows<T: DeserializeOwned>(body: &[u8]) -> serde_json::Result<Vec<T>> {
+    serde_json::Deserializer::from_slice(body).into_iter().collect()
+}

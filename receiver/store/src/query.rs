@@ -1,0 +1,54 @@
+//! A statement with its parameters, and the two ways that users' text gets into one.
+
+#[derive(Debug, Clone)]
+pub struct Query {
+    pub sql: String,
+    /// Values for `{name:Type}`, already in ClickHouse's escaped form.
+    pub parameters: Vec<(String, String)>,
+    /// ClickHouse settings that a reader asked for. A back end may ignore any of them.
+    pub settings: Vec<(String, String)>,
+    /// Any ClickHouse output format.
+    pub format: String,
+}
+
+impl Query {
+    pub fn new(sql: impl Into<String>) -> Self {
+        Self {
+            sql: sql.into(),
+            parameters: Vec::new(),
+            settings: Vec::new(),
+            format: "TabSeparated".into(),
+        }
+    }
+
+    /// Gives `{name:Type}` a value, which stays a value whatever it holds.
+    pub fn bind(mut self, name: &str, value: impl ToString) -> Self {
+        self.parameters.push((name.to_owned(), escape(&value.to_string())));
+        self
+    }
+
+    pub fn format(mut self, format: impl Into<String>) -> Self {
+        self.format = format.into();
+        self
+    }
+}
+
+impl<T: Into<String>> From<T> for Query {
+    fn from(sql: T) -> Self {
+        Self::new(sql)
+    }
+}
+
+/// `text` as one tab-separated field.
+fn escape(text: &str) -> String {
+    text.replace('\\', r"\\")
+        .replace('\t', r"\t")
+        .replace('\n', r"\n")
+        .replace('\r', r"\r")
+        .replace('\0', r"\0")
+}
+
+/// `text` as a SQL string literal, for definitions, which take no parameters.
+pub fn quote(text: &str) -> String {
+    format!("'{}'", escape(text).replace('\'', r"\'"))
+}
