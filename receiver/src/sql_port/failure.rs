@@ -31,14 +31,14 @@ pub(super) enum Failure {
     #[error("{0}")]
     Unavailable(String),
     /// The engine's own message, which has its code and name in it.
-    #[error("{0}")]
-    Engine(String),
+    #[error("{1}")]
+    Engine(u32, String),
 }
 
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         match error {
-            StoreError::ClickHouse(message) => Self::Engine(message),
+            StoreError::ClickHouse { code, message } => Self::Engine(code, message),
             StoreError::Refused(reason) => Self::Refused(reason),
             other => Self::Unavailable(other.to_string()),
         }
@@ -51,13 +51,11 @@ pub(super) struct Exception {
     pub(super) text: String,
 }
 
-const UNKNOWN_EXCEPTION: u32 = 1002;
-
 impl From<Failure> for Exception {
     fn from(failure: Failure) -> Self {
         use Failure::*;
         let (status, code, name) = match &failure {
-            Engine(message) => return Self::from_engine(message),
+            Engine(code, message) => return Self::from_engine(*code, message),
             Unauthenticated => (StatusCode::UNAUTHORIZED, 516, "AUTHENTICATION_FAILED"),
             FromWebPage => (StatusCode::FORBIDDEN, 497, "ACCESS_DENIED"),
             UnknownDatabase(_) => (StatusCode::NOT_FOUND, 81, "UNKNOWN_DATABASE"),
@@ -67,17 +65,14 @@ impl From<Failure> for Exception {
             TooSlow => (StatusCode::REQUEST_TIMEOUT, 209, "SOCKET_TIMEOUT"),
             Busy(_) => (StatusCode::SERVICE_UNAVAILABLE, 202, "TOO_MANY_SIMULTANEOUS_QUERIES"),
             Refused(_) => (StatusCode::FORBIDDEN, 164, "READONLY"),
-            Unavailable(_) => {
-                (StatusCode::SERVICE_UNAVAILABLE, UNKNOWN_EXCEPTION, "UNKNOWN_EXCEPTION")
-            }
+            Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, 1002, "UNKNOWN_EXCEPTION"),
         };
         Self { status, code, text: format!("Code: {code}. DB::Exception: {failure}. ({name})\n") }
     }
 }
 
 impl Exception {
-    fn from_engine(message: &str) -> Self {
-        let code = tokenledger_store::error_code(message).unwrap_or(UNKNOWN_EXCEPTION);
+    fn from_engine(code: u32, message: &str) -> Self {
         let status = match code {
             // An unknown function, name, table, format or database.
             46 | 47 | 60 | 73 | 81 => StatusCode::NOT_FOUND,

@@ -68,7 +68,7 @@ pub(super) fn admit(connection: &mut Connection, query: &Query) -> Result<Admitt
     // This comes first because it gives the reader the engine's own syntax error.
     let respell = Query::new("SELECT formatQuerySingleLine({sql:String})").bind("sql", &query.sql);
     let respelled =
-        connection.query(&respell.sql, "RawBLOB", &respell.parameters).map_err(syntax_error)?;
+        connection.query(&respell.sql, "RawBLOB", &respell.parameters).map_err(unwrapped)?;
     if !connection.is_one_read(&query.sql) {
         return Err(refuse("only one statement that changes nothing may be run"));
     }
@@ -77,7 +77,7 @@ pub(super) fn admit(connection: &mut Connection, query: &Query) -> Result<Admitt
 
     let tree = connection
         .query(&format!("EXPLAIN AST {statement}"), "TabSeparatedRaw", &query.parameters)
-        .map_err(StoreError::ClickHouse)?;
+        .map_err(StoreError::from_message)?;
     check_tree(&String::from_utf8_lossy(&tree))?;
     let format = own_format.unwrap_or(&query.format).to_owned();
     Ok(Admitted { statement: statement.to_owned(), format })
@@ -89,14 +89,16 @@ fn escape_invalid_utf8(statement: &[u8]) -> String {
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
-/// The engine's message, less its account of our own wrapping query.
-fn syntax_error(message: String) -> StoreError {
+/// The engine's error, less its account of our own wrapping query.
+fn unwrapped(mut message: String) -> StoreError {
     let wrapping =
         [": In scope SELECT formatQuerySingleLine", ": while executing 'FUNCTION formatQuery"];
-    match wrapping.iter().find_map(|marker| message.split_once(marker)) {
-        Some((cause, _)) => StoreError::ClickHouse(format!("{cause} (SYNTAX_ERROR)")),
-        None => StoreError::ClickHouse(message),
+    if let Some(start) = wrapping.iter().find_map(|marker| message.find(marker))
+        && let Some(name) = message[start..].rfind(" (")
+    {
+        message.drain(start..start + name);
     }
+    StoreError::from_message(message)
 }
 
 fn refuse(reason: impl AsRef<str>) -> StoreError {

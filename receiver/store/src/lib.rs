@@ -10,6 +10,7 @@ mod ddl;
 pub mod decisions;
 mod embedded;
 pub mod engine;
+mod error;
 mod gate;
 pub mod identity;
 mod notice;
@@ -36,13 +37,13 @@ use async_trait::async_trait;
 pub use backup::{Backup, back_up};
 use bytes::Bytes;
 pub use embedded::{Condition, Depth, Embedded, Incident, Loss};
+pub use error::StoreError;
 pub use notice::notice;
 pub use place::FileId;
 pub use query::{Query, quote};
 pub use recovery::Tended;
 pub use schema::Definitions;
 use serde::de::DeserializeOwned;
-pub use server::error_code;
 pub use server::{Server, ServerOptions};
 pub use spool::SpoolOptions;
 use tokio::sync::{Notify, RwLock};
@@ -52,18 +53,6 @@ pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
 use self::parcel::Insert;
 
 pub const DATABASE: &str = "ledger";
-
-#[derive(Debug, Clone, thiserror::Error)]
-pub enum StoreError {
-    /// ClickHouse's own message, which starts with `Code: N.`
-    #[error("{0}")]
-    ClickHouse(String),
-    /// A statement that may not be run, or a server that cannot be used.
-    #[error("{0}")]
-    Refused(String),
-    #[error("the store is unavailable: {0}")]
-    Unavailable(String),
-}
 
 /// What a reader's statement gave.
 #[derive(Debug)]

@@ -56,7 +56,7 @@ fn limit(asked: &[(String, String)], (name, most): (&str, f64)) -> Result<f64, S
     let wanted = value_of(asked, name).map_or(Ok(0.0), |value| value.trim().parse::<f64>());
     let wanted = wanted.map_err(|_| {
         let cause = format!("{name} is not a number");
-        StoreError::ClickHouse(format!("Code: 36. DB::Exception: {cause}. (BAD_ARGUMENTS)"))
+        StoreError::from_message(format!("Code: 36. DB::Exception: {cause}. (BAD_ARGUMENTS)"))
     })?;
     // The engine reads 0 as no limit, so a tiny figure must not round down to it.
     let least = if name == "max_execution_time" { 0.001 } else { 1.0 };
@@ -81,7 +81,7 @@ impl ResultLimit {
         if bytes <= self.0 {
             return Ok(());
         }
-        Err(StoreError::ClickHouse(format!(
+        Err(StoreError::from_message(format!(
             "Code: 396. DB::Exception: Limit for result exceeded: in this format it is over {} \
              bytes. Ask for fewer rows or columns. (TOO_MANY_ROWS_OR_BYTES)",
             self.0
@@ -92,9 +92,9 @@ impl ResultLimit {
 /// ClickHouse's message for a reader. A long one loses its middle: the code and name are at the ends.
 pub(super) fn engine_error(message: String) -> StoreError {
     if message.len() <= MESSAGE_BYTES {
-        return StoreError::ClickHouse(message);
+        return StoreError::from_message(message);
     }
     let start = &message[..message.floor_char_boundary(MESSAGE_BYTES / 2)];
     let end = &message[message.ceil_char_boundary(message.len() - MESSAGE_BYTES / 2)..];
-    StoreError::ClickHouse(format!("{start} ... {end}"))
+    StoreError::from_message(format!("{start} ... {end}"))
 }

@@ -106,7 +106,7 @@ impl Store {
         let mut attempt = 1;
         while let Err(error) = self.define(definitions).await {
             if attempt == ATTEMPTS
-                || !matches!(error.downcast_ref(), Some(StoreError::ClickHouse(_)))
+                || !matches!(error.downcast_ref(), Some(StoreError::ClickHouse { .. }))
             {
                 return Err(error);
             }

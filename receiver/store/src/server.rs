@@ -1,6 +1,5 @@
 //! The store on a ClickHouse server, a cluster or ClickHouse Cloud, over HTTP.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -10,11 +9,11 @@ use clickhouse::{Client, Compression};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
 use percent_encoding::percent_decode_str;
-use regex::Regex;
 use reqwest::Url;
 use tokio::sync::OnceCell;
 
 use super::cluster::Cluster;
+use super::error::code_in;
 use super::reader_settings::{ResultLimit, engine_error};
 use super::{Answer, Backend, Query, Store, StoreError};
 
@@ -143,7 +142,7 @@ impl Server {
 
         let cause = match tokio::time::timeout(limit, work).await {
             Ok(Ok(output)) => return Ok(output),
-            Ok(Err(Error::BadResponse(message))) => match error_code(&message) {
+            Ok(Err(Error::BadResponse(message))) => match code_in(&message) {
                 Some(code) if !PASSING_ERRORS.contains(&code) => {
                     return Err(engine_error(message));
                 }
@@ -202,13 +201,6 @@ async fn fetch_until(
         body.extend_from_slice(&chunk);
     }
     Ok(body)
-}
-
-/// The number in ClickHouse's `Code: N`.
-pub fn error_code(message: &str) -> Option<u32> {
-    static CODE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\bCode: ([0-9]+)").expect("a valid pattern"));
-    CODE.captures(message)?[1].parse().ok()
 }
 
 #[async_trait]

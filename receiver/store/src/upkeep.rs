@@ -208,7 +208,7 @@ impl Upkeep {
             is_prepared = outcome.is_ok();
             if let Err(error) = outcome {
                 tracing::debug!("cannot read the ledger's decisions: {error:#}");
-                if matches!(error.downcast_ref(), Some(StoreError::ClickHouse(_))) {
+                if matches!(error.downcast_ref(), Some(StoreError::ClickHouse { .. })) {
                     let _ = self.store.prepare(&definitions).await;
                 }
             }

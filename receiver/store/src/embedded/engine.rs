@@ -66,7 +66,7 @@ impl Engine {
             library.connect(&arguments).context("the ClickHouse engine could not start")?;
         anchor
             .query(&format!("CREATE DATABASE IF NOT EXISTS {DATABASE}"), "Null", &[])
-            .map_err(StoreError::ClickHouse)?;
+            .map_err(StoreError::from_message)?;
         let (idle, inspectors) = Default::default();
         Ok(Self { library, arguments, idle, inspectors, _anchor: Mutex::new(anchor) })
     }
@@ -86,7 +86,7 @@ impl Engine {
             .ok_or_else(|| StoreError::Unavailable("the engine refused a connection".into()))?;
         connection
             .query(&format!("USE {DATABASE}"), "Null", &[])
-            .map_err(StoreError::ClickHouse)?;
+            .map_err(StoreError::from_message)?;
         Ok(connection)
     }
 
@@ -94,7 +94,7 @@ impl Engine {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, String>,
     ) -> Result<T, StoreError> {
-        self.idle.with(|| self.connect(), |idle| work(idle).map_err(StoreError::ClickHouse))
+        self.idle.with(|| self.connect(), |idle| work(idle).map_err(StoreError::from_message))
     }
 }
 

@@ -30,7 +30,7 @@ use self::engine::Engine;
 pub use self::incident::{Incident, Loss};
 use self::opened::Opened;
 pub use self::survey::Depth;
-use super::{Answer, Backend, Query, StoreError, Tended, error_code};
+use super::{Answer, Backend, Query, StoreError, Tended};
 use crate::engine::Library;
 
 const REMEDY: &str = "if the ledger's files are damaged, `tokenledger doctor --repair` mends them";
@@ -62,9 +62,14 @@ impl Embedded {
     ) -> Result<T, StoreError> {
         let custody = Arc::clone(&self.0);
         match tokio::task::spawn_blocking(move || custody.with(work)).await {
-            Ok(Err(StoreError::ClickHouse(message))) if suggests_damage(&message) => {
+            Ok(Err(StoreError::ClickHouse { code, message }))
+                if suggests_damage(code, &message) =>
+            {
                 self.0.suspect();
-                Err(StoreError::ClickHouse(format!("{}; {REMEDY}", message.trim_end())))
+                Err(StoreError::ClickHouse {
+                    code,
+                    message: format!("{}; {REMEDY}", message.trim_end()),
+                })
             }
             Ok(outcome) => outcome,
             Err(error) => Err(StoreError::Unavailable(error.to_string())),
@@ -72,14 +77,12 @@ impl Embedded {
     }
 }
 
-fn suggests_damage(message: &str) -> bool {
+/// A full disk and a damaged part come under many codes, so only the message tells of them.
+fn suggests_damage(code: u32, message: &str) -> bool {
     const OUT_OF_MEMORY: u32 = 241;
-    match error_code(message) {
-        Some(OUT_OF_MEMORY) => false,
-        _ if message.contains("No space left") => false,
-        Some(code) if FILE_ERRORS.contains(&code) => true,
-        _ => message.contains("while reading from part"),
-    }
+    code != OUT_OF_MEMORY
+        && !message.contains("No space left")
+        && (FILE_ERRORS.contains(&code) || message.contains("while reading from part"))
 }
 
 /// Senders see this, so it names no path.

@@ -86,7 +86,7 @@ impl Engine {
         let mut connection = self.connect()?;
         connection
             .query(&reader_settings::confinement(settings, label)?, "Null", &[])
-            .map_err(StoreError::ClickHouse)?;
+            .map_err(StoreError::from_message)?;
         Ok(connection)
     }
 }

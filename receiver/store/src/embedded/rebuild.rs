@@ -14,7 +14,7 @@ use super::layout::Layout;
 use super::manifest::{Found, Manifest};
 use super::survey::Survey;
 use crate::engine::Library;
-use crate::{Query, StoreError, error_code, place, quote, schema};
+use crate::{Query, StoreError, place, quote, schema};
 
 /// Out of memory, or of disk space: no fault of the part.
 const EXHAUSTED: [u32; 2] = [241, 243];
@@ -52,9 +52,7 @@ pub(super) fn build(
             }
             match engine.query(&Query::new(attach)) {
                 Ok(_) => {}
-                Err(StoreError::ClickHouse(cause))
-                    if !error_code(&cause).is_some_and(|code| EXHAUSTED.contains(&code)) =>
-                {
+                Err(StoreError::ClickHouse { code, .. }) if !EXHAUSTED.contains(&code) => {
                     Loss::add(&mut refused, table, entry.contents);
                     if target.exists() {
                         fs::remove_dir_all(target.join("detached"))?;

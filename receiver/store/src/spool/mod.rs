@@ -19,7 +19,6 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 pub use self::folder::Backlog;
 use self::folder::{Folder, Parcel};
 use super::parcel::Insert;
-use super::server::error_code;
 use super::{Definitions, Store, StoreError};
 
 /// The first and the longest pause between tries of a server that is down.
@@ -152,8 +151,8 @@ impl Spool {
         }
         let mut parcels = self.with_folder(Folder::oldest).await;
         match self.store.insert_all(joined(&parcels)).await {
-            Err(error) if has_code(&error, &FAULTY_ROWS) => self.find_faults(&mut parcels).await?,
-            Err(error) if has_code(&error, &MISSING_SCHEMA) => {
+            Err(error) if error.has_code(&FAULTY_ROWS) => self.find_faults(&mut parcels).await?,
+            Err(error) if error.has_code(&MISSING_SCHEMA) => {
                 self.store.prepare(&self.definitions).await?;
                 self.store.insert_all(joined(&parcels)).await?;
             }
@@ -183,9 +182,7 @@ impl Spool {
         for Parcel { inserts, fault, .. } in parcels {
             for Insert { statement, rows } in inserts.drain(..) {
                 match self.store.insert(statement, rows).await {
-                    Err(error) if has_code(&error, &FAULTY_ROWS) => {
-                        *fault = Some(error.to_string())
-                    }
+                    Err(error) if error.has_code(&FAULTY_ROWS) => *fault = Some(error.to_string()),
                     outcome => outcome?,
                 }
             }
@@ -213,9 +210,4 @@ fn joined(parcels: &[Parcel]) -> Vec<Insert> {
         rows: rows.into(),
     };
     joined.into_iter().map(insert).collect()
-}
-
-fn has_code(error: &StoreError, codes: &[u32]) -> bool {
-    matches!(error, StoreError::ClickHouse(message)
-        if error_code(message).is_some_and(|code| codes.contains(&code)))
 }
