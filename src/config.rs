@@ -13,8 +13,9 @@ use figment::providers::{Format, Serialized, Toml};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokenledger_alerts::{AlertSettings, Alerts, DigestSettings};
+use tokenledger_files::read_text;
 
-use crate::home::{Home, read_text};
+use crate::home::Home;
 use crate::phases::Phases;
 
 const VERSION: u32 = 1;

@@ -8,9 +8,10 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 use tokenledger_access::Keeping;
 use tokenledger_exporter::{Destination, claude_dirs};
+use tokenledger_files::{read_text, write_private};
 
 use crate::config::Settings;
-use crate::home::{Home, read_text, write_private};
+use crate::home::Home;
 
 const VERSION: u32 = 1;
 const TOKEN_VARIABLE: &str = "TOKENLEDGER_TOKEN";

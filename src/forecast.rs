@@ -12,9 +12,10 @@ use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use tokenledger_exporter::Destination;
+use tokenledger_files::write_private;
 use tokenledger_receiver::forecast::{Forecast, ROUTE};
 
-use crate::home::{Home, write_private};
+use crate::home::Home;
 use crate::remote::Remote;
 
 const VERSION: u32 = 1;

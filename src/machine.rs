@@ -3,10 +3,11 @@
 use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokenledger_exporter::{Status, host_name};
-use tokenledger_proto::MachineId;
+use tokenledger_files::{create_once, read_text, write_private};
+use tokenledger_proto::{MachineId, random_hex};
 
 use crate::config::{Context, Settings};
-use crate::home::{Home, create_once, random_hex, read_text, write_private};
+use crate::home::Home;
 
 const FILE: &str = "machine.json";
 const VERSION: u32 = 1;
@@ -21,21 +22,25 @@ pub struct Machine {
 impl Machine {
     /// Makes it on first use. In a home that cannot be written, as in a container, it does not last.
     pub fn of(home: &Home) -> Result<Self> {
-        let found = Self::without_saving(home)?;
-        let path = home.state.join(FILE);
-        if path.exists() || create_once(&path, &serde_json::to_vec_pretty(&found)?).is_ok() {
-            return Ok(Self::read(home)?.unwrap_or(found));
-        }
-        Ok(found)
-    }
-
-    pub fn without_saving(home: &Home) -> Result<Self> {
         if let Some(machine) = Self::read(home)? {
             return Ok(machine);
         }
+        let new = Self::new(home);
+        match create_once(&home.state.join(FILE), &serde_json::to_vec_pretty(&new)?) {
+            // Another process may have been first.
+            Ok(()) => Ok(Self::read(home)?.unwrap_or(new)),
+            Err(_) => Ok(new),
+        }
+    }
+
+    pub fn without_saving(home: &Home) -> Result<Self> {
+        Ok(Self::read(home)?.unwrap_or_else(|| Self::new(home)))
+    }
+
+    fn new(home: &Home) -> Self {
         let last_used = Status::read(&home.exporter()).profile.machine;
         let name = if last_used.is_empty() { host_name() } else { last_used };
-        Ok(Self { version: VERSION, id: random_hex()?, name })
+        Self { version: VERSION, id: random_hex(), name }
     }
 
     fn read(home: &Home) -> Result<Option<Self>> {

@@ -7,12 +7,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use tokenledger_files::durable;
 use tokenledger_proto::Names;
 use tokenledger_proto::ledger::{Identity, Receipt};
 
 use crate::resend::{self, Bookmark};
 use crate::state::State;
-use crate::{Control, Destination, Status, Trust, durable};
+use crate::{Control, Destination, Status, Trust};
 
 const FILE: &str = "destinations.json";
 const VERSION: u32 = 1;

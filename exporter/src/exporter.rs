@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use anyhow::Context;
 use foldhash::HashSet;
 use jiff::Timestamp;
+use tokenledger_files::durable;
 use tokenledger_proto::{MachineId, Names};
 
 use crate::batch::{Batch, to_json};
@@ -21,7 +22,7 @@ use crate::readers::{Chunk, Job, read_all};
 use crate::send::Outgoing;
 use crate::state::State;
 use crate::transcript::Commands;
-use crate::{Destination, Trust, durable, resend, strict};
+use crate::{Destination, Trust, resend, strict};
 
 #[derive(Clone)]
 pub struct Options {

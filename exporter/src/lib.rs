@@ -9,7 +9,6 @@ mod call;
 mod control;
 mod deliveries;
 mod discover;
-mod durable;
 mod exporter;
 mod identity;
 mod json;

@@ -12,10 +12,11 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokenledger_files::durable;
 use tokenledger_proto::records::MeterReading;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Batch, Outbox, durable};
+use crate::{Batch, Outbox};
 
 const VERSION: u32 = 1;
 /// A figure that stands still while the session works is worth knowing, but not often.

@@ -13,11 +13,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokenledger_files::durable::{self, remove};
 use tokio::sync::Notify;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use crate::Batch;
-use crate::durable::{self, remove};
 
 const MAGIC: &[u8] = b"tokenledger batch\n";
 const VERSION: u8 = 1;
@@ -285,7 +285,7 @@ impl Outbox {
 
     /// Removes what processes left when they were killed while adding a batch.
     pub(crate) fn remove_abandoned(&self) -> io::Result<()> {
-        for path in list(&self.dir, "partial")? {
+        for path in list(&self.dir, durable::PARTIAL)? {
             let modified = path.metadata().and_then(|metadata| metadata.modified());
             if modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED)) {
                 remove(&path)?;

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
+use tokenledger_files::durable;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::discover::path_key;
@@ -17,7 +18,7 @@ use crate::exporter::roots;
 use crate::identity::{add_request, add_retraction};
 use crate::outbox::{self, Outbox, Stored};
 use crate::state::{FileState, Mark, State};
-use crate::{Batch, Options, durable};
+use crate::{Batch, Options};
 
 const VERSION: u32 = 1;
 const BOOKMARKS: &str = "bookmarks";

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tokenledger_files::durable;
 
-use crate::{Delivery, Destination, Options, SendError, durable};
+use crate::{Delivery, Destination, Options, SendError};
 
 const FILE: &str = "status.json";
 const VERSION: u32 = 1;

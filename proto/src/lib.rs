@@ -21,3 +21,10 @@ pub use model::{last_component, prompt_fingerprint, public_model};
 pub use privacy::Names;
 pub use record::{Field, InvalidField, Record};
 pub use value::Value;
+
+/// 256 random bits, for ids, salts and tokens.
+pub fn random_hex() -> String {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).expect("the system has random numbers");
+    const_hex::encode(bytes)
+}

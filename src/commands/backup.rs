@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result, ensure};
 use indicatif::HumanBytes;
 use tokenledger_access::Keeping;
+use tokenledger_files::durable::Draft;
 use tokenledger_store::{Backup, Store};
 
 use crate::config::Context;
@@ -49,10 +50,10 @@ impl Args {
             let is_replaceable = existing.len() == 0 || Backup::open(File::open(&path)?).is_ok();
             ensure!(is_replaceable, "it exists, and is not an earlier backup");
         }
-        let staged = tempfile::NamedTempFile::new_in(path.parent().context("it has no folder")?)?;
-        self.write(context, staged.as_file())?;
-        staged.as_file().sync_all()?;
-        Ok(staged.persist(path)?.metadata()?.len())
+        let draft = Draft::new(&path)?;
+        self.write(context, draft.file())?;
+        draft.commit()?;
+        Ok(path.metadata()?.len())
     }
 
     fn write(&self, context: &Context, output: impl Write) -> Result<()> {

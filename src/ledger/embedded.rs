@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
+use tokenledger_files::create_private_dir;
 use tokenledger_store::{Definitions, Embedded, Store};
 
 use super::engine;
 use super::open::{definitions, embedded_folder};
 use crate::config::Context;
-use crate::home::create_private_folder;
 
 /// The caller holds the home's claim.
 pub(super) async fn open(context: &Context, definitions: &Definitions) -> Result<Store> {
@@ -27,7 +27,7 @@ async fn start(
 ) -> Result<Store> {
     let context = context.clone();
     let embedded = tokio::task::spawn_blocking(move || {
-        create_private_folder(&context.home.data)?;
+        create_private_dir(&context.home.data)?;
         open(&engine::locate(&context)?, &embedded_folder(&context.home))
     });
     let store = Store::new(embedded.await??);

@@ -5,18 +5,17 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use tokenledger_files::{create_private_dir, write_private};
 use tokenledger_store::FileId;
 
-use crate::home::{Home, create_private_folder, write_private};
-
-const LOCK: &str = "ledger.lock";
+use crate::home::Home;
 
 pub(super) fn announcement(home: &Home) -> PathBuf {
     home.state.join("receiver.json")
 }
 
 pub(super) fn state_lock(home: &Home) -> PathBuf {
-    home.state.join(LOCK)
+    home.state.join("ledger.lock")
 }
 
 /// Who is in the way.
@@ -80,7 +79,7 @@ impl Locks {
     }
 
     fn has_state(&self) -> bool {
-        FileId::at(&self.home.state.join(LOCK)) == FileId::of(&self.state)
+        FileId::at(&state_lock(&self.home)) == FileId::of(&self.state)
     }
 
     /// Puts back whatever has been deleted or replaced.
@@ -112,8 +111,8 @@ impl Locks {
 
 /// `None` if another process has it.
 fn lock_state(home: &Home) -> Result<Option<File>> {
-    create_private_folder(&home.state)?;
-    let path = home.state.join(LOCK);
+    create_private_dir(&home.state)?;
+    let path = state_lock(home);
     let lock = File::create(&path).with_context(|| format!("cannot create {}", path.display()))?;
     match lock.try_lock() {
         Ok(()) => Ok(Some(lock)),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use tokenledger_access::Access;
+use tokenledger_files::{create_private_dir, read_text};
 use tokenledger_proto::Names;
 use tokenledger_store::prices::PriceBook;
 use tokenledger_store::{
@@ -13,7 +14,7 @@ use tokenledger_store::{
 };
 
 use crate::config::{Billing, ClickHouse, Context, Settings};
-use crate::home::{Home, create_private_folder, read_text};
+use crate::home::Home;
 use crate::zone::Zone;
 
 const DECISIONS: &str = "decisions";
@@ -34,7 +35,7 @@ pub async fn store(context: &Context) -> Result<Store> {
 
 /// The tokens and workspaces of `store`. The caller holds the home's claim.
 pub async fn access(context: &Context, store: Store) -> Result<Access> {
-    create_private_folder(&context.home.data)?;
+    create_private_dir(&context.home.data)?;
     Access::open(store, &context.home.data, decisions(context)?, context.home.salt()?).await
 }
 
@@ -74,7 +75,7 @@ pub fn spool(context: &Context) -> Result<Option<SpoolOptions>> {
     if !is_on_server(settings) {
         return Ok(None);
     }
-    create_private_folder(&home.data)?;
+    create_private_dir(&home.data)?;
     Ok(Some(SpoolOptions {
         folder: home.data.join("spool"),
         max_bytes: u64::from(settings.spool.max_mib) << 20,
@@ -96,7 +97,7 @@ pub async fn embedded(context: &Context) -> Result<Store> {
 
 /// The copy of the ledger's deletions, moves and retention. Each store has its own.
 pub fn decisions(Context { home, settings }: &Context) -> Result<PathBuf> {
-    create_private_folder(&home.state)?;
+    create_private_dir(&home.state)?;
     let Some(server) = server(settings)? else { return Ok(home.state.join(DECISIONS)) };
     let database = filled(&settings.clickhouse.database).unwrap_or(DATABASE);
     let place =

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
+use tokenledger_files::read_text;
 use tokenledger_receiver::{Addresses, Local, Receiver};
 use tokenledger_store::notice;
 
 use super::liveness::{MOMENT, SILENCE};
 use super::locks::{self, Holder, Locks};
-use crate::home::{Home, read_text};
+use crate::home::Home;
 
 const VERSION: u32 = 1;
 /// Long enough for another command's longest query, or a receiver's start.

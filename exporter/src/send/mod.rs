@@ -12,20 +12,25 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
+use tokenledger_files::durable;
 use tokenledger_proto::Names;
 use tokenledger_proto::ledger::{Receipt, is_temporary_rejection};
 
 use crate::deliveries::Deliveries;
 use crate::outbox::{Origin, Outbox, Stored};
-use crate::{Batch, durable, strict};
+use crate::{Batch, strict};
 pub use destination::{Destination, Protocol, Trust};
 use split::Dating;
 pub use tls::{Certificates, TlsFailure, with_tls_remedy};
 use transport::{Acceptance, Outcome};
 
-const ATTEMPTS: u32 = 5;
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
+/// Five attempts in about three seconds.
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(133))
+    .with_max_times(4)
+    .with_jitter();
 /// A receiver that asks for a longer pause gets it from the caller, or from the next export.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A store takes a backlog far quicker in a few large requests. The Collector allows 20 MiB.
@@ -284,14 +289,13 @@ impl Sender {
             let (to, receipt) = (&self.destination, outgoing.deliveries().number());
             (transport::attempt(&self.client, to, request.clone(), receipt).await, receipt)
         };
-        for failures in 0..ATTEMPTS - 1 {
+        for pause in RETRIES.build() {
             match attempt().await {
                 (Outcome::Failed(SendError::Unavailable { reason, retry_after: after }), _)
                     if after.is_none_or(|d| d <= LONGEST_PAUSE) =>
                 {
                     tracing::debug!("will send again: {reason}");
-                    let backoff = (FIRST_PAUSE * (1 << failures)).mul_f64(0.5 + fastrand::f64());
-                    tokio::time::sleep(backoff.max(after.unwrap_or_default())).await;
+                    tokio::time::sleep(pause.max(after.unwrap_or_default())).await;
                 }
                 outcome => return outcome,
             }

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-
-use crate::durable;
+use tokenledger_files::durable;
 
 const NAME: &str = "tokenledger";
 const DESCRIPTION: &str = "tokenledger: records Claude Code usage";

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
+use tokenledger_files::durable::{self, Draft, dir_of};
 
 use super::{ClaudeSettings, json_text};
-use crate::{durable, projects_dir};
+use crate::projects_dir;
 
 const MAX_LINKS: usize = 40;
 
@@ -53,7 +54,7 @@ impl SettingsFile {
         let prefix = format!("settings.json.{}-", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
         let copy = || -> io::Result<PathBuf> {
             let mut name = tempfile::Builder::new();
-            let mut file = name.prefix(&prefix).suffix(".bak").tempfile_in(folder(&self.path))?;
+            let mut file = name.prefix(&prefix).suffix(".bak").tempfile_in(dir_of(&self.path))?;
             file.write_all(text.as_bytes())?;
             file.as_file().sync_all()?;
             Ok(file.keep()?.1)
@@ -78,21 +79,18 @@ impl SettingsFile {
         let target = self.target();
         let replace = || -> io::Result<()> {
             let Some(text) = text else { return durable::remove(&target) };
-            durable::create_dir(folder(&target))?;
-            let mut file = tempfile::NamedTempFile::new_in(folder(&target))?;
-            file.write_all(text.as_bytes())?;
+            durable::create_dir(dir_of(&target))?;
+            let draft = Draft::holding(&target, &[text.as_bytes()])?;
             if let Ok(old) = target.metadata() {
                 #[cfg(unix)]
                 {
                     use std::os::unix::fs::{MetadataExt, fchown};
                     // Only root can give a file away, and only root needs to.
-                    let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
+                    let _ = fchown(draft.file(), Some(old.uid()), Some(old.gid()));
                 }
-                file.as_file().set_permissions(old.permissions())?;
+                draft.file().set_permissions(old.permissions())?;
             }
-            file.as_file().sync_all()?;
-            file.persist(&target)?;
-            durable::sync_dir(folder(&target))
+            draft.commit()
         };
         replace().with_context(|| format!("cannot write {}", target.display()))
     }
@@ -109,7 +107,7 @@ impl SettingsFile {
 
     /// Where symbolic links lead, even to a file that is not there yet.
     fn target(&self) -> PathBuf {
-        let follow = |path: &PathBuf| Some(folder(path).join(path.read_link().ok()?));
+        let follow = |path: &PathBuf| Some(dir_of(path).join(path.read_link().ok()?));
         let steps = std::iter::successors(Some(self.path.clone()), follow);
         steps.take(MAX_LINKS).last().expect("it starts with one")
     }
@@ -127,8 +125,4 @@ pub(super) fn parse(text: Option<&str>) -> Result<ClaudeSettings> {
 
 fn is_blank(text: &str) -> bool {
     text.trim_start_matches('\u{feff}').trim().is_empty()
-}
-
-fn folder(path: &Path) -> &Path {
-    path.parent().unwrap_or(path)
 }

@@ -6,7 +6,6 @@
 //! lines are read again; after a crash past it, the batch is published at the next start. So the
 //! receiver never gets a request that the log does not know of, and could not retract.
 
-mod frame;
 mod requests;
 
 use std::fs;
@@ -16,8 +15,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, bail};
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
+use tokenledger_files::durable;
+use tokenledger_files::frame::{self, Small as Frame};
 
-use crate::durable;
 use crate::tail::Position;
 use crate::transcript::Context;
 use requests::LOG_PREFIX;
@@ -86,7 +86,7 @@ impl State {
     fn replay(&mut self, mut frames: &[u8]) {
         let total = MAGIC.len() + 1 + frames.len();
         let mut body = Vec::new();
-        while frame::read(&mut frames, &mut body).is_ok()
+        while Frame::read(&mut frames, &mut body).is_ok()
             && let Ok(commit) = postcard::from_bytes::<Commit>(&body)
         {
             self.journal_len = (total - frames.len()) as u64;
@@ -197,7 +197,7 @@ impl State {
         let files = keys.iter().map(|key| (*key, self.files.get(key).cloned())).collect();
         let commit = Commit { files, requests: mark, staged_batch };
         let mut bytes = if is_rewrite { [MAGIC, &[VERSION]].concat() } else { Vec::new() };
-        frame::write(&commit, &mut bytes)?;
+        append_frame(&commit, &mut bytes)?;
 
         let path = self.dir.join(JOURNAL);
         (self.mark, self.staged_batch) = (mark, commit.staged_batch);
@@ -229,11 +229,15 @@ impl State {
             let path = entry?.path();
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let is_old_log = name.starts_with(LOG_PREFIX) && path != self.mark.path(&self.dir);
-            if is_old_log || name.ends_with(".partial") {
+            if is_old_log || name.ends_with(durable::PARTIAL) {
                 // A partial file may be the status, about to take its name.
                 durable::remove(&path)?;
             }
         }
         Ok(())
     }
+}
+
+fn append_frame(value: &impl Serialize, out: &mut Vec<u8>) -> io::Result<()> {
+    Frame::append(out, |out| postcard::to_io(value, out).map(drop).map_err(io::Error::other))
 }

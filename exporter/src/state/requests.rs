@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
+use tokenledger_files::{durable, frame};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::frame;
+use super::{Frame, append_frame};
 use crate::call::{AttributionRank, Call, Maker, ReplyRank, Standing};
-use crate::durable;
 
 pub(super) const LOG_PREFIX: &str = "requests-";
 /// How much of a rewritten log is held in memory at a time.
@@ -161,9 +161,9 @@ impl RequestIndex {
         let mut log = BufReader::with_capacity(1 << 16, File::open(mark.path(dir))?.take(mark.len));
         let mut body = Vec::new();
         while index.mark.len < mark.len {
-            frame::read(&mut log, &mut body)?;
+            Frame::read(&mut log, &mut body)?;
             index.apply(postcard::from_bytes(&body).map_err(frame::damage)?, index.mark.len);
-            index.mark.len += (frame::HEADER + body.len()) as u64;
+            index.mark.len += (Frame::HEADER_BYTES + body.len()) as u64;
         }
         Ok(index)
     }
@@ -188,11 +188,11 @@ impl RequestIndex {
     fn frame_at(&self, offset: u64) -> io::Result<Vec<u8>> {
         let mut body = Vec::new();
         if let Some(start) = offset.checked_sub(self.mark.len) {
-            frame::read(&mut &self.pending[start as usize..], &mut body)?;
+            Frame::read(&mut &self.pending[start as usize..], &mut body)?;
         } else {
             let mut log = File::open(self.mark.path(&self.dir))?;
             log.seek(SeekFrom::Start(offset))?;
-            frame::read(&mut log, &mut body)?;
+            Frame::read(&mut log, &mut body)?;
         }
         Ok(body)
     }
@@ -229,8 +229,8 @@ impl RequestIndex {
         let (mut at, mut body) = (0, Vec::new());
         for offset in offsets {
             log.seek_relative((offset - at) as i64)?;
-            frame::read(&mut log, &mut body)?;
-            at = offset + (frame::HEADER + body.len()) as u64;
+            Frame::read(&mut log, &mut body)?;
+            at = offset + (Frame::HEADER_BYTES + body.len()) as u64;
             visit(sent_in(&body)?)?;
         }
         Ok(())
@@ -332,7 +332,7 @@ impl RequestIndex {
 
     fn append(&mut self, entry: Entry, rest: &impl Serialize) -> io::Result<()> {
         let offset = self.mark.len + self.pending.len() as u64;
-        frame::write(&(&entry, rest), &mut self.pending)?;
+        append_frame(&(&entry, rest), &mut self.pending)?;
         self.apply(entry, offset);
         Ok(())
     }

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use tokenledger_files::durable;
 use tokio::sync::Notify;
 
+use crate::Outbox;
 use crate::control::NUDGE;
-use crate::{Outbox, durable};
 
 /// Beyond this it is simpler to look at every file.
 const MAX_PATHS: usize = 1000;

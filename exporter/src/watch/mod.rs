@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -125,8 +126,12 @@ impl<'a> Watcher<'a> {
     }
 }
 
-/// A pause that doubles with each failure in a row.
-fn backoff(failures: u32, longest: Duration) -> Duration {
-    let pause = Duration::from_millis(500 << failures.min(16)).min(longest);
-    pause.mul_f64(0.75 + fastrand::f64() / 2.0)
+/// A pause that doubles with each failure in a row, up to `longest`.
+fn backoff(failures: usize, longest: Duration) -> Duration {
+    // Jitter makes a pause up to twice as long.
+    let pauses = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(667))
+        .with_max_delay(longest / 2)
+        .with_max_times(failures.min(16));
+    pauses.with_jitter().build().last().unwrap_or_default()
 }

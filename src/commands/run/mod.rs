@@ -18,13 +18,13 @@ use tokenledger_proto::attribution::{
 };
 use tokenledger_proto::context::{self, CONTEXT_VARIABLE, Entries, RESOURCE_VARIABLE};
 use tokenledger_proto::ledger::STRICT;
-use tokenledger_proto::{Names, records};
+use tokenledger_proto::{Names, random_hex, records};
 
 use self::child::Ending;
 use self::telemetry::Telemetry;
 use crate::config::{Billing, Context, Privacy};
 use crate::credentials;
-use crate::home::{Home, random_hex};
+use crate::home::Home;
 
 /// How long the end of a run waits for a receiver on this machine, and for one elsewhere.
 const PATIENCE: [Duration; 2] = [Duration::from_millis(400), Duration::from_millis(1000)];
@@ -135,7 +135,7 @@ impl Run {
         ensure!(variable("TOKENLEDGER_DISABLED").is_none_or(is_off), "TOKENLEDGER_DISABLED is set");
         let setup = Context::load()?;
         // A home that cannot be written, as in a container, has no lasting salt.
-        let salt = credentials::salt(&setup.home, |home| home.salt().or_else(|_| random_hex()))?;
+        let salt = credentials::salt(&setup.home, |home| home.salt().or(Ok(random_hex())))?;
         let names = Names::new(salt.as_bytes(), setup.settings.privacy == Privacy::Strict);
         let machine = crate::machine::name(&setup)?;
 
@@ -148,7 +148,7 @@ impl Run {
         own.extend(context::decode(&variable(CONTEXT_VARIABLE).unwrap_or_default()));
         own.extend(stated.into_iter().filter(|(_, value)| !value.trim().is_empty()));
         let mut own = private(&names, own);
-        context::begin_run(&mut own, random_hex()?[..32].to_owned());
+        context::begin_run(&mut own, random_hex()[..32].to_owned());
 
         let telemetry = Telemetry::plan(&setup)?;
         let mut variables = telemetry.variables.clone();

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 use tokenledger_exporter::Destination;
+use tokenledger_files::{read_text, write_private};
 use tokenledger_proto::context::{
     COPY_PREFIX, Entries, HEADERS_VARIABLE, LOGS_HEADERS_VARIABLE, RESOURCE_VARIABLE, escape,
 };
@@ -12,7 +13,7 @@ use crate::commands::export;
 use crate::commands::setup::settings_dirs;
 use crate::config::Context;
 use crate::credentials;
-use crate::home::{Home, read_text, write_private};
+use crate::home::Home;
 
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const LOGS_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT";

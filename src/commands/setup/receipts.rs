@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokenledger_exporter::setup::Receipt;
+use tokenledger_files::{read_text, write_private};
 
-use crate::home::{Home, read_text, write_private};
+use crate::home::Home;
 
 const FILE: &str = "setup.json";
 const VERSION: u64 = 1;
