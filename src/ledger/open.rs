@@ -24,7 +24,13 @@ const DECISIONS: &str = "decisions";
 pub async fn store(context: &Context) -> Result<Store> {
     let Some(server) = server(&context.settings)? else { return embedded(context).await };
     let store = Store::new(server);
-    match store.prepare(&definitions(context)?).await {
+    let definitions = definitions(context)?;
+    // Preparing would wait for a server that is asleep.
+    let prepare = async {
+        store.check().await?;
+        store.prepare(&definitions).await
+    };
+    match prepare.await {
         Err(error) if matches!(error.downcast_ref(), Some(StoreError::Unavailable(_))) => {
             tracing::warn!("starting without ClickHouse: {error:#}");
         }

@@ -119,8 +119,7 @@ impl SharedLog {
             return Ok(false);
         }
         if matches!(patch, Patch::Whole(_)) {
-            let trim = format!("ALTER TABLE changes DELETE WHERE revision < {revision}");
-            self.store.execute(trim).await?;
+            self.store.mutate("changes", &format!("DELETE WHERE revision < {revision}")).await?;
         }
         *position = next;
         Ok(true)
@@ -138,6 +137,6 @@ impl SharedLog {
 
     async fn create(&self) -> Result<()> {
         self.store.create_database().await?;
-        Ok(self.store.execute(CREATE_TABLE).await?)
+        self.store.define(CREATE_TABLE).await
     }
 }

@@ -64,7 +64,10 @@ impl Keeping<'_> {
     async fn open(&self, scratch: &Path) -> Result<Registry> {
         match self {
             Self::Embedded(folder) => Registry::open(None, folder).await,
-            Self::Server(store) => Registry::open(Some(store), scratch).await,
+            Self::Server(store) => {
+                store.wake().await?;
+                Registry::open(Some(store), scratch).await
+            }
         }
     }
 }

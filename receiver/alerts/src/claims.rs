@@ -36,7 +36,7 @@ impl Claims {
         let Some(store) = &self.shared else { return Ok(true) };
         let create = async || {
             store.create_database().await?;
-            store.execute(CREATE_TABLE).await
+            store.define(CREATE_TABLE).await
         };
         self.created.get_or_try_init(create).await?;
         let (name, us) = (xxh3_64(name.as_bytes()), fastrand::u64(..));

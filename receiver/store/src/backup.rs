@@ -8,7 +8,6 @@ use std::io::{Read, Write};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::ddl::CreateTable;
 use super::decisions::import::Import;
 use super::parcel::{Insert, Packer, Unpacker};
 use super::{Definitions, JSON_ROWS, Query, Store, json_rows, schema};
@@ -16,7 +15,7 @@ use super::{Definitions, JSON_ROWS, Query, Store, json_rows, schema};
 /// Bounds the memory that a copy takes, and keeps each piece within a reader's limits.
 const PIECE_ROWS: usize = 15_000;
 /// Without its receipts, a copy has exporters send whatever it may lack.
-const NOT_COPIED: [&str; 2] = ["upload_receipts", "confirmed_time"];
+const NOT_COPIED: [&str; 3] = ["schema_history", "upload_receipts", "confirmed_time"];
 
 /// Writes `access`, and every row that was stored when it began. `read` needs only a reader's rights.
 pub async fn back_up(
@@ -96,21 +95,14 @@ async fn each_piece(
     let history = columns.iter().find(|column| column.table == "schema_history");
     history.context("there is no ledger in this database, or this user may not read its tables")?;
 
-    for statement in schema::table_statements() {
-        let Some(CreateTable { name: table, sorting_key, .. }) = CreateTable::parse(&statement)
-        else {
-            continue;
-        };
-        if NOT_COPIED.contains(&table) {
-            continue;
-        }
+    for table in schema::tables().filter(|table| !NOT_COPIED.contains(&table.as_str())) {
         let its = columns.iter().filter(|column| column.table == table);
         let names = its.map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ");
         if names.is_empty() {
             // A server whose receivers are older than we are.
             continue;
         }
-        for range in ranges(&read, table, &names, &sorting_key, PIECE_ROWS).await? {
+        for range in ranges_of(&read, &table, PIECE_ROWS).await? {
             let piece = format!("SELECT {names} FROM {table} WHERE {range}");
             let rows = read(Query::new(piece).format("RowBinary")).await?;
             if !rows.is_empty() {
@@ -128,32 +120,32 @@ pub async fn ranges_of(
     table: &str,
     rows: usize,
 ) -> Result<Vec<String>> {
-    let statements = Vec::from_iter(schema::table_statements());
-    let mut tables = statements.iter().filter_map(|statement| CreateTable::parse(statement));
-    let key = tables.find(|found| found.name == table).context("no such table")?.sorting_key;
-    ranges(read, table, &key.join(", "), &key, rows).await
-}
-
-async fn ranges(
-    read: impl AsyncFn(Query) -> Result<Vec<u8>>,
-    table: &str,
-    names: &str,
-    sorting_key: &[&str],
-    rows: usize,
-) -> Result<Vec<String>> {
+    #[derive(Deserialize)]
+    struct Table {
+        sorting_key: String,
+    }
     #[derive(Deserialize)]
     struct Boundary {
         literals: Vec<String>,
     }
 
-    let key = sorting_key.join(", ");
-    let literals = sorting_key.iter().map(|part| format!("formatRowNoNewline('Values', {part})"));
+    // On a cluster, only the local table has a key.
+    let describe = Query::new(
+        "SELECT sorting_key FROM system.tables WHERE database = currentDatabase() \
+         AND name IN ({table:String}, {table:String} || '_local') AND sorting_key != ''",
+    );
+    let found = json_rows(&read(describe.bind("table", table).format(JSON_ROWS)).await?)?.pop();
+    let Table { sorting_key: key } =
+        found.with_context(|| format!("cannot see the table {table}"))?;
+    let sorting_key = &elements(&key);
+    let places = 1..=sorting_key.len();
+    let literals = places.map(|place| format!("formatRowNoNewline('Values', boundary.{place})"));
     let literals = literals.collect::<Vec<_>>().join(", ");
     let (mut ranges, mut remaining) = (Vec::new(), Some("1".to_owned()));
     while let Some(start) = remaining {
         let boundary = Query::new(format!(
-            "SELECT [{literals}] AS literals FROM (SELECT {names} FROM {table} WHERE {start} \
-             ORDER BY {key} LIMIT 1 OFFSET {rows})"
+            "SELECT [{literals}] AS literals FROM (SELECT tuple({key}) AS boundary FROM {table} \
+             WHERE {start} ORDER BY {key} LIMIT 1 OFFSET {rows})"
         ));
         let boundary: Vec<Boundary> = json_rows(&read(boundary.format(JSON_ROWS)).await?)?;
         remaining = boundary.first().map(|boundary| after(sorting_key, &boundary.literals));
@@ -167,4 +159,14 @@ fn after(key: &[&str], literals: &[String]) -> String {
     key.iter().zip(literals).rfold("0".to_owned(), |later_parts, (part, literal)| {
         format!("({part} > {literal} OR ({part} = {literal} AND {later_parts}))")
     })
+}
+
+/// The expressions of a key, which may have commas of their own.
+fn elements(key: &str) -> Vec<&str> {
+    let mut depth = 0;
+    let is_separator = |character| {
+        depth += i32::from(character == '(') - i32::from(character == ')');
+        character == ',' && depth == 0
+    };
+    key.split(is_separator).map(str::trim).collect()
 }

@@ -1,86 +1,166 @@
-//! Turns a statement written for one server into the statements for a cluster.
+//! Defines tables and views and changes rows, on one server or on every node of a cluster.
 //!
-//! Each table `t` becomes a replicated `t_local` on every node, under a `Distributed` table that
-//! keeps the name `t`. So views, queries and inserts stay as they are.
+//! On a cluster each table `t` is a replicated `t_local` on every node, under a `Distributed` table
+//! that keeps the name `t`. So views, queries and inserts are the same everywhere, and go through
+//! [`Store::execute`]. Every other statement goes through a method here.
 
 use std::sync::LazyLock;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
+use serde::Deserialize;
 
-use super::StoreError;
-use super::ddl::CreateTable;
+use super::{Query, Store};
+
+/// `FINAL` merges within a shard only, so every report of one thing must reach the same one. Any
+/// table that is not named here is sharded by its whole sorting key.
+const SHARDING_KEYS: [(&str, &str); 1] = [("request_facts", "request_id")];
+
+#[derive(Clone, Copy)]
+enum Kind {
+    CreateTable,
+    AlterTable,
+    DropTable,
+    /// It concerns only the rows, which are in `t_local`.
+    Local,
+    View,
+}
+
+/// The words before the name, in each statement that [`Store::define`] takes.
+const OPENINGS: [(&str, Kind); 8] = [
+    ("CREATE TABLE IF NOT EXISTS ", Kind::CreateTable),
+    ("ALTER TABLE ", Kind::AlterTable),
+    ("DROP TABLE IF EXISTS ", Kind::DropTable),
+    ("TRUNCATE TABLE IF EXISTS ", Kind::Local),
+    ("TRUNCATE TABLE ", Kind::Local),
+    ("OPTIMIZE TABLE ", Kind::Local),
+    ("CREATE OR REPLACE VIEW ", Kind::View),
+    ("DROP VIEW IF EXISTS ", Kind::View),
+];
 
 #[derive(Debug, Clone)]
-pub(super) struct Cluster(String);
+pub struct Cluster {
+    name: String,
+    pub(super) database: String,
+}
 
 impl Cluster {
-    pub(super) fn new(name: &str) -> Result<Self> {
+    pub(super) fn new(name: &str, database: &str) -> Result<Self> {
         ensure!(
             !name.is_empty()
                 && name.chars().all(|next| next.is_ascii_alphanumeric() || "_-.{}".contains(next)),
             "clickhouse.cluster must be a name from system.clusters, or a macro such as {{cluster}}"
         );
-        Ok(Self(name.to_owned()))
+        Ok(Self { name: name.to_owned(), database: database.to_owned() })
     }
 
-    pub(super) fn statements(&self, sql: &str, database: &str) -> Result<Vec<String>, StoreError> {
-        static CHANGE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(concat!(
-                r"(?s)^(CREATE DATABASE IF NOT EXISTS|CREATE OR REPLACE VIEW|DROP VIEW IF EXISTS|",
-                r"DROP TABLE IF EXISTS|ALTER TABLE|DELETE FROM|OPTIMIZE TABLE|TRUNCATE TABLE) ",
-                r"([\w`]+)(\s.*)?$",
-            ))
-            .expect("a valid pattern")
-        });
-        let sql = sql.trim();
-        if let Some(table) = CreateTable::parse(sql) {
-            return Ok(self.create(&table, database));
-        }
-        let Some(parts) = CHANGE.captures(sql) else {
-            return match sql.split_whitespace().next() {
-                Some("CREATE" | "ALTER" | "DROP" | "RENAME" | "EXCHANGE") => {
-                    Err(StoreError::Refused(format!("a cluster has no form of: {sql}")))
-                }
-                _ => Ok(vec![sql.to_owned()]),
-            };
+    /// Names a database, view or table on every node.
+    pub(super) fn everywhere(&self, name: &str) -> String {
+        format!("{name} ON CLUSTER '{}'", self.name)
+    }
+
+    fn local(&self, table: &str) -> String {
+        self.everywhere(&format!("{table}_local"))
+    }
+
+    /// A table's columns, engine and keys, with the engine's replicated twin in its place.
+    fn replicated(&self, table: &str, definition: &str) -> Option<String> {
+        let (columns, engine) = definition.split_once("ENGINE = ")?;
+        let (family, rest) = engine.split_once("MergeTree")?;
+        let rest = rest.strip_prefix('(').map_or(format!("){rest}"), |rest| format!(", {rest}"));
+        let path = format!("/clickhouse/tables/{{shard}}/{}/{table}", self.database);
+        Some(format!("{columns}ENGINE = Replicated{family}MergeTree('{path}', '{{replica}}'{rest}"))
+    }
+}
+
+impl Store {
+    /// Returns once `mutation`, such as `DELETE WHERE ...`, has been applied to the table's rows.
+    pub async fn mutate(&self, table: &str, mutation: &str) -> Result<()> {
+        let table = self.rows_of(table);
+        Ok(self
+            .execute(format!("ALTER TABLE {table} {mutation} SETTINGS mutations_sync = 1"))
+            .await?)
+    }
+
+    /// Merges a table's parts. `how` is the rest of the statement, such as `FINAL`.
+    pub async fn optimize(&self, table: &str, how: &str) -> Result<()> {
+        Ok(self.execute(format!("OPTIMIZE TABLE {} {how}", self.rows_of(table))).await?)
+    }
+
+    fn rows_of(&self, table: &str) -> String {
+        self.backend.cluster().map_or(table.to_owned(), |cluster| cluster.local(table))
+    }
+
+    /// Runs a view's definition or a statement of a migration, written for one server.
+    pub async fn define(&self, statement: &str) -> Result<()> {
+        let Some(cluster) = self.backend.cluster().filter(|_| !statement.starts_with("INSERT"))
+        else {
+            return Ok(self.execute(statement).await?);
         };
-        let (verb, name) = (&parts[1], &parts[2]);
-        let rest = parts.get(3).map_or("", |rest| rest.as_str());
-        let on = |suffix| format!("{verb} {name}{suffix} ON CLUSTER '{}'{rest}", self.0);
-        let changes_columns = rest.split_whitespace().nth(1) == Some("COLUMN");
-        Ok(match verb {
-            "DROP TABLE IF EXISTS" => vec![on(""), on("_local")],
-            "ALTER TABLE" if changes_columns => vec![on("_local"), on("")],
-            "ALTER TABLE" | "DELETE FROM" | "OPTIMIZE TABLE" | "TRUNCATE TABLE" => {
-                vec![on("_local")]
+        let Some((opening, kind, name, rest)) = split(statement) else {
+            bail!("a cluster has no form of: {statement}");
+        };
+        let (everywhere, local) = (cluster.everywhere(name), cluster.local(name));
+        match kind {
+            Kind::View => {
+                self.execute(format!("{opening}{everywhere}{}", with_bounded_times(rest))).await?;
             }
-            "CREATE OR REPLACE VIEW" => vec![with_bounded_times(&on(""))],
-            _ => vec![on("")],
-        })
+            Kind::Local => self.execute(format!("{opening}{local}{rest}")).await?,
+            Kind::DropTable => {
+                for table in [everywhere, local] {
+                    // Or Keeper would hold the table's path for minutes.
+                    self.execute(format!("{opening}{table} SYNC")).await?;
+                }
+            }
+            Kind::CreateTable => {
+                let definition = cluster.replicated(name, rest).context("not a MergeTree table")?;
+                self.execute(format!("{opening}{local}{definition}")).await?;
+                let key = match SHARDING_KEYS.iter().find(|(table, _)| *table == name) {
+                    Some((_, key)) => (*key).to_owned(),
+                    None => self.describe(&format!("{name}_local")).await?.sorting_key,
+                };
+                let Cluster { name: cluster, database } = cluster;
+                self.execute(format!(
+                    "{opening}{everywhere} AS {name}_local ENGINE = \
+                     Distributed('{cluster}', '{database}', '{name}_local', cityHash64({key}))"
+                ))
+                .await?;
+            }
+            Kind::AlterTable => {
+                self.execute(format!("{opening}{local}{rest}")).await?;
+                // It holds no rows, so it is made again with the new columns and its own engine.
+                let Description { engine, engine_full, .. } = self.describe(name).await?;
+                ensure!(engine == "Distributed", "the table {name} was not made for a cluster");
+                self.execute(format!(
+                    "CREATE OR REPLACE TABLE {everywhere} AS {name}_local ENGINE = {engine_full}"
+                ))
+                .await?;
+            }
+        }
+        Ok(())
     }
 
-    fn create(&self, table: &CreateTable, database: &str) -> Vec<String> {
-        let CreateTable { name, columns, engine, engine_arguments, clauses, sorting_key } = table;
-        let cluster = &self.0;
-        let separator = if engine_arguments.is_empty() { "" } else { ", " };
-        // `FINAL` merges within a shard only, so every report of one thing must reach the same one.
-        let identity = match sorting_key.contains(&"request_id") {
-            true => "request_id".to_owned(),
-            false => sorting_key.join(", "),
-        };
-        vec![
-            format!(
-                "CREATE TABLE IF NOT EXISTS {name}_local ON CLUSTER '{cluster}' {columns} \
-                 ENGINE = Replicated{engine}('/clickhouse/tables/{{shard}}/{database}/{name}', \
-                 '{{replica}}'{separator}{engine_arguments}){clauses}"
-            ),
-            format!(
-                "CREATE TABLE IF NOT EXISTS {name} ON CLUSTER '{cluster}' AS {name}_local \
-                 ENGINE = Distributed('{cluster}', '{database}', '{name}_local', cityHash64({identity}))"
-            ),
-        ]
+    async fn describe(&self, table: &str) -> Result<Description> {
+        let query = "SELECT engine, engine_full, sorting_key FROM system.tables \
+            WHERE database = currentDatabase() AND name = {table:String}";
+        let found = self.rows(Query::new(query).bind("table", table)).await?.pop();
+        found.with_context(|| format!("the table {table} is missing on a node of the cluster"))
     }
+}
+
+#[derive(Deserialize)]
+struct Description {
+    engine: String,
+    engine_full: String,
+    sorting_key: String,
+}
+
+/// A statement's opening words, its kind, the name that follows them, and the rest.
+fn split(statement: &str) -> Option<(&str, Kind, &str, &str)> {
+    let (opening, kind) = OPENINGS.into_iter().find(|(words, _)| statement.starts_with(words))?;
+    let named = &statement[opening.len()..];
+    let (name, rest) = named.split_at(named.find([' ', '\n', '(']).unwrap_or(named.len()));
+    Some((opening, kind, name, rest))
 }
 
 /// ClickHouse hands a time in a filter to other shards as its number of seconds, and they cannot
@@ -98,51 +178,26 @@ fn with_bounded_times(view: &str) -> String {
 mod tests {
     use super::*;
 
-    fn on_cluster(sql: &str) -> Vec<String> {
-        Cluster::new("main").unwrap().statements(sql, "ledger").unwrap()
-    }
-
     #[test]
-    fn a_table_is_replicated_and_sharded_by_its_identity() {
+    fn a_replicated_engine_keeps_its_arguments() {
+        let replicated = |engine: &str| {
+            let definition = format!(" (v UInt8) ENGINE = {engine} ORDER BY v");
+            Cluster::new("main", "ledger").unwrap().replicated("t", &definition)
+        };
+        let place = "'/clickhouse/tables/{shard}/ledger/t', '{replica}'";
         assert_eq!(
-            on_cluster(
-                "CREATE TABLE IF NOT EXISTS t (a Tuple(UInt8), v UInt8)\nENGINE = ReplacingMergeTree(v)\n\
-                 ORDER BY (a, intDiv(v, 2))\nSETTINGS x = 1"
-            ),
-            [
-                "CREATE TABLE IF NOT EXISTS t_local ON CLUSTER 'main' (a Tuple(UInt8), v UInt8) ENGINE = \
-                 ReplicatedReplacingMergeTree('/clickhouse/tables/{shard}/ledger/t', '{replica}', v)\n\
-                 ORDER BY (a, intDiv(v, 2))\nSETTINGS x = 1",
-                "CREATE TABLE IF NOT EXISTS t ON CLUSTER 'main' AS t_local ENGINE = \
-                 Distributed('main', 'ledger', 't_local', cityHash64(a, intDiv(v, 2)))",
-            ]
+            replicated("ReplacingMergeTree(v)").unwrap(),
+            format!(" (v UInt8) ENGINE = ReplicatedReplacingMergeTree({place}, v) ORDER BY v")
         );
-    }
-
-    #[test]
-    fn rows_change_in_the_local_table_and_columns_in_both() {
-        assert_eq!(
-            on_cluster("ALTER TABLE t DELETE WHERE a"),
-            ["ALTER TABLE t_local ON CLUSTER 'main' DELETE WHERE a"]
-        );
-        assert_eq!(
-            on_cluster("ALTER TABLE t\n  ADD COLUMN b UInt8"),
-            [
-                "ALTER TABLE t_local ON CLUSTER 'main'\n  ADD COLUMN b UInt8",
-                "ALTER TABLE t ON CLUSTER 'main'\n  ADD COLUMN b UInt8"
-            ]
-        );
-        assert_eq!(on_cluster("SELECT 'ALTER TABLE t'"), ["SELECT 'ALTER TABLE t'"]);
-        assert!(Cluster::new("main").unwrap().statements("RENAME TABLE a TO b", "d").is_err());
-        assert!(Cluster::new("it's").is_err());
+        assert!(replicated("MergeTree").unwrap().contains(&format!("Tree({place}) ORDER")));
+        assert!(replicated("Memory").is_none() && Cluster::new("it's", "ledger").is_err());
     }
 
     #[test]
     fn every_migration_has_a_cluster_form() {
-        let all: Vec<_> =
-            crate::schema::table_statements().flat_map(|sql| on_cluster(&sql)).collect();
-        assert!(
-            all.iter().any(|sql| sql.ends_with("'request_facts_local', cityHash64(request_id))"))
-        );
+        for statement in crate::schema::creation_statements() {
+            assert!(statement.starts_with("INSERT") || split(&statement).is_some(), "{statement}");
+        }
+        assert!(split("RENAME TABLE a TO b").is_none());
     }
 }

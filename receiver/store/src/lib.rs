@@ -6,7 +6,6 @@ pub mod claims;
 mod cluster;
 pub mod column_type;
 mod columnar;
-mod ddl;
 pub mod decisions;
 mod embedded;
 pub mod engine;
@@ -44,12 +43,13 @@ pub use query::{Query, quote};
 pub use recovery::Tended;
 pub use schema::Definitions;
 use serde::de::DeserializeOwned;
-pub use server::{Server, ServerOptions};
+pub use server::{Server, ServerOptions, WAKE_TIMEOUT};
 pub use spool::SpoolOptions;
 use tokio::sync::{Notify, RwLock};
 use tokio::task::JoinSet;
 pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
 
+use self::cluster::Cluster;
 use self::parcel::Insert;
 
 pub const DATABASE: &str = "ledger";
@@ -79,9 +79,18 @@ pub trait Backend: Send + Sync {
         Ok(())
     }
 
+    /// Like [`Self::check`], but waits for a service that sleeps while it is idle.
+    async fn wake(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     /// Makes sure that the database exists.
     async fn create_database(&self) -> Result<(), StoreError> {
         Ok(())
+    }
+
+    fn cluster(&self) -> Option<&Cluster> {
+        None
     }
 
     /// The database `<ours>_<suffix>` on the same server. The embedded engine has only one.
@@ -145,10 +154,15 @@ impl Store {
         self.backend.check().await
     }
 
+    pub async fn wake(&self) -> Result<(), StoreError> {
+        self.backend.wake().await
+    }
+
     pub async fn create_database(&self) -> Result<(), StoreError> {
         self.backend.create_database().await
     }
 
+    /// Runs a query or an insert. See [`Self::define`] and [`Self::mutate`] for other statements.
     pub async fn execute(&self, query: impl Into<Query>) -> Result<(), StoreError> {
         self.backend.query(query.into()).await.map(drop)
     }

@@ -104,7 +104,7 @@ impl Store {
         *self.definitions.lock().expect("no panic while locked") = Some(definitions.clone().into());
         self.create_database().await?;
         let mut attempt = 1;
-        while let Err(error) = self.define(definitions).await {
+        while let Err(error) = self.migrate(definitions).await {
             if attempt == ATTEMPTS
                 || !matches!(error.downcast_ref(), Some(StoreError::ClickHouse { .. }))
             {
@@ -127,8 +127,8 @@ impl Store {
         self.is_prepared.load(Ordering::Relaxed)
     }
 
-    async fn define(&self, definitions: &Definitions) -> Result<()> {
-        self.execute(CREATE_HISTORY).await?;
+    async fn migrate(&self, definitions: &Definitions) -> Result<()> {
+        self.define(CREATE_HISTORY).await?;
         let applied = self
             .rows::<Applied>("SELECT max(migration) AS newest_migration, argMax(views, applied) AS newest_views FROM schema_history")
             .await?;
@@ -145,7 +145,7 @@ impl Store {
             migrations().into_iter().filter(|(number, _)| *number > newest_migration)
         {
             for statement in statements(script) {
-                self.execute(statement)
+                self.define(&statement)
                     .await
                     .with_context(|| format!("migration {number} failed"))?;
             }
@@ -159,7 +159,7 @@ impl Store {
         };
         if digest != newest_views || newest_migration < latest || views.iter().any(is_gone) {
             for view in views {
-                self.execute(view).await.context("cannot define a view")?;
+                self.define(&view).await.context("cannot define a view")?;
             }
             self.record(latest, &digest).await?;
         }
@@ -179,14 +179,10 @@ pub(super) fn version() -> u32 {
     migrations().last().map_or(0, |(number, _)| *number)
 }
 
-/// The statements of every migration, in order.
-pub(super) fn table_statements() -> impl Iterator<Item = String> {
-    migrations().into_iter().flat_map(|(_, script)| statements(script))
-}
-
 /// What makes every table, empty and with its latest columns.
 pub(super) fn creation_statements() -> impl Iterator<Item = String> {
-    [CREATE_HISTORY.to_owned()].into_iter().chain(table_statements())
+    let migrations = migrations().into_iter().flat_map(|(_, script)| statements(script));
+    [CREATE_HISTORY.to_owned()].into_iter().chain(migrations)
 }
 
 /// The name of every table.

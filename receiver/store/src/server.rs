@@ -1,5 +1,6 @@
 //! The store on a ClickHouse server, a cluster or ClickHouse Cloud, over HTTP.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -11,15 +12,18 @@ use hyper_util::rt::TokioExecutor;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
 
 use super::cluster::Cluster;
 use super::error::code_in;
 use super::reader_settings::{ResultLimit, engine_error};
-use super::{Answer, Backend, Query, Store, StoreError};
+use super::{Answer, Backend, Query, Store, StoreError, notice};
 
-/// The first long-term release whose `FINAL` is exact under a skip index, as the views need.
-const OLDEST_VERSION: (u32, u32) = (25, 8);
+/// The first long-term release on which every view runs.
+const OLDEST_VERSION: (u32, u32) = (26, 3);
 const GREETING_TIMEOUT: Duration = Duration::from_secs(5);
+/// An idle ClickHouse Cloud service takes up to this long to answer its first query.
+pub const WAKE_TIMEOUT: Duration = Duration::from_secs(120);
 const INSERT_TIMEOUT: Duration = Duration::from_secs(60);
 /// Above the 180 s for which a cluster waits for its nodes to run a definition.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(300);
@@ -100,7 +104,7 @@ impl Server {
             client,
             address: url.as_str().trim_end_matches('/').to_owned(),
             database: database.to_owned(),
-            cluster: options.cluster.map(Cluster::new).transpose()?,
+            cluster: options.cluster.map(|name| Cluster::new(name, database)).transpose()?,
             is_read_only_user: OnceCell::new(),
         })
     }
@@ -114,23 +118,28 @@ impl Server {
         settings.iter().fold(client, |client, (name, value)| client.with_setting(*name, *value))
     }
 
-    async fn ask(&self, sql: &str) -> Result<String, StoreError> {
-        let answer = self.within(GREETING_TIMEOUT, fetch(&self.client, &sql.into())).await?;
+    async fn ask(&self, sql: &str, limit: Duration) -> Result<String, StoreError> {
+        let answer = self.within(limit, fetch(&self.client, &sql.into())).await?;
         Ok(String::from_utf8_lossy(&answer).trim().to_owned())
     }
 
-    /// Runs a statement as it stands on one server, or in its cluster form.
-    async fn run(&self, client: &Client, mut query: Query) -> Result<Vec<u8>, StoreError> {
-        let statements = match &self.cluster {
-            Some(cluster) => cluster.statements(&query.sql, &self.database)?,
-            None => vec![std::mem::take(&mut query.sql)],
+    async fn check_version(&self, limit: Duration) -> Result<(), StoreError> {
+        let version = self.ask("SELECT version()", limit).await?;
+        let mut numbers = version.split('.').map(str::parse::<u32>);
+        let (Some(Ok(year)), Some(Ok(month))) = (numbers.next(), numbers.next()) else {
+            return Err(StoreError::Refused(format!("{} is not ClickHouse", self.address)));
         };
-        let mut output = Vec::new();
-        for statement in statements {
-            query.sql = statement;
-            output = self.within(QUERY_TIMEOUT, fetch(client, &query)).await?;
+        if (year, month) < OLDEST_VERSION {
+            return Err(StoreError::Refused(format!(
+                "{} runs ClickHouse {version}, which is too old; tokenledger needs {}.{} or later",
+                self.address, OLDEST_VERSION.0, OLDEST_VERSION.1
+            )));
         }
-        Ok(output)
+        Ok(())
+    }
+
+    async fn run(&self, client: &Client, query: Query) -> Result<Vec<u8>, StoreError> {
+        self.within(QUERY_TIMEOUT, fetch(client, &query)).await
     }
 
     async fn within<T>(
@@ -140,7 +149,7 @@ impl Server {
     ) -> Result<T, StoreError> {
         use clickhouse::error::Error;
 
-        let cause = match tokio::time::timeout(limit, work).await {
+        let cause = match timeout(limit, work).await {
             Ok(Ok(output)) => return Ok(output),
             Ok(Err(Error::BadResponse(message))) => match code_in(&message) {
                 Some(code) if !PASSING_ERRORS.contains(&code) => {
@@ -211,8 +220,10 @@ impl Backend for Server {
 
     async fn read(&self, query: Query) -> Result<Answer, StoreError> {
         let greet = || async {
-            self.check().await?;
-            Ok::<_, StoreError>(self.ask("SELECT getSetting('readonly')").await? != "0")
+            self.wake().await?;
+            Ok::<_, StoreError>(
+                self.ask("SELECT getSetting('readonly')", GREETING_TIMEOUT).await? != "0",
+            )
         };
         let client = match self.is_read_only_user.get_or_try_init(greet).await? {
             true => self.in_database(&[]),
@@ -237,32 +248,39 @@ impl Backend for Server {
     }
 
     async fn check(&self) -> Result<(), StoreError> {
-        let version = self.ask("SELECT version()").await?;
-        let mut numbers = version.split('.').map(str::parse::<u32>);
-        let (Some(Ok(year)), Some(Ok(month))) = (numbers.next(), numbers.next()) else {
-            return Err(StoreError::Refused(format!("{} is not ClickHouse", self.address)));
-        };
-        if (year, month) < OLDEST_VERSION {
-            return Err(StoreError::Refused(format!(
-                "{} runs ClickHouse {version}, which is too old; tokenledger needs {}.{} or later",
-                self.address, OLDEST_VERSION.0, OLDEST_VERSION.1
-            )));
+        self.check_version(GREETING_TIMEOUT).await
+    }
+
+    async fn wake(&self) -> Result<(), StoreError> {
+        let mut check = pin!(self.check_version(WAKE_TIMEOUT));
+        // Later than a connection fails, so that a server that is not there is not waited for.
+        if let Ok(outcome) = timeout(GREETING_TIMEOUT + Duration::from_secs(1), &mut check).await {
+            return outcome;
         }
-        Ok(())
+        notice(&format!("waiting up to two minutes for {} to wake", self.address));
+        check.await
     }
 
     async fn create_database(&self) -> Result<(), StoreError> {
-        self.check().await?;
-        let create = format!("CREATE DATABASE IF NOT EXISTS `{}`", self.database);
+        self.wake().await?;
+        let name = format!("`{}`", self.database);
+        let name = self.cluster.as_ref().map_or(name.clone(), |cluster| cluster.everywhere(&name));
+        let create = format!("CREATE DATABASE IF NOT EXISTS {name}");
         self.run(&self.client, create.into()).await.map(drop)
     }
 
+    fn cluster(&self) -> Option<&Cluster> {
+        self.cluster.as_ref()
+    }
+
     fn beside(&self, suffix: &str) -> Option<Store> {
+        let (database, mut cluster) = (format!("{}_{suffix}", self.database), self.cluster.clone());
+        cluster.iter_mut().for_each(|cluster| cluster.database.clone_from(&database));
         Some(Store::new(Self {
             client: self.client.clone(),
             address: self.address.clone(),
-            database: format!("{}_{suffix}", self.database),
-            cluster: self.cluster.clone(),
+            database,
+            cluster,
             is_read_only_user: OnceCell::new(),
         }))
     }

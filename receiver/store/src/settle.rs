@@ -73,7 +73,7 @@ async fn merge(store: &Store) -> Result<()> {
 
     for Partition { id } in store.rows(Query::new(SCATTERED)).await? {
         let id = super::quote(&id);
-        store.execute(format!("OPTIMIZE TABLE request_facts PARTITION ID {id} FINAL")).await?;
+        store.optimize("request_facts", &format!("PARTITION ID {id} FINAL")).await?;
     }
     Ok(())
 }

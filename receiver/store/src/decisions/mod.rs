@@ -61,12 +61,6 @@ impl Store {
     async fn numbers(&self, query: String) -> Result<Vec<u64>> {
         Ok(self.rows::<Number>(query).await?.into_iter().map(|row| row.number).collect())
     }
-
-    pub(super) async fn mutate(&self, table: &str, mutation: &str) -> Result<()> {
-        Ok(self
-            .execute(format!("ALTER TABLE {table} {mutation} SETTINGS mutations_sync = 1"))
-            .await?)
-    }
 }
 
 /// Conditions that together cover the pieces of `table` that have one of `keys`.
