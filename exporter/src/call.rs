@@ -16,7 +16,7 @@ pub(crate) struct Call {
     /// The time of its earliest line.
     pub(crate) time_ms: i64,
     pub(crate) timing: Timing,
-    pub(crate) claim: Claim,
+    pub(crate) candidate: IdCandidate,
     /// Empty unless it is distinctive.
     pub(crate) message_id: String,
     pub(crate) reply: Reply,
@@ -34,24 +34,24 @@ pub(crate) struct Timing {
 
 /// A request and the session that a line gives it to, as hashes.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Maker {
+pub(crate) struct RequestKey {
     /// The request's key in the index, unless another request has its message id.
     pub(crate) request: u64,
-    pub(crate) claimed_id: u32,
+    pub(crate) candidate_id: u32,
     pub(crate) session: u32,
 }
 
 /// A line's say on what the request's id is.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Claim {
-    pub(crate) standing: Standing,
+pub(crate) struct IdCandidate {
+    pub(crate) priority: IdPriority,
     pub(crate) request_id: String,
 }
 
-/// Among lines that share a message id, the highest standing gives the request id. A sidechain
+/// Among lines that share a message id, the highest priority gives the request id. A sidechain
 /// line beside a main one is a replay, and its request id is not the original's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Standing {
+pub(crate) enum IdPriority {
     SidechainWithoutId,
     SideQuestion,
     Sidechain,
@@ -174,21 +174,21 @@ impl Call {
         Timestamp::from_millisecond(self.time_ms).unwrap_or_default()
     }
 
-    pub(crate) fn maker(&self) -> Maker {
-        let request_id = self.reply.fingerprint.as_ref().unwrap_or(&self.claim.request_id);
-        Maker {
+    pub(crate) fn key(&self) -> RequestKey {
+        let request_id = self.reply.fingerprint.as_ref().unwrap_or(&self.candidate.request_id);
+        RequestKey {
             request: match self.message_id.as_bytes() {
                 [] => xxh3_64_with_seed(request_id.as_bytes(), 1),
                 message_id => xxh3_64(message_id),
             },
-            claimed_id: xxh3_64(self.claim.request_id.as_bytes()) as u32,
+            candidate_id: xxh3_64(self.candidate.request_id.as_bytes()) as u32,
             session: xxh3_64(self.attribution.session_id.as_bytes()) as u32,
         }
     }
 
     /// Whether the two are certainly one request.
     fn has_same_ids(&self, other: &Self) -> bool {
-        self.claim == other.claim
+        self.candidate == other.candidate
             && self.message_id == other.message_id
             && (!self.message_id.is_empty() || self.reply.fingerprint == other.reply.fingerprint)
     }
@@ -200,8 +200,8 @@ impl Call {
         if self.timing.started_ms.is_none() {
             self.timing = Timing { ended_ms: self.timing.ended_ms, ..other.timing };
         }
-        if other.claim.rank() > self.claim.rank() {
-            self.claim = other.claim;
+        if other.candidate.rank() > self.candidate.rank() {
+            self.candidate = other.candidate;
         }
         if other.reply.rank() > self.reply.rank() {
             self.reply = other.reply;
@@ -249,10 +249,10 @@ impl Call {
     }
 }
 
-impl Claim {
+impl IdCandidate {
     /// Ties go to the smaller id, so that the order of reading does not matter.
-    fn rank(&self) -> (Standing, Reverse<&str>) {
-        (self.standing, Reverse(&self.request_id))
+    fn rank(&self) -> (IdPriority, Reverse<&str>) {
+        (self.priority, Reverse(&self.request_id))
     }
 }
 

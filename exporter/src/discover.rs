@@ -1,7 +1,5 @@
 //! Finds transcripts.
 
-use std::borrow::Cow;
-use std::ffi::OsString;
 use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,40 +11,8 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Claude Code's folders: those `chosen`, else those in `CLAUDE_CONFIG_DIR`, else both defaults.
-pub fn claude_dirs(chosen: &[PathBuf]) -> Vec<PathBuf> {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-    let home = std::env::home_dir().unwrap_or_default();
-    let dirs = if !chosen.is_empty() {
-        chosen.to_vec()
-    } else if let Some(list) = variable("CLAUDE_CONFIG_DIR") {
-        split_list(list)
-    } else {
-        let config = variable("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), Into::into);
-        vec![home.join(".claude"), config.join("claude")]
-    };
-    let expand = |dir: PathBuf| dir.strip_prefix("~").map(|rest| home.join(rest)).unwrap_or(dir);
-    dirs.into_iter().map(expand).collect()
-}
-
-/// One path, or several with commas or the platform's separator between them.
-fn split_list(list: OsString) -> Vec<PathBuf> {
-    match list.to_str() {
-        Some(text) if !Path::new(text).is_dir() => text
-            .split(',')
-            .flat_map(|part| std::env::split_paths(part.trim()))
-            .filter(|path| !path.as_os_str().is_empty())
-            .collect(),
-        _ => vec![list.into()],
-    }
-}
-
-/// Where the transcripts of a Claude folder are. Naming `projects` itself is a common slip.
-pub fn projects_dir(claude_dir: &Path) -> PathBuf {
-    let projects = claude_dir.join("projects");
-    let is_named_itself = claude_dir.ends_with("projects") && !projects.exists();
-    if is_named_itself { claude_dir.to_owned() } else { projects }
-}
+use crate::Options;
+use crate::sources::{SOURCES, Source};
 
 /// What changes whenever a file does.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,7 +20,7 @@ pub(crate) struct Stamp {
     pub(crate) len: u64,
     /// Zero where the platform has none.
     pub(crate) inode: u64,
-    modified_ns: i64,
+    pub(crate) modified_ns: i64,
 }
 
 impl Stamp {
@@ -84,34 +50,42 @@ fn device_and_inode(_: &Metadata) -> Option<(u64, u64)> {
 }
 
 pub(crate) struct Transcript {
+    pub(crate) source: &'static dyn Source,
     pub(crate) path: PathBuf,
     /// Stands for the path in saved state, since a path names a project.
     pub(crate) key: u64,
-    /// The key of the `projects` folder that it is in.
+    /// The key of the root that it is in.
     pub(crate) root: u64,
     pub(crate) stamp: Stamp,
     born: Option<SystemTime>,
 }
 
 impl Transcript {
-    /// A subagent's file, or the log of a session's own model calls.
-    pub(crate) fn is_side_file(&self) -> bool {
-        let name = self.path.file_name().unwrap_or_default().as_encoded_bytes();
-        name.starts_with(b"agent-") || name.ends_with(b".record")
-    }
-
-    /// The session that the path names, for records that name none.
-    pub(crate) fn session_id(&self) -> Cow<'_, str> {
-        let subagents = self.path.ancestors().find(|dir| dir.ends_with("subagents"));
-        let session = subagents.and_then(Path::parent).unwrap_or(&self.path);
-        let name = session.file_stem().unwrap_or_default().to_string_lossy();
-        let is_uuid = name.len() == 36 && name.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-');
-        if is_uuid { name } else { format!("x-{:016x}", path_key(session)).into() }
-    }
-
     /// Originals are read before their copies: sessions before subagents, old before new.
     pub(crate) fn reading_order(&self) -> impl Ord + use<> {
-        (self.is_side_file(), self.born, self.key)
+        (self.source.is_read_last(&self.path), self.born, self.key)
+    }
+}
+
+/// A directory that holds one source's transcripts.
+pub(crate) struct Root {
+    pub(crate) source: &'static dyn Source,
+    pub(crate) path: PathBuf,
+}
+
+impl Root {
+    /// Those of every source, with links resolved for those that exist.
+    pub(crate) fn all(options: &Options) -> Vec<Self> {
+        let resolve =
+            |dir: PathBuf| dir.canonicalize().or_else(|_| std::path::absolute(&dir)).unwrap_or(dir);
+        let of = |&source: &&'static dyn Source| {
+            source.roots(options).into_iter().map(move |dir| Self { source, path: resolve(dir) })
+        };
+        SOURCES.iter().flat_map(of).collect()
+    }
+
+    pub(crate) fn key(&self) -> u64 {
+        path_key(&self.path)
     }
 }
 
@@ -129,14 +103,14 @@ pub(crate) struct Search {
 
 impl Search {
     /// Looks at `path`, which is `root` or a file or folder below it.
-    pub(crate) fn walk(&mut self, root: &Path, path: &Path) {
-        let root = path_key(root);
+    pub(crate) fn walk(&mut self, root: &Root, path: &Path) {
         for entry in WalkDir::new(path).follow_links(true) {
             match entry {
-                Ok(entry) if entry.file_type().is_file() && is_transcript(entry.path()) => {
-                    match entry.path().metadata() {
-                        Ok(metadata) => self.add(root, entry.into_path(), &metadata),
-                        Err(error) => self.problem(entry.path(), &error),
+                Ok(entry) if entry.file_type().is_file() => {
+                    let Some(path) = root.source.transcript_of(entry.into_path()) else { continue };
+                    match path.metadata() {
+                        Ok(metadata) => self.add(root, path, &metadata),
+                        Err(error) => self.problem(&path, &error),
                     }
                 }
                 Ok(_) => {}
@@ -157,17 +131,13 @@ impl Search {
         }
     }
 
-    fn add(&mut self, root: u64, path: PathBuf, metadata: &Metadata) {
+    fn add(&mut self, root: &Root, path: PathBuf, metadata: &Metadata) {
         let key = path_key(&path);
         if self.seen.insert(device_and_inode(metadata).unwrap_or((0, key))) {
             // A restored backup keeps its time of change but not its time of creation.
             let born = [metadata.created(), metadata.modified()].into_iter().flatten().min();
-            self.transcripts.push(Transcript { path, key, root, stamp: Stamp::of(metadata), born });
+            let (source, stamp) = (root.source, root.source.stamp(&path, metadata));
+            self.transcripts.push(Transcript { source, path, key, root: root.key(), stamp, born });
         }
     }
-}
-
-fn is_transcript(path: &Path) -> bool {
-    let name = path.as_os_str().as_encoded_bytes();
-    name.ends_with(b".jsonl") || name.ends_with(b".jsonl.record")
 }

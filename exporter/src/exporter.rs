@@ -15,13 +15,13 @@ use tokenledger_proto::{MachineId, Names};
 use crate::batch::{Batch, to_json};
 use crate::control::Control;
 use crate::deliveries::Deliveries;
-use crate::discover::{Search, Transcript, path_key, projects_dir};
+use crate::discover::{Root, Search, Transcript};
 use crate::identity::Matcher;
 use crate::outbox::{Outbox, Stored};
 use crate::readers::{Chunk, Job, read_all};
 use crate::send::Outgoing;
+use crate::sources::Commands;
 use crate::state::State;
-use crate::transcript::Commands;
 use crate::{Destination, Trust, resend, strict};
 
 #[derive(Clone)]
@@ -138,9 +138,9 @@ impl Exporter {
         self.options = Options { dir: std::mem::take(&mut self.options.dir), ..options };
     }
 
-    /// The `projects` folders, with links resolved for those that exist.
+    /// Where the transcripts are, with links resolved for those that exist.
     pub fn roots(&self) -> Vec<PathBuf> {
-        roots(&self.options)
+        Root::all(&self.options).into_iter().map(|root| root.path).collect()
     }
 
     /// Blocks until everything new in `scope` is in the outbox. A failed pass loses nothing.
@@ -228,7 +228,7 @@ pub fn dry_run(
 /// The transcripts as they stand.
 #[derive(Debug, Default)]
 pub struct Survey {
-    /// Each `projects` folder, and how many transcripts it holds.
+    /// Each root, and how many transcripts it holds.
     pub roots: Vec<(PathBuf, usize)>,
     /// How many have changed since they were last read.
     pub unread: usize,
@@ -238,15 +238,15 @@ pub struct Survey {
 
 /// Looks at the transcripts without reading them, and changes nothing.
 pub fn survey(options: &Options) -> anyhow::Result<Survey> {
-    let (state, roots) = (State::open(&options.dir)?, roots(options));
+    let (state, roots) = (State::open(&options.dir)?, Root::all(options));
     let Search { transcripts, mut problems, .. } = search(&roots, Scope::All);
     let unread: Vec<_> = transcripts.iter().filter(|found| !is_current(&state, found)).collect();
     problems.extend(unread.iter().filter_map(|Transcript { path, .. }| {
         Some(format!("cannot read {}: {}", path.display(), File::open(path).err()?))
     }));
-    let count = |root: PathBuf| {
-        let key = path_key(&root);
-        (root, transcripts.iter().filter(|found| found.root == key).count())
+    let count = |root: Root| {
+        let key = root.key();
+        (root.path, transcripts.iter().filter(|found| found.root == key).count())
     };
     Ok(Survey {
         roots: roots.into_iter().map(count).collect(),
@@ -264,7 +264,7 @@ fn run(
     progress: &Progress,
     save: &mut dyn FnMut(&mut State, &Batch) -> io::Result<()>,
 ) -> anyhow::Result<Pass> {
-    let roots = roots(options);
+    let roots = Root::all(options);
     let search = search(&roots, scope);
     let deleted = match scope {
         Scope::All if search.problems.is_empty() => deleted_files(state, &roots, &search),
@@ -315,7 +315,7 @@ fn merge(
         matcher.observe(call).map(|is_new| pass.new_requests += u64::from(is_new))
     })?;
     let index = state.requests()?;
-    found.tools.append_to(batch, |maker| !index.is_copy(maker));
+    found.dependents.append_to(batch, |key| !index.is_copy(key));
     batch.append(&found.records);
     pass.damaged_lines += found.damaged_lines;
     pass.unknown_lines += found.unknown_lines;
@@ -323,19 +323,13 @@ fn merge(
     Ok(())
 }
 
-pub(crate) fn roots(options: &Options) -> Vec<PathBuf> {
-    let resolve =
-        |dir: PathBuf| dir.canonicalize().or_else(|_| std::path::absolute(&dir)).unwrap_or(dir);
-    options.claude_dirs.iter().map(|dir| resolve(projects_dir(dir))).collect()
-}
-
-fn search(roots: &[PathBuf], scope: Scope<'_>) -> Search {
+fn search(roots: &[Root], scope: Scope<'_>) -> Search {
     let mut search = Search::default();
     for root in roots {
         match scope {
-            Scope::All => search.walk(root, root),
+            Scope::All => search.walk(root, &root.path),
             Scope::Paths(paths) => {
-                let within = paths.iter().filter(|path| path.starts_with(root));
+                let within = paths.iter().filter(|path| path.starts_with(&root.path));
                 within.for_each(|path| search.walk(root, path));
             }
         }
@@ -344,8 +338,8 @@ fn search(roots: &[PathBuf], scope: Scope<'_>) -> Search {
 }
 
 /// Files under other roots are kept: the next run may be given those roots again.
-fn deleted_files(state: &State, roots: &[PathBuf], search: &Search) -> Vec<u64> {
-    let roots: HashSet<u64> = roots.iter().map(|root| path_key(root)).collect();
+fn deleted_files(state: &State, roots: &[Root], search: &Search) -> Vec<u64> {
+    let roots: HashSet<u64> = roots.iter().map(Root::key).collect();
     let found: HashSet<u64> = search.transcripts.iter().map(|found| found.key).collect();
     let gone =
         state.files().filter(|(key, file)| roots.contains(&file.root) && !found.contains(key));

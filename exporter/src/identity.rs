@@ -12,7 +12,7 @@ use tokenledger_proto::{Names, prompt_fingerprint};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::batch::Batch;
-use crate::call::{Call, Standing, Tokens};
+use crate::call::{Call, IdPriority, Tokens};
 use crate::state::{RequestIndex, Retracted, Sent, SentAs};
 
 /// Matches the calls found in one file against the index.
@@ -46,15 +46,15 @@ impl Matcher<'_> {
     }
 
     fn key(&self, call: &Call) -> u64 {
-        let request_id = call.reply.fingerprint.as_ref().unwrap_or(&call.claim.request_id);
-        let by_message = call.maker().request;
+        let request_id = call.reply.fingerprint.as_ref().unwrap_or(&call.candidate.request_id);
+        let by_message = call.key().request;
         if call.message_id.is_empty() {
             return by_message;
         }
         // Two main lines with request ids of their own are two requests, whatever else they share.
-        let is_another_request = call.claim.standing == Standing::Main
+        let is_another_request = call.candidate.priority == IdPriority::Main
             && self.index.summary(by_message).is_some_and(|known| {
-                known.standing == Standing::Main && !known.claims(&call.claim.request_id)
+                known.priority == IdPriority::Main && !known.has_id(&call.candidate.request_id)
             });
         if is_another_request {
             xxh3_64_with_seed(request_id.as_bytes(), by_message)
@@ -79,11 +79,11 @@ impl Matcher<'_> {
     }
 
     fn id_for(&self, call: &Call) -> SentAs {
-        let mut id = if call.claim.request_id.is_empty() {
+        let mut id = if call.candidate.request_id.is_empty() {
             let request_id = call.reply.fingerprint.clone().unwrap_or_else(|| fingerprint(call));
             SentAs { request_id, message_id: call.message_id.clone() }
         } else {
-            SentAs { request_id: call.claim.request_id.clone(), message_id: String::new() }
+            SentAs { request_id: call.candidate.request_id.clone(), message_id: String::new() }
         };
         // A retraction is for good, so a request that needs a retracted id takes a variant of it.
         while self.index.is_retracted(&id) {
@@ -96,7 +96,7 @@ impl Matcher<'_> {
     /// Takes back what was sent under an id that the request `key` no longer has.
     fn withdraw(&mut self, key: u64, wrong: &Sent) -> io::Result<()> {
         // A replay can carry the request id of the side question that replayed it.
-        let mut sharers = self.index.claiming(&wrong.call.claim.request_id)?;
+        let mut sharers = self.index.with_id(&wrong.call.candidate.request_id)?;
         sharers.retain(|(other, sent)| *other != key && sent.id == wrong.id);
         let is_hidden_by =
             |sent: &Sent| sent.call.reply.tokens.output > wrong.call.reply.tokens.output;

@@ -1,4 +1,4 @@
-//! Reads Claude Code transcripts and sends their usage as OTLP log records.
+//! Reads coding agents' transcripts and sends their usage as OTLP log records.
 //!
 //! An [`Exporter`] moves what is new in the transcripts into an [`Outbox`] on disk, and a
 //! [`Sender`] moves the outbox to a receiver. Neither knows the other; [`export_once`] runs the
@@ -11,8 +11,6 @@ mod deliveries;
 mod discover;
 mod exporter;
 mod identity;
-mod json;
-mod meter;
 mod once;
 mod outbox;
 mod readers;
@@ -20,6 +18,7 @@ mod resend;
 mod send;
 pub mod service;
 pub mod setup;
+mod sources;
 mod state;
 mod status;
 mod strict;
@@ -27,26 +26,26 @@ mod tail;
 #[cfg(test)]
 mod tests;
 mod ticket;
-mod transcript;
 mod watch;
 
 pub use batch::Batch;
 pub use control::Control;
 pub use deliveries::last_sent_to_own_ledger;
-pub use discover::{claude_dirs, projects_dir};
 pub use exporter::{
     AlreadyRunning, Exporter, Options, Pass, Progress, Scope, Survey, dry_run, survey,
 };
-pub use meter::StatusInput;
 pub use once::{Export, export_once};
 pub use outbox::Outbox;
 pub use send::{
     Certificates, Delivery, Destination, Protocol, SendError, Sender, TlsFailure, Trust,
     with_tls_remedy,
 };
+pub use sources::Commands;
+pub use sources::claude_code::{
+    Hook, StatusInput, claude_dirs, paths_read, projects_dir, reset_time,
+};
 pub use status::{Profile, Status};
 pub use ticket::ticket_in_branch;
-pub use transcript::{Commands, Hook, paths_read, reset_time};
 pub use watch::Watch;
 
 pub fn host_name() -> String {

@@ -6,10 +6,13 @@ use std::sync::Mutex;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use crate::discover::Transcript;
+use crate::sources::Found;
 use crate::state::FileState;
-use crate::tail::{Piece, Tail};
-use crate::transcript::{Found, Reader};
+use crate::tail::Position;
 use crate::{Options, Progress};
 
 /// Beyond this the single thread that matches and saves is the limit.
@@ -17,7 +20,7 @@ const MAX_THREADS: usize = 6;
 // Together these bound how far reading runs ahead, and so its memory.
 const FILES_AHEAD: usize = 16;
 const CHUNKS_AHEAD: usize = 3;
-const RECORDS_IN_CHUNK: usize = 256;
+pub(crate) const RECORDS_IN_CHUNK: usize = 256;
 
 /// A transcript that changed, and where reading it stopped last time.
 pub(crate) struct Job {
@@ -36,6 +39,34 @@ impl Job {
 pub(crate) struct Chunk {
     pub(crate) found: Found,
     pub(crate) state: FileState,
+}
+
+/// What a source is given to read one transcript with.
+pub(crate) struct Reading<'a> {
+    pub(crate) options: &'a Options,
+    pub(crate) transcript: &'a Transcript,
+    pub(crate) progress: &'a Progress,
+    state: &'a FileState,
+    chunks: SyncSender<io::Result<Chunk>>,
+}
+
+impl Reading<'_> {
+    /// What was last emitted and saved. With none that can be read, start at the beginning.
+    pub(crate) fn resume<S: DeserializeOwned>(&self) -> Option<(Position, S)> {
+        Some((self.state.position.clone(), postcard::from_bytes(&self.state.parser).ok()?))
+    }
+
+    /// Waits while the reader is too far ahead, and fails if the pass has.
+    pub(crate) fn emit(
+        &self,
+        found: Found,
+        position: Position,
+        state: &impl Serialize,
+    ) -> io::Result<()> {
+        let parser = postcard::to_stdvec(state).map_err(io::Error::other)?;
+        let state = FileState { root: self.transcript.root, position, parser };
+        self.chunks.send(Ok(Chunk { found, state })).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
 }
 
 /// Calls `take` with every chunk of every job, in order, until it fails or a stop is asked for.
@@ -62,9 +93,11 @@ pub(crate) fn read_all(
             scope.spawn(move || {
                 let mut buffer = Vec::new();
                 while let Some((job, chunks)) = next() {
-                    if let Err(error) = read(job, options, progress, &mut buffer, &chunks) {
+                    let Job { transcript, state } = job;
+                    let reading = Reading { options, transcript, progress, state, chunks };
+                    if let Err(error) = transcript.source.read(&reading, &mut buffer) {
                         // Nobody is listening only if the pass has already failed.
-                        let _ = chunks.send(Err(error));
+                        let _ = reading.chunks.send(Err(error));
                     }
                 }
             });
@@ -75,36 +108,4 @@ pub(crate) fn read_all(
         }
         Ok(())
     })
-}
-
-fn read(
-    job: &Job,
-    options: &Options,
-    progress: &Progress,
-    buffer: &mut Vec<u8>,
-    chunks: &SyncSender<io::Result<Chunk>>,
-) -> io::Result<()> {
-    let mut tail = Tail::open(&job.transcript.path, &job.state.position, buffer)?;
-    let context = if tail.offset() > 0 { job.state.context.clone() } else { Default::default() };
-    let mut reader = Reader::new(options, &job.transcript, context);
-    loop {
-        let before = tail.offset();
-        tail.advance(|piece| {
-            match piece {
-                Piece::Line(line) => reader.read_line(line),
-                Piece::Oversized => reader.count_damaged_line(),
-                Piece::Unterminated(line) => return reader.read_if_whole(line),
-            }
-            true
-        })?;
-        progress.advance(tail.offset() - before);
-        let is_last = tail.is_at_end() || progress.is_stopping();
-        if is_last || reader.waiting() >= RECORDS_IN_CHUNK {
-            let (found, context) = reader.take();
-            let state = FileState { root: job.transcript.root, position: tail.position(), context };
-            if chunks.send(Ok(Chunk { found, state })).is_err() || is_last {
-                return Ok(());
-            }
-        }
-    }
 }

@@ -13,8 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokenledger_files::durable;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::discover::path_key;
-use crate::exporter::roots;
+use crate::discover::Root;
 use crate::identity::{add_request, add_retraction};
 use crate::outbox::{self, Outbox, Stored};
 use crate::state::{FileState, Mark, State};
@@ -132,7 +131,7 @@ pub(crate) fn replay(
         .map(|(key, file)| (key, since.seen.contains(&fingerprint(key, file))))
         .partition(|(_, is_seen)| *is_seen);
     // Another directory's history may not be meant for this destination.
-    let roots = Vec::from_iter(roots(options).iter().map(|root| path_key(root)));
+    let roots = Vec::from_iter(Root::all(options).iter().map(Root::key));
     let allowed =
         state.files().filter(|(_, file)| roots.contains(&file.root)).map(|(key, _)| key).collect();
     let (index, mut batch) = (state.requests()?, Batch::default());

@@ -22,9 +22,9 @@ const CHECKED: usize = 2048;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Position {
     pub(crate) offset: u64,
-    stamp: Stamp,
+    pub(crate) stamp: Stamp,
     /// Whether everything there was at `stamp` has been looked at.
-    is_at_end: bool,
+    pub(crate) is_at_end: bool,
     first_hash: u64,
     last_hash: u64,
 }

@@ -13,7 +13,7 @@ use reqwest::{RequestBuilder, Url};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Certificates;
-use super::account::Accounts;
+use crate::sources::claude_code::Accounts;
 
 /// Longer than OpenTelemetry's 10 s: our batches are large, and the reply waits for the disk.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);

@@ -1,6 +1,5 @@
 //! Empties the outbox into a receiver. A batch leaves the outbox only once it is accepted.
 
-mod account;
 mod check_in;
 mod destination;
 mod split;
@@ -22,7 +21,7 @@ use crate::deliveries::Deliveries;
 use crate::outbox::{Origin, Outbox, Stored};
 use crate::{Batch, strict};
 pub use destination::{Destination, Protocol, Trust};
-use split::Dating;
+use split::TimeValidity;
 pub use tls::{Certificates, TlsFailure, with_tls_remedy};
 use transport::{Acceptance, Outcome};
 
@@ -34,7 +33,7 @@ const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
 /// A receiver that asks for a longer pause gets it from the caller, or from the next export.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A store takes a backlog far quicker in a few large requests. The Collector allows 20 MiB.
-const LARGEST_PARCEL: usize = 12 << 20;
+const MAX_MERGED_BYTES: usize = 12 << 20;
 const MAX_NOTICES: usize = 10;
 
 /// What was delivered, summed over any number of batches.
@@ -96,7 +95,7 @@ pub struct Sender {
 
 /// Queued batches joined into one request. Joined protobuf messages are one message.
 #[derive(Default)]
-struct Parcel {
+struct MergedBatch {
     paths: Vec<PathBuf>,
     records: u64,
     request: Vec<u8>,
@@ -158,14 +157,14 @@ impl Sender {
             let mut queued = queued.into_iter().peekable();
             while queued.peek().is_some() {
                 let empty = std::mem::take(&mut buffer);
-                let mut parcel = next_parcel(queue, &mut queued, join_up_to, empty, delivery)?;
-                let Some(first) = parcel.paths.first() else { continue };
+                let mut merged = next_merged(queue, &mut queued, join_up_to, empty, delivery)?;
+                let Some(first) = merged.paths.first() else { continue };
                 let may_hold_names = |path: &PathBuf| Origin::of(path) != Origin::Hashed;
-                if names.is_strict() && parcel.paths.iter().any(may_hold_names) {
-                    parcel.request =
-                        strict::applied(&parcel.request, names).map_err(io::Error::from)?;
+                if names.is_strict() && merged.paths.iter().any(may_hold_names) {
+                    merged.request =
+                        strict::applied(&merged.request, names).map_err(io::Error::from)?;
                 }
-                let request = Bytes::from(parcel.request);
+                let request = Bytes::from(merged.request);
                 let (outcome, receipt) = self.deliver(&request, outgoing).await;
                 match outcome {
                     Outcome::Accepted(acceptance) => {
@@ -173,16 +172,16 @@ impl Sender {
                         if acceptance.is_temporary() {
                             self.hold_back(&request, &acceptance, outgoing, delivery).await?;
                         }
-                        queue.retire(&parcel.paths)?;
-                        delivery.accept(parcel.records, &acceptance);
+                        queue.retire(&merged.paths)?;
+                        delivery.accept(merged.records, &acceptance);
                         // Only now, so that a link too slow for large ones still gets somewhere.
                         if join_up_to > 0 && self.destination.protocol == Protocol::HttpProtobuf {
-                            join_up_to = LARGEST_PARCEL;
+                            join_up_to = MAX_MERGED_BYTES;
                         }
                         buffer = request.try_into_mut().map(Vec::from).unwrap_or_default();
                     }
                     Outcome::Failed(error) => return Err(error),
-                    Outcome::Invalid(_) | Outcome::TooLarge(_) if parcel.paths.len() > 1 => {
+                    Outcome::Invalid(_) | Outcome::TooLarge(_) if merged.paths.len() > 1 => {
                         join_up_to = 0;
                         continue 'listing;
                     }
@@ -209,9 +208,9 @@ impl Sender {
         outgoing: &Outgoing,
         delivery: &mut Delivery,
     ) -> io::Result<()> {
-        let groups = split::by_likely_fate(request, reply.time.unwrap_or_else(SystemTime::now))?;
+        let groups = split::by_likely_outcome(request, reply.time.unwrap_or_else(SystemTime::now))?;
         let is_alone = groups.len() == 1;
-        for (dating, (records, group)) in groups {
+        for (validity, (records, group)) in groups {
             let group = Bytes::from(group);
             if !is_alone
                 && let (Outcome::Accepted(reply), receipt) = self.deliver(&group, outgoing).await
@@ -222,7 +221,7 @@ impl Sender {
                 }
             }
             let path = outgoing.outbox.waiting().push_copy(records, &group)?;
-            if dating == Dating::TooEarly {
+            if validity == TimeValidity::TooEarly {
                 delivery.set_aside(
                     &outgoing.outbox,
                     &path,
@@ -332,25 +331,25 @@ impl Delivery {
 }
 
 /// Joins small batches, since a week offline leaves thousands and each request costs an insert.
-fn next_parcel(
+fn next_merged(
     outbox: &Outbox,
     queued: &mut std::iter::Peekable<impl Iterator<Item = PathBuf>>,
     join_up_to: usize,
     mut buffer: Vec<u8>,
     delivery: &mut Delivery,
-) -> io::Result<Parcel> {
+) -> io::Result<MergedBatch> {
     // All at once, since growing step by step would hold two copies.
     buffer.clear();
     buffer.reserve_exact(join_up_to);
-    let mut parcel = Parcel { request: buffer, ..Parcel::default() };
+    let mut merged = MergedBatch { request: buffer, ..MergedBatch::default() };
     while let Some(path) = queued.next_if(|path| {
-        let joined = |len| parcel.request.len() as u64 + len <= join_up_to as u64;
-        parcel.paths.is_empty() || path.metadata().is_ok_and(|metadata| joined(metadata.len()))
+        let joined = |len| merged.request.len() as u64 + len <= join_up_to as u64;
+        merged.paths.is_empty() || path.metadata().is_ok_and(|metadata| joined(metadata.len()))
     }) {
-        let fault = match outbox.read(&path, &mut parcel.request)? {
+        let fault = match outbox.read(&path, &mut merged.request)? {
             Stored::Request { records } => {
-                parcel.records += records;
-                parcel.paths.push(path);
+                merged.records += records;
+                merged.paths.push(path);
                 continue;
             }
             Stored::Gone => {
@@ -362,5 +361,5 @@ fn next_parcel(
         };
         delivery.set_aside(outbox, &path, fault.to_owned())?;
     }
-    Ok(parcel)
+    Ok(merged)
 }

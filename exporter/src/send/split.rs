@@ -14,7 +14,7 @@ const MAX_AHEAD: Duration = Duration::from_secs(30 * 24 * 3600);
 type Part = (usize, Vec<u8>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Dating {
+pub(super) enum TimeValidity {
     /// No receiver will ever take it.
     TooEarly,
     Plausible,
@@ -34,20 +34,20 @@ pub(super) fn halves(request: &[u8]) -> Option<[Part; 2]> {
 
 /// OTLP says how many records were rejected, but not which. Those of one kind, and on one side of
 /// what the receiver's clock allows, are likely to share their fate. Repeats are left out.
-pub(super) fn by_likely_fate(
+pub(super) fn by_likely_outcome(
     request: &[u8],
     receivers_time: SystemTime,
-) -> Result<Vec<(Dating, Part)>, prost::DecodeError> {
+) -> Result<Vec<(TimeValidity, Part)>, prost::DecodeError> {
     let whole = ExportLogsServiceRequest::decode(request)?;
     let now = receivers_time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let class = |record: &LogRecord| {
         let time = Duration::from_nanos(record.time_unix_nano);
-        let dating = match time {
-            _ if time < EARLIEST => Dating::TooEarly,
-            _ if time < now + MAX_AHEAD => Dating::Plausible,
-            _ => Dating::Ahead,
+        let validity = match time {
+            _ if time < EARLIEST => TimeValidity::TooEarly,
+            _ if time < now + MAX_AHEAD => TimeValidity::Plausible,
+            _ => TimeValidity::Ahead,
         };
-        (record.event_name.clone(), dating)
+        (record.event_name.clone(), validity)
     };
     let mut classes =
         BTreeMap::from_iter(records(&whole).map(|record| (class(record), HashSet::new())));

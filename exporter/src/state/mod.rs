@@ -14,12 +14,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, bail};
 use foldhash::HashMap;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokenledger_files::durable;
 use tokenledger_files::frame::{self, Small as Frame};
 
+use crate::sources::claude_code;
 use crate::tail::Position;
-use crate::transcript::Context;
 use requests::LOG_PREFIX;
 pub(crate) use requests::{Mark, RequestIndex, Retracted, Sent, SentAs};
 
@@ -27,19 +28,20 @@ const JOURNAL: &str = "journal";
 const MAGIC: &[u8] = b"tokenledger state\n";
 /// Covers the journal and the request log. Raise it when any type saved in them changes: state
 /// can be rebuilt, so an older one is dropped and the transcripts are read again.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct FileState {
+pub(crate) struct FileState<P = Vec<u8>> {
     pub(crate) root: u64,
     pub(crate) position: Position,
-    pub(crate) context: Context,
+    /// The source's own, as it encoded it.
+    pub(crate) parser: P,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Commit {
+struct Commit<P = Vec<u8>> {
     /// `None` for a file that is gone.
-    files: Vec<(u64, Option<FileState>)>,
+    files: Vec<(u64, Option<FileState<P>>)>,
     requests: Mark,
     staged_batch: Option<String>,
 }
@@ -52,6 +54,8 @@ pub(crate) struct State {
     /// Zero when the journal must be written anew.
     journal_len: u64,
     journal_entries: usize,
+    /// The journal is of an older version, so nothing can be appended to it.
+    is_outdated: bool,
     mark: Mark,
     staged_batch: Option<String>,
     requests: Option<RequestIndex>,
@@ -69,7 +73,14 @@ impl State {
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
         match journal.strip_prefix(MAGIC) {
-            Some([VERSION, frames @ ..]) => state.replay(frames),
+            Some([VERSION, frames @ ..]) => state.replay(frames, |parser| parser),
+            // It knew one source, and held that parser's state inline.
+            Some([1, frames @ ..]) => {
+                state.is_outdated = true;
+                state.replay(frames, |parser: claude_code::ParserState| {
+                    postcard::to_stdvec(&parser).unwrap_or_default()
+                });
+            }
             Some([version, ..]) if *version > VERSION => {
                 bail!("{} was written by a newer tokenledger; upgrade this one", path.display())
             }
@@ -83,18 +94,20 @@ impl State {
 
     /// Stops at a frame that is cut or altered. Each commit is consistent, so that only means
     /// that some lines are read again.
-    fn replay(&mut self, mut frames: &[u8]) {
+    fn replay<P: DeserializeOwned>(&mut self, mut frames: &[u8], encode: fn(P) -> Vec<u8>) {
         let total = MAGIC.len() + 1 + frames.len();
         let mut body = Vec::new();
         while Frame::read(&mut frames, &mut body).is_ok()
-            && let Ok(commit) = postcard::from_bytes::<Commit>(&body)
+            && let Ok(commit) = postcard::from_bytes::<Commit<P>>(&body)
         {
             self.journal_len = (total - frames.len()) as u64;
             self.journal_entries += commit.files.len() + 1;
             (self.mark, self.staged_batch) = (commit.requests, commit.staged_batch);
             for (key, file) in commit.files {
                 match file {
-                    Some(file) => self.files.insert(key, file),
+                    Some(FileState { root, position, parser }) => {
+                        self.files.insert(key, FileState { root, position, parser: encode(parser) })
+                    }
                     None => self.files.remove(&key),
                 };
             }
@@ -187,6 +200,7 @@ impl State {
             return Ok(());
         }
         let is_rewrite = self.journal_len == 0
+            || std::mem::take(&mut self.is_outdated)
             || mark.generation != self.mark.generation
             || self.journal_entries > 2 * self.files.len() + 1000;
         let mut keys = std::mem::take(&mut self.changed);

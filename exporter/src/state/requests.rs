@@ -11,7 +11,7 @@ use tokenledger_files::{durable, frame};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Frame, append_frame};
-use crate::call::{AttributionRank, Call, Maker, ReplyRank, Standing};
+use crate::call::{AttributionRank, Call, IdPriority, ReplyRank, RequestKey};
 
 pub(super) const LOG_PREFIX: &str = "requests-";
 /// How much of a rewritten log is held in memory at a time.
@@ -43,8 +43,8 @@ pub(crate) struct Retracted {
 /// Enough to see that a line adds nothing.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Summary {
-    pub(crate) standing: Standing,
-    claimed_id: u32,
+    pub(crate) priority: IdPriority,
+    candidate_id: u32,
     session: u32,
     time_ms: i64,
     /// From its earliest line to its latest.
@@ -55,10 +55,10 @@ pub(crate) struct Summary {
 
 impl Summary {
     fn of(call: &Call) -> Self {
-        let Maker { claimed_id, session, .. } = call.maker();
+        let RequestKey { candidate_id, session, .. } = call.key();
         Self {
-            standing: call.claim.standing,
-            claimed_id,
+            priority: call.candidate.priority,
+            candidate_id,
             session,
             time_ms: call.time_ms,
             length_ms: (call.timing.ended_ms - call.time_ms) as u32,
@@ -67,14 +67,14 @@ impl Summary {
         }
     }
 
-    pub(crate) fn claims(&self, request_id: &str) -> bool {
-        self.claimed_id == xxh3_64(request_id.as_bytes()) as u32
+    pub(crate) fn has_id(&self, request_id: &str) -> bool {
+        self.candidate_id == xxh3_64(request_id.as_bytes()) as u32
     }
 
     pub(crate) fn may_gain_from(&self, call: &Call) -> bool {
         let other = Self::of(call);
-        other.standing > self.standing
-            || (other.standing == self.standing && other.claimed_id != self.claimed_id)
+        other.priority > self.priority
+            || (other.priority == self.priority && other.candidate_id != self.candidate_id)
             || other.time_ms < self.time_ms
             || call.timing.ended_ms > self.time_ms + i64::from(self.length_ms)
             || other.reply > self.reply
@@ -174,9 +174,9 @@ impl RequestIndex {
 
     /// Whether the request is known to be another session's. Older clients do not mark the
     /// history that they copy into a resumed session.
-    pub(crate) fn is_copy(&self, maker: Maker) -> bool {
-        self.summary(maker.request).is_some_and(|known| {
-            known.claimed_id == maker.claimed_id && known.session != maker.session
+    pub(crate) fn is_copy(&self, key: RequestKey) -> bool {
+        self.summary(key.request).is_some_and(|known| {
+            known.candidate_id == key.candidate_id && known.session != key.session
         })
     }
 
@@ -247,13 +247,13 @@ impl RequestIndex {
     }
 
     /// The requests that may have `request_id`. It looks at every one, so it is for rare use.
-    pub(crate) fn claiming(&self, request_id: &str) -> io::Result<Vec<(u64, Sent)>> {
+    pub(crate) fn with_id(&self, request_id: &str) -> io::Result<Vec<(u64, Sent)>> {
         if request_id.is_empty() {
             return Ok(Vec::new());
         }
         let id = xxh3_64(request_id.as_bytes()) as u32;
         let keys =
-            self.keys.iter().filter(|(_, at)| self.slots[**at as usize].summary.claimed_id == id);
+            self.keys.iter().filter(|(_, at)| self.slots[**at as usize].summary.candidate_id == id);
         keys.map(|(key, _)| Ok((*key, self.load(*key)?))).collect()
     }
 

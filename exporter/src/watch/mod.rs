@@ -22,7 +22,7 @@ use crate::{Control, Destination, Exporter, Options, Profile, Sender, Status, ex
 /// How often the loops look at what no event tells them of: new roots, and new settings.
 const TICK: Duration = Duration::from_secs(2);
 /// How long a watcher that is told to stop spends on the last lines.
-const LAST_CALL: Duration = Duration::from_secs(3);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Watch<'a> {
     /// Gives the settings as they are now. It is asked before each step.
@@ -66,7 +66,7 @@ impl Watch<'_> {
         exporter.set_options(options);
         if let Ok(sender) = Sender::new(destination) {
             let last = export_once(exporter, &sender, Arc::default());
-            let _ = tokio::time::timeout(LAST_CALL, last).await;
+            let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, last).await;
         }
         Ok(())
     }

@@ -20,7 +20,7 @@ const DEBOUNCE: Duration = Duration::from_millis(250);
 const RESCAN: Duration = Duration::from_secs(15 * 60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// Polling rests this many times as long as a look takes, to stay under 0.5% of a core.
-const REST_PER_LOOK: u32 = 250;
+const REST_PER_SCAN: u32 = 250;
 
 /// A root that exists, with what tells it from another folder put in its place.
 type Root = (PathBuf, u64, Option<SystemTime>);
@@ -71,7 +71,7 @@ impl Watcher<'_> {
                             events.check_against(&pass);
                         }
                         if pass.files_read == 0 {
-                            poll_rest = (started.elapsed() * REST_PER_LOOK).min(LONGEST_PAUSE);
+                            poll_rest = (started.elapsed() * REST_PER_SCAN).min(LONGEST_PAUSE);
                         }
                         failures = 0;
                         rescan_at =

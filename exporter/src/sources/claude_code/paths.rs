@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use memchr::memmem::Finder;
 
 use super::line::Line;
-use crate::discover::{Search, projects_dir};
+use super::{ClaudeCode, projects_dir};
+use crate::discover::{Root, Search};
 
 /// The path of each of the `wanted` hashes that one of `sessions` read, from its working folder
 /// if it lies below that. A transcript that cannot be read only leaves hashes unnamed.
@@ -40,8 +41,9 @@ pub fn paths_read(
 
 fn transcripts(claude_dirs: &[PathBuf], sessions: &[&str]) -> impl Iterator<Item = PathBuf> {
     let mut search = Search::default();
-    for root in claude_dirs.iter().map(|dir| projects_dir(dir)) {
-        for project in fs::read_dir(&root).into_iter().flatten().flatten() {
+    for root in claude_dirs.iter().map(|dir| Root { source: &ClaudeCode, path: projects_dir(dir) })
+    {
+        for project in fs::read_dir(&root.path).into_iter().flatten().flatten() {
             // An id comes from the ledger, so it must not be able to lead out of the folder.
             for id in sessions.iter().filter(|id| !id.contains(['/', '\\', '.', ':'])) {
                 search.walk(&root, &project.path().join(format!("{id}.jsonl")));

@@ -1,6 +1,6 @@
 //! The fields that we read from one transcript record. Everything else is skipped.
 
-use crate::json::{Raw, Scan, Scanner};
+use crate::sources::json::{Raw, Scan, Scanner};
 
 #[derive(Default)]
 pub(super) struct Line<'a> {

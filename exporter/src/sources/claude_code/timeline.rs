@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use tokenledger_proto::records::Subagent;
 
 use super::line::Line;
-use super::{Reader, clean, recover};
+use super::parser::Parser;
+use super::recover;
 use crate::call::{Call, Timing};
-use crate::json::Scanner;
+use crate::sources::clean;
+use crate::sources::json::Scanner;
 
 /// The ids of agents that the client runs for itself, whose files replay their session.
 const REPLAYING_AGENTS: [&str; 3] = ["aside_question", "acompact", "aprompt_suggestion"];
@@ -45,7 +47,7 @@ impl Clock {
 
     /// Gives a request the start and the prompt that came before its first line.
     pub(super) fn time(&mut self, call: &mut Call) {
-        let (key, end) = (call.maker().request, call.time_ms);
+        let (key, end) = (call.key().request, call.time_ms);
         if std::mem::replace(&mut self.request, key) != key {
             let before = |time: Option<i64>| time.filter(|time| *time <= end);
             let (started_ms, prompted_ms) = (before(self.cause_ms), before(self.prompt_ms.take()));
@@ -98,22 +100,22 @@ impl Meta {
     }
 }
 
-impl Reader<'_> {
+impl Parser<'_> {
     pub(super) fn user(&mut self, line: &Line<'_>, time: Option<Timestamp>) {
-        self.context.is_inheriting = false;
-        self.context.clock.note_cause(time);
+        self.state.is_inheriting = false;
+        self.state.clock.note_cause(time);
         let is_answer = self.close_calls(line, time);
         let Some(time) = time.filter(|_| !line.is_meta.is_true()) else { return };
         let is_prompt = is_prompt(line);
         if is_prompt && !line.is_sidechain.is_true() {
-            self.context.clock.prompt_ms = Some(time.as_millisecond());
+            self.state.clock.prompt_ms = Some(time.as_millisecond());
         }
         self.extend_hop(line, time, is_prompt, is_answer);
     }
 
     pub(super) fn reply(&mut self, line: &Line<'_>, call: &mut Call) {
-        self.context.clock.time(call);
-        if !self.context.is_inheriting && !is_replaying(&call.attribution.agent_id) {
+        self.state.clock.time(call);
+        if !self.state.is_inheriting && !is_replaying(&call.attribution.agent_id) {
             self.open_calls(line, call);
             let goes_on = matches!(&*call.reply.stop_reason, "tool_use" | "pause_turn");
             let is_answer = !goes_on && line.message.tools.is_empty() && line.message.text.is_set();
@@ -131,7 +133,7 @@ impl Reader<'_> {
             return;
         }
         let now = time.as_millisecond();
-        let resumed = match &self.context.clock.hop {
+        let resumed = match &self.state.clock.hop {
             None => Some(0),
             Some(hop) if hop.is_finished && is_prompt && now >= hop.last_ms => {
                 Some(hop.resumed + 1)
@@ -140,7 +142,7 @@ impl Reader<'_> {
         };
         if let Some(resumed) = resumed {
             self.report_hop();
-            self.context.clock.hop = Some(Hop {
+            self.state.clock.hop = Some(Hop {
                 session_id: self.origin(line, Some(time)).session_id,
                 agent_id: clean::id(&line.agent_id.text()),
                 resumed,
@@ -151,7 +153,7 @@ impl Reader<'_> {
                 is_sent: false,
             });
         }
-        if let Some(hop) = &mut self.context.clock.hop {
+        if let Some(hop) = &mut self.state.clock.hop {
             hop.last_ms = hop.last_ms.max(now);
             hop.lines += 1;
             (hop.is_finished, hop.is_sent) = (is_answer, false);
@@ -159,7 +161,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn report_hop(&mut self) {
-        let Some(hop) = self.context.clock.hop.as_mut() else { return };
+        let Some(hop) = self.state.clock.hop.as_mut() else { return };
         if std::mem::replace(&mut hop.is_sent, true) || is_replaying(&hop.agent_id) {
             return;
         }

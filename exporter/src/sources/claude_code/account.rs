@@ -13,9 +13,9 @@ use tokenledger_proto::account::{ACCOUNT_HEADER, EMAIL_HEADER, account_hash, ema
 const FILE: &str = ".claude.json";
 
 #[derive(Clone, PartialEq)]
-pub(super) struct Accounts {
-    pub(super) salt: String,
-    pub(super) claude_dirs: Vec<PathBuf>,
+pub(crate) struct Accounts {
+    pub(crate) salt: String,
+    pub(crate) claude_dirs: Vec<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -33,7 +33,7 @@ struct Account {
 
 impl Accounts {
     /// Reads afresh each time, since the user can change account while the exporter runs.
-    pub(super) fn declare(&self, mut request: RequestBuilder) -> RequestBuilder {
+    pub(crate) fn declare(&self, mut request: RequestBuilder) -> RequestBuilder {
         let (mut ids, mut emails) = (BTreeSet::new(), BTreeSet::new());
         let given = |text: Option<String>| text.filter(|text| !text.trim().is_empty());
         for account in self.claude_dirs.iter().filter_map(|dir| signed_in(dir)) {

@@ -1,19 +1,16 @@
 //! Pairs each tool call with its result. Only a command's class and a path's hash are kept.
 
-use std::ops::Range;
-
-use crate::Options;
+use super::parser::Parser;
+use crate::sources::clean;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tokenledger_proto::Record;
 use tokenledger_proto::records::{Subagent, ToolCall};
 
-use super::commands::Commands;
 use super::line::{Input, Line, ToolBlock};
-use super::{Reader, clean};
-use crate::batch::Batch;
-use crate::call::{Call, Maker};
-use crate::json::Raw;
+use crate::Options;
+use crate::call::{Call, RequestKey};
+use crate::sources::commands::Commands;
+use crate::sources::json::Raw;
 
 /// Beyond this many unanswered calls in one file, the oldest is taken to be abandoned.
 const MAX_OPEN: usize = 256;
@@ -51,7 +48,7 @@ impl Purpose {
 /// A call whose result has not been read yet.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct OpenCall {
-    maker: Maker,
+    key: RequestKey,
     session_id: String,
     call_id: String,
     tool: String,
@@ -82,44 +79,21 @@ impl OpenCall {
     }
 }
 
-/// Records that go with a request, and are dropped if it proves to be another session's.
-#[derive(Default)]
-pub(crate) struct Dependents {
-    records: Batch,
-    places: Vec<(Maker, Range<usize>)>,
-}
-
-impl Dependents {
-    fn add(&mut self, maker: Maker, record: &impl Record) {
-        self.places.push((maker, self.records.add_located(record)));
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.places.len()
-    }
-
-    pub(crate) fn append_to(self, batch: &mut Batch, keep: impl Fn(Maker) -> bool) {
-        for (_, place) in self.places.into_iter().filter(|(maker, _)| keep(*maker)) {
-            batch.append_one(&self.records, place);
-        }
-    }
-}
-
-impl Reader<'_> {
+impl Parser<'_> {
     pub(super) fn open_calls(&mut self, line: &Line<'_>, call: &Call) {
         let names = &self.options.names;
         for block in line.message.tools.iter().filter(|block| block.name.is_set()) {
             let (call_id, tool) = (clean::id(&block.id.text()), clean::tool(&block.name.text()));
-            let open = &mut self.context.open_calls;
+            let open = &mut self.state.open_calls;
             if call_id.is_empty() || open.iter().any(|open| open.call_id == call_id) {
                 continue;
             }
             if open.len() == MAX_OPEN {
                 let abandoned = open.remove(0);
-                self.found.tools.add(abandoned.maker, &abandoned.into_record());
+                self.found.dependents.add(abandoned.key, &abandoned.into_record());
             }
             open.push(OpenCall {
-                maker: call.maker(),
+                key: call.key(),
                 session_id: call.attribution.session_id.clone(),
                 call_id,
                 agent_id: call.attribution.agent_id.clone(),
@@ -136,8 +110,7 @@ impl Reader<'_> {
     /// The client notes when a call that changes things is allowed to run.
     pub(super) fn begin_call(&mut self, line: &Line<'_>, time: Option<Timestamp>) {
         let call_id = line.call_id.text();
-        if let Some(open) = self.context.open_calls.iter_mut().find(|open| open.call_id == call_id)
-        {
+        if let Some(open) = self.state.open_calls.iter_mut().find(|open| open.call_id == call_id) {
             open.began_ms = time.map(Timestamp::as_millisecond);
         }
     }
@@ -147,7 +120,7 @@ impl Reader<'_> {
         let mut is_answer = false;
         for block in &line.message.tools {
             let call_id = clean::id(&block.id.text());
-            let open = &mut self.context.open_calls;
+            let open = &mut self.state.open_calls;
             if let Some(position) = open.iter().position(|open| open.call_id == call_id) {
                 let call = open.remove(position);
                 is_answer |= call.tool == "StructuredOutput" && !block.is_error.is_true();
@@ -164,7 +137,7 @@ impl Reader<'_> {
         result: &ToolBlock<'_>,
         time: Option<Timestamp>,
     ) {
-        let (maker, agent_type) = (open.maker, std::mem::take(&mut open.agent_type));
+        let (key, agent_type) = (open.key, std::mem::take(&mut open.agent_type));
         let succeeded = !result.is_error.is_true();
         let mut call = open.into_record();
         call.ended_at = time;
@@ -174,17 +147,17 @@ impl Reader<'_> {
         if succeeded && !call.file_id.is_empty() {
             call.file_bytes = bytes_read(result.content);
         }
-        self.found.tools.add(maker, &call);
+        self.found.dependents.add(key, &call);
         if succeeded && matches!(&*call.tool, "Agent" | "Task") {
-            self.found.tools.add(maker, &launch(call, agent_type, line.tool_result));
+            self.found.dependents.add(key, &launch(call, agent_type, line.tool_result));
         }
     }
 
     /// Reports the calls that are still running, each once.
     pub(super) fn report_open_calls(&mut self) {
-        for open in self.context.open_calls.iter_mut().filter(|open| !open.is_sent) {
+        for open in self.state.open_calls.iter_mut().filter(|open| !open.is_sent) {
             open.is_sent = true;
-            self.found.tools.add(open.maker, &open.clone().into_record());
+            self.found.dependents.add(open.key, &open.clone().into_record());
         }
     }
 }
@@ -231,7 +204,7 @@ fn without_line_number(line: &[u8]) -> &[u8] {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::json::Scanner;
+    use crate::sources::json::Scanner;
 
     #[test]
     fn a_read_is_as_large_as_the_text_of_the_file() {

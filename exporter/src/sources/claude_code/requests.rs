@@ -3,16 +3,19 @@
 use tokenledger_proto::prompt_fingerprint;
 
 use super::line::{Counts, Line, Message, Usage};
-use super::{Origin, Reader, clean};
-use crate::call::{Attribution, BilledIteration, Call, Claim, Reply, Standing, Timing, Tokens};
-use crate::json::Raw;
+use super::parser::{Origin, Parser};
+use crate::call::{
+    Attribution, BilledIteration, Call, IdCandidate, IdPriority, Reply, Timing, Tokens,
+};
+use crate::sources::clean;
+use crate::sources::json::Raw;
 
 /// Gateways that reuse one message id use short ones, such as `msg_1`.
 const MIN_DISTINCTIVE_ID: usize = 16;
 /// The agent id of a side question, whose file replays messages of its session.
 const SIDE_QUESTION: &str = "aside_question";
 
-impl Reader<'_> {
+impl Parser<'_> {
     pub(super) fn assistant(&mut self, line: &Line<'_>, origin: Origin) {
         let model = line.message.model.text();
         if model == "<synthetic>" {
@@ -49,14 +52,14 @@ impl Reader<'_> {
     pub(super) fn model_call(&mut self, line: &Line<'_>, origin: Origin) {
         let (sent, came) = (line.attachment_sent, line.attachment_came);
         if sent.is_set() {
-            self.context.clock.note_cause(Some(origin.time));
-            self.context.called_model = clean::model(&sent.get("model").text());
-            self.context.called_effort =
+            self.state.clock.note_cause(Some(origin.time));
+            self.state.called_model = clean::model(&sent.get("model").text());
+            self.state.called_effort =
                 clean::keyword(&sent.get("output_config").get("effort").text());
         }
         let Ok(message) = Message::parse(came.bytes()) else { return };
         let model = match message.model.text() {
-            model if model.is_empty() => self.context.called_model.clone().into(),
+            model if model.is_empty() => self.state.called_model.clone().into(),
             model => model,
         };
         // The client files these under a made-up agent, but they belong to the session itself.
@@ -68,8 +71,8 @@ impl Reader<'_> {
             ..*line
         };
         if let Some(mut call) = self.call(&line, &model, origin) {
-            self.context.clock.time(&mut call);
-            call.reply.effort.clone_from(&self.context.called_effort);
+            self.state.clock.time(&mut call);
+            call.reply.effort.clone_from(&self.state.called_effort);
             self.found.calls.add(call);
         }
     }
@@ -89,14 +92,14 @@ impl Reader<'_> {
         });
         let time = origin.time;
         let attribution = self.attribution(line, origin);
-        let standing = match (attribution.is_subagent, request_id.is_empty()) {
-            (false, false) => Standing::Main,
-            (false, true) => Standing::MainWithoutId,
+        let priority = match (attribution.is_subagent, request_id.is_empty()) {
+            (false, false) => IdPriority::Main,
+            (false, true) => IdPriority::MainWithoutId,
             (true, false) if attribution.agent_id.starts_with(SIDE_QUESTION) => {
-                Standing::SideQuestion
+                IdPriority::SideQuestion
             }
-            (true, false) => Standing::Sidechain,
-            (true, true) => Standing::SidechainWithoutId,
+            (true, false) => IdPriority::Sidechain,
+            (true, true) => IdPriority::SidechainWithoutId,
         };
         let reply = Reply {
             fingerprint,
@@ -113,10 +116,10 @@ impl Reader<'_> {
             effort: clean::keyword(&line.effort.text()),
             iterations: billed_iterations(usage, model, &line.requested_model.text()),
         };
-        let claim = Claim { standing, request_id };
+        let candidate = IdCandidate { priority, request_id };
         let time_ms = time.as_millisecond();
         let timing = Timing { ended_ms: time_ms, started_ms: None, prompted_ms: None };
-        Some(Call { time_ms, timing, claim, message_id, reply, attribution })
+        Some(Call { time_ms, timing, candidate, message_id, reply, attribution })
     }
 
     fn attribution(&self, line: &Line<'_>, origin: Origin) -> Attribution {
@@ -128,7 +131,7 @@ impl Reader<'_> {
         };
         let mut attribution = Attribution {
             session_id: origin.session_id,
-            is_copy: origin.is_copy || self.context.is_inheriting,
+            is_copy: origin.is_copy || self.state.is_inheriting,
             entry_point: clean::keyword(&line.entry_point.text()),
             client_version: clean::keyword(&line.version.text()),
             is_subagent,

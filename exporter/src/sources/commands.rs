@@ -6,8 +6,8 @@ use anyhow::ensure;
 use regex::bytes::Regex;
 
 use super::clean::last_component;
+use super::json::Raw;
 use super::shell;
-use crate::json::Raw;
 
 /// Programs that exist to run tests.
 const TEST_RUNNERS: &[&str] = &[
@@ -198,8 +198,8 @@ fn is_test(name: &str, arguments: &[String]) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use super::json::Scanner;
     use super::*;
-    use crate::json::Scanner;
 
     fn class(command: impl serde::Serialize) -> (bool, String) {
         let commands = Commands::new(&["gh".into(), " /opt/bin/bd".into()]).unwrap();

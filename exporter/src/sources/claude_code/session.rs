@@ -4,9 +4,10 @@ use tokenledger_proto::records::{Compaction, CostSummary, SessionTitle, Turn};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::line::Line;
-use super::{Origin, Reader, clean};
+use super::parser::{Origin, Parser};
+use crate::sources::clean;
 
-impl Reader<'_> {
+impl Parser<'_> {
     pub(super) fn compaction(&mut self, line: &Line<'_>, origin: Origin) {
         let details = line.get("compactMetadata");
         self.found.records.add(&Compaction {
@@ -63,7 +64,7 @@ impl Reader<'_> {
             clean::name(&line.get(if is_custom { "customTitle" } else { "aiTitle" }).text());
         // The client writes the same title again after every turn.
         let digest = xxh3_64(title.as_bytes());
-        let last = std::mem::replace(&mut self.context.titles[usize::from(is_custom)], digest);
+        let last = std::mem::replace(&mut self.state.titles[usize::from(is_custom)], digest);
         if last != digest && !title.is_empty() {
             let Origin { time, session_id, .. } = origin;
             self.found.records.add(&SessionTitle {

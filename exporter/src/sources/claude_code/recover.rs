@@ -1,7 +1,7 @@
 //! Finds the intact records on a line, even beside zero bytes or a torn record.
 
 use super::line::Line;
-use crate::json::Scanner;
+use crate::sources::json::Scanner;
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 

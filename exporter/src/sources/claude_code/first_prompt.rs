@@ -3,13 +3,13 @@
 use tokenledger_proto::records::SessionTicket;
 
 use super::line::Line;
-use super::{Origin, Reader};
+use super::parser::{Origin, Parser};
 use crate::ticket::ticket_in_prompt;
 
-impl Reader<'_> {
+impl Parser<'_> {
     pub(super) fn first_prompt(&mut self, line: &Line<'_>, origin: Origin) {
-        if self.transcript.is_side_file() || line.is_sidechain.is_true() {
-            self.context.has_had_prompt = true;
+        if self.is_side_file || line.is_sidechain.is_true() {
+            self.state.has_had_prompt = true;
             return;
         }
         let content = line.message.content;
@@ -22,7 +22,7 @@ impl Reader<'_> {
         if !is_typed || line.get("isMeta").is_true() || line.get("isCompactSummary").is_true() {
             return;
         }
-        self.context.has_had_prompt = true;
+        self.state.has_had_prompt = true;
         if self.options.ticket_from_prompt
             && let Some(ticket) = texts.iter().find_map(|text| ticket_in_prompt(text))
         {

@@ -1,22 +1,5 @@
 //! Understands transcript lines. Knows nothing of files' offsets or of what was sent before.
 
-mod clean;
-mod commands;
-mod first_prompt;
-#[cfg(test)]
-mod fuzz_tests;
-mod hook;
-mod limits;
-mod line;
-mod notices;
-mod paths;
-mod recover;
-mod requests;
-mod session;
-mod shell;
-mod timeline;
-mod tools;
-
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -24,17 +7,16 @@ use serde::{Deserialize, Serialize};
 use tokenledger_proto::records::SkippedLines;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::discovery::{is_side_file, session_id};
+use super::line::Line;
+use super::recover;
+use super::timeline::{Clock, Meta};
+use super::tools::OpenCall;
 use crate::Options;
-use crate::batch::Batch;
-use crate::call::{Calls, Word};
+use crate::call::Word;
 use crate::discover::Transcript;
-pub use commands::Commands;
-pub use hook::Hook;
-pub use limits::reset_time;
-use line::Line;
-pub use paths::paths_read;
-use timeline::{Clock, Meta};
-use tools::{Dependents, OpenCall};
+use crate::sources::lines::LineParser;
+use crate::sources::{Commands, Found, clean};
 
 /// Record types that are understood and hold nothing for the ledger.
 const WITHOUT_USAGE: &[&str] = &[
@@ -63,46 +45,32 @@ const WITHOUT_USAGE: &[&str] = &[
 /// Unknown types beyond this many in one file are counted together.
 const MAX_UNKNOWN_TYPES: usize = 32;
 
-/// What a file's earlier lines mean for its later ones. It is saved with the file's offset, so
-/// reading in many passes gives what one pass would.
+/// Version 1 of the exporter's journal holds it as it is, so its fields cannot change.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Context {
-    latest_time_ms: Option<i64>,
+pub(crate) struct ParserState {
+    pub(super) latest_time_ms: Option<i64>,
     /// A fork subagent's file opens with its parent's reply, up to the first user record.
-    is_inheriting: bool,
-    has_had_prompt: bool,
-    called_model: Word,
-    called_effort: Word,
+    pub(super) is_inheriting: bool,
+    pub(super) has_had_prompt: bool,
+    pub(super) called_model: Word,
+    pub(super) called_effort: Word,
     /// Hashes of the last generated and the last custom title.
-    titles: [u64; 2],
-    clock: Clock,
-    open_calls: Vec<OpenCall>,
+    pub(super) titles: [u64; 2],
+    pub(super) clock: Clock,
+    pub(super) open_calls: Vec<OpenCall>,
     damaged_lines: u64,
     unknown_types: BTreeMap<String, u64>,
 }
 
-/// What some lines held.
-#[derive(Default)]
-pub(crate) struct Found {
-    /// Requests, still to be matched with those seen before.
-    pub(crate) calls: Calls,
-    /// Tool calls, and the subagents that they started.
-    pub(crate) tools: Dependents,
-    /// Everything else, ready to send.
-    pub(crate) records: Batch,
-    pub(crate) damaged_lines: u64,
-    pub(crate) unknown_lines: u64,
-}
-
 /// When a record was made, and by which session.
-struct Origin {
-    time: Timestamp,
-    session_id: String,
-    is_copy: bool,
+pub(super) struct Origin {
+    pub(super) time: Timestamp,
+    pub(super) session_id: String,
+    pub(super) is_copy: bool,
 }
 
 impl Origin {
-    fn line_id(&self, line: &Line<'_>) -> String {
+    pub(super) fn line_id(&self, line: &Line<'_>) -> String {
         match line.uuid.text() {
             uuid if uuid.is_empty() => format!("x-{:032x}", xxh3_128(line.bytes)),
             uuid => clean::id(&uuid),
@@ -111,34 +79,35 @@ impl Origin {
 }
 
 /// Reads the lines of one transcript, in order.
-pub(crate) struct Reader<'a> {
-    options: &'a Options,
+pub(super) struct Parser<'a> {
+    pub(super) options: &'a Options,
     transcript: &'a Transcript,
     /// A copy, since threads that share one take turns at it.
-    commands: Commands,
-    is_side_file: bool,
-    meta: Meta,
-    context: Context,
-    found: Found,
+    pub(super) commands: Commands,
+    pub(super) is_side_file: bool,
+    pub(super) meta: Meta,
+    pub(super) state: ParserState,
+    pub(super) found: Found,
 }
 
-impl<'a> Reader<'a> {
-    pub(crate) fn new(options: &'a Options, transcript: &'a Transcript, context: Context) -> Self {
-        let (commands, is_side_file) = (options.commands.clone(), transcript.is_side_file());
+impl<'a> LineParser<'a> for Parser<'a> {
+    type State = ParserState;
+
+    fn new(options: &'a Options, transcript: &'a Transcript, state: ParserState) -> Self {
+        let (commands, is_side_file) = (options.commands.clone(), is_side_file(&transcript.path));
         let meta = is_side_file.then(|| Meta::beside(&transcript.path));
         let meta = meta.flatten().unwrap_or_default();
-        Self { options, transcript, commands, is_side_file, meta, context, found: Found::default() }
+        Self { options, transcript, commands, is_side_file, meta, state, found: Found::default() }
     }
 
-    pub(crate) fn read_line(&mut self, line: &[u8]) {
+    fn read_line(&mut self, line: &[u8]) {
         if !self.read_if_whole(line) && !recover::trim(line).is_empty() {
             self.count_damaged_line();
             recover::intact_records(line, |record| self.record(record));
         }
     }
 
-    /// Reads `line` only if it is exactly one record, and says whether it was.
-    pub(crate) fn read_if_whole(&mut self, line: &[u8]) -> bool {
+    fn read_if_whole(&mut self, line: &[u8]) -> bool {
         let line = recover::trim(line);
         // Filled in place, since it is large enough for each move to show.
         let mut record = Line::default();
@@ -150,18 +119,16 @@ impl<'a> Reader<'a> {
         is_whole
     }
 
-    pub(crate) fn count_damaged_line(&mut self) {
-        self.context.damaged_lines += 1;
+    fn count_damaged_line(&mut self) {
+        self.state.damaged_lines += 1;
         self.found.damaged_lines += 1;
     }
 
-    /// How many calls and records wait to be taken.
-    pub(crate) fn waiting(&self) -> usize {
-        self.found.calls.len() + self.found.tools.len() + self.found.records.len()
+    fn found(&self) -> &Found {
+        &self.found
     }
 
-    /// What was found since the last call, and the context to resume from.
-    pub(crate) fn take(&mut self) -> (Found, Context) {
+    fn take(&mut self) -> (Found, &ParserState) {
         self.report_open_calls();
         self.report_hop();
         let skipped = |reason: &str, record_type: &str, lines| SkippedLines {
@@ -173,27 +140,29 @@ impl<'a> Reader<'a> {
         };
         let mut totals = Vec::new();
         if self.found.damaged_lines > 0 {
-            totals.push(skipped("damaged", "", self.context.damaged_lines));
+            totals.push(skipped("damaged", "", self.state.damaged_lines));
         }
         if self.found.unknown_lines > 0 {
-            let types = self.context.unknown_types.iter();
+            let types = self.state.unknown_types.iter();
             totals.extend(types.map(|(name, lines)| skipped("unknown_type", name, *lines)));
         }
         totals.iter().for_each(|total| self.found.records.add(total));
-        (std::mem::take(&mut self.found), self.context.clone())
+        (std::mem::take(&mut self.found), &self.state)
     }
+}
 
+impl Parser<'_> {
     fn record(&mut self, line: &Line<'_>) {
         let time = line.timestamp.time();
-        self.context.latest_time_ms =
-            self.context.latest_time_ms.max(time.map(Timestamp::as_millisecond));
+        self.state.latest_time_ms =
+            self.state.latest_time_ms.max(time.map(Timestamp::as_millisecond));
         let origin = |reader: &Self| reader.origin(line, time);
-        if !self.context.has_had_prompt && line.kind.text() == "user" {
+        if !self.state.has_had_prompt && line.kind.text() == "user" {
             self.first_prompt(line, origin(self));
         }
         match (&*line.kind.text(), &*line.subtype.text()) {
             ("user", _) => self.user(line, time),
-            ("api-request", _) => self.context.clock.note_attempt(time),
+            ("api-request", _) => self.state.clock.note_attempt(time),
             ("call-started", _) => self.begin_call(line, time),
             ("assistant", _) => self.assistant(line, origin(self)),
             ("progress", _) => self.progress(line, origin(self)),
@@ -206,19 +175,19 @@ impl<'a> Reader<'a> {
             ("cost-state", _) => self.cost_summary(line, origin(self)),
             ("ai-title", _) => self.title(line, origin(self), false),
             ("custom-title", _) => self.title(line, origin(self), true),
-            ("fork-context-ref", _) => self.context.is_inheriting = true,
+            ("fork-state-ref", _) => self.state.is_inheriting = true,
             ("attachment" | "system", _) => {}
             (kind, _) if WITHOUT_USAGE.contains(&kind) => {}
             (kind, _) => self.count_unknown_type(kind),
         }
     }
 
-    fn origin(&self, line: &Line<'_>, time: Option<Timestamp>) -> Origin {
+    pub(super) fn origin(&self, line: &Line<'_>, time: Option<Timestamp>) -> Origin {
         let holder = match line.session_id.text() {
-            id if id.is_empty() => self.transcript.session_id(),
+            id if id.is_empty() => session_id(&self.transcript.path),
             id => id,
         };
-        let maker = match line.request_session_id.text() {
+        let author = match line.request_session_id.text() {
             id if id.is_empty() && line.forked_from.is_set() => {
                 line.forked_from.get("sessionId").text()
             }
@@ -226,18 +195,18 @@ impl<'a> Reader<'a> {
         };
         Origin {
             time: time.unwrap_or_else(|| self.latest_time()),
-            is_copy: line.forked_from.is_set() || (!maker.is_empty() && maker != holder),
-            session_id: clean::id(if maker.is_empty() { &holder } else { &maker }),
+            is_copy: line.forked_from.is_set() || (!author.is_empty() && author != holder),
+            session_id: clean::id(if author.is_empty() { &holder } else { &author }),
         }
     }
 
-    fn latest_time(&self) -> Timestamp {
-        let latest = self.context.latest_time_ms.map(Timestamp::from_millisecond);
+    pub(super) fn latest_time(&self) -> Timestamp {
+        let latest = self.state.latest_time_ms.map(Timestamp::from_millisecond);
         latest.and_then(Result::ok).unwrap_or_else(|| self.transcript.stamp.modified())
     }
 
     fn count_unknown_type(&mut self, kind: &str) {
-        let types = &mut self.context.unknown_types;
+        let types = &mut self.state.unknown_types;
         let mut name = self.options.names.name(&clean::keyword(kind));
         if name.is_empty() || (types.len() >= MAX_UNKNOWN_TYPES && !types.contains_key(&name)) {
             name = "other".to_owned();

@@ -3,13 +3,15 @@
 use jiff::tz::TimeZone;
 use tokenledger_proto::records::{ApiError, LimitHit};
 
+use super::limits;
 use super::line::Line;
-use super::{Origin, Reader, clean, limits};
+use super::parser::{Origin, Parser};
+use crate::sources::clean;
 
 /// Notices are one sentence. This bounds the work on one that quotes something long.
 const MAX_NOTICE: usize = 1000;
 
-impl Reader<'_> {
+impl Parser<'_> {
     /// An `assistant` record that the client wrote itself.
     pub(super) fn synthetic(&mut self, line: &Line<'_>, origin: &Origin) {
         let content = line.message.content;

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tokenledger_proto::Names;
 
-use crate::json::Scanner;
+use crate::sources::json::Scanner;
 use crate::{Options, dry_run};
 
 const LINES_IN_FILE: usize = 250;

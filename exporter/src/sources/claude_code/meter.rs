@@ -105,7 +105,7 @@ impl StatusInput {
             .and_then(|text| serde_json::from_slice::<Seen>(&text).ok())
             .filter(|seen| seen.version == VERSION);
         let mut seen = before.clone().unwrap_or(Seen { version: VERSION, ..Seen::default() });
-        let batch = self.news(&mut seen);
+        let batch = self.new_readings(&mut seen);
         if before.as_ref() == Some(&seen) {
             return Ok(());
         }
@@ -117,7 +117,7 @@ impl StatusInput {
         fs::write(path, serde_json::to_vec(&seen)?)
     }
 
-    fn news(&self, seen: &mut Seen) -> Batch {
+    fn new_readings(&self, seen: &mut Seen) -> Batch {
         let has_worked = std::mem::replace(&mut seen.work, self.work.clone()) != self.work;
         let mut batch = Batch::default();
         for reading in &self.readings {
@@ -220,13 +220,13 @@ mod tests {
     #[test]
     fn a_figure_is_repeated_only_after_new_work_and_some_minutes() {
         let mut seen = Seen::default();
-        let mut news =
-            |used, api_ms, at| parse(&input("s", used, api_ms), at).news(&mut seen).len();
-        assert_eq!(news(10.0, 1, 0), 1);
-        assert_eq!(news(10.0, 2, 60), 0, "too soon");
-        assert_eq!(news(10.0, 2, 900), 0, "idle");
-        assert_eq!(news(10.0, 3, 901), 1);
-        assert_eq!(news(11.0, 3, 902), 1);
+        let mut new_readings =
+            |used, api_ms, at| parse(&input("s", used, api_ms), at).new_readings(&mut seen).len();
+        assert_eq!(new_readings(10.0, 1, 0), 1);
+        assert_eq!(new_readings(10.0, 2, 60), 0, "too soon");
+        assert_eq!(new_readings(10.0, 2, 900), 0, "idle");
+        assert_eq!(new_readings(10.0, 3, 901), 1);
+        assert_eq!(new_readings(11.0, 3, 902), 1);
     }
 
     #[test]

@@ -1,0 +1,53 @@
+//! Claude Code: its transcripts, and what it gives to hooks and to the status line.
+
+mod account;
+mod discovery;
+mod first_prompt;
+#[cfg(test)]
+mod fuzz_tests;
+mod hook;
+mod limits;
+mod line;
+mod meter;
+mod notices;
+mod parser;
+mod paths;
+mod recover;
+mod requests;
+mod session;
+mod timeline;
+mod tools;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{Source, lines};
+use crate::Options;
+use crate::readers::Reading;
+pub(crate) use account::Accounts;
+pub use discovery::{claude_dirs, projects_dir};
+pub use hook::Hook;
+pub use limits::reset_time;
+pub use meter::StatusInput;
+pub(crate) use parser::ParserState;
+pub use paths::paths_read;
+
+pub(super) struct ClaudeCode;
+
+impl Source for ClaudeCode {
+    fn roots(&self, options: &Options) -> Vec<PathBuf> {
+        options.claude_dirs.iter().map(|dir| projects_dir(dir)).collect()
+    }
+
+    fn transcript_of(&self, file: PathBuf) -> Option<PathBuf> {
+        discovery::is_transcript(&file).then_some(file)
+    }
+
+    fn is_read_last(&self, transcript: &Path) -> bool {
+        discovery::is_side_file(transcript)
+    }
+
+    fn read(&self, reading: &Reading<'_>, buffer: &mut Vec<u8>) -> io::Result<()> {
+        lines::read::<parser::Parser<'_>>(reading, buffer)
+    }
+}
