@@ -13,9 +13,9 @@ use figment::providers::{Format, Serialized, Toml};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokenledger_alerts::{AlertSettings, Alerts, DigestSettings};
+use tokenledger_exporter::client::Home;
 use tokenledger_files::read_text;
 
-use crate::home::Home;
 use crate::phases::Phases;
 
 const VERSION: u32 = 1;
@@ -160,7 +160,6 @@ impl Default for Spool {
 #[serde(rename_all = "lowercase", try_from = "String")]
 pub enum Privacy {
     /// Project, branch, agent, skill, plugin and MCP names are kept
-    #[value(alias = "default")]
     Standard,
     /// Those names become salted hashes
     Strict,

@@ -4,18 +4,14 @@
 #[macro_use(println, eprint, eprintln)]
 extern crate anstream;
 
+mod admin;
+mod client;
 mod commands;
 mod config;
-mod credentials;
-mod demo;
-mod forecast;
-mod home;
+mod dates;
+mod history;
 mod ledger;
-mod machine;
-mod owner;
 mod phases;
-mod program;
-mod remote;
 mod runtime;
 mod serving;
 mod terminal;

@@ -11,11 +11,10 @@ use tokenledger_receiver::{Addresses, Options, Privacy, READER, Receiver, Socket
 use tokenledger_store::Store;
 use tokio_util::sync::CancellationToken;
 
-use crate::commands::export;
 use crate::config::{Context, LogFormat, Settings};
-use crate::credentials;
+use crate::history;
 use crate::ledger::open;
-use crate::ledger::presence::{self, Claim, Occupant, Running};
+use crate::ledger::store_lock::{self, LockState, Running, StoreLock};
 use crate::runtime::Hangups;
 
 const SQL_PASSWORD_FILE: &str = "sql-password";
@@ -29,21 +28,21 @@ pub struct Serving {
     context: Context,
     sockets: Sockets,
     access: Arc<Access>,
-    claim: Claim,
+    lock: StoreLock,
 }
 
 impl Serving {
-    pub async fn start(context: &Context, claim: Claim, store: Store) -> Result<Self> {
+    pub async fn start(context: &Context, lock: StoreLock, store: Store) -> Result<Self> {
         let (options, sockets) =
             (options(context)?, Sockets::bind(addresses(&context.settings)?, None).await?);
         let access = Arc::new(open::access(context, store.clone()).await?);
         let sql_password = options.sql_password.clone();
         let receiver =
             Receiver::start(options, &sockets, store.clone(), Arc::clone(&access)).await?;
-        claim.announce(&receiver, sql_password)?;
-        export::history::expect_more(&context.home, false)?;
-        credentials::note_if_own(&context.home);
-        Ok(Self { receiver, store, context: context.clone(), sockets, access, claim })
+        lock.announce(&receiver, sql_password)?;
+        history::expect_more(&context.home, false)?;
+        context.client().note_if_own_login();
+        Ok(Self { receiver, store, context: context.clone(), sockets, access, lock })
     }
 
     /// Gives `send` this machine's destination. If that is this home's ledger and no receiver runs,
@@ -53,19 +52,19 @@ impl Serving {
         send: impl AsyncFnOnce(Destination) -> Result<T>,
     ) -> Result<T> {
         let mut serving = None;
-        if export::destination(context)?.trust() == Trust::OwnStopped
-            && let Occupant::Us(claim) = presence::find_or_claim(&context.home).await?
+        if context.client().destination()?.trust() == Trust::OwnStopped
+            && let LockState::Acquired(lock) = store_lock::find_or_lock(&context.home).await?
         {
             let mut brief = context.clone();
             brief.settings.serve_briefly();
-            serving = Some(Self::start(&brief, claim, open::store(&brief).await?).await?);
+            serving = Some(Self::start(&brief, lock, open::store(&brief).await?).await?);
         }
         let outcome = async {
-            let destination = export::destination(context)?;
+            let destination = context.client().destination()?;
             let is_anothers = |running: &Running| {
                 destination.trust() == Trust::Own && running.pid != std::process::id()
             };
-            match presence::running(&context.home).filter(is_anothers) {
+            match store_lock::running(&context.home).filter(is_anothers) {
                 Some(running) => running.while_alive(send(destination)).await,
                 None => send(destination).await,
             }
@@ -135,7 +134,7 @@ impl Serving {
         let sql_password = options.sql_password.clone();
         self.receiver = Receiver::start(options, &sockets, self.store.clone(), access).await?;
         (self.context, self.sockets) = (context, sockets);
-        if let Err(error) = self.claim.announce(&self.receiver, sql_password) {
+        if let Err(error) = self.lock.announce(&self.receiver, sql_password) {
             tracing::warn!("{error:#}");
         }
         Ok(())
@@ -173,12 +172,12 @@ impl Serving {
     }
 
     pub async fn stop(self) {
-        self.claim.withdraw();
+        self.lock.withdraw();
         drop(self.sockets);
         self.receiver.stop().await;
         // The engine must be closed before the next process may open it.
         drop((self.receiver, self.access, self.store));
-        drop(self.claim);
+        drop(self.lock);
     }
 }
 

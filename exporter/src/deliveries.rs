@@ -54,7 +54,7 @@ impl Stream {
 
 /// Whether the exporter in `dir` last sent to its own home's ledger, which may since be gone.
 /// `None` if it has no record of that.
-pub fn last_sent_to_own_ledger(dir: &Path) -> Option<bool> {
+pub(crate) fn last_sent_to_own_ledger(dir: &Path) -> Option<bool> {
     let Saved { current, address, .. } = Deliveries::read(dir).saved;
     current.map(|_| address == Destination::OWN_ADDRESS)
 }

@@ -6,6 +6,7 @@
 
 mod batch;
 mod call;
+pub mod client;
 mod control;
 mod deliveries;
 mod discover;
@@ -16,8 +17,6 @@ mod outbox;
 mod readers;
 mod resend;
 mod send;
-pub mod service;
-pub mod setup;
 mod sources;
 mod state;
 mod status;
@@ -30,7 +29,6 @@ mod watch;
 
 pub use batch::Batch;
 pub use control::Control;
-pub use deliveries::last_sent_to_own_ledger;
 pub use exporter::{
     AlreadyRunning, Exporter, Options, Pass, Progress, Scope, Survey, dry_run, survey,
 };
@@ -48,6 +46,6 @@ pub use status::{Profile, Status};
 pub use ticket::ticket_in_branch;
 pub use watch::Watch;
 
-pub fn host_name() -> String {
+fn host_name() -> String {
     gethostname::gethostname().to_string_lossy().into_owned()
 }

@@ -7,6 +7,7 @@
 pub mod account;
 pub mod attribution;
 pub mod context;
+pub mod forecast;
 pub mod ledger;
 mod machine;
 mod model;
@@ -14,6 +15,7 @@ pub mod otlp;
 mod privacy;
 mod record;
 pub mod records;
+pub mod text;
 mod value;
 
 pub use machine::MachineId;
@@ -21,6 +23,9 @@ pub use model::{last_component, prompt_fingerprint, public_model};
 pub use privacy::Names;
 pub use record::{Field, InvalidField, Record};
 pub use value::Value;
+
+/// 2023-01-01. No receiver takes a record that is dated before it.
+pub const EARLIEST_TIME: jiff::Timestamp = jiff::Timestamp::constant(1_672_531_200, 0);
 
 /// 256 random bits, for ids, salts and tokens.
 pub fn random_hex() -> String {

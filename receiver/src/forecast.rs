@@ -3,12 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use tokenledger_proto::forecast::Forecast;
 use tokenledger_store::Store;
 use tokio::sync::Mutex;
 
-/// POST here with a machine's token and no body, and get a list of [`Forecast`]s in JSON.
-pub const ROUTE: &str = "/limits/v1/forecast";
 /// However many machines ask, the ledger is read at most this often.
 const REUSE_FOR: Duration = Duration::from_secs(30);
 
@@ -16,19 +14,6 @@ const OPEN_WINDOWS: &str = "SELECT workspace, `window`, used_percent, limit_usd,
     toInt64(resets_at) AS resets_second, toInt64(limit_time) AS limit_second, \
     toInt64(runs_out_at) AS runs_out_second \
     FROM limit_status WHERE used_percent IS NOT NULL ORDER BY `window`";
-
-/// An open window, as the `limit_status` view has it. Times are Unix seconds.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Forecast {
-    pub workspace: String,
-    pub window: String,
-    pub used_percent: f64,
-    pub limit_usd: Option<f64>,
-    pub limit_basis: String,
-    pub resets_second: i64,
-    pub limit_second: Option<i64>,
-    pub runs_out_second: Option<i64>,
-}
 
 pub(crate) struct Forecasts {
     store: Store,

@@ -2,16 +2,15 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use indicatif::HumanCount;
-use jiff::civil::DateTime;
-use jiff::{Timestamp, ToSpan};
+use jiff::Timestamp;
 use tokenledger_access::api::{Deletion, Found, Order, Selection};
 
-use super::export::counted;
 use super::machine::clock;
-use super::report::dates;
-use crate::owner::{self, Owner, confirm};
+use crate::admin::{self, AdminClient, confirm};
+use crate::dates;
+use crate::terminal::figures::counted;
 use crate::terminal::listing::listing;
 use crate::terminal::text::printable;
 use crate::zone::Zone;
@@ -51,7 +50,7 @@ pub struct Args {
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
-    flags: owner::Flags,
+    flags: admin::Flags,
 }
 
 #[derive(clap::Args)]
@@ -81,19 +80,16 @@ impl Args {
             let zone = self.timezone.as_deref().or(context.settings.timezone.as_deref());
             let zone = Zone::named_or_local(zone)?;
             let trimmed = |ids: &[String]| ids.iter().map(|id| id.trim().to_owned()).collect();
+            let period = |text: Option<String>| {
+                text.map(|text| dates::period(&text, Timestamp::now(), zone.rules())).transpose()
+            };
             let selection = Selection {
                 workspace: self.workspace,
                 requests: trimmed(&self.requests),
                 sessions: trimmed(&self.sessions),
                 machines: self.machines,
-                since: self
-                    .since
-                    .map(|text| period(&text, &zone).map(|(start, _)| start))
-                    .transpose()?,
-                until: self
-                    .until
-                    .map(|text| period(&text, &zone).map(|(_, end)| end))
-                    .transpose()?,
+                since: period(self.since)?.map(|(start, _)| start),
+                until: period(self.until)?.map(|(_, end)| end),
             };
             let order = |dry_run| Order::DeleteRows { selection: selection.clone(), dry_run };
             delete(owner, self.consent, "", order).await
@@ -101,7 +97,7 @@ impl Args {
     }
 }
 
-async fn list(owner: &Owner, workspace: Option<&str>) -> Result<()> {
+async fn list(owner: &AdminClient, workspace: Option<&str>) -> Result<()> {
     let mut deletions: Vec<Deletion> = owner.order(Order::ListDeletions).await?;
     deletions.retain(|deletion| workspace.is_none_or(|name| deletion.workspace == name));
     let rows = deletions.iter().cloned().map(|Deletion { id, workspace, made, requests }| {
@@ -110,26 +106,9 @@ async fn list(owner: &Owner, workspace: Option<&str>) -> Result<()> {
     owner.show(&deletions, listing(["Id", "Workspace", "Deleted", "Requests"], rows))
 }
 
-/// Where the days that `text` names start and end. A time of day is both.
-fn period(text: &str, zone: &Zone) -> Result<(Timestamp, Timestamp)> {
-    let (text, zone) = (text.trim(), zone.rules());
-    if text.contains(':') {
-        let in_zone = |_| zone.to_timestamp(text.parse::<DateTime>()?);
-        let time = text.parse().or_else(in_zone).ok();
-        let time = time.with_context(|| format!("write {text:?} like \"2026-08-12 09:30\""))?;
-        return Ok((time, time));
-    }
-    let today = zone.to_datetime(Timestamp::now()).date();
-    let days = dates::parse(text, today).with_context(|| format!("{text:?}"))?;
-    Ok((
-        zone.to_timestamp((*days.start()).into())?,
-        zone.to_timestamp((*days.end() + 1.day()).into())?,
-    ))
-}
-
 /// Shows what `order` covers, asks, and gives it. `also` names what goes besides rows.
 pub async fn delete(
-    owner: &Owner,
+    owner: &AdminClient,
     consent: Consent,
     also: &str,
     order: impl Fn(bool) -> Order,
@@ -174,22 +153,10 @@ pub fn usage(found: &Found) -> String {
 }
 
 pub fn extent(found: &Found) -> String {
-    let requests = found.usage.iter().map(|usage| usage.requests).sum();
-    format!("{} ({} of every kind)", counted(requests, "request"), counted(found.rows, "row"))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn days_and_times_are_in_the_zone_unless_they_name_another() {
-        let read = |text| {
-            let (start, end) = super::period(text, &"+02:00".parse().unwrap()).ok()?;
-            Some(format!("{start} {end}"))
-        };
-        assert_eq!(read("12 Aug 2026").unwrap(), "2026-08-11T22:00:00Z 2026-08-12T22:00:00Z");
-        for text in ["2026-08-12 09:30", "2026-08-12t07:30z", " 2026-08-12T08:30:00+01:00"] {
-            assert_eq!(read(text).unwrap(), "2026-08-12T07:30:00Z 2026-08-12T07:30:00Z", "{text}");
-        }
-        assert_eq!([read("09:30"), read("12/08/2026")], [None, None]);
-    }
+    let requests: u64 = found.usage.iter().map(|usage| usage.requests).sum();
+    format!(
+        "{} ({} of every kind)",
+        counted(requests as f64, "request"),
+        counted(found.rows as f64, "row")
+    )
 }

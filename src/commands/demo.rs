@@ -1,23 +1,65 @@
 //! `tokenledger up --demo`
 
+use std::net::TcpListener;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
+use jiff::{Timestamp, ToSpan, Zoned};
+use tempfile::TempDir;
+use tokenledger_exporter::client::Home;
 
 use super::report;
-use crate::config::Context;
-use crate::ledger::presence::{self, Occupant};
+use crate::config::{ANY_PORT, Context, Settings};
+use crate::ledger::store_lock::{self, LockState};
 use crate::ledger::{Ledger, open};
+use crate::runtime;
 use crate::serving::Serving;
-use crate::{demo, runtime};
+use crate::zone::Zone;
+
+const DAYS_INTO_CYCLE: i32 = 19;
+
+/// The demo's context, and its folder, which is removed when dropped. Of the user's own settings
+/// it takes only those that cannot lead to their ledger.
+pub fn context(user: &Context) -> Result<(Context, TempDir)> {
+    let folder =
+        TempDir::with_prefix("tokenledger-demo-").context("cannot create the demo's folder")?;
+    let own = user.settings.clone();
+    let now = now(user)?;
+    let settings = Settings {
+        // On the usual ports, real usage would arrive here and be thrown away with the rest.
+        http: ANY_PORT.into(),
+        grpc: ANY_PORT.into(),
+        sql: if TcpListener::bind(&own.sql).is_ok() { own.sql } else { ANY_PORT.into() },
+        privacy_is_fixed: true,
+        sql_password: own.sql_password,
+        engine: own.engine,
+        engine_sha256: own.engine_sha256,
+        log: own.log,
+        log_format: own.log_format,
+        timezone: own.timezone,
+        plan_name: "Max 5x".into(),
+        plan_price: Some(100.0),
+        renewal_day: now.date().checked_sub(DAYS_INTO_CYCLE.days())?.day().unsigned_abs(),
+        ..Settings::default()
+    };
+    Ok((
+        Context { home: Home::in_folder(folder.path(), user.home.cache.clone()), settings },
+        folder,
+    ))
+}
+
+fn now(context: &Context) -> Result<Zoned> {
+    let zone = Zone::named_or_local(context.settings.timezone.as_deref())?;
+    Ok(Timestamp::now().to_zoned(zone.rules().clone()))
+}
 
 /// `context` is the demo's own.
 pub async fn run(context: &Context, once: bool) -> Result<ExitCode> {
     let stop = runtime::stop_signal()?;
-    let Occupant::Us(claim) = presence::find_or_claim(&context.home).await? else {
+    let LockState::Acquired(lock) = store_lock::find_or_lock(&context.home).await? else {
         bail!("the demo's folder is in use")
     };
-    let serving = Serving::start(context, claim, open::embedded(context).await?).await?;
+    let serving = Serving::start(context, lock, open::embedded(context).await?).await?;
     let shown = stop.run_until_cancelled(show(context, &serving)).await;
     if !once && matches!(shown, Some(Ok(()))) {
         eprintln!();
@@ -33,7 +75,8 @@ pub async fn run(context: &Context, once: bool) -> Result<ExitCode> {
 
 async fn show(context: &Context, serving: &Serving) -> Result<()> {
     eprintln!("Filling a throwaway ledger with a made-up month. Your own is not touched.");
-    demo::fill(context, serving.receiver.local()).await?;
-    report::print_summary(context, &Ledger::Opened { store: serving.store.clone(), _claim: None })
+    let local = serving.receiver.local();
+    tokenledger_demo::send_month(&now(context)?, local.http, &local.token).await?;
+    report::print_summary(context, &Ledger::Opened { store: serving.store.clone(), _lock: None })
         .await
 }

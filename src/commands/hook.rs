@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use tokenledger_exporter::Hook;
 use tokenledger_proto::context::RUN_ID_VARIABLE;
 
-use super::export;
 use crate::config::Context;
 
 const MAX_PAYLOAD_MIB: u64 = 64;
@@ -39,7 +38,7 @@ impl Args {
             .context("cannot read the input")?;
         ensure!(excess == 0, "the input is over {MAX_PAYLOAD_MIB} MiB");
         let hook = Hook {
-            options: &export::lasting_options(&Context::load()?)?,
+            options: &Context::load()?.client().options()?,
             harness: &self.harness.trim().to_lowercase(),
             run_id: &std::env::var(RUN_ID_VARIABLE).unwrap_or_default(),
             now,

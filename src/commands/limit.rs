@@ -3,21 +3,17 @@
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
-use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Span, SpanRelativeTo, Timestamp};
-use tokenledger_exporter::{Batch, Outbox, Sender, reset_time};
+use jiff::{SignedDuration, Timestamp};
+use tokenledger_exporter::{Batch, Outbox, Sender};
 use tokenledger_proto::Record;
 use tokenledger_proto::records::LimitHit;
 
 use crate::config::Context;
+use crate::dates::{self, SLACK};
 use crate::runtime;
 use crate::serving::Serving;
 use crate::zone::Zone;
-
-/// Clocks differ, and Claude rounds the times that it names.
-const SLACK: SignedDuration = SignedDuration::from_mins(2);
-const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,13 +45,9 @@ struct Mark {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Kind {
-    #[value(aliases = ["five_hour", "5h", "session"])]
     FiveHour,
-    #[value(aliases = ["seven_day", "7d"])]
     Weekly,
-    #[value(alias = "seven_day_opus")]
     WeeklyOpus,
-    #[value(alias = "seven_day_sonnet")]
     WeeklySonnet,
 }
 
@@ -79,7 +71,7 @@ impl Args {
         let zone = Zone::named_or_local(zone)?;
         let hit = mark.hit(Timestamp::now(), zone.rules())?;
 
-        let (machine, mut batch) = (crate::machine::name(&context)?, Batch::default());
+        let (machine, mut batch) = (context.client().machine_name()?, Batch::default());
         batch.add(&hit);
         let outbox = Outbox::new(&context.home.exporter());
         let send =
@@ -110,9 +102,7 @@ impl Mark {
     fn hit(&self, now: Timestamp, zone: &TimeZone) -> Result<LimitHit> {
         let (kind, name, hours) = self.kind.facts();
         let at = |text: &str| {
-            // A time of day is the last such, so the first after this time yesterday.
-            let last = || named(text, now - DAY + 2 * SLACK, zone).filter(|_| is_clock(text));
-            exact(text, now, zone).or_else(last).with_context(|| {
+            dates::last(text, now, zone).with_context(|| {
                 format!("write --at {text:?} like 14:20, 2pm, \"20m ago\" or \"2026-08-12 14:20\"")
             })
         };
@@ -120,7 +110,7 @@ impl Mark {
         ensure!(time <= now + SLACK, "--at {} is in the future", minute(time, zone));
         ensure!(time > Timestamp::UNIX_EPOCH, "--at {} is too long ago", minute(time, zone));
         let resets = |text| {
-            let reset = exact(text, now, zone).or_else(|| named(text, time, zone));
+            let reset = dates::next(text, time, now, zone);
             let reset = reset.with_context(|| {
                 format!("write --resets {text:?} like 15:00, 3pm, \"Mon 9am\" or \"in 2h\"")
             })?;
@@ -135,32 +125,6 @@ impl Mark {
         let resets_at = self.resets.as_deref().map(resets).transpose()?;
         Ok(LimitHit { kind: kind.into(), resets_at, manual: true, ..LimitHit::at(time) })
     }
-}
-
-/// A date and time, or a span from `now`.
-fn exact(text: &str, now: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
-    let text = text.trim().to_lowercase();
-    if text.contains(':') {
-        return text
-            .parse()
-            .ok()
-            .or_else(|| zone.to_timestamp(text.parse::<DateTime>().ok()?).ok());
-    }
-    let span: Span =
-        if text == "now" { Span::new() } else { text.trim_start_matches("in ").parse().ok()? };
-    now.checked_add(span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?).ok()
-}
-
-/// The first time from `earliest` on that fits `text`, read as Claude's notices are.
-fn named(text: &str, earliest: Timestamp, zone: &TimeZone) -> Option<Timestamp> {
-    reset_time(&format!("resets {text}"), earliest, zone)
-}
-
-/// Whether `text` is a time of day and no more.
-fn is_clock(text: &str) -> bool {
-    let text = text.trim().to_lowercase();
-    let digits = text.trim_end_matches("am").trim_end_matches("pm").trim_end();
-    digits.chars().all(|character| character.is_ascii_digit() || character == ':')
 }
 
 fn minute(time: Timestamp, zone: &TimeZone) -> String {

@@ -7,14 +7,13 @@ use anyhow::{Context as _, Result, bail};
 use jiff::Timestamp;
 use reqwest::{Method, StatusCode};
 use tokenledger_access::api::{self, Admission, Application, IssuedCode, Membership};
+use tokenledger_exporter::client::{Credentials, Refused, Remote, service_token};
 use tokenledger_exporter::{Destination, Sender, Trust};
 
-use super::export::{self, history};
 use crate::config::Context;
-use crate::credentials::{self, Credentials};
-use crate::remote::{Refused, Remote};
-use crate::runtime;
+use crate::terminal::figures::counted;
 use crate::terminal::text::printable;
+use crate::{history, runtime};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A wait for approval outlasts a receiver's restart.
@@ -37,18 +36,18 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let context = Context::load()?;
         let remote = match &self.url {
-            Some(url) => Remote::at(&context, url)?,
-            None => Remote::at(&context, export::destination(&context)?.endpoint())?,
+            Some(url) => context.client().remote_at(url)?,
+            None => context.client().remote_at(context.client().destination()?.endpoint())?,
         };
-        remote.warn_if_unencrypted();
+        remote.warning().inspect(|warning| eprintln!("Warning: {warning}."));
         // A damaged file is what a new login repairs.
-        let earlier = credentials::load(&context.home).unwrap_or_default();
+        let earlier = context.client().login().unwrap_or_default();
         let earlier = earlier.filter(|login| login.is_for(remote.endpoint()));
         let keeps_name = self.machine.is_none();
         let name = self.machine.or_else(|| Some(earlier.as_ref()?.machine.clone()));
         let application = Application {
             code: self.code,
-            name: name.map_or_else(|| crate::machine::name(&context), Ok)?,
+            name: name.map_or_else(|| context.client().machine_name(), Ok)?,
             os: std::env::consts::OS.into(),
             previous_token: earlier.map(|login| login.token),
             keeps_name,
@@ -56,9 +55,9 @@ impl Args {
         runtime::block_on(async {
             introduce_as_before(&context, &remote).await;
             let mut login = log_in(&remote, &application).await?;
-            login.is_own = credentials::is_from_own_ledger(&context.home, &login.token);
+            login.is_own = context.client().is_from_own_ledger(&login.token);
             let mut destination = remote.destination().clone();
-            login.present(&mut destination, &context.settings)?;
+            context.client().authenticate(&login, &mut destination)?;
             if !login.is_own {
                 history::bring_deletions(&context, &destination).await.context(
                     "not logged in, since the receiver would be sent what was deleted here; if it is \
@@ -78,9 +77,9 @@ impl Args {
 /// Makes sure that the ledger knows what this machine has sent it so far, and under which name.
 async fn introduce_as_before(context: &Context, remote: &Remote) {
     let introduce = async {
-        let before = export::destination(context)?;
+        let before = context.client().destination()?;
         let is_logged_in =
-            credentials::load(&context.home)?.is_some_and(|login| login.is_for(remote.endpoint()));
+            context.client().login()?.is_some_and(|login| login.is_for(remote.endpoint()));
         if context.settings.endpoint.is_none() && (before.trust() == Trust::Own || is_logged_in) {
             introduce(context, before).await?;
         }
@@ -93,9 +92,7 @@ async fn introduce_as_before(context: &Context, remote: &Remote) {
 async fn introduce(context: &Context, destination: Destination) -> Result<()> {
     let sender = Sender::new(destination)?;
     match sender.identify().await? {
-        Some(identity) => {
-            Ok(sender.introduce(&identity, &export::lasting_options(context)?).await?)
-        }
+        Some(identity) => Ok(sender.introduce(&identity, &context.client().options()?).await?),
         None => Ok(()),
     }
 }
@@ -106,7 +103,7 @@ async fn bring_history(context: &Context, destination: Destination) -> Result<()
         .context("this machine's history has not moved to the workspace yet")?;
     history::expect_more(&context.home, true)?;
     if let rows @ 1.. = history::bring_along(context, &destination).await? {
-        eprintln!("Brought along {} from this machine's own ledger.", export::counted(rows, "row"));
+        eprintln!("Brought along {} from this machine's own ledger.", counted(rows as f64, "row"));
     }
     Ok(())
 }
@@ -153,7 +150,7 @@ fn describe(context: &Context, remote: &Remote, login: &Credentials) {
     if context.settings.endpoint.as_ref().is_some_and(|endpoint| !login.is_for(endpoint)) {
         eprintln!("Warning: the `endpoint` setting names another receiver, so exports go there.");
     }
-    if credentials::service_token().is_some() {
+    if service_token().is_some() {
         eprintln!("Warning: TOKENLEDGER_TOKEN is set, and is used in place of this login.");
     }
     eprintln!(

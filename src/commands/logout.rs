@@ -5,11 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use reqwest::{Method, StatusCode};
 use tokenledger_access::api;
+use tokenledger_exporter::client::{Machine, Refused};
 
 use crate::config::Context;
-use crate::machine::Machine;
-use crate::remote::{Refused, Remote};
-use crate::{credentials, runtime};
+use crate::runtime;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,11 +20,11 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let context = Context::load()?;
-        let Some(login) = credentials::load(&context.home)? else {
+        let Some(login) = context.client().login()? else {
             eprintln!("This machine is not logged in.");
             return Ok(ExitCode::SUCCESS);
         };
-        let remote = Remote::at(&context, &login.endpoint)?;
+        let remote = context.client().remote_at(&login.endpoint)?;
         let revoke = remote.request(Method::DELETE, api::MEMBERSHIP).bearer_auth(&login.token);
         let outcome = match runtime::block_on(remote.send::<()>(revoke)) {
             Ok(()) => "The token is revoked",
@@ -37,7 +36,7 @@ impl Args {
         };
         // So that it stays one machine.
         Machine::rename(&context.home, &login.machine)?;
-        credentials::remove(&context.home)?;
+        context.client().forget_login()?;
         eprintln!("Logged out of {remote}. {outcome}.");
         eprintln!("If Claude Code was set up to send there, run `tokenledger setup --remove`.");
         Ok(ExitCode::SUCCESS)

@@ -3,14 +3,15 @@
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use jiff::{Span, SpanRelativeTo, Timestamp};
 use serde_json::json;
 use tokenledger_access::api::{Applicant, Found, Holder, Invitation, Order, Role};
 
 use super::delete::extent;
-use super::export::counted;
-use crate::owner::{self, Owner, confirm};
+use crate::admin::{self, AdminClient, confirm};
+use crate::dates;
+use crate::terminal::figures::counted;
 use crate::terminal::listing::listing;
 use crate::terminal::text::printable;
 
@@ -22,7 +23,7 @@ pub struct Args {
     #[arg(long, global = true, value_name = "NAME")]
     workspace: Option<String>,
     #[command(flatten)]
-    flags: owner::Flags,
+    flags: admin::Flags,
 }
 
 #[derive(clap::Subcommand)]
@@ -65,10 +66,8 @@ enum Action {
 }
 
 fn seconds(text: &str) -> Result<u32> {
-    let span: Span =
-        text.trim().to_lowercase().parse().ok().context("write it as 30m, 12h or 7d")?;
-    let duration = span.to_duration(SpanRelativeTo::days_are_24_hours());
-    let seconds = duration.ok().and_then(|duration| duration.as_secs().try_into().ok());
+    let duration = dates::duration(text).context("write it as 30m, 12h or 7d")?;
+    let seconds = duration.as_secs().try_into().ok();
     seconds.context("a code lasts from a second to 30 days")
 }
 
@@ -79,7 +78,7 @@ impl Args {
 }
 
 impl Action {
-    async fn run(self, owner: &Owner, workspace: Option<String>) -> Result<()> {
+    async fn run(self, owner: &AdminClient, workspace: Option<String>) -> Result<()> {
         match self {
             Self::Invite { uses, expires } => {
                 let order = Order::Invite { workspace, uses, valid_seconds: expires };
@@ -135,7 +134,7 @@ impl Action {
     }
 }
 
-pub async fn revoke(owner: &Owner, name: String, workspace: Option<String>) -> Result<()> {
+pub async fn revoke(owner: &AdminClient, name: String, workspace: Option<String>) -> Result<()> {
     let holder: Holder = owner.order(Order::Revoke { name, workspace }).await?;
     owner.show(&holder, format!("Revoked {}.", printable(&holder.name)))
 }

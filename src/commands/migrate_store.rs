@@ -7,7 +7,7 @@ use tokenledger_access::Keeping;
 
 use super::restore::{adopt_tokens, requests_in};
 use crate::config::Context;
-use crate::ledger::{open, presence};
+use crate::ledger::{open, store_lock};
 use crate::runtime;
 use crate::terminal::progress;
 
@@ -26,7 +26,7 @@ impl Args {
         let folder = open::embedded_folder(&context.home);
         ensure!(folder.exists(), "there is no embedded ledger in {}", folder.display());
         runtime::block_on(async {
-            let _claim = presence::claim_alone(&context.home).await?;
+            let _lock = store_lock::lock_exclusively(&context.home).await?;
             let server = open::server_to_fill(&context).await?;
             let server = server.context("name the server with --to or clickhouse.url")?;
             let embedded = open::embedded(&context).await?;

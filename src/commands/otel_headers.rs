@@ -5,11 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
+use tokenledger_exporter::client::Home;
 use tokenledger_proto::ledger::{PRIVACY_HEADER, STRICT};
 
-use crate::config::{Context, Privacy};
-use crate::credentials;
-use crate::home::Home;
+use crate::config::Context;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,12 +19,16 @@ pub struct Args {
 impl Args {
     /// It runs inside Claude Code, so whatever goes wrong it prints an object and succeeds.
     pub fn run(self) -> Result<ExitCode> {
-        let token = Home::locate().and_then(|home| credentials::token_for(&home, &self.endpoint));
+        // The token does not depend on the settings, which may be unreadable.
+        let context = Context::load()
+            .or_else(|_| Home::locate().map(|home| Context { home, settings: Default::default() }));
+        let is_strict = context.as_ref().is_ok_and(|context| context.client().is_strict);
+        let token = context.and_then(|context| context.client().token_for(&self.endpoint));
         let mut headers = match token.inspect_err(|error| eprintln!("tokenledger: {error:#}")) {
             Ok(Some(token)) => json!({"Authorization": format!("Bearer {token}")}),
             _ => json!({}),
         };
-        if Context::load().is_ok_and(|context| context.settings.privacy == Privacy::Strict) {
+        if is_strict {
             headers[PRIVACY_HEADER] = STRICT.into();
         }
         writeln!(io::stdout(), "{headers}")?;

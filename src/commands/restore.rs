@@ -10,11 +10,11 @@ use serde::Deserialize;
 use tokenledger_access::Keeping;
 use tokenledger_store::{Backup, Store};
 
-use super::export::{counted, history};
 use crate::config::Context;
-use crate::ledger::{open, presence};
-use crate::runtime;
+use crate::ledger::{open, store_lock};
+use crate::terminal::figures::counted;
 use crate::terminal::progress;
+use crate::{history, runtime};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,11 +30,11 @@ impl Args {
         let mut backup =
             read(&self.file).with_context(|| format!("cannot read {}", self.file.display()))?;
         runtime::block_on(async {
-            let (claim, store) = match open::server_to_fill(&context).await? {
+            let (lock, store) = match open::server_to_fill(&context).await? {
                 Some(store) => (None, store),
                 None => {
-                    let claim = presence::claim_alone(&context.home).await?;
-                    (Some(claim), open::embedded(&context).await?)
+                    let lock = store_lock::lock_exclusively(&context.home).await?;
+                    (Some(lock), open::embedded(&context).await?)
                 }
             };
             let bar = progress::bar("Restoring", None);
@@ -45,7 +45,7 @@ impl Args {
             history::expect_more(&context.home, true)?;
             restored.with_context(failure)?;
             drop(bar);
-            let keeping = match claim {
+            let keeping = match lock {
                 Some(_) => Keeping::Embedded(&context.home.data),
                 None => Keeping::Server(&store),
             };
@@ -78,5 +78,5 @@ pub async fn requests_in(store: &Store) -> Result<String> {
         calls: u64,
     }
     let totals: Vec<Total> = store.rows("SELECT sum(requests) AS calls FROM usage").await?;
-    Ok(counted(totals.first().map_or(0, |total| total.calls), "request"))
+    Ok(counted(totals.first().map_or(0, |total| total.calls) as f64, "request"))
 }

@@ -4,14 +4,15 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail, ensure};
-use tokenledger_exporter::{AlreadyRunning, Control, Exporter, Profile, Status};
+use tokenledger_exporter::{AlreadyRunning, Control, Destination, Exporter, Profile, Status};
 
-use super::export::{self, Content, Route};
+use super::export::{self};
+use super::flags::{Content, Route};
 use crate::config::{Context, Privacy};
 use crate::runtime;
 
 /// How long a watcher may take to finish the pass that it is in.
-const PATIENCE: Duration = Duration::from_secs(120);
+const NUDGE_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,8 +27,8 @@ impl Args {
         let mut context = self.route.load()?;
         self.content.apply(&mut context.settings);
         runtime::start_logging(&context.settings);
-        let options = export::lasting_options(&context)?;
-        let (control, destination) = (Control::new(&options.dir), export::destination(&context)?);
+        let options = context.client().options()?;
+        let (control, destination) = (Control::new(&options.dir), context.client().destination()?);
         let asked = Profile::of(&options, &destination);
         let code = match Exporter::open(options) {
             Err(error) if error.is::<AlreadyRunning>() && control.is_watched() => {
@@ -54,7 +55,10 @@ impl Args {
         control.nudge().context(cannot)?;
         let started = Instant::now();
         while control.is_nudged() {
-            ensure!(control.is_watched() && started.elapsed() < PATIENCE, "{cannot}; try again");
+            ensure!(
+                control.is_watched() && started.elapsed() < NUDGE_TIMEOUT,
+                "{cannot}; try again"
+            );
             std::thread::sleep(Duration::from_millis(50));
         }
         let status = Status::read(&context.home.exporter());
@@ -69,7 +73,7 @@ impl Args {
         eprintln!(
             "The running exporter is sending everything again to {}, with {} privacy. \
              `tokenledger status` shows how far it is.",
-            export::origin(&status.profile.endpoint),
+            Destination::origin_of(&status.profile.endpoint),
             if status.profile.is_strict { "strict" } else { "standard" },
         );
         Ok(())

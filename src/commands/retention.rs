@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 use tokenledger_access::api::{Order, RetentionReport};
 
 use super::delete::{Consent, extent, usage};
-use super::export::counted;
 use super::machine::clock;
-use crate::owner::{self, confirm};
+use crate::admin::{self, confirm};
+use crate::terminal::figures::counted;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,7 +17,7 @@ pub struct Args {
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
-    flags: owner::Flags,
+    flags: admin::Flags,
 }
 
 impl Args {

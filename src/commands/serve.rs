@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use crate::config::{Context, Settings};
 use crate::ledger::open;
-use crate::ledger::presence::{self, Occupant};
+use crate::ledger::store_lock::{self, LockState};
 use crate::runtime;
 use crate::serving::Serving;
 
@@ -41,15 +41,15 @@ impl Args {
         self.apply(&mut context.settings);
         runtime::start_logging(&context.settings);
         runtime::block_on(async {
-            let claim = match presence::find_or_claim(&context.home).await? {
-                Occupant::Us(claim) => claim,
-                Occupant::Receiver(other) => {
+            let lock = match store_lock::find_or_lock(&context.home).await? {
+                LockState::Acquired(lock) => lock,
+                LockState::Receiver(other) => {
                     bail!("a receiver for this home is already running, as process {}", other.pid)
                 }
             };
             let (stop, hangups) = runtime::stop_and_reload_signals()?;
             let store = open::store(&context).await?;
-            let mut serving = Serving::start(&context, claim, store).await?;
+            let mut serving = Serving::start(&context, lock, store).await?;
             serving.describe();
             let outcome =
                 serving.keep_serving(&stop, hangups, |settings| self.apply(settings)).await;

@@ -8,14 +8,13 @@ use std::thread;
 use anyhow::{Context as _, Result};
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_exporter::StatusInput;
+use tokenledger_exporter::client::{Home, forecast};
+use tokenledger_proto::forecast::Forecast;
 use tokenledger_proto::records::MeterReading;
-use tokenledger_receiver::forecast::Forecast;
 
 use crate::config::Context;
-use crate::home::Home;
 use crate::terminal::figures::{about_usd, short_duration};
 use crate::terminal::text::printable;
-use crate::{forecast, machine};
 
 const SEPARATOR: &str = " · ";
 const SAME_RESET_SECONDS: u64 = 120;
@@ -77,7 +76,7 @@ impl Args {
         context.settings.machine = self.machine.clone().or(context.settings.machine);
         let dir = context.home.exporter();
         input
-            .record(&dir, &machine::name(&context)?)
+            .record(&dir, &context.client().machine_name()?)
             .with_context(|| format!("cannot queue the reading in {}", dir.display()))
     }
 }

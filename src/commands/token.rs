@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokenledger_access::api::{Holder, IssuedToken, Order, Role};
 
 use super::machine::{clock, revoke};
-use crate::owner::{self, Owner};
+use crate::admin::{self, AdminClient};
 use crate::terminal::listing::listing;
 use crate::terminal::text::printable;
 
@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long, global = true, value_name = "NAME")]
     workspace: Option<String>,
     #[command(flatten)]
-    flags: owner::Flags,
+    flags: admin::Flags,
 }
 
 #[derive(clap::Subcommand)]
@@ -43,7 +43,7 @@ impl Args {
 }
 
 impl Action {
-    async fn run(self, owner: &Owner, workspace: Option<String>) -> Result<()> {
+    async fn run(self, owner: &AdminClient, workspace: Option<String>) -> Result<()> {
         match self {
             Self::Create { name, owner: is_owner } => {
                 let order = Order::CreateToken { name, workspace, owner: is_owner };

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 
 use super::{demo, export, report, serve};
 use crate::config::{Context, Settings};
-use crate::ledger::presence::{self, Occupant};
+use crate::ledger::store_lock::{self, LockState};
 use crate::ledger::{Ledger, open};
 use crate::runtime;
 use crate::serving::{CATCH_UP, Serving};
@@ -30,7 +30,7 @@ impl Args {
         let mut context = Context::load()?;
         let mut _demo_folder = None;
         if self.demo {
-            let (demo, folder) = crate::demo::context(&context)?;
+            let (demo, folder) = demo::context(&context)?;
             (context, _demo_folder) = (demo, Some(folder));
         }
         if self.once {
@@ -45,17 +45,17 @@ impl Args {
             return export::show(&context);
         }
         // A wrong setting is reported before anything starts.
-        export::destination(&context)?;
+        context.client().destination()?;
         self.export.unattended = true;
         runtime::block_on(async {
-            let claim = match presence::find_or_claim(&context.home).await? {
-                Occupant::Us(claim) => claim,
-                Occupant::Receiver(_) if self.once => {
+            let lock = match store_lock::find_or_lock(&context.home).await? {
+                LockState::Acquired(lock) => lock,
+                LockState::Receiver(_) if self.once => {
                     let code = export::import(&context).await?;
                     report::print_summary(&context, &Ledger::connect(&context).await?).await?;
                     return Ok(code);
                 }
-                Occupant::Receiver(other) => {
+                LockState::Receiver(other) => {
                     bail!("a receiver for this home is already running, as process {}", other.pid)
                 }
             };
@@ -63,13 +63,13 @@ impl Args {
             let mut serving;
             let outcome = if self.once {
                 let stop = runtime::stop_signal()?;
-                serving = Serving::start(&context, claim, store).await?;
+                serving = Serving::start(&context, lock, store).await?;
                 stop.run_until_cancelled(import(&context, &serving))
                     .await
                     .unwrap_or(Ok(ExitCode::FAILURE))
             } else {
                 let (stop, hangups) = runtime::stop_and_reload_signals()?;
-                serving = Serving::start(&context, claim, store).await?;
+                serving = Serving::start(&context, lock, store).await?;
                 // Telemetry is worth receiving even if the history could not be read.
                 if let Some(Err(error)) = stop.run_until_cancelled(import(&context, &serving)).await
                 {
@@ -105,7 +105,7 @@ impl Args {
 async fn import(context: &Context, serving: &Serving) -> Result<ExitCode> {
     let code = export::import(context).await?;
     serving.receiver.catch_up(CATCH_UP).await;
-    let ledger = Ledger::Opened { store: serving.store.clone(), _claim: None };
+    let ledger = Ledger::Opened { store: serving.store.clone(), _lock: None };
     report::print_summary(context, &ledger).await?;
     Ok(code)
 }

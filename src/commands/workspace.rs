@@ -8,8 +8,8 @@ use tokenledger_access::api::{Order, Terms, WorkspaceListing};
 use tokenledger_store::WorkspaceKind;
 
 use super::delete::{Consent, delete};
+use crate::admin::{self, AdminClient};
 use crate::config::Context;
-use crate::owner::{self, Owner};
 use crate::terminal::listing::listing;
 use crate::zone::Zone;
 
@@ -18,7 +18,7 @@ pub struct Args {
     #[command(subcommand)]
     action: Action,
     #[command(flatten)]
-    flags: owner::Flags,
+    flags: admin::Flags,
 }
 
 #[derive(clap::Subcommand)]
@@ -111,7 +111,7 @@ impl Args {
 }
 
 impl Action {
-    async fn run(self, owner: &Owner, context: &Context) -> Result<()> {
+    async fn run(self, owner: &AdminClient, context: &Context) -> Result<()> {
         match self {
             Self::Create { name, plan } => {
                 let mut terms = plan.terms()?;
@@ -151,7 +151,7 @@ impl Action {
     }
 }
 
-async fn list(owner: &Owner, only: Option<&str>) -> Result<()> {
+async fn list(owner: &AdminClient, only: Option<&str>) -> Result<()> {
     let mut workspaces: Vec<WorkspaceListing> = owner.order(Order::ListWorkspaces).await?;
     workspaces.retain(|workspace| only.is_none_or(|name| workspace.plan.name == name));
     let row = |WorkspaceListing { plan, tokens, pinned, allowed_emails }: &WorkspaceListing| {
@@ -184,7 +184,7 @@ fn separate(arguments: &[String]) -> Vec<String> {
 }
 
 async fn change_allowlist(
-    owner: &Owner,
+    owner: &AdminClient,
     workspace: String,
     add: Vec<String>,
     remove: Vec<String>,

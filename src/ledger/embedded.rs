@@ -10,12 +10,12 @@ use super::engine;
 use super::open::{definitions, embedded_folder};
 use crate::config::Context;
 
-/// The caller holds the home's claim.
+/// The caller holds the home's lock.
 pub(super) async fn open(context: &Context, definitions: &Definitions) -> Result<Store> {
     start(context, definitions, Embedded::open).await
 }
 
-/// Checks every byte of the ledger, and mends it. The caller holds the home's claim.
+/// Checks every byte of the ledger, and mends it. The caller holds the home's lock.
 pub async fn repair(context: &Context) -> Result<()> {
     start(context, &definitions(context)?, Embedded::repair).await.map(drop)
 }

@@ -9,12 +9,12 @@ use anyhow::{Result, anyhow};
 use tokenledger_store::notice;
 use tokio::time::{sleep, timeout};
 
-use super::presence::Running;
+use super::store_lock::Running;
 
 /// How long a wait goes unmentioned.
-pub(super) const MOMENT: Duration = Duration::from_secs(2);
+pub(super) const NOTICE_AFTER: Duration = Duration::from_secs(2);
 /// How much longer a receiver may stay silent.
-pub(super) const SILENCE: Duration = Duration::from_secs(6);
+pub(super) const SILENCE_TIMEOUT: Duration = Duration::from_secs(6);
 /// A query that takes this long is mentioned, even though the receiver is alive.
 const SLOW: Duration = Duration::from_secs(10);
 
@@ -29,11 +29,14 @@ impl Running {
         let pid = self.pid;
         let ping = local_client()?.get(format!("http://{}/healthz", self.local.http)).send();
         let mut ping = std::pin::pin!(ping);
-        if let Ok(reply) = timeout(MOMENT, &mut ping).await {
+        if let Ok(reply) = timeout(NOTICE_AFTER, &mut ping).await {
             return Ok(reply.is_ok());
         }
         notice(&format!("waiting for this home's receiver, process {pid}, to answer"));
-        timeout(SILENCE, ping).await.map(|reply| reply.is_ok()).map_err(|_| anyhow!(self.silence()))
+        timeout(SILENCE_TIMEOUT, ping)
+            .await
+            .map(|reply| reply.is_ok())
+            .map_err(|_| anyhow!(self.silence()))
     }
 
     /// For callers that carry on regardless, and so would wait for it unexplained. It asks once in
@@ -41,8 +44,8 @@ impl Running {
     pub(super) fn mention_if_silent(&self) {
         static ASKED: Once = Once::new();
         let ping = || {
-            let mut stream = TcpStream::connect_timeout(&self.local.http, MOMENT)?;
-            stream.set_read_timeout(Some(MOMENT))?;
+            let mut stream = TcpStream::connect_timeout(&self.local.http, NOTICE_AFTER)?;
+            stream.set_read_timeout(Some(NOTICE_AFTER))?;
             stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n")?;
             stream.read(&mut [0; 512])
         };
@@ -67,7 +70,7 @@ impl Running {
     pub async fn while_alive<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let silence = async {
             loop {
-                sleep(MOMENT / 2).await;
+                sleep(NOTICE_AFTER / 2).await;
                 // One that is stopping no longer listens, but finishes what it has begun.
                 if let Err(error) = self.answers().await {
                     return error;

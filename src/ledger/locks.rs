@@ -1,14 +1,13 @@
-//! The locks and the announcement behind a claim. There is a lock on the data folder as well as in
+//! The locks and the announcement behind a store lock. There is a lock on the data folder as well as in
 //! the state folder, so that deleting either lets nobody else in, and what is deleted is put back.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use tokenledger_exporter::client::Home;
 use tokenledger_files::{create_private_dir, write_private};
 use tokenledger_store::FileId;
-
-use crate::home::Home;
 
 pub(super) fn announcement(home: &Home) -> PathBuf {
     home.state.join("receiver.json")
@@ -20,14 +19,14 @@ pub(super) fn state_lock(home: &Home) -> PathBuf {
 
 /// Who is in the way.
 #[derive(PartialEq)]
-pub(super) enum Holder {
+pub(super) enum LockHolder {
     /// It has the lock in the state folder, so the announcement there is its own.
     Present,
     /// It has only the data folder: its state folder was deleted, or is another one.
     Displaced,
 }
 
-impl Holder {
+impl LockHolder {
     /// Creates nothing.
     pub(super) fn of(home: &Home) -> Option<Self> {
         let is_locked = |path: &Path| {
@@ -46,20 +45,21 @@ impl Holder {
 pub(super) struct Locks {
     home: Home,
     announced: Option<Vec<u8>>,
-    was_amiss: bool,
+    was_missing: bool,
     data: Option<File>,
     state: File,
 }
 
 impl Locks {
-    pub(super) fn take(home: &Home) -> Result<Result<Self, Holder>> {
+    pub(super) fn take(home: &Home) -> Result<Result<Self, LockHolder>> {
         // Asked first, so as not to stand in the way of a holder that is putting its lock back.
-        if let Some(holder) = Holder::of(home) {
+        if let Some(holder) = LockHolder::of(home) {
             return Ok(Err(holder));
         }
-        let Some(state) = lock_state(home)? else { return Ok(Err(Holder::Present)) };
-        let Ok(data) = lock_data(home) else { return Ok(Err(Holder::Displaced)) };
-        let mut locks = Self { home: home.clone(), announced: None, was_amiss: false, data, state };
+        let Some(state) = lock_state(home)? else { return Ok(Err(LockHolder::Present)) };
+        let Ok(data) = lock_data(home) else { return Ok(Err(LockHolder::Displaced)) };
+        let mut locks =
+            Self { home: home.clone(), announced: None, was_missing: false, data, state };
         locks.withdraw();
         Ok(Ok(locks))
     }
@@ -94,11 +94,11 @@ impl Locks {
         let path = announcement(&self.home);
         let is_announced =
             self.announced.as_ref().is_none_or(|text| fs::read(&path).is_ok_and(|it| it == *text));
-        let is_amiss = !(self.has_state() && is_announced);
+        let is_missing = !(self.has_state() && is_announced);
         // Not at first sight, or `rm -r` would trip over what we put back. Nor while the whole
         // home is away, or `mv` would bring it back into a folder of ours.
         let is_home_away = self.data.is_some() && data.is_none();
-        if !std::mem::replace(&mut self.was_amiss, is_amiss) || !is_amiss || is_home_away {
+        if !std::mem::replace(&mut self.was_missing, is_missing) || !is_missing || is_home_away {
             return Ok(());
         }
         if !self.has_state() {
@@ -124,11 +124,11 @@ fn lock_state(home: &Home) -> Result<Option<File>> {
 }
 
 /// `None` where there is no such folder yet, or the system cannot lock one.
-fn lock_data(home: &Home) -> Result<Option<File>, Holder> {
+fn lock_data(home: &Home) -> Result<Option<File>, LockHolder> {
     let Ok(folder) = File::open(&home.data) else { return Ok(None) };
     match folder.try_lock() {
         Ok(()) => Ok(Some(folder)),
-        Err(TryLockError::WouldBlock) => Err(Holder::Displaced),
+        Err(TryLockError::WouldBlock) => Err(LockHolder::Displaced),
         Err(TryLockError::Error(_)) => Ok(None),
     }
 }

@@ -5,7 +5,7 @@ pub mod engine;
 mod liveness;
 mod locks;
 pub mod open;
-pub mod presence;
+pub mod store_lock;
 
 use anyhow::{Context as _, Result, bail};
 use serde::de::DeserializeOwned;
@@ -14,30 +14,29 @@ use tokenledger_receiver::READER;
 use tokenledger_store::{Query, Store};
 
 pub use self::embedded::repair;
-use self::presence::{Occupant, Running};
+use self::store_lock::{LockState, Running};
 use crate::config::Context;
-use crate::credentials;
 
 /// Reads the ledger with a reader's rights.
 pub enum Ledger {
     Running { receiver: Running, client: reqwest::Client },
-    Opened { store: Store, _claim: Option<presence::Claim> },
+    Opened { store: Store, _lock: Option<store_lock::StoreLock> },
 }
 
 impl Ledger {
     pub async fn connect(context: &Context) -> Result<Self> {
         // Only receivers define a server's views and prices.
         if let Some(server) = open::server(&context.settings)? {
-            return Ok(Self::Opened { store: Store::new(server), _claim: None });
+            return Ok(Self::Opened { store: Store::new(server), _lock: None });
         }
-        match presence::find_or_claim(&context.home).await? {
-            Occupant::Receiver(receiver) => {
+        match store_lock::find_or_lock(&context.home).await? {
+            LockState::Receiver(receiver) => {
                 Ok(Self::Running { receiver, client: liveness::local_client()? })
             }
-            Occupant::Us(claim) => {
+            LockState::Acquired(lock) => {
                 // A machine that only sends must not be given an empty ledger of its own.
                 if !open::embedded_folder(&context.home).exists()
-                    && let Some(login) = credentials::load(&context.home)?
+                    && let Some(login) = context.client().login()?
                 {
                     bail!(
                         "this machine sends to {} and has no ledger of its own; run this on that \
@@ -45,7 +44,7 @@ impl Ledger {
                         login.endpoint
                     );
                 }
-                Ok(Self::Opened { store: open::store(context).await?, _claim: Some(claim) })
+                Ok(Self::Opened { store: open::store(context).await?, _lock: Some(lock) })
             }
         }
     }

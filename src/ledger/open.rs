@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use tokenledger_access::Access;
+use tokenledger_exporter::client::Home;
 use tokenledger_files::{create_private_dir, read_text};
 use tokenledger_proto::Names;
 use tokenledger_store::prices::PriceBook;
@@ -14,12 +15,11 @@ use tokenledger_store::{
 };
 
 use crate::config::{Billing, ClickHouse, Context, Settings};
-use crate::home::Home;
 use crate::zone::Zone;
 
 const DECISIONS: &str = "decisions";
 
-/// The store of a receiver, which holds the home's claim. A server may be down: rows then go to
+/// The store of a receiver, which holds the home's lock. A server may be down: rows then go to
 /// the [`spool`], and the server is prepared when it answers.
 pub async fn store(context: &Context) -> Result<Store> {
     let Some(server) = server(&context.settings)? else { return embedded(context).await };
@@ -39,7 +39,7 @@ pub async fn store(context: &Context) -> Result<Store> {
     Ok(store)
 }
 
-/// The tokens and workspaces of `store`. The caller holds the home's claim.
+/// The tokens and workspaces of `store`. The caller holds the home's lock.
 pub async fn access(context: &Context, store: Store) -> Result<Access> {
     create_private_dir(&context.home.data)?;
     Access::open(store, &context.home.data, decisions(context)?, context.home.salt()?).await
@@ -90,7 +90,7 @@ pub fn spool(context: &Context) -> Result<Option<SpoolOptions>> {
     }))
 }
 
-/// The ledger in this home, whatever `clickhouse.url` says. The caller holds the home's claim.
+/// The ledger in this home, whatever `clickhouse.url` says. The caller holds the home's lock.
 pub async fn embedded(context: &Context) -> Result<Store> {
     let store = super::embedded::open(context, &definitions(context)?).await?;
     // The receiver makes the copy where there is none, which spares every report the query.

@@ -141,8 +141,7 @@ fn a_forwarded_request_or_one_for_another_host_needs_a_token() {
         assert_eq!(status(upload()), 401, "{name}");
         assert_eq!(status(upload().bearer_auth("another-vendors")), 401, "{name}");
         assert_eq!(status(server.client.get(url("/metrics")).header(name, value)), 401, "{name}");
-        for path in
-            [tokenledger_receiver::forecast::ROUTE, "/access/v1/arrivals", "/access/v1/ledger"]
+        for path in [tokenledger_proto::forecast::ROUTE, "/access/v1/arrivals", "/access/v1/ledger"]
         {
             assert_eq!(
                 status(server.client.post(url(path)).header(name, value)),

@@ -4,8 +4,8 @@ use std::fs;
 
 use serde_json::{Value, json};
 use tokenledger_proto::Record;
+use tokenledger_proto::forecast::ROUTE;
 use tokenledger_proto::records::{LimitHit, Request};
-use tokenledger_receiver::forecast::ROUTE;
 
 use crate::support::access::{status, words};
 use crate::support::grafana::Board;

@@ -97,10 +97,15 @@ fn open(archive: &Path) {
     assert_eq!(server.text("SELECT max(plan_price_usd) FROM workspaces"), "200");
 
     // The state knows these requests, so what arrives of them comes from the outbox.
-    let output = export(&owner, "tools", &server.url("http")).output().unwrap();
+    let mut tools = export(&owner, "tools", &server.url("http"));
+    let output = tools.output().unwrap();
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && said.contains(" 0 new requests"), "{said}");
     assert_holds(&server, "tools", "in_transcript");
+    // That export saved its progress in today's format.
+    let output = tools.output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(said.contains("Nothing new"), "{said}");
 
     let member = Sandbox::new();
     fs::rename(owner.path("member"), member.path("tokenledger")).unwrap();

@@ -8,9 +8,9 @@ use reqwest::Method;
 use reqwest::blocking::RequestBuilder;
 use serde_json::json;
 use tokenledger_proto::Record;
+use tokenledger_proto::forecast;
 use tokenledger_proto::otlp::{export_request, resource_attributes, to_log_record};
 use tokenledger_proto::records::Request;
-use tokenledger_receiver::forecast;
 
 use crate::support::access::{status, telemetry, words};
 use crate::support::otlp::{JSON, PROTOBUF, time};

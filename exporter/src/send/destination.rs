@@ -102,16 +102,15 @@ impl Destination {
     pub(crate) fn address(&self) -> String {
         match self.trust {
             Trust::Own | Trust::OwnStopped => Self::OWN_ADDRESS.into(),
-            _ => format!("address-{:016x}", xxh3_64(self.place().as_bytes())),
+            _ => {
+                let url = self.endpoint().replacen("//localhost", "//127.0.0.1", 1);
+                format!("address-{:016x}", xxh3_64(url.as_bytes()))
+            }
         }
     }
 
-    fn place(&self) -> String {
-        self.endpoint().replacen("//localhost", "//127.0.0.1", 1)
-    }
-
     /// Sends this header with every request, in place of any other of its name.
-    pub fn set_header(&mut self, name: &str, value: &[u8]) -> anyhow::Result<()> {
+    fn set_header(&mut self, name: &str, value: &[u8]) -> anyhow::Result<()> {
         let name = HeaderName::from_str(name).context("a header's name is not valid")?;
         let mut value = HeaderValue::from_bytes(value)
             .with_context(|| format!("the value of the header {name} is not valid"))?;
@@ -120,8 +119,12 @@ impl Destination {
         Ok(())
     }
 
+    pub fn set_token(&mut self, token: &str) -> anyhow::Result<()> {
+        self.set_header("authorization", format!("Bearer {token}").as_bytes())
+    }
+
     /// Sends, hashed under a workspace's salt, the accounts that these folders are signed in to.
-    pub fn declare_accounts(&mut self, salt: &str, claude_dirs: Vec<PathBuf>) {
+    pub(crate) fn declare_accounts(&mut self, salt: &str, claude_dirs: Vec<PathBuf>) {
         self.accounts = Some(Accounts { salt: salt.to_owned(), claude_dirs });
     }
 
@@ -147,7 +150,7 @@ impl Destination {
     }
 
     /// Whether the standard variables name a receiver.
-    pub fn is_in_env() -> bool {
+    pub(crate) fn is_in_env() -> bool {
         ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"]
             .iter()
             .any(|name| std::env::var(name).is_ok_and(|value| !value.trim().is_empty()))
@@ -163,9 +166,24 @@ impl Destination {
         self.protocol
     }
 
-    /// Whether both have one base URL, however they spell loopback.
-    pub fn is_same_receiver(&self, other: &Self) -> bool {
-        self.place() == other.place()
+    /// Whether `endpoint`, a base URL or that of a signal, is this receiver. `localhost` is
+    /// 127.0.0.1, and a login in a URL makes no difference.
+    pub fn is_at(&self, endpoint: &str) -> bool {
+        let parts = |url: &Url| {
+            let signals = [GRPC_METHOD, "/v1/logs", "/v1/metrics", "/v1/traces", "/"];
+            let base = signals.into_iter().fold(url.path(), str::trim_end_matches);
+            let host =
+                url.host_str().map(|host| if host == "localhost" { "127.0.0.1" } else { host });
+            [Some(url.scheme()), host, Some(base), url.query()].map(|part| part.map(str::to_owned))
+        };
+        logs_url(endpoint, Protocol::default(), true)
+            .is_ok_and(|url| parts(&url) == parts(&self.url) && url.port() == self.url.port())
+    }
+
+    /// What may be shown of `endpoint`.
+    pub fn origin_of(endpoint: &str) -> String {
+        Self::new(endpoint, Protocol::default())
+            .map_or_else(|_| "an invalid URL".into(), |destination| destination.to_string())
     }
 
     /// A client that reaches the receiver as the exporter does, for its other routes.
@@ -173,7 +191,8 @@ impl Destination {
         super::transport::client(self)
     }
 
-    pub(crate) fn resolve(
+    /// As [`Self::from_env`], in another environment.
+    pub fn resolve(
         endpoint: Option<&str>,
         protocol: Option<Protocol>,
         environment: impl Fn(&str) -> Option<String>,
@@ -189,8 +208,7 @@ impl Destination {
         // Whether the variable `suffix` names the endpoint that was given, if both are set.
         let names_it = |suffix: &str| {
             let (given, (_, named)) = (endpoint?, variable(suffix)?);
-            let place = |url| Self::new(url, Protocol::default()).map(|found| found.place()).ok();
-            Some(place(given) == place(&named))
+            Some(Self::new(given, Protocol::default()).is_ok_and(|given| given.is_at(&named)))
         };
         let (for_logs, for_all) = (names_it("LOGS_ENDPOINT"), names_it("ENDPOINT"));
         let is_for_another = for_logs.or(for_all) == Some(false) && for_all != Some(true);

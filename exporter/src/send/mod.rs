@@ -70,6 +70,27 @@ pub enum SendError {
     Outbox(#[from] io::Error),
 }
 
+impl SendError {
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::Unavailable { .. } => {
+                "Start a receiver with `tokenledger up` or `serve`, or name one with --endpoint"
+            }
+            Self::Refused(_) => {
+                "Check the endpoint, the protocol, and any certificates or credentials"
+            }
+            Self::Unauthenticated(_) => {
+                "Run `tokenledger login URL` with this receiver's URL, or set a valid TOKENLEDGER_TOKEN"
+            }
+            Self::OtherAccount(_) => {
+                "Run `tokenledger login` to join this Claude account's own workspace, or have an \
+                 owner admit the account"
+            }
+            Self::Outbox(_) => "Check the disk's space and permissions",
+        }
+    }
+}
+
 /// The outbox, and the record of where its batches went. Only the holder of the
 /// [`crate::Exporter`] has one.
 #[derive(Clone)]

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, SystemTime};
 
 use prost::Message;
+use tokenledger_proto::EARLIEST_TIME;
 use tokenledger_proto::otlp::{ExportLogsServiceRequest, LogRecord};
 
-/// 2023-01-01, and how far ahead of its clock a receiver is sure to take a time.
-const EARLIEST: Duration = Duration::from_secs(1_672_531_200);
+/// How far ahead of its clock a receiver is sure to take a time.
 const MAX_AHEAD: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// An encoded request, after its number of records.
@@ -43,7 +43,7 @@ pub(super) fn by_likely_outcome(
     let class = |record: &LogRecord| {
         let time = Duration::from_nanos(record.time_unix_nano);
         let validity = match time {
-            _ if time < EARLIEST => TimeValidity::TooEarly,
+            _ if time < EARLIEST_TIME.as_duration().unsigned_abs() => TimeValidity::TooEarly,
             _ if time < now + MAX_AHEAD => TimeValidity::Plausible,
             _ => TimeValidity::Ahead,
         };

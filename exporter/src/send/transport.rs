@@ -12,6 +12,7 @@ use reqwest::header::{CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER, TE};
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use tokenledger_proto::ledger::{LEDGER_HEADER, RECEIPT_HEADER, Receipt};
+use tokenledger_proto::text::is_unsafe;
 use tonic::Code;
 use tonic::codegen::{Body, http};
 use tonic_types::StatusExt;
@@ -206,7 +207,7 @@ impl Reply {
             None => None,
         };
         match message.filter(|message| !message.is_empty()) {
-            Some(message) => format!("HTTP {}: {}", self.status, printable(&message)),
+            Some(message) => format!("HTTP {}: {}", self.status, excerpt(&message)),
             None => format!("HTTP {}", self.status),
         }
     }
@@ -237,7 +238,7 @@ fn http_acceptance(reply: &Reply) -> Option<Outcome> {
     let rejected = &partial["rejectedLogRecords"];
     Some(Outcome::Accepted(Acceptance {
         rejected: rejected.as_u64().or_else(|| rejected.as_str()?.parse().ok()).unwrap_or(0),
-        message: printable(partial["errorMessage"].as_str().unwrap_or_default()),
+        message: excerpt(partial["errorMessage"].as_str().unwrap_or_default()),
         ..Acceptance::default()
     }))
 }
@@ -247,7 +248,7 @@ fn acceptance(response: &[u8]) -> Option<Outcome> {
     let partial = partial.unwrap_or_default();
     Some(Outcome::Accepted(Acceptance {
         rejected: partial.rejected_log_records.try_into().unwrap_or(0),
-        message: printable(&partial.error_message),
+        message: excerpt(&partial.error_message),
         ..Acceptance::default()
     }))
 }
@@ -266,7 +267,7 @@ fn grpc_outcome(reply: &Reply) -> Outcome {
             outcome => outcome,
         };
     };
-    let reason = format!("gRPC {:?}: {}", status.code(), printable(status.message()));
+    let reason = format!("gRPC {:?}: {}", status.code(), excerpt(status.message()));
     let retry = status.get_details_retry_info();
     let after = retry.as_ref().and_then(|retry| retry.retry_delay);
     match status.code() {
@@ -302,6 +303,6 @@ fn inflate(gzipped: &[u8]) -> Option<Vec<u8>> {
 }
 
 /// A server's words, safe to show on a terminal.
-fn printable(message: &str) -> String {
-    message.chars().take(MAX_MESSAGE_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
+fn excerpt(message: &str) -> String {
+    message.chars().take(MAX_MESSAGE_CHARS).map(|c| if is_unsafe(c) { ' ' } else { c }).collect()
 }

@@ -198,8 +198,8 @@ fn is_test(name: &str, arguments: &[String]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::json::Scanner;
     use super::*;
+    use crate::sources::json::Scanner;
 
     fn class(command: impl serde::Serialize) -> (bool, String) {
         let commands = Commands::new(&["gh".into(), " /opt/bin/bd".into()]).unwrap();

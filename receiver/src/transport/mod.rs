@@ -28,7 +28,7 @@ use tokenledger_rows::Sender;
 
 use self::body::Bodies;
 pub(crate) use self::origin::refuse_foreign_origin;
-use crate::forecast::{self, Forecasts};
+use crate::forecast::Forecasts;
 use crate::ingest::{ExportHeaders, Ingest, Refusal};
 use crate::monitor::{Monitor, Visit};
 
@@ -59,7 +59,7 @@ impl Transport {
             .route("/readyz", get(ready))
             .route(ARRIVALS, post(arrivals))
             .route("/metrics", get(metrics))
-            .route(forecast::ROUTE, post(forecasts_of_sender))
+            .route(tokenledger_proto::forecast::ROUTE, post(forecasts_of_sender))
             .merge(ledger::routes());
         for (signal, path, service) in [
             (Signal::Logs, "/v1/logs", "logs.v1.LogsService"),

@@ -1,8 +1,5 @@
 //! `tokenledger export`
 
-mod destination;
-mod flags;
-pub mod history;
 mod watch;
 
 use std::io;
@@ -12,24 +9,19 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use indicatif::HumanCount;
+use tokenledger_exporter::client::forecast;
 use tokenledger_exporter::{
-    AlreadyRunning, Commands, Control, Destination, Export, Exporter, Options, Pass, Progress,
-    SendError, Sender, claude_dirs, dry_run, export_once, projects_dir,
+    AlreadyRunning, Control, Destination, Export, Exporter, Options, Pass, Progress, Sender,
+    dry_run, export_once, projects_dir,
 };
-use tokenledger_proto::Names;
 
-pub use self::destination::{
-    certificates, chosen_endpoint, destination, ensure_not_taken, has_ledger, protocol, reachable,
-};
-pub use self::flags::{Content, Route};
 pub use self::watch::watch;
-use crate::config::{Context, Privacy, Settings};
-use crate::credentials;
-use crate::forecast;
-use crate::home::Home;
-use crate::machine::Machine;
+use super::flags::{Content, Route};
+use crate::config::{Context, Settings};
+use crate::history;
 use crate::runtime;
 use crate::serving::Serving;
+use crate::terminal::figures::counted;
 use crate::terminal::progress;
 
 /// How often the bar moves. An export that is quicker than this shows none.
@@ -87,7 +79,7 @@ impl Args {
 /// Sends what its destination lacks of this machine's history, and says how it went. If an exporter
 /// is running already, that one is asked to.
 pub async fn import(context: &Context) -> Result<ExitCode> {
-    match Exporter::open(lasting_options(context)?) {
+    match Exporter::open(context.client().options()?) {
         Err(error) if error.is::<AlreadyRunning>() => {
             nudge(&Control::new(&context.home.exporter())).map(|()| ExitCode::SUCCESS)
         }
@@ -144,42 +136,11 @@ fn nudge(control: &Control) -> Result<()> {
 
 /// The dry run.
 pub fn show(context: &Context) -> Result<ExitCode> {
-    let options = passing_options(context)?;
-    let pass = dry_run(&options, &destination(context)?, &mut io::stdout().lock())?;
+    let options = context.client().dry_run_options()?;
+    let pass = dry_run(&options, &context.client().destination()?, &mut io::stdout().lock())?;
     describe_reading(&pass, &options);
-    eprintln!("Would send {}. Nothing was sent or saved.", counted(pass.records, "record"));
+    eprintln!("Would send {}. Nothing was sent or saved.", counted(pass.records as f64, "record"));
     Ok(if pass.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// The exporter's options, with a salt that is made if there is none.
-pub fn lasting_options(context: &Context) -> Result<Options> {
-    let salt = credentials::salt(&context.home, Home::salt)?;
-    Ok(options(context, &salt, &Machine::of(&context.home)?))
-}
-
-/// The same for a command that changes nothing.
-pub fn passing_options(context: &Context) -> Result<Options> {
-    let salt = credentials::salt(&context.home, Home::salt_for_dry_run)?;
-    Ok(options(context, &salt, &Machine::without_saving(&context.home)?))
-}
-
-fn options(Context { home, settings }: &Context, salt: &str, machine: &Machine) -> Options {
-    Options {
-        claude_dirs: claude_dirs(&settings.claude_dirs),
-        dir: home.exporter(),
-        machine: machine.name(settings),
-        machine_id: machine.id(),
-        names: Names::new(salt.as_bytes(), settings.privacy == Privacy::Strict),
-        titles: settings.titles,
-        ticket_from_prompt: settings.ticket_from_prompt,
-        commands: Commands::new(&settings.programs).expect("checked as the settings were read"),
-    }
-}
-
-/// Only the scheme, host and port: the rest of a URL can hold credentials.
-pub fn origin(endpoint: &str) -> String {
-    Destination::new(endpoint, Default::default())
-        .map_or_else(|_| "an invalid URL".into(), |destination| destination.to_string())
 }
 
 async fn show_progress(progress: &Progress) -> std::convert::Infallible {
@@ -199,7 +160,7 @@ async fn show_progress(progress: &Progress) -> std::convert::Infallible {
 
 fn describe_reading(pass: &Pass, options: &Options) {
     pass.problems.iter().for_each(|problem| eprintln!("tokenledger: {problem}"));
-    let found = counted(pass.files_found as u64, "transcript");
+    let found = counted(pass.files_found as f64, "transcript");
     if pass.is_resend {
         eprintln!("Sending history again, since the destination may lack some of it.");
     }
@@ -214,21 +175,21 @@ fn describe_reading(pass: &Pass, options: &Options) {
         eprintln!("Nothing new in {found}.");
     } else {
         let (read, new) = (HumanCount(pass.files_read as u64), pass.new_requests);
-        eprintln!("Read {read} of {found}: {}.", counted(new, "new request"));
+        eprintln!("Read {read} of {found}: {}.", counted(new as f64, "new request"));
     }
     if pass.damaged_lines > 0 {
-        let lines = counted(pass.damaged_lines, "damaged line");
+        let lines = counted(pass.damaged_lines as f64, "damaged line");
         eprintln!("Found {lines}; the intact records there were kept.");
     }
     if pass.unknown_lines > 0 {
-        eprintln!("Skipped {} of unknown type.", counted(pass.unknown_lines, "record"));
+        eprintln!("Skipped {} of unknown type.", counted(pass.unknown_lines as f64, "record"));
     }
 }
 
 fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {
     let (delivery, outbox) = (&export.delivery, export.exporter.outbox());
     if delivery.records > 0 {
-        eprintln!("Sent {} to {destination}.", counted(delivery.records, "record"));
+        eprintln!("Sent {} to {destination}.", counted(delivery.records as f64, "record"));
     }
     if delivery.rejected > 0 {
         eprintln!("The receiver did not keep {} of them:", HumanCount(delivery.rejected));
@@ -249,28 +210,10 @@ fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {
     if let Some(error) = &export.undelivered {
         eprintln!("tokenledger: cannot send to {destination}: {error}");
         let waiting = outbox.queued().context("cannot read the outbox")?.len();
-        let remedy = remedy(error);
+        let remedy = error.remedy();
         eprintln!(
             "Nothing is lost (batches in the outbox: {waiting}). {remedy}, and export again."
         );
     }
     Ok(())
-}
-
-pub fn remedy(error: &SendError) -> &'static str {
-    match error {
-        SendError::Unavailable { .. } => {
-            "Start a receiver with `tokenledger up` or `serve`, or name one with --endpoint"
-        }
-        SendError::Refused(_) => {
-            "Check the endpoint, the protocol, and any certificates or credentials"
-        }
-        SendError::Unauthenticated(_) => credentials::LOG_IN_AGAIN,
-        SendError::OtherAccount(_) => credentials::USE_THE_RIGHT_WORKSPACE,
-        SendError::Outbox(_) => "Check the disk's space and permissions",
-    }
-}
-
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }

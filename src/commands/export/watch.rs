@@ -3,14 +3,13 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
+use tokenledger_exporter::client::{Home, forecast};
 use tokenledger_exporter::{AlreadyRunning, Control, Destination, Exporter, SendError, Watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Args, destination, history, lasting_options, nudge};
-use crate::credentials::LOG_IN_AGAIN;
-use crate::home::Home;
-use crate::{forecast, runtime};
+use super::{Args, nudge};
+use crate::{history, runtime};
 
 /// How often a watcher that waits for another exporter to end looks again.
 const TURN_INTERVAL: Duration = Duration::from_secs(1);
@@ -35,7 +34,7 @@ pub(super) async fn run(args: &Args) -> Result<ExitCode> {
 pub async fn watch(args: &Args, stop: &CancellationToken) -> Result<()> {
     let settings = || {
         let context = args.load()?;
-        Ok((lasting_options(&context)?, destination(&context)?))
+        Ok((context.client().options()?, context.client().destination()?))
     };
     let (options, _): (_, Destination) = settings()?;
     let (control, mut has_waited) = (Control::new(&options.dir), false);
@@ -59,13 +58,11 @@ pub async fn watch(args: &Args, stop: &CancellationToken) -> Result<()> {
     let home = Home::locate()?;
     let outcome = tokio::select! {
         outcome = watch.run(exporter, stop) => outcome,
-        never = forecast::keep_fresh(&home, || destination(&args.load()?)) => match never {},
+        never = forecast::keep_fresh(&home, || args.load()?.client().destination()) => match never {},
         never = history::keep_bringing(|| args.load()) => match never {},
     };
-    match outcome {
-        Err(error) if error.is::<SendError>() => {
-            bail!("{error}\nThe queue is kept. {LOG_IN_AGAIN}.")
-        }
-        outcome => outcome,
-    }
+    outcome.map_err(|error| match error.downcast_ref::<SendError>() {
+        Some(refusal) => anyhow!("{error}\nThe queue is kept. {}.", refusal.remedy()),
+        None => error,
+    })
 }

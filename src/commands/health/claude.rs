@@ -5,16 +5,15 @@ use std::path::Path;
 use jiff::SignedDuration;
 use tokenledger_access::api::Arrivals;
 use tokenledger_exporter::Destination;
-use tokenledger_exporter::setup::{
-    ClaudeEnvironment, ClaudeSettings, SettingsFile, StatusLine, shell_words,
+use tokenledger_setup::settings::{
+    ClaudeEnvironment, ClaudeSettings, SettingsFile, StatusLine, settings_dirs, shell, shell_words,
 };
 
 use super::finding::{Finding, ago};
 use super::receiver::{Contact, probe};
-use crate::commands::export::counted;
-use crate::commands::setup::{settings_dirs, shell};
 use crate::config::Context;
-use crate::{credentials, runtime};
+use crate::runtime;
+use crate::terminal::figures::counted;
 
 const DEFAULT_CLEANUP_DAYS: u64 = 30;
 /// A machine can be off, or its exporter stopped, for this long.
@@ -30,7 +29,7 @@ pub(super) fn examine(
     is_thorough: bool,
 ) -> Vec<Finding> {
     let (mut findings, mut is_on) = (Vec::new(), false);
-    let dirs = settings_dirs(&context.settings);
+    let dirs = settings_dirs(&context.settings.claude_dirs);
     for dir in &dirs {
         let mut found = match SettingsFile::read(dir) {
             Ok(SettingsFile { settings, .. }) => {
@@ -71,7 +70,7 @@ fn telemetry(
         Ok(theirs) => theirs,
         Err(error) => return finding(format!("{error:#}")).fail("Run `tokenledger setup --force`"),
     };
-    if !theirs.is_same_receiver(ours) && !is_own_receiver(context, &theirs) {
+    if !theirs.is_at(ours.endpoint()) && !is_own_receiver(context, &theirs) {
         return finding(format!("on, but sent to {theirs}"))
             .warn("Unless that passes it on to the receiver, run `tokenledger setup --force`");
     }
@@ -81,8 +80,8 @@ fn telemetry(
                 return finding(format!("on, but {program}, which gives it the token, is gone"))
                     .fail(SET_UP);
             }
-            if let Ok(Some(token)) = credentials::token_for(&context.home, endpoint) {
-                let _ = theirs.set_header("authorization", format!("Bearer {token}").as_bytes());
+            if let Ok(Some(token)) = context.client().token_for(endpoint) {
+                let _ = theirs.set_token(&token);
             }
         }
         // Someone else's helper is not ours to run.
@@ -101,9 +100,9 @@ fn telemetry(
 
 /// The exporter reaches this home's receiver on a port of its own if that listens beyond loopback.
 fn is_own_receiver(context: &Context, theirs: &Destination) -> bool {
-    let port = crate::ledger::presence::running(&context.home)
+    let port = crate::ledger::store_lock::running(&context.home)
         .map(|running| running.addresses.http.port());
-    let login = credentials::load(&context.home).ok().flatten();
+    let login = context.client().login().ok().flatten();
     login.is_some_and(|login| login.is_own && login.is_for(theirs.endpoint()))
         || theirs.is_loopback()
             && port.is_some_and(|port| theirs.to_string().ends_with(&format!(":{port}")))
@@ -143,7 +142,8 @@ fn cleanup(settings: &ClaudeSettings) -> Finding {
         )
         .fail(remedy),
         Some(days) => {
-            let detail = format!("Claude Code deletes transcripts after {}", counted(days, "day"));
+            let detail =
+                format!("Claude Code deletes transcripts after {}", counted(days as f64, "day"));
             let finding = Finding::new("Clean-up", detail);
             if days < SAFE_CLEANUP_DAYS { finding.warn(remedy) } else { finding }
         }

@@ -6,7 +6,7 @@ use tokenledger_store::{Condition, Depth, Incident, Loss};
 use super::finding::{Finding, ago};
 use crate::config::Context;
 use crate::ledger::open;
-use crate::ledger::presence::{self, Occupant};
+use crate::ledger::store_lock::{self, LockState};
 use crate::runtime;
 use crate::terminal::figures;
 
@@ -23,7 +23,7 @@ pub(super) fn examine(context: &Context, is_thorough: bool) -> Vec<Finding> {
         }
     };
     let present = if !faults.is_empty() {
-        let remedy = match presence::running(&context.home) {
+        let remedy = match store_lock::running(&context.home) {
             Some(_) => "Stop the receiver, and run `tokenledger doctor --repair`",
             None => "Run `tokenledger doctor --repair`",
         };
@@ -62,9 +62,9 @@ pub(super) fn repair(context: &Context) -> Result<()> {
         return Ok(());
     }
     runtime::block_on(async {
-        match presence::find_or_claim(&context.home).await? {
-            Occupant::Us(_claim) => crate::ledger::repair(context).await,
-            Occupant::Receiver(receiver) => match look(context, Depth::Everything)? {
+        match store_lock::find_or_lock(&context.home).await? {
+            LockState::Acquired(_lock) => crate::ledger::repair(context).await,
+            LockState::Receiver(receiver) => match look(context, Depth::Everything)? {
                 Some(condition) if !condition.faults.is_empty() => bail!(
                     "the ledger is damaged and in use; stop the receiver of this home, which is \
                      process {}, and run `tokenledger doctor --repair` again",

@@ -12,7 +12,7 @@ use anyhow::Result;
 use tokenledger_exporter::{Control, Status};
 
 use self::finding::{Finding, Level};
-use super::export::{self, Route};
+use super::flags::Route;
 use crate::config::Context;
 use crate::runtime;
 use crate::terminal::text::printable;
@@ -56,13 +56,13 @@ impl Args {
     fn doctor(self) -> Result<ExitCode> {
         let findings = self.examine(true)?;
         self.print(&findings)?;
-        let is_well = findings.iter().all(|finding| finding.level != Level::Fail);
-        Ok(if is_well { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let is_healthy = findings.iter().all(|finding| finding.level != Level::Fail);
+        Ok(if is_healthy { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     fn examine(&self, is_thorough: bool) -> Result<Vec<Finding>> {
         let loaded = self.route.load().and_then(follow_watcher).and_then(|context| {
-            Ok((export::passing_options(&context)?, export::destination(&context)?, context))
+            Ok((context.client().dry_run_options()?, context.client().destination()?, context))
         });
         let (options, destination, context) = match loaded {
             Ok(loaded) => loaded,
@@ -110,12 +110,12 @@ fn follow_watcher(mut context: Context) -> Result<Context> {
     let dir = context.home.exporter();
     let used = Status::read(&dir).profile;
     if Control::new(&dir).is_watched() && !used.endpoint.is_empty() {
-        if export::destination(&context)?.endpoint() != used.endpoint {
+        if context.client().destination()?.endpoint() != used.endpoint {
             context.settings.endpoint.get_or_insert(used.endpoint);
         }
         context.settings.machine.get_or_insert(used.machine);
         if context.settings.claude_dirs.is_empty()
-            && export::passing_options(&context)?.claude_dirs != used.claude_dirs
+            && context.client().dry_run_options()?.claude_dirs != used.claude_dirs
         {
             context.settings.claude_dirs = used.claude_dirs;
         }

@@ -9,10 +9,9 @@ use tokenledger_access::api::{self, Arrivals};
 use tokenledger_exporter::{Destination, SendError, Sender, Trust};
 
 use super::finding::Finding;
-use crate::commands::export;
 use crate::terminal::figures;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 /// Beyond this, requests near the edge of a five-hour block land in the wrong one.
 const TOLERATED_SKEW: SignedDuration = SignedDuration::from_mins(1);
 
@@ -33,7 +32,7 @@ pub(super) async fn examine(destination: &Destination, machine: &str) -> Contact
             SendError::Unavailable { .. } => {
                 "Check that it runs, and the endpoint, the network, HTTPS_PROXY and NO_PROXY"
             }
-            _ => export::remedy(&error),
+            _ => error.remedy(),
         };
         let finding = Finding::new("Receiver", format!("{destination}: {error}")).fail(remedy);
         return Contact { findings: vec![finding], ..Contact::default() };
@@ -42,7 +41,7 @@ pub(super) async fn examine(destination: &Destination, machine: &str) -> Contact
     contact.findings.push(Finding::new("Receiver", format!("{destination} takes uploads")));
     let Ok(client) = destination.http_client() else { return contact };
     let ask = |method, route: &str| {
-        client.request(method, format!("{}{route}", destination.endpoint())).timeout(PATIENCE)
+        client.request(method, format!("{}{route}", destination.endpoint())).timeout(TIMEOUT)
     };
     if let Ok(reply) = ask(Method::GET, "/readyz").send().await {
         let date = reply.headers().get(DATE).and_then(|date| date.to_str().ok());
@@ -64,9 +63,9 @@ pub(super) async fn examine(destination: &Destination, machine: &str) -> Contact
 pub(super) async fn probe(destination: &Destination) -> Result<(), SendError> {
     let sender = Sender::new(destination.clone())
         .map_err(|error| SendError::Refused(format!("{error:#}")))?;
-    tokio::time::timeout(PATIENCE, sender.probe()).await.unwrap_or_else(|_| {
+    tokio::time::timeout(TIMEOUT, sender.probe()).await.unwrap_or_else(|_| {
         Err(SendError::Unavailable {
-            reason: format!("no answer in {PATIENCE:?}"),
+            reason: format!("no answer in {TIMEOUT:?}"),
             retry_after: None,
         })
     })

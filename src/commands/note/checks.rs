@@ -5,23 +5,21 @@ use std::collections::BTreeMap;
 use std::path::{Component, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::{SignedDuration, Timestamp, civil};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value};
+use tokenledger_proto::EARLIEST_TIME;
 use tokenledger_proto::attribution::{Dimension, private_form};
 use tokenledger_proto::records::Note;
 use tokenledger_proto::{MachineId, Names, Record};
 
+use crate::dates;
 use crate::zone::Zone;
 
 const TYPES: &str = "issue, phase, wave or fence";
 const MAX_ID: usize = 128;
 const MAX_WORD: usize = 32;
 const MAX_LISTED: usize = 1000;
-/// 2023-01-01.
-const EARLIEST: Timestamp = Timestamp::constant(1_672_531_200, 0);
 const MAX_AHEAD: SignedDuration = SignedDuration::from_hours(31 * 24);
-/// Seconds would not reach this until the year 5138.
-const SMALLEST_MILLISECONDS: f64 = 1e11;
 
 pub struct Writer<'a> {
     pub names: &'a Names,
@@ -176,18 +174,10 @@ impl Writer<'_> {
 
     fn time(&self, fields: &mut Fields, name: &str) -> Result<Option<Timestamp>> {
         let Some(text) = fields.text(name)? else { return Ok(None) };
-        let epoch = || {
-            let number: f64 = text.parse().ok()?;
-            let scale = if number < SMALLEST_MILLISECONDS { 1e3 } else { 1.0 };
-            Timestamp::from_millisecond((number * scale).round() as i64).ok()
-        };
-        let local = || self.zone.rules().to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
-        let now = text.eq_ignore_ascii_case("now").then_some(self.now);
-        let time =
-            now.or_else(|| text.parse().ok()).or_else(epoch).or_else(local).with_context(|| {
-                format!("{name} must be \"now\", a time such as 2026-08-12T09:30:00Z, or Unix time")
-            })?;
-        let is_likely = (EARLIEST..=self.now + MAX_AHEAD).contains(&time);
+        let time = dates::instant(&text, self.now, self.zone.rules()).with_context(|| {
+            format!("{name} must be \"now\", a time such as 2026-08-12T09:30:00Z, or Unix time")
+        })?;
+        let is_likely = (EARLIEST_TIME..=self.now + MAX_AHEAD).contains(&time);
         ensure!(is_likely, "{name} is before 2023 or over 31 days ahead");
         Ok(Some(time))
     }

@@ -13,7 +13,6 @@ use tokenledger_proto::context::RUN_ID_VARIABLE;
 use tokenledger_proto::records::Note;
 
 use self::checks::Writer;
-use super::export;
 use crate::config::Context;
 use crate::zone::Zone;
 
@@ -36,16 +35,8 @@ pub struct Args {
     /// input]
     #[arg(value_name = "TYPE|JSON")]
     note: Option<String>,
-    #[arg(
-        long = "type",
-        visible_alias = "json",
-        value_name = "TYPE|JSON",
-        conflicts_with = "note",
-        hide = true
-    )]
-    named: Option<String>,
     /// The issue's id
-    #[arg(long, aliases = ["issue", "issue-id"])]
+    #[arg(long)]
     id: Option<String>,
     /// The issue's size, such as s, m or l [default: m]
     #[arg(long)]
@@ -57,16 +48,16 @@ pub struct Args {
     #[arg(long)]
     phase: Option<String>,
     /// The wave's number
-    #[arg(long, alias = "wave")]
+    #[arg(long)]
     n: Option<String>,
     /// The wave's issues
-    #[arg(long, alias = "issue-ids", value_name = "ID,...", num_args = 1..)]
+    #[arg(long, value_name = "ID,...", num_args = 1..)]
     issues: Vec<String>,
     /// When the issue or wave started: now, or a time such as 2026-08-12T09:30:00Z
-    #[arg(long, alias = "start", value_name = "TIME", num_args = 0..=1, default_missing_value = "now")]
+    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "now")]
     started_at: Option<String>,
     /// When it finished
-    #[arg(long, alias = "finish", value_name = "TIME", num_args = 0..=1, default_missing_value = "now")]
+    #[arg(long, value_name = "TIME", num_args = 0..=1, default_missing_value = "now")]
     finished_at: Option<String>,
     /// The paths that the fenced issue shares with other work. Only their hashes are kept
     #[arg(long, value_name = "PATH,...", num_args = 1..)]
@@ -86,7 +77,7 @@ impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let context = Context::load()?;
         let (session_id, run_id) = self.subject()?;
-        let options = export::lasting_options(&context)?;
+        let options = context.client().options()?;
         let writer = Writer {
             names: &options.names,
             machine_id: &options.machine_id,
@@ -141,7 +132,7 @@ impl Args {
             .into_iter()
             .filter_map(|(name, value)| Some((name.to_owned(), Value::from(value?))))
             .collect();
-        let mut fields = match self.note.or(self.named).as_deref().map(unpadded) {
+        let mut fields = match self.note.as_deref().map(unpadded) {
             None if !flags.is_empty() || io::stdin().is_terminal() => Map::new(),
             None | Some("-") => object(&standard_input()?)?,
             Some(json) if json.starts_with(['{', '[']) => object(json)?,

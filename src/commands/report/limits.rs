@@ -3,11 +3,11 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::dates::Unit;
 use super::forecast::{self, window_name};
 use super::output::{Report, merged};
 use super::rankings::{name_workspaces, spans_workspaces};
 use super::source::{Fields, Rows, Source};
+use crate::dates::Unit;
 use crate::terminal::figures::{percent, usd};
 use crate::terminal::page::Page;
 use crate::terminal::table::{Column, Format, Table, minute};

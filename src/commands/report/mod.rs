@@ -5,7 +5,6 @@
 
 mod agents;
 mod blocks;
-pub mod dates;
 mod forecast;
 mod insights;
 mod limits;
@@ -26,10 +25,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use self::dates::Unit;
 use self::output::Report;
 use self::source::Source;
 use crate::config::Context;
+use crate::dates::Unit;
 use crate::ledger::Ledger;
 use crate::runtime;
 

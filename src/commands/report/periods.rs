@@ -6,10 +6,10 @@ use anyhow::Result;
 use jiff::civil::Weekday;
 use serde_json::{Value, json};
 
-use super::dates::Unit;
 use super::listing::{self, Listing, Order, REQUESTS, TOKENS, VALUE, VALUE_BAR};
 use super::output::{Report, merged};
 use super::source::{AMOUNTS, Fields, Source, sum, summed_amounts};
+use crate::dates::Unit;
 use crate::terminal::table::{Column, Format};
 
 #[derive(clap::Args)]

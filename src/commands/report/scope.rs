@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use tokenledger_store::quote;
 
-use super::dates;
 use crate::config::Settings;
+use crate::dates;
 use crate::zone::Zone;
 
 #[derive(clap::Args, Default)]
@@ -52,10 +52,8 @@ impl Args {
         let zone = Zone::named_or_local(self.timezone.as_deref().or(settings.timezone.as_deref()))?;
         let today = zone.rules().to_datetime(Timestamp::now()).date();
         let days = |flag: &str, text: Option<String>| {
-            text.map(|text| {
-                dates::parse(&text, today).with_context(|| format!("--{flag} {text:?}"))
-            })
-            .transpose()
+            text.map(|text| dates::days(&text, today).with_context(|| format!("--{flag} {text:?}")))
+                .transpose()
         };
         let since = days("since", self.since)?.map(|days| *days.start());
         let until = days("until", self.until)?.map(|days| *days.end());

@@ -4,6 +4,7 @@
 use std::borrow::Cow;
 
 use jiff::{SignedDuration, Timestamp};
+use tokenledger_proto::EARLIEST_TIME;
 pub(super) use tokenledger_proto::last_component;
 use tokenledger_proto::ledger::CHECK_THE_CLOCK;
 use tokenledger_proto::{Names, public_model};
@@ -14,14 +15,12 @@ use crate::otlp::{Attributes, Log};
 const MAX_TOKENS: u64 = 200_000_000;
 const MAX_COST_USD: f64 = 100_000.0;
 const MAX_TEXT_BYTES: usize = 256;
-/// 2023-01-01.
-const EARLIEST: Timestamp = Timestamp::constant(1_672_531_200, 0);
 const MAX_AHEAD: SignedDuration = SignedDuration::from_hours(31 * 24);
 
 impl Context<'_> {
     pub(super) fn time(&self, unix_nanoseconds: u64) -> Result<Timestamp, Rejection> {
         let time = Timestamp::from_millisecond((unix_nanoseconds / 1_000_000) as i64)?;
-        if time < EARLIEST || time > self.now + MAX_AHEAD {
+        if time < EARLIEST_TIME || time > self.now + MAX_AHEAD {
             let cause = "the time is before 2023 or over 31 days ahead";
             return Err(format!("{cause}; {CHECK_THE_CLOCK}").into());
         }

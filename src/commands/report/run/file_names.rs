@@ -9,7 +9,6 @@ use serde_json::Value;
 use tokenledger_exporter::paths_read;
 
 use super::subject::{Subject, texts};
-use crate::commands::export;
 use crate::commands::report::source::Fields;
 use crate::config::Context;
 
@@ -30,7 +29,7 @@ pub fn add(
     if wanted.is_empty() {
         return Ok(());
     }
-    let options = export::passing_options(context)?;
+    let options = context.client().dry_run_options()?;
     let sessions = texts(&subject.row["session_ids"]);
     let sessions = Vec::from_iter(sessions.iter().map(String::as_str));
     // A ledger also holds hashes that were made with the shared salt.

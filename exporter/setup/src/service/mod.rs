@@ -1,5 +1,6 @@
 //! Keeps a command running for one user, under the system's own service manager.
 
+mod job;
 mod launchd;
 mod systemd;
 mod windows;

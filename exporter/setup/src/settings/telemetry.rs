@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::Value;
+use tokenledger_exporter::{Destination, Protocol};
 use tokenledger_proto::context::RESOURCE_VARIABLE;
 use tokenledger_proto::ledger::STRICT;
 use tokenledger_proto::otlp::PRIVACY;
 
 use super::ClaudeSettings;
-use crate::{Destination, Protocol};
 
 const ENABLE: &str = "CLAUDE_CODE_ENABLE_TELEMETRY";
 const LOGS_EXPORTER: &str = "OTEL_LOGS_EXPORTER";
@@ -75,15 +75,13 @@ impl ClaudeEnvironment<'_> {
     pub fn other_collector(&self, ours: &Destination) -> Option<String> {
         let mut named = SIGNALS.iter().filter_map(|signal| {
             let own = self.get(&otlp(&format!("{signal}_ENDPOINT")));
-            let path = format!("/v1/{}", signal.to_lowercase());
-            let own = own.map(|url| url.trim_end_matches(&path).to_owned());
             let is_sent = self.sends(&format!("OTEL_{signal}_EXPORTER"));
             let default =
                 || Some(self.destination().ok().filter(|_| is_sent)?.endpoint().to_owned());
             own.or_else(|| self.get(&otlp("ENDPOINT"))).or_else(default)
         });
         named.find_map(|url| match Destination::new(&url, Protocol::default()) {
-            Ok(found) => (!found.is_same_receiver(ours)).then(|| found.to_string()),
+            Ok(found) => (!ours.is_at(&url)).then(|| found.to_string()),
             Err(_) => Some("an address that is not a URL".into()),
         })
     }

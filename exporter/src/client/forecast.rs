@@ -11,12 +11,11 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
-use tokenledger_exporter::Destination;
 use tokenledger_files::write_private;
-use tokenledger_receiver::forecast::{Forecast, ROUTE};
+use tokenledger_proto::forecast::{Forecast, ROUTE};
 
-use crate::home::Home;
-use crate::remote::Remote;
+use super::{Home, Remote};
+use crate::Destination;
 
 const VERSION: u32 = 1;
 const REFRESH_EVERY: Duration = Duration::from_secs(60);

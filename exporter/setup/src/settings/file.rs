@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::Value;
+use tokenledger_exporter::projects_dir;
 use tokenledger_files::durable::{self, Draft, dir_of};
 
 use super::{ClaudeSettings, json_text};
-use crate::projects_dir;
 
 const MAX_LINKS: usize = 40;
 

@@ -2,18 +2,15 @@
 
 use anyhow::Result;
 use serde_json::Value;
-use tokenledger_exporter::Destination;
+use tokenledger_exporter::client::{Client, Home, ensure_not_taken};
+use tokenledger_exporter::{Destination, Protocol};
 use tokenledger_files::{read_text, write_private};
 use tokenledger_proto::context::{
     COPY_PREFIX, Entries, HEADERS_VARIABLE, LOGS_HEADERS_VARIABLE, RESOURCE_VARIABLE, escape,
 };
 
 use super::variable;
-use crate::commands::export;
-use crate::commands::setup::settings_dirs;
-use crate::config::Context;
-use crate::credentials;
-use crate::home::Home;
+use crate::settings::settings_dirs;
 
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
 const LOGS_ENDPOINT: &str = "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT";
@@ -59,23 +56,22 @@ pub(super) struct Telemetry {
 }
 
 impl Telemetry {
-    pub(super) fn plan(setup: &Context) -> Result<Self> {
+    pub(super) fn plan(mut client: Client<'_>) -> Result<Self> {
         let users_endpoint = inherited(LOGS_ENDPOINT).or_else(|| inherited(ENDPOINT));
-        let mut setup = setup.clone();
         // A login's own address, which its token is for and which outlasts a restart.
-        setup.settings.endpoint = export::chosen_endpoint(&setup)?;
-        if setup.settings.endpoint.is_none() && !export::has_ledger(&setup) {
+        client.endpoint = client.chosen_endpoint()?;
+        if client.endpoint.is_none() && !client.has_ledger() {
             let is_hidden = variable(ENDPOINT).or_else(|| variable(LOGS_ENDPOINT)).is_none();
-            setup.settings.endpoint = users_endpoint.clone().filter(|_| is_hidden);
+            client.endpoint = users_endpoint.clone().filter(|_| is_hidden);
         }
-        let destination = export::destination(&setup)?;
+        let destination = client.destination()?;
         if users_endpoint.is_none() {
-            export::ensure_not_taken(&destination)?;
+            ensure_not_taken(&destination)?;
         }
         let claude = claude_settings();
         let in_settings = |name: &str| claude["env"][name].as_str().filter(|text| !text.is_empty());
         let claudes_endpoint = in_settings(LOGS_ENDPOINT).or_else(|| in_settings(ENDPOINT));
-        let is_ours = |endpoint: &str| origin(endpoint) == origin(destination.endpoint());
+        let is_ours = |endpoint: &str| destination.is_at(endpoint);
         let claude_goes_elsewhere = claudes_endpoint.filter(|endpoint| !is_ours(endpoint));
         let signal_goes_to_us = |signal: &str| {
             let own = format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT");
@@ -102,8 +98,7 @@ impl Telemetry {
         set_default("CLAUDE_CODE_ENABLE_TELEMETRY", "1");
         set_default("OTEL_LOGS_EXPORTER", "otlp");
         if users_endpoint.is_none() {
-            let is_grpc =
-                export::protocol(&setup.settings)? == Some(tokenledger_exporter::Protocol::Grpc);
+            let is_grpc = client.protocol()? == Some(Protocol::Grpc);
             set_default(endpoint_variable, destination.endpoint());
             set_default("OTEL_METRICS_EXPORTER", "otlp");
             // Whoever named another endpoint may have left its protocol to the default.
@@ -116,9 +111,9 @@ impl Telemetry {
             // Repeated for logs, the general headers would override those of the settings.
             variables.entry(LOGS_HEADERS_VARIABLE.into()).or_default();
         }
-        if let Some(token) = credentials::token_for(&setup.home, destination.endpoint())? {
+        if let Some(token) = client.token_for(destination.endpoint())? {
             let ours = SIGNALS.into_iter().filter(|signal| signal_goes_to_us(signal));
-            present(
+            add_token(
                 &token,
                 &ours.collect::<Vec<_>>(),
                 in_settings(HEADERS_VARIABLE),
@@ -130,8 +125,9 @@ impl Telemetry {
                 variables.insert("TOKENLEDGER_TOKEN".into(), token);
             }
         }
-        keep_below_claude(&setup.home, &mut variables);
+        keep_below_claude(client.home, &mut variables);
 
+        let origin = Destination::origin_of;
         let mut description = match &users_endpoint {
             Some(endpoint) if !goes_to_us => {
                 format!("usage goes to {}, the endpoint already set", origin(endpoint))
@@ -164,7 +160,12 @@ fn withhold_headers(variables: &mut Entries) {
 
 /// Adds the token to the headers of `signals`. The general headers go with every signal that has
 /// none of its own, so they get it only if every signal is ours.
-fn present(token: &str, signals: &[&str], claudes_headers: Option<&str>, variables: &mut Entries) {
+fn add_token(
+    token: &str,
+    signals: &[&str],
+    claudes_headers: Option<&str>,
+    variables: &mut Entries,
+) {
     let has_login = |headers: &str| headers.to_lowercase().contains("authorization");
     let is_for_all = signals.len() == SIGNALS.len();
     let mut names: Vec<_> =
@@ -189,21 +190,12 @@ fn present(token: &str, signals: &[&str], claudes_headers: Option<&str>, variabl
     }
 }
 
-/// Only the scheme, host and port: the rest of a URL can hold credentials.
-fn origin(endpoint: &str) -> String {
-    let destination = Destination::new(endpoint, Default::default());
-    destination.map_or_else(
-        |_| "an invalid URL".into(),
-        |found| found.to_string().replace("//localhost:", "//127.0.0.1:"),
-    )
-}
-
 /// The user's settings, whose `env` overrides Claude Code's environment.
 fn claude_settings() -> Value {
     let read = |folder: &std::path::PathBuf| {
         serde_json::from_str(&read_text(&folder.join("settings.json")).ok()??).ok()
     };
-    settings_dirs(&Default::default()).iter().find_map(read).unwrap_or_default()
+    settings_dirs(&[]).iter().find_map(read).unwrap_or_default()
 }
 
 /// Has Claude Code's shell put back the `OTEL_*` variables that it hides from its commands. The

@@ -1,6 +1,7 @@
 //! Gathers the demo's records, and sends them as OTLP as their real senders would.
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
@@ -8,7 +9,6 @@ use prost::Message;
 use serde_json::json;
 use tokenledger_proto::otlp::{self, KeyValue, LogRecord};
 use tokenledger_proto::{Record, Value};
-use tokenledger_receiver::Local;
 
 use super::cast::Machine;
 use super::month::Session;
@@ -81,11 +81,11 @@ impl Post {
         }));
     }
 
-    pub async fn send(self, receiver: &Local) -> Result<()> {
+    pub async fn send(self, receiver: SocketAddr, token: &str) -> Result<()> {
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
         let post = async |signal: &str, content_type: &str, body: Vec<u8>| {
-            let request = client.post(format!("http://{}/v1/{signal}", receiver.http));
-            let request = request.bearer_auth(&receiver.token).header("content-type", content_type);
+            let request = client.post(format!("http://{receiver}/v1/{signal}"));
+            let request = request.bearer_auth(token).header("content-type", content_type);
             let reply = request.body(body).send().await?.text().await?;
             ensure!(
                 matches!(reply.as_str(), "" | "{}"),

@@ -10,18 +10,15 @@ use reqwest::Method;
 use reqwest::header::CONTENT_ENCODING;
 use serde::{Deserialize, Serialize};
 use tokenledger_access::Keeping;
+use tokenledger_exporter::client::{Home, Remote, service_token};
 use tokenledger_exporter::{Destination, Options, Sender};
 use tokenledger_files::{read_text, write_private};
 use tokenledger_proto::ledger::is_temporary_rejection;
 use tokenledger_receiver::history::{self, Intake, OwnRows};
 use tokenledger_store::DEFAULT_WORKSPACE;
 
-use super::{destination, lasting_options};
 use crate::config::Context;
-use crate::credentials;
-use crate::home::Home;
-use crate::ledger::{Ledger, open, presence};
-use crate::remote::Remote;
+use crate::ledger::{Ledger, open, store_lock};
 use crate::terminal::progress;
 use crate::terminal::text::printable;
 
@@ -73,10 +70,11 @@ fn has_embedded_ledger(context: &Context) -> bool {
 /// Does nothing unless `destination` is that of a login elsewhere. Returns how many rows it sent.
 pub async fn bring_along(context: &Context, destination: &Destination) -> Result<u64> {
     let home = &context.home;
-    let login = credentials::load(home)?
+    let login = context
+        .client()
+        .login()?
         .filter(|login| !login.is_own && login.is_for(destination.endpoint()));
-    let Some(login) =
-        login.filter(|_| has_embedded_ledger(context) && credentials::service_token().is_none())
+    let Some(login) = login.filter(|_| has_embedded_ledger(context) && service_token().is_none())
     else {
         return Ok(0);
     };
@@ -90,8 +88,8 @@ pub async fn bring_along(context: &Context, destination: &Destination) -> Result
         return Ok(0);
     }
     let bring = async {
-        let is_final = presence::running(home).is_none();
-        let (ledger, options) = (Ledger::connect(context).await?, lasting_options(context)?);
+        let is_final = store_lock::running(home).is_none();
+        let (ledger, options) = (Ledger::connect(context).await?, context.client().options()?);
         let read = async |query| ledger.query(query).await;
         let (own, through_ms) = own_rows(context, &options, &ledger).await?;
         let own = OwnRows {
@@ -130,14 +128,14 @@ pub async fn bring_along(context: &Context, destination: &Destination) -> Result
 /// For a login that is not saved yet, since a running exporter sends as soon as it is.
 pub async fn bring_deletions(context: &Context, destination: &Destination) -> Result<()> {
     // The copy of the decisions outlasts the ledger.
-    let is_own_ledger = has_embedded_ledger(context) || credentials::load(&context.home)?.is_none();
+    let is_own_ledger = has_embedded_ledger(context) || context.client().login()?.is_none();
     if open::is_on_server(&context.settings)
         || !is_own_ledger
         || !open::decisions(context)?.exists()
     {
         return Ok(());
     }
-    let (ledger, options) = (Ledger::connect(context).await?, lasting_options(context)?);
+    let (ledger, options) = (Ledger::connect(context).await?, context.client().options()?);
     let (own, remote) =
         (own_rows(context, &options, &ledger).await?.0, Remote::new(destination.clone())?);
     let read = async |query| ledger.query(query).await;
@@ -150,7 +148,7 @@ pub async fn keep_bringing(load: impl Fn() -> Result<Context>) -> Infallible {
     loop {
         let bring = async {
             let context = load()?;
-            bring_along(&context, &destination(&context)?).await
+            bring_along(&context, &context.client().destination()?).await
         };
         let failure = bring.await.err().map(|error| format!("{error:#}")).unwrap_or_default();
         if !failure.is_empty() && failure != last_failure {

@@ -1,30 +1,24 @@
 //! `tokenledger setup`
 
-mod receipts;
-mod target;
-
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use tokenledger_exporter::Protocol;
-use tokenledger_exporter::setup::{
-    ClaudeEnvironment, ClaudeSettings, Credential, Receipt, SettingsFile, StatusLine, Telemetry,
-    changes,
+use tokenledger_setup::program;
+use tokenledger_setup::settings::{
+    ClaudeEnvironment, ClaudeSettings, Credential, Receipt, Receipts, SettingsFile, StatusLine,
+    Telemetry, changes, settings_dirs, shell,
 };
 
-use self::receipts::Receipts;
-pub use self::target::{settings_dirs, shell};
-use super::export;
 use crate::config::Context;
-use crate::program;
 use crate::terminal::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Show the change, and make none
-    #[arg(long, alias = "dry-run")]
+    #[arg(long)]
     print: bool,
     /// Undo what setup did
     #[arg(long, conflicts_with_all = ["force", "statusline", "no_statusline", "protocol"])]
@@ -64,17 +58,19 @@ impl Args {
         if !self.claude_dirs.is_empty() {
             context.settings.claude_dirs.clone_from(&self.claude_dirs);
         }
-        let mut receipts = Receipts::load(&context.home)?;
-        let telemetry = || target::telemetry(&context, self.protocol.unwrap_or_default());
+        let mut receipts =
+            Receipts::load(&context.home, |warning| eprintln!("Warning: {warning}."))?;
+        let client = context.client();
+        let telemetry = || Telemetry::of(&client, self.protocol.unwrap_or_default());
         if !self.remove && !self.print {
-            target::ensure_not_taken(&context, &telemetry()?)?;
+            telemetry()?.ensure_not_taken(&client)?;
         }
         let mut plans = Vec::new();
-        for dir in settings_dirs(&context.settings) {
+        for dir in settings_dirs(client.claude_dirs) {
             let file = SettingsFile::read(&dir)?;
             let bare = file.holding(match receipts.files.get(&file.path) {
                 Some(receipt) => receipt.undo(&file)?,
-                None if self.remove => without_receipt(&file, &telemetry()?)?,
+                None if self.remove => telemetry()?.remove_without_receipt(&file)?,
                 None => file.text.clone(),
             })?;
             let text = if self.remove {
@@ -157,7 +153,7 @@ impl Args {
     fn advise(&self, context: &Context, telemetry: &Telemetry, plans: &[Plan]) {
         let to = &telemetry.destination;
         eprintln!("Claude Code sends its telemetry to {to} from its next start.");
-        if telemetry.credential.is_none() && target::wants_token(context, to) {
+        if telemetry.lacks_token(&context.client()) {
             eprintln!(
                 "Warning: there is no token for it. If it needs one, run `tokenledger login {to}` and then setup again."
             );
@@ -184,34 +180,17 @@ impl Args {
         {
             eprintln!("`tokenledger setup --statusline` also records your official usage limits.");
         }
-        let exported_to = Context::load().and_then(|usual| export::destination(&usual));
-        if self.endpoint.is_some() && !exported_to.is_ok_and(|usual| usual.is_same_receiver(to)) {
+        let exported_to = Context::load().and_then(|usual| usual.client().destination());
+        if self.endpoint.is_some() && !exported_to.is_ok_and(|usual| usual.is_at(to.endpoint())) {
             eprintln!(
                 "To export there too, set `endpoint` in {}.",
-                context.home.config.join("config.toml").display()
+                context.home.config_file().display()
             );
         }
         eprintln!(
             "Next, `tokenledger service install` keeps transcripts flowing, and `tokenledger doctor` checks it all."
         );
     }
-}
-
-/// For a file that came from another machine, or has outlived our state: takes out what `setup`
-/// would put in, if the file sends to our receiver.
-fn without_receipt(file: &SettingsFile, telemetry: &Telemetry) -> Result<Option<String>> {
-    let (empty, no_shell) = (ClaudeSettings::new(), |_: &str| None);
-    let now = ClaudeEnvironment { settings: &file.settings, shell: &no_shell };
-    if !now.is_on() || now.other_collector(&telemetry.destination).is_some() {
-        return Ok(file.text.clone());
-    }
-    let ours = telemetry.apply(ClaudeEnvironment { settings: &empty, shell: &no_shell })?;
-    let receipt = Receipt { without: None, with: serde_json::to_string(&ours)? };
-    let mut settings = file.holding(receipt.undo(file)?)?.settings;
-    if now.headers_helper().is_some_and(|command| command.contains(" otel-headers ")) {
-        settings.shift_remove("otelHeadersHelper");
-    }
-    file.text_with(&settings).map(Some)
 }
 
 impl Plan {

@@ -1,4 +1,4 @@
-//! `tokenledger run`
+//! Runs a program so that it, and all below it, report their usage as one run.
 
 mod ambient;
 mod child;
@@ -9,101 +9,37 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use clap::error::ErrorKind;
+use anyhow::{Error, Result, anyhow, ensure};
 use jiff::Timestamp;
+use tokenledger_exporter::client::{Client, Home, block_on};
 use tokenledger_exporter::{Batch, Outbox, Sender};
-use tokenledger_proto::attribution::{
-    CUSTOM_PREFIX, Dimension, MAX_ATTRIBUTES, MAX_KEY_BYTES, is_valid_key, private_form,
-};
+use tokenledger_proto::attribution::{Dimension, private_form};
 use tokenledger_proto::context::{self, CONTEXT_VARIABLE, Entries, RESOURCE_VARIABLE};
 use tokenledger_proto::ledger::STRICT;
 use tokenledger_proto::{Names, random_hex, records};
+use tokio::time::timeout;
 
 use self::child::Ending;
 use self::telemetry::Telemetry;
-use crate::config::{Billing, Context, Privacy};
-use crate::credentials;
-use crate::home::Home;
 
 /// How long the end of a run waits for a receiver on this machine, and for one elsewhere.
-const PATIENCE: [Duration; 2] = [Duration::from_millis(400), Duration::from_millis(1000)];
+const SEND_TIMEOUTS: [Duration; 2] = [Duration::from_millis(400), Duration::from_millis(1000)];
 
-#[derive(clap::Args)]
-pub struct Args {
-    /// The agent's name
-    #[arg(long, value_name = "NAME")]
-    agent: Option<String>,
-    /// The kind of task, such as review
-    #[arg(long, value_name = "TYPE")]
-    task_type: Option<String>,
-    /// How the run was started, such as scheduled [default: ci, in CI]
-    #[arg(long, value_name = "TYPE")]
-    run_type: Option<String>,
-    /// The ticket [default: the one that the git branch names]
-    #[arg(long, value_name = "ID")]
-    ticket: Option<String>,
-    /// The pull request [default: CI's]
-    #[arg(long, value_name = "ID")]
-    pr: Option<String>,
-    /// Whom the work is for [default: whoever started CI]
-    #[arg(long, value_name = "NAME")]
-    owner: Option<String>,
-    /// How the calls are paid for [default: subscription for Claude Code, metered for SDKs]
-    #[arg(long, value_name = "MODE", ignore_case = true)]
-    billing: Option<Billing>,
-    /// A custom attribute, such as customer=acme; may be repeated
-    #[arg(long = "attr", value_name = "KEY=VALUE", value_parser = custom_attribute)]
-    attributes: Vec<(String, String)>,
-    /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
-}
-
-fn custom_attribute(text: &str) -> Result<(String, String), String> {
-    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
-    if !is_valid_key(key.trim()) {
-        return Err(format!("a key is 1 to {MAX_KEY_BYTES} bytes of letters, digits and _-.:"));
-    }
-    Ok((format!("{CUSTOM_PREFIX}{}", key.trim()), value.to_owned()))
-}
-
-impl Args {
-    pub fn run(self) -> Result<ExitCode> {
-        if self.attributes.len() > MAX_ATTRIBUTES {
-            let message = format!("a run may have {MAX_ATTRIBUTES} custom attributes\n");
-            clap::Error::raw(ErrorKind::TooManyValues, message).exit();
+/// Runs `command` with what was `stated` of it, and ends as it ends. Whatever is wrong with the
+/// `client`, the command still runs.
+pub fn wrap(client: Result<Client<'_>, &Error>, stated: Entries, command: &[OsString]) -> ExitCode {
+    let run = match Run::begin(client, stated) {
+        Ok(run) => run,
+        Err(error) => {
+            say(&format!("not active: {error:#}"));
+            return child::run(command, &Entries::new()).pass_on();
         }
-        let run = match Run::begin(self.stated()) {
-            Ok(run) => run,
-            Err(error) => {
-                say(&format!("not active: {error:#}"));
-                return Ok(child::run(&self.command, &Entries::new()).pass_on());
-            }
-        };
-        say(&format!("run {} is active: {}", run.id(), run.telemetry.description));
-        let ending = child::run(&self.command, &run.variables);
-        // The program's result stands whatever becomes of the record.
-        let _ = run.end(ending);
-        Ok(ending.pass_on())
-    }
-
-    fn stated(&self) -> Entries {
-        let billing = self.billing.map(|mode| format!("{mode:?}").to_lowercase());
-        let dimensions = [
-            (Dimension::Agent, &self.agent),
-            (Dimension::TaskType, &self.task_type),
-            (Dimension::RunType, &self.run_type),
-            (Dimension::Ticket, &self.ticket),
-            (Dimension::PullRequest, &self.pr),
-            (Dimension::Owner, &self.owner),
-            (Dimension::Billing, &billing),
-        ];
-        let dimensions = dimensions
-            .into_iter()
-            .filter_map(|(dimension, value)| Some((dimension.attribute().into(), value.clone()?)));
-        dimensions.chain(self.attributes.iter().cloned()).collect()
-    }
+    };
+    say(&format!("run {} is active: {}", run.id(), run.telemetry.description));
+    let ending = child::run(command, &run.variables);
+    // The program's result stands whatever becomes of the record.
+    let _ = run.end(ending);
+    ending.pass_on()
 }
 
 /// One line, even if the error has several, and no panic if stderr is closed.
@@ -129,15 +65,15 @@ struct Run {
 }
 
 impl Run {
-    fn begin(stated: Entries) -> Result<Self> {
+    fn begin(client: Result<Client<'_>, &Error>, stated: Entries) -> Result<Self> {
         let is_off =
             |text: String| matches!(&*text.trim().to_lowercase(), "0" | "false" | "no" | "off");
         ensure!(variable("TOKENLEDGER_DISABLED").is_none_or(is_off), "TOKENLEDGER_DISABLED is set");
-        let setup = Context::load()?;
+        let client = client.map_err(|error| anyhow!("{error:#}"))?;
         // A home that cannot be written, as in a container, has no lasting salt.
-        let salt = credentials::salt(&setup.home, |home| home.salt().or(Ok(random_hex())))?;
-        let names = Names::new(salt.as_bytes(), setup.settings.privacy == Privacy::Strict);
-        let machine = crate::machine::name(&setup)?;
+        let salt = client.salt(|home| home.salt().or(Ok(random_hex())))?;
+        let names = Names::new(salt.as_bytes(), client.is_strict);
+        let machine = client.machine_name()?;
 
         let baggage = variable("BAGGAGE").unwrap_or_default();
         let baggage = baggage.split(',').filter_map(|member| member.split(';').next());
@@ -150,7 +86,7 @@ impl Run {
         let mut own = private(&names, own);
         context::begin_run(&mut own, random_hex()[..32].to_owned());
 
-        let telemetry = Telemetry::plan(&setup)?;
+        let telemetry = Telemetry::plan(client.clone())?;
         let mut variables = telemetry.variables.clone();
         let defaults = telemetry::inherited(RESOURCE_VARIABLE).unwrap_or_default();
         let mut known = ambient::by_attribute(context::decode(&defaults));
@@ -169,7 +105,7 @@ impl Run {
 
         known = private(&names, known);
         known.extend(ambient.into_iter().chain(own));
-        let (home, started_at) = (setup.home, Timestamp::now());
+        let (home, started_at) = (client.home.clone(), Timestamp::now());
         Ok(Self { home, machine, started_at, known, telemetry, variables })
     }
 
@@ -204,15 +140,9 @@ impl Run {
 
     fn send(&self, batch: &Batch) -> Result<bool> {
         let destination = self.telemetry.destination.clone();
-        let patience = PATIENCE[usize::from(!destination.is_loopback())];
+        let limit = SEND_TIMEOUTS[usize::from(!destination.is_loopback())];
         let sender = Sender::new(destination)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let attempt =
-            async { tokio::time::timeout(patience, sender.try_now(&self.machine, batch)).await };
-        let is_sent = runtime.block_on(attempt).unwrap_or(false);
-        // A name lookup that hangs must not hold up the exit.
-        runtime.shutdown_background();
-        Ok(is_sent)
+        block_on(async { Ok(timeout(limit, sender.try_now(&self.machine, batch)).await?) })
     }
 }
 

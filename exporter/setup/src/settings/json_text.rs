@@ -47,7 +47,7 @@ fn edit(
     let names = members.iter().map(|member| serde_json::from_str(member.key));
     let names = names.collect::<Result<Vec<String>>>()?;
     // Of two members of one name, the later counts.
-    let counted: foldhash::HashMap<&String, usize> = names.iter().zip(0..).collect();
+    let counted: std::collections::HashMap<&String, usize> = names.iter().zip(0..).collect();
 
     let mut parts = Vec::new();
     for (at, (member, name)) in members.iter().zip(&names).enumerate() {

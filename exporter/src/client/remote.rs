@@ -5,11 +5,9 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
-use tokenledger_exporter::{Destination, Protocol, with_tls_remedy};
+use tokenledger_proto::text::printable;
 
-use crate::commands::export::certificates;
-use crate::config::Context;
-use crate::terminal::text::printable;
+use crate::{Destination, with_tls_remedy};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -19,19 +17,12 @@ pub struct Remote {
 }
 
 /// The receiver said no.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Refused {
     pub status: StatusCode,
     message: String,
 }
-
-impl std::fmt::Display for Refused {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Refused {}
 
 impl Refused {
     pub fn status_of(error: &anyhow::Error) -> Option<StatusCode> {
@@ -40,13 +31,6 @@ impl Refused {
 }
 
 impl Remote {
-    /// Connects as the exporter would, with its proxy and certificates.
-    pub fn at(context: &Context, endpoint: &str) -> Result<Self> {
-        let mut destination = Destination::from_env(Some(endpoint), Some(Protocol::HttpProtobuf))?;
-        destination.prefer_certificates(certificates(&context.settings));
-        Self::new(destination)
-    }
-
     pub fn new(destination: Destination) -> Result<Self> {
         Ok(Self { client: destination.http_client()?, destination })
     }
@@ -59,10 +43,9 @@ impl Remote {
         self.destination.endpoint()
     }
 
-    pub fn warn_if_unencrypted(&self) {
-        if self.endpoint().starts_with("http:") && !self.destination.is_loopback() {
-            eprintln!("Warning: {self} is not https, so the network can see the token.");
-        }
+    pub fn warning(&self) -> Option<String> {
+        let is_exposed = self.endpoint().starts_with("http:") && !self.destination.is_loopback();
+        is_exposed.then(|| format!("{self} is not https, so the network can see the token"))
     }
 
     pub fn request(&self, method: Method, route: &str) -> RequestBuilder {

@@ -2,12 +2,11 @@
 
 use anyhow::{Context as _, Result, ensure};
 use serde::{Deserialize, Serialize};
-use tokenledger_exporter::{Status, host_name};
 use tokenledger_files::{create_once, read_text, write_private};
 use tokenledger_proto::{MachineId, random_hex};
 
-use crate::config::{Context, Settings};
-use crate::home::Home;
+use super::Home;
+use crate::{Status, host_name};
 
 const FILE: &str = "machine.json";
 const VERSION: u32 = 1;
@@ -21,7 +20,7 @@ pub struct Machine {
 
 impl Machine {
     /// Makes it on first use. In a home that cannot be written, as in a container, it does not last.
-    pub fn of(home: &Home) -> Result<Self> {
+    pub(super) fn of(home: &Home) -> Result<Self> {
         if let Some(machine) = Self::read(home)? {
             return Ok(machine);
         }
@@ -33,7 +32,7 @@ impl Machine {
         }
     }
 
-    pub fn without_saving(home: &Home) -> Result<Self> {
+    pub(super) fn without_saving(home: &Home) -> Result<Self> {
         Ok(Self::read(home)?.unwrap_or_else(|| Self::new(home)))
     }
 
@@ -65,17 +64,12 @@ impl Machine {
         write_private(&home.state.join(FILE), &serde_json::to_vec_pretty(&renamed)?)
     }
 
-    pub fn id(&self) -> MachineId {
+    pub(super) fn id(&self) -> MachineId {
         MachineId::new(&self.id)
     }
 
-    pub fn name(&self, settings: &Settings) -> String {
-        let chosen = settings.machine.as_deref().map(str::trim).filter(|name| !name.is_empty());
+    pub(super) fn name(&self, chosen: Option<&str>) -> String {
+        let chosen = chosen.map(str::trim).filter(|name| !name.is_empty());
         chosen.unwrap_or(&self.name).to_owned()
     }
-}
-
-/// What this machine calls itself.
-pub fn name(Context { home, settings }: &Context) -> Result<String> {
-    Ok(Machine::of(home)?.name(settings))
 }

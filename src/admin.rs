@@ -1,4 +1,4 @@
-//! Takes an owner's orders to the ledger, wherever it is.
+//! Takes an owner's requests to the ledger, wherever it is.
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -10,18 +10,18 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokenledger_access::Access;
 use tokenledger_access::api::{self, Order};
+use tokenledger_exporter::client::Remote;
 use tokenledger_exporter::{Destination, Protocol};
 use tokenledger_store::Store;
 
 use crate::config::Context;
 use crate::ledger::open;
-use crate::ledger::presence::{self, Claim, Occupant, Running};
-use crate::remote::Remote;
+use crate::ledger::store_lock::{self, LockState, Running, StoreLock};
 use crate::runtime;
 
 const TOKEN_VARIABLE: &str = "TOKENLEDGER_OWNER_TOKEN";
 /// Deleting rewrites the ledger's files.
-const LONGEST_ORDER: Duration = Duration::from_secs(60 * 60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 /// The flags of every owner's command.
 #[derive(clap::Args)]
@@ -37,12 +37,12 @@ pub struct Flags {
     json: bool,
 }
 
-pub struct Owner {
-    ledger: Reached,
+pub struct AdminClient {
+    ledger: Connection,
     json: bool,
 }
 
-enum Reached {
+enum Connection {
     /// With `own`, it is this home's.
     Receiver {
         remote: Box<Remote>,
@@ -51,24 +51,28 @@ enum Reached {
     },
     Opened {
         access: Box<Access>,
-        _claim: Claim,
+        _lock: StoreLock,
     },
 }
 
 impl Flags {
-    pub fn run(self, work: impl AsyncFnOnce(&Owner, &Context) -> Result<()>) -> Result<ExitCode> {
+    pub fn run(
+        self,
+        work: impl AsyncFnOnce(&AdminClient, &Context) -> Result<()>,
+    ) -> Result<ExitCode> {
         let context = Context::load()?;
         runtime::block_on(async {
-            let owner = Owner { ledger: reach(&context, self.endpoint).await?, json: self.json };
+            let owner =
+                AdminClient { ledger: reach(&context, self.endpoint).await?, json: self.json };
             work(&owner, &context).await.map(|()| ExitCode::SUCCESS)
         })
     }
 }
 
-async fn reach(context: &Context, endpoint: Option<String>) -> Result<Reached> {
+async fn reach(context: &Context, endpoint: Option<String>) -> Result<Connection> {
     let token = std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned());
     let token = token.filter(|token| !token.is_empty());
-    let usual = crate::commands::export::chosen_endpoint(context)?;
+    let usual = context.client().chosen_endpoint()?;
     let needs_token = || {
         format!(
             "another machine's receiver needs an owner's token in {TOKEN_VARIABLE}; make one \
@@ -76,23 +80,23 @@ async fn reach(context: &Context, endpoint: Option<String>) -> Result<Reached> {
         )
     };
     if let Some(endpoint) = endpoint.or(usual.clone().filter(|_| token.is_some())) {
-        let remote = Remote::at(context, &endpoint)?;
+        let remote = context.client().remote_at(&endpoint)?;
         let token = token.with_context(needs_token)?;
-        remote.warn_if_unencrypted();
-        return Ok(Reached::Receiver { remote: Box::new(remote), token, own: None });
+        remote.warning().inspect(|warning| eprintln!("Warning: {warning}."));
+        return Ok(Connection::Receiver { remote: Box::new(remote), token, own: None });
     }
-    match presence::find_or_claim(&context.home).await? {
-        Occupant::Receiver(running) => {
+    match store_lock::find_or_lock(&context.home).await? {
+        LockState::Receiver(running) => {
             let own = Destination::new(&running.local.http.to_string(), Protocol::default())?;
             let (remote, token) = (Remote::new(own)?.into(), running.local.token.clone());
-            Ok(Reached::Receiver { remote, token, own: Some(running.into()) })
+            Ok(Connection::Receiver { remote, token, own: Some(running.into()) })
         }
-        Occupant::Us(claim) => {
+        LockState::Acquired(lock) => {
             // A machine that only sends must not be given an empty ledger of its own.
             let has_ledger = context.home.data.exists() || open::is_on_server(&context.settings);
             ensure!(has_ledger || usual.is_none(), needs_token());
             let access = open::access(context, store(context).await?).await?;
-            Ok(Reached::Opened { access: access.into(), _claim: claim })
+            Ok(Connection::Opened { access: access.into(), _lock: lock })
         }
     }
 }
@@ -107,18 +111,18 @@ async fn store(context: &Context) -> Result<Store> {
     open::store(context).await
 }
 
-impl Owner {
+impl AdminClient {
     pub async fn order<T: DeserializeOwned>(&self, order: Order) -> Result<T> {
         match &self.ledger {
-            Reached::Receiver { remote, token, own } => {
-                let request = remote.request(Method::POST, api::OWNER).timeout(LONGEST_ORDER);
+            Connection::Receiver { remote, token, own } => {
+                let request = remote.request(Method::POST, api::OWNER).timeout(REQUEST_TIMEOUT);
                 let answer = remote.send(request.bearer_auth(token).json(&order));
                 match own {
                     Some(running) => running.while_alive(answer).await,
                     None => answer.await,
                 }
             }
-            Reached::Opened { access, .. } => {
+            Connection::Opened { access, .. } => {
                 Ok(serde_json::from_value(access.carry_out(order).await?)?)
             }
         }

@@ -5,12 +5,16 @@
 mod changes;
 mod file;
 mod json_text;
+mod receipts;
 mod status_line;
+mod target;
 mod telemetry;
 
 pub use changes::{Change, Receipt, changes};
 pub use file::SettingsFile;
+pub use receipts::Receipts;
 pub use status_line::StatusLine;
+pub use target::{settings_dirs, shell};
 pub use telemetry::{ClaudeEnvironment, Credential, Telemetry};
 
 /// The whole of a `settings.json`.

@@ -1,0 +1,51 @@
+//! Hands the exporter's crates the settings, and what only the receiver's crates can tell.
+
+use tokenledger_access::Keeping;
+use tokenledger_exporter::Certificates;
+use tokenledger_exporter::client::{Client, OwnLedger, OwnReceiver};
+
+use crate::config::{Context, Privacy};
+use crate::ledger::open;
+use crate::ledger::store_lock::{self, Running};
+
+impl Context {
+    pub fn client(&self) -> Client<'_> {
+        let Self { home, settings } = self;
+        Client {
+            home,
+            endpoint: settings.endpoint.clone(),
+            protocol: settings.protocol.as_deref(),
+            certificates: Certificates {
+                ca: settings.ca_cert.clone(),
+                client: settings.client_cert.clone(),
+                client_key: settings.client_key.clone(),
+            },
+            claude_dirs: &settings.claude_dirs,
+            machine: settings.machine.as_deref(),
+            is_strict: settings.privacy == Privacy::Strict,
+            titles: settings.titles,
+            ticket_from_prompt: settings.ticket_from_prompt,
+            programs: &settings.programs,
+            own_ledger: OwnLedger {
+                http: &settings.http,
+                grpc: &settings.grpc,
+                has_tls: settings.tls_cert.is_some(),
+                requires_token: settings.require_token,
+                is_on_server: open::is_on_server(settings),
+                embedded_dir: open::embedded_folder,
+                was_ever_opened: store_lock::was_ever_locked,
+                has_issued: |home, token| {
+                    Keeping::holders(&home.data, token).is_ok_and(|(holder, _)| holder.is_some())
+                },
+                receiver: |home| {
+                    let Running { addresses, local, .. } = store_lock::running(home)?;
+                    Some(OwnReceiver {
+                        http: addresses.http,
+                        local: local.http,
+                        token: local.token,
+                    })
+                },
+            },
+        }
+    }
+}
