@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::access::{status, telemetry, words};
 use crate::support::clickhouse::ClickHouse;
-use crate::support::{Sandbox, Server, eventually, fail};
+use crate::support::{Sandbox, Server, eventually, fail, read_json};
 
 /// How many of eight machines that use `code` at once get in.
 fn rush(servers: &[&Server], code: &str) -> usize {
@@ -127,6 +127,79 @@ fn receivers_on_a_cluster_share_their_tokens() {
     share_tokens(Arc::new(ClickHouse::cluster()));
 }
 
+#[test]
+fn no_removal_is_lost_where_inserts_are_not_deduplicated() {
+    let clickhouse = Arc::new(ClickHouse::front());
+    let sql = |statement: &str| {
+        let statement =
+            statement.replace("LOG", &format!("{}_access.changes", clickhouse.database));
+        clickhouse.query(&statement, "TabSeparated").unwrap()
+    };
+    let (home, owner) = (Sandbox::on(&clickhouse), Sandbox::on(&clickhouse));
+    let server = home.serve_with_tokens();
+    sql("ALTER TABLE LOG MODIFY SETTING non_replicated_deduplication_window = 0");
+    sql("CREATE TABLE held AS LOG");
+    owner.say("workspace create gone");
+    let [kept, revoked, orphan] = [("kept", "default"), ("revoked", "default"), ("orphan", "gone")]
+        .map(|(name, workspace)| {
+            owner.say(&format!("token create {name} --workspace {workspace}"))
+        });
+
+    // The first change of each pair is on a replica that the second's author cannot see yet.
+    let at_once = |first: &str, second: &str| {
+        let output = owner.say(first);
+        let newest = format!("revision = {}", sql("SELECT max(revision) FROM LOG"));
+        sql(&format!("INSERT INTO held SELECT * FROM LOG WHERE {newest}"));
+        sql(&format!("ALTER TABLE LOG DELETE WHERE {newest} SETTINGS mutations_sync = 1"));
+        let output = output + &owner.say(second);
+        assert_ne!(sql(&format!("SELECT count() FROM LOG WHERE {newest}")), "0\n");
+        sql("INSERT INTO LOG SELECT * FROM held");
+        sql("TRUNCATE TABLE held");
+        output
+    };
+    at_once("machine rename revoked renamed", "token revoke revoked");
+    let late = at_once("token create late --workspace gone", "workspace delete gone --yes");
+    owner.say("workspace create gone");
+    let also = at_once("token create also --workspace gone", "machine rename kept still");
+
+    let (other_home, request) = (Sandbox::on(&clickhouse), telemetry("a", json!({})));
+    let token = |output: &str| output[..kept.len()].to_owned();
+    let tokens = [kept.clone(), token(&also), revoked, orphan, token(&late)];
+    for server in [&server, &other_home.serve_with_tokens()] {
+        eventually("the receiver to agree", || {
+            let statuses = tokens.each_ref().map(|token| server.send_as(token, &request));
+            (statuses == [200, 200, 401, 401, 401]).then_some(())
+        });
+    }
+    assert_eq!(home.json("token list"), other_home.json("token list"));
+}
+
+#[test]
+fn a_log_of_whole_records_is_read_and_carried_on() {
+    let (clickhouse, embedded) = (Arc::new(ClickHouse::front()), Sandbox::new());
+    embedded.say("workspace create gone");
+    let [kept, revoked, orphan] = [("kept", "default"), ("revoked", "default"), ("orphan", "gone")]
+        .map(|(name, workspace)| {
+            embedded.say(&format!("token create {name} --workspace {workspace}"))
+        });
+    let state = &read_json(embedded.path("tokenledger/data/access.json"))["state"];
+    let (home, log) = (Sandbox::on(&clickhouse), format!("{}_access.changes", clickhouse.database));
+    home.say("token list");
+    let patch = json!({"entries": state});
+    let insert =
+        format!("INSERT INTO {log} (revision, version, id, patch) SELECT 1, 1, 'a', '{patch}'");
+    clickhouse.query(&insert, "Null").unwrap();
+
+    home.say("token revoke revoked");
+    home.say("workspace delete gone --yes");
+    let server = home.serve_with_tokens();
+    let statuses =
+        [kept, revoked, orphan].map(|it| server.send_as(&it, &telemetry("a", json!({}))));
+    assert_eq!(statuses, [200, 401, 401]);
+    let rows = server.text(&format!("SELECT patch FROM {log}"));
+    assert!(rows.contains("kept") && !rows.contains("gone") && !rows.contains("orphan"), "{rows}");
+}
+
 fn share_tokens(clickhouse: Arc<ClickHouse>) {
     let (east, west) = (Sandbox::on(&clickhouse), Sandbox::on(&clickhouse));
     let (one, other) = (east.serve_with_tokens(), west.serve_with_tokens());
@@ -135,7 +208,10 @@ fn share_tokens(clickhouse: Arc<ClickHouse>) {
     assert_eq!(rush(&[&one, &other], &code), 3);
     assert_eq!(machines(&west), ["twin", "twin-2", "twin-3"]);
     let changes = format!("{}_access.changes", clickhouse.database);
-    assert_eq!(one.text(&format!("SELECT count() - uniqExact(revision) FROM {changes}")), "0");
+    assert_eq!(
+        one.text(&format!("SELECT uniqExact(left(id, -9)) - uniqExact(revision) FROM {changes}")),
+        "0"
+    );
 
     let [kept, revoked] = ["kept", "revoked"]
         .map(|name| east.say(&format!("token create {name} --workspace default")));

@@ -86,12 +86,12 @@ fn metrics_logs_and_the_ingest_log_agree(sandbox: Sandbox) {
     assert_eq!(server.post("traces", JSON).body(malformed).send().unwrap().status(), 400);
 
     for (series, value) in [
-        (r#"exports_total{signal="logs",transport="http",status="200"}"#, 2),
-        (r#"exports_total{signal="traces",transport="http",status="400"}"#, 1),
+        (r#"exports_total{signal="logs",status="200",transport="http"}"#, 2),
+        (r#"exports_total{signal="traces",status="400",transport="http"}"#, 1),
         (r#"export_bytes_total{signal="logs"}"#, 2 * request.to_string().len()),
-        (r#"records_total{signal="logs",outcome="stored"}"#, 2),
-        (r#"records_total{signal="logs",outcome="ignored"}"#, 2),
-        (r#"records_total{signal="logs",outcome="rejected"}"#, 2),
+        (r#"records_total{outcome="stored",signal="logs"}"#, 2),
+        (r#"records_total{outcome="ignored",signal="logs"}"#, 2),
+        (r#"records_total{outcome="rejected",signal="logs"}"#, 2),
         (r#"export_duration_seconds_bucket{le="+Inf"}"#, 3),
     ] {
         assert_eq!(server.metric(&format!("tokenledger_{series}")), value as f64, "{series}");

@@ -79,10 +79,14 @@ impl Access {
         workspace: Option<&str>,
     ) -> Result<Holder, Denied> {
         let revoke = self.registry.change(|state| {
-            let (hash, mut holder) = named(state, name, workspace)?;
-            holder.revoked.get_or_insert_with(Timestamp::now);
-            state.tokens.insert(hash, holder.clone());
-            Ok(holder)
+            let (hash, Holder { workspace, .. }) = named(state, name, workspace)?;
+            // Receivers that decide at the same moment can give out one name twice.
+            for holder in state.tokens.values_mut() {
+                if holder.workspace == workspace && holder.name == name {
+                    holder.revoked.get_or_insert_with(Timestamp::now);
+                }
+            }
+            Ok(state.tokens[&hash].clone())
         });
         revoke.await
     }
@@ -105,7 +109,9 @@ fn named(state: &State, name: &str, workspace: Option<&str>) -> Result<(String, 
         found.retain(|(_, holder)| holder.revoked.is_none());
     }
     match found[..] {
-        [(hash, holder)] => Ok((hash.clone(), holder.clone())),
+        [(hash, holder), ..] if found.iter().all(|(_, it)| it.workspace == holder.workspace) => {
+            Ok((hash.clone(), holder.clone()))
+        }
         [] => Err(Denied::NotFound(format!(
             "no machine or token is named {name:?}; see `tokenledger machine list`, or for a \
              machine that never logged in, `tokenledger machine merge`"

@@ -5,6 +5,7 @@
 mod accounts;
 pub mod api;
 mod check_in;
+mod edits;
 mod enrolment;
 mod history;
 mod holders;
@@ -19,10 +20,13 @@ mod workspaces;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use http::HeaderMap;
 use tokenledger_store::upkeep::Upkeep;
-use tokenledger_store::{DEFAULT_WORKSPACE, Store};
+use tokenledger_store::{DEFAULT_WORKSPACE, Store, WAKE_TIMEOUT};
+use tokio::time::timeout;
 
 pub use self::accounts::{AccountCheck, Accounts, Mismatch};
 use self::api::{Holder, Role};
@@ -31,6 +35,11 @@ use self::enrolment::Throttles;
 use self::registry::Registry;
 use self::state::State;
 pub use self::transfer::Keeping;
+
+/// How long a request waits for a receiver that was idle to read what it has missed. One with a
+/// token is then told to try again. One without cannot have been revoked, and goes ahead.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(4);
+const HOST_CATCH_UP_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// Why something was not allowed, or could not be done.
 #[derive(Debug, thiserror::Error)]
@@ -109,7 +118,28 @@ impl Access {
 
     /// Follows the changes that other receivers make.
     pub async fn keep_current(self: Arc<Self>) {
-        self.registry.follow().await;
+        if self.registry.is_shared {
+            tokio::join!(self.registry.follow(&self.store.traffic), self.catch_up_after_pauses());
+        }
+    }
+
+    async fn catch_up_after_pauses(&self) {
+        loop {
+            self.store.traffic.until_resumed().await;
+            let read = || async {
+                self.registry.latest().await?;
+                self.upkeep.refresh().await
+            };
+            let read = read.retry(ConstantBuilder::new().without_max_times());
+            // After that the server is down, not asleep, and the last copy serves as in any outage.
+            let _ = timeout(WAKE_TIMEOUT, read).await;
+            self.store.traffic.note_caught_up();
+            // What needed no token was not made to wait, and may hold rows that had been deleted.
+            self.registry.settle().await;
+            if let Ok(Err(error)) = timeout(WAKE_TIMEOUT, self.store.uphold_decisions()).await {
+                tracing::warn!("cannot apply the owners' decisions to new rows: {error:#}");
+            }
+        }
     }
 
     /// The workspace whose limits the caller may see. A service token only ever writes.
@@ -132,8 +162,13 @@ impl Access {
                 self.identify(token).await
             }
             None if require_token => Err(NO_TOKEN),
-            _ => Ok(Caller::Host),
+            _ => Ok(self.host().await),
         }
+    }
+
+    async fn host(&self) -> Caller {
+        self.store.traffic.admit(HOST_CATCH_UP_TIMEOUT).await;
+        Caller::Host
     }
 
     /// What the ledger has from the caller's machine. Telemetry that comes without a token names
@@ -176,11 +211,14 @@ impl Access {
             return Err(UNKNOWN_TOKEN);
         }
         let hash = secrets::token_hash(token);
+        if hash == secrets::token_hash(&self.host_token) {
+            return Ok(self.host().await);
+        }
+        if !self.store.traffic.admit(CATCH_UP_TIMEOUT).await {
+            return Err(anyhow::anyhow!("the receiver is waiting for ClickHouse to wake").into());
+        }
         let mut state = self.registry.state();
         if !state.tokens.contains_key(&hash) {
-            if hash == secrets::token_hash(&self.host_token) {
-                return Ok(Caller::Host);
-            }
             // Another receiver may have just issued it.
             state = self.registry.latest().await.map_err(undisclosed)?;
         }

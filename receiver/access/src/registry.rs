@@ -3,7 +3,7 @@
 //! With the embedded store the file is the original. With a ClickHouse server the original is the
 //! shared log, and the file is a copy that lets a receiver start while the server is down.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, RwLock};
 use std::time::Duration;
@@ -11,17 +11,19 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tokenledger_store::Store;
+use tokenledger_files::durable;
+use tokenledger_store::{Store, Traffic};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::Denied;
-use super::shared_log::{Position, SharedLog};
-use super::state::{Patch, State};
+use super::edits;
+use super::shared_log::SharedLog;
+use super::state::State;
 
 pub(super) const FILE: &str = "access.json";
 pub(super) const COPY_FILE: &str = "access-copy.json";
-pub(super) const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 /// How soon another receiver's revocation takes effect here.
 const FOLLOW_INTERVAL: Duration = Duration::from_secs(2);
 /// However many unknown tokens arrive, the log is read no more often than this.
@@ -38,24 +40,27 @@ struct File<S> {
 
 pub(super) struct Registry {
     path: PathBuf,
-    log: Option<SharedLog>,
+    pub(super) is_shared: bool,
     state: RwLock<Arc<State>>,
     /// Held to read the log or to change anything.
     turn: Mutex<Turn>,
 }
 
-#[derive(Default)]
 struct Turn {
-    position: Position,
+    log: Option<SharedLog>,
+    /// Whether the state is that of all that the log has read. A caller can give up in between.
+    is_published: bool,
     last_read: Option<Instant>,
 }
 
 impl Registry {
     pub(super) async fn open(store: Option<&Store>, folder: &Path) -> Result<Self> {
         let log = store.and_then(SharedLog::of);
-        let path = folder.join(if log.is_some() { COPY_FILE } else { FILE });
-        let state = read(&path)?;
-        let registry = Self { path, log, state: RwLock::new(state.into()), turn: Mutex::default() };
+        let is_shared = log.is_some();
+        let path = folder.join(if is_shared { COPY_FILE } else { FILE });
+        let state = RwLock::new(read(&path)?.into());
+        let turn = Mutex::new(Turn { log, is_published: false, last_read: None });
+        let registry = Self { path, is_shared, state, turn };
         // If this fails the copy serves, and `follow` says why.
         let _ = registry.latest().await;
         Ok(registry)
@@ -77,32 +82,33 @@ impl Registry {
             }
             self.catch_up(&mut turn).await
         };
-        if self.log.is_some() {
+        if self.is_shared {
             timeout(READ_TIMEOUT, read).await.context("ClickHouse did not answer in time")??;
         }
         Ok(self.state())
     }
 
-    pub(super) async fn follow(&self) {
+    pub(super) async fn follow(&self, traffic: &Traffic) {
         let mut was_current = true;
-        while self.log.is_some() {
+        loop {
             let outcome = self.latest().await;
             if let (true, Err(error)) = (was_current, &outcome) {
                 tracing::warn!("cannot read the shared tokens, so using the last copy: {error:#}");
             }
             was_current = outcome.is_ok();
             sleep(FOLLOW_INTERVAL).await;
+            traffic.until_active().await;
         }
     }
 
     /// Waits until every receiver knows of the last change, and has stored what it took before.
     pub(super) async fn settle(&self) {
-        let others = if self.log.is_some() { FOLLOW_INTERVAL } else { Duration::ZERO };
+        let others = if self.is_shared { FOLLOW_INTERVAL } else { Duration::ZERO };
         sleep(others + USUAL_WRITE).await;
     }
 
-    /// Makes one change durable, as if nothing else happened between `edit`'s reading and its
-    /// writing. If another receiver gets in first, `edit` runs again.
+    /// Makes one change durable. If the server says that another receiver got in first, `edit`
+    /// runs again.
     pub(super) async fn change<T>(
         &self,
         mut edit: impl FnMut(&mut State) -> Result<T, Denied>,
@@ -118,13 +124,15 @@ impl Registry {
                 if new == *old {
                     return Ok(answer);
                 }
-                let Some(log) = &self.log else {
+                let Turn { log: Some(log), is_published, .. } = &mut *turn else {
                     self.save(&new)?;
                     self.publish(new);
                     return Ok(answer);
                 };
-                if log.append(&mut turn.position, Patch::between(&old, &new)).await? {
-                    self.publish_copy(new);
+                *is_published = false;
+                if log.append(&edits::between(&old, &new)).await? {
+                    self.publish_copy(log.state());
+                    *is_published = true;
                     return Ok(answer);
                 }
                 sleep(Duration::from_millis(fastrand::u64(5..50))).await;
@@ -134,25 +142,29 @@ impl Registry {
         outcome.unwrap_or_else(|_| Err(anyhow!("ClickHouse did not answer in time").into()))
     }
 
+    /// Has a shared log forget all that it knew of a workspace that was removed.
+    pub(super) async fn erase(&self, workspace: &str) -> Result<()> {
+        self.latest().await?;
+        // From a clone, so that a slow deletion does not hold up the reading of revocations.
+        let Some(log) = self.turn.lock().await.log.clone() else { return Ok(()) };
+        log.erase(workspace).await
+    }
+
     async fn catch_up(&self, turn: &mut Turn) -> Result<()> {
-        let Some(log) = &self.log else { return Ok(()) };
+        let Some(log) = &mut turn.log else { return Ok(()) };
         let started = Instant::now();
-        let patches = log.read(&mut turn.position).await?;
-        turn.last_read = Some(started);
-        if !patches.is_empty() {
-            let old = self.state();
-            let mut new = State::clone(&old);
-            patches.into_iter().for_each(|patch| patch.apply(&mut new));
-            if new != *old {
-                self.publish_copy(new);
-            }
+        if log.read().await? || !turn.is_published {
+            self.publish_copy(log.state());
         }
+        (turn.last_read, turn.is_published) = (Some(started), true);
         Ok(())
     }
 
     /// A revocation must take effect even when the disk is full.
     fn publish_copy(&self, state: State) {
-        if let Err(error) = self.save(&state) {
+        if state != *self.state()
+            && let Err(error) = self.save(&state)
+        {
             tracing::warn!("{error:#}");
         }
         self.publish(state);
@@ -164,18 +176,8 @@ impl Registry {
 
     /// It blocks on purpose: changes are rare, and none can be cancelled between disk and memory.
     fn save(&self, state: &State) -> Result<()> {
-        let folder = self.path.parent().context("a file has a folder")?;
-        let save = || -> io::Result<()> {
-            // Only its owner can read a temporary file.
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&encode(state))?;
-            file.as_file().sync_all()?;
-            file.persist(&self.path)?;
-            #[cfg(unix)]
-            std::fs::File::open(folder)?.sync_all()?;
-            Ok(())
-        };
-        save().with_context(|| format!("cannot write {}", self.path.display()))
+        durable::replace(&self.path, &[&encode(state)])
+            .with_context(|| format!("cannot write {}", self.path.display()))
     }
 }
 

@@ -59,7 +59,23 @@ impl Workspace {
     }
 }
 
+impl Code {
+    /// Empty while a machine waits for approval.
+    pub(super) fn workspace(&self) -> &str {
+        match &self.purpose {
+            Purpose::Invitation { workspace, .. } => workspace,
+            Purpose::Approval(_) => "",
+        }
+    }
+}
+
 impl State {
+    pub(super) fn remove_workspace(&mut self, name: &str) {
+        self.workspaces.remove(name);
+        self.tokens.retain(|_, holder| holder.workspace != name);
+        self.codes.retain(|_, code| code.workspace() != name);
+    }
+
     pub(super) fn workspace_mut(&mut self, name: &str) -> Result<&mut Workspace, Denied> {
         self.workspaces.get_mut(name).ok_or_else(|| no_such_workspace(name))
     }
@@ -108,87 +124,9 @@ pub(super) fn checked_name(name: &str) -> Result<String, Denied> {
     )))
 }
 
-/// What one change did. Folding a log of these gives the state.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Patch {
-    /// Makes every earlier patch needless.
-    Whole(State),
-    /// `None` removes.
-    Entries {
-        workspaces: BTreeMap<String, Option<Workspace>>,
-        tokens: BTreeMap<String, Option<Holder>>,
-        codes: BTreeMap<String, Option<Code>>,
-    },
-}
-
-impl Patch {
-    pub(super) fn between(old: &State, new: &State) -> Self {
-        // So that the log can forget all it knew of a deleted workspace.
-        if old.workspaces.keys().any(|name| !new.workspaces.contains_key(name)) {
-            return Self::Whole(new.clone());
-        }
-        Self::Entries {
-            workspaces: differences(&old.workspaces, &new.workspaces),
-            tokens: differences(&old.tokens, &new.tokens),
-            codes: differences(&old.codes, &new.codes),
-        }
-    }
-
-    pub(super) fn apply(self, state: &mut State) {
-        match self {
-            Self::Whole(whole) => *state = whole,
-            Self::Entries { workspaces, tokens, codes } => {
-                overwrite(&mut state.workspaces, workspaces);
-                overwrite(&mut state.tokens, tokens);
-                overwrite(&mut state.codes, codes);
-            }
-        }
-    }
-}
-
-fn differences<T: Clone + PartialEq>(
-    old: &BTreeMap<String, T>,
-    new: &BTreeMap<String, T>,
-) -> BTreeMap<String, Option<T>> {
-    let changed = old.keys().chain(new.keys()).filter(|key| old.get(*key) != new.get(*key));
-    changed.map(|key| (key.clone(), new.get(key).cloned())).collect()
-}
-
-fn overwrite<T>(table: &mut BTreeMap<String, T>, entries: BTreeMap<String, Option<T>>) {
-    for (key, entry) in entries {
-        match entry {
-            Some(entry) => table.insert(key, entry),
-            None => table.remove(&key),
-        };
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn patches_rebuild_any_sequence_of_states() {
-        let mut random = fastrand::Rng::with_seed(5);
-        let (mut state, mut folded) = (State::default(), State::default());
-        for _ in 0..300 {
-            let (old, key) = (state.clone(), random.u8(..4).to_string());
-            let purpose =
-                Purpose::Invitation { workspace: key.clone(), uses_left: random.u32(..3) };
-            match random.u8(..4) {
-                0 => drop(
-                    state.workspaces.insert(key.clone(), Workspace::new(WorkspaceKind::Team, key)),
-                ),
-                1 => drop(state.workspaces.remove(&key)),
-                2 => drop(state.codes.insert(key, Code { expires: Timestamp::MAX, purpose })),
-                _ => drop(state.codes.remove(&key)),
-            }
-            let stored = serde_json::to_string(&Patch::between(&old, &state)).unwrap();
-            serde_json::from_str::<Patch>(&stored).unwrap().apply(&mut folded);
-            assert!(folded == state);
-        }
-    }
 
     #[test]
     fn a_name_is_plain_text() {

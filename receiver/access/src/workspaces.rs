@@ -5,7 +5,7 @@ use tokenledger_store::{DEFAULT_WORKSPACE, WorkspaceKind};
 
 use super::api::{Found, Selection, Terms, WorkspaceListing};
 use super::secrets::random_hex;
-use super::state::{Purpose, State, Workspace, no_such_workspace};
+use super::state::{State, Workspace, no_such_workspace};
 use super::{Access, Denied};
 
 const MAX_NAME_CHARS: usize = 48;
@@ -136,15 +136,12 @@ impl Access {
         }
         if !dry_run {
             let forget = self.registry.change(|state| {
-                state.workspaces.remove(name);
-                state.tokens.retain(|_, holder| holder.workspace != name);
-                state.codes.retain(|_, code| {
-                    !matches!(&code.purpose, Purpose::Invitation { workspace, .. } if workspace == name)
-                });
+                state.remove_workspace(name);
                 Ok(())
             });
             forget.await?;
             self.registry.settle().await;
+            self.registry.erase(name).await?;
         }
         let selection = Selection { workspace: Some(name.to_owned()), ..Selection::default() };
         let found = self.delete_rows(&selection, dry_run).await?;

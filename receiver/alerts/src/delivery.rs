@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use backon::{BackoffBuilder, ExponentialBuilder};
 use jiff::Timestamp;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -89,6 +90,8 @@ impl Courier {
     }
 }
 
+/// The pause after an attempt, which the log counts across restarts and receivers.
 fn backoff(attempt: u32) -> Duration {
-    Duration::from_secs(2u64.saturating_pow(attempt - 1)).min(LONGEST_PAUSE)
+    let pauses = ExponentialBuilder::new().with_max_delay(LONGEST_PAUSE).without_max_times();
+    pauses.build().take(attempt as usize).last().unwrap_or_default()
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokenledger_rows::Encode;
 use tokenledger_store::Store;
 
-use super::{Totals, Visit};
+use super::Visit;
 
 const INSERT: &str = "INSERT INTO ingest_facts (ts, workspace, machine, signal, transport, status, \
     receiver, exports, bytes, stored, ignored, rejected, slowest_ms, reason)";
@@ -29,7 +29,11 @@ struct Key {
 
 #[derive(Default)]
 struct Sums {
-    totals: Totals,
+    exports: u64,
+    bytes: u64,
+    stored: u64,
+    ignored: u64,
+    rejected: u64,
     slowest: Duration,
     /// The first of the minute.
     reason: String,
@@ -78,7 +82,11 @@ impl IngestLog {
         }
         rows.requests += 1;
         let sums = rows.sums.entry(key).or_default();
-        sums.totals.add(&visit);
+        sums.exports += 1;
+        sums.bytes += visit.bytes as u64;
+        sums.stored += visit.tally.stored;
+        sums.ignored += visit.tally.ignored;
+        sums.rejected += visit.tally.rejected;
         sums.slowest = sums.slowest.max(took);
         sums.changed_at = rows.requests;
         if sums.reason.is_empty() {
@@ -122,7 +130,7 @@ impl IngestLog {
         let (rows, mut out) = (self.rows(), Vec::new());
         for (key, sums) in rows.sums.iter().filter(|(_, sums)| sums.changed_at > rows.written) {
             let Key { minute_ms, workspace, machine, signal, transport, status } = key;
-            let Totals { exports, bytes, stored, ignored, rejected } = sums.totals;
+            let Sums { exports, bytes, stored, ignored, rejected, .. } = *sums;
             let slowest_ms = sums.slowest.as_millis() as u64;
             (minute_ms, &**workspace, &**machine, signal, transport, status, self.receiver)
                 .encode(&mut out);

@@ -16,7 +16,6 @@ use tokenledger_store::spool::Spool;
 
 use self::ingest_log::IngestLog;
 use self::metrics::Metrics;
-use self::push::Push;
 use crate::ingest::Refusal;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(15);
@@ -46,29 +45,8 @@ impl Visit {
     }
 }
 
-/// Sums over requests.
-#[derive(Debug, Clone, Copy, Default)]
-struct Totals {
-    exports: u64,
-    bytes: u64,
-    stored: u64,
-    ignored: u64,
-    rejected: u64,
-}
-
-impl Totals {
-    fn add(&mut self, visit: &Visit) {
-        self.exports += 1;
-        self.bytes += visit.bytes as u64;
-        self.stored += visit.tally.stored;
-        self.ignored += visit.tally.ignored;
-        self.rejected += visit.tally.rejected;
-    }
-}
-
 pub(crate) struct Monitor {
-    metrics: Arc<Metrics>,
-    push: Option<Push>,
+    metrics: Metrics,
     log: IngestLog,
     store: Store,
     spool: Option<Arc<Spool>>,
@@ -81,12 +59,12 @@ impl Monitor {
         spool: Option<Arc<Spool>>,
         endpoint: Option<String>,
     ) -> Result<Self> {
-        let metrics = Arc::new(Metrics::new(spool.clone()));
         let push = match endpoint {
-            Some(endpoint) => Some(Push::start(endpoint, Arc::clone(&metrics)).await?),
+            Some(endpoint) => Some(push::exporter(&endpoint).await?),
             None => None,
         };
-        Ok(Self { metrics, push, log: IngestLog::new(), store, spool })
+        let metrics = Metrics::new(spool.as_ref(), push)?;
+        Ok(Self { metrics, log: IngestLog::new(), store, spool })
     }
 
     /// Touches only memory.
@@ -114,9 +92,6 @@ impl Monitor {
             "export"
         );
         self.metrics.record(&visit, status, took);
-        if let Some(push) = &self.push {
-            push.record(took);
-        }
         self.log.record(visit, status, took, reason);
     }
 
@@ -144,9 +119,7 @@ impl Monitor {
     /// Sends what is still in memory.
     pub(crate) async fn finish(&self) {
         let _ = tokio::time::timeout(LAST_LOG_TIMEOUT, self.write_log()).await;
-        if let Some(push) = &self.push {
-            push.stop().await;
-        }
+        self.metrics.stop().await;
     }
 
     async fn write_log(&self) {

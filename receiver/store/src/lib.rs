@@ -24,6 +24,7 @@ mod schema;
 mod server;
 mod settle;
 pub mod spool;
+mod traffic;
 pub mod upkeep;
 mod workspaces;
 pub mod writer;
@@ -47,6 +48,7 @@ pub use server::{Server, ServerOptions, WAKE_TIMEOUT};
 pub use spool::SpoolOptions;
 use tokio::sync::{Notify, RwLock};
 use tokio::task::JoinSet;
+pub use traffic::Traffic;
 pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
 
 use self::cluster::Cluster;
@@ -128,6 +130,7 @@ pub struct Store {
     workspace_locks: Arc<Mutex<HashMap<String, Arc<RwLock<()>>>>>,
     /// A deletion has it alone, or an alert about what it deletes could be raised again.
     pub deletion_lock: Arc<RwLock<()>>,
+    pub traffic: Traffic,
 }
 
 impl Store {
@@ -135,7 +138,15 @@ impl Store {
         let (is_prepared, definitions, replacements, workspace_locks, deletion_lock) =
             Default::default();
         let backend = Arc::new(backend);
-        Self { backend, is_prepared, definitions, replacements, workspace_locks, deletion_lock }
+        Self {
+            backend,
+            is_prepared,
+            definitions,
+            replacements,
+            workspace_locks,
+            deletion_lock,
+            traffic: Traffic::default(),
+        }
     }
 
     /// See [`Backend::beside`]. Call [`Self::create_database`] on it before its first use.

@@ -1,7 +1,7 @@
 //! Rows in a file, as the spool and backups keep them.
 //!
 //! Inside gzip: the magic, the format's version and the schema's version, then frames, then a zero
-//! length. A frame is its length, its XXH3 checksum, a heading, a newline and a body. Numbers are
+//! length. A frame holds a heading, a newline and a body. Numbers are
 //! little-endian. The first frame holds the ledger's access state, if any. Each other one is an
 //! `INSERT` statement and its RowBinary rows. It names its columns, and a column's type never
 //! changes, so a later schema takes the rows as they are.
@@ -14,14 +14,12 @@ use bytes::Bytes;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use regex::Regex;
-use xxhash_rust::xxh3::xxh3_64;
+use tokenledger_files::frame::{self, Large};
 
 use super::schema;
 
 const MAGIC: [u8; 16] = *b"tokenledger rows";
 const VERSION: u32 = 1;
-/// Several times the largest commit, and the largest piece of a backup.
-const MAX_FRAME_BYTES: u32 = 1 << 30;
 const ACCESS: &str = "ACCESS";
 const DAMAGED: &str = "it is damaged or cut short";
 
@@ -49,15 +47,14 @@ impl<W: Write> Packer<W> {
     }
 
     fn add_frame(&mut self, heading: &str, body: &[u8]) -> io::Result<()> {
-        let frame = [heading.as_bytes(), b"\n", body].concat();
-        let length = u32::try_from(frame.len()).ok().filter(|length| *length <= MAX_FRAME_BYTES);
-        self.0.write_all(&length.ok_or(io::ErrorKind::FileTooLarge)?.to_le_bytes())?;
-        self.0.write_all(&xxh3_64(&frame).to_le_bytes())?;
+        let mut frame = Vec::new();
+        let parts = [heading.as_bytes(), b"\n", body];
+        Large::append(&mut frame, |out| parts.iter().try_for_each(|part| out.write_all(part)))?;
         self.0.write_all(&frame)
     }
 
     pub(super) fn finish(mut self) -> io::Result<W> {
-        self.0.write_all(&0_u32.to_le_bytes())?;
+        self.0.write_all(&frame::END)?;
         self.0.finish()
     }
 }
@@ -95,18 +92,13 @@ impl<R: Read> Unpacker<R> {
     }
 
     fn frame(&mut self) -> Result<Option<(String, Bytes)>> {
-        let length = self.number()?;
-        if length == 0 {
+        let mut frame = Vec::new();
+        Large::read(&mut self.input, &mut frame).context(DAMAGED)?;
+        if frame.is_empty() {
             // Reading on makes gzip check its own trailer.
             ensure!(self.input.read(&mut [0]).ok() == Some(0), DAMAGED);
             return Ok(None);
         }
-        ensure!(length <= MAX_FRAME_BYTES, DAMAGED);
-        let checksum = u64::from_le_bytes(self.take()?);
-        let mut frame = Vec::new();
-        self.input.by_ref().take(length.into()).read_to_end(&mut frame).context(DAMAGED)?;
-        ensure!(xxh3_64(&frame) == checksum, DAMAGED);
-
         let newline = memchr::memchr(b'\n', &frame).context(DAMAGED)?;
         let heading = String::from_utf8_lossy(&frame[..newline]).into_owned();
         Ok(Some((heading, Bytes::from(frame).slice(newline + 1..))))

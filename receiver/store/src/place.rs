@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use tokenledger_files::durable;
 use xxhash_rust::xxh3::Xxh3;
 
 /// A copy may still be arriving.
@@ -89,19 +90,6 @@ impl Vacancy {
     }
 }
 
-/// Creates a folder, and any above it, that only its owner can enter.
-pub(super) fn create_private(folder: &Path) -> io::Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)
-}
-
-/// Makes a new name durable. Windows cannot open a folder, and journals the name itself.
-pub(super) fn sync_folder(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
-}
-
 /// Makes everything below `folder` durable.
 pub(super) fn sync_tree(folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
@@ -112,5 +100,5 @@ pub(super) fn sync_tree(folder: &Path) -> io::Result<()> {
             _ => {}
         }
     }
-    sync_folder(folder)
+    durable::sync_dir(folder)
 }

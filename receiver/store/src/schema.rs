@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use backon::{ExponentialBuilder, Retryable};
 use include_dir::{Dir, include_dir};
 use regex::{Captures, Regex};
 use serde::Deserialize;
@@ -26,7 +27,10 @@ const CREATE_HISTORY: &str = "CREATE TABLE IF NOT EXISTS schema_history \
     ENGINE = MergeTree ORDER BY applied SETTINGS fsync_after_insert = 1, fsync_part_directory = 1";
 
 /// Receivers that start together can trip over each other's definitions, and then try again.
-const ATTEMPTS: u32 = 4;
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(200))
+    .with_jitter()
+    .with_max_times(3);
 
 /// A timeline view's arguments, as it passes them on to another.
 const SCOPE: &str = "since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, \
@@ -103,16 +107,10 @@ impl Store {
     pub async fn prepare(&self, definitions: &Definitions) -> Result<()> {
         *self.definitions.lock().expect("no panic while locked") = Some(definitions.clone().into());
         self.create_database().await?;
-        let mut attempt = 1;
-        while let Err(error) = self.migrate(definitions).await {
-            if attempt == ATTEMPTS
-                || !matches!(error.downcast_ref(), Some(StoreError::ClickHouse { .. }))
-            {
-                return Err(error);
-            }
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(100..500)) * attempt).await;
-            attempt += 1;
-        }
+        let is_worth_retrying = |error: &anyhow::Error| {
+            matches!(error.downcast_ref(), Some(StoreError::ClickHouse { .. }))
+        };
+        (|| self.migrate(definitions)).retry(BACKOFF).when(is_worth_retrying).await?;
         self.set_workspace(&definitions.default_workspace).await?;
         // On a full disk the ledger can still be read, and the renewal stays owed.
         if let Err(error) = self.renew_epoch_if_owed().await {

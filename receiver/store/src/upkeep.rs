@@ -202,7 +202,10 @@ impl Upkeep {
         loop {
             sleep(FOLLOW_INTERVAL).await;
             let outcome = match is_prepared {
-                true => self.refresh().await,
+                true => {
+                    self.store.traffic.until_active().await;
+                    self.refresh().await
+                }
                 false => self.prepare(retention_days).await,
             };
             is_prepared = outcome.is_ok();
@@ -236,6 +239,8 @@ impl Upkeep {
                 tracing::warn!("cannot apply the ledger's retention and deletions yet: {error:#}");
             }
             sleep(CONFIRM_INTERVAL).await;
+            // Rows expire even if nobody sends any.
+            let _ = timeout(EXPIRE_INTERVAL, self.store.traffic.until_active()).await;
         }
     }
 }

@@ -3,11 +3,12 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, BufReader, BufWriter};
+use std::io::{self, BufReader, BufWriter, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use tokenledger_files::durable::Draft;
 
 use super::DECISION_HASHES;
 use crate::identity::EPOCH;
@@ -72,10 +73,8 @@ impl Store {
     }
 
     async fn save_decisions(&self, path: &Path, contents: &Contents) -> Result<()> {
-        let folder = path.parent().context("a file has a directory")?;
-        let file = tempfile::NamedTempFile::new_in(folder)?;
-        let mut packer =
-            Packer::new(BufWriter::new(file.as_file()), &serde_json::to_vec(contents)?)?;
+        let draft = Draft::new(path)?;
+        let mut packer = Packer::new(BufWriter::new(draft.file()), &serde_json::to_vec(contents)?)?;
         for (table, columns) in TABLES {
             let select = Query::new(format!("SELECT {columns} FROM {table}")).format("RowBinary");
             let rows = self.backend.query(select).await?;
@@ -84,8 +83,7 @@ impl Store {
                 packer.add(&Insert { statement, rows: rows.into() })?;
             }
         }
-        packer.finish()?.into_inner().map_err(io::IntoInnerError::into_error)?.sync_all()?;
-        file.persist(path)?;
-        Ok(())
+        packer.finish()?.flush()?;
+        Ok(draft.commit()?)
     }
 }

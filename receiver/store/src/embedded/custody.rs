@@ -8,12 +8,13 @@ use std::sync::{Mutex, RwLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use tokenledger_files::durable;
 
 use super::layout::Layout;
 use super::opened::Opened;
 use super::survey::Depth;
 use crate::engine::Library;
-use crate::place::{self, FileId, Vacancy};
+use crate::place::{FileId, Vacancy};
 use crate::{StoreError, Tended, notice};
 
 /// When to say that another process has the ledger, and when to give up.
@@ -137,7 +138,7 @@ impl Custody {
 }
 
 fn lock(folder: &Path) -> Result<File> {
-    place::create_private(folder)?;
+    durable::create_dir(folder)?;
     let lock = File::create(Layout::new(folder).lock())?;
     let (started, mut has_said) = (Instant::now(), false);
     loop {

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
+use tokenledger_files::durable;
 
 use super::layout::Layout;
 use super::part::Contents;
@@ -106,7 +107,7 @@ impl Incident {
         let mut file = File::create(self.folder.join(RECORD))?;
         file.write_all(&serde_json::to_vec_pretty(self)?)?;
         file.sync_all()?;
-        self.folder.ancestors().take(2).try_for_each(place::sync_folder)
+        self.folder.ancestors().take(2).try_for_each(durable::sync_dir)
     }
 
     /// Moves `path` here, as `name`.

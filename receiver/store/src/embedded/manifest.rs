@@ -11,6 +11,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use tokenledger_files::durable;
 
 use super::checksums;
 use super::layout::{self, Layout};
@@ -100,7 +101,7 @@ impl Manifest {
     pub(super) fn save_durably(&self, layout: &Layout) -> io::Result<()> {
         self.save(layout)?;
         File::open(layout.manifest())?.sync_all()?;
-        place::sync_folder(&layout.folder)
+        durable::sync_dir(&layout.folder)
     }
 
     /// Takes in a definition that the engine has just written or removed.

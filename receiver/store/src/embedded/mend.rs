@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use tokenledger_files::durable;
 
 use super::incident::{Incident, Loss};
 use super::layout::Layout;
@@ -116,7 +117,7 @@ fn remake(layout: &Layout, survey: &Survey) -> io::Result<()> {
 pub(super) fn free_merged_parts(survey: &Survey) {
     for (successor, parts) in &survey.merged {
         let synced = place::sync_tree(successor)
-            .and_then(|()| successor.parent().map_or(Ok(()), place::sync_folder));
+            .and_then(|()| successor.parent().map_or(Ok(()), durable::sync_dir));
         if let Err(error) = synced.and_then(|()| parts.iter().try_for_each(fs::remove_dir_all)) {
             tracing::debug!("merged parts stay until the next time: {error}");
         }

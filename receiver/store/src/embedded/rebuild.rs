@@ -7,6 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use tokenledger_files::durable;
 
 use super::engine::Engine;
 use super::incident::{Incident, Loss};
@@ -85,7 +86,7 @@ fn link_tree(from: &Path, to: &Path) -> io::Result<()> {
 /// Puts what [`build`] made in the old folder's place.
 pub(super) fn commit(layout: &Layout, survey: &Survey, incident: &Incident) -> Result<()> {
     fs::rename(unfinished(layout).data, finished(layout))?;
-    place::sync_folder(&layout.folder)?;
+    durable::sync_dir(&layout.folder)?;
     finish(layout, incident)?;
     // A part that has moved must not linger, or rows that an owner deletes would outlive that.
     for (table, folder) in &survey.folders {
@@ -116,5 +117,5 @@ pub(super) fn finish(layout: &Layout, incident: &Incident) -> Result<()> {
     }
     Manifest { is_renewal_owed, ..Manifest::default() }.save_durably(layout)?;
     fs::rename(finished(layout), &layout.data)?;
-    Ok(place::sync_folder(&layout.folder)?)
+    Ok(durable::sync_dir(&layout.folder)?)
 }

@@ -2,19 +2,21 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use tokenledger_files::durable;
 
 use crate::parcel::{Insert, Packer, Unpacker};
-use crate::place::{self, FileId, Vacancy, sync_folder};
+use crate::place::{FileId, Vacancy};
 
 const EXTENSION: &str = "rows";
 /// A file being written, whose rows have not been acknowledged.
-const UNFINISHED: &str = "unfinished";
+/// What a kill leaves behind, now and in earlier releases.
+const UNFINISHED: [&str; 2] = [durable::PARTIAL, "unfinished"];
 const SET_ASIDE: &str = "set-aside";
 /// An empty file, there from when rows went missing until the epoch has been renewed.
 const RENEWAL_OWED: &str = "renewal-owed";
@@ -80,10 +82,10 @@ impl Folder {
 
     /// Takes whatever is at the path for the spool.
     fn adopt(&self, watch: &mut Watch) -> io::Result<()> {
-        place::create_private(&self.path.join(SET_ASIDE))?;
-        self.path.parent().map_or(Ok(()), sync_folder)?;
-        for (unfinished, _) in list(&self.path, UNFINISHED)? {
-            fs::remove_file(unfinished)?;
+        durable::create_dir(&self.path.join(SET_ASIDE))?;
+        self.path.parent().map_or(Ok(()), durable::sync_dir)?;
+        for extension in UNFINISHED {
+            list(&self.path, extension)?.iter().try_for_each(|(path, _)| fs::remove_file(path))?;
         }
         let files = list(&self.path, EXTENSION)?;
         let is_missing = |file: &&(PathBuf, u64)| files.binary_search(file).is_err();
@@ -123,7 +125,8 @@ impl Folder {
 
     fn owe_renewal(&self) {
         self.contents().is_renewal_owed = true;
-        let _ = File::create(self.path.join(RENEWAL_OWED)).and_then(|_| sync_folder(&self.path));
+        let _ =
+            File::create(self.path.join(RENEWAL_OWED)).and_then(|_| durable::sync_dir(&self.path));
     }
 
     pub(super) fn is_renewal_owed(&self) -> bool {
@@ -172,15 +175,7 @@ impl Folder {
 
         let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f");
         let path = self.path.join(format!("{time}-{:08x}.{EXTENSION}", fastrand::u32(..)));
-        let save = || {
-            let suffix = format!(".{UNFINISHED}");
-            let mut file = tempfile::Builder::new().suffix(&suffix).tempfile_in(&self.path)?;
-            file.as_file_mut().write_all(&bytes)?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-            sync_folder(&self.path)
-        };
-        save().context("the spool cannot be written")?;
+        durable::replace(&path, &[&bytes]).context("the spool cannot be written")?;
         Ok((path, size))
     }
 

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use backon::{ExponentialBuilder, Retryable};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -21,8 +22,12 @@ use self::folder::{Folder, Parcel};
 use super::parcel::Insert;
 use super::{Definitions, Store, StoreError};
 
-/// The first and the longest pause between tries of a server that is down.
-const PAUSES: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(5));
+/// Between tries of a server that is down. Jitter can double each pause.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(125))
+    .with_max_delay(Duration::from_millis(2500))
+    .with_jitter()
+    .without_max_times();
 const IDLE_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Errors that are the rows' own fault: they cannot be parsed, do not fit the columns, or break a
@@ -103,7 +108,6 @@ impl Spool {
 
     /// Moves spooled rows to the server, for ever.
     pub(super) async fn drain(&self) {
-        let (mut pause, mut last_failure) = (PAUSES.0, String::new());
         loop {
             let is_idle = self.backlog().waiting_files == 0 && !self.folder.is_renewal_owed();
             if self.is_store_well() && is_idle {
@@ -112,18 +116,15 @@ impl Spool {
                 let _ = self.with_folder(Folder::count_set_aside).await;
                 continue;
             }
-            match self.drain_oldest().await {
-                Ok(()) => (pause, last_failure) = (PAUSES.0, String::new()),
-                Err(error) => {
-                    let failure = format!("{error:#}");
-                    if failure != last_failure {
-                        tracing::warn!("cannot drain the spool yet: {failure}");
-                    }
-                    last_failure = failure;
-                    sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
-                    pause = PAUSES.1.min(2 * pause);
+            let mut last_failure = String::new();
+            let warn_once = |error: &anyhow::Error, _| {
+                let failure = format!("{error:#}");
+                if failure != last_failure {
+                    tracing::warn!("cannot drain the spool yet: {failure}");
                 }
-            }
+                last_failure = failure;
+            };
+            let _ = (|| self.drain_oldest()).retry(BACKOFF).notify(warn_once).await;
         }
     }
 
