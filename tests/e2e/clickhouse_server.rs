@@ -1,11 +1,14 @@
 //! What is particular to a ledger on a ClickHouse server or cluster.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 use std::sync::Arc;
 
 use serde_json::json;
 
 use crate::support::clickhouse::ClickHouse;
 use crate::support::otlp::{claude_event, time};
+use crate::support::relay::{Link, Relay};
 use crate::support::{Sandbox, fail, front, succeed};
 
 #[test]
@@ -71,4 +74,20 @@ fn a_query_changes_nothing_and_no_message_shows_a_password() {
     server.stop();
     let log = std::fs::read_to_string(sandbox.path("receiver.log")).unwrap();
     assert!(log.contains(&clickhouse.url) && !log.contains("CANARY"), "{log}");
+}
+
+#[test]
+fn a_command_waits_for_a_server_that_is_asleep() {
+    let clickhouse = Arc::new(ClickHouse::front());
+    let (sandbox, relay) = (Sandbox::on(&clickhouse), Relay::to(&clickhouse.url, Link::Stalled));
+    sandbox.serve().stop();
+    let mut query = sandbox.command(&["query", "SELECT count() FROM usage"]);
+    query.env("TOKENLEDGER_CLICKHOUSE_URL", &relay.url);
+    let mut query = query.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut messages = BufReader::new(query.stderr.take().unwrap()).lines();
+    let notice = messages.next().unwrap().unwrap();
+    relay.set(Link::Open);
+    let output = query.wait_with_output().unwrap();
+    assert!(notice.contains("to wake"), "{notice}");
+    assert_eq!(output.stdout, b"0\n");
 }

@@ -99,7 +99,7 @@ async fn each_piece(
         let its = columns.iter().filter(|column| column.table == table);
         let names = its.map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ");
         if names.is_empty() {
-            // A server whose receivers are older than we are.
+            // A later migration dropped it, or the server is being backed up before its upgrade.
             continue;
         }
         for range in ranges_of(&read, &table, PIECE_ROWS).await? {

@@ -1,10 +1,10 @@
 //! The store on a ClickHouse server, a cluster or ClickHouse Cloud, over HTTP.
 
-use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use backon::{ConstantBuilder, Retryable};
 use bytes::Bytes;
 use clickhouse::{Client, Compression};
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -118,24 +118,9 @@ impl Server {
         settings.iter().fold(client, |client, (name, value)| client.with_setting(*name, *value))
     }
 
-    async fn ask(&self, sql: &str, limit: Duration) -> Result<String, StoreError> {
-        let answer = self.within(limit, fetch(&self.client, &sql.into())).await?;
+    async fn ask(&self, sql: &str) -> Result<String, StoreError> {
+        let answer = self.within(GREETING_TIMEOUT, fetch(&self.client, &sql.into())).await?;
         Ok(String::from_utf8_lossy(&answer).trim().to_owned())
-    }
-
-    async fn check_version(&self, limit: Duration) -> Result<(), StoreError> {
-        let version = self.ask("SELECT version()", limit).await?;
-        let mut numbers = version.split('.').map(str::parse::<u32>);
-        let (Some(Ok(year)), Some(Ok(month))) = (numbers.next(), numbers.next()) else {
-            return Err(StoreError::Refused(format!("{} is not ClickHouse", self.address)));
-        };
-        if (year, month) < OLDEST_VERSION {
-            return Err(StoreError::Refused(format!(
-                "{} runs ClickHouse {version}, which is too old; tokenledger needs {}.{} or later",
-                self.address, OLDEST_VERSION.0, OLDEST_VERSION.1
-            )));
-        }
-        Ok(())
     }
 
     async fn run(&self, client: &Client, query: Query) -> Result<Vec<u8>, StoreError> {
@@ -221,9 +206,7 @@ impl Backend for Server {
     async fn read(&self, query: Query) -> Result<Answer, StoreError> {
         let greet = || async {
             self.wake().await?;
-            Ok::<_, StoreError>(
-                self.ask("SELECT getSetting('readonly')", GREETING_TIMEOUT).await? != "0",
-            )
+            Ok::<_, StoreError>(self.ask("SELECT getSetting('readonly')").await? != "0")
         };
         let client = match self.is_read_only_user.get_or_try_init(greet).await? {
             true => self.in_database(&[]),
@@ -248,17 +231,30 @@ impl Backend for Server {
     }
 
     async fn check(&self) -> Result<(), StoreError> {
-        self.check_version(GREETING_TIMEOUT).await
+        let version = self.ask("SELECT version()").await?;
+        let mut numbers = version.split('.').map(str::parse::<u32>);
+        let (Some(Ok(year)), Some(Ok(month))) = (numbers.next(), numbers.next()) else {
+            return Err(StoreError::Refused(format!("{} is not ClickHouse", self.address)));
+        };
+        if (year, month) < OLDEST_VERSION {
+            return Err(StoreError::Refused(format!(
+                "{} runs ClickHouse {version}, which is too old; tokenledger needs {}.{} or later",
+                self.address, OLDEST_VERSION.0, OLDEST_VERSION.1
+            )));
+        }
+        Ok(())
     }
 
     async fn wake(&self) -> Result<(), StoreError> {
-        let mut check = pin!(self.check_version(WAKE_TIMEOUT));
-        // Later than a connection fails, so that a server that is not there is not waited for.
-        if let Ok(outcome) = timeout(GREETING_TIMEOUT + Duration::from_secs(1), &mut check).await {
-            return outcome;
+        let (started, first) = (Instant::now(), self.check().await);
+        let is_away = |error: &StoreError| matches!(error, StoreError::Unavailable(_));
+        // One that is asleep lets the request time out. One that is down mostly refuses at once.
+        if !first.as_ref().is_err_and(is_away) || started.elapsed() < GREETING_TIMEOUT {
+            return first;
         }
         notice(&format!("waiting up to two minutes for {} to wake", self.address));
-        check.await
+        let check = (|| self.check()).retry(ConstantBuilder::new().without_max_times());
+        timeout(WAKE_TIMEOUT, check.when(is_away)).await.unwrap_or(first)
     }
 
     async fn create_database(&self) -> Result<(), StoreError> {
