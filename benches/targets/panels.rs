@@ -96,7 +96,12 @@ fn multiply(sandbox: &Sandbox, times: usize) {
         ("session_facts", &session, "true"),
         ("tool_facts", &session, "true"),
         ("metric_facts", &format!("{session}, cityHash64(series, copy) AS series"), "true"),
-        ("event_facts", &event, "kind NOT IN ('limit_hit', 'upload')"),
+        ("limit_facts", &event, "kind != 'limit_hit'"),
+        ("error_facts", &event, "true"),
+        ("session_event_facts", &event, "true"),
+        ("timeline_facts", &session, "true"),
+        ("note_facts", &session, "true"),
+        ("run_facts", &"concat(key, copy) AS key".to_owned(), "true"),
     ] {
         let copies = format!(
             "INSERT INTO {table} SELECT * REPLACE ({changes}) FROM {table} FINAL \

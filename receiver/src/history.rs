@@ -5,18 +5,20 @@ use std::io::Write;
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokenledger_access::api::DeletionPiece;
 use tokenledger_access::key_hash;
 use tokenledger_ingest::normalise::Policy;
-use tokenledger_ingest::normalise::stored_rows::{self, EVENT_KINDS, Output};
+use tokenledger_ingest::normalise::stored_rows::{self, Output};
 use tokenledger_proto::Names;
 use tokenledger_rows::{Owner, Table};
 use tokenledger_store::backup::ranges_of;
+use tokenledger_store::decisions::check_ins::Place;
 use tokenledger_store::decisions::deletions::{Deletion, STANDING};
 use tokenledger_store::decisions::moves::Move;
 use tokenledger_store::decisions::selection::with_machines;
-use tokenledger_store::{DEFAULT_WORKSPACE, JSON_ROWS, Query, json_rows, quote};
+use tokenledger_store::{DEFAULT_WORKSPACE, JSON_ROWS, Query, json_rows, quote, quoted};
 
 /// POST a piece to `ROUTE/NAME`, in gzip and with a machine's token, and get an [`Intake`].
 pub const ROUTE: &str = "/access/v1/history";
@@ -57,21 +59,20 @@ pub async fn extent(read: impl AsyncFn(Query) -> Result<Vec<u8>>) -> Result<(Str
         "SELECT argMin(mark, (number, mark)) AS id, \
          toUnixTimestamp64Milli(least(now64(3), greatest({newest}))) AS newest_ms FROM ledger_marks"
     ));
-    let found: Option<Extent> = json_rows(&read(query.format(JSON_ROWS)).await?)?.pop();
+    let found: Option<Extent> = rows(read, query).await?.pop();
     Ok(found.map(|found| (found.id, found.newest_ms)).unwrap_or_default())
 }
 
-#[derive(Deserialize)]
-struct Place {
-    workspace: String,
-    machine: String,
+async fn rows<T: DeserializeOwned>(
+    read: impl AsyncFn(Query) -> Result<Vec<u8>>,
+    query: impl Into<Query>,
+) -> Result<Vec<T>> {
+    Ok(json_rows(&read(query.into().format(JSON_ROWS)).await?)?)
 }
 
 impl OwnRows<'_> {
     async fn places(&self, read: impl AsyncFn(Query) -> Result<Vec<u8>>) -> Result<Vec<Place>> {
-        let places = "SELECT workspace, machine FROM machine_check_ins FINAL WHERE key_hash = {key:String} AND NOT has_moved";
-        let places = Query::new(places).bind("key", key_hash(&self.machine_key));
-        Ok(json_rows(&read(places.format(JSON_ROWS)).await?)?)
+        rows(read, Place::query(&key_hash(&self.machine_key))).await
     }
 
     /// Gives `send` the name and body of each piece of what was deleted, so that it stays so.
@@ -86,19 +87,18 @@ impl OwnRows<'_> {
             until_ms: i64,
         }
 
-        let lines = async |sql: String| read(Query::new(sql).format(JSON_ROWS)).await;
         let places = self.places(&read).await?;
         let workspaces = BTreeSet::from_iter(
             places.iter().map(|place| &*place.workspace).chain([DEFAULT_WORKSPACE]),
         );
-        for deletion in json_rows::<Deletion>(&lines(STANDING.into()).await?)? {
+        for deletion in rows::<Deletion>(&read, STANDING).await? {
             let (id, workspace) = (quote(&deletion.id), quote(&deletion.workspace));
             let (mut from, mut is_last) = (0, !workspaces.contains(&*deletion.workspace));
             while !is_last {
-                let keys: Vec<Key> = json_rows(&lines(format!(
+                let keys: Vec<Key> = rows(&read, format!(
                     "SELECT key, until_ms FROM deleted_keys FINAL WHERE workspace = {workspace} \
                      AND id = {id} AND key >= {from} ORDER BY key LIMIT {PIECE_KEYS}"
-                )).await?)?;
+                )).await?;
                 (from, is_last) = (keys.last().map_or(0, |last| last.key), keys.len() < PIECE_KEYS);
                 let keys = keys.into_iter().map(|Key { key, until_ms }| (key, until_ms)).collect();
                 let piece = DeletionPiece { deletion: deletion.clone(), keys, is_last };
@@ -119,7 +119,7 @@ impl OwnRows<'_> {
             "SELECT * FROM machine_moves WHERE workspace = '{DEFAULT_WORKSPACE}' AND to_workspace = workspace ORDER BY made_micros"
         );
         let mut others = self.others.clone();
-        for to in json_rows::<Move>(&read(Query::new(renames).format(JSON_ROWS)).await?)? {
+        for to in rows::<Move>(&read, renames).await? {
             if others.contains(&to.machine) {
                 others.push(to.to_machine);
             }
@@ -127,16 +127,14 @@ impl OwnRows<'_> {
         let policy =
             Policy { rules: Arc::default(), names: self.names.clone(), use_host_name: false };
         let nobody = Owner { workspace: "", machine: "", received_micros: 0, is_copy: false };
-        let list =
-            |texts: &[String]| Vec::from_iter(texts.iter().map(|text| quote(text))).join(", ");
-        for table in Table::ALL {
+        for table in Table::ALL.into_iter().filter(|table| *table != Table::Alerts) {
             for range in ranges_of(&read, table.name(), PIECE_ROWS).await? {
                 let (from, machine) = with_machines(table, &range);
                 let mut own = format!(
                     "f.workspace = '{DEFAULT_WORKSPACE}' AND NOT has([{}], {machine})",
-                    list(&others)
+                    quoted(&others)
                 );
-                for Place { workspace, machine: name } in &places {
+                for Place { workspace, machine: name, .. } in &places {
                     own += &format!(
                         " OR f.workspace = {} AND {machine} = {}",
                         quote(workspace),
@@ -145,19 +143,12 @@ impl OwnRows<'_> {
                 }
                 let mut wanted =
                     format!("({own}) AND toUnixTimestamp64Milli(f.ts) >= {}", self.since_ms);
-                if table == Table::Events {
-                    let kinds =
-                        EVENT_KINDS.iter().filter(|kind| self.titles || **kind != "session_title");
-                    wanted += &format!(
-                        " AND f.kind IN ({})",
-                        list(&Vec::from_iter(kinds.map(|kind| kind.to_string())))
-                    );
+                if table == Table::SessionEvents && !self.titles {
+                    wanted += " AND f.kind != 'session_title'";
                 }
                 let columns = stored_rows::select_list(table);
-                let rows = read(
-                    Query::new(format!("SELECT {columns} {from} WHERE {wanted}")).format(JSON_ROWS),
-                )
-                .await?;
+                let select = Query::new(format!("SELECT {columns} {from} WHERE {wanted}"));
+                let rows = read(select.format(JSON_ROWS)).await?;
                 let mut checked = Vec::new();
                 stored_rows::take(table, &rows, (&policy, nobody), Output::Lines(&mut checked))?;
                 if !checked.is_empty() {

@@ -16,7 +16,7 @@ use tokenledger_ingest::normalise::{
 use tokenledger_ingest::otlp::{self, Attributes, Encoding, Item, Signal};
 use tokenledger_proto::Names;
 use tokenledger_proto::ledger::Receipt;
-use tokenledger_rows::{Batch, EventRow, Owner, Sender, Source, Table};
+use tokenledger_rows::{Batch, MachineRow, Owner, Sender, Source, Table};
 use tokenledger_store::spool::Spool;
 use tokenledger_store::upkeep::Upkeep;
 use tokenledger_store::writer::Writer;
@@ -316,10 +316,8 @@ impl Ingest {
             }
             last_uploads.insert(key, now);
             let owner = Owner { workspace, machine: &machine, received_micros: 0, is_copy: false };
-            let mut row =
-                EventRow::new(owner, source, "upload", format!("{}/{machine}", source as u8), now);
-            row.numbers.push(("at_ms", now.as_millisecond() as f64));
-            normalised.batch.push(&row);
+            let row = MachineRow::seen(owner, "upload", format!("{}/{machine}", source as u8), now);
+            normalised.batch.push(&MachineRow { sources: source as u8, ..row });
         }
     }
 }
@@ -347,15 +345,13 @@ fn note_account(
 }
 
 /// One row an hour, however often the machine tries.
-fn refusal_row(Mismatch { workspace, machine, reason, is_from_exporter, .. }: &Mismatch) -> Batch {
+fn refusal_row(Mismatch { workspace, machine, reason, .. }: &Mismatch) -> Batch {
     let now = Timestamp::now();
     let key = format!("{reason}/{}/{machine}", now.as_second() / 3600);
     let received_micros = now.as_microsecond().unsigned_abs();
     let owner = Owner { workspace, machine, received_micros, is_copy: false };
-    let source = if *is_from_exporter { Source::Transcript } else { Source::Telemetry };
-    let mut row = EventRow::new(owner, source, "refusal", key, now);
-    row.numbers.push(("at_ms", now.as_millisecond() as f64));
-    row.labels.push(("reason", (*reason).into()));
+    let row =
+        MachineRow { reason: (*reason).into(), ..MachineRow::seen(owner, "refusal", key, now) };
     let mut batch = Batch::default();
     batch.push(&row);
     batch

@@ -260,8 +260,8 @@ fn budgets_and_queries_alert_once_a_period_across_restarts(sandbox: Sandbox) {
 
     // What alerted in an earlier period does so again.
     if let Some(clickhouse) = &sandbox.clickhouse {
-        let age = "INSERT INTO event_facts SELECT * REPLACE (ts - INTERVAL 1 DAY AS ts) \
-            FROM event_facts FINAL WHERE labels['rule'] = 'day'";
+        let age = "INSERT INTO alert_facts SELECT * REPLACE (ts - INTERVAL 1 DAY AS ts) \
+            FROM alert_facts FINAL WHERE rule = 'day'";
         clickhouse.query(age, "Null").unwrap();
         server.send_records("laptop", vec![request("c", 1, Timestamp::now())]);
         assert_eq!(inbox.accepted("/hook", 7)[6]["title"], "Daily budget reached");

@@ -83,7 +83,8 @@ fn rows_go_by_request_session_machine_or_time(owner: Sandbox) {
 
 const ROWS: &str = "SELECT (SELECT count() FROM request_facts FINAL), (SELECT count() FROM session_facts FINAL), \
     (SELECT count() FROM tool_facts FINAL), (SELECT count() FROM metric_facts FINAL), \
-    (SELECT count() FROM event_facts FINAL WHERE kind != 'upload')";
+    (SELECT count() FROM session_event_facts FINAL) + (SELECT count() FROM timeline_facts FINAL) \
+    + (SELECT count() FROM error_facts FINAL) + (SELECT count() FROM machine_facts FINAL WHERE kind != 'upload')";
 
 fn what_is_deleted_stays_deleted_until_that_is_lifted(owner: Sandbox) {
     let capture = fixtures().join("captures/subagents");

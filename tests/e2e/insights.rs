@@ -227,9 +227,8 @@ fn telemetry(request: &Request, cost_usd: f64) -> LogRecord {
 fn backdate_uploads(server: &Server, overdue: &str, idle: &str) {
     for (workspace, kind) in [(overdue, "upload"), (overdue, "heartbeat"), (idle, "upload")] {
         server.text(&format!(
-            "INSERT INTO event_facts (kind, key, workspace, ts, sources, host, numbers)
-             SELECT '{kind}', 'attic', '{workspace}', now() - INTERVAL 1830 MINUTE AS at, 1, (0, 0, 'attic'),
-               map('at_ms', toFloat64(at) * 1000, 'due_ms', toFloat64(at + 300) * 1000)"
+            "INSERT INTO machine_facts (kind, key, workspace, ts, sources, host, last_seen, due_at)
+             SELECT '{kind}', 'attic', '{workspace}', now() - INTERVAL 1830 MINUTE AS at, 1, (0, 0, 'attic'), at, at + 300"
         ));
     }
 }

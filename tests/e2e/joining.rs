@@ -136,7 +136,12 @@ fn facts(ask: impl Fn(&str) -> String) -> BTreeSet<String> {
         "* EXCEPT (workspace, host) FROM session_facts FINAL",
         "* EXCEPT (workspace, host) FROM tool_facts FINAL",
         "* EXCEPT (workspace, host) FROM metric_facts FINAL",
-        "* EXCEPT (workspace, host, origin), origin.3 FROM event_facts FINAL WHERE kind NOT IN ('upload', 'heartbeat')",
+        "* EXCEPT (workspace, host, origin), origin.3 FROM limit_facts FINAL",
+        "* EXCEPT (workspace, host, origin), origin.3 FROM error_facts FINAL",
+        "* EXCEPT (workspace, host, origin), origin.3 FROM session_event_facts FINAL",
+        "* EXCEPT (workspace, host) FROM timeline_facts FINAL",
+        "* EXCEPT (workspace, host) FROM note_facts FINAL",
+        "* EXCEPT (workspace, host) FROM run_facts FINAL",
     ]
     .into_iter()
     .flat_map(|rows| {

@@ -36,7 +36,10 @@ fn a_changing_host_name_is_one_machine() {
         succeed(&mut on_host(host, &home.command(&["up", "--once"])));
     }
     succeed(&mut on_host("cafe", &home.command(&["limit", "mark"])));
-    assert_eq!(home.ask("SELECT DISTINCT host.3 FROM event_facts"), "mac.local");
+    assert_eq!(
+        home.ask("SELECT machine FROM uploads UNION DISTINCT SELECT machine FROM limit_hits"),
+        "mac.local"
+    );
     assert_eq!(home.ask("SELECT machine, count() FROM usage GROUP BY 1"), "mac.local 3");
 }
 

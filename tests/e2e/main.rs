@@ -28,6 +28,7 @@ mod limits;
 mod machines;
 mod merging;
 mod monitoring;
+mod old_events;
 mod otlp;
 mod overload;
 mod pinning;

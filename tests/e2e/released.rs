@@ -11,6 +11,7 @@ use crate::support::relay::{Link, Relay};
 use crate::support::{Sandbox, Server, eventually, fail, fixtures, read_json, succeed};
 
 const NOWHERE: &str = "http://127.0.0.1:1";
+const SUBAGENTS: &str = "SELECT * FROM merged_subagents ORDER BY ALL";
 const CONFIG: &str = "version = 1\nmachine = \"laptop\"\nplan_price = 200\ntimezone = \"UTC\"\n";
 const PRICES: &str = "version = 1\n[[model]]\nids = [\"in-house\"]\n\
     rates = { input = 3, output = 1, cache_read = 1, cache_write_5m = 1, cache_write_1h = 1 }\n";
@@ -93,6 +94,8 @@ fn open(archive: &Path) {
     assert_holds(&server, "subagents", "in_transcript");
     assert_holds(&server, "subagents", "in_otel");
     assert_eq!(server.text("SELECT DISTINCT machine FROM usage"), "laptop");
+    let subagents = server.text(SUBAGENTS);
+    assert!(subagents.contains("transcript"), "{subagents}");
     assert_eq!(server.text("SELECT input FROM prices WHERE model = 'in-house'"), "3");
     assert_eq!(server.text("SELECT max(plan_price_usd) FROM workspaces"), "200");
 
@@ -123,4 +126,6 @@ fn open(archive: &Path) {
     eventually("the spool to drain", || (server.metric(waiting) == 0.0).then_some(()));
     assert_holds(&server, "subagents", "in_transcript");
     assert_holds(&server, "web-search", "in_otel");
+    assert_eq!(server.text(SUBAGENTS), subagents);
+    assert_eq!(server.text("SELECT count() FROM event_facts"), "0");
 }

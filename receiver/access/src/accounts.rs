@@ -45,7 +45,6 @@ pub struct Mismatch {
     pub workspace: String,
     pub machine: String,
     pub reason: &'static str,
-    pub is_from_exporter: bool,
 }
 
 impl AccountCheck {
@@ -143,7 +142,6 @@ impl AccountCheck {
             workspace: workspace.clone(),
             machine: machine.clone(),
             reason,
-            is_from_exporter: !self.declared.ids.is_empty(),
         }
     }
 }

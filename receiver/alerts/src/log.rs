@@ -1,15 +1,14 @@
-//! What was raised and what became of it: a row of `event_facts` for each alert and channel.
+//! What was raised and what became of it: a row of `alert_facts` for each alert and channel.
 //!
-//! Its entries only ever rise, so rows merge like any others, and receivers that write the same
+//! Its columns only ever rise, so rows merge like any others, and receivers that write the same
 //! alert write one. The view `alerts` reads them.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Deserialize;
-use tokenledger_rows::{Batch, EventRow, Owner, Source};
+use tokenledger_rows::{AlertRow, Batch, Owner};
 use tokenledger_store::{Query, Store};
 use tokio::sync::watch;
 use xxhash_rust::xxh3::xxh3_128;
@@ -108,20 +107,19 @@ impl Log {
             let message = Message { id, ..Message::new(rule, kind, finding.clone(), time) };
             tracing::info!(rule, workspace = message.workspace, "alert: {}", message.title);
             for channel in channels {
-                let mut row = row(&message, channel);
-                (row.owner.machine, row.session_id) = (&finding.machine, &finding.session_id);
-                row.numbers = vec![("number", number.into()), ("level", finding.level)];
-                row.labels = vec![
-                    ("id", Cow::from(&message.id)),
-                    ("channel", channel.into()),
-                    ("rule", rule.into()),
-                    ("kind", kind.into()),
-                    ("subject", Cow::from(&message.subject)),
-                    ("title", Cow::from(&message.title)),
-                    ("text", Cow::from(&message.text)),
-                    ("details", message.details.to_string().into()),
-                ];
-                batch.push(&row);
+                batch.push(&AlertRow {
+                    id: message.id.clone(),
+                    channel: channel.into(),
+                    rule: rule.into(),
+                    rule_kind: kind.into(),
+                    subject: message.subject.clone(),
+                    number,
+                    level: Some(finding.level),
+                    title: message.title.clone(),
+                    text: message.text.clone(),
+                    details: message.details.to_string(),
+                    ..row(&message, channel, &finding.machine, &finding.session_id)
+                });
             }
         }
         self.write(batch).await?;
@@ -152,20 +150,15 @@ impl Log {
         attempt: u32,
         progress: &Progress<'_>,
     ) -> Result<()> {
-        let milliseconds = |time: &Timestamp| time.as_millisecond() as f64;
-        let mut row = row(message, channel);
+        let mut row = AlertRow { attempts: attempt, ..row(message, channel, "", "") };
         // The earliest time stands, and the message's was cut to the second.
-        row.time += std::time::Duration::from_secs(1);
-        row.numbers.push(("attempts", attempt.into()));
-        match progress {
-            Progress::Started(lease) => row.numbers.push(("lease_ms", milliseconds(lease))),
+        row.ts += 1000;
+        match *progress {
+            Progress::Started(lease) => row.lease_ends_at = lease.as_millisecond(),
             Progress::Failed(error, retry) => {
-                row.numbers.extend([("failed", attempt.into()), ("retry_ms", milliseconds(retry))]);
-                row.labels.push(("error", format!("{attempt:06}{error}").into()));
+                row.failure = (attempt, retry.as_millisecond(), error.into())
             }
-            Progress::Delivered => {
-                row.numbers.push(("delivered_ms", milliseconds(&Timestamp::now())));
-            }
+            Progress::Delivered => row.delivered_at = Some(Timestamp::now().as_millisecond()),
         }
         let mut batch = Batch::default();
         batch.push(&row);
@@ -181,9 +174,9 @@ impl Log {
     }
 }
 
-fn row<'a>(message: &'a Message, channel: &str) -> EventRow<'a> {
+fn row(message: &Message, channel: &str, machine: &str, session_id: &str) -> AlertRow {
     let owner =
-        Owner { workspace: &message.workspace, machine: "", received_micros: 0, is_copy: false };
-    let key = format!("{}/{channel}", message.id);
-    EventRow::new(owner, Source::Telemetry, "alert", key, message.time)
+        Owner { workspace: &message.workspace, machine, received_micros: 0, is_copy: false };
+    let row = AlertRow::new(owner, format!("{}/{channel}", message.id), message.time);
+    AlertRow { origin: owner.claim_on(session_id), ..row }
 }

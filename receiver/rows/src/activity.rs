@@ -1,11 +1,11 @@
-//! Rows of the tables beside `request_facts`.
+//! Rows of sessions, tool calls and metric points.
 
 use std::borrow::Cow;
 
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Attribution, Claim, Key, Owner, Source, columns};
+use super::{Attribution, Key, Owner, Source, columns};
 
 #[derive(Debug)]
 pub struct SessionRow<'a> {
@@ -48,68 +48,6 @@ columns!(SessionRow in Sessions, |row| {
     attribution: (row.attribution.rank == 0, row.first_request, &row.attribution),
     ticket: row.ticket,
 } key: Key::session(row.session_id, row.last_request.as_millisecond()));
-
-#[derive(Debug)]
-pub struct EventRow<'a> {
-    pub owner: Owner<'a>,
-    pub source: Source,
-    pub kind: &'a str,
-    /// Reports of one kind with one key are one event.
-    pub key: String,
-    pub time: Timestamp,
-    pub session_id: &'a str,
-    /// Where reports differ, the larger number and the later-sorting label stand.
-    pub numbers: Vec<(&'a str, f64)>,
-    pub labels: Vec<(&'a str, Cow<'a, str>)>,
-}
-
-impl<'a> EventRow<'a> {
-    pub fn new(
-        owner: Owner<'a>,
-        source: Source,
-        kind: &'a str,
-        key: String,
-        time: Timestamp,
-    ) -> Self {
-        Self {
-            owner,
-            source,
-            kind,
-            key,
-            time,
-            session_id: "",
-            numbers: Vec::new(),
-            labels: Vec::new(),
-        }
-    }
-
-    fn renewed_ms(&self) -> Option<f64> {
-        self.numbers.iter().find(|(name, _)| *name == "at_ms").map(|(_, time)| *time)
-    }
-
-    fn origin(&self) -> Claim {
-        if self.session_id.is_empty() { Claim::NONE } else { self.owner.claim() }
-    }
-}
-
-/// The engine sorts a map's keys when it merges rows, so a lone row must come sorted too.
-fn sorted<'a, T>(entries: &'a [(&'a str, T)]) -> Vec<&'a (&'a str, T)> {
-    let mut entries: Vec<_> = entries.iter().collect();
-    entries.sort_by_key(|(key, _)| *key);
-    entries
-}
-
-columns!(EventRow in Events, |row| {
-    kind: row.kind,
-    key: row.key.as_str(),
-    workspace: row.owner.workspace,
-    ts: row.time,
-    sources: row.source as u8,
-    host: row.owner.host(),
-    origin: (row.origin(), row.session_id),
-    numbers: sorted(&row.numbers).as_slice(),
-    labels: sorted(&row.labels).as_slice(),
-} key: Key::event(row.kind, &row.key, row.time.as_millisecond(), row.renewed_ms()));
 
 #[derive(Debug)]
 pub struct ToolRow<'a> {

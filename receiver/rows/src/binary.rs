@@ -73,6 +73,14 @@ impl<T: Encode> Encode for Vec<T> {
     }
 }
 
+/// A `Nullable`.
+impl<T: Encode> Encode for Option<T> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.is_none().encode(out);
+        self.iter().for_each(|value| value.encode(out));
+    }
+}
+
 impl<K: Encode, V: Encode> Encode for BTreeMap<K, V> {
     fn encode(&self, out: &mut Vec<u8>) {
         encode_varint(self.len() as u64, out);

@@ -13,7 +13,13 @@ impl Table {
         match self {
             Self::Sessions => "xxh3(concat('s', session_id))",
             Self::Requests => "xxh3(concat('r', request_id))",
-            Self::Events => "xxh3(concat('e', toString(kind), '/', key))",
+            Self::Limits | Self::SessionEvents | Self::Timeline | Self::Machines => {
+                "xxh3(concat('e', toString(kind), '/', key))"
+            }
+            Self::Errors => "xxh3(concat('eapi_error/', key))",
+            Self::Notes => "xxh3(concat('enote/', key))",
+            Self::Runs => "xxh3(concat('erun/', key))",
+            Self::Alerts => "xxh3(concat('ealert/', key))",
             Self::Tools => "xxh3(concat('t', session_id, '/', toString(call_hash)))",
             Self::Metrics => {
                 "xxh3(concat('m', toString(metric), '/', toString(series), '/', toString(start_ms), \
@@ -42,8 +48,8 @@ impl Key {
         Self::new(format_args!("r{id}"), 0)
     }
 
-    pub fn event(kind: &str, key: &str, time_ms: i64, renewed_ms: Option<f64>) -> Self {
-        Self::new(format_args!("e{kind}/{key}"), time_ms.max(renewed_ms.unwrap_or(0.0) as i64))
+    pub fn event(kind: &str, key: &str, age_ms: i64) -> Self {
+        Self::new(format_args!("e{kind}/{key}"), age_ms)
     }
 
     pub fn tool_call(session_id: &str, call_hash: u64) -> Self {

@@ -4,19 +4,25 @@ mod activity;
 mod attribution;
 mod binary;
 mod dated;
+mod events;
 mod key;
 mod request;
 mod rules;
+mod table;
 
 use std::sync::Arc;
 
 use tokenledger_proto::ledger::Receipt;
 
-pub use activity::{EventRow, MetricRow, SessionRow, ToolRow};
+pub use activity::{MetricRow, SessionRow, ToolRow};
 pub use attribution::Attribution;
+pub use events::{
+    AlertRow, ErrorRow, LimitRow, MachineRow, NoteRow, RunRow, SessionEventRow, TimelineRow,
+};
 pub use key::{DeletedKeys, Key};
 pub use request::{Counts, Pricing, RequestRow, TelemetrySide, Timing, TranscriptSide};
 pub use rules::{Rename, Retention, Rules};
+pub use table::Table;
 
 pub use self::binary::Encode;
 
@@ -40,6 +46,9 @@ impl Claim {
     /// hashed with the new workspace's salt.
     pub const YIELDING_MICROS: u64 = u64::MAX / 2;
 }
+
+/// A [`Claim`] and the name that it is on, as a column holds them.
+pub type Claimed = (u8, u64, String);
 
 /// Who a request came from, as the transport established it. Nothing in a payload changes this.
 #[derive(Debug, Clone)]
@@ -65,51 +74,14 @@ impl<'a> Owner<'a> {
         (claim, self.machine)
     }
 
+    /// Its claim on a machine's or a session's name. That on no name loses to any other.
+    pub fn claim_on(&self, name: &str) -> Claimed {
+        let claim = if name.is_empty() { Claim::NONE } else { self.claim() };
+        (claim.rank, claim.received_micros, name.to_owned())
+    }
+
     fn claim(&self) -> Claim {
         Claim { rank: self.is_copy.into(), received_micros: self.received_micros }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Table {
-    Sessions,
-    Requests,
-    Events,
-    Tools,
-    Metrics,
-}
-
-impl Table {
-    pub const ALL: [Self; 5] =
-        [Self::Sessions, Self::Requests, Self::Events, Self::Tools, Self::Metrics];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Sessions => "session_facts",
-            Self::Requests => "request_facts",
-            Self::Events => "event_facts",
-            Self::Tools => "tool_facts",
-            Self::Metrics => "metric_facts",
-        }
-    }
-
-    /// The time by which a row expires.
-    pub fn age(self) -> &'static str {
-        match self {
-            // Some events are renewed in place, such as a machine's last upload.
-            Self::Events => "greatest(ts, fromUnixTimestamp64Milli(toInt64(numbers['at_ms'])))",
-            _ => "ts",
-        }
-    }
-
-    pub fn columns(self) -> &'static [&'static str] {
-        match self {
-            Self::Sessions => SessionRow::COLUMNS,
-            Self::Requests => RequestRow::COLUMNS,
-            Self::Events => EventRow::COLUMNS,
-            Self::Tools => ToolRow::COLUMNS,
-            Self::Metrics => MetricRow::COLUMNS,
-        }
     }
 }
 
@@ -152,6 +124,43 @@ macro_rules! columns {
     };
 }
 use columns;
+
+/// A row whose fields are its columns, so that it can also travel between ledgers as JSON.
+pub trait OwnedRow: Row + serde::Serialize + serde::de::DeserializeOwned {
+    /// Its `ts`, `workspace` and `host`.
+    fn provenance(&mut self) -> (i64, &mut String, &mut Claimed);
+}
+
+/// Declares an [`OwnedRow`].
+#[macro_export]
+macro_rules! owned_row {
+    ($type:ident in $table:ident { $($column:ident: $kind:ty,)* } |$row:ident| $key:expr) => {
+        #[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
+        pub struct $type {
+            $(pub $column: $kind,)*
+        }
+
+        impl $crate::Row for $type {
+            const TABLE: $crate::Table = $crate::Table::$table;
+            const COLUMNS: &'static [&'static str] = &[$(stringify!($column)),*];
+
+            fn encode(&self, out: &mut Vec<u8>) {
+                $($crate::Encode::encode(&self.$column, out);)*
+            }
+
+            fn key(&self) -> $crate::Key {
+                let $row = self;
+                $key
+            }
+        }
+
+        impl $crate::OwnedRow for $type {
+            fn provenance(&mut self) -> (i64, &mut String, &mut $crate::Claimed) {
+                (self.ts, &mut self.workspace, &mut self.host)
+            }
+        }
+    };
+}
 
 /// An insert writes and syncs one partition after another, so a table's are shared among this many.
 const LANES: usize = 4;

@@ -9,12 +9,12 @@ SELECT workspace, `window`, seen[-1].1 AS end_ms, arraySort(seen.2) AS sightings
 FROM (
   SELECT workspace, `window`, arraySort(groupArray((reset_ms, sighting))) AS by_reset
   FROM (
-    WITH {{READING_TERMS}}, toInt64(least(100, numbers['meter.used_percentage'] + 1e-9)) AS percent
+    WITH {{READING_TERMS}}, toInt64(least(100, used_percentage + 1e-9)) AS percent
     SELECT toString(workspace) AS workspace, reading_window AS `window`, reading_reset_ms AS reset_ms, (min(ms), percent, max(ms)) AS sighting
-    FROM event_facts
+    FROM limit_facts AS l
     PREWHERE kind = 'meter_reading' AND {{READING_IS_IN_RANGE}}
     WHERE reset_ms - ms BETWEEN 0 AND if(`window` = 'five_hour', 18120000, 604920000)
-    GROUP BY workspace, `window`, substring(key, 25), reset_ms, percent
+    GROUP BY workspace, `window`, origin.3, reset_ms, percent
   )
   GROUP BY workspace, `window`
 )

@@ -1,3 +1,2 @@
--- Whether a reading's key is in [from_ms, to_ms), which a WITH has defined. Every stored
--- time has 13 digits.
-key >= toString(clamp(from_ms, 1000000000000, 9999999999999)) AND key < toString(clamp(to_ms, 1000000000000, 9999999999999));
+-- Whether a reading is in [from_ms, to_ms), which a WITH has defined.
+toUnixTimestamp64Milli(ts) >= from_ms AND toUnixTimestamp64Milli(ts) < to_ms;

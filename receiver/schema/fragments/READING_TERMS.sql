@@ -1,5 +1,4 @@
--- What a row of event_facts says, if it is a reading of the meter. This continues a WITH. The key is
--- `Unix milliseconds/window/session`, and both windows' names have nine letters.
+-- What a row `l` of limit_facts says, if it is a reading of the meter. This continues a WITH.
 toUnixTimestamp64Milli(ts) AS ms,
-substring(key, 15, 9) AS reading_window,
-toInt64(numbers['meter.resets_at_ms']) AS reading_reset_ms;
+CAST(limit_name AS String) AS reading_window,
+CAST(l.reset_ms AS Int64) AS reading_reset_ms;

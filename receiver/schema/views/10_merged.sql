@@ -77,19 +77,3 @@ ARRAY JOIN range(1, 1 + toUInt32(multiIf(
   iteration > 0, bitAnd(sources, 5) = 1 AND t_counts.2 + t_counts.3 + t_counts.4 + t_counts.5 + t_counts.6 > 0,
   bitAnd(sources, 5) = 1 OR has_telemetry))) AS nth
 SETTINGS use_skip_indexes_if_final = 1, use_skip_indexes_if_final_exact_mode = 1;
-
-CREATE OR REPLACE VIEW merged_events AS
-SELECT
-  kind,
-  key,
-  CAST(ts AS DateTime64(3, 'UTC')) AS time,
-  e.workspace AS workspace,
-  origin.3 AS session_id,
-  if(host.1 = 0 OR s.machine = '', host.3, s.machine) AS machine,
-  s.project AS project,
-  toBool(bitTest(sources, 0)) AS in_transcript,
-  toBool(bitTest(sources, 1)) AS in_otel,
-  CAST(numbers AS Map(String, Nullable(Float64))) AS numbers,
-  CAST(labels AS Map(String, String)) AS labels
-FROM event_facts AS e FINAL
-LEFT ANY JOIN merged_sessions AS s ON e.workspace = s.workspace AND origin.3 = s.session_id;

@@ -38,6 +38,6 @@ SELECT *
 FROM learned_limits_between(
   since = (
     SELECT if(count() = 0, toDateTime64('2100-01-01', 3, 'UTC'), CAST(min(ts) AS DateTime64(3, 'UTC')))
-    FROM event_facts
+    FROM limit_facts
     WHERE kind = 'limit_hit'),
   until = '2100-01-01');

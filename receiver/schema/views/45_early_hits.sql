@@ -20,8 +20,8 @@ FROM (
         FROM (
           WITH ts < {since:DateTime64(3, 'UTC')} AS is_before
           SELECT arrayConcat(arraySlice(arraySort(groupUniqArrayIf(toDate(ts, 'UTC'), is_before)), -5), groupUniqArrayIf(toDate(ts, 'UTC'), NOT is_before)) AS hit_days
-          FROM event_facts
-          WHERE kind = 'limit_hit' AND labels['limit.kind'] = 'five_hour'
+          FROM limit_facts
+          WHERE kind = 'limit_hit' AND limit_name = 'five_hour'
             AND ts BETWEEN {since:DateTime64(3, 'UTC')} - INTERVAL 90 DAY AND {until:DateTime64(3, 'UTC')}
           GROUP BY workspace)
       ) AS days,

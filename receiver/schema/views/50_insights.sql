@@ -136,18 +136,6 @@ ARRAY JOIN arrayConcat(
     large, arrayMap(s -> (sessions_usd - s.1) / (session_count - 1), large))) AS found
 WHERE found.1;
 
--- Internal. When each machine's exporter was last heard from, and whether it has missed its
--- heartbeats. One that has been gone for 30 days is taken to be retired.
-CREATE OR REPLACE VIEW quiet_machines AS
-SELECT
-  workspace,
-  machine,
-  assumeNotNull(greatest(last_heartbeat, last_transcript_upload)) AS last_heard,
-  (toInt64(now()) - toInt64(last_heard)) / 3600 AS hours,
-  toBool(ifNull(is_silent, false)) AS is_overdue
-FROM uploads
-WHERE last_transcript_upload IS NOT NULL AND hours < 30 * 24;
-
 -- Whether the ledger is whole and rightly priced.
 CREATE OR REPLACE VIEW data_insights ({{INSIGHT_COLUMNS}}) AS
 WITH

@@ -16,12 +16,10 @@ FROM merged_requests AS r
 WHERE iteration = 0;
 
 CREATE OR REPLACE VIEW merged_timeline_events AS
-SELECT
-  workspace, origin.3 AS session_id, if(kind = 'run', key, labels['run_id']) AS run_id,
-  CAST(ts AS DateTime64(3, 'UTC')) AS time, kind, key, host.3 AS machine,
-  CAST(numbers AS Map(String, Nullable(Float64))) AS numbers, CAST(labels AS Map(String, String)) AS labels
-FROM event_facts FINAL
-WHERE kind IN ('subagent', 'session_mark', 'note', 'compaction', 'run');
+SELECT workspace, session_id, run_id, time, 'subagent' AS kind, machine, CAST(NULL AS Nullable(DateTime64(3, 'UTC'))) AS finished FROM merged_subagents
+UNION ALL SELECT workspace, session_id, run_id, time, 'session_mark', machine, NULL FROM merged_session_marks
+UNION ALL SELECT workspace, session_id, run_id, time, 'note', machine, finished_at FROM notes
+UNION ALL SELECT workspace, '', run_id, started, 'run', machine, finished FROM merged_runs;
 
 CREATE OR REPLACE VIEW merged_timeline_tools AS
 SELECT *, '' AS run_id FROM merged_tool_calls;
@@ -54,9 +52,8 @@ FROM (
       UNION ALL
       -- A session can start a run, and make notes for it, without being part of it.
       SELECT workspace, session_id, run_id, toBool(kind != 'note'), time,
-        ifNull(fromUnixTimestamp64Milli(toInt64(numbers['finished_ms']), 'UTC'), time), machine
+        ifNull(finished, time), machine
       FROM merged_timeline_events
-      WHERE kind != 'compaction'
       UNION ALL
       SELECT workspace, session_id, '', true, CAST(ts AS DateTime64(3, 'UTC')), CAST(ts AS DateTime64(3, 'UTC')), host.3
       FROM tool_facts
@@ -102,19 +99,26 @@ SELECT
   agent_id, 0, 'call', '', '', '', '', time, until, false, false
 FROM merged_tool_calls
 UNION ALL
+SELECT
+  workspace, session_id, run_id, time, harness, false, false, false, [],
+  agent_id, stretch, seen_in, agent_type, parent, shape, call_id, time, last_seen, is_finished, false
+FROM merged_subagents
+UNION ALL
+SELECT
+  workspace, session_id, run_id, time, harness, false, true, mark IN ('prompt', 'stop'),
+  [(if(mark = 'prompt', 'prompt', 'mark'), time, time)], '', 0, '', '', '', '', '', time, time, false, false
+FROM merged_session_marks
+UNION ALL
+SELECT
+  workspace, '', run_id, started, '', false, false, false,
+  [('mark', started, ifNull(finished, started))], '', 0, '', '', '', '', '', started, started, false, false
+FROM merged_runs
+UNION ALL
 -- /compact is the user's word too, though no reply answers it. Its request is sent a moment
 -- before the time that the client measures.
-WITH
-  subtractMilliseconds(time, toUInt64(ifNull(numbers['duration_ms'] + 1000, 0))) AS began,
-  kind = 'subagent' AS is_hop
+WITH subtractMilliseconds(time, ifNull(duration_ms + 1000, 0)) AS began
 SELECT
-  workspace, session_id, run_id, time, labels['harness'], false, kind = 'session_mark', labels['mark'] IN ('prompt', 'stop'),
-  if(is_hop, [], [(
-    if(kind = 'compaction' OR labels['mark'] = 'prompt', 'prompt', 'mark'), began,
-    ifNull(fromUnixTimestamp64Milli(toInt64(numbers['finished_ms']), 'UTC'), began))]),
-  if(is_hop, labels['agent_id'], ''), if(is_hop, toUInt32OrZero(splitByChar('/', key)[-1]), 0),
-  labels['seen_in'], labels['agent_type'], labels['parent'], labels['shape'], if(is_hop, labels['call_id'], ''),
-  time, fromUnixTimestamp64Milli(toInt64(assumeNotNull(numbers['at_ms'])), 'UTC'),
-  toUInt64(assumeNotNull(numbers['progress'])) % 2 = 1, false
-FROM merged_timeline_events
-WHERE kind IN ('subagent', 'session_mark', 'run') OR labels['trigger'] = 'manual';
+  workspace, session_id, '', time, '', false, false, false,
+  [('prompt', began, began)], '', 0, '', '', '', '', '', time, time, false, false
+FROM merged_compactions
+WHERE trigger = 'manual';

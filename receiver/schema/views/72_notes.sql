@@ -1,25 +1,5 @@
 -- What an orchestrator said with `tokenledger note`, and the value of the work it describes.
 
-CREATE OR REPLACE VIEW notes AS
-SELECT
-  time,
-  workspace,
-  session_id,
-  run_id,
-  machine,
-  labels['type'] AS type,
-  arrayFilter(id -> id != '', splitByChar(',', labels['issues'])) AS issues,
-  labels['size'] AS size,
-  labels['status'] AS status,
-  labels['phase'] AS phase,
-  toUInt32(numbers['wave']) AS wave,
-  fromUnixTimestamp64Milli(toInt64(numbers['started_ms']), 'UTC') AS started_at,
-  fromUnixTimestamp64Milli(toInt64(numbers['finished_ms']), 'UTC') AS finished_at,
-  arrayFilter(id -> id != '', splitByChar(',', labels['overlap'])) AS overlap,
-  labels['action'] AS action
-FROM merged_timeline_events
-WHERE kind = 'note';
-
 -- An issue runs from its first start to its last finish, and one started again is open again.
 -- A phase lasts until the next one, or until the issue finishes.
 CREATE OR REPLACE VIEW timeline_issues_between AS

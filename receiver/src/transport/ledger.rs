@@ -94,8 +94,11 @@ async fn take_history(
             access.inherit_deletion(&machine.0.workspace, piece).await.map_err(unreadable)?;
             return Ok(Intake::default());
         }
-        let table =
-            Table::ALL.into_iter().find(|table| table.name() == piece).ok_or(Refusal::NotFound)?;
+        // A table whose rows change their form gets a new name.
+        let unknown =
+            "this receiver has no such table; run the same version of tokenledger on both";
+        let table = Table::ALL.into_iter().find(|table| table.name() == piece);
+        let table = table.ok_or_else(|| Refusal::Malformed(unknown.into()))?;
         let tally = ingest.take_rows(machine, table, body).await?;
         Ok(Intake { stored: tally.stored, rejected: tally.rejected, reasons: tally.message() })
     };

@@ -13,6 +13,7 @@ mod error;
 mod gate;
 pub mod identity;
 mod notice;
+mod old_events;
 mod parcel;
 mod place;
 pub mod prices;
@@ -40,7 +41,7 @@ pub use embedded::{Condition, Depth, Embedded, Incident, Loss};
 pub use error::StoreError;
 pub use notice::notice;
 pub use place::FileId;
-pub use query::{Query, quote};
+pub use query::{Query, quote, quoted};
 pub use recovery::Tended;
 pub use schema::Definitions;
 use serde::de::DeserializeOwned;
@@ -191,7 +192,13 @@ impl Store {
     }
 
     pub async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {
-        self.backend.insert(statement, rows).await
+        let is_old = old_events::is_old(&statement);
+        self.backend.insert(statement, rows).await?;
+        if is_old && let Err(error) = self.convert_old_events().await {
+            // The rows are sound, so a spool must not set them aside.
+            return Err(StoreError::Unavailable(format!("cannot convert older events: {error:#}")));
+        }
+        Ok(())
     }
 
     /// Side by side, so that they wait for a distant server or for the disk together.

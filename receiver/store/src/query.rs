@@ -52,3 +52,8 @@ fn escape(text: &str) -> String {
 pub fn quote(text: &str) -> String {
     format!("'{}'", escape(text).replace('\'', r"\'"))
 }
+
+/// `texts` as SQL string literals, with commas between.
+pub fn quoted<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
+    Vec::from_iter(texts.into_iter().map(|text| quote(text))).join(", ")
+}

@@ -100,12 +100,7 @@ impl Store {
     ) -> Result<u64> {
         let Some(cutoff) = cutoff else { return Ok(0) };
         let expired = format!("toUnixTimestamp64Milli({age}) < {}", cutoff.as_millisecond());
-        let rows =
-            self.number(format!("SELECT count() AS number FROM {table} WHERE {expired}")).await?;
-        if rows > 0 {
-            self.mutate(table, &format!("DELETE WHERE {expired}")).await?;
-        }
-        Ok(rows)
+        self.delete_any(table, &expired).await
     }
 }
 

@@ -111,6 +111,7 @@ impl Store {
             matches!(error.downcast_ref(), Some(StoreError::ClickHouse { .. }))
         };
         (|| self.migrate(definitions)).retry(BACKOFF).when(is_worth_retrying).await?;
+        self.convert_old_events().await?;
         self.set_workspace(&definitions.default_workspace).await?;
         // On a full disk the ledger can still be read, and the renewal stays owed.
         if let Err(error) = self.renew_epoch_if_owed().await {

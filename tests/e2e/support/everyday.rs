@@ -15,8 +15,9 @@ pub const REQUESTS: &str =
     "SELECT arrayStringConcat(arraySort(groupArray(request_id)), ' ') FROM usage";
 pub const PLACES: &str = "SELECT request_id, workspace, machine FROM usage ORDER BY ALL";
 /// How many of each kind that [`Sandbox::record_what_has_no_transcript`] makes.
-pub const WITHOUT_TRANSCRIPT: &str = "SELECT kind, count() FROM event_facts FINAL \
-    WHERE kind IN ('meter_reading', 'note', 'session_mark', 'run', 'limit_hit') GROUP BY kind ORDER BY kind";
+pub const WITHOUT_TRANSCRIPT: &str = "SELECT kind, count() FROM (SELECT kind FROM limit_facts FINAL \
+    UNION ALL SELECT 'note' FROM notes UNION ALL SELECT 'run' FROM merged_runs \
+    UNION ALL SELECT 'session_mark' FROM merged_session_marks) GROUP BY kind ORDER BY kind";
 pub const ONE_OF_EACH: &str = "limit_hit 1\nmeter_reading 1\nnote 1\nrun 1\nsession_mark 1";
 
 /// What a command that must succeed says on standard error.

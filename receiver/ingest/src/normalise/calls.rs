@@ -1,13 +1,13 @@
 //! Stores a model call that a sender other than Claude Code reported.
 
 use jiff::Timestamp;
-use tokenledger_rows::{Batch, Counts, EventRow, Pricing, RequestRow, Source, TelemetrySide};
+use tokenledger_rows::{Batch, Counts, ErrorRow, Pricing, RequestRow, TelemetrySide};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::attribution::kept;
 use super::checks::{self, label, token_attribute};
 use super::runs::Runs;
-use super::{Context, Handled, Outcome, Rejection};
+use super::{Context, Handled, Outcome, Rejection, claude_events};
 use crate::otlp::{Attributes, SpanIds};
 
 /// A call's tokens. Each class is counted once in `counts`.
@@ -92,8 +92,10 @@ impl Call<'_> {
         let model = checks::model(self.model);
         let has_counts = self.tokens.is_some();
         if let (Some(status), false) = (self.failure, has_counts) {
-            batch.push(&self.error(context, session_id, model, status));
-            return Ok(Handled::Stored);
+            let status = Some(status).filter(|status| *status >= 100);
+            let row = ErrorRow::new(context.owner, self.id.clone(), self.ended);
+            let row = ErrorRow { request_id: self.id, model: model.into(), ..row };
+            return claude_events::store_failure(context, row, session_id, (status, ""), batch);
         }
 
         let mut found = runs.attributor.read(context, attributes)?;
@@ -129,27 +131,6 @@ impl Call<'_> {
             runs.nesting.note_below(self.within, &self.id, counts);
         }
         Ok(Handled::Stored)
-    }
-
-    fn error<'a>(
-        &self,
-        context: Context<'a>,
-        session_id: &'a str,
-        model: &'a str,
-        status: u64,
-    ) -> EventRow<'a> {
-        let key = self.id.clone();
-        let mut row = EventRow::new(context.owner, Source::Telemetry, "api_error", key, self.ended);
-        let status = Some(status).filter(|status| (100..1000).contains(status));
-        row.session_id = session_id;
-        row.numbers.push(("final", 1.0));
-        row.numbers.extend(status.map(|status| ("status_code", status as f64)));
-        row.labels = vec![
-            ("request_id", self.id.clone().into()),
-            ("model", model.into()),
-            ("telemetry.category", super::claude_events::error_category(status, "").into()),
-        ];
-        row
     }
 }
 

@@ -8,14 +8,22 @@ use tokenledger_proto::EARLIEST_TIME;
 pub(super) use tokenledger_proto::last_component;
 use tokenledger_proto::ledger::CHECK_THE_CLOCK;
 use tokenledger_proto::{Names, public_model};
+use tokenledger_rows::OwnedRow;
 
-use super::{Context, Rejection};
+use super::{Context, Outcome, Rejection};
 use crate::otlp::{Attributes, Log};
 
 const MAX_TOKENS: u64 = 200_000_000;
 const MAX_COST_USD: f64 = 100_000.0;
 const MAX_TEXT_BYTES: usize = 256;
+/// In one list.
+pub(super) const MAX_ENTRIES: usize = 1000;
 const MAX_AHEAD: SignedDuration = SignedDuration::from_hours(31 * 24);
+
+pub(super) trait Checked: OwnedRow {
+    /// Holds each column to its limits. A row that is ignored is not to be kept at all.
+    fn check(&mut self, context: Context<'_>) -> Outcome;
+}
 
 impl Context<'_> {
     pub(super) fn time(&self, unix_nanoseconds: u64) -> Result<Timestamp, Rejection> {
@@ -57,6 +65,10 @@ impl Context<'_> {
         }
     }
 
+    pub(super) fn names<'t>(&self, texts: impl IntoIterator<Item = &'t mut String>) {
+        texts.into_iter().for_each(|text| *text = self.name(text).into_owned());
+    }
+
     pub(super) fn tool<'t>(&self, tool: &'t str) -> Cow<'t, str> {
         match tool.strip_prefix("mcp__") {
             Some(rest) if self.policy.names.is_strict() && !Names::is_hash(rest) => {
@@ -79,10 +91,18 @@ pub(super) fn id<'t>(name: &str, text: &'t str) -> Result<&'t str, Rejection> {
     Ok(text)
 }
 
+pub(super) fn ids<'t>(texts: impl IntoIterator<Item = &'t String>) -> Result<(), Rejection> {
+    texts.into_iter().try_for_each(|text| id("an id", text).map(drop))
+}
+
 /// One word from a program's own vocabulary, such as an effort level. Anything else is `other`.
 pub(super) fn label(text: &str) -> &str {
     let is_word = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.:+#".contains(&byte);
     if text.len() <= 128 && text.bytes().all(is_word) { text } else { "other" }
+}
+
+pub(super) fn labels<'t>(texts: impl IntoIterator<Item = &'t mut String>) {
+    texts.into_iter().for_each(|text| *text = label(text).to_owned());
 }
 
 pub(super) fn model(text: &str) -> &str {

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use tokenledger_proto::{Value, prompt_fingerprint};
 use tokenledger_rows::{
-    Batch, Counts, EventRow, Pricing, RequestRow, Source, TelemetrySide, ToolRow,
+    Batch, Counts, ErrorRow, Pricing, RequestRow, Source, TelemetrySide, ToolRow,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -36,7 +36,7 @@ pub(super) fn store(
     match name.strip_prefix(PREFIX).unwrap_or(name) {
         _ if !is_own(context.resource, log) => return Ok(Handled::Ignored),
         "api_request" => api_request(context, log, batch, runs)?,
-        "api_error" => api_error(context, log, batch)?,
+        "api_error" => return api_error(context, log, batch),
         event @ ("tool_result" | "tool_decision") => {
             tool_call(context, log, event == "tool_result", batch)?
         }
@@ -167,34 +167,44 @@ fn without_chosen_names(query_source: &str) -> &str {
     }
 }
 
-fn api_error(context: Context<'_>, log: &Log<'_>, batch: &mut Batch) -> Result<(), Rejection> {
+fn api_error(context: Context<'_>, log: &Log<'_>, batch: &mut Batch) -> Outcome {
     let attributes = &log.attributes;
     let (time, session_id) = (context.log_time(log)?, session_id(log)?);
     let request_id = checks::id("request_id", attributes.text("request_id"))?;
-    let status =
-        attributes.get("status_code").and_then(Value::as_count).filter(|status| *status < 1000);
+    let status = attributes.get("status_code").and_then(Value::as_count);
     let key = if request_id.is_empty() {
         format!("{session_id}/{:x}", event_hash(log))
     } else {
         request_id.to_owned()
     };
+    let row = ErrorRow::new(context.owner, key, time);
+    let row =
+        ErrorRow { request_id: request_id.into(), model: attributes.text("model").into(), ..row };
+    store_failure(context, row, session_id, (status, attributes.text("error")), batch)
+}
 
-    let mut row = EventRow::new(context.owner, Source::Telemetry, "api_error", key, time);
-    row.session_id = session_id;
-    // The client reports only an error that it did not retry.
-    row.numbers.push(("final", 1.0));
-    row.numbers.extend(status.map(|status| ("status_code", status as f64)));
-    row.labels = vec![
-        ("request_id", request_id.into()),
-        ("model", checks::model(attributes.text("model")).into()),
-        ("telemetry.category", error_category(status, attributes.text("error")).into()),
-    ];
-    batch.push(&row);
-    Ok(())
+/// Completes telemetry's report of an error. A client reports only one that it did not retry.
+pub(super) fn store_failure(
+    context: Context<'_>,
+    row: ErrorRow,
+    session_id: &str,
+    (status, text): (Option<u64>, &str),
+    batch: &mut Batch,
+) -> Outcome {
+    let status = status.filter(|status| *status < 1000);
+    let row = ErrorRow {
+        origin: context.owner.claim_on(session_id),
+        sources: Source::Telemetry as u8,
+        o_category: error_category(status, text).into(),
+        status_code: status.map(|status| status as u16),
+        is_final: true,
+        ..row
+    };
+    context.keep(row, batch)
 }
 
 /// The error's text is read here, and goes no further.
-pub(super) fn error_category(status: Option<u64>, text: &str) -> &'static str {
+fn error_category(status: Option<u64>, text: &str) -> &'static str {
     let text = checks::short(text).to_lowercase();
     match status {
         _ if text.contains("prompt is too long") => "prompt_too_long",

@@ -1,5 +1,6 @@
 //! The records of our own exporter.
 
+use jiff::Timestamp;
 use tokenledger_proto::ledger::UPGRADE_THE_RECEIVER;
 use tokenledger_proto::records::{
     ApiError, Compaction, CostSummary, Heartbeat, LimitHit, MeterReading, Note, Request,
@@ -7,15 +8,16 @@ use tokenledger_proto::records::{
 };
 use tokenledger_proto::{Record, Value, otlp};
 use tokenledger_rows::{
-    Batch, Counts, EventRow, Owner, Pricing, RequestRow, Source, TranscriptSide,
+    Batch, Counts, ErrorRow, LimitRow, MachineRow, Owner, Pricing, RequestRow, SessionEventRow,
+    Source, TranscriptSide,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::checks::{self, label, tokens};
-use super::{Context, Handled, Outcome, Rejection, Sessions, timeline};
+use super::{Context, Handled, Outcome, Rejection, Sessions, runs, timeline};
 use crate::otlp::Log;
 
-/// Far above any count, duration or time in milliseconds, and still exact as a float.
+/// Far above any count, duration or time in milliseconds.
 const MAX_NUMBER: f64 = 1e15;
 
 pub(super) fn store(
@@ -34,95 +36,55 @@ pub(super) fn store(
         let cause = "the exporter's record format is newer than this receiver";
         return Err(format!("{cause}; {UPGRADE_THE_RECEIVER}").into());
     }
+    let stored = |()| Handled::Stored;
     match name {
-        Request::EVENT => request(context, &read(context, log)?, batch, sessions)?,
-        ToolCall::EVENT => timeline::tool_call(context, &read(context, log)?, batch, sessions)?,
-        Subagent::EVENT => timeline::subagent(context, &read(context, log)?, batch)?,
-        SessionMark::EVENT => timeline::mark(context, &read(context, log)?, batch, sessions)?,
-        Note::EVENT => timeline::note(context, &read(context, log)?, batch)?,
-        Retraction::EVENT => retraction(context, &read(context, log)?, batch)?,
-        ApiError::EVENT => api_error(context, &read(context, log)?, batch)?,
-        SessionTitle::EVENT => return title(context, &read(context, log)?, batch),
-        SessionTicket::EVENT => super::runs::session_ticket(context, &read(context, log)?, batch)?,
-        Heartbeat::EVENT => heartbeat(context, &read(context, log)?, batch)?,
-        MeterReading::EVENT => meter_reading(context, &read(context, log)?, batch)?,
-        LimitHit::EVENT => {
-            let hit: LimitHit = read(context, log)?;
-            let resets_at = hit.resets_at.unwrap_or_default().as_millisecond();
-            batch.push(&event(
-                context,
-                &hit,
-                format!("{}/{}/{resets_at}", hit.time.as_millisecond(), label(&hit.kind)),
-            )?);
+        Request::EVENT => request(context, &read(context, log)?, batch, sessions).map(stored),
+        Retraction::EVENT => retraction(context, &read(context, log)?, batch).map(stored),
+        ToolCall::EVENT => {
+            timeline::tool_call(context, &read(context, log)?, batch, sessions).map(stored)
         }
-        Compaction::EVENT => {
-            let compaction: Compaction = read(context, log)?;
-            batch.push(&event(
-                context,
-                &compaction,
-                line_key(&compaction.line_id, &compaction.session_id, &compaction),
-            )?);
+        SessionTicket::EVENT => {
+            runs::session_ticket(context, &read(context, log)?, batch).map(stored)
         }
-        Turn::EVENT => {
-            let turn: Turn = read(context, log)?;
-            batch.push(&event(context, &turn, line_key(&turn.line_id, &turn.session_id, &turn))?);
-        }
-        CostSummary::EVENT => {
-            let summary: CostSummary = read(context, log)?;
-            batch.push(&event(context, &summary, summary.session_id.clone())?);
-        }
-        SkippedLines::EVENT => {
-            let skipped: SkippedLines = read(context, log)?;
-            let key = format!(
-                "{}/{}/{}",
-                label(&skipped.file_id),
-                label(&skipped.reason),
-                label(&skipped.record_type)
-            );
-            batch.push(&event(context, &skipped, key)?);
-        }
+        Subagent::EVENT => timeline::subagent(context, read(context, log)?, batch),
+        SessionMark::EVENT => timeline::mark(context, read(context, log)?, batch, sessions),
+        Note::EVENT => timeline::note(context, read(context, log)?, batch),
+        ApiError::EVENT => api_error(context, read_event(context, log)?, batch),
+        LimitHit::EVENT => limit_hit(context, read_event(context, log)?, batch),
+        MeterReading::EVENT => meter_reading(context, read_event(context, log)?, batch),
+        Turn::EVENT => turn(context, read_event(context, log)?, batch),
+        Compaction::EVENT => compaction(context, read_event(context, log)?, batch),
+        CostSummary::EVENT => cost_summary(context, read_event(context, log)?, batch),
+        SessionTitle::EVENT => title(context, read_event(context, log)?, batch),
+        SkippedLines::EVENT => skipped_lines(context, read_event(context, log)?, batch),
+        Heartbeat::EVENT => heartbeat(context, read_event(context, log)?, batch),
         _ => {
             let cause = "a tokenledger record of a kind that this receiver does not know";
-            return Err(format!("{cause}; {UPGRADE_THE_RECEIVER}").into());
+            Err(format!("{cause}; {UPGRADE_THE_RECEIVER}").into())
         }
     }
-    Ok(Handled::Stored)
 }
 
 pub(super) fn read<R: Record>(context: Context<'_>, log: &Log<'_>) -> Result<R, Rejection> {
     Ok(otlp::from_attributes(context.log_time(log)?, log.attributes.iter())?)
 }
 
-/// A record as an event row: its numbers and flags as they are, its text as labels.
-pub(super) fn event<'a, R: Record>(
-    context: Context<'a>,
-    record: &'a R,
-    key: String,
-) -> Result<EventRow<'a>, Rejection> {
-    checks::id("an id", &key)?;
-    let kind = R::EVENT.trim_start_matches("tokenledger.");
-    let mut row = EventRow::new(context.owner, Source::Transcript, kind, key, record.time());
-    record.for_each_attribute(|name, value| match (name, value) {
-        ("message.uuid", _) => {}
-        ("is_copy", _) => row.owner.is_copy = true,
-        ("session.id", Value::Text(std::borrow::Cow::Borrowed(id))) => row.session_id = id,
-        ("model", Value::Text(model)) => {
-            row.labels.push((name, checks::model(&model).to_owned().into()))
+/// The largest number wins a merge for ever, so an absurd one costs the whole record.
+fn read_event<R: Record>(context: Context<'_>, log: &Log<'_>) -> Result<R, Rejection> {
+    let (record, mut absurd): (R, _) = (read(context, log)?, None);
+    record.for_each_attribute(|name, value| {
+        if matches!(value, Value::Int(_) | Value::Double(_))
+            && !value.as_number().is_some_and(|number| (0.0..=MAX_NUMBER).contains(&number))
+        {
+            absurd.get_or_insert(name);
         }
-        (_, Value::Text(text)) => row.labels.push((name, label(&text).to_owned().into())),
-        (_, Value::Bool(_)) => row.numbers.push((name, 1.0)),
-        (_, number) => row.numbers.push((name, number.as_number().unwrap_or(f64::NAN))),
     });
-    checks::id("session.id", row.session_id)?;
-    match row.numbers.iter().find(|(_, number)| !(0.0..=MAX_NUMBER).contains(number)) {
-        Some((name, _)) => Err(format!("{name} is out of range").into()),
-        None => Ok(row),
-    }
+    absurd.map_or(Ok(record), |name| Err(format!("{name} is out of range").into()))
 }
 
-fn line_key(line_id: &str, session_id: &str, record: &impl Record) -> String {
+fn line_key(line_id: &str, session_id: &str, time: Timestamp) -> String {
     match line_id {
-        "" => format!("{session_id}/{}", record.time().as_millisecond()),
+        "" => format!("{session_id}/{}", time.as_millisecond()),
         id => id.to_owned(),
     }
 }
@@ -225,57 +187,124 @@ fn retraction(
     Ok(())
 }
 
-fn api_error(context: Context<'_>, error: &ApiError, batch: &mut Batch) -> Result<(), Rejection> {
+fn api_error(context: Context<'_>, error: ApiError, batch: &mut Batch) -> Outcome {
+    let owner = Owner { is_copy: error.is_copy, ..context.owner };
     let key = match error.request_id.as_str() {
-        "" => line_key(&error.line_id, &error.session_id, error),
+        "" => line_key(&error.line_id, &error.session_id, error.time),
         id => id.to_owned(),
     };
-    let mut row = event(context, error, key)?;
-    if !error.retried {
-        row.numbers.push(("final", 1.0));
-    }
-    batch.push(&row);
-    Ok(())
+    let row = ErrorRow {
+        origin: owner.claim_on(&error.session_id),
+        sources: Source::Transcript as u8,
+        request_id: label(&error.request_id).into(),
+        model: error.model,
+        t_category: error.category,
+        status_code: error.status.and_then(|status| status.try_into().ok()),
+        is_final: !error.retried,
+        ..ErrorRow::new(owner, key, error.time)
+    };
+    context.keep(row, batch)
 }
 
-fn meter_reading(
-    context: Context<'_>,
-    reading: &MeterReading,
-    batch: &mut Batch,
-) -> Result<(), Rejection> {
+fn limit_hit(context: Context<'_>, hit: LimitHit, batch: &mut Batch) -> Outcome {
+    let reset_ms = hit.resets_at.unwrap_or_default().as_millisecond();
+    let key = format!("{}/{}/{reset_ms}", hit.time.as_millisecond(), label(&hit.kind));
+    let row = LimitRow {
+        kind: "limit_hit".into(),
+        origin: context.owner.claim_on(&hit.session_id),
+        limit_name: hit.kind,
+        reset_ms,
+        is_manual: hit.manual,
+        ..LimitRow::new(context.owner, key, hit.time)
+    };
+    context.keep(row, batch)
+}
+
+fn meter_reading(context: Context<'_>, reading: MeterReading, batch: &mut Batch) -> Outcome {
     if !reading.is_plausible() {
         return Err("a meter reading's window is unknown, or its percentage is over 200".into());
     }
     let key =
         format!("{}/{}/{}", reading.time.as_millisecond(), reading.window, reading.session_id);
-    batch.push(&event(context, reading, key)?);
-    Ok(())
+    let row = LimitRow {
+        kind: "meter_reading".into(),
+        origin: context.owner.claim_on(&reading.session_id),
+        limit_name: reading.window,
+        reset_ms: reading.resets_at.unwrap_or_default().as_millisecond(),
+        used_percentage: reading.used_percentage,
+        ..LimitRow::new(context.owner, key, reading.time)
+    };
+    context.keep(row, batch)
 }
 
-fn title(context: Context<'_>, title: &SessionTitle, batch: &mut Batch) -> Outcome {
-    if context.policy.names.is_strict() {
-        return Ok(Handled::Ignored);
+fn of_session(
+    owner: Owner<'_>,
+    kind: &str,
+    key: String,
+    id: &str,
+    time: Timestamp,
+) -> SessionEventRow {
+    SessionEventRow {
+        kind: kind.into(),
+        origin: owner.claim_on(id),
+        ..SessionEventRow::new(owner, key, time)
     }
-    let mut row = event(
-        context,
-        title,
-        format!("{}/{:x}", title.session_id, xxh3_64(title.title.as_bytes())),
-    )?;
-    row.labels = vec![("title", checks::short(&title.title).into())];
-    row.numbers.push(("at_ms", title.time.as_millisecond() as f64));
-    batch.push(&row);
-    Ok(Handled::Stored)
+}
+
+fn turn(context: Context<'_>, turn: Turn, batch: &mut Batch) -> Outcome {
+    let owner = Owner { is_copy: turn.is_copy, ..context.owner };
+    let key = line_key(&turn.line_id, &turn.session_id, turn.time);
+    let row = of_session(owner, "turn", key, &turn.session_id, turn.time);
+    context.keep(SessionEventRow { duration_ms: Some(turn.duration_ms), ..row }, batch)
+}
+
+fn compaction(context: Context<'_>, record: Compaction, batch: &mut Batch) -> Outcome {
+    let Compaction { time, agent_id, trigger, tokens_before, tokens_after, duration_ms, .. } =
+        record;
+    let owner = Owner { is_copy: record.is_copy, ..context.owner };
+    let key = line_key(&record.line_id, &record.session_id, time);
+    let row = of_session(owner, "compaction", key, &record.session_id, time);
+    let row =
+        SessionEventRow { agent_id, trigger, tokens_before, tokens_after, duration_ms, ..row };
+    context.keep(row, batch)
+}
+
+fn cost_summary(context: Context<'_>, summary: CostSummary, batch: &mut Batch) -> Outcome {
+    let id = &summary.session_id;
+    let row = SessionEventRow {
+        cost_usd: Some(summary.cost_usd),
+        has_unknown_model: summary.has_unknown_model,
+        input_tokens: summary.input_tokens,
+        output_tokens: summary.output_tokens,
+        cache_read_tokens: summary.cache_read_tokens,
+        cache_write_tokens: summary.cache_write_tokens,
+        api_duration_ms: summary.api_duration_ms,
+        lines_added: summary.lines_added,
+        lines_removed: summary.lines_removed,
+        ..of_session(context.owner, "cost_summary", id.clone(), id, summary.time)
+    };
+    context.keep(row, batch)
+}
+
+fn title(context: Context<'_>, record: SessionTitle, batch: &mut Batch) -> Outcome {
+    let SessionTitle { time, session_id, title, is_custom } = record;
+    let key = format!("{session_id}/{:x}", xxh3_64(title.as_bytes()));
+    let row = of_session(context.owner, "session_title", key, &session_id, time);
+    context.keep(SessionEventRow { title, is_custom, last_seen: row.ts, ..row }, batch)
+}
+
+fn skipped_lines(context: Context<'_>, record: SkippedLines, batch: &mut Batch) -> Outcome {
+    let SkippedLines { time, file_id, reason, record_type, lines } = record;
+    let key = format!("{}/{}/{}", label(&file_id), label(&reason), label(&record_type));
+    let (kind, row) = ("skipped_lines".into(), MachineRow::new(context.owner, key, time));
+    context.keep(MachineRow { kind, file_id, reason, record_type, lines, ..row }, batch)
 }
 
 /// Only the latest times are kept: the other figures can fall, so they cannot merge by `max`.
-fn heartbeat(
-    context: Context<'_>,
-    heartbeat: &Heartbeat,
-    batch: &mut Batch,
-) -> Result<(), Rejection> {
-    let mut row = event(context, heartbeat, context.owner.machine.to_owned())?;
-    let at = heartbeat.time.min(context.now).as_millisecond() as f64;
-    row.numbers = vec![("at_ms", at), ("due_ms", at + heartbeat.interval_ms as f64)];
-    batch.push(&row);
-    Ok(())
+fn heartbeat(context: Context<'_>, heartbeat: Heartbeat, batch: &mut Batch) -> Outcome {
+    let (machine, time) =
+        (checks::id("an id", context.owner.machine)?, heartbeat.time.min(context.now));
+    let row = MachineRow::seen(context.owner, "heartbeat", machine.into(), time);
+    batch.push(&MachineRow { due_at: row.ts + heartbeat.interval_ms as i64, ..row });
+    Ok(Handled::Stored)
 }

@@ -6,6 +6,7 @@ mod calls;
 mod checks;
 mod claude_events;
 mod claude_metrics;
+mod events;
 mod exporter_records;
 mod gen_ai;
 mod nesting;

@@ -5,34 +5,19 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use tokenledger_proto::Value;
 use tokenledger_proto::records::SessionTicket;
-use tokenledger_rows::{Attribution, Batch, EventRow, Owner, SessionRow, Source};
+use tokenledger_rows::{Attribution, Batch, Owner, RunRow, SessionRow};
 
 use super::attribution::{Attributor, kept};
 use super::nesting::Nesting;
 use super::{Context, Handled, Outcome, Rejection, checks};
 use crate::otlp::Attributes;
 
-/// The dimensions that a run takes from its calls when it has no record of its own.
-const FROM_CALLS: [(&str, &str); 8] = [
-    ("parent_run_id", "parent_run_id"),
-    ("agent", "call.agent"),
-    ("task_type", "call.task_type"),
-    ("run_type", "call.run_type"),
-    ("ticket", "call.ticket"),
-    ("pr", "call.pr"),
-    ("owner", "call.owner"),
-    ("outcome", "call.outcome"),
-];
+/// Any call can tell of a run, so none of them claims it for its machine.
+const NOBODY: Owner<'_> = Owner { workspace: "", machine: "", received_micros: 0, is_copy: false };
 
 struct SessionSeen {
     first: (Timestamp, Attribution),
     last: Timestamp,
-}
-
-struct RunSeen {
-    first: Timestamp,
-    last: Timestamp,
-    labels: [String; FROM_CALLS.len()],
 }
 
 /// Gathers one row per session and per run from the many calls that a batch holds of them.
@@ -41,7 +26,7 @@ pub(super) struct Runs {
     pub(super) attributor: Attributor,
     pub(super) nesting: Nesting,
     sessions: HashMap<String, SessionSeen>,
-    runs: HashMap<String, RunSeen>,
+    runs: HashMap<String, RunRow>,
 }
 
 impl Runs {
@@ -66,13 +51,7 @@ impl Runs {
     pub(super) fn note_call(&mut self, time: Timestamp, found: &Attribution) {
         let Some(run_id) = found.dimensions.get("run_id") else { return };
         self.note_parent(time, found);
-        let seen = self.run_seen(run_id, time);
-        for ((dimension, _), label) in FROM_CALLS.iter().zip(&mut seen.labels) {
-            // As the store merges them, so that batching changes nothing.
-            if found.dimension(dimension) > label.as_str() {
-                found.dimension(dimension).clone_into(label);
-            }
-        }
+        describe(self.run_seen(run_id, time), found, false);
     }
 
     /// A parent that makes no calls itself has its place in the tree before it ends.
@@ -82,11 +61,12 @@ impl Runs {
         }
     }
 
-    fn run_seen(&mut self, run_id: &str, time: Timestamp) -> &mut RunSeen {
-        let fresh = || RunSeen { first: time, last: time, labels: Default::default() };
-        let seen = self.runs.entry(run_id.to_owned()).or_insert_with(fresh);
-        (seen.first, seen.last) = (seen.first.min(time), seen.last.max(time));
-        seen
+    fn run_seen(&mut self, run_id: &str, time: Timestamp) -> &mut RunRow {
+        let fresh = || RunRow::new(NOBODY, run_id.to_owned(), time);
+        let (run, ms) =
+            (self.runs.entry(run_id.to_owned()).or_insert_with(fresh), time.as_millisecond());
+        (run.ts, run.last_seen) = (run.ts.min(ms), run.last_seen.max(ms));
+        run
     }
 
     /// Stores the end of a run. A span gives its own start.
@@ -102,18 +82,20 @@ impl Runs {
         let run_id = found.dimensions.get("run_id").ok_or("a run has no tokenledger.run_id")?;
         let stated = || context.time(number("started_at_ms")?.checked_mul(1_000_000)?).ok();
         let start = start.or_else(stated).filter(|start| *start <= end).unwrap_or(end);
-        let mut row = EventRow::new(context.owner, Source::Telemetry, "run", run_id.clone(), start);
+        let mut row = RunRow {
+            last_seen: end.as_millisecond(),
+            finished_at: Some(end.as_millisecond()),
+            exit_code: number("exit_code").map(|code| code.min(255) as u8),
+            ..RunRow::new(context.owner, run_id.clone(), start)
+        };
+        describe(&mut row, &found, true);
         self.note_parent(end, &found);
-        let end = end.as_millisecond() as f64;
-        row.numbers = vec![("at_ms", end), ("finished_ms", end)];
-        row.numbers.extend(number("exit_code").map(|code| ("exit_code", code.min(255) as f64)));
-        row.labels = found.dimensions.iter().map(|(name, value)| (*name, value.into())).collect();
         batch.push(&row);
         Ok(Handled::Stored)
     }
 
     pub(super) fn write(self, workspace: &str, batch: &mut Batch) {
-        let owner = Owner { workspace, machine: "", received_micros: 0, is_copy: false };
+        let owner = Owner { workspace, ..NOBODY };
         self.nesting.write(owner, batch);
         for (session_id, SessionSeen { first: (first, attribution), last }) in self.sessions {
             batch.push(&SessionRow {
@@ -121,12 +103,21 @@ impl Runs {
                 ..SessionRow::new(owner, &session_id, first, last)
             });
         }
-        for (run_id, seen) in self.runs {
-            let mut row = EventRow::new(owner, Source::Telemetry, "run", run_id, seen.first);
-            row.numbers.push(("at_ms", seen.last.as_millisecond() as f64));
-            let labels = FROM_CALLS.iter().zip(seen.labels).filter(|(_, value)| !value.is_empty());
-            row.labels = labels.map(|((_, label), value)| (*label, value.into())).collect();
-            batch.push(&row);
+        for run in self.runs.into_values() {
+            batch.push(&RunRow { workspace: workspace.to_owned(), ..run });
+        }
+    }
+}
+
+/// The greatest value stands, as the store merges them, so that batching changes nothing.
+fn describe(run: &mut RunRow, found: &Attribution, is_own_record: bool) {
+    if found.dimension("parent_run_id") > run.parent_run_id.as_str() {
+        run.parent_run_id = found.dimension("parent_run_id").to_owned();
+    }
+    for (dimension, known) in run.dimensions() {
+        let value = found.dimension(dimension.name());
+        if value > known.1.as_str() {
+            *known = (is_own_record, value.to_owned());
         }
     }
 }

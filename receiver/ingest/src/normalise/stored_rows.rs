@@ -7,78 +7,28 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use tokenledger_proto::Names;
 use tokenledger_proto::attribution::{Dimension, MAX_ATTRIBUTES, is_valid_key};
-use tokenledger_proto::ledger::UPGRADE_THE_RECEIVER;
-use tokenledger_proto::records::Note;
-use tokenledger_rows::{Batch, Claim, Encode, Key, Owner, Row, Table};
+use tokenledger_rows::{
+    Batch, Claim, Claimed, ErrorRow, Key, LimitRow, MachineRow, NoteRow, Owner, RunRow,
+    SessionEventRow, Table, TimelineRow, owned_row,
+};
 
 use super::attribution::kept;
-use super::checks::{self, label};
-use super::{Context, Handled, Policy, Rejection, Tally};
+use super::checks::{self, Checked, MAX_ENTRIES, ids, label, labels};
+use super::{Context, Handled, Outcome, Policy, Tally};
 use crate::otlp::Attributes;
 
-/// Entries in one list or map.
-const MAX_ENTRIES: usize = 1000;
-/// The kinds of event that tell of usage, and not of a ledger's own affairs.
-pub const EVENT_KINDS: [&str; 12] = [
-    "api_error",
-    "compaction",
-    "cost_summary",
-    "limit_hit",
-    "meter_reading",
-    "note",
-    "run",
-    "session_mark",
-    "session_title",
-    "skipped_lines",
-    "subagent",
-    "turn",
-];
-
-type Host = (u8, u64, String);
 type Labels = BTreeMap<String, String>;
 type Attribution = (u16, Labels, Labels);
 
-trait Stored: Row + Serialize + DeserializeOwned {
-    /// False for a row that is not to be kept at all.
-    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection>;
-}
-
-/// Declares a table's row, with its columns in the order of the table's own row type.
-macro_rules! stored {
-    ($type:ident in $table:ident { $($column:ident: $kind:ty,)* } |$row:ident| $key:expr) => {
-        #[derive(Serialize, Deserialize)]
-        struct $type {
-            $($column: $kind,)*
-        }
-
-        impl Row for $type {
-            const TABLE: Table = Table::$table;
-            const COLUMNS: &'static [&'static str] = &[$(stringify!($column)),*];
-
-            fn encode(&self, out: &mut Vec<u8>) {
-                $(self.$column.encode(out);)*
-            }
-
-            fn key(&self) -> Key {
-                let $row = self;
-                $key
-            }
-        }
-    };
-}
-
-stored!(Request in Requests {
+owned_row!(Request in Requests {
     day: u16,
     request_id: String,
     workspace: String,
     iteration: u8,
     ts: i64,
     sources: u8,
-    host: Host,
+    host: Claimed,
     t_origin: (u8, u64, String, String, String),
     t_counts: (u32, u32, u32, u32, u32, u32, u16, u8),
     t_detail: (u32, u32, u16, String, String, String, String),
@@ -113,35 +63,23 @@ stored!(Request in Requests {
     client_version: String,
 } |row| Key::request(&row.request_id));
 
-stored!(Session in Sessions {
+owned_row!(Session in Sessions {
     session_id: String,
     workspace: String,
     ts: i64,
-    host: Host,
+    host: Claimed,
     place: (u8, u64, String, String),
     attribution: (u8, u64, Attribution),
     ticket: String,
 } |row| Key::session(&row.session_id, row.ts));
 
-stored!(Event in Events {
-    kind: String,
-    key: String,
-    workspace: String,
-    ts: i64,
-    sources: u8,
-    host: Host,
-    origin: (u8, u64, String),
-    numbers: BTreeMap<String, f64>,
-    labels: Labels,
-} |row| Key::event(&row.kind, &row.key, row.ts, row.numbers.get("at_ms").copied()));
-
-stored!(ToolCall in Tools {
+owned_row!(ToolCall in Tools {
     session_id: String,
     call_hash: u64,
     workspace: String,
     ts: i64,
     sources: u8,
-    host: Host,
+    host: Claimed,
     tool: String,
     agent_id: String,
     decision: String,
@@ -157,7 +95,7 @@ stored!(ToolCall in Tools {
     file_bytes: i32,
 } |row| Key::tool_call(&row.session_id, row.call_hash));
 
-stored!(Metric in Metrics {
+owned_row!(Metric in Metrics {
     cumulative: bool,
     metric: String,
     ts: i64,
@@ -165,16 +103,15 @@ stored!(Metric in Metrics {
     start_ms: u64,
     workspace: String,
     value: f64,
-    host: Host,
+    host: Claimed,
     session_id: String,
     r#type: String,
     tool: String,
     language: String,
 } |row| Key::metric(&row.metric, row.series, row.start_ms, row.ts));
 
-impl Stored for Request {
-    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection> {
-        context.adopt(self.ts, &mut self.workspace, &mut self.host)?;
+impl Checked for Request {
+    fn check(&mut self, context: Context<'_>) -> Outcome {
         ids([&self.request_id, &self.t_origin.2, &self.o_session])?;
         let (t, o) = (self.t_counts, self.o_counts);
         let outputs = self.t_calls.values().filter(|output| **output != u32::MAX);
@@ -212,92 +149,50 @@ impl Stored for Request {
             *model = checks::model(model).to_owned();
         }
         context.attribution(&mut self.o_attribution);
-        Ok(true)
+        Ok(Handled::Stored)
     }
 }
 
-impl Stored for Session {
-    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection> {
-        context.adopt(self.ts, &mut self.workspace, &mut self.host)?;
+impl Checked for Session {
+    fn check(&mut self, context: Context<'_>) -> Outcome {
         ids([&self.session_id])?;
         self.place.2 = checks::last_component(&self.place.2).to_owned();
         context.names([&mut self.place.2, &mut self.place.3]);
         context.attribution(&mut self.attribution.2);
         self.ticket = kept(context, label(&self.ticket), true);
-        Ok(true)
+        Ok(Handled::Stored)
     }
 }
 
-impl Stored for Event {
-    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection> {
-        context.adopt(self.ts, &mut self.workspace, &mut self.host)?;
-        if !EVENT_KINDS.contains(&&*self.kind) {
-            return Err(format!(
-                "an event of a kind that this receiver does not know; {UPGRADE_THE_RECEIVER}"
-            )
-            .into());
-        }
-        ids([&self.origin.2])?;
-        self.key = match &*self.kind {
-            "run" => kept(context, &self.key, Dimension::RunId.is_chosen(&self.key)),
-            // A key joins a few ids.
-            _ if self.key.len() > 1024 => return Err("an event's key is too long".into()),
-            _ => std::mem::take(&mut self.key),
-        };
-        self.numbers.retain(|name, _| label(name) == name);
-        self.labels.retain(|name, _| label(name) == name);
-        if self.numbers.len() + self.labels.len() > MAX_ENTRIES {
-            return Err("an event has too many fields".into());
-        }
-        for (name, text) in &mut self.labels {
-            *text = context.event_label(name, text);
-        }
-        Ok(self.kind != "session_title" || !context.policy.names.is_strict())
-    }
-}
-
-impl Stored for ToolCall {
-    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection> {
-        context.adopt(self.ts, &mut self.workspace, &mut self.host)?;
+impl Checked for ToolCall {
+    fn check(&mut self, context: Context<'_>) -> Outcome {
         ids([&self.session_id])?;
         self.tool = context.tool(&self.tool).into_owned();
         labels([&mut self.agent_id, &mut self.decision, &mut self.decided_by]);
         self.programs.truncate(MAX_ENTRIES);
         labels(&mut self.programs);
         context.names(&mut self.programs);
-        Ok(true)
+        Ok(Handled::Stored)
     }
 }
 
-impl Stored for Metric {
-    fn check(&mut self, context: Context<'_>) -> Result<bool, Rejection> {
-        context.adopt(self.ts, &mut self.workspace, &mut self.host)?;
+impl Checked for Metric {
+    fn check(&mut self, context: Context<'_>) -> Outcome {
         ids([&self.session_id])?;
         self.tool = context.tool(&self.tool).into_owned();
         labels([&mut self.metric, &mut self.r#type, &mut self.language]);
-        Ok(true)
+        Ok(Handled::Stored)
     }
-}
-
-fn ids<'a>(ids: impl IntoIterator<Item = &'a String>) -> Result<(), Rejection> {
-    ids.into_iter().try_for_each(|id| checks::id("an id", id).map(drop))
-}
-
-fn labels<'a>(texts: impl IntoIterator<Item = &'a mut String>) {
-    texts.into_iter().for_each(|text| *text = label(text).to_owned());
 }
 
 impl Context<'_> {
-    /// Makes a row the sender's, whatever it says.
-    fn adopt(self, time_ms: i64, workspace: &mut String, host: &mut Host) -> Result<(), Rejection> {
+    /// Makes a row the sender's, whatever it says, and checks it.
+    fn adopt(self, row: &mut impl Checked) -> Outcome {
+        let (time_ms, workspace, host) = row.provenance();
         self.time(u64::try_from(time_ms).unwrap_or(0).saturating_mul(1_000_000))?;
         self.owner.workspace.clone_into(workspace);
         *host = (host.0.min(1), self.owner.received_micros, self.owner.machine.to_owned());
-        Ok(())
-    }
-
-    fn names<'a>(self, texts: impl IntoIterator<Item = &'a mut String>) {
-        texts.into_iter().for_each(|text| *text = self.name(text).into_owned());
+        row.check(self)
     }
 
     fn attribution(self, (_, dimensions, attributes): &mut Attribution) {
@@ -312,26 +207,6 @@ impl Context<'_> {
         attributes
             .extend(valid.take(MAX_ATTRIBUTES).map(|(key, text)| (key, kept(self, &text, true))));
     }
-
-    fn event_label(self, name: &str, text: &str) -> String {
-        let entries = || text.split(',').filter(|entry| !entry.is_empty()).take(MAX_ENTRIES);
-        match (name, Dimension::named(name.trim_start_matches("call."))) {
-            (_, Some(dimension)) => kept(self, text, dimension.is_chosen(text)),
-            ("model", _) => checks::model(text).to_owned(),
-            ("title" | "request_id", _) => checks::short(text).to_owned(),
-            ("issues", _) => {
-                Vec::from_iter(entries().map(|issue| kept(self, issue, true))).join(",")
-            }
-            ("overlap", _) => {
-                Vec::from_iter(entries().filter(|hash| Names::is_hash(hash))).join(",")
-            }
-            ("size" | "status" | "phase", _) if !Note::is_common_word(text) => {
-                self.name(label(text)).into_owned()
-            }
-            ("agent_type", _) => self.name(text).into_owned(),
-            _ => label(text).to_owned(),
-        }
-    }
 }
 
 /// What becomes of the rows that pass.
@@ -343,7 +218,9 @@ pub enum Output<'a> {
 /// The columns of `table`, for a query whose `JSONEachRow` output [`take`] reads.
 pub fn select_list(table: Table) -> String {
     let column = |name: &&str| match *name {
-        "ts" | "o_ended" => format!("toUnixTimestamp64Milli(f.{name}) AS {name}"),
+        "ts" | "o_ended" | "last_seen" | "started_at" | "finished_at" | "due_at" => {
+            format!("toUnixTimestamp64Milli(f.{name}) AS {name}")
+        }
         _ => format!("f.{name} AS {name}"),
     };
     Vec::from_iter(table.columns().iter().map(column)).join(", ")
@@ -361,13 +238,22 @@ pub fn take(
     match table {
         Table::Requests => take_rows::<Request>(lines, context, output),
         Table::Sessions => take_rows::<Session>(lines, context, output),
-        Table::Events => take_rows::<Event>(lines, context, output),
         Table::Tools => take_rows::<ToolCall>(lines, context, output),
         Table::Metrics => take_rows::<Metric>(lines, context, output),
+        Table::Limits => take_rows::<LimitRow>(lines, context, output),
+        Table::Errors => take_rows::<ErrorRow>(lines, context, output),
+        Table::SessionEvents => take_rows::<SessionEventRow>(lines, context, output),
+        Table::Timeline => take_rows::<TimelineRow>(lines, context, output),
+        Table::Notes => take_rows::<NoteRow>(lines, context, output),
+        Table::Runs => take_rows::<RunRow>(lines, context, output),
+        Table::Machines => take_rows::<MachineRow>(lines, context, output),
+        Table::Alerts => {
+            Err(serde::de::Error::custom("alerts stay in the ledger that raised them"))
+        }
     }
 }
 
-fn take_rows<R: Stored>(
+fn take_rows<R: Checked>(
     lines: &[u8],
     context: Context<'_>,
     mut output: Output<'_>,
@@ -375,20 +261,21 @@ fn take_rows<R: Stored>(
     let mut tally = Tally::default();
     for row in serde_json::Deserializer::from_slice(lines).into_iter::<R>() {
         let mut row = row?;
-        let is_kept = row.check(context);
+        let outcome = context.adopt(&mut row);
         match &mut output {
-            _ if !matches!(is_kept, Ok(true)) => {}
+            _ if !matches!(outcome, Ok(Handled::Stored)) => {}
             Output::Lines(lines) => serde_json::to_writer(&mut **lines, &row)?,
             Output::Batch(batch) => batch.push(&row),
         }
-        tally
-            .count(is_kept.map(|is_kept| if is_kept { Handled::Stored } else { Handled::Ignored }));
+        tally.count(outcome);
     }
     Ok(tally)
 }
 
 #[cfg(test)]
 mod tests {
+    use tokenledger_rows::Row;
+
     use super::*;
 
     #[test]
@@ -399,7 +286,6 @@ mod tests {
         }
         check::<Request>();
         check::<Session>();
-        check::<Event>();
         check::<ToolCall>();
         check::<Metric>();
     }

@@ -1,18 +1,12 @@
 //! The records behind a run's timeline: tool calls, subagents, a hook's marks, and notes.
 
-use std::borrow::Cow;
-
 use jiff::Timestamp;
 use tokenledger_proto::records::{Note, Request, SessionMark, Subagent, ToolCall};
-use tokenledger_rows::{Batch, EventRow, Source, Timing, ToolRow};
+use tokenledger_rows::{Batch, NoteRow, Source, TimelineRow, Timing, ToolRow};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::attribution::kept;
-use super::checks::{self, label};
-use super::{Context, Rejection, Sessions};
-
-/// Entries in one of a record's lists.
-const MAX_LISTED: usize = 1000;
+use super::checks::{self, Checked, MAX_ENTRIES, label};
+use super::{Context, Handled, Outcome, Rejection, Sessions};
 
 /// The milliseconds from one time to another, unless that makes no sense.
 fn between(from: Option<Timestamp>, to: Option<Timestamp>) -> Option<i32> {
@@ -34,8 +28,8 @@ fn required<'t>(name: &str, id: &'t str) -> Result<&'t str, Rejection> {
 
 fn listed(list: &str) -> Result<impl Iterator<Item = &str>, Rejection> {
     let entries = list.split(',').filter(|entry| !entry.is_empty());
-    match entries.clone().nth(MAX_LISTED) {
-        Some(_) => Err(format!("a list has more than {MAX_LISTED} entries").into()),
+    match entries.clone().nth(MAX_ENTRIES) {
+        Some(_) => Err(format!("a list has more than {MAX_ENTRIES} entries").into()),
         None => Ok(entries),
     }
 }
@@ -47,9 +41,8 @@ fn file_hash(id: &str) -> Option<u64> {
 
 impl Context<'_> {
     /// A time in an attribute, held to the limits of a record's own.
-    fn millisecond(&self, time: Timestamp) -> Result<f64, Rejection> {
-        let time = self.time(u64::try_from(time.as_nanosecond()).unwrap_or(0))?;
-        Ok(time.as_millisecond() as f64)
+    fn millisecond(&self, time: Timestamp) -> Result<i64, Rejection> {
+        Ok(self.time(u64::try_from(time.as_nanosecond()).unwrap_or(0))?.as_millisecond())
     }
 }
 
@@ -90,99 +83,78 @@ pub(super) fn tool_call(
     Ok(())
 }
 
-// The keys below start with the session, so that one session's rows are one range of the table.
-
-pub(super) fn subagent(
-    context: Context<'_>,
-    agent: &Subagent,
-    batch: &mut Batch,
-) -> Result<(), Rejection> {
+pub(super) fn subagent(context: Context<'_>, agent: Subagent, batch: &mut Batch) -> Outcome {
     let session_id = required("session.id", &agent.session_id)?;
-    let (agent_id, call_id) = (label(&agent.agent_id), label(&agent.call_id));
     let seen_in = label(&agent.seen_in);
-    let id = if seen_in == "launch" { call_id } else { agent_id };
+    let id = label(if seen_in == "launch" { &agent.call_id } else { &agent.agent_id });
     let key = format!("{session_id}/{seen_in}/{id}/{}", agent.resumed);
-    let mut row = EventRow::new(context.owner, Source::Transcript, "subagent", key, agent.time);
-    row.session_id = session_id;
-    let progress = 2 * u64::from(agent.lines as u32) + u64::from(agent.is_finished);
-    row.numbers = vec![
-        ("at_ms", context.millisecond(agent.last_seen_at.unwrap_or(agent.time))?),
-        ("progress", progress as f64),
-    ];
-    row.labels = vec![
-        ("seen_in", seen_in.into()),
-        ("agent_id", agent_id.into()),
-        ("agent_type", context.name(&agent.agent_type)),
-        ("parent", label(&agent.parent_agent_id).into()),
-        ("call_id", call_id.into()),
-        ("shape", label(&agent.shape).into()),
-    ];
-    batch.push(&row);
-    Ok(())
+    let row = TimelineRow {
+        kind: "subagent".into(),
+        session_id: agent.session_id,
+        seen_in: agent.seen_in,
+        agent_id: agent.agent_id,
+        stretch: agent.resumed as u32,
+        agent_type: agent.agent_type,
+        parent: agent.parent_agent_id,
+        call_id: agent.call_id,
+        shape: agent.shape,
+        progress: (agent.lines as u32, agent.is_finished),
+        last_seen: context.millisecond(agent.last_seen_at.unwrap_or(agent.time))?,
+        ..TimelineRow::new(context.owner, key, agent.time)
+    };
+    context.keep(row, batch)
 }
 
 pub(super) fn mark(
     context: Context<'_>,
-    mark: &SessionMark,
+    record: SessionMark,
     batch: &mut Batch,
     sessions: &mut Sessions,
-) -> Result<(), Rejection> {
-    let session_id = required("session.id", &mark.session_id)?;
-    let key = format!("{session_id}/{}/{}", mark.time.as_millisecond(), label(&mark.mark));
-    let mut row = EventRow::new(context.owner, Source::Transcript, "session_mark", key, mark.time);
-    row.session_id = session_id;
-    row.labels = vec![
-        ("mark", label(&mark.mark).into()),
-        ("harness", label(&mark.harness).into()),
-        ("run_id", run_id(context, &mark.run_id)),
-    ];
+) -> Outcome {
+    let SessionMark { time, session_id, mark, harness, project, run_id } = record;
+    let project = context.name(checks::last_component(&project));
+    sessions.note(context.owner, required("session.id", &session_id)?, time, &project, "");
+    let key = format!("{session_id}/{}/{}", time.as_millisecond(), label(&mark));
+    let (kind, row) = ("session_mark".into(), TimelineRow::new(context.owner, key, time));
+    context.keep(TimelineRow { kind, session_id, mark, harness, run_id, ..row }, batch)
+}
+
+pub(super) fn note(context: Context<'_>, note: Note, batch: &mut Batch) -> Outcome {
+    let time = |time: Option<_>| time.map(|time| context.millisecond(time)).transpose();
+    let mut row = NoteRow {
+        session_id: note.session_id,
+        run_id: note.run_id,
+        note_type: note.kind,
+        issues: listed(&note.issues)?.map(String::from).collect(),
+        size: note.size,
+        status: note.status,
+        phase: note.phase,
+        wave: note.wave.map(|wave| wave as u32),
+        started_at: time(note.started_at)?,
+        finished_at: time(note.finished_at)?,
+        overlap: listed(&note.overlap)?.map(String::from).collect(),
+        action: note.action,
+        ..NoteRow::new(context.owner, String::new(), note.time)
+    };
+    row.check(context)?;
+    let identity = if note.id.is_empty() { content(&row) } else { note.id };
+    row.key = format!("{}/{}/{:x}", row.session_id, row.ts, xxh3_64(identity.as_bytes()));
     batch.push(&row);
-    let project = context.name(checks::last_component(&mark.project));
-    sessions.note(context.owner, session_id, mark.time, &project, "");
-    Ok(())
+    Ok(Handled::Stored)
 }
 
-/// As the calls of the run have it.
-fn run_id(context: Context<'_>, id: &str) -> Cow<'static, str> {
-    kept(context, id, tokenledger_proto::attribution::Dimension::RunId.is_chosen(id)).into()
-}
-
-pub(super) fn note(context: Context<'_>, note: &Note, batch: &mut Batch) -> Result<(), Rejection> {
-    let session_id = checks::id("session.id", &note.session_id)?;
-    let issues: Vec<_> = listed(&note.issues)?.map(|issue| kept(context, issue, true)).collect();
-    let overlap: Vec<_> = listed(&note.overlap)?.filter(|id| file_hash(id).is_some()).collect();
-    let mut numbers = Vec::from_iter(note.wave.map(|wave| ("wave", f64::from(wave as u32))));
-    for (name, time) in [("started_ms", note.started_at), ("finished_ms", note.finished_at)] {
-        numbers
-            .extend(time.map(|time| context.millisecond(time)).transpose()?.map(|ms| (name, ms)));
-    }
-    let word = |word| match label(word) {
-        word if Note::is_common_word(word) => word.into(),
-        word => context.name(word),
-    };
-    let labels = vec![
-        ("type", label(&note.kind).into()),
-        ("run_id", run_id(context, &note.run_id)),
-        ("issues", issues.join(",").into()),
-        ("size", word(&note.size)),
-        ("status", word(&note.status)),
-        ("phase", word(&note.phase)),
-        ("overlap", overlap.join(",").into()),
-        ("action", label(&note.action).into()),
+/// Tells apart notes that have no id and were made in the same millisecond. Stored keys hold its
+/// hash, so it never changes.
+fn content(note: &NoteRow) -> String {
+    let NoteRow { note_type, run_id, size, status, phase, action, .. } = note;
+    let (issues, overlap) = (note.issues.join(","), note.overlap.join(","));
+    let numbers = [
+        ("wave", note.wave.map(i64::from)),
+        ("started_ms", note.started_at),
+        ("finished_ms", note.finished_at),
     ];
-    let content = match note.id.as_str() {
-        "" => xxh3_64(&content(&labels, &numbers)),
-        id => xxh3_64(id.as_bytes()),
-    };
-    let key = format!("{session_id}/{}/{content:x}", note.time.as_millisecond());
-    let row = EventRow::new(context.owner, Source::Transcript, "note", key, note.time);
-    batch.push(&EventRow { session_id, numbers, labels, ..row });
-    Ok(())
-}
-
-/// Tells apart notes that were made in the same millisecond.
-fn content(labels: &[(&str, Cow<'_, str>)], numbers: &[(&str, f64)]) -> Vec<u8> {
-    let labels = labels.iter().map(|(_, text)| format!("{text}\n"));
-    let numbers = numbers.iter().map(|(name, number)| format!("{name}{number}\n"));
-    labels.chain(numbers).collect::<String>().into_bytes()
+    let numbers =
+        numbers.iter().filter_map(|(name, number)| Some(format!("{name}{}\n", (*number)?)));
+    format!("{note_type}\n{run_id}\n{issues}\n{size}\n{status}\n{phase}\n{overlap}\n{action}\n")
+        + &String::from_iter(numbers)
 }

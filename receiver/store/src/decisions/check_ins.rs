@@ -22,12 +22,18 @@ pub struct Place {
     pub is_strict: bool,
 }
 
-impl Store {
-    /// Where the exporter has history that has not been moved.
-    pub async fn places(&self, key_hash: &str) -> Result<Vec<Place>> {
+impl Place {
+    /// Where an exporter has history that has not been moved.
+    pub fn query(key_hash: &str) -> Query {
         let places = "SELECT workspace, machine, token, is_strict FROM machine_check_ins FINAL \
             WHERE key_hash = {key:String} AND NOT has_moved";
-        self.rows(Query::new(places).bind("key", key_hash)).await
+        Query::new(places).bind("key", key_hash)
+    }
+}
+
+impl Store {
+    pub async fn places(&self, key_hash: &str) -> Result<Vec<Place>> {
+        self.rows(Place::query(key_hash)).await
     }
 
     /// Whether another exporter sends under the same name.
@@ -47,7 +53,7 @@ impl Store {
              false, false FROM machine_check_ins FINAL WHERE {named} AND NOT has_moved"
         ))
         .await?;
-        self.mutate("machine_check_ins", &format!("DELETE WHERE {named}")).await
+        self.delete_any("machine_check_ins", &named).await.map(drop)
     }
 
     pub async fn note_place(&self, key_hash: &str, place: &Place, has_moved: bool) -> Result<()> {

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokenledger_rows::{DeletedKeys, Encode, Table};
 
+use super::moves::LAST_SEEN;
 use super::selection::Selection;
 use super::{KEYS_PER_STATEMENT, having_keys, listed};
 use crate::{DEFAULT_WORKSPACE, Query, Store, quote};
@@ -68,12 +69,9 @@ impl Store {
             (quote(&deletion.id), quote(&deletion.workspace), DeletedKeys::FOR_GOOD);
         for table in selection.tables() {
             let until = match table {
-                Table::Sessions => age_ms(table),
-                Table::Events => {
-                    format!(
-                        "if(kind IN ('upload', 'heartbeat', 'run'), {}, toInt64({for_good}))",
-                        age_ms(table)
-                    )
+                Table::Sessions | Table::Runs => age_ms(table),
+                Table::Machines => {
+                    format!("if({LAST_SEEN}, {}, toInt64({for_good}))", age_ms(table))
                 }
                 _ => format!("toInt64({for_good})"),
             };
@@ -126,14 +124,15 @@ impl Store {
     /// Deletes all that a workspace holds, far quicker than key by key.
     pub async fn empty_workspace(&self, workspace: &str) -> Result<()> {
         for table in Table::ALL {
-            self.mutate(table.name(), &format!("DELETE WHERE workspace = {}", quote(workspace)))
-                .await?;
+            self.delete_any(table.name(), &format!("workspace = {}", quote(workspace))).await?;
         }
         self.delete_ingest_log(workspace).await
     }
 
     pub async fn delete_ingest_log(&self, workspace: &str) -> Result<()> {
-        self.mutate("ingest_facts", &format!("DELETE WHERE workspace = {}", quote(workspace))).await
+        self.delete_any("ingest_facts", &format!("workspace = {}", quote(workspace)))
+            .await
+            .map(drop)
     }
 
     pub async fn lift_deletion(&self, id: &str) -> Result<()> {
@@ -142,7 +141,7 @@ impl Store {
             "INSERT INTO deletions (id, workspace, is_lifted) SELECT DISTINCT id, workspace, 1 FROM deletions WHERE {its}"
         ))
         .await?;
-        self.mutate("deleted_keys", &format!("DELETE WHERE {its}")).await
+        self.delete_any("deleted_keys", &its).await.map(drop)
     }
 
     /// Has what was deleted in the workspace `from` stay out of `to`. True if that is news.
@@ -169,9 +168,8 @@ impl Store {
         let mut workspaces =
             BTreeSet::from_iter(self.deletions().await?.into_iter().map(|d| d.workspace));
         workspaces.remove(DEFAULT_WORKSPACE);
-        let tokenless = "SELECT count() AS number FROM machine_check_ins WHERE token = 'none'";
         let mut has_changed = false;
-        if !workspaces.is_empty() && self.number(tokenless.into()).await? > 0 {
+        if !workspaces.is_empty() && self.count("machine_check_ins", "token = 'none'").await? > 0 {
             for workspace in workspaces {
                 has_changed |= self.inherit_deletions(&workspace, DEFAULT_WORKSPACE).await?;
             }
@@ -192,10 +190,8 @@ impl Store {
     /// Whether `workspace` has the deletion `id`, or any workspace had it until it was lifted.
     pub async fn knows_deletion(&self, id: &str, workspace: &str) -> Result<bool> {
         let (id, workspace) = (quote(id), quote(workspace));
-        let count = format!(
-            "SELECT count() AS number FROM deletions WHERE id = {id} AND (workspace = {workspace} OR is_lifted)"
-        );
-        Ok(self.number(count).await? > 0)
+        let known = format!("id = {id} AND (workspace = {workspace} OR is_lifted)");
+        Ok(self.count("deletions", &known).await? > 0)
     }
 
     /// Nobody asked for anything to be deleted in this workspace, so the rows that it has stay.

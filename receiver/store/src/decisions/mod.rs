@@ -61,6 +61,19 @@ impl Store {
     async fn numbers(&self, query: String) -> Result<Vec<u64>> {
         Ok(self.rows::<Number>(query).await?.into_iter().map(|row| row.number).collect())
     }
+
+    pub(super) async fn count(&self, table: &str, condition: &str) -> Result<u64> {
+        self.number(format!("SELECT count() AS number FROM {table} WHERE {condition}")).await
+    }
+
+    /// Gives how many rows it deleted. A mutation costs far more than the count that can spare it.
+    pub(super) async fn delete_any(&self, table: &str, condition: &str) -> Result<u64> {
+        let rows = self.count(table, condition).await?;
+        if rows > 0 {
+            self.mutate(table, &format!("DELETE WHERE {condition}")).await?;
+        }
+        Ok(rows)
+    }
 }
 
 /// Conditions that together cover the pieces of `table` that have one of `keys`.
@@ -72,8 +85,4 @@ fn having_keys(table: Table, workspace: &str, keys: &[u64]) -> impl Iterator<Ite
 
 fn listed(numbers: &[u64]) -> String {
     Vec::from_iter(numbers.iter().map(u64::to_string)).join(",")
-}
-
-fn quoted<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
-    Vec::from_iter(texts.into_iter().map(|text| quote(text))).join(", ")
 }

@@ -7,7 +7,7 @@ use tokenledger_rows::{Encode, Table};
 
 use crate::{Store, quote};
 
-/// These have the machine's name in their keys. Its next upload writes them afresh.
+/// These rows of `machine_facts` have the machine's name in their keys. Its next upload writes them afresh.
 pub(super) const LAST_SEEN: &str = "kind IN ('upload', 'heartbeat')";
 
 #[derive(Debug, Clone, Deserialize)]
@@ -72,10 +72,7 @@ impl Store {
                 quote(&end.workspace),
                 end.made_micros
             );
-            let count = format!("SELECT count() AS number FROM machine_moves WHERE {ended}");
-            if self.number(count).await? > 0 {
-                self.mutate("machine_moves", &format!("DELETE WHERE {ended}")).await?;
-            }
+            self.delete_any("machine_moves", &ended).await?;
         }
         Ok(())
     }
@@ -120,15 +117,13 @@ impl Store {
         let its = to.sent(condition);
         for table in Table::ALL {
             let name = table.name();
-            if self.number(format!("SELECT count() AS number FROM {name} WHERE {its}")).await? == 0
-            {
-                continue;
+            if table == Table::Machines {
+                self.delete_any(name, &format!("{its} AND {LAST_SEEN}")).await?;
             }
-            if table == Table::Events {
-                self.mutate(name, &format!("DELETE WHERE {its} AND {LAST_SEEN}")).await?;
+            if self.count(name, &its).await? > 0 {
+                let host = format!("(host.1, host.2, {})", quote(&to.to_machine));
+                self.mutate(name, &format!("UPDATE host = {host} WHERE {its}")).await?;
             }
-            let host = format!("(host.1, host.2, {})", quote(&to.to_machine));
-            self.mutate(name, &format!("UPDATE host = {host} WHERE {its}")).await?;
         }
         Ok(false)
     }

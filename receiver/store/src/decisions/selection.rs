@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokenledger_rows::Table;
 
-use crate::{Store, quote};
+use crate::{Store, quoted};
 
 /// 2000-01-01. The shards of a cluster cannot compare with a time near 1970.
 const BEFORE_ANY_ROW: Timestamp = Timestamp::constant(946_684_800, 0);
@@ -63,23 +63,10 @@ const USAGE: Columns = Columns {
     machine: "machine",
 };
 
-pub(super) fn session_column(table: Table) -> &'static str {
-    match table {
-        Table::Sessions | Table::Tools => "session_id",
-        Table::Requests => "if(o_session != '', CAST(o_session AS String), t_origin.3)",
-        Table::Events => "origin.3",
-        Table::Metrics => "CAST(session_id AS String)",
-    }
-}
-
 /// A table's columns when it is `f` and its sessions are `s`.
 fn columns(table: Table) -> Columns {
-    let request = match table {
-        Table::Requests => "f.request_id",
-        Table::Events => "labels['request_id']",
-        _ => "''",
-    };
-    let session = session_column(table);
+    let has_request = matches!(table, Table::Requests | Table::Errors);
+    let (request, session) = (if has_request { "f.request_id" } else { "''" }, table.session());
     let machine = "if(host.1 = 0 OR s.session_machine = '', host.3, s.session_machine)";
     Columns { workspace: "f.workspace", time: "f.ts", request, session, machine }
 }
@@ -142,8 +129,7 @@ impl Selection {
             (columns.machine, &self.machines),
         ] {
             if !values.is_empty() {
-                let values: Vec<_> = values.iter().map(|value| quote(value)).collect();
-                conditions.push(format!("{column} IN ({})", values.join(", ")));
+                conditions.push(format!("{column} IN ({})", quoted(values)));
             }
         }
         for (comparison, bound) in [(">=", self.since), ("<", self.until)] {

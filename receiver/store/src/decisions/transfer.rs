@@ -8,9 +8,9 @@ use tokenledger_rows::{Claim, DeletedKeys, Table};
 
 use super::deletions::standing_keys;
 use super::moves::{LAST_SEEN, Move};
-use super::selection::{Selection, session_column};
-use super::{KEYS_PER_STATEMENT, having_keys, quoted};
-use crate::{DEFAULT_WORKSPACE, Store, quote};
+use super::selection::Selection;
+use super::{KEYS_PER_STATEMENT, having_keys};
+use crate::{DEFAULT_WORKSPACE, Store, quote, quoted};
 
 /// Each is in a statement twice.
 const SESSIONS_PER_STATEMENT: usize = 400;
@@ -57,11 +57,13 @@ impl Store {
         let (from, mut has_moved) = (format!("workspace = {}", quote(&to.workspace)), false);
         for table in selection.tables() {
             let chosen = match table {
-                Table::Events => format!("{condition} AND kind NOT IN ('alert', 'refusal')"),
+                // These tell of the workspace that they are in.
+                Table::Alerts => continue,
+                Table::Machines => format!("{condition} AND kind != 'refusal'"),
                 _ => condition.to_owned(),
             };
             let (name, plain) =
-                (table.name(), format!("({} AND {chosen})", is_plain(session_column(table))));
+                (table.name(), format!("({} AND {chosen})", is_plain(table.session())));
             let others = self.numbers(format!(
                 "SELECT key_hash AS number {} AND {chosen} AND key_hash GLOBAL IN \
                  (SELECT {} FROM {name} WHERE {from} AND NOT {plain}) ORDER BY f.ts",
@@ -69,12 +71,9 @@ impl Store {
                 table.key_hash(),
             ));
             let mut steps = Vec::from_iter(having_keys(table, &to.workspace, &others.await?));
-            if self
-                .number(format!("SELECT count() AS number FROM {name} WHERE {from} AND {plain}"))
-                .await?
-                > 0
-            {
-                steps.push(format!("{from} AND {plain}"));
+            let plain = format!("{from} AND {plain}");
+            if self.count(name, &plain).await? > 0 {
+                steps.push(plain);
             }
             for pieces in steps {
                 self.move_pieces(table, &pieces, to).await?;
@@ -105,7 +104,7 @@ impl Store {
                     ", (t_origin.1, toUInt64({yielding}), t_origin.3, t_origin.4, t_origin.5) AS t_origin"
                 );
             }
-            Table::Events => copied += &format!(" AND NOT {LAST_SEEN}"),
+            Table::Machines => copied += &format!(" AND NOT {LAST_SEEN}"),
             _ => {}
         }
         let _alone = self.workspace_lock(&to.workspace).write_owned().await;
@@ -127,7 +126,7 @@ impl Store {
             return Ok(Vec::new());
         }
         let (its, session) =
-            (format!("workspace = '{DEFAULT_WORKSPACE}'"), session_column(Table::Requests));
+            (format!("workspace = '{DEFAULT_WORKSPACE}'"), Table::Requests.session());
         let sessions = self.rows(format!(
             "SELECT DISTINCT id FROM (SELECT {session} AS id FROM request_facts WHERE {its} \
              UNION ALL SELECT session_id AS id FROM session_facts WHERE {its}) WHERE id != ''"
@@ -216,24 +215,30 @@ impl Store {
             claimant: Claimant,
             keys: Vec<u64>,
         }
-        let (table, kinds) = (Table::Events, "kind IN ('limit_hit', 'note', 'run')");
-        let key = table.key_hash();
-        let defaults = format!(
-            "FROM event_facts WHERE {kinds} AND workspace = '{DEFAULT_WORKSPACE}' AND NOT has([{}], host.3)",
+        let tokenless = format!(
+            "workspace = '{DEFAULT_WORKSPACE}' AND NOT has([{}], host.3)",
             quoted(enrolled)
         );
-        let found = self.rows(format!(
-            "SELECT (toString(workspace), host.3) AS claimant, groupUniqArray({key}) AS keys FROM event_facts \
-             WHERE {kinds} AND workspace != '{DEFAULT_WORKSPACE}' AND host.3 != '' \
-             AND {key} GLOBAL IN (SELECT {key} {defaults}) GROUP BY claimant"
-        ));
-        for Duplicates { claimant: (workspace, machine), keys } in found.await? {
-            let to = Move::new((DEFAULT_WORKSPACE, ""), (&workspace, &machine));
-            for pieces in having_keys(table, DEFAULT_WORKSPACE, &keys) {
-                self.move_pieces(table, &pieces, &to).await?;
+        let mut has_any_left = false;
+        for (table, kind) in
+            [(Table::Limits, "kind = 'limit_hit'"), (Table::Notes, "1"), (Table::Runs, "1")]
+        {
+            let (name, key, defaults) =
+                (table.name(), table.key_hash(), format!("{kind} AND {tokenless}"));
+            let found = self.rows(format!(
+                "SELECT (toString(workspace), host.3) AS claimant, groupUniqArray({key}) AS keys FROM {name} \
+                 WHERE {kind} AND workspace != '{DEFAULT_WORKSPACE}' AND host.3 != '' \
+                 AND {key} GLOBAL IN (SELECT {key} FROM {name} WHERE {defaults}) GROUP BY claimant"
+            ));
+            for Duplicates { claimant: (workspace, machine), keys } in found.await? {
+                let to = Move::new((DEFAULT_WORKSPACE, ""), (&workspace, &machine));
+                for pieces in having_keys(table, DEFAULT_WORKSPACE, &keys) {
+                    self.move_pieces(table, &pieces, &to).await?;
+                }
             }
+            has_any_left |= self.count(name, &defaults).await? > 0;
         }
-        Ok(self.number(format!("SELECT count() AS number {defaults}")).await? > 0)
+        Ok(has_any_left)
     }
 
     /// Both of the above for the whole of the default workspace, as after a restore.
