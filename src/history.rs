@@ -14,13 +14,13 @@ use tokenledger_exporter::client::{Home, Remote, service_token};
 use tokenledger_exporter::{Destination, Options, Sender};
 use tokenledger_files::{read_text, write_private};
 use tokenledger_proto::ledger::is_temporary_rejection;
+use tokenledger_proto::wording::printable;
 use tokenledger_receiver::history::{self, Intake, OwnRows};
 use tokenledger_store::DEFAULT_WORKSPACE;
 
 use crate::config::Context;
 use crate::ledger::{Ledger, open, store_lock};
 use crate::terminal::progress;
-use crate::terminal::text::printable;
 
 const VERSION: u32 = 1;
 const INTERVAL: Duration = Duration::from_secs(60);

@@ -15,8 +15,8 @@ pub mod otlp;
 mod privacy;
 mod record;
 pub mod records;
-pub mod text;
 mod value;
+pub mod wording;
 
 pub use machine::MachineId;
 pub use model::{last_component, prompt_fingerprint, public_model};

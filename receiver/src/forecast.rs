@@ -4,16 +4,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokenledger_proto::forecast::Forecast;
+use tokenledger_query::limits::LimitStatus;
+use tokenledger_query::{Reader, Time};
 use tokenledger_store::Store;
 use tokio::sync::Mutex;
 
 /// However many machines ask, the ledger is read at most this often.
 const REUSE_FOR: Duration = Duration::from_secs(30);
-
-const OPEN_WINDOWS: &str = "SELECT workspace, `window`, used_percent, limit_usd, limit_basis, \
-    toInt64(resets_at) AS resets_second, toInt64(limit_time) AS limit_second, \
-    toInt64(runs_out_at) AS runs_out_second \
-    FROM limit_status WHERE used_percent IS NOT NULL ORDER BY `window`";
 
 pub(crate) struct Forecasts {
     store: Store,
@@ -30,10 +27,24 @@ impl Forecasts {
         let (_, all) = match &mut *latest {
             Some(recent) if recent.0.elapsed() < REUSE_FOR => recent,
             stale => {
-                let all = self.store.rows(OPEN_WINDOWS).await?;
-                stale.insert((Instant::now(), all))
+                let all = Reader::new(&self.store).open_windows().await?;
+                stale.insert((Instant::now(), all.into_iter().filter_map(forecast).collect()))
             }
         };
         Ok(all.iter().filter(|forecast| forecast.workspace == workspace).cloned().collect())
     }
+}
+
+fn forecast(limit: LimitStatus) -> Option<Forecast> {
+    let second = |time: Option<Time>| time.map(|time| time.utc.as_second());
+    Some(Forecast {
+        workspace: limit.workspace,
+        window: limit.window,
+        used_percent: limit.used_percent?,
+        limit_usd: limit.limit_usd,
+        limit_basis: limit.limit_basis,
+        resets_second: second(limit.resets_at)?,
+        limit_second: second(limit.limit_time),
+        runs_out_second: second(limit.runs_out_at),
+    })
 }

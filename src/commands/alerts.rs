@@ -7,13 +7,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokenledger_alerts::{Alerts, Audience, Channel, Message, Pass, Rule};
+use tokenledger_proto::wording::printable;
 use tokenledger_store::Query;
 
 use crate::config::Context;
 use crate::ledger::Ledger;
 use crate::runtime;
 use crate::terminal::listing::listing;
-use crate::terminal::text::{clip, printable};
+use crate::terminal::text::clip;
 use crate::zone::Zone;
 
 pub const NO_CHANNEL: &str =

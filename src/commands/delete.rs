@@ -6,13 +6,12 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use jiff::Timestamp;
 use tokenledger_access::api::{Deletion, Found, Order, Selection};
+use tokenledger_proto::wording::{counted, printable};
 
 use super::machine::clock;
 use crate::admin::{self, AdminClient, confirm};
 use crate::dates;
-use crate::terminal::figures::counted;
 use crate::terminal::listing::listing;
-use crate::terminal::text::printable;
 use crate::zone::Zone;
 
 const CHOICES: [&str; 6] = ["requests", "sessions", "machines", "since", "until", "dry_run"];
@@ -154,9 +153,5 @@ pub fn usage(found: &Found) -> String {
 
 pub fn extent(found: &Found) -> String {
     let requests: u64 = found.usage.iter().map(|usage| usage.requests).sum();
-    format!(
-        "{} ({} of every kind)",
-        counted(requests as f64, "request"),
-        counted(found.rows as f64, "row")
-    )
+    format!("{} ({} of every kind)", counted(requests, "request"), counted(found.rows, "row"))
 }

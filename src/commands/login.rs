@@ -9,10 +9,9 @@ use reqwest::{Method, StatusCode};
 use tokenledger_access::api::{self, Admission, Application, IssuedCode, Membership};
 use tokenledger_exporter::client::{Credentials, Refused, Remote, service_token};
 use tokenledger_exporter::{Destination, Sender, Trust};
+use tokenledger_proto::wording::{counted, printable};
 
 use crate::config::Context;
-use crate::terminal::figures::counted;
-use crate::terminal::text::printable;
 use crate::{history, runtime};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
@@ -103,7 +102,7 @@ async fn bring_history(context: &Context, destination: Destination) -> Result<()
         .context("this machine's history has not moved to the workspace yet")?;
     history::expect_more(&context.home, true)?;
     if let rows @ 1.. = history::bring_along(context, &destination).await? {
-        eprintln!("Brought along {} from this machine's own ledger.", counted(rows as f64, "row"));
+        eprintln!("Brought along {} from this machine's own ledger.", counted(rows, "row"));
     }
     Ok(())
 }

@@ -7,13 +7,12 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
 use tokenledger_access::api::{Applicant, Found, Holder, Invitation, Order, Role};
+use tokenledger_proto::wording::{counted, printable};
 
 use super::delete::extent;
 use crate::admin::{self, AdminClient, confirm};
 use crate::dates;
-use crate::terminal::figures::counted;
 use crate::terminal::listing::listing;
-use crate::terminal::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {

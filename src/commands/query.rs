@@ -4,12 +4,12 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
+use tokenledger_proto::wording::is_unsafe;
 use tokenledger_store::Query;
 
 use crate::config::Context;
 use crate::ledger::Ledger;
 use crate::runtime;
-use crate::terminal::text::is_unsafe;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,11 +8,11 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use serde::Deserialize;
 use tokenledger_access::Keeping;
+use tokenledger_proto::wording::counted;
 use tokenledger_store::{Backup, Store};
 
 use crate::config::Context;
 use crate::ledger::{open, store_lock};
-use crate::terminal::figures::counted;
 use crate::terminal::progress;
 use crate::{history, runtime};
 
@@ -78,5 +78,5 @@ pub async fn requests_in(store: &Store) -> Result<String> {
         calls: u64,
     }
     let totals: Vec<Total> = store.rows("SELECT sum(requests) AS calls FROM usage").await?;
-    Ok(counted(totals.first().map_or(0, |total| total.calls) as f64, "request"))
+    Ok(counted(totals.first().map_or(0, |total| total.calls), "request"))
 }

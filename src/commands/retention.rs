@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use tokenledger_access::api::{Order, RetentionReport};
+use tokenledger_proto::wording::counted;
 
 use super::delete::{Consent, extent, usage};
 use super::machine::clock;
 use crate::admin::{self, confirm};
-use crate::terminal::figures::counted;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use tokenledger_exporter::Protocol;
+use tokenledger_proto::wording::printable;
 use tokenledger_setup::program;
 use tokenledger_setup::settings::{
     ClaudeEnvironment, ClaudeSettings, Credential, Receipt, Receipts, SettingsFile, StatusLine,
@@ -13,7 +14,6 @@ use tokenledger_setup::settings::{
 };
 
 use crate::config::Context;
-use crate::terminal::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {

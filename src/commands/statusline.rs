@@ -11,10 +11,9 @@ use tokenledger_exporter::StatusInput;
 use tokenledger_exporter::client::{Home, forecast};
 use tokenledger_proto::forecast::Forecast;
 use tokenledger_proto::records::MeterReading;
+use tokenledger_proto::wording::{about_usd, printable, short_duration};
 
 use crate::config::Context;
-use crate::terminal::figures::{about_usd, short_duration};
-use crate::terminal::text::printable;
 
 const SEPARATOR: &str = " · ";
 const SAME_RESET_SECONDS: u64 = 120;

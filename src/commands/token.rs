@@ -4,11 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use tokenledger_access::api::{Holder, IssuedToken, Order, Role};
+use tokenledger_proto::wording::printable;
 
 use super::machine::{clock, revoke};
 use crate::admin::{self, AdminClient};
 use crate::terminal::listing::listing;
-use crate::terminal::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,7 +9,7 @@ pub mod store_lock;
 
 use anyhow::{Context as _, Result, bail};
 use serde::de::DeserializeOwned;
-use tokenledger_alerts::Views;
+use tokenledger_query::Views;
 use tokenledger_receiver::READER;
 use tokenledger_store::{Query, Store};
 
@@ -84,7 +84,7 @@ impl Ledger {
 }
 
 impl Views for Ledger {
-    async fn rows<T: DeserializeOwned>(&self, query: Query) -> Result<Vec<T>> {
-        Ledger::rows(self, query).await
+    async fn query(&self, query: Query) -> Result<Vec<u8>> {
+        Ledger::query(self, query).await
     }
 }

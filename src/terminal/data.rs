@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 use serde_json::Value;
+use tokenledger_proto::wording::{is_unsafe, printable};
 
-use super::text::{is_unsafe, printable};
-
-pub fn json(value: &Value) -> Result<String> {
-    let mut value = value.clone();
+pub fn json(mut value: Value) -> Result<String> {
     round(&mut value);
     let mut text = String::new();
     for character in serde_json::to_string_pretty(&value)?.chars() {
@@ -46,11 +44,14 @@ fn field(mut value: Value) -> String {
     }
 }
 
-/// Removes the noise that adding in another order leaves in the last digits.
+/// Removes the noise that adding in another order leaves in the last digits. A whole number is
+/// written as one.
 fn round(value: &mut Value) {
     match value {
         Value::Number(number) if number.is_f64() => {
-            *value = number.as_f64().map(|number| (number * 1e9).round() / 1e9).into();
+            let rounded = number.as_f64().map(|number| (number * 1e9).round() / 1e9);
+            let whole = rounded.filter(|number| *number == *number as i64 as f64);
+            *value = whole.map_or(rounded.into(), |whole| (whole as i64).into());
         }
         Value::Array(list) => list.iter_mut().for_each(round),
         Value::Object(fields) => fields.values_mut().for_each(round),
@@ -73,6 +74,6 @@ mod tests {
             csv(&columns, &[row]).unwrap(),
             "a,b,c,d,e\n' =1+1,\"x,\"\"y\"\"\u{fffd}\",-0.3,'@m n,\n"
         );
-        assert_eq!(json(&json!("\u{9b}\u{202e}é")).unwrap(), "\"\\u009b\\u202eé\"\n");
+        assert_eq!(json(json!("\u{9b}\u{202e}é")).unwrap(), "\"\\u009b\\u202eé\"\n");
     }
 }

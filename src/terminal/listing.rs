@@ -1,6 +1,6 @@
 //! Short lists of names, some of which other machines chose.
 
-use super::text::printable;
+use tokenledger_proto::wording::printable;
 
 /// Unlike a report's table it cuts nothing, since its names are typed into other commands.
 pub fn listing<const N: usize>(

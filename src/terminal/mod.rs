@@ -1,7 +1,8 @@
 //! What people see in a terminal.
 
+pub mod cell;
+pub mod chart;
 pub mod data;
-pub mod figures;
 pub mod listing;
 pub mod page;
 pub mod progress;

@@ -2,11 +2,15 @@
 //! is made safe to print.
 
 use clap::builder::styling::Style;
+use tokenledger_proto::wording::printable;
 use unicode_width::UnicodeWidthStr;
 
 use super::screen::Screen;
 use super::table::Table;
-use super::text::{printable, wrap};
+use super::text::wrap;
+
+/// A label, and the text beside it.
+pub type Fact = (&'static str, String);
 
 pub struct Page {
     screen: Screen,
@@ -33,7 +37,7 @@ impl Page {
     }
 
     /// Labels with their texts aligned beside them. An empty label continues the one above.
-    pub fn facts(&mut self, facts: &[(&str, String)]) {
+    pub fn facts(&mut self, facts: &[Fact]) {
         let indent = facts.iter().map(|(label, _)| label.width() + 2).max().unwrap_or(0);
         let mut lines = Vec::new();
         for (label, text) in facts {
@@ -45,7 +49,7 @@ impl Page {
         self.paragraphs.push(lines);
     }
 
-    pub fn table(&mut self, table: &Table) {
+    pub fn table<R, T>(&mut self, table: Table<R, T>) {
         self.paragraphs.push(table.lines(self.screen));
     }
 

@@ -1,133 +1,108 @@
 //! Tables that fit the screen. When room is short, token counts are rounded, then optional
 //! columns go, the highest rank first, and long names are cut.
 
-use comfy_table::{Attribute, Cell, CellAlignment, Color, LineStyle, TableStyle};
-use serde_json::Value;
+use comfy_table::{Attribute, CellAlignment, Color, LineStyle, TableStyle};
+use tokenledger_proto::wording::{count, short_count};
 use unicode_width::UnicodeWidthStr;
 
-use super::figures;
+use super::cell::{Cell, or_dash, text};
+use super::chart;
 use super::screen::Screen;
-use super::text::{clip, printable};
+use super::text::clip;
 
+/// The rank of a column that always stays.
+pub const ALWAYS: u8 = 0;
 const GAP: usize = 2;
 /// A name is cut below this only when there is no optional column left to drop.
 const NAME_WIDTH: usize = 18;
 const SHORTEST_NAME: usize = 6;
 const BAR_WIDTHS: std::ops::RangeInclusive<usize> = 6..=24;
 
-/// How a column shows its values. NULL is always `-`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    /// Text that is never cut.
-    Text,
-    /// Text, or a list of texts, that may be cut.
-    Name,
-    /// A model or a list of them, without `claude-`.
-    Model,
-    /// An RFC 3339 time, to the minute.
-    Time,
-    Count,
-    Tokens,
-    Usd,
-    /// Dollars, marked `*` where the row has `unpriced_calls`.
-    Value,
-    Percent,
-    Multiple,
-    Milliseconds,
-    /// Milliseconds, shown more finely.
-    Elapsed,
-    /// Scaled to the column's largest value.
-    Bar,
+/// Shows rows of `R`, and beneath them totals of their part `T`.
+pub struct Table<'a, R, T = R> {
+    rows: Vec<&'a R>,
+    pub part: fn(&R) -> &T,
+    columns: Vec<Column<T>>,
+    has_total: bool,
 }
 
-#[derive(Debug, Clone, Copy)]
-pub struct Column {
+struct Column<T> {
     /// May have two lines.
     heading: &'static str,
-    key: &'static str,
-    format: Format,
-    /// 0 always stays; the highest goes first.
-    spare: u8,
-}
-
-impl Column {
-    pub const fn new(heading: &'static str, key: &'static str, format: Format) -> Self {
-        Self { heading, key, format, spare: 0 }
-    }
-
-    /// Lets a narrow screen go without it. The highest `rank` goes first.
-    pub const fn optional(self, rank: u8) -> Self {
-        Self { spare: rank, ..self }
-    }
-
-    pub fn is_money(&self) -> bool {
-        matches!(self.format, Format::Usd | Format::Value)
-    }
-
-    fn is_name(&self) -> bool {
-        matches!(self.format, Format::Name | Format::Model)
-    }
-
-    /// A key that the row lacks is left blank.
-    fn show(&self, row: &Value, round_tokens: bool) -> String {
-        let Some(value) = row.get(self.key) else { return String::new() };
-        let number = value.as_f64().unwrap_or(0.0);
-        match self.format {
-            Format::Bar => String::new(),
-            _ if value.is_null() => "-".into(),
-            Format::Text => printable(value.as_str().unwrap_or_default()),
-            Format::Name => names(value, ""),
-            Format::Model => names(value, "claude-"),
-            Format::Time => minute(value),
-            Format::Tokens if round_tokens => figures::short_count(number),
-            Format::Count | Format::Tokens => figures::count(number),
-            Format::Usd | Format::Value => figures::usd(number),
-            Format::Percent => figures::percent(number),
-            Format::Multiple => figures::multiple(number),
-            Format::Milliseconds => figures::duration(number / 1000.0),
-            Format::Elapsed => figures::elapsed(number),
-        }
-    }
-}
-
-/// A name or a list of them, each without `prefix`.
-pub fn names(value: &Value, prefix: &str) -> String {
-    let name = |value: &Value| match value.as_str().unwrap_or_default() {
-        "" => "(none)".into(),
-        name => printable(name.strip_prefix(prefix).unwrap_or(name)),
-    };
-    value
-        .as_array()
-        .map_or_else(|| name(value), |list| list.iter().map(name).collect::<Vec<_>>().join(", "))
-}
-
-/// An RFC 3339 time as `2026-08-12 09:30`.
-pub fn minute(time: &Value) -> String {
-    time.as_str().and_then(|text| text.get(..16)).unwrap_or("-").replace('T', " ")
-}
-
-/// Rows are JSON objects, and each column shows one of their keys.
-pub struct Table {
-    pub columns: Vec<Column>,
-    pub rows: Vec<Value>,
-    pub total: Option<Value>,
+    rank: u8,
+    /// The first says what kind of column it is.
+    cells: Vec<Cell>,
+    /// Without one, it is blank in a total.
+    of_total: Option<fn(&T) -> Cell>,
 }
 
 /// A column's texts, and the width that it has been given.
-struct Laid {
-    column: Column,
-    cells: Vec<String>,
+struct Layout<'a, T> {
+    column: &'a Column<T>,
+    texts: Vec<String>,
     natural: usize,
     width: usize,
 }
 
-impl Table {
-    pub fn new(columns: &[Column], rows: &[Value]) -> Self {
-        Self { columns: columns.to_vec(), rows: rows.to_vec(), total: None }
+impl<'a, R> Table<'a, R> {
+    pub fn new(rows: impl IntoIterator<Item = &'a R>) -> Self {
+        Self::summing(rows, |row| row)
+    }
+}
+
+impl<'a, R, T> Table<'a, R, T> {
+    pub fn summing(rows: impl IntoIterator<Item = &'a R>, part: fn(&R) -> &T) -> Self {
+        Self { rows: rows.into_iter().collect(), part, columns: Vec::new(), has_total: false }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn column(self, heading: &'static str, cell: impl Fn(&R) -> Cell) -> Self {
+        self.optional(ALWAYS, heading, cell)
+    }
+
+    /// A column that a narrow screen can go without. The highest `rank` goes first.
+    pub fn optional(mut self, rank: u8, heading: &'static str, cell: impl Fn(&R) -> Cell) -> Self {
+        let cells = self.rows.iter().map(|row| cell(row)).collect();
+        self.columns.push(Column { heading, rank, cells, of_total: None });
+        self
+    }
+
+    /// A column that totals have too.
+    pub fn summed(mut self, rank: u8, heading: &'static str, cell: fn(&T) -> Cell) -> Self {
+        let cells = self.rows.iter().map(|row| cell((self.part)(row))).collect();
+        self.columns.push(Column { heading, rank, cells, of_total: Some(cell) });
+        self
+    }
+
+    /// Whether to keep the column that was added last.
+    pub fn only_if(mut self, is_kept: bool) -> Self {
+        self.columns.pop_if(|_| !is_kept);
+        self
+    }
+
+    pub fn without_dollars(mut self) -> Self {
+        self.columns.retain(|column| !matches!(column.cells.first(), Some(Cell::Dollars { .. })));
+        self
+    }
+
+    /// Adds a row that stands for several.
+    pub fn subtotal(mut self, label: &str, sum: &T) -> Self {
+        for (index, column) in self.columns.iter_mut().enumerate() {
+            let label = text(if index == 0 { label } else { "" });
+            column.cells.push(column.of_total.map_or(label, |cell| cell(sum)));
+        }
+        self
+    }
+
+    pub fn total(self, label: &str, sum: &T) -> Self {
+        Self { has_total: true, ..self.subtotal(label, sum) }
     }
 
     pub(super) fn lines(&self, screen: Screen) -> Vec<String> {
-        let laid = self.fit(screen.width);
+        let layouts = self.fit(screen.width);
         let mut table = comfy_table::Table::new();
         table.load_style(TableStyle::new().header_separator(LineStyle::none().fill('─')));
         if screen.colour {
@@ -135,113 +110,122 @@ impl Table {
         } else {
             table.force_no_tty()
         };
-        let is_tall = laid.iter().any(|laid| laid.column.heading.contains('\n'));
-        table.set_header(laid.iter().map(|Laid { column, width, .. }| {
+        let is_tall = layouts.iter().any(|layout| layout.column.heading.contains('\n'));
+        table.set_header(layouts.iter().map(|Layout { column, width, .. }| {
             let above = if is_tall && !column.heading.contains('\n') { "\n" } else { "" };
             let heading =
                 if column.is_name() { clip(column.heading, *width) } else { column.heading.into() };
-            Cell::new(format!("{above}{heading}")).add_attribute(Attribute::Bold)
+            comfy_table::Cell::new(format!("{above}{heading}")).add_attribute(Attribute::Bold)
         }));
-        for index in 0..self.rows.len() + usize::from(self.total.is_some()) {
-            table.add_row(laid.iter().map(|laid| {
-                match Cell::new(clip(&laid.cells[index], laid.width)) {
-                    cell if index == self.rows.len() => cell.add_attribute(Attribute::Bold),
-                    cell if laid.column.format == Format::Bar => cell.fg(Color::DarkCyan),
+        let height = self.columns[0].cells.len();
+        for index in 0..height {
+            let is_total = self.has_total && index + 1 == height;
+            table.add_row(layouts.iter().map(|layout| {
+                match comfy_table::Cell::new(clip(&layout.texts[index], layout.width)) {
+                    cell if is_total => cell.add_attribute(Attribute::Bold),
+                    cell if layout.column.is_bar() => cell.fg(Color::DarkCyan),
                     cell => cell,
                 }
             }));
         }
-        for (index, (column, laid)) in table.column_iter_mut().zip(&laid).enumerate() {
-            use Format::{Bar, Model, Name, Text, Time};
+        for (index, (column, layout)) in table.column_iter_mut().zip(&layouts).enumerate() {
+            use Cell::{Dollars, Figure, Tokens};
             column.set_padding((if index == 0 { 0 } else { GAP as u16 }, 0));
-            if !matches!(laid.column.format, Text | Name | Model | Time | Bar) {
+            if let Some(Figure(_) | Tokens(_) | Dollars { .. }) = layout.column.cells.first() {
                 column.set_cell_alignment(CellAlignment::Right);
             }
         }
         let mut lines: Vec<String> = table.lines().collect();
-        if self.total.is_some() {
+        if self.has_total {
             lines.insert(lines.len() - 1, lines[1 + usize::from(is_tall)].clone());
         }
         lines
     }
 
-    fn fit(&self, room: usize) -> Vec<Laid> {
-        let needed = |laid: &[Laid]| laid.iter().map(|laid| laid.width + GAP).sum::<usize>() - GAP;
-        let lay_all = |round| self.columns.iter().map(|column| self.lay(*column, round)).collect();
-        let mut laid: Vec<Laid> = lay_all(false);
-        if needed(&laid) > room {
-            laid = lay_all(true);
+    fn fit(&self, room: usize) -> Vec<Layout<'_, T>> {
+        let needed = |all: &[Layout<T>]| all.iter().map(|one| one.width + GAP).sum::<usize>() - GAP;
+        let lay_out = |round| Vec::from_iter(self.columns.iter().map(|one| one.lay_out(round)));
+        let mut layouts = lay_out(false);
+        if needed(&layouts) > room {
+            layouts = lay_out(true);
         }
-        while needed(&laid) > room {
-            let optional = (0..laid.len()).filter(|index| laid[*index].column.spare > 0);
-            if let Some(index) = optional.max_by_key(|index| laid[*index].column.spare) {
-                laid.remove(index);
+        while needed(&layouts) > room {
+            let optional = (0..layouts.len()).filter(|index| layouts[*index].column.rank != ALWAYS);
+            if let Some(index) = optional.max_by_key(|index| layouts[*index].column.rank) {
+                layouts.remove(index);
                 continue;
             }
             let names =
-                laid.iter_mut().filter(|laid| laid.column.is_name() && laid.width > SHORTEST_NAME);
-            let Some(widest) = names.max_by_key(|laid| laid.width) else { break };
+                layouts.iter_mut().filter(|one| one.column.is_name() && one.width > SHORTEST_NAME);
+            let Some(widest) = names.max_by_key(|layout| layout.width) else { break };
             widest.width -= 1;
         }
-        let mut left = room.saturating_sub(needed(&laid));
-        for laid in &mut laid {
-            let extra = left.min(laid.natural - laid.width);
-            (laid.width, left) = (laid.width + extra, left - extra);
-            if laid.column.format == Format::Bar {
-                self.draw_bars(laid);
+        let mut left = room.saturating_sub(needed(&layouts));
+        for layout in &mut layouts {
+            let extra = left.min(layout.natural - layout.width);
+            (layout.width, left) = (layout.width + extra, left - extra);
+            if layout.column.is_bar() {
+                layout.texts = layout.column.bars(layout.width);
             }
         }
-        laid
+        layouts
+    }
+}
+
+impl<T> Column<T> {
+    fn is_name(&self) -> bool {
+        matches!(self.cells.first(), Some(Cell::Name(_)))
     }
 
-    fn lay(&self, column: Column, round_tokens: bool) -> Laid {
-        let rows = || self.rows.iter().chain(&self.total);
-        let mut cells: Vec<String> = rows().map(|row| column.show(row, round_tokens)).collect();
-        let is_partial =
-            |row: &Value| row["unpriced_calls"].as_f64().is_some_and(|calls| calls > 0.0);
-        if column.format == Format::Value && rows().any(is_partial) {
-            for (cell, row) in cells.iter_mut().zip(rows()) {
-                cell.push(if is_partial(row) { '*' } else { ' ' });
+    fn is_bar(&self) -> bool {
+        matches!(self.cells.first(), Some(Cell::Bar(_)))
+    }
+
+    fn lay_out(&self, round_tokens: bool) -> Layout<'_, T> {
+        let is_partial = |cell: &Cell| matches!(cell, Cell::Dollars { is_partial: true, .. });
+        let unmarked = if self.cells.iter().any(is_partial) { " " } else { "" };
+        let show = |cell: &Cell| match cell {
+            Cell::Text(text) | Cell::Name(text) | Cell::Figure(text) => text.clone(),
+            Cell::Tokens(tokens) => {
+                or_dash(*tokens, if round_tokens { short_count } else { count })
             }
-        }
-        let texts = cells.iter().map(String::as_str).chain(column.heading.lines());
-        let widest = texts.map(UnicodeWidthStr::width).max().unwrap_or(0);
-        let (width, natural) = match column.format {
-            Format::Bar => BAR_WIDTHS.into_inner(),
-            _ if column.is_name() => (widest.min(NAME_WIDTH), widest),
-            _ => (widest, widest),
+            Cell::Dollars { text, is_partial } => {
+                format!("{text}{}", if *is_partial { "*" } else { unmarked })
+            }
+            Cell::Bar(_) => String::new(),
         };
-        Laid { column, cells, natural, width }
+        let texts = Vec::from_iter(self.cells.iter().map(show));
+        let all = texts.iter().map(String::as_str).chain(self.heading.lines());
+        let (width, natural) = match all.map(UnicodeWidthStr::width).max().unwrap_or(0) {
+            _ if self.is_bar() => BAR_WIDTHS.into_inner(),
+            widest if self.is_name() => (widest.min(NAME_WIDTH), widest),
+            widest => (widest, widest),
+        };
+        Layout { column: self, texts, natural, width }
     }
 
-    fn draw_bars(&self, laid: &mut Laid) {
-        let values = || self.rows.iter().map(|row| row[laid.column.key].as_f64().unwrap_or(0.0));
-        let top = values().fold(f64::MIN_POSITIVE, f64::max);
-        for (cell, value) in laid.cells.iter_mut().zip(values()) {
-            *cell = figures::bar(value / top, laid.width);
-        }
+    fn bars(&self, width: usize) -> Vec<String> {
+        let length = |cell: &Cell| if let Cell::Bar(Some(length)) = cell { *length } else { 0.0 };
+        let top = self.cells.iter().map(length).fold(f64::MIN_POSITIVE, f64::max);
+        self.cells.iter().map(|cell| chart::bar(length(cell) / top, width)).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+    use crate::terminal::cell::{name, tokens, value};
 
     #[test]
     fn a_table_gives_up_detail_until_it_fits() {
-        let columns = [
-            Column::new("Project", "name", Format::Name),
-            Column::new("Tokens", "tokens", Format::Tokens).optional(1),
-            Column::new("Value", "usd", Format::Value),
-            Column::new("", "usd", Format::Bar).optional(2),
-        ];
-        let rows = [
-            json!({"name": "日本語のとても長いプロジェクト", "tokens": 1_234_567, "usd": 2}),
-            json!({"name": "\x1b[2J", "tokens": 5, "usd": null, "unpriced_calls": 1}),
-        ];
-        let lines = |width| Table::new(&columns, &rows).lines(Screen { width, colour: false });
+        let rows =
+            [("日本語のとても長いプロジェクト", 1_234_567, Some(2.0), 0), ("\x1b[2J", 5, None, 1)];
+        let table = Table::new(&rows)
+            .column("Project", |row| name(row.0))
+            .optional(1, "Tokens", |row| tokens(row.1))
+            .column("Value", |row| value(row.2, row.3))
+            .optional(2, "", |row| Cell::Bar(row.2));
+        let lines = |width| table.lines(Screen { width, colour: false });
         for width in 16..90 {
             assert!(lines(width).iter().all(|line| line.width() <= width), "{width}");
         }

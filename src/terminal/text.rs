@@ -1,16 +1,6 @@
-//! Keeps users' text as text, and fits it to a width.
+//! Fits text to a width.
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-
-/// Whether a character could drive a terminal, or reorder or break the line around it.
-pub fn is_unsafe(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-pub fn printable(text: &str) -> String {
-    text.replace(is_unsafe, "\u{fffd}")
-}
 
 /// `text` in at most `width` columns, with an ellipsis if it was cut.
 pub fn clip(text: &str, width: usize) -> String {
@@ -45,6 +35,5 @@ mod tests {
         assert_eq!(clip("cafe\u{301}s and bars", 5), "cafe\u{301}…");
         assert_eq!(clip("short", 5), "short");
         assert_eq!(wrap("one 日本 three", 8), ["one 日本", "three"]);
-        assert_eq!(printable("a\x1b[2J\u{202e}\n"), "a\u{fffd}[2J\u{fffd}\u{fffd}");
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
-use tokenledger_proto::text::printable;
+use tokenledger_proto::wording::printable;
 
 use crate::{Destination, with_tls_remedy};
 

@@ -12,7 +12,7 @@ use reqwest::header::{CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER, TE};
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
 use tokenledger_proto::ledger::{LEDGER_HEADER, RECEIPT_HEADER, Receipt};
-use tokenledger_proto::text::is_unsafe;
+use tokenledger_proto::wording::line;
 use tonic::Code;
 use tonic::codegen::{Body, http};
 use tonic_types::StatusExt;
@@ -207,7 +207,7 @@ impl Reply {
             None => None,
         };
         match message.filter(|message| !message.is_empty()) {
-            Some(message) => format!("HTTP {}: {}", self.status, excerpt(&message)),
+            Some(message) => format!("HTTP {}: {}", self.status, line(&message, MAX_MESSAGE_CHARS)),
             None => format!("HTTP {}", self.status),
         }
     }
@@ -238,7 +238,7 @@ fn http_acceptance(reply: &Reply) -> Option<Outcome> {
     let rejected = &partial["rejectedLogRecords"];
     Some(Outcome::Accepted(Acceptance {
         rejected: rejected.as_u64().or_else(|| rejected.as_str()?.parse().ok()).unwrap_or(0),
-        message: excerpt(partial["errorMessage"].as_str().unwrap_or_default()),
+        message: line(partial["errorMessage"].as_str().unwrap_or_default(), MAX_MESSAGE_CHARS),
         ..Acceptance::default()
     }))
 }
@@ -248,7 +248,7 @@ fn acceptance(response: &[u8]) -> Option<Outcome> {
     let partial = partial.unwrap_or_default();
     Some(Outcome::Accepted(Acceptance {
         rejected: partial.rejected_log_records.try_into().unwrap_or(0),
-        message: excerpt(&partial.error_message),
+        message: line(&partial.error_message, MAX_MESSAGE_CHARS),
         ..Acceptance::default()
     }))
 }
@@ -267,7 +267,7 @@ fn grpc_outcome(reply: &Reply) -> Outcome {
             outcome => outcome,
         };
     };
-    let reason = format!("gRPC {:?}: {}", status.code(), excerpt(status.message()));
+    let reason = format!("gRPC {:?}: {}", status.code(), line(status.message(), MAX_MESSAGE_CHARS));
     let retry = status.get_details_retry_info();
     let after = retry.as_ref().and_then(|retry| retry.retry_delay);
     match status.code() {
@@ -300,9 +300,4 @@ fn inflate(gzipped: &[u8]) -> Option<Vec<u8>> {
     let mut body = Vec::new();
     flate2::read::GzDecoder::new(gzipped).take(MAX_REPLY as u64).read_to_end(&mut body).ok()?;
     Some(body)
-}
-
-/// A server's words, safe to show on a terminal.
-fn excerpt(message: &str) -> String {
-    message.chars().take(MAX_MESSAGE_CHARS).map(|c| if is_unsafe(c) { ' ' } else { c }).collect()
 }

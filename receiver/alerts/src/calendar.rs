@@ -1,17 +1,9 @@
 //! Hours, days, weeks and months in a workspace's own time zone.
 
 use anyhow::Result;
-use jiff::civil::Date;
-use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
-use tokenledger_store::Query;
-
-/// A zone by the name that ClickHouse has for it.
-pub(super) fn zone(name: &str) -> TimeZone {
-    let name = name.strip_prefix("Fixed/UTC").map_or(name, |offset| offset.get(..6).unwrap_or(""));
-    DateTimeParser::new().parse_time_zone(name).unwrap_or(TimeZone::UTC)
-}
+use tokenledger_query::midnight;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Period {
@@ -59,20 +51,10 @@ impl Period {
     }
 }
 
-pub(super) fn midnight(day: Date, zone: &TimeZone) -> Result<Timestamp> {
-    Ok(zone.to_timestamp(day.at(0, 0, 0, 0))?)
-}
-
-/// The arguments of a `_between` view, which [`between`] gives values.
-pub(super) const RANGE: &str =
-    "since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}";
-
-pub(super) fn between(sql: String, since: Timestamp, until: Timestamp) -> Query {
-    Query::new(sql).bind("since", since.strftime("%F %T")).bind("until", until.strftime("%F %T"))
-}
-
 #[cfg(test)]
 mod tests {
+    use tokenledger_query::zone;
+
     use super::*;
 
     #[test]

@@ -19,9 +19,9 @@ mod wording;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::de::DeserializeOwned;
 use tokenledger_access::Access;
-use tokenledger_store::{JSON_ROWS, Query, Store, json_rows};
+use tokenledger_query::Views;
+use tokenledger_store::Store;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -32,33 +32,6 @@ use self::log::Log;
 pub use self::message::{Finding, Message};
 pub use self::rules::{Pass, Rule};
 pub use self::settings::{AlertSettings, DigestSettings};
-
-/// Where rules read the views: the receiver's own store, or a command's way to the ledger.
-pub trait Views: Sync {
-    /// Runs one of our own queries.
-    fn rows<T: DeserializeOwned>(
-        &self,
-        query: Query,
-    ) -> impl Future<Output = Result<Vec<T>>> + Send;
-
-    /// Runs a query that someone else wrote, with only a reader's rights.
-    fn guarded_rows<T: DeserializeOwned>(
-        &self,
-        query: Query,
-    ) -> impl Future<Output = Result<Vec<T>>> + Send {
-        self.rows(query)
-    }
-}
-
-impl Views for Store {
-    async fn rows<T: DeserializeOwned>(&self, query: Query) -> Result<Vec<T>> {
-        Store::rows(self, query).await
-    }
-
-    async fn guarded_rows<T: DeserializeOwned>(&self, query: Query) -> Result<Vec<T>> {
-        Ok(json_rows(&self.read(query.format(JSON_ROWS)).await?.body)?)
-    }
-}
 
 /// The settings, checked.
 pub struct Alerts {

@@ -179,6 +179,10 @@ impl Store {
         self.backend.query(query.into()).await.map(drop)
     }
 
+    pub async fn query(&self, query: Query) -> Result<Vec<u8>, StoreError> {
+        self.backend.query(query).await
+    }
+
     /// The rows of one of our own queries, matched to `T` by column name.
     pub async fn rows<T: DeserializeOwned>(
         &self,

@@ -14,6 +14,7 @@ use tokenledger_exporter::{
     AlreadyRunning, Control, Destination, Export, Exporter, Options, Pass, Progress, Sender,
     dry_run, export_once, projects_dir,
 };
+use tokenledger_proto::wording::counted;
 
 pub use self::watch::watch;
 use super::flags::{Content, Route};
@@ -21,7 +22,6 @@ use crate::config::{Context, Settings};
 use crate::history;
 use crate::runtime;
 use crate::serving::Serving;
-use crate::terminal::figures::counted;
 use crate::terminal::progress;
 
 /// How often the bar moves. An export that is quicker than this shows none.
@@ -139,7 +139,7 @@ pub fn show(context: &Context) -> Result<ExitCode> {
     let options = context.client().dry_run_options()?;
     let pass = dry_run(&options, &context.client().destination()?, &mut io::stdout().lock())?;
     describe_reading(&pass, &options);
-    eprintln!("Would send {}. Nothing was sent or saved.", counted(pass.records as f64, "record"));
+    eprintln!("Would send {}. Nothing was sent or saved.", counted(pass.records, "record"));
     Ok(if pass.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -160,7 +160,7 @@ async fn show_progress(progress: &Progress) -> std::convert::Infallible {
 
 fn describe_reading(pass: &Pass, options: &Options) {
     pass.problems.iter().for_each(|problem| eprintln!("tokenledger: {problem}"));
-    let found = counted(pass.files_found as f64, "transcript");
+    let found = counted(pass.files_found as u64, "transcript");
     if pass.is_resend {
         eprintln!("Sending history again, since the destination may lack some of it.");
     }
@@ -175,21 +175,21 @@ fn describe_reading(pass: &Pass, options: &Options) {
         eprintln!("Nothing new in {found}.");
     } else {
         let (read, new) = (HumanCount(pass.files_read as u64), pass.new_requests);
-        eprintln!("Read {read} of {found}: {}.", counted(new as f64, "new request"));
+        eprintln!("Read {read} of {found}: {}.", counted(new, "new request"));
     }
     if pass.damaged_lines > 0 {
-        let lines = counted(pass.damaged_lines as f64, "damaged line");
+        let lines = counted(pass.damaged_lines, "damaged line");
         eprintln!("Found {lines}; the intact records there were kept.");
     }
     if pass.unknown_lines > 0 {
-        eprintln!("Skipped {} of unknown type.", counted(pass.unknown_lines as f64, "record"));
+        eprintln!("Skipped {} of unknown type.", counted(pass.unknown_lines, "record"));
     }
 }
 
 fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {
     let (delivery, outbox) = (&export.delivery, export.exporter.outbox());
     if delivery.records > 0 {
-        eprintln!("Sent {} to {destination}.", counted(delivery.records as f64, "record"));
+        eprintln!("Sent {} to {destination}.", counted(delivery.records, "record"));
     }
     if delivery.rejected > 0 {
         eprintln!("The receiver did not keep {} of them:", HumanCount(delivery.rejected));

@@ -5,6 +5,7 @@ use std::path::Path;
 use jiff::SignedDuration;
 use tokenledger_access::api::Arrivals;
 use tokenledger_exporter::Destination;
+use tokenledger_proto::wording::counted;
 use tokenledger_setup::settings::{
     ClaudeEnvironment, ClaudeSettings, SettingsFile, StatusLine, settings_dirs, shell, shell_words,
 };
@@ -13,7 +14,6 @@ use super::finding::{Finding, ago};
 use super::receiver::{Contact, probe};
 use crate::config::Context;
 use crate::runtime;
-use crate::terminal::figures::counted;
 
 const DEFAULT_CLEANUP_DAYS: u64 = 30;
 /// A machine can be off, or its exporter stopped, for this long.
@@ -142,8 +142,7 @@ fn cleanup(settings: &ClaudeSettings) -> Finding {
         )
         .fail(remedy),
         Some(days) => {
-            let detail =
-                format!("Claude Code deletes transcripts after {}", counted(days as f64, "day"));
+            let detail = format!("Claude Code deletes transcripts after {}", counted(days, "day"));
             let finding = Finding::new("Clean-up", detail);
             if days < SAFE_CLEANUP_DAYS { finding.warn(remedy) } else { finding }
         }

@@ -2,8 +2,7 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-
-use crate::terminal::figures;
+use tokenledger_proto::wording::duration;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,6 +39,6 @@ impl Finding {
 pub(super) fn ago(time: Timestamp) -> String {
     match Timestamp::now().duration_since(time).as_secs_f64() {
         ..60.0 => "just now".into(),
-        seconds => format!("{} ago", figures::duration(seconds)),
+        seconds => format!("{} ago", duration(seconds)),
     }
 }

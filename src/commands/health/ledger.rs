@@ -1,6 +1,7 @@
 //! Whether this home's embedded ledger is whole, and what it has lost before.
 
 use anyhow::{Result, bail};
+use tokenledger_proto::wording::counted;
 use tokenledger_store::{Condition, Depth, Incident, Loss};
 
 use super::finding::{Finding, ago};
@@ -8,7 +9,6 @@ use crate::config::Context;
 use crate::ledger::open;
 use crate::ledger::store_lock::{self, LockState};
 use crate::runtime;
-use crate::terminal::figures;
 
 const CHECK: &str = "Ledger";
 
@@ -32,7 +32,7 @@ pub(super) fn examine(context: &Context, is_thorough: bool) -> Vec<Finding> {
         Finding::new(CHECK, "its rows are whole, but a view or link has to be made again")
             .warn("The next command that opens it does that, as does `tokenledger doctor --repair`")
     } else {
-        Finding::new(CHECK, format!("{}, all whole", figures::counted(sound_parts as f64, "part")))
+        Finding::new(CHECK, format!("{}, all whole", counted(sound_parts as u64, "part")))
     };
     [present].into_iter().chain(incidents.iter().map(past)).collect()
 }

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use indicatif::HumanBytes;
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_exporter::{Control, Options, Outbox, Status, Survey, survey};
+use tokenledger_proto::wording::counted;
 
 use super::finding::{Finding, ago};
 use crate::commands::service;
 use crate::config::Context;
-use crate::terminal::figures::counted;
 
 const CHECK_THE_DISK: &str = "Free some space, or correct the folder's permissions";
 const MAX_PROBLEMS: usize = 5;
@@ -89,7 +89,7 @@ fn transcripts(survey: &Survey, is_watched: bool) -> Vec<Finding> {
     let shown = survey.roots.iter().filter(|(root, _)| total == 0 || root.exists());
     let mut findings = Vec::from_iter(shown.map(|(root, count)| {
         let holds =
-            if root.exists() { counted(*count as f64, "transcript") } else { "not there".into() };
+            if root.exists() { counted(*count as u64, "transcript") } else { "not there".into() };
         Finding::new("Root", format!("{}: {holds}", root.display()))
     }));
     let is_old = |time| Timestamp::now().duration_since(time) > READ_WITHIN;

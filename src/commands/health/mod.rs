@@ -10,12 +10,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use tokenledger_exporter::{Control, Status};
+use tokenledger_proto::wording::printable;
 
 use self::finding::{Finding, Level};
 use super::flags::Route;
 use crate::config::Context;
 use crate::runtime;
-use crate::terminal::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,9 +7,9 @@ use reqwest::header::DATE;
 use reqwest::{Method, StatusCode};
 use tokenledger_access::api::{self, Arrivals};
 use tokenledger_exporter::{Destination, SendError, Sender, Trust};
+use tokenledger_proto::wording::duration;
 
 use super::finding::Finding;
-use crate::terminal::figures;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// Beyond this, requests near the edge of a five-hour block land in the wrong one.
@@ -77,7 +77,7 @@ fn clock(receivers: Timestamp) -> Finding {
         return Finding::new("Clock", "within a minute of the receiver's");
     }
     let side = if ahead.is_positive() { "ahead of" } else { "behind" };
-    let by = figures::duration(ahead.abs().as_secs_f64());
+    let by = duration(ahead.abs().as_secs_f64());
     Finding::new("Clock", format!("{by} {side} the receiver's")).fail(
         "Turn on automatic time on whichever machine is wrong: requests carry this one's time",
     )

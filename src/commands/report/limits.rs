@@ -1,169 +1,146 @@
 //! `report limits`
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use serde_json::json;
+use tokenledger_proto::wording::{percent, usd};
+use tokenledger_query::limits::{EarlyHit, Hit, LimitStatus, MeterChange, Share, WindowUsage};
+use tokenledger_query::midnight;
 
-use super::forecast::{self, window_name};
-use super::output::{Report, merged};
-use super::rankings::{name_workspaces, spans_workspaces};
-use super::source::{Fields, Rows, Source};
+use super::forecast;
+use super::output::Report;
+use super::reporter::{Reporter, Workspaces};
+use super::sessions::short_id;
 use crate::dates::Unit;
-use crate::terminal::figures::{percent, usd};
-use crate::terminal::page::Page;
-use crate::terminal::table::{Column, Format, Table, minute};
+use crate::terminal::cell::{
+    self, Cell, joined, minute, or_dash, shown_model, shown_name, text, time,
+};
+use crate::terminal::page::{Fact, Page};
+use crate::terminal::table::Table;
 
 const DEFAULT_DAYS: u32 = 7;
 const LEADERS: usize = 3;
-const SHORT_ID: usize = 8;
 const METER_CELLS: usize = 30;
 
-pub async fn run(source: &mut Source<'_>) -> Result<Report> {
-    source.scope.require_whole_workspaces("a limit")?;
-    let last_day = source.scope.until.unwrap_or(source.scope.today);
-    source.scope.since.get_or_insert(Unit::Day.start(last_day, DEFAULT_DAYS - 1)?);
-    let (source, scope) = (&*source, &source.scope);
-    let (range, in_range) = (scope.range()?, scope.in_range()?);
-    let wanted = scope.matching(&["workspace"]);
+pub async fn run(reporter: &mut Reporter<'_>) -> Result<Report> {
+    reporter.require_whole_workspaces("a limit")?;
+    let scope = &mut reporter.reader.scope;
+    let first_day = Unit::Day.start(scope.last_day().unwrap_or(scope.today()), DEFAULT_DAYS - 1)?;
+    scope.since = scope.since.or(Some(midnight(first_day, &scope.zone())?));
+    let reader = &reporter.reader;
     let (status, windows, history, hits, early) = tokio::try_join!(
-        source.rows(format!("SELECT * FROM limit_status WHERE {wanted} ORDER BY workspace, `window`")),
-        source.rows(format!(
-            "SELECT * FROM meter_windows_between({range}) WHERE {wanted} ORDER BY `window`, resets_at, workspace"
-        )),
-        source.rows(format!(
-            "SELECT * FROM meter_history_between({range}) WHERE {wanted} ORDER BY time, workspace, `window`"
-        )),
-        source.rows(format!("SELECT * FROM limit_hits WHERE {in_range} AND {wanted} ORDER BY time")),
-        source.rows(format!("SELECT * FROM early_hits_between({range}) WHERE {wanted} ORDER BY time")),
+        reader.limit_status(),
+        reader.meter_windows(),
+        reader.meter_history(),
+        reader.hits(),
+        reader.early_hits(),
     )?;
 
-    let mut page = source.page("Limits");
-    if status.list.is_empty() {
+    let mut page = reporter.page("Limits");
+    if status.is_empty() {
         page.text("No limit is known, and no window is open. `tokenledger up` imports past hits.");
         page.text(forecast::GET_READINGS);
     }
-    for limit in &status.list {
-        let mut facts = forecast::facts(limit, spans_workspaces(&status));
+    let workspaces = Workspaces::of(status.iter().map(|limit| &limit.workspace));
+    for limit in &status {
+        let mut facts = forecast::facts(limit, workspaces);
         facts.extend(meter(limit, &history).map(|line| ("Meter", line)));
-        let open = windows.list.iter().find(|window| is_same_window(window, limit));
-        facts.extend(open.into_iter().flat_map(movers));
+        let open = windows.iter().find(|usage| limit.is_about(&usage.window));
+        facts.extend(open.into_iter().flat_map(leaders));
         // So that the paragraphs line up.
-        facts[0].0 = if limit["window"] == "five_hour" { "Five-hour" } else { "Weekly   " };
+        facts[0].0 = if limit.is_five_hour() { "Five-hour" } else { "Weekly   " };
         page.facts(&facts);
     }
-    list_windows(&mut page, &windows);
+    if !windows.is_empty() {
+        list_windows(&mut page, &windows);
+    }
     list_hits(&mut page, &hits, &early);
-    if !status.list.is_empty() {
+    if !status.is_empty() {
         page.note("Dollars are API-equivalent value. Only the official percentage is exact.");
     }
-    let extra = json!({
-        "windows": windows.list, "history": history.list, "hits": hits.list, "early_hits": early.list,
-    });
-    Ok(Report { name: "limits", page, rows: status, extra })
-}
-
-fn is_same_window(one: &Value, other: &Value) -> bool {
-    let apart = forecast::time(one, "resets_at").zip(forecast::time(other, "resets_at"));
-    ["workspace", "window"].iter().all(|key| one[key] == other[key])
-        && apart.is_some_and(|(one, other)| one.duration_since(other).abs().as_secs() <= 120)
+    let extra = json!({"windows": windows, "history": history, "hits": hits, "early_hits": early});
+    Ok(Report::new("limits", page, &status)?.with(extra))
 }
 
 /// The open window from its start to its reset, a character for each stretch of it so far.
-fn meter(limit: &Value, history: &Rows) -> Option<String> {
+fn meter(limit: &LimitStatus, history: &[MeterChange]) -> Option<String> {
     const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let (start, end) =
-        (forecast::time(limit, "window_start")?, forecast::time(limit, "resets_at")?);
-    let cell = |time: jiff::Timestamp| {
+    let (start, end) = (limit.window_start?.utc, limit.resets_at?.utc);
+    let cell = |time: Timestamp| {
         let gone = time.duration_since(start).div_duration_f64(end.duration_since(start));
         ((gone * METER_CELLS as f64) as usize).min(METER_CELLS - 1)
     };
     let mut cells = ['·'; METER_CELLS];
-    let mut readings = history.list.iter().filter(|row| is_same_window(row, limit)).peekable();
+    let mut readings = history.iter().filter(|change| limit.is_about(&change.window)).peekable();
     readings.peek()?;
-    let now = cell(jiff::Timestamp::now());
+    let now = cell(Timestamp::now());
     for reading in readings {
-        let level = (reading.number("used_percent") / 100.0 * 8.0) as usize;
-        cells[cell(forecast::time(reading, "time")?).min(now)..=now].fill(LEVELS[level.min(7)]);
+        let level = (reading.used_percent / 100.0 * 8.0) as usize;
+        cells[cell(reading.time.utc).min(now)..=now].fill(LEVELS[level.min(7)]);
     }
     Some(format!("{} from its start to the reset", String::from_iter(cells)))
 }
 
-fn movers(window: &Value) -> Vec<(&'static str, String)> {
-    let describe = |key: &str, shown: fn(&str) -> String| {
-        let leaders = window[key].as_array().into_iter().flatten().take(LEADERS);
-        let leader = |leader: &Value| {
-            format!("{} {}", shown(leader.text("name")), percent(leader.number("share")))
-        };
-        leaders.map(leader).collect::<Vec<_>>().join(", ")
+fn leaders(usage: &WindowUsage) -> Vec<Fact> {
+    let describe = |shares: &[Share], shown: fn(&str) -> String| {
+        let leader = |it: &Share| format!("{} {}", shown(&it.name), or_dash(it.share, percent));
+        joined(shares.iter().take(LEADERS).map(leader))
     };
     let mut facts = vec![
-        ("Projects", describe("projects", |name| name_or_none(name).into())),
-        ("Models", describe("models", |name| name.trim_start_matches("claude-").into())),
-        ("Sessions", describe("sessions", short_id)),
+        ("Projects", describe(&usage.projects, shown_name)),
+        ("Models", describe(&usage.models, shown_model)),
+        ("Sessions", describe(&usage.sessions, shown_session)),
     ];
     facts.retain(|(_, text)| !text.is_empty());
     facts
 }
 
-fn name_or_none(name: &str) -> &str {
-    if name.is_empty() { "(none)" } else { name }
+fn shown_session(id: &str) -> String {
+    shown_name(&short_id(id))
 }
 
-fn short_id(id: &str) -> String {
-    name_or_none(id).chars().take(SHORT_ID).collect()
+fn window_name(kind: &str) -> String {
+    kind.replace("five_hour", "five-hour").replace("seven_day", "weekly").replace('_', " ")
 }
 
-fn list_windows(page: &mut Page, windows: &Rows) {
-    if windows.list.is_empty() {
-        return;
-    }
-    let mut columns = vec![
-        Column::new("Window", "name", Format::Text),
-        Column::new("Reset", "resets_at", Format::Time),
-        Column::new("Peak", "peak", Format::Percent),
-        Column::new("", "peak", Format::Bar).optional(4),
-        Column::new("Tracked", "value_usd", Format::Usd),
-        Column::new("Top project", "project", Format::Name).optional(1),
-        Column::new("Model", "model", Format::Model).optional(2),
-        Column::new("Session", "session", Format::Text).optional(3),
-    ];
-    name_workspaces(&mut columns, windows);
-    let labelled = |window: &Value| {
-        let top = |key: &str| window[key][0]["name"].clone();
-        let labels = json!({
-            "name": window_name(window.text("window")),
-            "peak": window.number("peak_percent") / 100.0,
-            "project": top("projects"),
-            "model": top("models"),
-            "session": top("sessions").as_str().map(short_id),
-        });
-        merged(window.clone(), labels)
+fn list_windows(page: &mut Page, windows: &[WindowUsage]) {
+    let top = |shares: &[Share], shown: fn(&str) -> String| {
+        or_dash(shares.first().map(|top| top.name.as_str()), shown)
     };
-    page.table(&Table::new(&columns, &Vec::from_iter(windows.list.iter().map(labelled))));
+    let table = Table::new(windows)
+        .column("Window", |row| text(window_name(&row.window.window)))
+        .workspaces(windows, |row| &row.window.workspace)
+        .column("Reset", |row| time(row.window.resets_at))
+        .column("Peak", |row| cell::percent(row.peak_percent / 100.0))
+        .optional(4, "", |row| Cell::Bar(Some(row.peak_percent / 100.0)))
+        .column("Tracked", |row| cell::usd(row.value_usd))
+        .optional(1, "Top project", |row| Cell::Name(top(&row.projects, shown_name)))
+        .optional(2, "Model", |row| Cell::Name(top(&row.models, shown_model)))
+        .optional(3, "Session", |row| Cell::Text(top(&row.sessions, shown_session)));
+    page.table(table);
 }
 
-fn list_hits(page: &mut Page, hits: &Rows, early: &Rows) {
-    let describe = |hit: &Value| {
-        let mut text = format!("{}, {}", minute(&hit["time"]), window_name(hit.text("kind")));
-        if spans_workspaces(hits) {
-            text = format!("{}: {text}", hit.text("workspace"));
-        }
-        if hit["manual"] == true {
+fn list_hits(page: &mut Page, hits: &[Hit], early: &[EarlyHit]) {
+    let workspaces = Workspaces::of(hits.iter().map(|hit| &hit.workspace));
+    let describe = |hit: &Hit| {
+        let mut text = workspaces.prefix(&hit.workspace);
+        text += &format!("{}, {}", minute(hit.time), window_name(&hit.kind));
+        if hit.manual {
             text += ", marked by hand";
         }
-        let is_this = |early: &&Value| {
-            hit["kind"] == "five_hour"
-                && ["workspace", "time"].iter().all(|key| early[key] == hit[key])
+        let is_this = |early: &&EarlyHit| {
+            hit.kind == "five_hour" && early.workspace == hit.workspace && early.time == hit.time
         };
-        if let Some(early) = early.list.iter().find(is_this) {
+        if let Some(early) = early.iter().find(is_this) {
             text += &format!(
                 ". Only {} was tracked, and earlier hits seldom came below {}: the rest was used \
                  where the ledger cannot see",
-                usd(early.number("tracked_usd")),
-                usd(early.number("ceiling_usd")),
+                usd(early.tracked_usd),
+                usd(early.ceiling_usd),
             );
         }
         text + "."
     };
     let labels = std::iter::once("Hits").chain(std::iter::repeat(""));
-    page.facts(&Vec::from_iter(labels.zip(hits.list.iter().map(describe))));
+    page.facts(&Vec::from_iter(labels.zip(hits.iter().map(describe))));
 }

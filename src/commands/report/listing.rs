@@ -1,20 +1,17 @@
 //! What the reports that are one table of totals have in common.
 
-use serde_json::{Value, json};
+use serde_json::json;
+use tokenledger_proto::wording::counted;
+use tokenledger_query::{Amounts, Order};
 
-use super::output::{Report, merged};
-use super::source::{AMOUNTS, Fields, Rows, Source, sum};
-use crate::terminal::figures::counted;
+use super::output::Report;
+use super::reporter::{Reporter, Workspaces};
+use crate::terminal::cell::{Cell, count, name, tokens, value};
 use crate::terminal::page::Page;
-use crate::terminal::table::{Column, Format, Table};
+use crate::terminal::table::{ALWAYS, Table};
 
-pub const REQUESTS: Column = Column::new("Requests", "requests", Format::Count);
-pub const TOKENS: Column = Column::new("Tokens", "total_tokens", Format::Tokens);
-pub const VALUE: Column = Column::new("Value", "value_usd", Format::Value);
-pub const VALUE_BAR: Column = Column::new("", "value_usd", Format::Bar);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Order {
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Direction {
     Asc,
     Desc,
 }
@@ -24,65 +21,90 @@ pub enum Order {
 pub struct Args {
     /// The order of the rows [default: oldest first, or highest value first]
     #[arg(long, short, ignore_case = true)]
-    order: Option<Order>,
+    order: Option<Direction>,
     /// Leave out dollar figures
     #[arg(long, visible_alias = "no-cost")]
     no_value: bool,
 }
 
-/// A report's table, before it is dressed.
-pub struct Listing<'a> {
-    pub name: &'static str,
-    pub title: &'a str,
-    /// Holds at least [`AMOUNTS`].
-    pub rows: Rows,
-    pub columns: Vec<Column>,
-    /// The rows to show, where they are not `rows` themselves.
-    pub shown: Option<Vec<Value>>,
-    /// The column that says "Total".
-    pub label: &'static str,
-}
-
 impl Args {
-    /// `ASC` or `DESC`.
-    pub fn direction(&self, usual: Order) -> &'static str {
-        if self.order.unwrap_or(usual) == Order::Asc { "ASC" } else { "DESC" }
+    pub fn order(&self, usual: Order) -> Order {
+        self.order.map_or(usual, |direction| [Order::Asc, Order::Desc][direction as usize])
     }
 
     pub fn shows_value(&self) -> bool {
         !self.no_value
     }
 
-    pub fn report(&self, source: &Source<'_>, listing: Listing<'_>) -> Report {
-        let Listing { name, title, mut rows, mut columns, shown, label } = listing;
-        let mut totals = sum(&rows.list, &AMOUNTS);
-        if self.no_value {
-            let is_kept = |key: &str| !key.contains("usd");
-            columns.retain(|column| !column.is_money());
-            rows.columns.retain(|key| is_kept(key));
-            for fields in rows.list.iter_mut().chain([&mut totals]).filter_map(Value::as_object_mut)
-            {
-                fields.retain(|key, _| is_kept(key));
-            }
-        }
-        let mut page = source.page(title);
-        if rows.list.is_empty() {
-            page.text(source.nothing_found());
+    pub fn bar(&self, amounts: &Amounts) -> Cell {
+        Cell::Bar(amounts.value_usd.filter(|_| self.shows_value()))
+    }
+
+    pub fn page<R>(
+        &self,
+        reporter: &Reporter<'_>,
+        title: &str,
+        table: Table<R, Amounts>,
+        totals: &Amounts,
+    ) -> Page {
+        let mut page = reporter.page(title);
+        if table.is_empty() {
+            page.text(reporter.nothing_found());
         } else {
-            let total = Some(merged(totals.clone(), json!({label: "Total"})));
-            page.table(&Table { columns, rows: shown.unwrap_or_else(|| rows.list.clone()), total });
-            if !self.no_value {
-                explain_value(&mut page, &totals);
-            }
+            self.add_totalled(&mut page, table, totals);
         }
-        Report { name, page, rows, extra: json!({"totals": totals}) }
+        page
+    }
+
+    pub fn add_totalled<R>(&self, page: &mut Page, table: Table<R, Amounts>, totals: &Amounts) {
+        self.add(page, table.total("Total", totals));
+        if self.shows_value() {
+            explain_value(page, totals);
+        }
+    }
+
+    pub fn add<R, T>(&self, page: &mut Page, table: Table<R, T>) {
+        page.table(if self.no_value { table.without_dollars() } else { table });
+    }
+
+    pub fn finish(&self, report: Report, totals: &Amounts) -> Report {
+        let report = report.with(json!({"totals": totals}));
+        if self.no_value { report.without_dollars() } else { report }
     }
 }
 
-pub fn explain_value(page: &mut Page, totals: &Value) {
+/// The columns that many reports have.
+impl<'a, R> Table<'a, R, Amounts> {
+    pub fn requests(self, rank: u8) -> Self {
+        self.summed(rank, "Requests", |sum| count(sum.requests))
+    }
+
+    pub fn tokens(self, rank: u8) -> Self {
+        self.summed(rank, "Tokens", |sum| tokens(sum.total_tokens))
+    }
+
+    pub fn value(self) -> Self {
+        self.summed(ALWAYS, "Value", |sum| value(sum.value_usd, sum.unpriced_calls))
+    }
+
+    pub fn value_bar(self, rank: u8) -> Self {
+        let amounts = self.part;
+        self.optional(rank, "", |row| Cell::Bar(amounts(row).value_usd))
+    }
+}
+
+impl<'a, R, T> Table<'a, R, T> {
+    /// A column of workspaces, if `all` the report's rows have more than one.
+    pub fn workspaces(self, all: impl IntoIterator<Item = &'a R>, of: fn(&R) -> &String) -> Self {
+        let are_several = Workspaces::of(all.into_iter().map(of)).are_several;
+        self.column("Workspace", |row| name(of(row))).only_if(are_several)
+    }
+}
+
+pub fn explain_value(page: &mut Page, totals: &Amounts) {
     let meaning = "Value is API-equivalent: what the same tokens would cost at API prices.";
-    page.note(match totals.number("unpriced_calls") {
-        0.0 => meaning.into(),
+    page.note(match totals.unpriced_calls {
+        0 => meaning.into(),
         calls => format!(
             "{meaning} * Leaves out {} with no known price; see `tokenledger report quality`.",
             counted(calls, "call")

@@ -1,6 +1,6 @@
 //! `tokenledger report`
 //!
-//! A report reads rows from a [`Source`] and returns a [`Report`], which is printed as text, JSON
+//! A report draws rows from `tokenledger_query` into a [`Report`], which is printed as text, JSON
 //! or CSV. To add one, give it a module, a variant of [`Name`] and an arm in [`Name::run`].
 
 mod agents;
@@ -14,21 +14,22 @@ mod periods;
 mod plan;
 mod quality;
 mod rankings;
+mod reporter;
 mod run;
 mod scope;
 mod session;
 mod sessions;
-mod source;
 mod summary;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
+use tokenledger_query::Reader;
+use tokenledger_query::totals::Interval;
 
 use self::output::Report;
-use self::source::Source;
+use self::reporter::Reporter;
 use crate::config::Context;
-use crate::dates::Unit;
 use crate::ledger::Ledger;
 use crate::runtime;
 
@@ -70,24 +71,24 @@ enum Name {
 }
 
 impl Name {
-    async fn run(self, source: &mut Source<'_>) -> Result<Report> {
+    async fn run(self, reporter: &mut Reporter<'_>) -> Result<Report> {
         match self {
-            Self::Summary => summary::run(source).await,
-            Self::Daily(args) => args.run(source, Unit::Day).await,
-            Self::Weekly(args) => args.run(source).await,
-            Self::Monthly(args) => args.run(source, Unit::Month).await,
-            Self::Sessions(args) => args.run(source).await,
-            Self::Session(args) => args.run(source).await,
-            Self::Run(args) => args.run(source).await,
-            Self::Models(args) => rankings::models(args, source).await,
-            Self::Projects(args) => rankings::projects(args, source).await,
-            Self::Machines(args) => rankings::machines(args, source).await,
-            Self::Agents(args) => args.run(source).await,
-            Self::Blocks(args) => args.run(source).await,
-            Self::Limits => limits::run(source).await,
-            Self::Insights => insights::run(source).await,
-            Self::Plan => plan::run(source).await,
-            Self::Quality => quality::run(source).await,
+            Self::Summary => summary::run(reporter).await,
+            Self::Daily(args) => args.run(reporter, Interval::Day).await,
+            Self::Weekly(args) => args.run(reporter).await,
+            Self::Monthly(args) => args.run(reporter, Interval::Month).await,
+            Self::Sessions(args) => args.run(reporter).await,
+            Self::Session(args) => args.run(reporter).await,
+            Self::Run(args) => args.run(reporter).await,
+            Self::Models(args) => rankings::models(args, reporter).await,
+            Self::Projects(args) => rankings::projects(args, reporter).await,
+            Self::Machines(args) => rankings::machines(args, reporter).await,
+            Self::Agents(args) => args.run(reporter).await,
+            Self::Blocks(args) => args.run(reporter).await,
+            Self::Limits => limits::run(reporter).await,
+            Self::Insights => insights::run(reporter).await,
+            Self::Plan => plan::run(reporter).await,
+            Self::Quality => quality::run(reporter).await,
         }
     }
 }
@@ -110,9 +111,10 @@ impl Args {
         // The ledger is let go before printing, since a pager can hold up the output for ever.
         let (report, scope) = runtime::block_on(async {
             let ledger = Ledger::connect(&context).await?;
-            let mut source = Source { context: &context, ledger: &ledger, scope, screen };
-            source.resolve_names().await?;
-            Ok((self.name.unwrap_or_default().run(&mut source).await?, source.scope))
+            let reader = Reader { views: &ledger, scope };
+            let mut reporter = Reporter { context: &context, reader, screen };
+            reporter.resolve_names().await?;
+            Ok((self.name.unwrap_or_default().run(&mut reporter).await?, reporter.reader.scope))
         })?;
         self.output.print(report, &scope)?;
         Ok(ExitCode::SUCCESS)
@@ -123,11 +125,12 @@ impl Args {
 pub async fn print_summary(context: &Context, ledger: &Ledger) -> Result<()> {
     let (scope, output) =
         (scope::Args::default().resolve(&context.settings)?, output::Args::default());
-    let source = Source { context, ledger, scope, screen: output.screen() };
-    let report = summary::run(&source).await?;
+    let reporter =
+        Reporter { context, reader: Reader { views: ledger, scope }, screen: output.screen() };
+    let report = summary::run(&reporter).await?;
     if report.extra["totals"]["requests"] == 0 {
         return Ok(());
     }
     eprintln!();
-    output.print(report, &source.scope)
+    output.print(report, &reporter.reader.scope)
 }

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use serde::Serialize;
 use serde_json::{Value, json};
+use tokenledger_query::{Scope, columns};
 
-use super::scope::Scope;
-use super::source::Rows;
 use crate::terminal::data;
 use crate::terminal::page::Page;
 use crate::terminal::screen::Screen;
@@ -17,12 +17,51 @@ const COMPACT_WIDTH: usize = 60;
 
 pub struct Report {
     /// The report's `report` field in JSON.
-    pub name: &'static str,
+    name: &'static str,
     pub page: Page,
-    /// The CSV, and `rows` in JSON.
-    pub rows: Rows,
+    /// With `rows`, the CSV.
+    columns: Vec<String>,
+    rows: Vec<Value>,
     /// An object of whatever else the JSON holds.
     pub extra: Value,
+}
+
+impl Report {
+    pub fn new<R: Default + Serialize>(name: &'static str, page: Page, rows: &[R]) -> Result<Self> {
+        Ok(Self::with_columns(name, page, columns(&R::default())?, rows))
+    }
+
+    pub fn with_columns(
+        name: &'static str,
+        page: Page,
+        columns: Vec<String>,
+        rows: &[impl Serialize],
+    ) -> Self {
+        let rows = rows.iter().map(|row| json!(row)).collect();
+        Self { name, page, columns, rows, extra: json!({}) }
+    }
+
+    /// Adds an object's fields to the JSON.
+    pub fn with(self, extra: Value) -> Self {
+        Self { extra: merged(self.extra, extra), ..self }
+    }
+
+    pub fn without_dollars(mut self) -> Self {
+        self.columns.retain(|key| !key.contains("usd"));
+        self.rows.iter_mut().chain([&mut self.extra]).for_each(remove_dollars);
+        self
+    }
+}
+
+fn remove_dollars(value: &mut Value) {
+    match value {
+        Value::Array(list) => list.iter_mut().for_each(remove_dollars),
+        Value::Object(fields) => {
+            fields.retain(|key, _| !key.contains("usd"));
+            fields.values_mut().for_each(remove_dollars);
+        }
+        _ => {}
+    }
 }
 
 #[derive(clap::Args, Default)]
@@ -63,14 +102,14 @@ impl Args {
             let head = json!({
                 "version": JSON_VERSION,
                 "report": report.name,
-                "timezone": scope.zone.name(),
-                "since": scope.since,
-                "until": scope.until,
-                "rows": report.rows.list,
+                "timezone": scope.timezone,
+                "since": scope.first_day(),
+                "until": scope.last_day(),
+                "rows": report.rows,
             });
-            data::json(&merged(head, report.extra))?
+            data::json(merged(head, report.extra))?
         } else if self.csv {
-            data::csv(&report.rows.columns, &report.rows.list)?
+            data::csv(&report.columns, &report.rows)?
         } else {
             report.page.render()
         };

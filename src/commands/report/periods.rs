@@ -1,16 +1,16 @@
 //! `report daily`, `weekly` and `monthly`
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use jiff::civil::Weekday;
-use serde_json::{Value, json};
+use tokenledger_query::totals::{Grouping, Interval, PeriodUsage};
+use tokenledger_query::{Order, midnight};
 
-use super::listing::{self, Listing, Order, REQUESTS, TOKENS, VALUE, VALUE_BAR};
-use super::output::{Report, merged};
-use super::source::{AMOUNTS, Fields, Source, sum, summed_amounts};
+use super::listing;
+use super::output::Report;
+use super::reporter::Reporter;
 use crate::dates::Unit;
-use crate::terminal::table::{Column, Format};
+use crate::terminal::cell::{Cell, models, shown_model, shown_name, text, tokens};
+use crate::terminal::table::{ALWAYS, Table};
 
 #[derive(clap::Args)]
 #[group(id = "periods")]
@@ -46,90 +46,54 @@ fn weekday(text: &str) -> Result<Weekday, &'static str> {
 }
 
 impl WeeklyArgs {
-    pub async fn run(self, source: &mut Source<'_>) -> Result<Report> {
-        self.periods.run(source, Unit::Week(self.start_of_week)).await
+    pub async fn run(self, reporter: &mut Reporter<'_>) -> Result<Report> {
+        self.periods.run(reporter, Interval::Week(self.start_of_week)).await
     }
 }
 
 impl Args {
-    pub async fn run(self, source: &mut Source<'_>, unit: Unit) -> Result<Report> {
-        if let Some(last) = self.last {
-            let scope = &mut source.scope;
-            anyhow::ensure!(scope.since.is_none(), "give either --last or --since");
-            scope.since = Some(unit.start(scope.until.unwrap_or(scope.today), last - 1)?);
-        }
-        let (name, title, heading, key, period) = match unit {
-            Unit::Day => ("daily", "Daily usage", "Day", "day", "t.day".into()),
-            Unit::Week(first) => {
-                let offset = first.to_monday_zero_offset();
-                (
-                    "weekly",
-                    "Weekly usage",
-                    "Week of",
-                    "week",
-                    format!("toMonday(t.day - {offset}) + {offset}"),
-                )
-            }
-            Unit::Month | Unit::Year => (
-                "monthly",
-                "Monthly usage",
-                "Month",
-                "month",
-                "formatDateTime(t.day, '%Y-%m')".into(),
-            ),
+    pub async fn run(self, reporter: &mut Reporter<'_>, interval: Interval) -> Result<Report> {
+        let (name, title, heading, unit) = match interval {
+            Interval::Day => ("daily", "Daily usage", "Day", Unit::Day),
+            Interval::Week(first) => ("weekly", "Weekly usage", "Week of", Unit::Week(first)),
+            Interval::Month => ("monthly", "Monthly usage", "Month", Unit::Month),
         };
-        let splits = [("project", self.by_project), ("model", self.breakdown)];
-        let splits: Vec<&str> =
-            splits.iter().filter(|(_, is_on)| *is_on).map(|(column, _)| *column).collect();
-        let by: String = splits.iter().map(|column| format!(", {column}")).collect();
-        let models =
-            if self.breakdown { "" } else { ", arraySort(groupUniqArray(t.model)) AS models" };
-        let sql = format!(
-            "SELECT {period} AS {key}{by}, {}{models} FROM {} AS t
-             GROUP BY {key}{by} ORDER BY {key} {}, value_usd DESC{by}",
-            summed_amounts(),
-            source.scope.days()?,
-            self.listing.direction(Order::Asc),
-        );
-        let rows = source.rows(sql).await?;
+        if let Some(last) = self.last {
+            let scope = &mut reporter.reader.scope;
+            anyhow::ensure!(scope.since.is_none(), "give either --last or --since");
+            let first = unit.start(scope.last_day().unwrap_or(scope.today()), last - 1)?;
+            scope.since = Some(midnight(first, &scope.zone())?);
+        }
+        let grouping = Grouping { interval, by_project: self.by_project, by_model: self.breakdown };
+        let rows = reporter.reader.periods(grouping, self.listing.order(Order::Asc)).await?;
 
-        let mut columns = vec![
-            Column::new(heading, key, if splits.is_empty() { Format::Text } else { Format::Name }),
-            REQUESTS.optional(1),
-            Column::new("Input", "input_tokens", Format::Tokens).optional(2),
-            Column::new("Output", "output_tokens", Format::Tokens).optional(2),
-            Column::new("Cache\nwrite", "cache_write_tokens", Format::Tokens).optional(3),
-            Column::new("Cache\nread", "cache_read_tokens", Format::Tokens).optional(3),
-            TOKENS,
-            VALUE,
-        ];
-        if splits.is_empty() {
-            columns.push(VALUE_BAR.optional(4));
-        }
-        if !self.breakdown {
-            columns.push(Column::new("Models", "models", Format::Model).optional(5));
-        }
-        let shown = (!splits.is_empty()).then(|| outline(&rows.list, key, &splits));
-        Ok(self.listing.report(source, Listing { name, title, rows, columns, shown, label: key }))
+        let is_split = self.by_project || self.breakdown;
+        let shown = if is_split { &PeriodUsage::with_subtotals(&rows) } else { &rows };
+        let table = Table::summing(shown, |row| &row.amounts)
+            .column(heading, |row| if is_split { label(row) } else { text(&row.period) })
+            .requests(1)
+            .summed(2, "Input", |sum| tokens(sum.input_tokens))
+            .summed(2, "Output", |sum| tokens(sum.output_tokens))
+            .summed(3, "Cache\nwrite", |sum| tokens(sum.cache_write_tokens))
+            .summed(3, "Cache\nread", |sum| tokens(sum.cache_read_tokens))
+            .tokens(ALWAYS)
+            .value()
+            .optional(4, "", |row| self.listing.bar(&row.amounts))
+            .only_if(!is_split)
+            .optional(5, "Models", |row| models(row.models.as_deref().unwrap_or_default()))
+            .only_if(!self.breakdown);
+        let totals = rows.iter().map(|row| row.amounts).sum();
+        let page = self.listing.page(reporter, title, table, &totals);
+        let report = Report::with_columns(name, page, grouping.columns()?, &rows);
+        Ok(self.listing.finish(report, &totals))
     }
 }
 
-/// Each period's total, with its parts indented beneath it.
-fn outline(rows: &[Value], key: &str, splits: &[&str]) -> Vec<Value> {
-    let mut outline = Vec::new();
-    for parts in rows.chunk_by(|one, next| one[key] == next[key]) {
-        let models = parts.iter().filter_map(|part| part["models"].as_array()).flatten();
-        let models: BTreeSet<&str> = models.filter_map(Value::as_str).collect();
-        outline.push(merged(sum(parts, &AMOUNTS), json!({key: parts[0][key], "models": models})));
-        outline.extend(parts.iter().map(|part| {
-            let name = |split: &&str| match (*split, part.text(split)) {
-                (_, "") => "(none)",
-                ("model", name) => name.strip_prefix("claude-").unwrap_or(name),
-                (_, name) => name,
-            };
-            let label = splits.iter().map(name).collect::<Vec<_>>().join(" ");
-            merged(part.clone(), json!({key: format!("  {label}")}))
-        }));
-    }
-    outline
+/// A period's parts are indented beneath its total.
+fn label(row: &PeriodUsage) -> Cell {
+    let names = [row.project.as_deref().map(shown_name), row.model.as_deref().map(shown_model)];
+    Cell::Name(match Vec::from_iter(names.into_iter().flatten()).join(" ").as_str() {
+        "" => row.period.to_string(),
+        part => format!("  {part}"),
+    })
 }

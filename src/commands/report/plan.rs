@@ -1,104 +1,87 @@
 //! `report plan`
 
 use anyhow::Result;
-use jiff::civil::Date;
-use serde_json::{Value, json};
-use tokenledger_store::DEFAULT_WORKSPACE;
+use jiff::ToSpan;
+use serde_json::json;
+use tokenledger_proto::wording::{multiple, usd};
+use tokenledger_query::Amounts;
+use tokenledger_query::plan::Cycle;
 
-use super::listing::{REQUESTS, VALUE, VALUE_BAR, explain_value};
-use super::output::{Report, merged};
-use super::rankings::{name_workspaces, spans_workspaces};
-use super::source::{Fields, Rows, Source, sum};
-use crate::terminal::figures::{multiple, usd};
-use crate::terminal::table::{Column, Format, Table};
+use super::listing::explain_value;
+use super::output::Report;
+use super::reporter::{Reporter, Workspaces};
+use crate::terminal::cell::{self, Cell, count, or_dash, text, value};
+use crate::terminal::page::Fact;
+use crate::terminal::table::Table;
 
-pub async fn run(source: &Source<'_>) -> Result<Report> {
-    source.scope.require_whole_workspaces("a plan")?;
-    let rows = cycles(source, &source.scope.range()?).await?;
-    let totals = sum(&rows.list, &["requests", "value_usd", "unpriced_calls"]);
-    let mut page = source.page("Plan value by billing cycle");
-    if totals.number("requests") == 0.0 {
-        page.text(source.no_subscription_usage());
+pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
+    reporter.require_whole_workspaces("a plan")?;
+    let cycles = reporter.reader.plan_cycles().await?;
+    let totals: Amounts = cycles.iter().map(Cycle::amounts).sum();
+    let mut page = reporter.page("Plan value by billing cycle");
+    if totals.requests == 0 {
+        page.text(reporter.no_subscription_usage());
     } else {
-        let mut columns =
-            vec![Column::new("Cycle", "cycle", Format::Text), REQUESTS.optional(4), VALUE];
-        if rows.list.iter().any(|cycle| !cycle["plan_price_usd"].is_null()) {
-            columns.extend([
-                Column::new("Price", "plan_price_usd", Format::Usd).optional(2),
-                Column::new("Multiple", "multiple", Format::Multiple),
-                Column::new("Broke even", "break_even_day", Format::Text).optional(1),
-            ]);
-        }
-        columns.push(VALUE_BAR.optional(3));
-        name_workspaces(&mut columns, &rows);
-        let shown = rows.list.iter().map(labelled).collect::<Result<Vec<_>>>()?;
-        page.table(&Table::new(&columns, &shown));
+        let has_price = cycles.iter().any(|cycle| cycle.plan_price_usd.is_some());
+        let last_day = |cycle: &Cycle| (cycle.cycle_end - 1.day()).strftime("%m-%d");
+        let table = Table::new(&cycles)
+            .column("Cycle", |cycle| text(format!("{} to {}", cycle.cycle_start, last_day(cycle))))
+            .workspaces(&cycles, |cycle| &cycle.workspace)
+            .optional(4, "Requests", |cycle| count(cycle.requests))
+            .column("Value", |cycle| value(cycle.value_usd, cycle.unpriced_calls))
+            .optional(2, "Price", |cycle| cell::usd(cycle.plan_price_usd))
+            .only_if(has_price)
+            .column("Multiple", |cycle| Cell::Figure(or_dash(cycle.multiple, multiple)))
+            .only_if(has_price)
+            .optional(1, "Broke even", |cycle| {
+                text(cycle.break_even_day.map_or("-".into(), |day| day.to_string()))
+            })
+            .only_if(has_price)
+            .optional(3, "", |cycle| Cell::Bar(Some(cycle.value_usd)));
+        page.table(table);
         explain_value(&mut page, &totals);
-        if rows.list.iter().any(|cycle| cycle["timezone"] != source.scope.zone.name()) {
+        if cycles.iter().any(|cycle| cycle.timezone != reporter.reader.scope.timezone) {
             page.note("Cycles follow each workspace's own time zone, not this report's.");
         }
-        page.facts(&outlook(source, &rows));
+        page.facts(&outlook(reporter, &cycles));
     }
-    Ok(Report { name: "plan", page, rows, extra: json!({"totals": totals}) })
+    let Amounts { requests, value_usd, unpriced_calls, .. } = totals;
+    let totals =
+        json!({"requests": requests, "value_usd": value_usd, "unpriced_calls": unpriced_calls});
+    Ok(Report::new("plan", page, &cycles)?.with(json!({"totals": totals})))
 }
 
-/// `range` is the view's arguments.
-pub async fn cycles(source: &Source<'_>, range: &str) -> Result<Rows> {
-    let wanted = source.scope.matching(&["workspace"]);
-    // Where people have workspaces of their own, the default one often has neither use nor price.
-    let is_unused = format!(
-        "workspace = '{DEFAULT_WORKSPACE}' AND requests = 0 AND plan_price_usd IS NULL \
-         AND uniqExact(workspace) OVER () > 1"
-    );
-    let cycles = format!("SELECT * FROM plan_cycles_between({range}) WHERE {wanted}");
-    source.rows(format!("{cycles} QUALIFY NOT ({is_unused}) ORDER BY workspace, cycle_start")).await
+/// How each workspace's present cycle stands.
+pub fn outlook(reporter: &Reporter<'_>, cycles: &[Cycle]) -> Vec<Fact> {
+    let workspaces = Workspaces::of(cycles.iter().map(|cycle| &cycle.workspace));
+    let current = cycles.iter().filter(|cycle| cycle.is_current && cycle.is_used());
+    let fact = |cycle: &Cycle| workspaces.prefix(&cycle.workspace) + &describe(reporter, cycle);
+    current.map(|cycle| ("Plan", fact(cycle))).collect()
 }
 
-fn labelled(cycle: &Value) -> Result<Value> {
-    let last_day = cycle.text("cycle_end").parse::<Date>()?.yesterday()?;
-    let days = format!("{} to {}", cycle.text("cycle_start"), last_day.strftime("%m-%d"));
-    Ok(merged(cycle.clone(), json!({"cycle": days})))
-}
-
-/// How each workspace's present cycle stands, as labelled sentences.
-pub fn outlook(source: &Source<'_>, cycles: &Rows) -> Vec<(&'static str, String)> {
-    let is_used = |cycle: &&Value| cycle["requests"] != 0 || !cycle["plan_price_usd"].is_null();
-    let current = cycles.list.iter().filter(|cycle| cycle["is_current"] == true).filter(is_used);
-    let fact = |cycle: &Value| {
-        let whose = if spans_workspaces(cycles) {
-            format!("{}: ", cycle.text("workspace"))
-        } else {
-            String::new()
-        };
-        ("Plan", whose + &describe(source, cycle))
-    };
-    current.map(fact).collect()
-}
-
-fn describe(source: &Source<'_>, cycle: &Value) -> String {
-    let so_far = format!("{} since {}", usd(cycle.number("value_usd")), cycle.text("cycle_start"));
-    let Some(price) = cycle["plan_price_usd"].as_f64() else {
-        if cycle["workspace"] != DEFAULT_WORKSPACE {
+fn describe(reporter: &Reporter<'_>, cycle: &Cycle) -> String {
+    let so_far = format!("{} since {}", usd(cycle.value_usd), cycle.cycle_start);
+    let Some(price) = cycle.plan_price_usd else {
+        if !cycle.is_of_default_workspace() {
             return format!("{so_far}. This workspace has no plan price to compare that with.");
         }
-        let file = source.context.home.config.join("config.toml");
+        let file = reporter.context.home.config.join("config.toml");
         return format!(
             "{so_far}. To compare that with your plan, set plan_price (dollars a month) and \
              renewal_day in {}, and restart any running receiver.",
             file.display()
         );
     };
-    let plan = [&usd(price), cycle.text("plan_name")].join(" ");
-    let broke_even = match cycle.text("break_even_day") {
-        "" => format!("{} short of breaking even", usd(price - cycle.number("value_usd"))),
-        day => format!("broke even on {day}"),
+    let broke_even = match cycle.break_even_day {
+        None => format!("{} short of breaking even", usd(price - cycle.value_usd)),
+        Some(day) => format!("broke even on {day}"),
     };
     format!(
         "{so_far}, {} the {} plan; {broke_even}. On course for {} ({}) by the renewal on {}.",
-        multiple(cycle.number("multiple")),
-        plan.trim_end(),
-        usd(cycle.number("projected_usd")),
-        multiple(cycle.number("projected_multiple")),
-        cycle.text("cycle_end"),
+        or_dash(cycle.multiple, multiple),
+        format!("{} {}", usd(price), cycle.plan_name).trim_end(),
+        or_dash(cycle.projected_usd, usd),
+        or_dash(cycle.projected_multiple, multiple),
+        cycle.cycle_end,
     )
 }

@@ -1,101 +1,92 @@
 //! `report quality`
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
+use tokenledger_proto::wording::{self, counted};
+use tokenledger_query::quality::{Counts, Quality};
 
-use super::listing::REQUESTS;
-use super::output::{Report, merged};
-use super::source::{Fields, Source, sum};
-use crate::terminal::figures::{count, counted};
+use super::output::Report;
+use super::reporter::Reporter;
+use crate::terminal::cell::{count, name, time, tokens, usd};
 use crate::terminal::page::Page;
-use crate::terminal::table::{Column, Format, Table};
-
-const COUNTS: [&str; 10] = [
-    "requests",
-    "in_both",
-    "transcript_only",
-    "telemetry_only",
-    "unpriced_calls",
-    "unpriced_tokens",
-    "compared_calls",
-    "disagreeing_calls",
-    "compared_value_usd",
-    "compared_reported_usd",
-];
-const MODEL: Column = Column::new("Model", "model", Format::Name);
+use crate::terminal::table::{ALWAYS, Table};
 
 const UNSEEN: &str = "Not in the ledger: claude.ai chat, cloud sessions, and machines that \
                           send nothing here. They count toward your limits all the same.";
 
-pub async fn run(source: &Source<'_>) -> Result<Report> {
-    let scope = &source.scope;
-    let (rows, skipped, refusals) = tokio::try_join!(
-        source.rows(format!(
-            "SELECT * FROM {} ORDER BY workspace, machine, model",
-            scope.view("quality")?
-        )),
-        source.rows(format!(
-            "SELECT workspace, machine, reason, record_type, sum(s.lines) AS lines
-             FROM skipped_lines AS s WHERE {} AND {} GROUP BY ALL ORDER BY lines DESC, 1, 2, 3, 4",
-            scope.in_range()?,
-            scope.matching(&["workspace", "machine"]),
-        )),
-        source.rows(format!(
-            "SELECT workspace, machine, reason, min(time) AS first, max(last_time) AS last
-             FROM refusals WHERE {} AND {} GROUP BY ALL ORDER BY last DESC, 1, 2, 3",
-            scope.in_range()?,
-            scope.matching(&["workspace", "machine"]),
-        )),
+pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
+    let reader = &reporter.reader;
+    let (rows, skipped, refusals, without_usage) = tokio::try_join!(
+        reader.quality(),
+        reader.skipped_lines(),
+        reader.refusals(),
+        reader.calls_without_usage(),
     )?;
-    let totals = sum(&rows.list, &COUNTS);
-    let mut page = source.page("Data quality");
-    if rows.list.is_empty() {
-        page.text(source.nothing_found());
+    let totals = Counts::total(&rows);
+    let mut page = reporter.page("Data quality");
+    if rows.is_empty() {
+        page.text(reporter.nothing_found());
     } else {
-        sources(&mut page, &rows.list, &totals);
-        let models = totals_by("model", &rows.list);
-        unpriced(&mut page, source, &models);
+        sources(&mut page, &rows, &totals);
+        let models = Counts::by(&rows, |row| &row.model);
+        unpriced(&mut page, reporter, &models);
         disagreements(&mut page, &models, &totals);
     }
-    if !skipped.list.is_empty() {
+    if !skipped.is_empty() {
         page.text("Some transcript lines were not understood. A newer tokenledger may read them.");
-        let columns = [
-            Column::new("Machine", "machine", Format::Name),
-            Column::new("Reason", "reason", Format::Name),
-            Column::new("Record type", "record_type", Format::Name),
-            Column::new("Lines", "lines", Format::Count),
-        ];
-        page.table(&Table::new(&columns, &skipped.list));
-    } else if !rows.list.is_empty() {
+        let table = Table::new(&skipped)
+            .column("Machine", |row| name(&row.machine))
+            .column("Reason", |row| name(&row.reason))
+            .column("Record type", |row| name(&row.record_type))
+            .column("Lines", |row| count(row.lines));
+        page.table(table);
+    } else if !rows.is_empty() {
         page.text("Every transcript line was understood.");
     }
-    refused(&mut page, &refusals.list);
-    let without_usage = super::agents::calls_without_usage(source, &mut page).await?;
+    if !refusals.is_empty() {
+        page.text(
+            "Uploads from these machines were refused for coming from the wrong Claude account.",
+        );
+        let table = Table::new(&refusals)
+            .column("Workspace", |row| name(&row.workspace))
+            .column("Machine", |row| name(&row.machine))
+            .column("Reason", |row| name(&row.reason))
+            .optional(1, "First", |row| time(row.first))
+            .column("Last", |row| time(row.last));
+        page.table(table);
+    }
+    if !without_usage.is_empty() {
+        let remedies = BTreeSet::from_iter(without_usage.iter().map(|row| row.remedy.as_str()));
+        let remedies = Vec::from_iter(remedies).join(" ");
+        page.text(format!("These calls came with no usage, so no total has them. {remedies}"));
+        let table = Table::new(&without_usage)
+            .column("Agent", |row| name(&row.agent))
+            .column("Provider", |row| name(&row.provider))
+            .column("Model", |row| name(&row.model))
+            .column("Calls", |row| count(row.calls));
+        page.table(table);
+    }
     page.note(UNSEEN);
-    let extra = json!({"totals": totals, "skipped_lines": skipped.list, "refusals": refusals.list});
-    let extra = merged(extra, json!({"calls_without_usage": without_usage}));
-    Ok(Report { name: "quality", page, rows, extra })
+    Ok(Report::new("quality", page, &rows)?.with(json!({
+        "totals": totals,
+        "skipped_lines": skipped,
+        "refusals": refusals,
+        "calls_without_usage": without_usage,
+    })))
 }
 
-fn totals_by(key: &str, rows: &[Value]) -> Vec<Value> {
-    let mut groups: BTreeMap<&str, Vec<&Value>> = BTreeMap::new();
-    rows.iter().for_each(|row| groups.entry(row.text(key)).or_default().push(row));
-    groups.into_iter().map(|(name, rows)| merged(sum(rows, &COUNTS), json!({key: name}))).collect()
-}
-
-fn sources(page: &mut Page, rows: &[Value], totals: &Value) {
-    let columns = [
-        Column::new("Machine", "machine", Format::Name),
-        REQUESTS.optional(1),
-        Column::new("Both\nsources", "in_both", Format::Count),
-        Column::new("Transcript\nonly", "transcript_only", Format::Count),
-        Column::new("Telemetry\nonly", "telemetry_only", Format::Count),
-    ];
-    let total = Some(merged(totals.clone(), json!({"machine": "Total"})));
-    page.table(&Table { total, ..Table::new(&columns, &totals_by("machine", rows)) });
-    if totals["transcript_only"] == totals["requests"] {
+fn sources(page: &mut Page, rows: &[Quality], totals: &Counts) {
+    let machines = Counts::by(rows, |row| &row.machine);
+    let table = Table::summing(&machines, |(_, counts)| counts)
+        .column("Machine", |(machine, _)| name(machine))
+        .summed(1, "Requests", |sum| count(sum.requests))
+        .summed(ALWAYS, "Both\nsources", |sum| count(sum.in_both))
+        .summed(ALWAYS, "Transcript\nonly", |sum| count(sum.transcript_only))
+        .summed(ALWAYS, "Telemetry\nonly", |sum| count(sum.telemetry_only));
+    page.table(table.total("Total", totals));
+    if totals.transcript_only == totals.requests {
         page.text(
             "No telemetry has arrived. Claude Code makes some requests that it leaves out of its \
              transcripts, so these totals are a little low.",
@@ -103,65 +94,41 @@ fn sources(page: &mut Page, rows: &[Value], totals: &Value) {
     }
 }
 
-fn refused(page: &mut Page, refusals: &[Value]) {
-    if refusals.is_empty() {
-        return;
-    }
-    page.text("Uploads from these machines were refused for coming from the wrong Claude account.");
-    let columns = [
-        Column::new("Workspace", "workspace", Format::Name),
-        Column::new("Machine", "machine", Format::Name),
-        Column::new("Reason", "reason", Format::Name),
-        Column::new("First", "first", Format::Time).optional(1),
-        Column::new("Last", "last", Format::Time),
-    ];
-    page.table(&Table::new(&columns, refusals));
-}
-
-fn having(key: &str, rows: &[Value]) -> Vec<Value> {
-    rows.iter().filter(|row| row.number(key) > 0.0).cloned().collect()
-}
-
-fn unpriced(page: &mut Page, source: &Source<'_>, models: &[Value]) {
-    let unpriced = having("unpriced_calls", models);
-    if unpriced.is_empty() {
+fn unpriced(page: &mut Page, reporter: &Reporter<'_>, models: &[(&String, Counts)]) {
+    let table = Table::new(models.iter().filter(|(_, sum)| sum.unpriced_calls > 0))
+        .column("Model", |(model, _)| name(model))
+        .column("Calls", |(_, sum)| count(sum.unpriced_calls))
+        .column("Tokens", |(_, sum)| tokens(sum.unpriced_tokens));
+    if table.is_empty() {
         return page.text("Every call has a price.");
     }
-    let file = source.context.home.config.join("prices.toml");
+    let file = reporter.context.home.config.join("prices.toml");
     page.text(format!(
         "These calls have no price, so they add no value. Add prices in {}.",
         file.display()
     ));
-    let columns = [
-        MODEL,
-        Column::new("Calls", "unpriced_calls", Format::Count),
-        Column::new("Tokens", "unpriced_tokens", Format::Tokens),
-    ];
-    page.table(&Table::new(&columns, &unpriced));
+    page.table(table);
 }
 
-fn disagreements(page: &mut Page, models: &[Value], totals: &Value) {
-    let (compared, differing) =
-        (totals.number("compared_calls"), totals.number("disagreeing_calls"));
-    if compared == 0.0 {
+fn disagreements(page: &mut Page, models: &[(&String, Counts)], totals: &Counts) {
+    if totals.compared_calls == 0 {
         return;
     }
-    let calls = counted(compared, "call");
-    if differing == 0.0 {
+    let calls = counted(totals.compared_calls, "call");
+    if totals.disagreeing_calls == 0 {
         return page.text(format!(
             "Our value agrees with the client's own figure on the {calls} that had one."
         ));
     }
     page.text(format!(
         "Our value is over 1% from the client's own figure on {} of {calls}.",
-        count(differing)
+        wording::count(totals.disagreeing_calls)
     ));
-    let columns = [
-        MODEL,
-        Column::new("Compared", "compared_calls", Format::Count).optional(1),
-        Column::new("Differ", "disagreeing_calls", Format::Count),
-        Column::new("Ours", "compared_value_usd", Format::Usd),
-        Column::new("Client's", "compared_reported_usd", Format::Usd),
-    ];
-    page.table(&Table::new(&columns, &having("disagreeing_calls", models)));
+    let table = Table::new(models.iter().filter(|(_, sum)| sum.disagreeing_calls > 0))
+        .column("Model", |(model, _)| name(model))
+        .optional(1, "Compared", |(_, sum)| count(sum.compared_calls))
+        .column("Differ", |(_, sum)| count(sum.disagreeing_calls))
+        .column("Ours", |(_, sum)| usd(sum.compared_value_usd))
+        .column("Client's", |(_, sum)| usd(sum.compared_reported_usd));
+    page.table(table);
 }

@@ -1,94 +1,67 @@
 //! `report models`, `projects` and `machines`
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use tokenledger_query::Order;
 
-use super::listing::{self, Listing, Order, REQUESTS, TOKENS, VALUE, VALUE_BAR};
+use super::listing::Args;
 use super::output::Report;
-use super::source::{Fields, Rows, Source, sum};
-use crate::terminal::table::{Column, Format};
+use super::reporter::Reporter;
+use crate::terminal::cell::{self, count, duration, model, name, percent, time, tokens, usd};
+use crate::terminal::table::{ALWAYS, Table};
 
-const SESSIONS: Column = Column::new("Sessions", "sessions", Format::Count);
-const SHARE: Column = Column::new("Share", "share", Format::Percent);
-const CACHE_HITS: Column = Column::new("Cache\nhits", "cache_hit_rate", Format::Percent);
-
-pub async fn models(args: listing::Args, source: &Source<'_>) -> Result<Report> {
-    let columns = vec![
-        Column::new("Model", "model", Format::Model),
-        REQUESTS.optional(1),
-        TOKENS,
-        Column::new("Output", "output_tokens", Format::Tokens).optional(6),
-        CACHE_HITS.optional(2),
-        Column::new("Cache\nsaved", "cache_savings_usd", Format::Usd).optional(5),
-        Column::new("Per 1M\ntokens", "usd_per_million_tokens", Format::Usd).optional(4),
-        Column::new("Median\ntime", "median_duration_ms", Format::Milliseconds).optional(7),
-        VALUE,
-        SHARE.optional(1),
-        VALUE_BAR.optional(3),
-    ];
-    rank(args, source, ("models", "Usage by model", "model"), columns).await
+pub async fn models(args: Args, reporter: &Reporter<'_>) -> Result<Report> {
+    let rows = reporter.reader.models(args.order(Order::Desc)).await?;
+    let totals = rows.iter().map(|row| row.amounts).sum();
+    let table = Table::summing(&rows, |row| &row.amounts)
+        .column("Model", |row| model(&row.model))
+        .workspaces(&rows, |row| &row.workspace)
+        .requests(1)
+        .tokens(ALWAYS)
+        .summed(6, "Output", |sum| tokens(sum.output_tokens))
+        .optional(2, "Cache\nhits", |row| percent(row.cache_hit_rate))
+        .optional(5, "Cache\nsaved", |row| usd(row.cache_savings_usd))
+        .optional(4, "Per 1M\ntokens", |row| usd(row.usd_per_million_tokens))
+        .optional(7, "Median\ntime", |row| duration(row.median_duration_ms))
+        .value()
+        .optional(1, "Share", |row| percent(row.amounts.share_of(&totals)))
+        .value_bar(3);
+    let page = args.page(reporter, "Usage by model", table, &totals);
+    Ok(args.finish(Report::new("models", page, &rows)?, &totals))
 }
 
-pub async fn projects(args: listing::Args, source: &Source<'_>) -> Result<Report> {
-    let columns = vec![
-        Column::new("Project", "project", Format::Name),
-        SESSIONS.optional(2),
-        REQUESTS.optional(1),
-        TOKENS,
-        CACHE_HITS.optional(4),
-        Column::new("Last request", "last_request", Format::Time).optional(5),
-        VALUE,
-        SHARE.optional(1),
-        VALUE_BAR.optional(3),
-    ];
-    rank(args, source, ("projects", "Usage by project", "project"), columns).await
+pub async fn projects(args: Args, reporter: &Reporter<'_>) -> Result<Report> {
+    let rows = reporter.reader.projects(args.order(Order::Desc)).await?;
+    let totals = rows.iter().map(|row| row.amounts).sum();
+    let table = Table::summing(&rows, |row| &row.amounts)
+        .column("Project", |row| name(&row.project))
+        .workspaces(&rows, |row| &row.workspace)
+        .optional(2, "Sessions", |row| count(row.sessions))
+        .requests(1)
+        .tokens(ALWAYS)
+        .optional(4, "Cache\nhits", |row| percent(row.cache_hit_rate))
+        .optional(5, "Last request", |row| time(row.last_request))
+        .value()
+        .optional(1, "Share", |row| percent(row.amounts.share_of(&totals)))
+        .value_bar(3);
+    let page = args.page(reporter, "Usage by project", table, &totals);
+    Ok(args.finish(Report::new("projects", page, &rows)?, &totals))
 }
 
-pub async fn machines(args: listing::Args, source: &Source<'_>) -> Result<Report> {
-    let columns = vec![
-        Column::new("Machine", "machine", Format::Name),
-        SESSIONS.optional(5),
-        REQUESTS.optional(3),
-        TOKENS.optional(4),
-        VALUE,
-        SHARE.optional(1),
-        Column::new("Last request", "last_request", Format::Time).optional(1),
-        Column::new("State", "state", Format::Name).optional(2),
-        Column::new("Last upload", "last_upload", Format::Time).optional(2),
-        Column::new("Models", "models", Format::Model).optional(6),
-    ];
-    rank(args, source, ("machines", "Usage by machine", "machine"), columns).await
-}
-
-/// The report's name is also its view's.
-async fn rank(
-    args: listing::Args,
-    source: &Source<'_>,
-    (name, title, label): (&'static str, &'static str, &'static str),
-    mut columns: Vec<Column>,
-) -> Result<Report> {
-    let (view, direction) = (source.scope.view(name)?, args.direction(Order::Desc));
-    let rows = source
-        .rows(format!("SELECT * FROM {view} ORDER BY value_usd {direction}, {label}, workspace"))
-        .await?;
-    name_workspaces(&mut columns, &rows);
-    let total = sum(&rows.list, &["value_usd"]).number("value_usd");
-    let with_share = |row: &Value| {
-        let mut row = row.clone();
-        row["share"] = json!(row["value_usd"].as_f64().map(|value| value / total));
-        row
-    };
-    let shown = Some(rows.list.iter().map(with_share).collect());
-    Ok(args.report(source, Listing { name, title, rows, columns, shown, label }))
-}
-
-/// Adds a column of workspaces, if there is more than one.
-pub fn name_workspaces(columns: &mut Vec<Column>, rows: &Rows) {
-    if spans_workspaces(rows) {
-        columns.insert(1, Column::new("Workspace", "workspace", Format::Name));
-    }
-}
-
-pub fn spans_workspaces(rows: &Rows) -> bool {
-    rows.list.windows(2).any(|pair| pair[0]["workspace"] != pair[1]["workspace"])
+pub async fn machines(args: Args, reporter: &Reporter<'_>) -> Result<Report> {
+    let rows = reporter.reader.machines(args.order(Order::Desc)).await?;
+    let totals = rows.iter().map(|row| row.amounts).sum();
+    let table = Table::summing(&rows, |row| &row.amounts)
+        .column("Machine", |row| name(&row.machine))
+        .workspaces(&rows, |row| &row.workspace)
+        .optional(5, "Sessions", |row| count(row.sessions))
+        .requests(3)
+        .tokens(4)
+        .value()
+        .optional(1, "Share", |row| percent(row.share))
+        .optional(1, "Last request", |row| time(row.last_request))
+        .optional(2, "State", |row| name(&row.state))
+        .optional(2, "Last upload", |row| time(row.last_upload))
+        .optional(6, "Models", |row| cell::models(&row.models));
+    let page = args.page(reporter, "Usage by machine", table, &totals);
+    Ok(args.finish(Report::new("machines", page, &rows)?, &totals))
 }

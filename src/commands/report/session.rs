@@ -1,22 +1,24 @@
 //! `report session`
 
 use anyhow::{Result, bail};
-use jiff::Timestamp;
-use serde_json::{Value, json};
-use tokenledger_store::quote;
+use serde_json::json;
+use tokenledger_proto::wording::{counted, duration, percent, short_count, usd};
+use tokenledger_query::Amounts;
+use tokenledger_query::sessions::{Call, Part, Session, SessionDetail};
 
-use super::listing::{REQUESTS, TOKENS, VALUE, VALUE_BAR, explain_value};
-use super::output::{Report, merged};
+use super::listing::explain_value;
+use super::output::Report;
+use super::reporter::Reporter;
 use super::sessions;
-use super::source::{Fields, Source};
-use crate::terminal::figures::{counted, duration, percent, short_count, sparkline, usd};
-use crate::terminal::page::Page;
-use crate::terminal::table::{Column, Format, Table, minute, names};
+use crate::terminal::cell::{
+    self, Cell, count, joined, minute, model, name, shown_name, time, tokens, value,
+};
+use crate::terminal::chart::sparkline;
+use crate::terminal::page::Fact;
+use crate::terminal::table::{ALWAYS, Table};
 
 /// The room that a fact's label takes.
 const LABEL_WIDTH: usize = 12;
-const AGENT: &str =
-    "multiIf(subagent_type != '', subagent_type, is_subagent, '(subagent)', '(main)')";
 
 #[derive(clap::Args)]
 #[group(id = "one-session")]
@@ -32,170 +34,105 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, source: &mut Source<'_>) -> Result<Report> {
+    pub async fn run(self, reporter: &Reporter<'_>) -> Result<Report> {
         let Some(typed) = self.session.or(self.id) else {
-            return sessions::Args::default().run(source).await;
+            return sessions::Args::default().run(reporter).await;
         };
-        let session = find(source, typed.trim().trim_end_matches(".jsonl")).await?;
-        let mut page = Page::new(source.screen);
-        page.heading(format!("Session {}{}", session.text("session_id"), source.scope.describe()));
+        let session = find(reporter, typed.trim().trim_end_matches(".jsonl")).await?;
+        let detail = reporter.reader.session_detail(&session).await?;
 
-        let scope = &mut source.scope;
-        scope.filters.retain(|(column, _)| *column != "workspace");
-        scope
-            .filters
-            .extend(["workspace", "session_id"].map(|key| (key, vec![session.text(key).into()])));
-        let (calls, own) = (scope.view("usage")?, scope.matching(&["workspace", "session_id"]));
-        let in_range = scope.in_range()?;
-        let (rows, parts, compactions, client) = tokio::try_join!(
-            source.rows(format!(
-                "SELECT time, request_id, requests, canonical_model AS model, {AGENT} AS agent,
-                   is_subagent, prompt_tokens, input_tokens, output_tokens, cache_read_tokens,
-                   cache_write_5m_tokens + cache_write_1h_tokens AS cache_write_tokens, value_usd,
-                   reported_usd, duration_ms
-                 FROM {calls} ORDER BY time, request_id, requests DESC"
-            )),
-            source.rows(format!(
-                "SELECT {AGENT} AS agent, canonical_model AS model, sum(u.requests) AS requests,
-                   sum(u.total_tokens) AS total_tokens, sum(u.value_usd) AS value_usd,
-                   countIf(u.value_usd IS NULL) AS unpriced_calls
-                 FROM {calls} AS u GROUP BY 1, 2 ORDER BY value_usd DESC, 1, 2"
-            )),
-            source.rows(format!(
-                "SELECT time, trigger, tokens_before, tokens_after FROM compactions
-                 WHERE {own} AND {in_range} AND agent_id = '' ORDER BY time"
-            )),
-            source.rows(format!(
-                "SELECT * EXCEPT (workspace, session_id) FROM client_totals WHERE {own}"
-            )),
-        )?;
-
-        let mut facts = facts(&session, client.list.first())?;
-        facts.extend(context(
-            &session,
-            &rows.list,
-            &compactions.list,
-            source.screen.width - LABEL_WIDTH,
-        )?);
-        page.facts(&facts);
-        let (agent, model) = (
-            Column::new("Agent", "agent", Format::Name),
-            Column::new("Model", "model", Format::Model),
-        );
-        page.table(&Table {
-            total: Some(merged(session.clone(), json!({"agent": "Total"}))),
-            ..Table::new(
-                &[
-                    agent,
-                    model,
-                    REQUESTS.optional(1),
-                    TOKENS.optional(2),
-                    VALUE,
-                    VALUE_BAR.optional(3),
-                ],
-                &parts.list,
-            )
-        });
+        let mut page = reporter.page(&format!("Session {}", session.session_id));
+        let context = context(&session, &detail, reporter.screen.width - LABEL_WIDTH);
+        page.facts(&[facts(&session, &detail), context].concat());
+        let Amounts { requests, total_tokens, value_usd, unpriced_calls, .. } = session.amounts;
+        let total = Part { requests, total_tokens, value_usd, unpriced_calls, ..Part::default() };
+        let parts = Table::new(&detail.parts)
+            .column("Agent", |part| name(&part.agent))
+            .column("Model", |part| model(&part.model))
+            .summed(1, "Requests", |part| count(part.requests))
+            .summed(2, "Tokens", |part| tokens(part.total_tokens))
+            .summed(ALWAYS, "Value", |part| value(part.value_usd, part.unpriced_calls))
+            .optional(3, "", |part| Cell::Bar(part.value_usd));
+        page.table(parts.total("Total", &total));
         if self.requests {
-            let columns = [
-                Column::new("Time", "time", Format::Time),
-                agent.optional(3),
-                model,
-                Column::new("Context", "prompt_tokens", Format::Tokens).optional(1),
-                Column::new("Output", "output_tokens", Format::Tokens).optional(2),
-                Column::new("Took", "duration_ms", Format::Milliseconds).optional(4),
-                VALUE,
-            ];
-            page.table(&Table::new(&columns, &rows.list));
+            let calls = Table::new(&detail.calls)
+                .column("Time", |call| time(call.time))
+                .optional(3, "Agent", |call| name(&call.agent))
+                .column("Model", |call| model(&call.model))
+                .optional(1, "Context", |call| tokens(call.prompt_tokens))
+                .optional(2, "Output", |call| tokens(call.output_tokens))
+                .optional(4, "Took", |call| cell::duration(call.duration_ms))
+                .column("Value", |call| cell::usd(call.value_usd));
+            page.table(calls);
         }
-        explain_value(&mut page, &session);
-        let extra = json!({
+        explain_value(&mut page, &session.amounts);
+        Ok(Report::new("session", page, &detail.calls)?.with(json!({
             "session": session,
-            "parts": parts.list,
-            "compactions": compactions.list,
-            "client_totals": client.list.first(),
-        });
-        Ok(Report { name: "session", page, rows, extra })
+            "parts": detail.parts,
+            "compactions": detail.compactions,
+            "client_totals": detail.client_totals,
+        })))
     }
 }
 
-async fn find(source: &Source<'_>, typed: &str) -> Result<Value> {
-    let (view, id) = (source.scope.view("sessions")?, quote(typed));
-    let sql = format!(
-        "SELECT * FROM {view} WHERE startsWith(lower(session_id), lower({id})) ORDER BY session_id, workspace LIMIT 6"
-    );
-    let mut found = source.rows(sql).await?.list;
-    if found.iter().any(|row| row["session_id"] == typed) {
-        found.retain(|row| row["session_id"] == typed);
-    }
+async fn find(reporter: &Reporter<'_>, typed: &str) -> Result<Session> {
+    let mut found = reporter.reader.find_sessions(typed).await?;
     match &found[..] {
         [] => bail!(
             "no session's id starts with {typed:?}; list them with `tokenledger report sessions`"
         ),
-        [session] => Ok(session.clone()),
-        [one, other, ..] if one["session_id"] == other["session_id"] => {
+        [_] => Ok(found.remove(0)),
+        [one, other, ..] if one.session_id == other.session_id => {
             bail!("that session is in several workspaces; choose one with --workspace")
         }
         _ => {
-            let ids: Value = found.iter().map(|row| row["session_id"].clone()).collect();
-            bail!("several sessions' ids start with {typed:?}, such as {}", names(&ids, ""))
+            let ids = joined(found.iter().map(|session| shown_name(&session.session_id)));
+            bail!("several sessions' ids start with {typed:?}, such as {ids}")
         }
     }
 }
 
-fn facts(session: &Value, client: Option<&Value>) -> Result<Vec<(&'static str, String)>> {
-    let lasted = time(session, "last_request")?.duration_since(time(session, "first_request")?);
-    let (first, last) = (minute(&session["first_request"]), minute(&session["last_request"]));
-    let mut facts: Vec<_> =
-        [("Title", "title"), ("Project", "project"), ("Branch", "branch"), ("Machine", "machine")]
-            .map(|(label, key)| (label, session.text(key).to_owned()))
-            .into_iter()
-            .filter(|(_, text)| !text.is_empty())
-            .collect();
-    facts.push(("Time", format!("{first} to {last} ({})", duration(lasted.as_secs_f64()))));
-    if let Some(rate) = session["cache_hit_rate"].as_f64() {
+fn facts(session: &Session, detail: &SessionDetail) -> Vec<Fact> {
+    let (first, last) = (session.first_request, session.last_request);
+    let lasted = duration(last.utc.duration_since(first.utc).as_secs_f64());
+    let mut facts = vec![
+        ("Title", session.title.clone()),
+        ("Project", session.project.clone()),
+        ("Branch", session.branch.clone()),
+        ("Machine", session.machine.clone()),
+        ("Time", format!("{} to {} ({lasted})", minute(first), minute(last))),
+    ];
+    facts.retain(|(_, text)| !text.is_empty());
+    if let Some(rate) = session.cache_hit_rate {
         facts.push(("Cache", format!("{} of prompt tokens were read from it", percent(rate))));
     }
-    if let Some(client) = client {
-        let total = usd(client.number("cost_usd"));
-        facts.push(("Client", format!("Claude Code's own running total is {total}")));
+    if let Some(total) = detail.client_totals.as_ref().and_then(|client| client.cost_usd) {
+        facts.push(("Client", format!("Claude Code's own running total is {}", usd(total))));
     }
-    Ok(facts)
+    facts
 }
 
 /// The main thread's context size, request by request, with a mark under each compaction.
-fn context(
-    session: &Value,
-    calls: &[Value],
-    compactions: &[Value],
-    width: usize,
-) -> Result<Vec<(&'static str, String)>> {
-    let main: Vec<&Value> =
-        calls.iter().filter(|call| call["is_subagent"] == false && call["requests"] == 1).collect();
+fn context(session: &Session, detail: &SessionDetail, width: usize) -> Vec<Fact> {
+    let SessionDetail { calls, compactions, .. } = detail;
+    let main = Vec::from_iter(calls.iter().filter(|call| !call.is_subagent && call.requests == 1));
     if main.is_empty() {
-        return Ok(Vec::new());
+        return Vec::new();
     }
     let step = main.len().div_ceil(width);
-    let peak = |calls: &[&Value]| {
-        calls.iter().map(|call| call.number("prompt_tokens")).fold(0.0, f64::max)
-    };
+    let peak =
+        |calls: &[&Call]| calls.iter().map(|call| call.prompt_tokens).fold(0, u64::max) as f64;
     let sizes: Vec<f64> = main.chunks(step).map(peak).collect();
-    let mut summary =
-        format!("{} tokens at its largest", short_count(session.number("peak_context_tokens")));
-    let mut chart = vec![("", sparkline(&sizes))];
+    let largest = format!("{} tokens at its largest", short_count(session.peak_context_tokens));
+    let mut facts = vec![("Context", largest), ("", sparkline(&sizes))];
     if !compactions.is_empty() {
-        let times = main.iter().map(|call| time(call, "time")).collect::<Result<Vec<_>>>()?;
         let mut marks = vec![' '; sizes.len()];
         for compaction in compactions {
-            let compacted = time(compaction, "time")?;
-            marks[times.partition_point(|time| *time < compacted).saturating_sub(1) / step] = '^';
+            let before = main.partition_point(|call| call.time.utc < compaction.time.utc);
+            marks[before.saturating_sub(1) / step] = '^';
         }
-        summary += &format!(", with {} (^)", counted(compactions.len() as f64, "compaction"));
-        chart.push(("", String::from_iter(marks)));
+        facts[0].1 += &format!(", with {} (^)", counted(compactions.len() as u64, "compaction"));
+        facts.push(("", String::from_iter(marks)));
     }
-    Ok([("Context", summary)].into_iter().chain(chart).collect())
-}
-
-fn time(row: &Value, key: &str) -> Result<Timestamp> {
-    Ok(row.text(key).parse()?)
+    facts
 }

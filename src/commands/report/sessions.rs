@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use tokenledger_proto::wording;
+use tokenledger_query::Order;
+use tokenledger_query::sessions::{Session, SortKey};
 
-use super::listing::{self, Listing, Order, REQUESTS, TOKENS, VALUE};
-use super::output::{Report, merged};
-use super::rankings::name_workspaces;
-use super::source::{AMOUNTS, Fields, Source, sum};
-use crate::terminal::figures::count;
-use crate::terminal::table::{Column, Format};
+use super::listing;
+use super::output::Report;
+use super::reporter::Reporter;
+use crate::terminal::cell::{models, name, time};
+use crate::terminal::table::Table;
 
 const SHOWN: usize = 25;
 const SHORT_ID: usize = 8;
@@ -39,72 +40,57 @@ pub struct Args {
 }
 
 impl Args {
-    pub async fn run(self, source: &Source<'_>) -> Result<Report> {
+    pub async fn run(self, reporter: &Reporter<'_>) -> Result<Report> {
         let key = match self.sort {
-            Sort::Value => "value_usd",
-            Sort::Time => "last_request",
-            Sort::Tokens => "total_tokens",
+            Sort::Value => SortKey::Value,
+            Sort::Time => SortKey::LastRequest,
+            Sort::Tokens => SortKey::Tokens,
         };
-        let (view, direction) =
-            (source.scope.view("sessions")?, self.listing.direction(Order::Desc));
-        let rows = source
-            .rows(format!("SELECT * FROM {view} ORDER BY {key} {direction}, session_id, workspace"))
-            .await?;
-
-        let mut columns = vec![
-            Column::new("Session", "session_id", Format::Name),
-            Column::new("Last request", "last_request", Format::Time).optional(1),
-            Column::new("Project", "project", Format::Name),
-            Column::new("Machine", "machine", Format::Name).optional(5),
-            Column::new("Models", "models", Format::Model).optional(6),
-            REQUESTS.optional(3),
-            TOKENS.optional(4),
-            VALUE,
-        ];
-        if rows.list.iter().any(|row| !row.text("title").is_empty()) {
-            columns.insert(3, Column::new("Title", "title", Format::Name).optional(2));
-        }
-        name_workspaces(&mut columns, &rows);
-
+        let rows = reporter.reader.sessions(key, self.listing.order(Order::Desc)).await?;
         let listed = Some(self.limit.unwrap_or(SHOWN)).filter(|limit| *limit > 0);
-        let (top, rest) = rows.list.split_at(listed.unwrap_or(usize::MAX).min(rows.list.len()));
-        let length = telling_length(&rows.list);
-        let shortened =
-            |row: &Value| merged(row.clone(), json!({"session_id": prefix(row, length)}));
-        let mut shown: Vec<Value> = top.iter().map(shortened).collect();
+        let (top, rest) = rows.split_at(listed.unwrap_or(usize::MAX).min(rows.len()));
+        let sum = |rows: &[Session]| rows.iter().map(|row| row.amounts).sum();
+        let length = unique_prefix_length(&rows);
+        let mut table = Table::summing(top, |row| &row.amounts)
+            .column("Session", |row| name(&prefix(&row.session_id, length)))
+            .workspaces(&rows, |row| &row.workspace)
+            .optional(1, "Last request", |row| time(row.last_request))
+            .column("Project", |row| name(&row.project))
+            .optional(2, "Title", |row| name(&row.title))
+            .only_if(rows.iter().any(|row| !row.title.is_empty()))
+            .optional(5, "Machine", |row| name(&row.machine))
+            .optional(6, "Models", |row| models(&row.models))
+            .requests(3)
+            .tokens(4)
+            .value();
         if !rest.is_empty() {
-            let label = format!("{} more", count(rest.len() as f64));
-            shown.push(merged(sum(rest, &AMOUNTS), json!({"session_id": label})));
+            table =
+                table.subtotal(&format!("{} more", wording::count(rest.len() as u64)), &sum(rest));
         }
-        let (listed, is_cut) = (top.len(), !rest.is_empty());
-        let listing = Listing {
-            name: "sessions",
-            title: "Sessions",
-            rows,
-            columns,
-            shown: Some(shown),
-            label: "session_id",
-        };
-        let mut report = self.listing.report(source, listing);
-        if self.limit.is_some() {
-            report.rows.list.truncate(listed);
+        let totals = sum(&rows);
+        let mut page = self.listing.page(reporter, "Sessions", table, &totals);
+        if !top.is_empty() {
+            let more = if rest.is_empty() { "" } else { " List them all with --limit 0." };
+            page.note(format!("Open one with `tokenledger report session ID`.{more}"));
         }
-        if listed > 0 {
-            let more = if is_cut { " List them all with --limit 0." } else { "" };
-            report.page.note(format!("Open one with `tokenledger report session ID`.{more}"));
-        }
-        Ok(report)
+        let report = Report::new("sessions", page, if self.limit.is_some() { top } else { &rows })?;
+        Ok(self.listing.finish(report, &totals))
     }
 }
 
-fn prefix(row: &Value, length: usize) -> String {
-    row.text("session_id").chars().take(length).collect()
+pub fn short_id(id: &str) -> String {
+    prefix(id, SHORT_ID)
+}
+
+fn prefix(id: &str, length: usize) -> String {
+    id.chars().take(length).collect()
 }
 
 /// How much of each id it takes to tell them all apart.
-fn telling_length(rows: &[Value]) -> usize {
-    let distinct =
-        |length| rows.iter().map(|row| prefix(row, length)).collect::<HashSet<_>>().len();
+fn unique_prefix_length(rows: &[Session]) -> usize {
+    let distinct = |length| {
+        rows.iter().map(|row| prefix(&row.session_id, length)).collect::<HashSet<_>>().len()
+    };
     let all = distinct(usize::MAX);
     (SHORT_ID..).step_by(4).find(|length| distinct(*length) == all).unwrap_or(usize::MAX)
 }

@@ -47,7 +47,7 @@ impl Failure {
         let hide = |text: String, secret: &&str| text.replace(secret, "(hidden)");
         let cause =
             secrets.iter().filter(|secret| !secret.is_empty()).fold(cause.to_string(), hide);
-        Self { cause: super::wording::line(&cause, 300), retry_after: None }
+        Self { cause: tokenledger_proto::wording::line(&cause, 300), retry_after: None }
     }
 }
 

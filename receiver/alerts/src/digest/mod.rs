@@ -8,11 +8,12 @@ use jiff::civil::Weekday;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ToSpan};
 use serde_json::Value;
+use tokenledger_query::{Filter, Views};
 
 use self::summary::Writer;
 pub use self::week::Week;
 use super::settings::DigestSettings;
-use super::{Audience, Finding, Pass, Views};
+use super::{Audience, Finding, Pass};
 
 /// Its rule and its kind in the log.
 pub(super) const NAME: &str = "digest";
@@ -59,7 +60,9 @@ impl Digest {
         workspace: &str,
         moment: Timestamp,
     ) -> Result<Week> {
-        Week::read(pass.views, workspace, moment, pass.zone_name(workspace)).await
+        let mut reader = pass.reader.only(Filter::Workspace, [workspace]);
+        (reader.scope.now, reader.scope.timezone) = (moment, pass.zone_name(workspace).into());
+        Week::read(&reader, workspace).await
     }
 
     pub fn has_api_key(&self) -> bool {

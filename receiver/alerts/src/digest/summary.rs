@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokenledger_proto::wording::line;
 
 use super::Week;
 use crate::channels::http::Endpoint;
 use crate::settings::DigestSettings;
-use crate::wording::line;
 
 const PATH: &str = "/v1/messages";
 const API_VERSION: &str = "2023-06-01";

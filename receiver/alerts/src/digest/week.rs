@@ -1,15 +1,17 @@
 //! A week's aggregates, and the digest's text.
 
-use anyhow::{Context, Result};
+use std::collections::BTreeMap;
+
+use anyhow::Result;
 use jiff::civil::Date;
 use jiff::{Timestamp, ToSpan};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
-use tokenledger_store::Query;
+use tokenledger_proto::wording::{count, counted, usd};
+use tokenledger_query::{Amounts, Order, Reader, Views, midnight, sum_of_known};
 
-use crate::calendar::{self, RANGE, between, midnight};
-use crate::wording::{count, counted, dollars, name};
-use crate::{Finding, Message, Views};
+use crate::wording::name;
+use crate::{Finding, Message};
 
 const MODELS_SHOWN: usize = 5;
 
@@ -23,14 +25,16 @@ pub struct Week {
     last_day: Date,
     this_week: Totals,
     week_before: Totals,
+    #[serde(skip)]
+    change: Option<f64>,
     days: Vec<Day>,
     models: Vec<Model>,
     insights: Vec<Insight>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Totals {
-    value_usd: f64,
+    value_usd: Option<f64>,
     metered_usd: f64,
     subagent_usd: f64,
     cache_savings_usd: f64,
@@ -41,50 +45,69 @@ struct Totals {
     sessions: u64,
     projects: u64,
     machines: u64,
-    limits_hit: u64,
+    limits_hit: usize,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Day {
     day: Date,
-    value_usd: f64,
+    value_usd: Option<f64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Model {
     model: String,
     requests: u64,
     value_usd: f64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Insight {
     rule: String,
-    findings: u64,
+    findings: usize,
     value_usd: Option<f64>,
 }
 
+impl Totals {
+    async fn read(reader: &Reader<'_, impl Views>, amounts: Amounts) -> Result<Self> {
+        let activity = reader.activity().await?;
+        Ok(Self {
+            value_usd: amounts.value_usd.map(cents),
+            metered_usd: cents(activity.metered_usd),
+            subagent_usd: cents(activity.subagent_usd),
+            cache_savings_usd: cents(activity.cache_savings_usd),
+            cache_hit_percent: amounts.cache_hit_rate().map(|rate| (rate * 100.0 + 1e-9).floor()),
+            requests: amounts.requests,
+            unpriced_calls: amounts.unpriced_calls,
+            tokens: amounts.total_tokens,
+            sessions: activity.sessions,
+            projects: activity.projects,
+            machines: activity.machines,
+            limits_hit: reader.hits().await?.len(),
+        })
+    }
+}
+
+fn cents(usd: f64) -> f64 {
+    (usd * 100.0).round() / 100.0
+}
+
 impl Week {
-    pub(super) async fn read(
-        views: &impl Views,
-        workspace: &str,
-        moment: Timestamp,
-        zone_name: &str,
-    ) -> Result<Self> {
-        let zone = &calendar::zone(zone_name);
-        let today = zone.to_datetime(moment).date();
-        let [before, start, end] = [14, 7, 0].map(|days| midnight(today - days.days(), zone));
+    /// The seven days before the scope's today.
+    pub(super) async fn read(reader: &Reader<'_, impl Views>, workspace: &str) -> Result<Self> {
+        let (today, zone) = (reader.scope.today(), reader.scope.zone());
+        let [before, start, end] = [14, 7, 0].map(|days| midnight(today - days.days(), &zone));
         let (before, start, end) = (before?, start?, end?);
-        let query = |sql, since, until| between(sql, since, until).bind("workspace", workspace);
-        let totals = async |since, until| {
-            views.rows(query(totals(), since, until)).await?.pop().context("no totals")
-        };
+        let (first_day, last_day) = (today - 7.days(), today - 1.day());
+        let days = reader.between(before, end).days().await?;
+        let (this, earlier) = (days.total(last_day, 7), days.total(first_day - 1.day(), 7));
         let mut week = Self {
             workspace: workspace.into(),
-            first_day: today - 7.days(),
-            last_day: today - 1.day(),
-            this_week: totals(start, end).await?,
-            week_before: totals(before, start).await?,
+            first_day,
+            last_day,
+            this_week: Totals::read(&reader.between(start, end), this).await?,
+            week_before: Totals::read(&reader.between(before, start), earlier).await?,
+            change: this.change_from(&earlier),
             days: Vec::new(),
             models: Vec::new(),
             insights: Vec::new(),
@@ -92,26 +115,26 @@ impl Week {
         if week.is_idle() {
             return Ok(week);
         }
-        let days = format!(
-            "SELECT day, round(ifNull(sum(d.value_usd), 0), 2) AS value_usd \
-             FROM days_between({RANGE}, filters = map(), timezone = {{zone:String}}) AS d \
-             WHERE workspace = {{workspace:String}} GROUP BY day ORDER BY day"
-        );
-        week.days = views.rows(query(days, start, end).bind("zone", zone_name)).await?;
+        let all = first_day.series(1.day()).take(7).map(|day| (day, days.total(day, 1)));
+        let used = all.filter(|(_, sum)| sum.requests + sum.total_tokens > 0);
+        week.days =
+            used.map(|(day, sum)| Day { day, value_usd: sum.value_usd.map(cents) }).collect();
         // A model with no price has whatever name its sender chose.
-        let models = format!(
-            "SELECT model, requests, round(m.value_usd, 2) AS value_usd \
-             FROM models_between({RANGE}, filters = map()) AS m \
-             WHERE workspace = {{workspace:String}} AND m.value_usd IS NOT NULL \
-             ORDER BY m.value_usd DESC, model LIMIT {MODELS_SHOWN}"
-        );
-        week.models = views.rows(query(models, start, end)).await?;
-        let insights = Query::new(
-            "SELECT rule, count() AS findings, round(sum(i.value_usd), 2) AS value_usd \
-             FROM insights AS i WHERE workspace = {workspace:String} \
-             GROUP BY rule ORDER BY value_usd DESC, rule",
-        );
-        week.insights = views.rows(insights.bind("workspace", workspace)).await?;
+        let models = reader.between(start, end).models(Order::Desc).await?;
+        let priced = models.into_iter().filter_map(|row| {
+            let value_usd = cents(row.amounts.value_usd?);
+            Some(Model { model: row.model, requests: row.amounts.requests, value_usd })
+        });
+        week.models = priced.take(MODELS_SHOWN).collect();
+        let mut rules = BTreeMap::<_, Vec<_>>::new();
+        for insight in reader.insights().await? {
+            rules.entry(insight.rule).or_default().push(insight.value_usd);
+        }
+        for (rule, values) in rules {
+            let (findings, value_usd) = (values.len(), sum_of_known(values).map(cents));
+            week.insights.push(Insight { rule, findings, value_usd });
+        }
+        week.insights.sort_by(|a, b| b.value_usd.partial_cmp(&a.value_usd).expect("no NaN"));
         Ok(week)
     }
 
@@ -139,20 +162,21 @@ impl Week {
 
     fn lines(&self) -> Vec<String> {
         let (now, before) = (&self.this_week, &self.week_before);
-        let change = match (100.0 * (now.value_usd / before.value_usd - 1.0)).round() {
-            percent if !percent.is_finite() => String::new(),
-            0.0 => ", level with the week before".into(),
-            percent => format!(
+        let change = match self.change.map(|it| (100.0 * it).round()).zip(before.value_usd) {
+            None => String::new(),
+            Some((0.0, _)) => ", level with the week before".into(),
+            Some((percent, before)) => format!(
                 ", {} {}% from {}",
                 if percent > 0.0 { "up" } else { "down" },
                 count(percent.abs() as u64),
-                dollars(before.value_usd)
+                usd(before)
             ),
         };
-        let mut lines = vec![format!("Value at API prices: {}{change}", dollars(now.value_usd))];
+        let value = now.value_usd.map_or("not known".into(), usd);
+        let mut lines = vec![format!("Value at API prices: {value}{change}")];
         let mut add = |is_news: bool, line: String| lines.extend(is_news.then_some(line));
-        add(now.metered_usd > 0.0, format!("Metered: {}", dollars(now.metered_usd)));
-        add(now.subagent_usd > 0.0, format!("Subagents: {}", dollars(now.subagent_usd)));
+        add(now.metered_usd > 0.0, format!("Metered: {}", usd(now.metered_usd)));
+        add(now.subagent_usd > 0.0, format!("Subagents: {}", usd(now.subagent_usd)));
         let counts = [
             (now.requests, "request"),
             (now.tokens, "token"),
@@ -162,17 +186,15 @@ impl Week {
         ];
         let counts = counts.map(|(number, noun)| counted(number, noun));
         add(true, format!("Activity: {}", counts.join(", ")));
-        if let Some(top) = self.days.iter().max_by(|a, b| a.value_usd.total_cmp(&b.value_usd)) {
-            add(
-                true,
-                format!("Busiest day: {}, {}", top.day.strftime("%A"), dollars(top.value_usd)),
-            );
+        let priced = self.days.iter().filter_map(|it| Some((it.day, it.value_usd?)));
+        if let Some((day, value)) = priced.max_by(|a, b| a.1.total_cmp(&b.1)) {
+            add(true, format!("Busiest day: {}, {}", day.strftime("%A"), usd(value)));
         }
         let models =
-            self.models.iter().map(|it| format!("{} {}", name(&it.model), dollars(it.value_usd)));
+            self.models.iter().map(|it| format!("{} {}", name(&it.model), usd(it.value_usd)));
         add(!self.models.is_empty(), format!("Models: {}", models.collect::<Vec<_>>().join(", ")));
         if let Some(percent) = now.cache_hit_percent {
-            let saved = dollars(now.cache_savings_usd);
+            let saved = usd(now.cache_savings_usd);
             add(true, format!("Cache: {percent}% of prompt tokens, saving {saved}"));
         }
         let hits = format!("Limits hit: {}, against {}", now.limits_hit, before.limits_hit);
@@ -188,21 +210,4 @@ impl Week {
         );
         lines
     }
-}
-
-fn totals() -> String {
-    format!(
-        "SELECT round(ifNull(sum(u.value_usd), 0), 2) AS value_usd, \
-           round(ifNull(sumIf(u.value_usd, billing = 'metered'), 0), 2) AS metered_usd, \
-           round(ifNull(sumIf(u.value_usd, is_subagent), 0), 2) AS subagent_usd, \
-           round(ifNull(sum(u.cache_savings_usd), 0), 2) AS cache_savings_usd, \
-           floor(100 * sum(cache_read_tokens) / nullIf(sum(prompt_tokens), 0)) AS cache_hit_percent, \
-           sum(u.requests) AS requests, countIf(u.value_usd IS NULL) AS unpriced_calls, \
-           sum(total_tokens) AS tokens, uniqExactIf(session_id, session_id != '') AS sessions, \
-           uniqExactIf(project, project != '') AS projects, \
-           uniqExactIf(machine, machine != '') AS machines, \
-           (SELECT count() FROM limit_hits AS h WHERE workspace = {{workspace:String}} \
-             AND time >= {{since:DateTime64(3, 'UTC')}} AND time < {{until:DateTime64(3, 'UTC')}}) AS limits_hit \
-         FROM usage_between({RANGE}, filters = map()) AS u WHERE workspace = {{workspace:String}}"
-    )
 }

@@ -2,16 +2,19 @@
 
 use anyhow::{Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
+use tokenledger_proto::wording::usd;
+use tokenledger_query::limits::{Hit, LimitStatus};
+use tokenledger_query::{Filter, Views};
 
-use super::{FRESH, Pass, iso, list_percents, percents};
+use super::{FRESH, Pass, list_percents, percents, second};
+use crate::Finding;
 use crate::settings::RuleSettings;
-use crate::wording::{capitalised, dollars, name, place};
-use crate::{Finding, Views};
+use crate::wording::{capitalised, name, place};
 
-/// A row of `limit_status`.
-#[derive(Serialize, Deserialize)]
+/// An open window whose use is known, as an alert's details have it.
+#[derive(Serialize)]
 pub(super) struct Window {
     #[serde(skip_serializing)]
     workspace: String,
@@ -30,23 +33,36 @@ async fn windows<'a>(
     pass: &'a Pass<'_, impl Views>,
     only: Option<&'a str>,
 ) -> Result<impl Iterator<Item = &'a Window>> {
-    let times = ["window_start", "resets_at", "runs_out_at", "basis_time"]
-        .map(|column| format!("{} AS {column}", iso(&format!("s.{column}"))));
-    let select = format!(
-        "SELECT workspace, `window`, used_percent, left_usd, basis, {} FROM limit_status AS s \
-         WHERE used_percent IS NOT NULL AND (last_hour_usd > 0 OR official_time >= now() - {})",
-        times.join(", "),
-        FRESH.as_secs()
-    );
-    let all = pass.windows.get_or_try_init(|| pass.views.rows(select.into())).await?;
+    let read = || async {
+        let limits = pass.reader.limit_status().await?.into_iter().filter(|limit| {
+            limit.last_hour_usd > Some(0.0)
+                || limit.official_time.is_some_and(|time| time.utc >= pass.now - FRESH)
+        });
+        anyhow::Ok(limits.filter_map(Window::new).collect())
+    };
+    let all = pass.windows.get_or_try_init(read).await?;
     Ok(all.iter().filter(move |row| only.is_none_or(|only| row.window == only)))
 }
 
 impl Window {
+    fn new(limit: LimitStatus) -> Option<Self> {
+        Some(Self {
+            workspace: limit.workspace,
+            window: limit.window,
+            window_start: second(limit.window_start?),
+            resets_at: second(limit.resets_at?),
+            used_percent: limit.used_percent?,
+            left_usd: limit.left_usd,
+            runs_out_at: limit.runs_out_at.map(second),
+            basis: limit.basis,
+            basis_time: limit.basis_time.map(second),
+        })
+    }
+
     fn finding(&self, pass: &Pass<impl Views>, level: f64, title: String) -> Finding {
         let clock = |time| pass.clock(time, &self.workspace);
         let left = format!("{:.0}% left", 100.0 - self.used_percent.floor());
-        let worth = self.left_usd.map(|usd| format!(", about {}", dollars(usd)));
+        let worth = self.left_usd.map(|left| format!(", about {}", usd(left)));
         let reset = clock(self.resets_at);
         let outlook = match self.runs_out_at.map(clock) {
             Some(end) => format!("At this pace it runs out at {end}, before the reset at {reset}."),
@@ -127,54 +143,43 @@ impl Projected {
 }
 
 pub(super) async fn hits(pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
-    #[derive(Serialize, Deserialize)]
-    struct Hit {
-        #[serde(skip_serializing)]
-        workspace: String,
-        kind: String,
-        time: Timestamp,
-        resets_at: Option<Timestamp>,
-        /// The latest reset that this or an earlier hit named.
-        #[serde(skip_serializing)]
-        last_reset: Option<Timestamp>,
-        project: String,
-        machine: String,
-        session_id: String,
+    let mut fresh = pass.reader.between(pass.now - FRESH, pass.now + FRESH).hits().await?;
+    fresh.retain(|hit| hit.resets_at.is_none_or(|reset| reset.utc > pass.now));
+    if fresh.is_empty() {
+        return Ok(Vec::new());
     }
-
-    let select = format!(
-        "SELECT workspace, kind, {} AS time, {} AS resets_at, {} AS last_reset, project, machine, \
-         session_id FROM limit_hits AS h QUALIFY abs(dateDiff('second', h.time, now())) <= {} \
-         AND ifNull(h.resets_at > now(), true) ORDER BY h.resets_at IS NULL, h.time",
-        iso("h.time"),
-        iso("h.resets_at"),
-        iso("max(h.resets_at) OVER (PARTITION BY workspace, kind ORDER BY h.time)"),
-        FRESH.as_secs()
-    );
+    fresh.sort_by_key(|hit| hit.resets_at.is_none());
+    let reader = pass.reader.only(Filter::Workspace, fresh.iter().map(|hit| &hit.workspace));
+    let all = reader.hits().await?;
     let finding = |hit: Hit| {
+        let (time, resets_at) = (second(hit.time), hit.resets_at.map(second));
+        let so_far = all.iter().filter(|it| {
+            it.workspace == hit.workspace && it.kind == hit.kind && it.time.utc <= hit.time.utc
+        });
+        let last_reset = so_far.filter_map(|it| it.resets_at.map(second)).max();
         let hours = if hit.kind.starts_with("seven_day") { 7 * 24 } else { 5 };
         let length = SignedDuration::from_hours(hours);
-        let end = hit.resets_at.filter(|reset| reset.duration_since(hit.time) <= length);
+        let end = resets_at.filter(|reset| reset.duration_since(time) <= length);
         let clock = |time| pass.clock(time, &hit.workspace);
-        let reset = hit.resets_at.map(|time| format!(" It resets at {}.", clock(time)));
+        let reset = resets_at.map(|time| format!(" It resets at {}.", clock(time)));
         let (place, reset) = (place(&hit.project, &hit.machine), reset.unwrap_or_default());
-        let earliest = end.unwrap_or(hit.time) - length;
+        let earliest = end.unwrap_or(time) - length;
         Finding {
-            since: hit
-                .last_reset
-                .filter(|at| (earliest..=hit.time).contains(at))
-                .unwrap_or(earliest),
+            since: last_reset.filter(|at| (earliest..=time).contains(at)).unwrap_or(earliest),
             level: 0.0,
             title: capitalised(&format!("{} hit", limit_name(&hit.kind))),
-            text: format!("It was reached at {}{place}.{reset}", clock(hit.time)),
-            details: json!(hit),
+            text: format!("It was reached at {}{place}.{reset}", clock(time)),
+            details: json!({
+                "kind": hit.kind, "time": time, "resets_at": resets_at,
+                "project": hit.project, "machine": hit.machine, "session_id": hit.session_id,
+            }),
             workspace: hit.workspace,
             subject: hit.kind,
             machine: hit.machine,
             session_id: hit.session_id,
         }
     };
-    Ok(pass.views.rows(select.into()).await?.into_iter().map(finding).collect())
+    Ok(fresh.into_iter().map(finding).collect())
 }
 
 fn window(options: &mut RuleSettings) -> Result<Option<&'static str>> {

@@ -11,12 +11,12 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
+use tokenledger_query::{Reader, Time, Views};
 use tokenledger_store::DEFAULT_WORKSPACE;
 use tokio::sync::OnceCell;
 
 use super::settings::{List, RuleSettings};
-use super::{Audience, Finding, Views, calendar, digest, wording};
+use super::{Audience, Finding, digest, wording};
 
 /// The first five are also rules, of these names, unless they are turned off.
 const KINDS: [&str; 7] = [
@@ -62,7 +62,7 @@ pub(super) enum Lane {
 
 /// One moment's evaluation, with what its rules share.
 pub struct Pass<'a, V> {
-    pub(super) views: &'a V,
+    pub(super) reader: Reader<'a, V>,
     pub now: Timestamp,
     /// Since when machines could have been heard.
     pub(super) listening_since: Timestamp,
@@ -72,18 +72,10 @@ pub struct Pass<'a, V> {
 
 impl<'a, V: Views> Pass<'a, V> {
     pub async fn begin(views: &'a V) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Row {
-            workspace: String,
-            timezone: String,
-        }
-
-        let now = Timestamp::now();
-        let rows: Vec<Row> =
-            views.rows("SELECT workspace, timezone FROM workspaces".into()).await?;
-        let zones = rows.into_iter().map(|row| (row.workspace, row.timezone));
-        let (zones, windows) = (zones.collect(), OnceCell::new());
-        Ok(Self { views, now, listening_since: Timestamp::UNIX_EPOCH, zones, windows })
+        let reader = Reader::new(views);
+        let zones = reader.time_zones().await?.into_iter().collect();
+        let (now, windows) = (reader.scope.now, OnceCell::new());
+        Ok(Self { reader, now, listening_since: Timestamp::UNIX_EPOCH, zones, windows })
     }
 
     pub fn workspaces(&self) -> impl Iterator<Item = &str> {
@@ -106,7 +98,7 @@ impl<'a, V: Views> Pass<'a, V> {
     }
 
     pub(super) fn zone(&self, workspace: &str) -> TimeZone {
-        calendar::zone(self.zone_name(workspace))
+        tokenledger_query::zone(self.zone_name(workspace))
     }
 
     fn clock(&self, time: Timestamp, workspace: &str) -> String {
@@ -231,7 +223,7 @@ fn dollars_above_zero(usd: f64) -> Result<f64> {
     Ok(usd)
 }
 
-/// A time column, as [`Timestamp`] reads it.
-fn iso(column: &str) -> String {
-    format!("formatDateTime({column}, '%FT%TZ', 'UTC')")
+/// An alert's times are whole seconds.
+fn second(time: Time) -> Timestamp {
+    time.utc - SignedDuration::from_nanos(time.utc.subsec_nanosecond().into())
 }

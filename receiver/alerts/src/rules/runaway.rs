@@ -1,15 +1,16 @@
 //! A session that uses a great deal in a short time.
 
 use anyhow::{Result, ensure};
-use jiff::SignedDuration;
-use serde::{Deserialize, Serialize};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
+use tokenledger_proto::wording::{counted, usd};
+use tokenledger_query::sessions::{Session, SortKey};
+use tokenledger_query::{Order, Views};
 
 use super::{FRESH, Pass, dollars_above_zero};
-use crate::calendar::{RANGE, between};
+use crate::Finding;
 use crate::settings::RuleSettings;
-use crate::wording::{counted, dollars, name, place};
-use crate::{Finding, Views};
+use crate::wording::{name, place};
 
 /// A session that is still running away is mentioned again after this long.
 const REMINDER: SignedDuration = SignedDuration::from_hours(24);
@@ -22,17 +23,6 @@ pub(super) struct Runaway {
     minutes: u16,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Session {
-    #[serde(skip_serializing)]
-    workspace: String,
-    session_id: String,
-    project: String,
-    machine: String,
-    requests: u64,
-    value_usd: f64,
-}
-
 impl Runaway {
     pub(super) fn new(options: &mut RuleSettings) -> Result<Self> {
         let minutes = options.minutes.take().unwrap_or(60);
@@ -41,36 +31,42 @@ impl Runaway {
     }
 
     pub(super) fn describe(&self) -> String {
-        format!("a session uses {} in {}", dollars(self.usd), self.span())
+        format!("a session uses {} in {}", usd(self.usd), self.span())
     }
 
     pub(super) async fn check(&self, pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
-        let select = format!(
-            "SELECT workspace, session_id, project, machine, requests, value_usd \
-             FROM sessions_between({RANGE}, filters = map()) WHERE session_id != '' \
-             AND round(value_usd, 6) >= {{usd:Float64}} AND last_request >= now() - {}",
-            FRESH.as_secs()
-        );
         let since = pass.now - SignedDuration::from_mins(self.minutes.into());
-        let select = between(select, since, pass.now + CLOCK_SLACK).bind("usd", self.usd);
-        let finding = |session: Session| Finding {
-            subject: session.session_id.clone(),
-            since: pass.now - REMINDER,
+        let reader = pass.reader.between(since, pass.now + CLOCK_SLACK);
+        let sessions = reader.sessions(SortKey::Value, Order::Desc).await?.into_iter();
+        let active = sessions.filter(|session| {
+            !session.session_id.is_empty() && session.last_request.utc >= pass.now - FRESH
+        });
+        Ok(active.filter_map(|session| self.finding(session, pass.now)).collect())
+    }
+
+    fn finding(&self, session: Session, now: Timestamp) -> Option<Finding> {
+        let Session { workspace, session_id, project, machine, amounts, .. } = session;
+        let value = amounts.value_usd.filter(|value| (value * 1e6).round() / 1e6 >= self.usd)?;
+        Some(Finding {
+            subject: session_id.clone(),
+            since: now - REMINDER,
             level: 0.0,
-            title: format!("Runaway session{}", place(&session.project, &session.machine)),
+            title: format!("Runaway session{}", place(&project, &machine)),
             text: format!(
                 "It has used {} in the last {}, in {}.\nLook into it with: tokenledger report session {}",
-                dollars(session.value_usd),
+                usd(value),
                 self.span(),
-                counted(session.requests, "request"),
-                name(&session.session_id)
+                counted(amounts.requests, "request"),
+                name(&session_id)
             ),
-            details: json!(session),
-            workspace: session.workspace,
-            machine: session.machine,
-            session_id: session.session_id,
-        };
-        Ok(pass.views.rows(select).await?.into_iter().map(finding).collect())
+            details: json!({
+                "session_id": session_id, "project": project, "machine": machine,
+                "requests": amounts.requests, "value_usd": value,
+            }),
+            workspace,
+            machine,
+            session_id,
+        })
     }
 
     fn span(&self) -> String {

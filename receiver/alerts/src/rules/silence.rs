@@ -1,14 +1,15 @@
 //! A machine whose exporter is no longer heard from.
 
 use anyhow::{Result, ensure};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokenledger_proto::wording::long_duration;
+use tokenledger_query::Views;
+use tokenledger_query::quality::QuietMachine;
 
-use super::{Pass, iso};
+use super::{Pass, second};
+use crate::Finding;
 use crate::settings::RuleSettings;
-use crate::wording::{duration, name};
-use crate::{Finding, Views};
+use crate::wording::name;
 
 const WEEK_HOURS: f64 = 7.0 * 24.0;
 /// Two heartbeats. Machines get this long to reach a receiver that was down or asleep.
@@ -19,17 +20,6 @@ pub(super) struct Silence {
     hours: f64,
     /// If any, only these are watched, and they need not have promised a heartbeat.
     machines: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Machine {
-    #[serde(skip_serializing)]
-    workspace: String,
-    machine: String,
-    last_heard: Timestamp,
-    hours: f64,
-    #[serde(skip_serializing)]
-    is_overdue: bool,
 }
 
 impl Silence {
@@ -44,7 +34,7 @@ impl Silence {
 
     pub(super) fn describe(&self) -> String {
         let who = if self.machines.is_empty() { "a machine" } else { &self.machines.join(" or ") };
-        format!("{who} is silent for {}", duration(self.hours))
+        format!("{who} is silent for {}", long_duration(self.hours))
     }
 
     pub(super) async fn check(&self, pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
@@ -52,21 +42,21 @@ impl Silence {
         if listened_hours < self.hours.min(GRACE_HOURS) {
             return Ok(Vec::new());
         }
-        let select = format!(
-            "SELECT workspace, machine, {} AS last_heard, hours, is_overdue FROM quiet_machines AS q",
-            iso("q.last_heard")
-        );
-        let machines: Vec<Machine> = pass.views.rows(select.into()).await?;
-        let finding = |row: Machine| Finding {
+        let machines = pass.reader.quiet_machines().await?;
+        let finding = |row: QuietMachine| Finding {
             subject: row.machine.clone(),
-            since: row.last_heard,
-            title: format!("{} has been silent for {}", name(&row.machine), duration(row.hours)),
+            since: second(row.last_heard),
+            title: format!(
+                "{} has been silent for {}",
+                name(&row.machine),
+                long_duration(row.hours)
+            ),
             text: format!(
                 "Its exporter was last heard from at {}. If the machine is in use, run \
                  tokenledger doctor there.",
-                pass.clock(row.last_heard, &row.workspace)
+                pass.clock(second(row.last_heard), &row.workspace)
             ),
-            details: json!(row),
+            details: json!({"machine": row.machine, "last_heard": second(row.last_heard), "hours": row.hours}),
             workspace: row.workspace,
             machine: row.machine,
             ..Finding::default()
@@ -74,7 +64,7 @@ impl Silence {
         Ok(machines.into_iter().filter(|row| self.is_silent(row)).map(finding).collect())
     }
 
-    fn is_silent(&self, row: &Machine) -> bool {
+    fn is_silent(&self, row: &QuietMachine) -> bool {
         let is_named = self.machines.contains(&row.machine);
         let allowed =
             if is_named || row.is_overdue { self.hours } else { self.hours.max(WEEK_HOURS) };
@@ -93,7 +83,8 @@ mod tests {
         let is_silent = |named: &[&str], hours, is_overdue| {
             let machines = named.iter().map(|name| name.to_string()).collect();
             let (workspace, last_heard) = Default::default();
-            let row = Machine { workspace, machine: "a".into(), last_heard, hours, is_overdue };
+            let row =
+                QuietMachine { workspace, machine: "a".into(), last_heard, hours, is_overdue };
             Silence { hours: 24.0, machines }.is_silent(&row)
         };
         assert!(is_silent(&[], 25.0, true) && !is_silent(&[], 23.0, true));

@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
-use tokenledger_store::Query;
+use tokenledger_proto::wording::{counted, line};
+use tokenledger_query::Views;
+use tokenledger_store::{JSON_ROWS, Query, json_rows};
 
 use super::Pass;
 use crate::calendar::Period;
 use crate::settings::RuleSettings;
-use crate::wording::{self, counted, line};
-use crate::{Audience, Finding, Views};
+use crate::wording;
+use crate::{Audience, Finding};
 
 const MOST_ROWS: usize = 1000;
 /// More would flood a channel, and are more likely a mistake.
@@ -60,7 +62,7 @@ impl Sql {
         pass: &Pass<'_, impl Views>,
         audience: &Audience,
     ) -> Result<Vec<Finding>> {
-        let (rows, is_cut) = self.rows(pass.views).await?;
+        let (rows, is_cut) = self.rows(pass.reader.views).await?;
         let mut groups = BTreeMap::<_, Vec<Row>>::new();
         for mut row in rows {
             let mut take = |column| row.shift_remove(column).as_ref().map(text);
@@ -101,9 +103,11 @@ impl Sql {
 
     /// The query's rows, and whether there were more. No subject's rows crowd out another's.
     async fn rows(&self, views: &impl Views) -> Result<(Vec<Row>, bool)> {
-        let select =
-            |limit: String| Query::new(format!("SELECT * FROM (\n{}\n) {limit}", self.query));
-        let rows: Vec<Row> = views.guarded_rows(select(format!("LIMIT {}", MOST_ROWS + 1))).await?;
+        let select = |limit: String| async move {
+            let query = Query::new(format!("SELECT * FROM (\n{}\n) {limit}", self.query));
+            anyhow::Ok(json_rows(&views.guarded_query(query.format(JSON_ROWS)).await?)?)
+        };
+        let rows: Vec<Row> = select(format!("LIMIT {}", MOST_ROWS + 1)).await?;
         let is_cut = rows.len() > MOST_ROWS;
         let keys = ["workspace", "subject"].into_iter();
         let keys: Vec<_> = keys.filter(|key| is_cut && rows[0].contains_key(*key)).collect();
@@ -112,7 +116,7 @@ impl Sql {
         }
         let (each, most) = (ROWS_SHOWN + 1, (ROWS_SHOWN + 1) * MOST_ROWS);
         let limit = format!("LIMIT {each} BY {} LIMIT {most}", keys.join(", "));
-        let rows: Vec<Row> = views.guarded_rows(select(limit)).await?;
+        let rows: Vec<Row> = select(limit).await?;
         ensure!(rows.len() < most, "it gives more than {MOST_SUBJECTS} subjects");
         Ok((rows, true))
     }

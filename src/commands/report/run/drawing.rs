@@ -1,36 +1,32 @@
 //! The timeline as text: a lane for each kind of time, and one for each subagent.
 
-use anyhow::Result;
 use clap::builder::styling::{AnsiColor, Style};
-use jiff::Timestamp;
-use serde_json::Value;
+use tokenledger_proto::wording::printable;
+use tokenledger_query::Time;
+use tokenledger_query::timeline::{Hop, Slice};
 use unicode_width::UnicodeWidthStr;
 
-use crate::commands::report::source::Fields;
-use crate::terminal::figures::sparkline;
+use crate::terminal::chart::sparkline;
 use crate::terminal::screen::Screen;
-use crate::terminal::text::{clip, printable};
+use crate::terminal::text::clip;
 
-const LANES: [(&str, &str, AnsiColor); 4] = [
-    ("Model", "model_ms", AnsiColor::Blue),
-    ("Tools", "tool_ms", AnsiColor::Green),
-    ("Waiting", "waiting_ms", AnsiColor::Yellow),
-    ("Other", "other_ms", AnsiColor::BrightBlack),
+type Part = fn(&Slice) -> Option<f64>;
+
+const LANES: [(&str, Part, AnsiColor); 4] = [
+    ("Model", |slice| slice.model_ms, AnsiColor::Blue),
+    ("Tools", |slice| slice.tool_ms, AnsiColor::Green),
+    ("Waiting", |slice| slice.waiting_ms, AnsiColor::Yellow),
+    ("Other", |slice| slice.other_ms, AnsiColor::BrightBlack),
 ];
 const LABEL_WIDTHS: (usize, usize) = (9, 18);
 const GAP: usize = 2;
 
-pub fn lines(
-    time: &Value,
-    slices: &[Value],
-    hops: &[Value],
-    screen: Screen,
-) -> Result<Vec<String>> {
-    let wall = time.number("wall_ms");
+pub fn lines(whole: &Slice, slices: &[Slice], hops: &[&Hop], screen: Screen) -> Vec<String> {
+    let wall = whole.wall_ms;
     if wall == 0.0 {
-        return Ok(Vec::new());
+        return Vec::new();
     }
-    let widest = hops.iter().map(|hop| hop.text("label").width()).max().unwrap_or(0);
+    let widest = hops.iter().map(|hop| hop_label(hop).width()).max().unwrap_or(0);
     let margin = widest.clamp(LABEL_WIDTHS.0, LABEL_WIDTHS.1);
     // Each column is a whole number of slices.
     let fits = |step: &usize| {
@@ -45,28 +41,31 @@ pub fn lines(
     };
 
     let mut lines = vec![lane("", Style::new().dimmed(), &axis(slices, step, wall))];
-    for (label, key, colour) in LANES.into_iter().filter(|(_, key, _)| !time[key].is_null()) {
-        let share = |slices: &[Value]| {
-            let total = |key| slices.iter().map(|slice| slice.number(key)).sum::<f64>();
-            total(key) / total("wall_ms").max(1.0)
+    for (label, part, colour) in LANES.into_iter().filter(|(_, part, _)| part(whole).is_some()) {
+        let share = |slices: &[Slice]| {
+            let wall: f64 = slices.iter().map(|slice| slice.wall_ms).sum();
+            slices.iter().filter_map(part).sum::<f64>() / wall.max(1.0)
         };
         // The whole at its end fixes the scale.
         let mut marks = sparkline(&Vec::from_iter(slices.chunks(step).map(share).chain([1.0])));
         marks.pop();
         lines.push(lane(label, colour.on_default(), &marks));
     }
-    let start: Timestamp = time.text("started_at").parse()?;
+    let column = |time: Time| {
+        let ms = time.utc.duration_since(whole.started_at.utc).as_millis();
+        ((ms as f64 / wall * columns as f64) as usize).min(columns - 1)
+    };
     for hop in hops {
-        let column = |key| -> Result<usize> {
-            let ms = hop.text(key).parse::<Timestamp>()?.duration_since(start).as_millis();
-            Ok(((ms as f64 / wall * columns as f64) as usize).min(columns - 1))
-        };
-        let (first, last) = (column("started_at")?, column("ended_at")?);
-        let end = if hop["finished"] == false { "?" } else { "━" };
+        let (first, last) = (column(hop.started_at), column(hop.ended_at));
+        let end = if hop.finished == Some(false) { "?" } else { "━" };
         let marks = " ".repeat(first) + &"━".repeat(last.saturating_sub(first)) + end;
-        lines.push(lane(hop.text("label"), AnsiColor::Magenta.on_default(), &marks));
+        lines.push(lane(&hop_label(hop), AnsiColor::Magenta.on_default(), &marks));
     }
-    Ok(lines)
+    lines
+}
+
+pub fn hop_label(hop: &Hop) -> String {
+    "  ".repeat(hop.depth - 1) + &hop.hop
 }
 
 /// Keeps the number that tells repeats apart.
@@ -80,18 +79,15 @@ fn shortened(label: &str, width: usize) -> String {
 }
 
 /// Times, each after a mark at the column that it starts.
-fn axis(slices: &[Value], step: usize, wall_ms: f64) -> String {
-    let part = match wall_ms as u64 / 60_000 {
-        0..30 => 11..19,
-        30..1440 => 11..16,
-        _ => 5..16,
+fn axis(slices: &[Slice], step: usize, wall_ms: f64) -> String {
+    let (format, width) = match wall_ms as u64 / 60_000 {
+        0..30 => ("▏%T", 8),
+        30..1440 => ("▏%R", 5),
+        _ => ("▏%m-%d %R", 11),
     };
-    let spacing = part.len() + 7;
-    let columns = slices.len() / step;
-    let tick = |column: usize| {
-        let time = slices[column * step].text("started_at").get(part.clone()).unwrap_or_default();
-        format!("{:spacing$}", format!("▏{}", time.replace('T', " ")))
-    };
-    let ticks = (0..columns.saturating_sub(part.len())).step_by(spacing).map(tick);
+    let spacing = width + 7;
+    let tick =
+        |column: usize| format!("{:spacing$}", slices[column * step].started_at.format(format));
+    let ticks = (0..(slices.len() / step).saturating_sub(width)).step_by(spacing).map(tick);
     String::from_iter(ticks).trim_end().to_owned()
 }

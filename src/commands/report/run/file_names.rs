@@ -5,11 +5,10 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs;
 
 use anyhow::Result;
-use serde_json::Value;
 use tokenledger_exporter::paths_read;
+use tokenledger_query::timeline::notes::Fence;
+use tokenledger_query::timeline::{File, Subject};
 
-use super::subject::{Subject, texts};
-use crate::commands::report::source::Fields;
 use crate::config::Context;
 
 /// Bounds the time that a report takes in a huge folder. The nearest entries come first.
@@ -20,18 +19,17 @@ const NOT_ENTERED: [&str; 5] = [".git", ".venv", "__pycache__", "node_modules", 
 pub fn add(
     context: &Context,
     subject: &Subject,
-    files: &mut [Value],
-    fences: &mut [Value],
+    files: &mut [File],
+    fences: &mut [Fence],
 ) -> Result<()> {
-    let read = Vec::from_iter(files.iter().map(|file| file.text("file_id").to_owned()));
-    let fenced = Vec::from_iter(fences.iter().flat_map(|fence| texts(&fence["overlap"])));
-    let mut wanted: HashSet<&str> = read.iter().chain(&fenced).map(String::as_str).collect();
+    let fenced = fences.iter().flat_map(|fence| &fence.overlap);
+    let mut wanted: HashSet<&str> =
+        files.iter().map(|file| &file.file_id).chain(fenced).map(String::as_str).collect();
     if wanted.is_empty() {
         return Ok(());
     }
     let options = context.client().dry_run_options()?;
-    let sessions = texts(&subject.row["session_ids"]);
-    let sessions = Vec::from_iter(sessions.iter().map(String::as_str));
+    let sessions = Vec::from_iter(subject.session_ids.iter().map(String::as_str));
     // A ledger also holds hashes that were made with the shared salt.
     let hashes = |path: &str| [options.machine_id.hash_path(path), options.names.hash(path)];
     let mut paths = paths_read(&options.claude_dirs, &sessions, &hashes, &wanted);
@@ -39,11 +37,10 @@ pub fn add(
     paths.extend(in_project(&hashes, &wanted));
 
     for file in files {
-        file["path"] = paths.get(file.text("file_id")).cloned().into();
+        file.path = Some(paths.get(&file.file_id).cloned());
     }
     for fence in fences {
-        let overlap = texts(&fence["overlap"]);
-        fence["paths"] = overlap.iter().map(|hash| paths.get(hash).cloned()).collect();
+        fence.paths = Some(fence.overlap.iter().map(|hash| paths.get(hash).cloned()).collect());
     }
     Ok(())
 }

@@ -1,176 +1,124 @@
 //! What notes add to the report: issues, their sizes, waves and fences.
 
-use anyhow::Result;
 use serde_json::{Value, json};
+use tokenledger_proto::wording::{self, counted};
+use tokenledger_query::timeline::Timeline;
+use tokenledger_query::timeline::notes::{Fence, Issue, Notes, Wave};
 
-use super::subject::{Subject, texts};
-use super::without;
-use crate::commands::report::listing::{TOKENS, VALUE};
 use crate::commands::report::output::merged;
-use crate::commands::report::source::{Fields, Source};
-use crate::terminal::figures::{counted, elapsed};
+use crate::terminal::cell::{
+    Cell, count, elapsed, joined, name, shown_name, text, tokens, usd, value,
+};
 use crate::terminal::page::Page;
-use crate::terminal::table::{Column, Format, Table};
+use crate::terminal::table::Table;
 
 const INSUFFICIENT: &str = "insufficient samples";
 
-#[derive(Default)]
-pub struct Notes {
-    issues: Vec<Value>,
-    sizes: Vec<Value>,
-    waves: Vec<Value>,
-    pub fences: Vec<Value>,
+/// What an issue with no request of its own used: nothing, unless no request at all was recorded.
+fn unused(run: &Timeline) -> Option<u8> {
+    run.totals().map(|_| 0)
 }
 
-impl Notes {
-    pub async fn read(source: &Source<'_>, subject: &Subject) -> Result<Self> {
-        if subject.row["notes"] == 0 {
-            return Ok(Self::default());
-        }
-        let (issues, sizes, waves, fences) = tokio::try_join!(
-            subject.rows(source, "timeline_issues", "started_at, issue"),
-            subject.rows(source, "timeline_sizes", "median_ms, size"),
-            subject.rows(source, "timeline_waves", "wave"),
-            subject.rows(source, "timeline_fences", "time, issue"),
-        )?;
-        Ok(Self { issues: issues.list, sizes: sizes.list, waves: waves.list, fences: fences.list })
-    }
+pub fn json(run: &Timeline) -> Value {
+    let (notes, none) = (&run.notes, unused(run));
+    let issue = |issue: &Issue| {
+        let phases = issue.phases().map(|(phase, ms)| json!({"phase": phase, "duration_ms": ms}));
+        let mut row = merged(json!(issue), json!({"phases": Value::from_iter(phases)}));
+        row.as_object_mut().and_then(|fields| fields.shift_remove("phase_ms"));
+        let unused = json!({"requests": none, "total_tokens": none, "value_usd": none});
+        merged(row, issue.amounts.map_or(unused, |amounts| json!(amounts)))
+    };
+    let scores = notes.scores();
+    json!({
+        "issues": Value::from_iter(notes.issues.iter().map(issue)),
+        "sizes": notes.sizes,
+        "size_scores": if scores.is_empty() { json!(INSUFFICIENT) } else { Value::from_iter(scores) },
+        "waves": notes.waves,
+        "fences": notes.fences,
+        "deferred": notes.deferred(),
+    })
+}
 
-    /// Gives each issue its tokens, and pairs its phases with their times.
-    pub fn with_costs(mut self, costs: &[Value]) -> Self {
-        let none = (!costs.is_empty()).then_some(0);
-        for issue in &mut self.issues {
-            let is_own =
-                |row: &&Value| row["dimension"] == "issue" && row["name"] == issue["issue"];
-            let own = costs.iter().find(is_own).map_or_else(
-                || json!({"requests": none, "total_tokens": none, "value_usd": none}),
-                |row| without(row, &["dimension", "name"]),
-            );
-            let phase = |(nth, name)| json!({"phase": name, "duration_ms": issue["phase_ms"][nth]});
-            let phases: Value =
-                texts(&issue["phases"]).into_iter().enumerate().map(phase).collect();
-            *issue = merged(without(issue, &["phase_ms"]), merged(json!({"phases": phases}), own));
-        }
-        self
+pub fn describe(page: &mut Page, run @ Timeline { notes, .. }: &Timeline) {
+    if !notes.issues.is_empty() {
+        describe_issues(page, &notes.issues, unused(run));
+        let sizes = Table::new(&notes.sizes)
+            .column("Size", |size| name(&size.size))
+            .column("Samples", |size| count(size.samples))
+            .column("Median", |size| elapsed(size.median_ms));
+        page.table(sizes);
+        let scores = notes.scores().into_iter().map(|(size, score)| format!("{size} = {score}"));
+        let scores = Some(joined(scores)).filter(|text| !text.is_empty());
+        page.facts(&[("Suggested size scores", scores.unwrap_or(INSUFFICIENT.into()))]);
     }
-
-    pub fn has_issues(&self) -> bool {
-        !self.issues.is_empty()
+    if !notes.waves.is_empty() {
+        describe_waves(page, &notes.waves);
     }
-
-    fn scores(&self) -> Vec<(&str, u64)> {
-        let scored = self.sizes.iter();
-        scored.filter_map(|size| Some((size.text("size"), size["score"].as_u64()?))).collect()
+    if !notes.fences.is_empty() {
+        describe_fences(page, notes);
     }
+}
 
-    fn deferred(&self) -> Vec<&str> {
-        let mut issues = Vec::new();
-        for fence in self.fences.iter().filter(|fence| fence["action"] == "deferred") {
-            if !issues.contains(&fence.text("issue")) {
-                issues.push(fence.text("issue"));
-            }
-        }
-        issues
-    }
-
-    pub fn json(&self) -> Value {
-        let scores = self.scores();
-        json!({
-            "issues": self.issues,
-            "sizes": self.sizes,
-            "size_scores": if scores.is_empty() { json!(INSUFFICIENT) } else { Value::from_iter(scores) },
-            "waves": self.waves,
-            "fences": self.fences,
-            "deferred": self.deferred(),
+fn describe_issues(page: &mut Page, issues: &[Issue], none: Option<u8>) {
+    let status = |issue: &Issue| match (issue.finished_at, issue.status.as_str()) {
+        (None, "") => name("open"),
+        (None, status) => name(&format!("{status} (open)")),
+        (Some(_), "") => name("finished"),
+        (Some(_), status) => name(status),
+    };
+    let table = Table::new(issues)
+        .column("Issue", |issue| name(&issue.issue))
+        .optional(2, "Size", |issue| name(&issue.size))
+        .column("Status", status)
+        .column("Took", |issue| elapsed(issue.duration_ms))
+        .optional(1, "Tokens", |issue| {
+            tokens(issue.amounts.map(|own| own.total_tokens).or(none.map(u64::from)))
         })
-    }
+        .column("Value", |issue| match issue.amounts {
+            Some(own) => value(own.value_usd, own.unpriced_calls),
+            None => usd(none.map(f64::from)),
+        });
+    page.table(table);
 
-    pub fn describe(&self, page: &mut Page) {
-        if self.has_issues() {
-            self.describe_issues(page);
-            let columns = [
-                Column::new("Size", "size", Format::Name),
-                Column::new("Samples", "samples", Format::Count),
-                Column::new("Median", "median_ms", Format::Elapsed),
-            ];
-            page.table(&Table::new(&columns, &self.sizes));
-            let scores = self.scores().into_iter().map(|(size, score)| format!("{size} = {score}"));
-            let scores = Some(Vec::from_iter(scores).join(", ")).filter(|text| !text.is_empty());
-            page.facts(&[("Suggested size scores", scores.unwrap_or(INSUFFICIENT.into()))]);
-        }
-        if !self.waves.is_empty() {
-            self.describe_waves(page);
-        }
-        if !self.fences.is_empty() {
-            self.describe_fences(page);
-        }
+    let step = |(phase, ms): (&String, Option<f64>)| {
+        format!("{phase} {}", ms.map_or("(open)".into(), wording::elapsed))
+    };
+    let mut facts = Vec::new();
+    for issue in issues.iter().filter(|issue| issue.phases().next().is_some()) {
+        let label = if facts.is_empty() { "Phases" } else { "" };
+        facts.push((label, format!("{}: {}", issue.issue, joined(issue.phases().map(step)))));
     }
+    page.facts(&facts);
+}
 
-    fn describe_issues(&self, page: &mut Page) {
-        let dressed = |issue: &Value| {
-            let state = match (issue["finished_at"].is_null(), issue.text("status")) {
-                (true, "") => "open".to_owned(),
-                (true, status) => format!("{status} (open)"),
-                (false, "") => "finished".to_owned(),
-                (false, status) => status.to_owned(),
-            };
-            merged(issue.clone(), json!({"state": state}))
-        };
-        let columns = [
-            Column::new("Issue", "issue", Format::Name),
-            Column::new("Size", "size", Format::Name).optional(2),
-            Column::new("Status", "state", Format::Name),
-            Column::new("Took", "duration_ms", Format::Elapsed),
-            TOKENS.optional(1),
-            VALUE,
-        ];
-        page.table(&Table::new(&columns, &Vec::from_iter(self.issues.iter().map(dressed))));
+fn describe_waves(page: &mut Page, waves: &[Wave]) {
+    let slowest = |wave: &Wave| match wave.slowest_ms.map(wording::elapsed) {
+        Some(took) => name(&format!("{} ({took})", wave.slowest_issue)),
+        None => name("-"),
+    };
+    let table = Table::new(waves)
+        .column("Wave", |wave| count(wave.wave))
+        .optional(1, "Issues", |wave| {
+            Cell::Name(joined(wave.issues.iter().map(|it| shown_name(it))))
+        })
+        .column("Wall clock", |wave| elapsed(wave.wall_ms))
+        .column("Slowest", slowest)
+        .column("Barrier idle", |wave| elapsed(wave.idle_ms));
+    page.table(table);
+}
 
-        let step = |step: &Value| {
-            let took = step["duration_ms"].as_f64().map_or("(open)".into(), elapsed);
-            format!("{} {took}", step.text("phase"))
-        };
-        let mut facts = Vec::new();
-        for issue in &self.issues {
-            let steps = Vec::from_iter(issue["phases"].as_array().into_iter().flatten().map(step));
-            if !steps.is_empty() {
-                let label = if facts.is_empty() { "Phases" } else { "" };
-                facts.push((label, format!("{}: {}", issue.text("issue"), steps.join(", "))));
-            }
-        }
-        page.facts(&facts);
-    }
-
-    fn describe_waves(&self, page: &mut Page) {
-        let dressed = |wave: &Value| {
-            let slowest = (wave["slowest_ms"].as_f64())
-                .map(|ms| format!("{} ({})", wave.text("slowest_issue"), elapsed(ms)));
-            merged(wave.clone(), json!({"slowest": slowest}))
-        };
-        let columns = [
-            Column::new("Wave", "wave", Format::Count),
-            Column::new("Issues", "issues", Format::Name).optional(1),
-            Column::new("Wall clock", "wall_ms", Format::Elapsed),
-            Column::new("Slowest", "slowest", Format::Name),
-            Column::new("Barrier idle", "idle_ms", Format::Elapsed),
-        ];
-        page.table(&Table::new(&columns, &Vec::from_iter(self.waves.iter().map(dressed))));
-    }
-
-    fn describe_fences(&self, page: &mut Page) {
-        let dressed = |fence: &Value| {
-            let hashes = texts(&fence["overlap"]).into_iter().enumerate();
-            let name = |(nth, hash)| fence["paths"][nth].as_str().map_or(hash, str::to_owned);
-            merged(fence.clone(), json!({"shared": Vec::from_iter(hashes.map(name))}))
-        };
-        let columns = [
-            Column::new("Fenced issue", "issue", Format::Name),
-            Column::new("Action", "action", Format::Text),
-            Column::new("Overlap", "shared", Format::Name),
-        ];
-        page.table(&Table::new(&columns, &Vec::from_iter(self.fences.iter().map(dressed))));
-        let deferred = Some(self.deferred().join(", ")).filter(|text| !text.is_empty());
-        let hits = counted(self.fences.len() as f64, "fence hit");
-        page.text(format!("{hits}. Deferred: {}.", deferred.unwrap_or("none".into())));
-    }
+fn describe_fences(page: &mut Page, notes: &Notes) {
+    let overlap = |fence: &Fence| {
+        let path = |nth: usize| fence.paths.as_ref().and_then(|paths| paths[nth].as_ref());
+        let hashes = fence.overlap.iter().enumerate();
+        Cell::Name(joined(hashes.map(|(nth, hash)| shown_name(path(nth).unwrap_or(hash)))))
+    };
+    let table = Table::new(&notes.fences)
+        .column("Fenced issue", |fence| name(&fence.issue))
+        .column("Action", |fence| text(&fence.action))
+        .column("Overlap", overlap);
+    page.table(table);
+    let deferred = Some(notes.deferred().join(", ")).filter(|text| !text.is_empty());
+    let hits = counted(notes.fences.len() as u64, "fence hit");
+    page.text(format!("{hits}. Deferred: {}.", deferred.unwrap_or("none".into())));
 }

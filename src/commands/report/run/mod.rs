@@ -10,11 +10,10 @@ mod work;
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde_json::{Value, json};
+use tokenledger_query::timeline::{Calls, Slice, Subject, Timeline};
 
-use self::subject::Subject;
 use super::output::{Report, merged};
-use super::source::{Fields, Rows, Source};
-use crate::terminal::page::Page;
+use super::reporter::Reporter;
 
 const NOT_AVAILABLE: &str = "not available";
 const FILES_LISTED: usize = 10;
@@ -47,131 +46,62 @@ fn budget(text: &str) -> Result<SignedDuration> {
     Ok(budget)
 }
 
-/// What the views say about the subject. Rows are JSON objects.
-struct Run {
-    /// The whole wall clock. Null if nothing but notes was recorded.
-    time: Value,
-    slices: Vec<Value>,
-    hops: Vec<Value>,
-    tools: Vec<Value>,
-    files: Vec<Value>,
-    costs: Rows,
-    notes: issues::Notes,
-}
-
 impl Args {
-    pub async fn run(self, source: &Source<'_>) -> Result<Report> {
-        let mut settings = source.context.settings.changed_run_settings();
+    pub async fn run(self, reporter: &Reporter<'_>) -> Result<Report> {
+        let Reporter { context, reader, screen } = reporter;
+        let mut settings = context.settings.changed_run_settings();
         if let Some(budget) = self.budget {
             settings.retain(|(name, _)| *name != "budget_ms");
             settings.push(("budget_ms", vec![budget.as_millis().to_string()]));
         }
-        let subject = Subject::find(source, &self.subject, settings).await?;
-        let mut run = Run::read(source, &subject, self.all).await?;
+        let subject = subject::find(reporter, &self.subject).await?;
+        let mut run =
+            reader.timeline(&subject, &settings, (!self.all).then_some(FILES_LISTED)).await?;
         if !self.no_names {
-            file_names::add(source.context, &subject, &mut run.files, &mut run.notes.fences)?;
+            file_names::add(context, &subject, &mut run.files, &mut run.notes.fences)?;
         }
 
-        let mut page = Page::new(source.screen);
-        page.heading(format!("{}{}", subject.title(), source.scope.describe()));
-        let hops = time::shown_hops(&run.hops, self.all);
-        time::describe(&mut page, &subject, &run, &hops, source.screen)?;
-        work::describe(&mut page, &run, &source.context.settings.programs);
-        run.notes.describe(&mut page);
+        let kind = if subject.is_run() { "Run" } else { "Session" };
+        let mut page = reporter.page(&format!("{kind} {}", subject.id));
+        time::describe(&mut page, &subject, &run, self.all, *screen);
+        work::describe(&mut page, &run, &context.settings.programs);
+        issues::describe(&mut page, &run);
         work::describe_costs(&mut page, &run);
-        let extra = run.json(subject);
-        Ok(Report { name: "run", page, rows: run.costs, extra })
+        Ok(Report::new("run", page, &run.costs)?.with(json(&subject, &run)))
     }
 }
 
-impl Run {
-    async fn read(source: &Source<'_>, subject: &Subject, all_files: bool) -> Result<Self> {
-        let limit = if all_files { String::new() } else { format!(" LIMIT {FILES_LISTED}") };
-        let files = format!("reads DESC, tokens DESC, file_id{limit}");
-        let (time, hops, tools, files, costs, notes) = tokio::try_join!(
-            subject.rows(source, "timeline", "slice"),
-            subject.rows(source, "timeline_hops", "started_at, agent_id, resumed"),
-            subject.rows(source, "timeline_tools", "duration_ms DESC, calls DESC, name"),
-            subject.rows(source, "timeline_files", &files),
-            subject.rows(source, "timeline_costs", "dimension, value_usd DESC, name"),
-            issues::Notes::read(source, subject),
-        )?;
-        let mut slices = time.list.into_iter();
-        Ok(Self {
-            time: slices.next().unwrap_or_default(),
-            slices: slices.collect(),
-            hops: time::with_depths(hops.list),
-            tools: tools.list,
-            files: files.list,
-            notes: notes.with_costs(&costs.list),
-            costs,
+/// What the harness cannot report is null, and never an empty list.
+fn json(subject: &Subject, run: &Timeline) -> Value {
+    let no_tests = Calls { failures: Some(0), duration_ms: Some(0.0), ..Calls::default() };
+    let tests = run.tools("test").pop().map_or(no_tests, |tests| tests.calls);
+    let slice = |slice: &Slice| {
+        let known =
+            |part: fn(&Slice) -> Option<f64>| run.whole.as_ref().and_then(part).and(part(slice));
+        json!({
+            "model_ms": known(|slice| slice.model_ms),
+            "tool_ms": known(|slice| slice.tool_ms),
+            "waiting_ms": known(|slice| slice.waiting_ms),
+            "other_ms": slice.other_ms,
+            "started_at": slice.started_at,
         })
-    }
-
-    fn tools_of(&self, kind: &str) -> Vec<Value> {
-        self.tools.iter().filter(|row| row["kind"] == kind).cloned().collect()
-    }
-
-    fn costs_by(&self, dimension: &str) -> Vec<Value> {
-        self.costs.list.iter().filter(|row| row["dimension"] == dimension).cloned().collect()
-    }
-
-    fn has_tools(&self) -> bool {
-        !self.time["tool_ms"].is_null() || !self.tools.is_empty()
-    }
-
-    /// Null if no request was recorded.
-    fn totals(&self) -> Value {
-        let Some(totals) = self.costs_by("total").pop() else { return Value::Null };
-        let missing = self.time["missing_transcripts"].as_u64().unwrap_or(0);
-        let partial = missing > 0 || totals.number("unpriced_calls") > 0.0;
-        let more = json!({"missing_transcripts": missing, "partial": partial});
-        merged(without(&totals, &["dimension", "name"]), more)
-    }
-
-    /// What the harness cannot report is null, and never an empty list.
-    fn json(&self, subject: Subject) -> Value {
-        let known = |is_known: bool, value: Value| if is_known { value } else { Value::Null };
-        let plain = |rows: Vec<Value>| -> Value {
-            rows.iter().map(|row| without(row, &["kind", "dimension"])).collect()
-        };
-        let (has_commands, has_files) =
-            (self.time["has_commands"] == true, self.time["has_files"] == true);
-        let no_tests = json!({"calls": 0, "failures": 0, "unfinished": 0, "duration_ms": 0});
-        let tests = self.tools_of("test").pop().unwrap_or(no_tests);
-        let slice = |slice: &Value| -> Value {
-            ["model_ms", "tool_ms", "waiting_ms", "other_ms"]
-                .map(|key| (key, known(!self.time[key].is_null(), slice[key].clone())))
-                .into_iter()
-                .chain([("started_at", slice["started_at"].clone())])
-                .collect()
-        };
-        let totals = self.totals();
-        let by = |dimension| known(!totals.is_null(), plain(self.costs_by(dimension)));
-        let report = json!({
-            "subject": subject.row,
-            "time": without(&self.time, &["slice", "has_commands", "has_files"]),
-            "hops": known(self.has_tools(), self.hops.clone().into()),
-            "phases": known(self.has_tools(), time::phases(&self.hops).into()),
-            "tools": known(self.has_tools(), plain(self.tools_of("tool"))),
-            "test_runs": known(has_commands, without(&tests, &["kind", "name"])),
-            "programs": known(has_commands, plain(self.tools_of("program"))),
-            "files": known(has_files, self.files.clone().into()),
-            "totals": totals,
-            "by_role": by("role"),
-            "by_model": by("model"),
-            "by_issue": by("issue"),
-            "by_size": by("size"),
-        });
-        let timeline = json!({"timeline": Vec::from_iter(self.slices.iter().map(slice))});
-        merged(merged(report, self.notes.json()), timeline)
-    }
-}
-
-fn without(row: &Value, keys: &[&str]) -> Value {
-    let mut row = row.clone();
-    if let Some(fields) = row.as_object_mut() {
-        fields.retain(|key, _| !keys.contains(&key.as_str()));
-    }
-    row
+    };
+    let by = |dimension| run.totals().map(|_| run.costs_by(dimension));
+    let report = json!({
+        "subject": subject,
+        "time": run.whole,
+        "hops": run.has_tools().then_some(&run.hops),
+        "phases": run.has_tools().then(|| run.phases()),
+        "tools": run.has_tools().then(|| run.tools("tool")),
+        "test_runs": run.has_commands.then_some(tests),
+        "programs": run.has_commands.then(|| run.tools("program")),
+        "files": run.has_files.then_some(&run.files),
+        "totals": run.totals(),
+        "by_role": by("role"),
+        "by_model": by("model"),
+        "by_issue": by("issue"),
+        "by_size": by("size"),
+    });
+    let timeline = json!({"timeline": Vec::from_iter(run.slices.iter().map(slice))});
+    merged(merged(report, issues::json(run)), timeline)
 }

@@ -1,104 +1,91 @@
 //! What was done in the time: tool calls, files read, and tokens.
 
-use serde_json::{Value, json};
+use tokenledger_proto::wording::{self, counted};
+use tokenledger_query::timeline::{Calls, Timeline};
 
-use super::{NOT_AVAILABLE, Run};
-use crate::commands::report::listing::{REQUESTS, TOKENS, VALUE, VALUE_BAR, explain_value};
-use crate::commands::report::output::merged;
-use crate::commands::report::source::Fields;
-use crate::terminal::figures::{count, counted, elapsed};
+use super::NOT_AVAILABLE;
+use crate::commands::report::listing::explain_value;
+use crate::terminal::cell::{Cell, count, elapsed, joined, model, name, tokens};
 use crate::terminal::page::Page;
-use crate::terminal::table::{Column, Format, Table};
+use crate::terminal::table::{ALWAYS, Table};
 
 /// `programs` are those that this machine's settings name.
-pub fn describe(page: &mut Page, run: &Run, programs: &[String]) {
-    let tools = run.tools_of("tool");
-    let has_failures = tools.iter().any(|tool| !tool["failures"].is_null());
-    let calls = |heading, rows: &[Value]| {
-        let mut columns = vec![
-            Column::new(heading, "name", Format::Name),
-            Column::new("Calls", "calls", Format::Count),
-        ];
-        columns.extend(has_failures.then_some(Column::new("Failed", "failures", Format::Count)));
-        if rows.iter().any(|row| row["unfinished"] != 0) {
-            columns.push(Column::new("Unfinished", "unfinished", Format::Count).optional(1));
-        }
-        columns.push(Column::new("Time", "duration_ms", Format::Elapsed));
-        columns.push(Column::new("", "duration_ms", Format::Bar).optional(2));
-        Table::new(&columns, rows)
-    };
-    let called = run.tools_of("program");
+pub fn describe(page: &mut Page, run: &Timeline, programs: &[String]) {
+    let (tools, called) = (run.tools("tool"), run.tools("program"));
+    let has_failures = tools.iter().any(|tool| tool.calls.failures.is_some());
     for (heading, rows) in [("Tool", &tools), ("Program", &called)] {
-        if !rows.is_empty() {
-            page.table(&calls(heading, rows));
+        let table = Table::new(rows)
+            .column(heading, |tool| name(&tool.name))
+            .column("Calls", |tool| count(tool.calls.calls))
+            .column("Failed", |tool| count(tool.calls.failures))
+            .only_if(has_failures)
+            .optional(1, "Unfinished", |tool| count(tool.calls.unfinished))
+            .only_if(rows.iter().any(|tool| tool.calls.unfinished != 0))
+            .column("Time", |tool| elapsed(tool.calls.duration_ms))
+            .optional(2, "", |tool| Cell::Bar(tool.calls.duration_ms));
+        if !table.is_empty() {
+            page.table(table);
         }
     }
 
     let none = |is_known: bool| if is_known { "none" } else { NOT_AVAILABLE }.to_owned();
-    let has_commands = run.time["has_commands"] == true;
-    let tests = run.tools_of("test").first().map_or_else(|| none(has_commands), test_runs);
+    let tests = run.tools("test").pop().map(|tests| test_runs(&tests.calls));
     let facts = [
         tools.is_empty().then(|| ("Tool calls", none(run.has_tools()))),
         (!tools.is_empty() && !has_failures).then(|| ("Failures", none(false))),
-        Some(("Test runs", tests)),
-        (called.is_empty() && !programs.is_empty()).then(|| ("Programs", none(has_commands))),
-        run.files.is_empty().then(|| ("Files read", none(run.time["has_files"] == true))),
+        Some(("Test runs", tests.unwrap_or(none(run.has_commands)))),
+        (called.is_empty() && !programs.is_empty()).then(|| ("Programs", none(run.has_commands))),
+        run.files.is_empty().then(|| ("Files read", none(run.has_files))),
     ];
     page.facts(&Vec::from_iter(facts.into_iter().flatten()));
 
     if !run.files.is_empty() {
-        let named = |file: &Value| {
-            let name = file["path"].as_str().unwrap_or(file.text("file_id"));
-            merged(file.clone(), json!({"name": name}))
-        };
-        let columns = [
-            Column::new("File", "name", Format::Name),
-            Column::new("Reads", "reads", Format::Count),
-            Column::new("Bytes", "bytes", Format::Tokens).optional(1),
-            Column::new("~Tokens", "tokens", Format::Tokens),
-        ];
-        page.table(&Table::new(&columns, &Vec::from_iter(run.files.iter().map(named))));
+        let table = Table::new(&run.files)
+            .column("File", |file| name(file.path.iter().flatten().next().unwrap_or(&file.file_id)))
+            .column("Reads", |file| count(file.reads))
+            .optional(1, "Bytes", |file| tokens(file.bytes))
+            .column("~Tokens", |file| tokens(file.tokens));
+        page.table(table);
     }
 }
 
-fn test_runs(tests: &Value) -> String {
+fn test_runs(tests: &Calls) -> String {
     let parts = [
-        Some(count(tests.number("calls"))),
-        tests["failures"].as_f64().map(|failures| format!("of which {} failed", count(failures))),
-        tests["duration_ms"].as_f64().map(|ms| format!("in {}", elapsed(ms))),
+        Some(wording::count(tests.calls)),
+        tests.failures.map(|failures| format!("of which {} failed", wording::count(failures))),
+        tests.duration_ms.map(|ms| format!("in {}", wording::elapsed(ms))),
     ];
-    Vec::from_iter(parts.into_iter().flatten()).join(", ")
+    joined(parts.into_iter().flatten())
 }
 
-pub fn describe_costs(page: &mut Page, run: &Run) {
+pub fn describe_costs(page: &mut Page, run: &Timeline) {
     let totals = run.totals();
-    if totals.is_null() {
-        page.facts(&[("Tokens and value", NOT_AVAILABLE.to_owned())]);
-    } else {
-        let label = if totals["partial"] == true { "Total (partial)" } else { "Total" };
-        let mut total = Some(merged(totals.clone(), json!({"name": label})));
-        let dimensions = [
-            ("role", Column::new("Role", "name", Format::Name)),
-            ("model", Column::new("Model", "name", Format::Model)),
-            ("issue", Column::new("Issue", "name", Format::Name)),
-            ("size", Column::new("Size", "name", Format::Name)),
-        ];
-        for (dimension, name) in &dimensions[..if run.notes.has_issues() { 4 } else { 2 }] {
-            let columns = [*name, REQUESTS.optional(1), TOKENS, VALUE, VALUE_BAR.optional(2)];
-            let rows = run.costs_by(dimension);
-            page.table(&Table { total: total.take(), ..Table::new(&columns, &rows) });
+    if let Some(totals) = &totals {
+        let label = if totals.partial { "Total (partial)" } else { "Total" };
+        let headings = &["Role", "Model", "Issue", "Size"];
+        for &heading in if run.notes.issues.is_empty() { &headings[..2] } else { headings } {
+            let shown = if heading == "Model" { model } else { name };
+            let table = Table::summing(run.costs_by(&heading.to_lowercase()), |cost| &cost.amounts)
+                .column(heading, |cost| shown(&cost.name))
+                .requests(1)
+                .tokens(ALWAYS)
+                .value()
+                .value_bar(2);
+            page.table(if heading == "Role" { table.total(label, &totals.amounts) } else { table });
         }
+    } else {
+        page.facts(&[("Tokens and value", NOT_AVAILABLE.to_owned())]);
     }
     let gaps = [
-        (totals.number("unpriced_calls"), "unpriced request"),
-        (run.time.number("missing_transcripts"), "missing transcript"),
+        (totals.as_ref().map_or(0, |totals| totals.amounts.unpriced_calls), "unpriced request"),
+        (run.missing_transcripts(), "missing transcript"),
     ];
-    let gaps = gaps.iter().filter(|(number, _)| *number > 0.0);
+    let gaps = gaps.iter().filter(|(number, _)| *number > 0);
     let gaps = Vec::from_iter(gaps.map(|(number, noun)| counted(*number, noun)));
     if !gaps.is_empty() {
         page.text(format!("The totals are partial: {}.", gaps.join(" and ")));
     }
-    if !totals.is_null() {
-        explain_value(page, &totals);
+    if let Some(totals) = totals {
+        explain_value(page, &totals.amounts);
     }
 }

@@ -1,20 +1,40 @@
-//! Numbers as people read them.
+//! Numbers and other people's text, as every message and report shows them.
 
-use indicatif::HumanCount;
 use jiff::SignedDuration;
 
-pub fn count(number: f64) -> String {
-    HumanCount(number.round() as u64).to_string()
+/// Whether a character could drive a terminal, or reorder or break the line around it.
+pub fn is_unsafe(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub fn printable(text: &str) -> String {
+    text.replace(is_unsafe, "\u{fffd}")
+}
+
+/// `text` on one safe line of at most `limit` characters.
+pub fn line(text: &str, limit: usize) -> String {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => text[..end].replace(is_unsafe, " ") + "…",
+        None => text.replace(is_unsafe, " "),
+    }
+}
+
+pub fn count(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", count(number / 1000), number % 1000),
+    }
 }
 
 /// As in `1 request` and `1,200 requests`.
-pub fn counted(number: f64, noun: &str) -> String {
-    format!("{} {noun}{}", count(number), if number == 1.0 { "" } else { "s" })
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
 /// Three figures at most, as in `1.2M`.
-pub fn short_count(number: f64) -> String {
-    let mut scaled = number;
+pub fn short_count(number: u64) -> String {
+    let mut scaled = number as f64;
     for unit in ["", "K", "M", "B"] {
         if scaled < 999.5 {
             let decimals = usize::from(!unit.is_empty() && scaled < 99.95);
@@ -31,7 +51,7 @@ pub fn usd(dollars: f64) -> String {
         0 if dollars > 1e-9 => "<$0.01".into(),
         _ => {
             let sign = if dollars < 0.0 && cents > 0 { "-" } else { "" };
-            format!("{sign}${}.{:02}", HumanCount(cents / 100), cents % 100)
+            format!("{sign}${}.{:02}", count(cents / 100), cents % 100)
         }
     }
 }
@@ -41,7 +61,7 @@ pub fn about_usd(dollars: f64) -> String {
     if dollars < 9.95 {
         usd((dollars * 10.0).round() / 10.0)
     } else {
-        format!("${}", count(dollars))
+        format!("${}", count(dollars.round() as u64))
     }
 }
 
@@ -50,7 +70,7 @@ pub fn percent(fraction: f64) -> String {
     match fraction * 100.0 {
         share if share > 0.0 && share < 1.0 => "<1%".into(),
         share if share > 99.0 && share < 100.0 - 1e-9 => "99%".into(),
-        share => format!("{}%", count(share)),
+        share => format!("{}%", count(share.round() as u64)),
     }
 }
 
@@ -87,17 +107,13 @@ pub fn elapsed(milliseconds: f64) -> String {
     }
 }
 
-/// `fraction` of `width` columns, to an eighth of a column. Anything above zero shows.
-pub fn bar(fraction: f64, width: usize) -> String {
-    let eighths = (fraction.clamp(0.0, 1.0) * width as f64 * 8.0).ceil() as usize;
-    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
-}
-
-/// A character a value, scaled from zero to the largest. Zero is a dot.
-pub fn sparkline(values: &[f64]) -> String {
-    const LEVELS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let top = values.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-    values.iter().map(|value| LEVELS[(value / top * 8.0).ceil() as usize]).collect()
+/// In words, as in `3 hours`.
+pub fn long_duration(hours: f64) -> String {
+    match hours {
+        ..2.0 => counted((hours * 60.0).round() as u64, "minute"),
+        ..48.0 => counted(hours as u64, "hour"),
+        _ => counted((hours / 24.0) as u64, "day"),
+    }
 }
 
 #[cfg(test)]
@@ -105,8 +121,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn rounding_never_misleads() {
-        let short = [999.0, 1000.0, 99_960.0, 999_600.0, 2.5e9].map(short_count);
+    fn what_is_shown_never_misleads() {
+        let short = [999, 1000, 99_960, 999_600, 2_500_000_000].map(short_count);
         assert_eq!(short, ["999", "1.0K", "100K", "1.0M", "2.5B"]);
         assert_eq!(
             [0.0, 0.001, 1234.567, -2.0].map(usd),
@@ -115,7 +131,6 @@ mod tests {
         assert_eq!([0.0, 0.001, 0.999, 1.0].map(percent), ["0%", "<1%", "99%", "100%"]);
         assert_eq!([2.5, 125.0, 3900.0, 90_000.0].map(duration), ["2.5s", "2m", "1h 05m", "1d 1h"]);
         assert_eq!([0.0, 57.0, 2500.0, 119e3].map(elapsed), ["0s", "57ms", "2.5s", "1m 59s"]);
-        assert_eq!((bar(0.5, 3), sparkline(&[0.0, 0.1, 8.0])), ("█▌".into(), "·▁█".into()));
-        assert_eq!(sparkline(&[0.0, 0.0]), "··");
+        assert_eq!(printable("a\x1b[2J\u{202e}\n"), "a\u{fffd}[2J\u{fffd}\u{fffd}");
     }
 }

@@ -1,0 +1,73 @@
+//! Five-hour blocks, and the limit that is learned from their hits.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::{Amounts, Order, Reader, Time, Views};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Block {
+    pub workspace: String,
+    pub block_start: Time,
+    pub block_end: Time,
+    pub anchored: bool,
+    #[serde(flatten)]
+    pub amounts: Amounts,
+    pub models: Vec<String>,
+    pub first_request: Option<Time>,
+    pub last_request: Option<Time>,
+    pub limit_hit: bool,
+    pub hit_time: Option<Time>,
+    pub value_at_hit_usd: Option<f64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct LiveBlock {
+    #[serde(flatten)]
+    pub block: Block,
+    pub seconds_left: i64,
+    pub seconds_used: i64,
+    pub usd_per_hour: Option<f64>,
+    pub tokens_per_minute: Option<f64>,
+    pub projected_usd: Option<f64>,
+    pub projected_tokens: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct LearnedLimit {
+    pub workspace: String,
+    pub median_usd: f64,
+    pub p10_usd: f64,
+    pub samples: u64,
+    pub last_hit: Time,
+}
+
+impl LiveBlock {
+    pub fn share_of(&self, limit: &LearnedLimit) -> Option<f64> {
+        Some(self.block.amounts.value_usd? / limit.median_usd)
+    }
+
+    /// At its pace, if that is before the reset.
+    pub fn seconds_to(&self, limit: &LearnedLimit) -> Option<f64> {
+        let hours = (limit.median_usd - self.block.amounts.value_usd?) / self.usd_per_hour?;
+        (self.projected_usd? > limit.median_usd).then_some(hours * 3600.0)
+    }
+}
+
+impl<V: Views> Reader<'_, V> {
+    pub async fn blocks(&self, order: Order) -> Result<Vec<Block>> {
+        let view = self.scope.workspace_view("blocks");
+        self.select(format!("{view} ORDER BY block_start {order:?}, workspace")).await
+    }
+
+    pub async fn live_blocks(&self) -> Result<Vec<LiveBlock>> {
+        let wanted = self.scope.in_workspaces();
+        self.select(format!("live_blocks WHERE {wanted} ORDER BY workspace")).await
+    }
+
+    /// From all history, whatever the range.
+    pub async fn learned_limits(&self) -> Result<Vec<LearnedLimit>> {
+        let wanted = self.scope.in_workspaces();
+        self.select(format!("learned_limits WHERE {wanted} ORDER BY workspace")).await
+    }
+}

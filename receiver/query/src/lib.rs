@@ -1,0 +1,27 @@
+//! Named, typed queries over the views that `docs/views.md` documents.
+//!
+//! A [`Reader`] joins a way to the ledger ([`Views`]) with a [`Scope`], and each module gives it
+//! the queries on one subject. A row's fields are its view's columns, in the order in which reports
+//! print them. Whatever can be NULL is an `Option`.
+
+pub mod agents;
+mod amounts;
+pub mod blocks;
+pub mod insights;
+pub mod limits;
+pub mod names;
+pub mod plan;
+pub mod quality;
+mod reader;
+mod scope;
+pub mod sessions;
+pub mod spending;
+pub mod summary;
+mod time;
+pub mod timeline;
+pub mod totals;
+
+pub use amounts::{Amounts, sum_of_known};
+pub use reader::{Order, Reader, Views, columns};
+pub use scope::{Filter, Scope};
+pub use time::{Time, midnight, zone};

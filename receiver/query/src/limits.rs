@@ -1,0 +1,148 @@
+//! A plan's limits: how they stand, the official meter's history, and hits.
+
+use anyhow::Result;
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+
+use crate::{Filter, Reader, Time, Views};
+
+/// Resets that are this close are one.
+const SAME_RESET: SignedDuration = SignedDuration::from_mins(2);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct LimitStatus {
+    pub workspace: String,
+    pub window: String,
+    pub window_start: Option<Time>,
+    pub resets_at: Option<Time>,
+    pub used_percent: Option<f64>,
+    pub basis: String,
+    pub basis_time: Option<Time>,
+    pub official_percent: Option<f64>,
+    pub official_time: Option<Time>,
+    pub tracked_usd: Option<f64>,
+    pub last_hour_usd: Option<f64>,
+    pub unread_usd: Option<f64>,
+    pub limit_usd: Option<f64>,
+    pub limit_basis: String,
+    pub limit_samples: u64,
+    pub limit_time: Option<Time>,
+    pub left_usd: Option<f64>,
+    pub percent_per_hour: Option<f64>,
+    pub projected_percent: Option<f64>,
+    pub runs_out_at: Option<Time>,
+    pub calibration: String,
+    pub calibration_samples: u64,
+    pub unseen_share: Option<f64>,
+    pub unseen_usd: Option<f64>,
+}
+
+/// Which window a row is about.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Window {
+    pub workspace: String,
+    pub window: String,
+    pub window_start: Time,
+    pub resets_at: Time,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct MeterChange {
+    pub time: Time,
+    #[serde(flatten)]
+    pub window: Window,
+    pub used_percent: f64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct WindowUsage {
+    #[serde(flatten)]
+    pub window: Window,
+    pub peak_percent: f64,
+    pub requests: u64,
+    pub value_usd: Option<f64>,
+    pub projects: Vec<Share>,
+    pub models: Vec<Share>,
+    pub sessions: Vec<Share>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Share {
+    pub name: String,
+    pub share: Option<f64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Hit {
+    pub time: Time,
+    pub workspace: String,
+    pub kind: String,
+    pub resets_at: Option<Time>,
+    pub session_id: String,
+    pub machine: String,
+    pub project: String,
+    pub manual: bool,
+    pub notices: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct EarlyHit {
+    pub workspace: String,
+    pub time: Time,
+    pub tracked_usd: f64,
+    pub ceiling_usd: f64,
+    pub unseen_usd: f64,
+}
+
+impl LimitStatus {
+    pub fn is_five_hour(&self) -> bool {
+        self.window == "five_hour"
+    }
+
+    pub fn is_about(&self, other: &Window) -> bool {
+        let is_near =
+            |reset: Time| reset.utc.duration_since(other.resets_at.utc).abs() <= SAME_RESET;
+        (&self.workspace, &self.window) == (&other.workspace, &other.window)
+            && self.resets_at.is_some_and(is_near)
+    }
+}
+
+impl<V: Views> Reader<'_, V> {
+    /// Now, whatever the range.
+    pub async fn limit_status(&self) -> Result<Vec<LimitStatus>> {
+        let wanted = self.scope.in_workspaces();
+        self.select(format!("limit_status WHERE {wanted} ORDER BY workspace, `window`")).await
+    }
+
+    /// The open windows whose use is known.
+    pub async fn open_windows(&self) -> Result<Vec<LimitStatus>> {
+        let mut limits = self.limit_status().await?;
+        limits.retain(|limit| limit.used_percent.is_some());
+        Ok(limits)
+    }
+
+    /// In any workspace, in the last week.
+    pub async fn was_meter_read(&self) -> Result<bool> {
+        self.exists("meter_readings WHERE time BETWEEN now() - INTERVAL 7 DAY AND now() + 300")
+            .await
+    }
+
+    pub async fn meter_history(&self) -> Result<Vec<MeterChange>> {
+        let view = self.scope.workspace_view("meter_history");
+        self.select(format!("{view} ORDER BY time, workspace, `window`")).await
+    }
+
+    pub async fn meter_windows(&self) -> Result<Vec<WindowUsage>> {
+        let view = self.scope.workspace_view("meter_windows");
+        self.select(format!("{view} ORDER BY `window`, resets_at, workspace")).await
+    }
+
+    pub async fn hits(&self) -> Result<Vec<Hit>> {
+        let wanted = self.scope.events(&[Filter::Workspace]);
+        self.select(format!("limit_hits WHERE {wanted} ORDER BY time")).await
+    }
+
+    pub async fn early_hits(&self) -> Result<Vec<EarlyHit>> {
+        self.select(format!("{} ORDER BY time", self.scope.workspace_view("early_hits"))).await
+    }
+}

@@ -1,0 +1,81 @@
+//! The ledger's workspaces, and the names in it that a filter means.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+
+use crate::{Filter, Reader, Views};
+
+/// A filter's value that no usage in the range has.
+pub struct UnknownName {
+    pub filter: Filter,
+    pub typed: String,
+    pub known: Vec<String>,
+}
+
+impl<V: Views> Reader<'_, V> {
+    /// Each workspace, with its time zone.
+    pub async fn time_zones(&self) -> Result<Vec<(String, String)>> {
+        #[derive(Default, serde::Serialize, serde::Deserialize)]
+        struct Row {
+            workspace: String,
+            timezone: String,
+        }
+
+        let from = format!("workspaces WHERE {}", self.scope.in_workspaces());
+        let rows: Vec<Row> = self.select(from).await?;
+        Ok(rows.into_iter().map(|row| (row.workspace, row.timezone)).collect())
+    }
+
+    /// Replaces each filter's values as typed by the names in the ledger that they mean.
+    pub async fn resolve_names(&mut self) -> Result<Vec<UnknownName>> {
+        let mut unknown = Vec::new();
+        if self.scope.filters.is_empty() {
+            return Ok(unknown);
+        }
+        let names =
+            Vec::from_iter(self.scope.filters.keys().map(|filter| filter.name().to_owned()));
+        let lists = names.iter().map(|name| {
+            let column = if name == "model" { "canonical_model" } else { name };
+            format!("arraySort(groupUniqArray(u.{column})) AS {name}")
+        });
+        let (lists, in_range) = (Vec::from_iter(lists).join(", "), self.scope.events(&[]));
+        let from = format!("(SELECT {lists} FROM usage AS u WHERE {in_range})");
+        let lists: HashMap<String, Vec<String>> =
+            self.select_columns(names, from).await?.pop().context("no names came back")?;
+        for (&filter, values) in &mut self.scope.filters {
+            let known = &lists[filter.name()];
+            for typed in std::mem::take(values) {
+                match matches(filter, &typed, known) {
+                    Some(found) => values.extend(found),
+                    None => {
+                        values.push(typed.clone());
+                        unknown.push(UnknownName { filter, typed, known: known.clone() });
+                    }
+                }
+            }
+        }
+        Ok(unknown)
+    }
+}
+
+fn matches(filter: Filter, typed: &str, known: &[String]) -> Option<Vec<String>> {
+    let is_model = filter == Filter::Model;
+    let loose = match filter {
+        Filter::Project => typed.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(typed),
+        _ => typed,
+    };
+    let loose = loose.trim().to_lowercase();
+    let tests: [&dyn Fn(&str) -> bool; 4] = [
+        &|name| name == typed,
+        &|name| name.to_lowercase() == loose || (name.is_empty() && loose == "(none)"),
+        &|name| is_model && name.strip_prefix("claude-") == Some(&loose),
+        &|name| is_model && name.contains(&loose),
+    ];
+    let passing =
+        |test: &&dyn Fn(&str) -> bool| known.iter().filter(|name| test(name)).cloned().collect();
+    let found = tests.iter().map(passing).find(|found: &Vec<String>| !found.is_empty());
+    // A model's full id, with its date or provider, is matched by the view itself.
+    let is_full_id = is_model && known.iter().any(|name| loose.contains(name));
+    found.or_else(|| is_full_id.then(|| vec![typed.to_owned()]))
+}

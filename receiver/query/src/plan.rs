@@ -1,0 +1,57 @@
+//! Value against the plan's price, by billing cycle.
+
+use anyhow::Result;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
+use tokenledger_store::DEFAULT_WORKSPACE;
+
+use crate::{Amounts, Reader, Views};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Cycle {
+    pub workspace: String,
+    pub cycle_start: Date,
+    /// The next cycle's first day.
+    pub cycle_end: Date,
+    pub timezone: String,
+    pub plan_name: String,
+    pub plan_price_usd: Option<f64>,
+    pub is_current: bool,
+    pub requests: u64,
+    pub value_usd: f64,
+    pub unpriced_calls: u64,
+    pub multiple: Option<f64>,
+    pub break_even_day: Option<Date>,
+    pub projected_usd: Option<f64>,
+    pub projected_multiple: Option<f64>,
+}
+
+impl Cycle {
+    /// It has usage, or a price.
+    pub fn is_used(&self) -> bool {
+        self.requests > 0 || self.plan_price_usd.is_some()
+    }
+
+    pub fn is_of_default_workspace(&self) -> bool {
+        self.workspace == DEFAULT_WORKSPACE
+    }
+
+    /// With no tokens, which the view does not count.
+    pub fn amounts(&self) -> Amounts {
+        let Self { requests, value_usd, unpriced_calls, .. } = *self;
+        Amounts { requests, value_usd: Some(value_usd), unpriced_calls, ..Amounts::default() }
+    }
+}
+
+impl<V: Views> Reader<'_, V> {
+    pub async fn plan_cycles(&self) -> Result<Vec<Cycle>> {
+        let view = self.scope.workspace_view("plan_cycles");
+        let mut cycles: Vec<Cycle> =
+            self.select(format!("{view} ORDER BY workspace, cycle_start")).await?;
+        // Where people have workspaces of their own, the default one often has neither use nor price.
+        if !cycles.iter().all(Cycle::is_of_default_workspace) {
+            cycles.retain(|cycle| cycle.is_used() || !cycle.is_of_default_workspace());
+        }
+        Ok(cycles)
+    }
+}

@@ -1,0 +1,142 @@
+//! Which part of the ledger a query covers.
+
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use tokenledger_store::quote;
+
+/// 2000-01-01. The shards of a cluster cannot compare with a time near 1970.
+const BEFORE_ANY_ROW: Timestamp = Timestamp::constant(946_684_800, 0);
+/// 2100-01-01.
+const AFTER_ANY_ROW: Timestamp = Timestamp::constant(4_102_444_800, 0);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Filter {
+    Workspace,
+    Machine,
+    Project,
+    Model,
+    Session,
+}
+
+impl Filter {
+    /// As the views' `filters` have it.
+    pub fn name(self) -> &'static str {
+        ["workspace", "machine", "project", "model", "session_id"][self as usize]
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Scope {
+    pub now: Timestamp,
+    /// The zone of days and times, by the name that ClickHouse has for it.
+    pub timezone: String,
+    pub since: Option<Timestamp>,
+    /// Not included.
+    pub until: Option<Timestamp>,
+    /// The values allowed. A query on what a whole workspace shares applies only that filter.
+    pub filters: BTreeMap<Filter, Vec<String>>,
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        let (since, until, filters) = Default::default();
+        Self { now: Timestamp::now(), timezone: "UTC".into(), since, until, filters }
+    }
+}
+
+impl Scope {
+    pub fn zone(&self) -> TimeZone {
+        crate::zone(&self.timezone)
+    }
+
+    pub fn today(&self) -> Date {
+        self.day_of(self.now)
+    }
+
+    pub fn first_day(&self) -> Option<Date> {
+        self.since.map(|since| self.day_of(since))
+    }
+
+    pub fn last_day(&self) -> Option<Date> {
+        self.until.map(|until| self.day_of(until - SignedDuration::from_millis(1)))
+    }
+
+    fn day_of(&self, time: Timestamp) -> Date {
+        self.zone().to_datetime(time).date()
+    }
+
+    pub fn is_everything(&self) -> bool {
+        self.since.is_none() && self.until.is_none() && self.filters.is_empty()
+    }
+
+    /// The first filter that selects less than whole workspaces.
+    pub fn narrowed_by(&self) -> Option<Filter> {
+        self.filters.keys().copied().find(|filter| *filter != Filter::Workspace)
+    }
+}
+
+/// Pieces of SQL, with users' values quoted.
+impl Scope {
+    /// The view `NAME_between` over this scope, to select from.
+    pub(crate) fn view(&self, name: &str) -> String {
+        format!("{name}_between({})", self.arguments())
+    }
+
+    pub(crate) fn days_view(&self) -> String {
+        format!("days_between({}, timezone = {})", self.arguments(), quote(&self.timezone))
+    }
+
+    /// A view that takes no filters, with a `WHERE` that picks the workspaces.
+    pub(crate) fn workspace_view(&self, name: &str) -> String {
+        format!("{name}_between({}) WHERE {}", self.range(), self.in_workspaces())
+    }
+
+    /// `since`, `until` and `filters`.
+    pub(crate) fn arguments(&self) -> String {
+        let filters = self.filters.iter().map(|(filter, values)| (filter.name(), values));
+        format!("{}, filters = {}", self.range(), map(filters))
+    }
+
+    pub(crate) fn range(&self) -> String {
+        let [since, until] = self.bounds();
+        format!("since = {since}, until = {until}")
+    }
+
+    /// A condition on a view's `time`, and on the columns of `filters`.
+    pub(crate) fn events(&self, filters: &[Filter]) -> String {
+        let [since, until] = self.bounds();
+        format!("time >= {since} AND time < {until} AND {}", self.matching(filters))
+    }
+
+    pub(crate) fn in_workspaces(&self) -> String {
+        self.matching(&[Filter::Workspace])
+    }
+
+    /// A condition that applies `filters`, and no others.
+    pub(crate) fn matching(&self, filters: &[Filter]) -> String {
+        let set = self.filters.iter().filter(|(filter, _)| filters.contains(filter));
+        let conditions =
+            set.map(|(filter, values)| format!(" AND has({}, {})", list(values), filter.name()));
+        format!("true{}", String::from_iter(conditions))
+    }
+
+    fn bounds(&self) -> [String; 2] {
+        [self.since.unwrap_or(BEFORE_ANY_ROW), self.until.unwrap_or(AFTER_ANY_ROW)].map(time)
+    }
+}
+
+pub(crate) fn time(time: Timestamp) -> String {
+    format!("toDateTime64('{}', 3, 'UTC')", time.max(BEFORE_ANY_ROW).strftime("%F %T%.3f"))
+}
+
+pub(crate) fn map<'a>(entries: impl Iterator<Item = (&'a str, &'a Vec<String>)>) -> String {
+    let entries = entries.map(|(name, values)| format!("{}, {}", quote(name), list(values)));
+    format!("map({})", Vec::from_iter(entries).join(", "))
+}
+
+pub(crate) fn list(values: &[String]) -> String {
+    format!("[{}]", Vec::from_iter(values.iter().map(|value| quote(value))).join(", "))
+}
