@@ -9,7 +9,7 @@ use tokenledger_query::spending::Dimension;
 use tokenledger_query::{Amounts, Order};
 
 use super::listing;
-use super::output::Report;
+use super::output::{Report, merged};
 use super::reporter::Reporter;
 use super::sessions::short_id;
 use crate::terminal::cell::{count, name, text, time, usd, value};
@@ -68,7 +68,8 @@ impl Args {
                     "To name an agent, start it with `tokenledger run --agent NAME -- COMMAND`.",
                 );
             }
-            extra = json!({"totals": totals, "by": by, "tickets": tickets, "pull_requests": pulls, "runs": runs});
+            extra =
+                merged(extra, json!({"tickets": tickets, "pull_requests": pulls, "runs": runs}));
         }
         Ok(self.listing.finish(Report::new("agents", page, &rows)?.with(extra), &totals))
     }
