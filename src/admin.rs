@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tokenledger_access::Access;
 use tokenledger_access::api::{self, Order};
 use tokenledger_exporter::client::Remote;
-use tokenledger_exporter::{Destination, Protocol};
+use tokenledger_exporter::{Destination, Protocol, env_var};
 use tokenledger_store::Store;
 
 use crate::config::Context;
@@ -70,8 +70,7 @@ impl Flags {
 }
 
 async fn reach(context: &Context, endpoint: Option<String>) -> Result<Connection> {
-    let token = std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned());
-    let token = token.filter(|token| !token.is_empty());
+    let token = env_var(TOKEN_VARIABLE).map(|token| token.trim().to_owned());
     let usual = context.client().chosen_endpoint()?;
     let needs_token = || {
         format!(

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokenledger_access::Keeping;
 use tokenledger_exporter::client::{Home, Remote, service_token};
 use tokenledger_exporter::{Destination, Options, Sender};
-use tokenledger_files::{read_text, write_private};
+use tokenledger_files::versioned;
 use tokenledger_proto::ledger::is_temporary_rejection;
 use tokenledger_proto::wording::printable;
 use tokenledger_receiver::history::{self, Intake, OwnRows};
@@ -30,7 +30,6 @@ const OVERLAP_MS: i64 = 3_600_000;
 /// How far the history has been brought.
 #[derive(Default, Serialize, Deserialize)]
 struct Progress {
-    version: u32,
     /// The other ledger's id and epoch, and the workspace there.
     to: (String, String, String),
     through_ms: i64,
@@ -45,12 +44,11 @@ impl Progress {
 
     /// Without a sound file, everything is brought again.
     fn read(home: &Home) -> Option<Self> {
-        let progress: Self = serde_json::from_str(&read_text(&Self::path(home)).ok()??).ok()?;
-        Some(progress).filter(|progress| progress.version == VERSION)
+        versioned::read_if_sound(&Self::path(home), VERSION)
     }
 
     fn save(&self, home: &Home) -> Result<()> {
-        write_private(&Self::path(home), &serde_json::to_vec(self)?)
+        versioned::write(&Self::path(home), VERSION, self)
     }
 }
 
@@ -117,7 +115,7 @@ pub async fn bring_along(context: &Context, destination: &Destination) -> Result
         if !total.reasons.is_empty() {
             tracing::warn!("some rows stay only in this machine's ledger: {}", total.reasons);
         }
-        Progress { version: VERSION, to, through_ms, is_final }.save(home)?;
+        Progress { to, through_ms, is_final }.save(home)?;
         Ok(total.stored)
     };
     bring

@@ -2,12 +2,11 @@
 //! finding that a ledger has gone back in time, asks for a resend.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tokenledger_files::durable;
+use tokenledger_files::{durable, versioned};
 use tokenledger_proto::Names;
 use tokenledger_proto::ledger::{Identity, Receipt};
 
@@ -22,7 +21,6 @@ const MAX_DESTINATIONS: usize = 16;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Saved {
-    version: u32,
     /// Nothing has left the outbox yet, so the first destination lacks nothing.
     is_unused: bool,
     /// A ledger's id, or for any other back end its address.
@@ -67,14 +65,12 @@ pub(crate) struct Deliveries {
 impl Deliveries {
     /// Changes nothing on disk. Without a sound file, nothing is known to be anywhere.
     pub(crate) fn read(dir: &Path) -> Self {
-        let file = fs::read(dir.join(FILE));
-        let is_unused = file.is_err() && !State::exists(dir);
-        let saved = serde_json::from_slice(&file.unwrap_or_default()).ok();
-        let saved = saved.filter(|saved: &Saved| saved.version == VERSION);
+        let is_unused = !dir.join(FILE).exists() && !State::exists(dir);
+        let saved = versioned::read_if_sound(&dir.join(FILE), VERSION);
         let blank = || {
             let former = Destination::new(&Status::read(dir).profile.endpoint, Default::default());
             let former_address = former.map(|former| former.address()).unwrap_or_default();
-            Saved { version: VERSION, is_unused, former_address, ..Saved::default() }
+            Saved { is_unused, former_address, ..Saved::default() }
         };
         Self { dir: dir.to_owned(), saved: saved.unwrap_or_else(blank) }
     }
@@ -195,7 +191,7 @@ impl Deliveries {
 
     fn save(&mut self, next: Saved) -> io::Result<()> {
         if next != self.saved {
-            durable::replace(&self.dir.join(FILE), &[&serde_json::to_vec(&next)?])?;
+            durable::replace(&self.dir.join(FILE), &[&versioned::encode(VERSION, &next)?])?;
             self.saved = next;
         }
         Ok(())
@@ -205,7 +201,10 @@ impl Deliveries {
     /// only causes a resend.
     fn save_counts(&self) {
         let save = || {
-            durable::replace_unsynced(&self.dir.join(FILE), &[&serde_json::to_vec(&self.saved)?])
+            durable::replace_unsynced(
+                &self.dir.join(FILE),
+                &[&versioned::encode(VERSION, &self.saved)?],
+            )
         };
         if let Err(error) = save() {
             tracing::debug!("cannot write {FILE}: {error}");

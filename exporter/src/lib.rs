@@ -46,6 +46,7 @@ pub use status::{Profile, Status};
 pub use ticket::ticket_in_branch;
 pub use watch::Watch;
 
-fn host_name() -> String {
-    gethostname::gethostname().to_string_lossy().into_owned()
+/// An environment variable, unless it is blank.
+pub fn env_var(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
-use tokenledger_files::durable;
+use tokenledger_files::{durable, versioned};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::discover::Root;
@@ -28,7 +28,6 @@ const REQUEST: &str = "from";
 /// What a destination had when the exporter turned to another. The default is nothing.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Bookmark {
-    version: u32,
     requests: Mark,
     /// Fingerprints of each transcript as far as it was read, and of each kept batch.
     seen: HashSet<u64>,
@@ -47,15 +46,11 @@ impl Bookmark {
         }
         let mut seen = HashSet::from_iter(state.files().map(|(key, file)| fingerprint(key, file)));
         seen.extend(outbox.kept().queued()?.iter().map(|path| name_hash(path)));
-        let bookmark = Self { version: VERSION, requests: state.mark(), seen };
-        durable::create_dir(&dir.join(BOOKMARKS))?;
-        Ok(durable::replace(&bookmark_path(dir, destination), &[&serde_json::to_vec(&bookmark)?])?)
-    }
-
-    /// One that cannot be read only means that more is sent.
-    fn read(path: &Path) -> Self {
-        let read = serde_json::from_slice(&fs::read(path).unwrap_or_default()).ok();
-        read.filter(|bookmark: &Self| bookmark.version == VERSION).unwrap_or_default()
+        versioned::write(
+            &bookmark_path(dir, destination),
+            VERSION,
+            &Self { requests: state.mark(), seen },
+        )
     }
 }
 
@@ -82,7 +77,8 @@ pub(crate) fn carry_out(options: &Options, state: &mut State, outbox: &Outbox) -
     let requests = requests(&options.dir)?;
     let since = match &requests[..] {
         [] => return Ok(false),
-        [only] => Bookmark::read(only),
+        // One that cannot be read only means that more is sent.
+        [only] => versioned::read_if_sound(only, VERSION).unwrap_or_default(),
         _ => Bookmark::default(),
     };
     replay(options, state, &since, &mut |records, request| {

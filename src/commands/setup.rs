@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use tokenledger_exporter::Protocol;
+use tokenledger_exporter::{Protocol, env_var};
 use tokenledger_proto::wording::printable;
 use tokenledger_setup::program;
 use tokenledger_setup::settings::{
     ClaudeEnvironment, ClaudeSettings, Credential, Receipt, Receipts, SettingsFile, StatusLine,
-    Telemetry, changes, settings_dirs, shell,
+    Telemetry, changes, settings_dirs,
 };
 
 use crate::config::Context;
@@ -110,8 +110,8 @@ impl Args {
         bare: &SettingsFile,
         telemetry: &Telemetry,
     ) -> Result<ClaudeSettings> {
-        let before = ClaudeEnvironment { settings: &bare.settings, shell: &shell };
-        let now = ClaudeEnvironment { settings: &file.settings, shell: &shell };
+        let before = ClaudeEnvironment { settings: &bare.settings, shell: &env_var };
+        let now = ClaudeEnvironment { settings: &file.settings, shell: &env_var };
         let (name, ours) = (file.path.display(), &telemetry.destination);
         // An earlier `setup` may have replaced that collector already.
         let other = before
@@ -165,7 +165,7 @@ impl Args {
                     wanted.path.display()
                 );
             }
-            let environment = ClaudeEnvironment { settings: &wanted.settings, shell: &shell };
+            let environment = ClaudeEnvironment { settings: &wanted.settings, shell: &env_var };
             for (name, path) in telemetry.paths() {
                 if environment.get(name).map(PathBuf::from) != std::path::absolute(path).ok() {
                     eprintln!(

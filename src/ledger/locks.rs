@@ -1,5 +1,5 @@
-//! The locks and the announcement behind a store lock. There is a lock on the data folder as well as in
-//! the state folder, so that deleting either lets nobody else in, and what is deleted is put back.
+//! The locks and the announcement behind a store lock. The data folder is locked as well as the
+//! state folder, so that deleting either lets nobody else in, and what is deleted is put back.
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};

@@ -3,15 +3,14 @@
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use tokenledger_files::{read_text, write_private};
+use tokenledger_files::versioned;
 
 use super::{Client, Home};
-use crate::{Destination, Protocol, claude_dirs};
+use crate::{Destination, Protocol, claude_dirs, env_var};
 
 const VERSION: u32 = 1;
-const TOKEN_VARIABLE: &str = "TOKENLEDGER_TOKEN";
 
 /// It has no `Debug`, so that the token cannot reach a log.
 #[derive(Clone, Serialize, Deserialize)]
@@ -28,27 +27,18 @@ pub struct Credentials {
     pub is_own: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Versioned<T> {
-    version: u32,
-    #[serde(flatten)]
-    contents: T,
-}
-
 fn path(home: &Home) -> PathBuf {
     home.state.join("credentials.json")
+}
+
+fn read(home: &Home) -> Result<Option<Credentials>> {
+    versioned::read(&path(home), VERSION, "run `tokenledger login` again")
 }
 
 impl Client<'_> {
     /// `None` if this machine is not logged in.
     pub fn login(&self) -> Result<Option<Credentials>> {
-        let path = path(self.home);
-        let Some(text) = read_text(&path)? else { return Ok(None) };
-        let damaged = || format!("{} is damaged; run `tokenledger login` again", path.display());
-        let file: Versioned<serde_json::Value> =
-            serde_json::from_str(&text).with_context(damaged)?;
-        ensure!(file.version <= VERSION, "{} was written by a newer tokenledger", path.display());
-        let mut login: Credentials = serde_json::from_value(file.contents).with_context(damaged)?;
+        let Some(mut login) = read(self.home)? else { return Ok(None) };
         let was_own = login.is_own;
         login.is_own = self.is_from_own_ledger(&login.token);
         // A login to this home's ledger ends with that ledger.
@@ -96,17 +86,15 @@ impl Client<'_> {
 
 /// The service token in `TOKENLEDGER_TOKEN`. It is meant for whichever endpoint is configured.
 pub fn service_token() -> Option<String> {
-    let token = std::env::var(TOKEN_VARIABLE).ok()?;
-    Some(token.trim().to_owned()).filter(|token| !token.is_empty())
+    env_var("TOKENLEDGER_TOKEN").map(|token| token.trim().to_owned())
 }
 
 impl Credentials {
     pub fn save(&self, home: &Home) -> Result<()> {
-        let file = Versioned { version: VERSION, contents: self };
-        write_private(&path(home), &serde_json::to_vec_pretty(&file)?)
+        versioned::write(&path(home), VERSION, self)
     }
 
-    /// Whether `endpoint`, a base URL or that of its logs, is the receiver that issued the token.
+    /// Whether `endpoint`, a base URL or a signal's, is the receiver that issued the token.
     pub fn is_for(&self, endpoint: &str) -> bool {
         Destination::new(&self.endpoint, Protocol::default()).is_ok_and(|own| own.is_at(endpoint))
     }
@@ -152,33 +140,10 @@ mod tests {
     fn the_file_is_read_back_unless_it_is_newer() {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::in_folder(folder.path(), folder.path().into());
-        let client = Client {
-            home: &home,
-            endpoint: None,
-            protocol: None,
-            certificates: Default::default(),
-            claude_dirs: &[],
-            machine: None,
-            is_strict: false,
-            titles: false,
-            ticket_from_prompt: false,
-            programs: &[],
-            own_ledger: crate::client::OwnLedger {
-                http: "",
-                grpc: "",
-                has_tls: false,
-                requires_token: false,
-                is_on_server: false,
-                embedded_dir: |home| home.data.clone(),
-                was_ever_opened: |_| false,
-                has_issued: |_, _| false,
-                receiver: |_| None,
-            },
-        };
-        assert!(client.login().unwrap().is_none());
+        assert!(read(&home).unwrap().is_none());
         login().save(&home).unwrap();
-        assert_eq!(client.login().unwrap().unwrap().machine, "laptop");
+        assert_eq!(read(&home).unwrap().unwrap().machine, "laptop");
         fs::write(path(&home), r#"{"version": 2}"#).unwrap();
-        assert!(client.login().err().unwrap().to_string().contains("newer tokenledger"));
+        assert!(read(&home).err().unwrap().to_string().contains("newer tokenledger"));
     }
 }

@@ -11,7 +11,7 @@ use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
-use tokenledger_files::write_private;
+use tokenledger_files::versioned;
 use tokenledger_proto::forecast::{Forecast, ROUTE};
 
 use super::{Home, Remote};
@@ -26,7 +26,6 @@ const SHOWN_FOR: SignedDuration = SignedDuration::from_mins(15);
 
 #[derive(Serialize, Deserialize)]
 struct Saved {
-    version: u32,
     fetched: Timestamp,
     windows: Vec<Forecast>,
 }
@@ -42,15 +41,9 @@ fn note_path(home: &Home) -> PathBuf {
 /// The forecast, if there is a recent one. It also asks for the next.
 pub fn cached(home: &Home, now: Timestamp) -> Vec<Forecast> {
     let _ = fs::File::create_new(note_path(home));
-    let saved = fs::read(copy_path(home)).ok().and_then(|text| serde_json::from_slice(&text).ok());
-    match saved {
-        Some(Saved { version: VERSION, fetched, windows })
-            if now.duration_since(fetched).abs() < SHOWN_FOR =>
-        {
-            windows
-        }
-        _ => Vec::new(),
-    }
+    let is_recent = |saved: &Saved| now.duration_since(saved.fetched).abs() < SHOWN_FOR;
+    let saved = versioned::read_if_sound(&copy_path(home), VERSION).filter(is_recent);
+    saved.map(|saved| saved.windows).unwrap_or_default()
 }
 
 /// Fetches a new copy if a status line has run since the last try, and says whether one had.
@@ -74,6 +67,5 @@ async fn fetch(home: &Home, destination: Result<Destination>) -> Result<()> {
     let remote = Remote::new(destination?)?;
     let request = remote.request(Method::POST, ROUTE);
     let windows = remote.send(request.timeout(TIMEOUT)).await?;
-    let saved = Saved { version: VERSION, fetched: Timestamp::now(), windows };
-    write_private(&copy_path(home), &serde_json::to_vec(&saved)?)
+    versioned::write(&copy_path(home), VERSION, &Saved { fetched: Timestamp::now(), windows })
 }

@@ -1,19 +1,18 @@
 //! Which machine this is. A host name can change with the network, so the first is kept.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use tokenledger_files::{create_once, read_text, write_private};
+use tokenledger_files::{create_once, versioned};
 use tokenledger_proto::{MachineId, random_hex};
 
 use super::Home;
-use crate::{Status, host_name};
+use crate::Status;
 
 const FILE: &str = "machine.json";
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub struct Machine {
-    version: u32,
     id: String,
     name: String,
 }
@@ -25,7 +24,7 @@ impl Machine {
             return Ok(machine);
         }
         let new = Self::new(home);
-        match create_once(&home.state.join(FILE), &serde_json::to_vec_pretty(&new)?) {
+        match create_once(&home.state.join(FILE), &versioned::encode(VERSION, &new)?) {
             // Another process may have been first.
             Ok(()) => Ok(Self::read(home)?.unwrap_or(new)),
             Err(_) => Ok(new),
@@ -38,30 +37,18 @@ impl Machine {
 
     fn new(home: &Home) -> Self {
         let last_used = Status::read(&home.exporter()).profile.machine;
+        let host_name = || gethostname::gethostname().to_string_lossy().into_owned();
         let name = if last_used.is_empty() { host_name() } else { last_used };
-        Self { version: VERSION, id: random_hex(), name }
+        Self { id: random_hex(), name }
     }
 
     fn read(home: &Home) -> Result<Option<Self>> {
-        let path = home.state.join(FILE);
-        if !path.exists() {
-            return Ok(None);
-        }
-        let machine: Self = serde_json::from_str(&read_text(&path)?.unwrap_or_default())
-            .with_context(|| {
-                format!("{} is damaged; delete it to start a new one", path.display())
-            })?;
-        ensure!(
-            machine.version <= VERSION,
-            "{} was written by a newer tokenledger",
-            path.display()
-        );
-        Ok(Some(machine))
+        versioned::read(&home.state.join(FILE), VERSION, "delete it to start a new one")
     }
 
     pub fn rename(home: &Home, name: &str) -> Result<()> {
         let renamed = Self { name: name.to_owned(), ..Self::of(home)? };
-        write_private(&home.state.join(FILE), &serde_json::to_vec_pretty(&renamed)?)
+        versioned::write(&home.state.join(FILE), VERSION, &renamed)
     }
 
     pub(super) fn id(&self) -> MachineId {

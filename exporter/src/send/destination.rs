@@ -153,7 +153,7 @@ impl Destination {
     pub(crate) fn is_in_env() -> bool {
         ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"]
             .iter()
-            .any(|name| std::env::var(name).is_ok_and(|value| !value.trim().is_empty()))
+            .any(|name| crate::env_var(name).is_some())
     }
 
     /// The receiver's base URL. It can hold credentials.

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use jiff::SignedDuration;
 use tokenledger_access::api::Arrivals;
-use tokenledger_exporter::Destination;
+use tokenledger_exporter::{Destination, env_var};
 use tokenledger_proto::wording::counted;
 use tokenledger_setup::settings::{
-    ClaudeEnvironment, ClaudeSettings, SettingsFile, StatusLine, settings_dirs, shell, shell_words,
+    ClaudeEnvironment, ClaudeSettings, SettingsFile, StatusLine, settings_dirs, shell_words,
 };
 
 use super::finding::{Finding, ago};
@@ -33,7 +33,7 @@ pub(super) fn examine(
     for dir in &dirs {
         let mut found = match SettingsFile::read(dir) {
             Ok(SettingsFile { settings, .. }) => {
-                let environment = ClaudeEnvironment { settings: &settings, shell: &shell };
+                let environment = ClaudeEnvironment { settings: &settings, shell: &env_var };
                 is_on |= environment.is_on();
                 let mut found =
                     vec![telemetry(context, environment, ours, contact), cleanup(&settings)];

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
 use serde_json::{Map, Value};
-use tokenledger_exporter::{Batch, Outbox};
+use tokenledger_exporter::{Batch, Outbox, env_var};
 use tokenledger_proto::context::RUN_ID_VARIABLE;
 use tokenledger_proto::records::Note;
 
@@ -97,10 +97,9 @@ impl Args {
 
     /// The session and the run. Naming either sets the environment aside.
     fn subject(&self) -> Result<(String, String)> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
         let (session, run) = match (&self.session, &self.run) {
             (None, None) => {
-                (SESSION_VARIABLES.into_iter().find_map(variable), variable(RUN_ID_VARIABLE))
+                (SESSION_VARIABLES.into_iter().find_map(env_var), env_var(RUN_ID_VARIABLE))
             }
             (session, run) => (session.clone(), run.clone()),
         };

@@ -2,11 +2,9 @@
 
 use std::path::Path;
 
-use tokenledger_exporter::ticket_in_branch;
+use tokenledger_exporter::{env_var, ticket_in_branch};
 use tokenledger_proto::attribution::{CUSTOM_PREFIX, Dimension};
 use tokenledger_proto::context::Entries;
-
-use super::variable;
 
 /// Each CI system's name, and a variable that only it sets.
 const CI_SYSTEMS: [(&str, &str); 6] = [
@@ -32,14 +30,14 @@ const BRANCHES: &[&str] = &[
 ];
 
 fn first(names: &[&str]) -> Option<String> {
-    names.iter().find_map(|name| variable(name).filter(|value| value != "false"))
+    names.iter().find_map(|name| env_var(name).filter(|value| value != "false"))
 }
 
 pub(super) fn facts() -> Entries {
     let ci =
         CI_SYSTEMS.iter().find(|(_, name)| first(&[name]).is_some()).map(|(system, _)| *system);
     let github_pull_request =
-        || Some(variable("GITHUB_REF")?.strip_prefix("refs/pull/")?.split('/').next()?.to_owned());
+        || Some(env_var("GITHUB_REF")?.strip_prefix("refs/pull/")?.split('/').next()?.to_owned());
     let branch = std::env::current_dir().ok().and_then(|folder| branch(&folder));
     let ticket = branch.or_else(|| first(BRANCHES)).and_then(|branch| ticket_in_branch(&branch));
     let facts = [

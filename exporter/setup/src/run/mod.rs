@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Error, Result, anyhow, ensure};
 use jiff::Timestamp;
 use tokenledger_exporter::client::{Client, Home, block_on};
-use tokenledger_exporter::{Batch, Outbox, Sender};
+use tokenledger_exporter::{Batch, Outbox, Sender, env_var};
 use tokenledger_proto::attribution::{Dimension, private_form};
 use tokenledger_proto::context::{self, CONTEXT_VARIABLE, Entries, RESOURCE_VARIABLE};
 use tokenledger_proto::ledger::STRICT;
@@ -49,10 +49,6 @@ fn say(message: &str) {
     let _ = std::io::stderr().write_all(format!("tokenledger: {}\n", words.join(" ")).as_bytes());
 }
 
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
-}
-
 struct Run {
     home: Home,
     machine: String,
@@ -68,20 +64,20 @@ impl Run {
     fn begin(client: Result<Client<'_>, &Error>, stated: Entries) -> Result<Self> {
         let is_off =
             |text: String| matches!(&*text.trim().to_lowercase(), "0" | "false" | "no" | "off");
-        ensure!(variable("TOKENLEDGER_DISABLED").is_none_or(is_off), "TOKENLEDGER_DISABLED is set");
+        ensure!(env_var("TOKENLEDGER_DISABLED").is_none_or(is_off), "TOKENLEDGER_DISABLED is set");
         let client = client.map_err(|error| anyhow!("{error:#}"))?;
         // A home that cannot be written, as in a container, has no lasting salt.
         let salt = client.salt(|home| home.salt().or(Ok(random_hex())))?;
         let names = Names::new(salt.as_bytes(), client.is_strict);
         let machine = client.machine_name()?;
 
-        let baggage = variable("BAGGAGE").unwrap_or_default();
+        let baggage = env_var("BAGGAGE").unwrap_or_default();
         let baggage = baggage.split(',').filter_map(|member| member.split(';').next());
         let mut own: Entries = baggage
             .flat_map(context::decode)
             .filter_map(|(key, value)| Some((context::from_baggage(&key)?.to_owned(), value)))
             .collect();
-        own.extend(context::decode(&variable(CONTEXT_VARIABLE).unwrap_or_default()));
+        own.extend(context::decode(&env_var(CONTEXT_VARIABLE).unwrap_or_default()));
         own.extend(stated.into_iter().filter(|(_, value)| !value.trim().is_empty()));
         let mut own = private(&names, own);
         context::begin_run(&mut own, random_hex()[..32].to_owned());

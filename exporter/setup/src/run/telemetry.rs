@@ -3,13 +3,12 @@
 use anyhow::Result;
 use serde_json::Value;
 use tokenledger_exporter::client::{Client, Home, ensure_not_taken};
-use tokenledger_exporter::{Destination, Protocol};
+use tokenledger_exporter::{Destination, Protocol, env_var};
 use tokenledger_files::{read_text, write_private};
 use tokenledger_proto::context::{
     COPY_PREFIX, Entries, HEADERS_VARIABLE, LOGS_HEADERS_VARIABLE, RESOURCE_VARIABLE, escape,
 };
 
-use super::variable;
 use crate::settings::settings_dirs;
 
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
@@ -45,7 +44,7 @@ const RESTORED: [&str; 13] = [
 
 /// A variable, or below Claude Code the copy that an outer run made of it.
 pub(super) fn inherited(name: &str) -> Option<String> {
-    variable(name).or_else(|| variable(&format!("{COPY_PREFIX}{name}")))
+    env_var(name).or_else(|| env_var(&format!("{COPY_PREFIX}{name}")))
 }
 
 pub(super) struct Telemetry {
@@ -61,7 +60,7 @@ impl Telemetry {
         // A login's own address, which its token is for and which outlasts a restart.
         client.endpoint = client.chosen_endpoint()?;
         if client.endpoint.is_none() && !client.has_ledger() {
-            let is_hidden = variable(ENDPOINT).or_else(|| variable(LOGS_ENDPOINT)).is_none();
+            let is_hidden = env_var(ENDPOINT).or_else(|| env_var(LOGS_ENDPOINT)).is_none();
             client.endpoint = users_endpoint.clone().filter(|_| is_hidden);
         }
         let destination = client.destination()?;
@@ -93,7 +92,7 @@ impl Telemetry {
             withhold_headers(&mut variables);
         }
         let mut set_default = |name: &str, value: &str| {
-            variables.entry(name.into()).or_insert_with(|| variable(name).unwrap_or(value.into()));
+            variables.entry(name.into()).or_insert_with(|| env_var(name).unwrap_or(value.into()));
         };
         set_default("CLAUDE_CODE_ENABLE_TELEMETRY", "1");
         set_default("OTEL_LOGS_EXPORTER", "otlp");
@@ -213,7 +212,7 @@ fn keep_below_claude(home: &Home, variables: &mut Entries) {
     let path = home.state.join(NAME);
     let is_current = read_text(&path).is_ok_and(|text| text.as_ref() == Some(&script));
     if is_current || write_private(&path, script.as_bytes()).is_ok() {
-        let users_own = variable(ENV_FILE).filter(|file| !file.ends_with(NAME));
+        let users_own = env_var(ENV_FILE).filter(|file| !file.ends_with(NAME));
         variables.extend(users_own.map(|file| (USERS_ENV_FILE.into(), file)));
         variables.insert(ENV_FILE.into(), path.to_string_lossy().into_owned());
     }

@@ -14,7 +14,7 @@ pub use changes::{Change, Receipt, changes};
 pub use file::SettingsFile;
 pub use receipts::Receipts;
 pub use status_line::StatusLine;
-pub use target::{settings_dirs, shell};
+pub use target::settings_dirs;
 pub use telemetry::{ClaudeEnvironment, Credential, Telemetry};
 
 /// The whole of a `settings.json`.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use tokenledger_exporter::client::{Client, OwnLedger, ensure_not_taken, reachable, service_token};
-use tokenledger_exporter::{Destination, Protocol, Trust, claude_dirs};
+use tokenledger_exporter::{Destination, Protocol, Trust, claude_dirs, env_var};
 
 use super::{
     ClaudeEnvironment, ClaudeSettings, Credential, Receipt, SettingsFile, Telemetry, shell_line,
@@ -14,15 +14,10 @@ use crate::program;
 /// Of the two default folders, Claude Code reads its settings only from the first.
 pub fn settings_dirs(chosen: &[PathBuf]) -> Vec<PathBuf> {
     let mut dirs = claude_dirs(chosen);
-    if chosen.is_empty() && shell("CLAUDE_CONFIG_DIR").is_none() {
+    if chosen.is_empty() && env_var("CLAUDE_CONFIG_DIR").is_none() {
         dirs.truncate(1);
     }
     dirs
-}
-
-/// A variable that Claude Code would inherit, if it were started from here.
-pub fn shell(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 impl Telemetry {
@@ -41,7 +36,7 @@ impl Telemetry {
             }
             None => None,
         };
-        let home = shell("TOKENLEDGER_HOME").map(|_| client.home.config.clone());
+        let home = env_var("TOKENLEDGER_HOME").map(|_| client.home.config.clone());
         Ok(Self { destination, credential, is_strict: client.is_strict, home })
     }
 

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use tokenledger_proto::Names;
 
 use crate::sources::json::Scanner;
 use crate::{Options, dry_run};
@@ -90,19 +89,8 @@ fn damaged_lines_never_cost_the_next_one() {
     let rounds: usize =
         std::env::var("TOKENLEDGER_FUZZ_ROUNDS").map_or(5000, |rounds| rounds.parse().unwrap());
     let (lines, mut random) = (real_lines(), Rng::with_seed(1));
-    let folder = tempfile::tempdir().unwrap();
-    let projects = folder.path().join("projects");
-    fs::create_dir(&projects).unwrap();
-    let options = Options {
-        claude_dirs: vec![folder.path().into()],
-        dir: folder.path().join("exporter"),
-        machine: "laptop".into(),
-        machine_id: tokenledger_proto::MachineId::new("id"),
-        names: Names::new(b"salt", false),
-        titles: true,
-        ticket_from_prompt: true,
-        commands: Default::default(),
-    };
+    let machine = crate::tests::Machine::new();
+    let options = Options { titles: true, ticket_from_prompt: true, ..machine.options() };
 
     for round in 0..rounds / LINES_IN_FILE {
         let mut file = Vec::new();
@@ -116,7 +104,7 @@ fn damaged_lines_never_cost_the_next_one() {
             file.extend(line);
             file.push(b'\n');
         }
-        fs::write(projects.join("session.jsonl"), [&file, INTACT.as_bytes()].concat()).unwrap();
+        fs::write(machine.path("session.jsonl"), [&file, INTACT.as_bytes()].concat()).unwrap();
         let mut sent = Vec::new();
         let nowhere = crate::Destination::new("127.0.0.1:1", Default::default()).unwrap();
         let pass = dry_run(&options, &nowhere, &mut sent).unwrap();

@@ -8,14 +8,15 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp, civil};
+use anyhow::Context;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
-use tokenledger_files::durable;
+use tokenledger_files::{durable, versioned};
 use tokenledger_proto::records::MeterReading;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::recover;
+use crate::sources::json::Scanner;
 use crate::{Batch, Outbox};
 
 const VERSION: u32 = 1;
@@ -24,8 +25,6 @@ const REPEAT_AFTER: SignedDuration = SignedDuration::from_mins(5);
 /// By then every window that a session saw has been reset, so its figures are dropped anyway.
 const FORGET_AFTER: Duration = Duration::from_secs(8 * 24 * 3600);
 const MAX_SESSIONS: usize = 500;
-/// Seconds would not reach this until the year 5138.
-const SMALLEST_MILLISECONDS: f64 = 1e11;
 
 /// What we use of a status line's input.
 #[derive(Debug, Default)]
@@ -39,19 +38,8 @@ pub struct StatusInput {
     work: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Fields {
-    session_id: Value,
-    model: Value,
-    cost: Value,
-    context_window: Value,
-    rate_limits: Value,
-}
-
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
 struct Seen {
-    version: u32,
     work: String,
     queued: Vec<Queued>,
 }
@@ -65,31 +53,38 @@ struct Queued {
 }
 
 impl StatusInput {
-    pub fn parse(input: &[u8], now: Timestamp) -> serde_json::Result<Self> {
-        let text = String::from_utf8_lossy(input);
-        let fields: Fields = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    pub fn parse(input: &[u8], now: Timestamp) -> anyhow::Result<Self> {
+        let input = Scanner::new(recover::trim(input), 0).value().ok();
+        let input = input
+            .filter(|input| input.bytes().starts_with(b"{"))
+            .context("it is not a JSON object")?;
         let is_id = |id: &&str| {
             id.len() <= 64 && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
         };
-        let session_id = fields.session_id.as_str().filter(is_id).unwrap_or_default();
+        let (session_id, limits, cost) =
+            (input.get("session_id").text(), input.get("rate_limits"), input.get("cost"));
+        let session_id = Some(&*session_id).filter(is_id).unwrap_or_default();
         let reading = |window: &str| {
-            let figures = &fields.rate_limits[window];
+            let figures = limits.get(window);
             let reading = MeterReading {
                 time: now,
                 session_id: session_id.to_owned(),
                 window: window.to_owned(),
                 // The client multiplies a fraction by 100, which gives 28.999999999999996.
-                used_percentage: (number(&figures["used_percentage"])? * 1e4).round() / 1e4,
-                resets_at: time(&figures["resets_at"]),
+                used_percentage: (figures.get("used_percentage").number()? * 1e4).round() / 1e4,
+                resets_at: figures
+                    .get("resets_at")
+                    .time()
+                    .filter(|time| *time > Timestamp::UNIX_EPOCH),
             };
             let is_current = reading.resets_at.is_none_or(|reset| reset > now);
             (is_current && reading.is_plausible()).then_some(reading)
         };
-        let cost = &fields.cost;
-        let work = ["total_api_duration_ms", "total_cost_usd"].map(|total| number(&cost[total]));
+        let work =
+            ["total_api_duration_ms", "total_cost_usd"].map(|total| cost.get(total).number());
         Ok(Self {
-            model: fields.model["display_name"].as_str().unwrap_or_default().to_owned(),
-            context_percentage: number(&fields.context_window["used_percentage"]),
+            model: input.get("model").get("display_name").text().into_owned(),
+            context_percentage: input.get("context_window").get("used_percentage").number(),
             readings: MeterReading::WINDOWS.into_iter().filter_map(reading).collect(),
             work: format!("{work:?}"),
         })
@@ -100,11 +95,8 @@ impl StatusInput {
         let Some(first) = self.readings.first() else { return Ok(()) };
         let dir = exporter_dir.join("meter");
         let path = dir.join(format!("{:016x}", xxh3_64(first.session_id.as_bytes())));
-        let before = fs::read(&path)
-            .ok()
-            .and_then(|text| serde_json::from_slice::<Seen>(&text).ok())
-            .filter(|seen| seen.version == VERSION);
-        let mut seen = before.clone().unwrap_or(Seen { version: VERSION, ..Seen::default() });
+        let before = versioned::read_if_sound::<Seen>(&path, VERSION);
+        let mut seen = before.clone().unwrap_or_default();
         let batch = self.new_readings(&mut seen);
         if before.as_ref() == Some(&seen) {
             return Ok(());
@@ -114,7 +106,7 @@ impl StatusInput {
             durable::create_dir(&dir)?;
             forget_old_sessions(&dir)?;
         }
-        fs::write(path, serde_json::to_vec(&seen)?)
+        fs::write(path, versioned::encode(VERSION, &seen)?)
     }
 
     fn new_readings(&self, seen: &mut Seen) -> Batch {
@@ -137,21 +129,6 @@ impl StatusInput {
     }
 }
 
-fn number(value: &Value) -> Option<f64> {
-    value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|n| n.is_finite())
-}
-
-/// Unix seconds or milliseconds, or ISO 8601, which is in UTC unless it says otherwise.
-fn time(value: &Value) -> Option<Timestamp> {
-    if let Some(epoch) = number(value) {
-        let milliseconds = if epoch < SMALLEST_MILLISECONDS { epoch * 1e3 } else { epoch };
-        return Timestamp::from_millisecond(milliseconds as i64).ok().filter(|_| epoch > 0.0);
-    }
-    let text = value.as_str()?.trim();
-    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
-    text.parse().ok().or_else(in_utc)
-}
-
 fn forget_old_sessions(dir: &Path) -> io::Result<()> {
     let mut sessions: Vec<_> = fs::read_dir(dir)?
         .filter_map(|entry| {
@@ -171,7 +148,7 @@ fn forget_old_sessions(dir: &Path) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::outbox::Stored;
@@ -192,6 +169,10 @@ mod tests {
 
     #[test]
     fn a_reset_time_is_read_in_every_spelling() {
+        let time = |resets_at: &Value| {
+            let window = json!({"used_percentage": 1, "resets_at": resets_at});
+            parse(&json!({"rate_limits": {"five_hour": window}}), 0).readings[0].resets_at
+        };
         let expected = "2026-09-21T15:13:20Z".parse().ok();
         for spelling in [
             json!(NOW + 3600),
