@@ -10,7 +10,7 @@ use tokenledger_store::decisions::moves::Move;
 
 use super::api::{Deletion, DeletionPiece, Found, RetentionReport, Selection};
 use super::state::checked_name;
-use super::{Access, Denied, secrets};
+use super::{Access, Denied};
 
 const ID_CHARS: usize = 8;
 
@@ -30,7 +30,7 @@ impl Access {
         if !dry_run && found.rows > 0 {
             tracing::warn!(rows = found.rows, ?selection, "an owner is deleting rows");
             let deletion = Deletion {
-                id: secrets::random_hex()[..ID_CHARS].to_owned(),
+                id: tokenledger_proto::random_hex()[..ID_CHARS].to_owned(),
                 workspace,
                 made: Timestamp::now(),
                 requests: found.usage.iter().map(|usage| usage.requests).sum(),

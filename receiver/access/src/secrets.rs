@@ -1,6 +1,7 @@
 //! Tokens and codes: how they are made, spelled and hashed.
 
 use sha2::{Digest, Sha256};
+use tokenledger_proto::random_hex;
 
 const TOKEN_PREFIX: &str = "tl_";
 /// Crockford's base 32, which has no letters that look like digits.
@@ -12,11 +13,6 @@ fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the system has random numbers");
     bytes
-}
-
-/// 256 random bits.
-pub(super) fn random_hex() -> String {
-    const_hex::encode(random::<32>())
 }
 
 pub(super) fn new_token() -> String {

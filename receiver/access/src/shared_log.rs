@@ -12,12 +12,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
+use tokenledger_proto::random_hex;
 use tokenledger_rows::Encode;
 use tokenledger_store::{Store, quote};
 
 use super::api::Holder;
 use super::edits::Edit;
-use super::secrets::random_hex;
 use super::state::{Code, State, Workspace};
 
 const CREATE_TABLE: &str = "CREATE TABLE IF NOT EXISTS changes (revision UInt64, version UInt32, \

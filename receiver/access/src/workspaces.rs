@@ -1,10 +1,10 @@
 //! Owners' orders about workspaces. Their plans are in the ledger, and their secrets here.
 
 use tokenledger_proto::account::email_hash;
+use tokenledger_proto::random_hex;
 use tokenledger_store::{DEFAULT_WORKSPACE, WorkspaceKind};
 
 use super::api::{Found, Selection, Terms, WorkspaceListing};
-use super::secrets::random_hex;
 use super::state::{State, Workspace, no_such_workspace};
 use super::{Access, Denied};
 

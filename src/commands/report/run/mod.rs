@@ -7,8 +7,8 @@ mod subject;
 mod time;
 mod work;
 
-use anyhow::{Result, ensure};
-use jiff::{SignedDuration, Span, SpanRelativeTo};
+use anyhow::{Context as _, Result, ensure};
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 use tokenledger_query::timeline::{Calls, Slice, Subject, Timeline};
 
@@ -39,8 +39,7 @@ pub struct Args {
 fn budget(text: &str) -> Result<SignedDuration> {
     let budget = match text.trim().parse::<f64>() {
         Ok(minutes) => SignedDuration::try_from_secs_f64(minutes * 60.0)?,
-        Err(_) => (text.trim().to_lowercase().parse::<Span>()?)
-            .to_duration(SpanRelativeTo::days_are_24_hours())?,
+        Err(_) => crate::dates::duration(text).context("write it as 30m or 2h")?,
     };
     ensure!(budget.is_positive() && budget.as_hours() < 1 << 20, "that is no budget");
     Ok(budget)
