@@ -102,12 +102,10 @@ async fn reach(context: &Context, endpoint: Option<String>) -> Result<Connection
 
 /// A server's views and prices are its receivers' to define, unless none has run yet.
 async fn store(context: &Context) -> Result<Store> {
-    if let Some(server) = open::server(&context.settings)?.map(Store::new)
-        && server.workspaces().await.is_ok()
-    {
-        return Ok(server);
+    match open::server_to_change(context).await? {
+        Some(server) => Ok(server),
+        None => open::embedded(context).await,
     }
-    open::store(context).await
 }
 
 impl AdminClient {

@@ -139,7 +139,9 @@ fn sustained_ingest() {
     const BULK_ROWS: usize = 10_000;
     let (bodies, sandbox) = (bodies(), Sandbox::new());
     let server = sandbox.serve();
-    let through_otlp = EVENTS as f64 / seconds(|| send_all(&server.url("http"), &bodies));
+    let durable = seconds(|| send_all(&server.url("http"), &bodies));
+    let resolved = durable + seconds(|| drop(server.text("SELECT count() FROM workspaces")));
+    let [through_otlp, resolved] = [durable, resolved].map(|seconds| EVENTS as f64 / seconds);
     assert_stored(&server, EVENTS);
     let peak = Process::receiver_of(&sandbox).memory_mib("VmHWM");
     server.stop();
@@ -164,8 +166,13 @@ fn sustained_ingest() {
 
     print_header(&["Path", "Durable rows a second"]);
     println!("| OTLP, {CONNECTIONS} connections, {BATCH} events a request | {through_otlp:.0} |");
+    println!("| The same, until the views show them all | {resolved:.0} |");
     println!("| The engine alone, {BULK_ROWS} rows an insert | {bulk:.0} |");
-    println!("\nRatio: {:.2}. The receiver's peak memory: {peak:.0} MiB", through_otlp / bulk);
+    println!(
+        "\nRatios: {:.2} and {:.2}. The receiver's peak memory: {peak:.0} MiB",
+        through_otlp / bulk,
+        resolved / bulk
+    );
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! The benchmarks behind docs/performance.md: `cargo measure NAME`. Each prints a table. They
 //! check that the work was done right, never how long it took. Linux only.
 
+mod accounts;
+mod dashboards;
 mod floods;
 mod history;
 mod ingest;
 mod measure;
-mod panels;
 mod peers;
 mod sidecar;
 #[path = "../../tests/e2e/support/mod.rs"]

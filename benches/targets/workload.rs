@@ -11,7 +11,7 @@ use tokenledger_proto::records::{
 use tokenledger_proto::{Record, Value};
 
 use crate::support::otlp::attributes;
-use crate::support::{fixtures, read_json};
+use crate::support::{Sandbox, fixtures, read_json};
 
 const MODELS: [&str; 5] = [
     "claude-opus-5-6",
@@ -60,6 +60,7 @@ pub struct CapturedEvents {
     resource: Vec<KeyValue>,
     events: Vec<LogRecord>,
     random: Rng,
+    pub has_random_ids: bool,
 }
 
 impl CapturedEvents {
@@ -73,6 +74,7 @@ impl CapturedEvents {
             resource: group.resource.unwrap().attributes,
             events: group.scope_logs.remove(0).log_records,
             random: Rng::with_seed(1),
+            has_random_ids: false,
         }
     }
 
@@ -175,7 +177,7 @@ impl Upload {
         for index in 0..requests {
             let started_at = time;
             time += SignedDuration::from_millis(random.i64(900..20_000));
-            let request = Request {
+            let mut request = Request {
                 model: model.into(),
                 project: project.clone(),
                 branch: branch.clone(),
@@ -183,6 +185,9 @@ impl Upload {
                 prompted_at: (index % 8 == 0).then_some(started_at),
                 ..request(random, &session_id, time, context)
             };
+            if captured.has_random_ids {
+                request.request_id = uuid(random);
+            }
             context += request.cache_write_1h_tokens;
             let ended_at = time + SignedDuration::from_millis(random.i64(5..3000));
             self.records.push(to_log_record(&request));
@@ -277,4 +282,12 @@ fn window_at(time: Timestamp, hours: i64) -> (Timestamp, f64) {
     let (length, second) = (hours * 3600, time.as_second());
     let gone = if hours == 5 { (second - 7 * 3600) % 86_400 % length } else { second % length };
     (Timestamp::from_second(second - gone + length).unwrap(), gone as f64 / length as f64)
+}
+
+impl Sandbox {
+    /// Creates the workspace `wNTH`, and gives a token for it.
+    pub fn new_workspace(&self, nth: usize) -> String {
+        self.say(&format!("workspace create w{nth} --plan-price 200"));
+        self.say(&format!("token create laptop --workspace w{nth}"))
+    }
 }

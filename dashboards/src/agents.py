@@ -4,7 +4,7 @@ from kit.board import Board, variable
 from kit.fields import COUNT, FAULTS, PERCENT, SECONDS, TEXT, TIME, TOKENS, USD, USD_AXIS
 from kit.panels import chart, ranking, stat, table
 from kit.shared import VALUE
-from kit.sql import IN_RANGE, USAGE, between, chosen, key, label, largest, matches, over_time
+from kit.sql import IN_RANGE, NAMES, USAGE, between, chosen, key, label, largest, matches, over_time
 
 DIMENSIONS = "agent task_type owner ticket pr outcome run_type query_source billing sender provider"
 HOW_TO = "Start a program with `tokenledger run --agent NAME`"
@@ -19,8 +19,7 @@ BREAKDOWN = variable(
       SELECT arrayJoin(arrayConcat(
         splitByChar(' ', '{DIMENSIONS}'),
         arrayMap(k -> concat('attr:', k), arraySort(groupUniqArrayArray(200)(mapKeys(attributes)))))) AS name
-      FROM usage
-      WHERE {IN_RANGE})""",
+      FROM {NAMES})""",
     many=False,
 )
 
@@ -42,7 +41,7 @@ TOTALS = stat(
       uniqExactIf((workspace, run_id), run_id != '' AND outcome = 'success') / nullIf("Runs", 0)
         AS "Succeeded",
       sumIf(value_usd, run_id != '') / nullIf("Runs" * "Succeeded", 0) AS "Per success"
-    FROM {between("agent_usage")}
+    FROM {between("agent_rollups")}
     WHERE agent != '' OR run_id != ''""",
     {"Metered": USD, "Subscription": USD, "Runs": COUNT, "Succeeded": PERCENT, "Per success": USD},
 )

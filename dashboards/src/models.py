@@ -16,7 +16,7 @@ TOTALS = stat(
     SELECT
       sum(input_tokens) AS "Input",
       sum(cache_read_tokens) AS "Cache read",
-      sum(cache_write_5m_tokens + cache_write_1h_tokens) AS "Cache write",
+      sum(cache_write_tokens) AS "Cache write",
       sum(output_tokens) AS "Output",
       "Cache read" / nullIf(sum(prompt_tokens), 0) AS "Cache hits",
       sum(cache_savings_usd) AS "Saved by the cache"
@@ -94,11 +94,11 @@ LATENCY = chart(
     f"""
     SELECT
       {BUCKET} AS bucket,
-      quantileExact(0.95)(duration_ms) AS "95th percentile",
-      quantileExact(0.5)(duration_ms) AS "Median",
-      quantileExact(0.5)(ttft_ms) AS "Median to first token"
+      quantileExactArray(0.95)(durations_ms) AS "95th percentile",
+      quantileExactArray(0.5)(durations_ms) AS "Median",
+      quantileExactOrNullArray(0.5)(ttfts_ms) AS "Median to first token"
     FROM {USAGE}
-    WHERE duration_ms IS NOT NULL
+    WHERE notEmpty(durations_ms)
     GROUP BY bucket
     ORDER BY bucket""",
     MILLISECONDS,

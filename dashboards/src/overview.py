@@ -7,6 +7,8 @@ from kit.shared import ACCOUNT_WIDE, OF_LIMIT, VALUE, ago, session_table, value_
 from kit.sql import (
     PREVIOUS,
     PREVIOUS_SINCE,
+    PREVIOUS_UNTIL,
+    SINCE,
     THIS,
     TWO_PERIODS,
     UNTIL,
@@ -36,8 +38,8 @@ LIMIT = question(
     "limits",
     f"""
     WITH (
-      SELECT countIf({THIS}), countIf({PREVIOUS})
-      FROM merged_hits
+      SELECT countIf(time >= {SINCE}), countIf(time < {PREVIOUS_UNTIL})
+      FROM limit_hits
       WHERE time >= {PREVIOUS_SINCE} AND time < {UNTIL} AND {matches("workspace")}
     ) AS hits
     SELECT
@@ -119,7 +121,7 @@ QUALITY = question(
       sumIf(requests, {THIS} AND in_both) / nullIf(sumIf(requests, {THIS}), 0) AS "Seen by both sources",
       sumIf(requests, {PREVIOUS} AND in_both) / nullIf(sumIf(requests, {PREVIOUS}), 0)
         AS "In the previous period",
-      countIf({THIS} AND value_usd IS NULL) AS "Unpriced calls",
+      sumIf(unpriced_calls, {THIS}) AS "Unpriced calls",
       uniqExactIf(machine, {THIS}) AS "Machines seen"
     FROM {TWO_PERIODS}""",
     {
@@ -139,7 +141,6 @@ PROJECTS = ranking(
 
 
 def insights(topic: str, view: str, height: int) -> Panel:
-    """Each of the insights' views has a panel, so that none waits for the others."""
     coloured = {"warning": {"text": "●", "color": "orange"}, "notice": {"text": "●", "color": "blue"}}
     return table(
         f"Insights: {topic}",

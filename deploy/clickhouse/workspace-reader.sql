@@ -3,6 +3,7 @@
 -- (docs/teams.md).
 --
 -- Views run with their reader's rights, so each table is granted, and limited by a row policy.
+-- So are those of prices, settings and the resolve step's progress, which have no workspace.
 -- Nothing else is granted: what an upgrade adds stays hidden until this is run again.
 WITH
   concat('`', {user:String}, '`') AS reader,
@@ -23,7 +24,8 @@ FROM (
   UNION ALL
   SELECT 3, concat('GRANT SELECT ON ', database, '.', name, ' TO ', reader)
   FROM system.tables
-  WHERE database = currentDatabase() AND (engine = 'View' OR has(with_workspace, name))
+  WHERE database = currentDatabase() AND (engine = 'View' OR has(with_workspace, name)
+    OR name IN ('price_book', 'price_rates', 'ledger_settings', 'resolve_progress', 'invalidations'))
 )
 WHERE NOT throwIf(NOT match({user:String}, '^\\w+$'), 'user must be letters, digits and underscores')
   AND NOT throwIf(NOT match({password_sha256:String}, '^[0-9a-fA-F]{64}$'), 'password_sha256 must be 64 hexadecimal digits')

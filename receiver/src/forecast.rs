@@ -27,6 +27,7 @@ impl Forecasts {
         let (_, all) = match &mut *latest {
             Some(recent) if recent.0.elapsed() < REUSE_FOR => recent,
             stale => {
+                self.store.catch_up().await?;
                 let all = Reader::new(&self.store).open_windows().await?;
                 stale.insert((Instant::now(), all.into_iter().filter_map(forecast).collect()))
             }

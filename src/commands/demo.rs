@@ -59,7 +59,7 @@ pub async fn run(context: &Context, once: bool) -> Result<ExitCode> {
     let LockState::Acquired(lock) = store_lock::find_or_lock(&context.home).await? else {
         bail!("the demo's folder is in use")
     };
-    let serving = Serving::start(context, lock, open::embedded(context).await?).await?;
+    let serving = Serving::start(context, lock, open::embedded_to_serve(context).await?).await?;
     let shown = stop.run_until_cancelled(show(context, &serving)).await;
     if !once && matches!(shown, Some(Ok(()))) {
         eprintln!();

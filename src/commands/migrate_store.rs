@@ -27,7 +27,7 @@ impl Args {
         ensure!(folder.exists(), "there is no embedded ledger in {}", folder.display());
         runtime::block_on(async {
             let _lock = store_lock::lock_exclusively(&context.home).await?;
-            let server = open::server_to_fill(&context).await?;
+            let server = open::server_to_change(&context).await?;
             let server = server.context("name the server with --to or clickhouse.url")?;
             let embedded = open::embedded(&context).await?;
 

@@ -30,7 +30,7 @@ impl Args {
         let mut backup =
             read(&self.file).with_context(|| format!("cannot read {}", self.file.display()))?;
         runtime::block_on(async {
-            let (lock, store) = match open::server_to_fill(&context).await? {
+            let (lock, store) = match open::server_to_change(&context).await? {
                 Some(store) => (None, store),
                 None => {
                     let lock = store_lock::lock_exclusively(&context.home).await?;
@@ -71,12 +71,13 @@ pub async fn adopt_tokens(keeping: &Keeping<'_>, snapshot: &[u8]) -> Result<()> 
     Ok(())
 }
 
-/// As in "12 requests".
+/// As in "12 requests". It resolves them first.
 pub async fn requests_in(store: &Store) -> Result<String> {
     #[derive(Deserialize)]
     struct Total {
         calls: u64,
     }
+    store.finish_resolving().await?;
     let totals: Vec<Total> = store.rows("SELECT sum(requests) AS calls FROM usage").await?;
     Ok(counted(totals.first().map_or(0, |total| total.calls), "request"))
 }

@@ -44,7 +44,7 @@ impl Ledger {
                         login.endpoint
                     );
                 }
-                Ok(Self::Opened { store: open::store(context).await?, _lock: Some(lock) })
+                Ok(Self::Opened { store: open::embedded(context).await?, _lock: Some(lock) })
             }
         }
     }

@@ -11,7 +11,7 @@ use tokenledger_proto::Names;
 use tokenledger_store::prices::PriceBook;
 use tokenledger_store::{
     DATABASE, DEFAULT_WORKSPACE, Definitions, Server, ServerOptions, SpoolOptions, Store,
-    StoreError, Workspace, WorkspaceKind,
+    StoreError, Workspace, WorkspaceKind, notice,
 };
 
 use crate::config::{Billing, ClickHouse, Context, Settings};
@@ -22,7 +22,7 @@ const DECISIONS: &str = "decisions";
 /// The store of a receiver, which holds the home's lock. A server may be down: rows then go to
 /// the [`spool`], and the server is prepared when it answers.
 pub async fn store(context: &Context) -> Result<Store> {
-    let Some(server) = server(&context.settings)? else { return embedded(context).await };
+    let Some(server) = server(&context.settings)? else { return embedded_to_serve(context).await };
     let store = Store::new(server);
     let definitions = definitions(context)?;
     // Preparing would wait for a server that is asleep.
@@ -59,8 +59,8 @@ pub fn server(settings: &Settings) -> Result<Option<Server>> {
     Server::new(&options).map(Some)
 }
 
-/// That server with its tables, ready for rows from a backup or another store.
-pub async fn server_to_fill(context: &Context) -> Result<Option<Store>> {
+/// That server with its tables, for a command that changes it without a receiver.
+pub async fn server_to_change(context: &Context) -> Result<Option<Store>> {
     let Some(store) = server(&context.settings)?.map(Store::new) else { return Ok(None) };
     let prepared = store.prepare_if_behind(&definitions(context)?).await;
     prepared.context("cannot use the ClickHouse server")?;
@@ -90,9 +90,27 @@ pub fn spool(context: &Context) -> Result<Option<SpoolOptions>> {
     }))
 }
 
-/// The ledger in this home, whatever `clickhouse.url` says. The caller holds the home's lock.
+/// The ledger in this home, whatever `clickhouse.url` says, with the settings that its last receiver
+/// gave it. The caller holds the home's lock.
 pub async fn embedded(context: &Context) -> Result<Store> {
-    let store = super::embedded::open(context, &definitions(context)?).await?;
+    let (definitions, store) = (definitions(context)?, super::embedded::open(context).await?);
+    store.prepare_if_behind(&definitions).await?;
+    if !store.follows(&definitions).await? {
+        notice(
+            "the ledger has other prices or plan settings than these; `tokenledger up` or `tokenledger export` applies them",
+        );
+    }
+    with_decisions(context, store).await
+}
+
+/// The same with this home's settings, for a receiver.
+pub async fn embedded_to_serve(context: &Context) -> Result<Store> {
+    let (definitions, store) = (definitions(context)?, super::embedded::open(context).await?);
+    store.prepare(&definitions).await?;
+    with_decisions(context, store).await
+}
+
+async fn with_decisions(context: &Context, store: Store) -> Result<Store> {
     // The receiver makes the copy where there is none, which spares every report the query.
     let copy = context.home.state.join(DECISIONS);
     if copy.exists() {

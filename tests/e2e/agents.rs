@@ -103,7 +103,7 @@ unseen subscription two words OWN-1 {'team':'payments'}
 vertex metered   {}"
     );
     assert_eq!(server.text("SELECT count() FROM subscription_usage"), "4");
-    assert_eq!(server.text("SELECT count() FROM plan_calls"), "4");
+    assert_eq!(server.text("SELECT sum(requests) FROM blocks"), "4");
 
     let endpoint = server.url("http");
     write_session(&sandbox, "off", "main", &["CANARY fix OFF-1"]);
@@ -127,10 +127,11 @@ vertex metered   {}"
     assert!(!server.dump().to_lowercase().contains("canary"));
 
     server.stop();
-    for view in ["subscription_usage", "plan_calls"] {
-        let count = ["query", &format!("SELECT count() FROM {view}"), "--format", "TSV"];
-        assert_eq!(succeed(sandbox.command(&count).env("TOKENLEDGER_BILLING", "metered")), "0\n");
-    }
+    let server = sandbox.start(sandbox.command(&["serve"]).env("TOKENLEDGER_BILLING", "metered"));
+    assert_eq!(
+        server.text("SELECT count(), (SELECT count() FROM blocks) FROM subscription_usage"),
+        "0 0"
+    );
 }
 
 #[test]
@@ -161,12 +162,17 @@ fn limits_count_exactly_the_calls_that_a_subscription_pays_for() {
         }
     }
     let totals = |view| {
-        let amounts = "workspace, count(), sum(total_tokens), round(sum(value_usd), 6)";
+        let amounts = "workspace, sum(requests), sum(total_tokens), round(sum(value_usd), 6)";
         server.text(&format!("SELECT {amounts} FROM {view} GROUP BY workspace ORDER BY workspace"))
     };
     assert_eq!(server.text("SELECT count() FROM usage"), "108");
-    assert_eq!(totals("plan_calls"), totals("subscription_usage"));
-    assert_eq!(totals("plan_calls").lines().count(), 2);
+    assert_eq!(
+        totals(
+            "rollups_between(since = '2000-01-01', until = now(), filters = map()) WHERE is_on_plan"
+        ),
+        totals("subscription_usage")
+    );
+    assert_eq!(totals("subscription_usage").lines().count(), 2);
 }
 
 #[test]

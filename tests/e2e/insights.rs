@@ -237,6 +237,7 @@ fn backdate_uploads(server: &Server, overdue: &str, idle: &str) {
 fn every_insight_fires_with_its_evidence_and_otherwise_stays_quiet() {
     let sandbox = Sandbox::on_server();
     let server = sandbox.serve();
+    backdate_uploads(&server, "fires-16", "quiet-16");
     for (index, case) in CASES.iter().enumerate() {
         for (name, fires) in [("fires", true), ("quiet", false)] {
             let mut plan = Plan::new();
@@ -244,7 +245,6 @@ fn every_insight_fires_with_its_evidence_and_otherwise_stays_quiet() {
             plan.send_to(&format!("{name}-{index}"), &sandbox, &server);
         }
     }
-    backdate_uploads(&server, "fires-16", "quiet-16");
 
     let report = sandbox.json("report insights");
     let rows = report["rows"].as_array().unwrap();

@@ -37,6 +37,7 @@ mod released;
 mod reload;
 mod reports;
 mod resending;
+mod resolving;
 mod retention;
 mod run;
 mod senders;

@@ -7,6 +7,7 @@ use tokenledger_store::quote;
 
 use crate::support::clickhouse::ClickHouse;
 use crate::support::front::{self, Front};
+use crate::support::views::view_calls;
 use crate::support::{Sandbox, fixtures, succeed};
 
 /// What deploy/clickhouse/workspace-reader.sql prints.
@@ -57,22 +58,24 @@ fn a_viewer_sees_one_workspace_and_no_reader_sees_a_secret() {
     let owner = Sandbox::on(&clickhouse);
     let server = owner.serve_with_tokens();
     let history = fixtures().join("captures/subagents").display().to_string();
-    for workspace in ["home", "hidden"] {
+    for workspace in ["hidden", "home"] {
         owner.say(&format!("workspace create {workspace}"));
         let machine = owner.enrol(&server, workspace, &format!("{workspace}-laptop"));
         succeed(&mut machine.command(&["export", "--claude-dir", &history]));
     }
+    let views = view_calls(&server);
     server.stop();
 
     let read =
         |user, from: &str| clickhouse.query_as(user, &format!("SELECT * FROM {from}"), "TSV");
     assert!(read("viewer", "usage").unwrap().contains("home-laptop"));
+    assert!(read("viewer", "sessions").unwrap().contains("home-laptop"));
     assert!(read(front::READ_ONLY_USER, "usage").unwrap().contains("hidden-laptop"));
     let tables = "SELECT name FROM system.tables WHERE database = currentDatabase() \
         AND engine != 'View' AND name IN (SELECT table FROM system.columns \
         WHERE database = currentDatabase() AND name = 'workspace')";
     let tables = clickhouse.query(tables, "TSV").unwrap();
-    for source in clickhouse.view_calls().iter().map(String::as_str).chain(tables.lines()) {
+    for source in views.iter().map(String::as_str).chain(tables.lines()) {
         let rows = read("viewer", source).unwrap_or_else(|error| panic!("{source}: {error}"));
         assert!(!rows.contains("hidden"), "{source}");
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .fields import Json, uid
 from .panels import DATA_SOURCE, Panel, tidy
-from .sql import FILTERS, IN_RANGE, key, label
+from .sql import FILTERS, NAMES, key, label
 
 COLUMNS = 24
 TAG = "tokenledger"
@@ -42,13 +42,13 @@ def variable(name: str, sql: str, *, many: bool = True) -> Json:
     return body | ({"allValue": "/* all */", "current": {"text": "All", "value": "$__all"}} if many else {})
 
 
-def filter_variable(name: str, column: str) -> Json:
-    """A drop-down of the values that a column of `usage` has in the range."""
+def filter_variable(name: str) -> Json:
+    """A drop-down of the values that a dimension has in the range."""
     return variable(
         name,
         f"""
         SELECT {key("name")} AS value, {label("name")} AS text
-        FROM (SELECT DISTINCT toString({column}) AS name FROM usage WHERE {IN_RANGE})
+        FROM (SELECT DISTINCT toString({name}) AS name FROM {NAMES})
         ORDER BY name""",
     )
 
@@ -63,7 +63,7 @@ class Board:
     days: int = 30
 
     def json(self, name: str) -> Json:
-        filters = [filter_variable(f, "canonical_model" if f == "model" else f) for f in FILTERS]
+        filters = [filter_variable(name) for name in FILTERS]
         other_boards = {"type": "dashboards", "title": "Boards", "tags": [TAG]}
         return {
             "uid": uid(name),

@@ -29,7 +29,7 @@ SESSION = variable(
     FROM {USAGE}
     WHERE session_id != ''
     GROUP BY session_id
-    ORDER BY max(time) DESC
+    ORDER BY max(last_time) DESC
     LIMIT 1000""",
     many=False,
 )

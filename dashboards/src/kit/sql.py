@@ -2,7 +2,7 @@
 
 FILTERS = ("workspace", "machine", "project", "model")
 
-# A view's arguments lose their time zone on the way in.
+# On a server, a view's arguments lose their time zone on the way in.
 SINCE = "toDateTime($__fromTime, 'UTC')"
 UNTIL = "toDateTime($__toTime, 'UTC')"
 # Grafana spells it in lower case, which ClickHouse refuses.
@@ -59,11 +59,15 @@ def account_wide(view: str) -> str:
     return f"(SELECT * FROM {view}_between(since = {SINCE}, until = {UNTIL}) WHERE {matches('workspace')})"
 
 
-USAGE = between("usage")
+USAGE = between("rollups")
 # Rows of this period and the one before; THIS and PREVIOUS tell them apart.
-TWO_PERIODS = between("usage", since=PREVIOUS_SINCE)
-THIS = f"time >= {SINCE}"
-PREVIOUS = f"time < {PREVIOUS_UNTIL}"
+TWO_PERIODS = f"""(
+  SELECT true AS is_this, * FROM {USAGE}
+  UNION ALL
+  SELECT false, * FROM {between("rollups", PREVIOUS_SINCE, PREVIOUS_UNTIL)})"""
+THIS = "is_this"
+PREVIOUS = "NOT is_this"
+NAMES = f"usage_names WHERE last_time >= {SINCE} AND time < {UNTIL}"
 
 
 def over_time(name: str, amount: str, source: str = USAGE, most: int = 6) -> str:

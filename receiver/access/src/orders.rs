@@ -9,6 +9,12 @@ use super::{Access, Denied};
 impl Access {
     /// The caller has established that an owner gave the order.
     pub async fn carry_out(&self, order: Order) -> Result<Value, Denied> {
+        let answer = self.answer(order).await;
+        self.store.apply_invalidations().await?;
+        answer
+    }
+
+    async fn answer(&self, order: Order) -> Result<Value, Denied> {
         match order {
             Order::ListWorkspaces => answer(self.workspaces().await),
             Order::CreateWorkspace { workspace, terms } => {

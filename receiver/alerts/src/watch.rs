@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_access::Access;
-use tokenledger_store::Store;
+use tokenledger_store::{Arrived, Store};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -25,6 +25,8 @@ const REST_FACTOR: u32 = 10;
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// Leaves room to deliver within ten seconds.
 const LONGEST_REST: Duration = Duration::from_secs(4);
+/// A write that began this long before a pass may have ended after it.
+const LONGEST_WRITE: Duration = Duration::from_secs(5);
 /// A longer gap between passes means that this machine slept.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_mins(5);
 /// Lets `up` begin its import.
@@ -67,8 +69,8 @@ impl Watch {
             let minds_imports = lane == Lane::Limits && self.arrivals.settle(since).await;
             arrivals.mark_unchanged();
             let no_deletion = self.store.deletion_lock.read().await;
-            let started = Instant::now();
-            let pass = Pass::begin(&self.store).await;
+            let (started, mut headroom) = (Instant::now(), None);
+            let pass = self.begin_pass().await;
             if let Some(mut pass) = troubles.note("the alert rules", pass) {
                 if pass.now.duration_since(last_good_pass) > LONGEST_GAP {
                     listening_since = pass.now;
@@ -86,14 +88,37 @@ impl Watch {
                     };
                     troubles.note(&format!("the alert rule {}", rule.name), outcome);
                 }
+                headroom =
+                    (put_off_since.is_none() && troubles.0.is_empty()).then(|| pass.headroom());
             }
             drop(no_deletion);
             let took = started.elapsed();
             // An owner's query may be slow, and still gets no more than a third of the time.
             let longest = if matches!(lane, Lane::Sql(_)) { 2 * took } else { Duration::ZERO };
             sleep((took * REST_FACTOR).clamp(SHORTEST_REST, longest.max(LONGEST_REST))).await;
-            let _ = timeout(TIMER, arrivals.changed()).await;
+            let news = async {
+                while arrivals.changed().await.is_ok() && !self.could_fire(headroom, started).await
+                {
+                    sleep(SHORTEST_REST).await;
+                }
+            };
+            let _ = timeout(TIMER, news).await;
         }
+    }
+
+    /// A pass has what arrived resolved first, which is most of what it costs. So one that is sure
+    /// to find nothing is left to the timer.
+    async fn could_fire(&self, headroom: Option<Arrived>, last_pass: Instant) -> bool {
+        let Some(headroom) = headroom.filter(|left| left.usd > 0.0) else { return true };
+        match self.store.arrived_within(last_pass.elapsed() + LONGEST_WRITE).await {
+            Ok(arrived) => arrived.usd >= headroom.usd || arrived.percent >= headroom.percent,
+            Err(_) => true,
+        }
+    }
+
+    async fn begin_pass(&self) -> Result<Pass<'_, Store>> {
+        self.store.catch_up().await?;
+        Pass::begin(&self.store).await
     }
 
     async fn raise(
@@ -152,7 +177,7 @@ impl Watch {
     }
 
     async fn raise_digests(&self, minds_imports: bool) -> Result<()> {
-        let (digest, pass) = (&self.alerts.digest, Pass::begin(&self.store).await?);
+        let (digest, pass) = (&self.alerts.digest, self.begin_pass().await?);
         for (mut news, channels) in
             self.news(digest::NAME, &digest.audience, digest.due(&pass)?).await?
         {

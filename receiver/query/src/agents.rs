@@ -66,7 +66,7 @@ impl<V: Views> Reader<'_, V> {
     pub async fn attribute_keys(&self) -> Result<Vec<String>> {
         let from = format!(
             "(SELECT DISTINCT arrayJoin(mapKeys(attributes)) AS key FROM {}) ORDER BY key LIMIT 20",
-            self.scope.view("usage")
+            self.scope.view("rollups")
         );
         let rows: Vec<HashMap<String, String>> =
             self.select_columns(vec!["key".into()], from).await?;

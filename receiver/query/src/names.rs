@@ -35,12 +35,12 @@ impl<V: Views> Reader<'_, V> {
         }
         let names =
             Vec::from_iter(self.scope.filters.keys().map(|filter| filter.name().to_owned()));
-        let lists = names.iter().map(|name| {
-            let column = if name == "model" { "canonical_model" } else { name };
-            format!("arraySort(groupUniqArray(u.{column})) AS {name}")
-        });
-        let (lists, in_range) = (Vec::from_iter(lists).join(", "), self.scope.events(&[]));
-        let from = format!("(SELECT {lists} FROM usage AS u WHERE {in_range})");
+        let lists =
+            names.iter().map(|name| format!("arraySort(groupUniqArray(u.{name})) AS {name}"));
+        let (lists, [since, until]) = (Vec::from_iter(lists).join(", "), self.scope.bounds());
+        let from = format!(
+            "(SELECT {lists} FROM usage_names AS u WHERE last_time >= {since} AND time < {until})"
+        );
         let lists: HashMap<String, Vec<String>> =
             self.select_columns(names, from).await?.pop().context("no names came back")?;
         for (&filter, values) in &mut self.scope.filters {

@@ -123,7 +123,7 @@ impl Scope {
         format!("true{}", String::from_iter(conditions))
     }
 
-    fn bounds(&self) -> [String; 2] {
+    pub(crate) fn bounds(&self) -> [String; 2] {
         [self.since.unwrap_or(BEFORE_ANY_ROW), self.until.unwrap_or(AFTER_ANY_ROW)].map(time)
     }
 }

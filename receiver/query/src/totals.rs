@@ -153,13 +153,13 @@ impl<V: Views> Reader<'_, V> {
                 uniqExactIf(project, project != '') AS projects,
                 uniqExactIf(machine, machine != '') AS machines
               FROM {} AS u)",
-            self.scope.view("usage")
+            self.scope.view("rollups")
         )
     }
 
     /// In the whole ledger, whatever the scope.
     pub async fn has_usage(&self) -> Result<bool> {
-        self.exists("usage").await
+        self.exists("usage_names").await
     }
 }
 

@@ -1,88 +1,109 @@
--- One row per billed call, priced at its own model and date.
-CREATE OR REPLACE VIEW usage AS
-WITH
-  if(in_otel, r.attribution.2, s.first_attribution.2) AS dimensions,
-  -- LowCardinality has the pattern tried once for each branch, not for each row.
-  CAST(upper(replaceRegexpOne(toLowCardinality(branch), {{TICKET_IN_BRANCH}}, '\\1\\2')) AS String) AS branch_ticket,
-  {{PRICE_TERMS}}
+CREATE OR REPLACE VIEW prices AS
+SELECT * EXCEPT (revision, is_live) FROM price_book FINAL WHERE is_live;
+
+-- Internal. Calls and rollups, each priced at its own class and date.
+CREATE OR REPLACE VIEW priced_usage AS
 SELECT
-  r.time AS time,
-  r.workspace AS workspace,
-  r.request_id AS request_id,
-  toUInt8(r.iteration = 0) AS requests,
-  r.session_id AS session_id,
-  if(s.machine != '' AND r.machine_rank > 0, s.machine, r.machine) AS machine,
-  if(r.project != '', r.project, s.project) AS project,
-  if(r.project != '', r.branch, s.branch) AS branch,
-  r.model AS model,
-  canonical_model,
-  input_tokens,
-  output_tokens,
-  cache_read_tokens,
-  cache_write_5m_tokens,
-  cache_write_1h_tokens,
-  prompt_tokens,
+  u.* EXCEPT disagreeing_calls,
+  cache_write_5m_tokens + cache_write_1h_tokens AS cache_write_tokens,
+  input_tokens + cache_read_tokens + cache_write_tokens AS prompt_tokens,
   prompt_tokens + output_tokens AS total_tokens,
-  thinking_tokens,
-  token_details,
-  web_searches,
-  web_fetches,
-  value_usd,
-  ifNotFinite(factor * input_listed, NULL) AS input_usd,
-  ifNotFinite(factor * output_listed, NULL) AS output_usd,
-  ifNotFinite(factor * read_listed, NULL) AS cache_read_usd,
-  ifNotFinite(factor * write_listed, NULL) AS cache_write_usd,
+  ((input_tokens - audio_input_tokens) * p.input + if(audio_input_tokens = 0, 0, audio_input_tokens * p.audio_input)) / 1e6 AS input_usd,
+  ((output_tokens - audio_output_tokens - image_output_tokens) * p.output
+    + if(audio_output_tokens = 0, 0, audio_output_tokens * p.audio_output)
+    + if(image_output_tokens = 0, 0, image_output_tokens * p.image_output)) / 1e6 AS output_usd,
+  cache_read_tokens * p.cache_read / 1e6 AS cache_read_usd,
+  (cache_write_5m_tokens * p.cache_write_5m + cache_write_1h_tokens * p.cache_write_1h) / 1e6 AS cache_write_usd,
+  input_usd + output_usd + cache_read_usd + cache_write_usd + web_searches * p.web_search AS value_usd,
   -- What the same prompt would have been worth with no cache, less what it was worth.
-  ifNotFinite(factor * ((prompt_tokens - input_tokens) * input_rate - read_listed - write_listed), NULL) AS cache_savings_usd,
-  reported_usd,
-  duration_ms,
-  ttft_ms,
-  started_at,
-  ended_at,
-  prompted_at,
-  in_transcript,
-  in_otel,
-  iteration_kind,
-  stop_reason,
-  status,
-  if(bitTest(r.pricing, 0), 'fast', 'standard') AS speed,
-  region,
-  service_tier,
-  effort,
-  entry_point,
-  client_version,
-  if(r.query_source != '', r.query_source, dimensions['query_source']) AS query_source,
-  cache_miss_cause,
-  is_subagent,
-  agent_id,
-  subagent_type,
-  skill,
-  plugin,
-  mcp_server,
-  if(dimensions['sender'] != '', dimensions['sender'], 'claude-code') AS sender,
-  multiIf(
-    mapContains(dimensions, 'provider'), dimensions['provider'],
-    r.model LIKE '%anthropic.claude%', 'aws.bedrock',
-    r.model LIKE 'claude%@%', 'gcp.vertex_ai',
-    'anthropic') AS provider,
-  multiIf(
-    dimensions['billing'] != '', dimensions['billing'],
-    provider != 'anthropic' OR r.workspace IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team'), 'metered',
-    {{BILLING}}) AS billing,
-  dimensions['agent'] AS agent,
-  dimensions['task_type'] AS task_type,
-  dimensions['run_type'] AS run_type,
-  multiIf(
-    dimensions['ticket'] != '', dimensions['ticket'],
-    branch_ticket != '', branch_ticket,
-    s.prompt_ticket) AS ticket,
-  dimensions['pr'] AS pr,
-  dimensions['owner'] AS owner,
-  -- A run's outcome is known only once it ends; agent_usage has that.
-  dimensions['outcome'] AS call_outcome,
-  dimensions['run_id'] AS run_id,
-  dimensions['parent_run_id'] AS parent_run_id,
-  if(in_otel, r.attribution.3, s.first_attribution.3) AS attributes
-FROM ({{merged_requests}}) AS r
-LEFT ANY JOIN ({{merged_sessions}}) AS s ON r.workspace = s.workspace AND r.session_id = s.session_id
-ASOF LEFT JOIN ({{prices}}) AS p ON canonical_model = p.model AND r.time >= p.valid_from;
+  (cache_read_tokens + cache_write_tokens) * p.input / 1e6 - cache_read_usd - cache_write_usd AS cache_savings_usd,
+  toUInt64(if(value_usd IS NULL, calls, 0)) AS unpriced_calls,
+  reported_nanos / 1e9 AS reported_usd,
+  value_usd IS NOT NULL AND reported_nanos IS NOT NULL AS is_compared,
+  -- Our value and the client's differ by over 1% and over a hundredth of a cent.
+  if(grain = 'call', ifNull(abs(value_usd - reported_usd) > greatest(0.01 * reported_usd, 0.0001), 0), u.disagreeing_calls) AS disagreeing_calls,
+  addMilliseconds(time, span_ms) AS last_time
+FROM (SELECT * FROM resolved_usage FINAL WHERE is_live) AS u
+ASOF LEFT JOIN (SELECT * FROM price_rates FINAL WHERE is_live) AS p ON price_class = p.rate_class AND time >= p.valid_from;
+
+-- The calls in [since, until) that `filters` allows: whole quarter-hours as their rollups, and the
+-- rest one by one. `filters` maps a column to the values that it may have; no entry, or no values,
+-- allows any. Its entries `grain`, `copies` and `on_plan` are for the views below.
+CREATE OR REPLACE VIEW rollups_between AS
+WITH
+  {filters:Map(String, Array(String))} AS allowed,
+  -- No call is outside these, and a shard cannot read a time that is far from them.
+  greatest({since:DateTime64(3, 'UTC')}, toDateTime64(1000000800, 3, 'UTC')) AS range_start,
+  least({until:DateTime64(3, 'UTC')}, toDateTime64(4102444800, 3, 'UTC')) AS range_end,
+  toStartOfFifteenMinutes(if(empty(allowed['grain']), addMilliseconds(range_start, 899999), range_end)) AS first_whole,
+  toStartOfFifteenMinutes(range_end) AS after_whole
+SELECT *
+FROM priced_usage
+WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
+    OR grain = 'call' AND time >= range_start AND time < range_end AND (time < first_whole OR time >= after_whole))
+  AND (empty(allowed['workspace']) OR has(allowed['workspace'], workspace))
+  AND (empty(allowed['machine']) OR has(allowed['machine'], machine))
+  AND (empty(allowed['project']) OR has(allowed['project'], project))
+  AND (empty(allowed['session_id']) OR has(allowed['session_id'], session_id))
+  AND (empty(allowed['model']) OR has(allowed['model'], canonical_model) OR has(allowed['model'], model))
+  AND (empty(allowed['on_plan']) OR is_on_plan)
+  -- Of the copies of one transcript that are chosen, and that the reader may see, the first counts.
+  AND NOT (
+    empty(allowed['copies']) AND hasAny(earlier_workspaces, (
+      SELECT groupArray(cityHash64(workspace)) FROM workspace_settings
+      WHERE empty(allowed['workspace']) OR has(allowed['workspace'], workspace)))
+    AND (empty(allowed['machine']) OR hasAny(earlier_machines, arrayMap(name -> cityHash64(name), allowed['machine']))));
+
+-- What drop-downs list. It is quick, since it prices nothing.
+CREATE OR REPLACE VIEW usage_names AS
+SELECT time, addMilliseconds(time, span_ms) AS last_time, workspace, machine, project, session_id,
+  canonical_model AS model, attributes
+FROM resolved_usage FINAL
+WHERE grain = 'quarter' AND is_live;
+
+-- One row per billed call.
+CREATE OR REPLACE VIEW usage_between AS
+SELECT
+  time, workspace,
+  if(toUInt32(ordinal) = 1, u.request_id, concat(u.request_id, '#', toString(toUInt32(ordinal)))) AS request_id,
+  toUInt8(u.requests) AS requests,
+  session_id, machine, project, branch, model, canonical_model,
+  input_tokens, output_tokens, cache_read_tokens, cache_write_5m_tokens, cache_write_1h_tokens,
+  prompt_tokens, total_tokens, thinking_tokens, token_details, web_searches, web_fetches,
+  value_usd, input_usd, output_usd, cache_read_usd, cache_write_usd, cache_savings_usd, reported_usd,
+  toUInt64(arrayElementOrNull(durations_ms, 1)) AS duration_ms,
+  toUInt64(arrayElementOrNull(ttfts_ms, 1)) AS ttft_ms,
+  addMilliseconds(time, start_offset_ms) AS started_at,
+  addMilliseconds(time, end_offset_ms) AS ended_at,
+  addMilliseconds(time, prompt_offset_ms) AS prompted_at,
+  in_transcript, in_otel, iteration_kind, stop_reason, status,
+  if(is_fast, 'fast', 'standard') AS speed,
+  region, service_tier, effort, entry_point, client_version, query_source, cache_miss_cause,
+  is_subagent, agent_id, subagent_type, skill, plugin, mcp_server, sender, provider, billing,
+  agent, task_type, run_type, ticket, pr, owner, call_outcome, run_id, parent_run_id, attributes
+FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = mapUpdate({filters:Map(String, Array(String))}, map('grain', ['call']))) AS u;
+
+-- A WHERE here may pick any one workspace, so each keeps its copy of a transcript.
+CREATE OR REPLACE VIEW usage AS
+SELECT * FROM ledger.usage_between(since = '1970-01-01', until = '2100-01-01', filters = map('copies', ['all']));
+
+-- The calls that a Claude subscription pays for. Blocks, limits and plan value count no others.
+CREATE OR REPLACE VIEW subscription_usage AS
+SELECT * FROM ledger.usage_between(since = '1970-01-01', until = '2100-01-01', filters = map('copies', ['all'], 'on_plan', ['yes']));
+
+-- Calls that ended well but came with no token counts, from any of their reports.
+CREATE OR REPLACE VIEW calls_without_usage AS
+SELECT
+  CAST(ts AS DateTime64(3, 'UTC')) AS time,
+  workspace,
+  request_id,
+  host.3 AS machine,
+  toString(o_model) AS model,
+  o_attribution.2['provider'] AS provider,
+  o_attribution.2['agent'] AS agent,
+  if(provider = 'anthropic' OR o_attribution.2['sender'] != 'sdk',
+    'Read each stream to its end, and upgrade the instrumentation.',
+    'Pass stream_options: {include_usage: true} with each streamed call, and read it to its end.') AS remedy
+FROM request_facts FINAL
+WHERE bitAnd(sources, 59) = 8
+  AND (day, request_id) GLOBAL IN (SELECT day, request_id FROM request_facts WHERE bitAnd(sources, 59) = 8 AND day > 0);

@@ -54,4 +54,5 @@ SELECT
   in_otel,
   in_hook
 FROM merged_tool_calls AS t
-LEFT ANY JOIN merged_sessions AS s ON t.workspace = s.workspace AND t.session_id = s.session_id;
+LEFT ANY JOIN merged_sessions AS s ON t.workspace = s.workspace AND t.session_id = s.session_id
+SETTINGS join_use_nulls = 0;

@@ -27,4 +27,5 @@ FROM (
   )
 ) AS m
 LEFT ANY JOIN merged_sessions AS s ON m.workspace = s.workspace AND CAST(m.session_id AS String) = s.session_id
-WHERE increment != 0;
+WHERE increment != 0
+SETTINGS join_use_nulls = 0;

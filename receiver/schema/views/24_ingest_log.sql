@@ -1,5 +1,5 @@
--- One row per minute, sender, signal, transport and status. The table's TTL acts only when parts
--- merge, so the view applies the 90 days itself.
+-- One row per minute, sender, signal, transport and status. Old rows are deleted only once a
+-- day, so the view applies the 90 days itself.
 CREATE OR REPLACE VIEW ingest_log AS
 SELECT
   ts AS time,

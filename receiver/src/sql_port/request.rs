@@ -44,6 +44,7 @@ pub(super) async fn read(arguments: &Arguments, request: Request) -> Result<Quer
         return Err(unsupported_compression("ClickHouse's own framing"));
     }
     let mut query = Query::new("");
+    query.is_for_dashboard = header_text(headers, "user-agent").to_lowercase().contains("grafana");
     query.format = choice("x-clickhouse-format", "default_format").unwrap_or(query.format);
 
     let fields = tokio::time::timeout(BODY_TIMEOUT, body_fields(request)).await;

@@ -29,7 +29,7 @@ impl Backend for Held {
         unreachable!("a reader's statement ran with the receiver's rights")
     }
 
-    async fn insert(&self, _: String, _: Bytes) -> Result<(), StoreError> {
+    async fn insert(&self, _: String, _: &'static str, _: Bytes) -> Result<(), StoreError> {
         unreachable!("the SQL port wrote")
     }
 }

@@ -25,6 +25,7 @@ impl Store {
         name: &str,
         alias: &str,
     ) -> anyhow::Result<Arrivals> {
+        self.catch_up().await?;
         let since = Timestamp::now() - SignedDuration::from_hours(24 * Arrivals::DAYS);
         let query = Query::new(
             "SELECT

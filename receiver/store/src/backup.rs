@@ -10,7 +10,8 @@ use serde::Deserialize;
 
 use super::decisions::import::Import;
 use super::parcel::{Insert, Packer, Unpacker};
-use super::{Definitions, JSON_ROWS, Query, Store, json_rows, schema};
+use super::resolve::DERIVED_TABLES;
+use super::{JSON_ROWS, Query, Store, json_rows, schema};
 
 /// Bounds the memory that a copy takes, and keeps each piece within a reader's limits.
 const PIECE_ROWS: usize = 15_000;
@@ -63,19 +64,6 @@ impl Store {
         each_piece(read, async |insert| import.take(insert).await).await?;
         import.finish().await
     }
-
-    /// Prepares a store that lacks tables, and leaves the views and prices of any other alone.
-    pub async fn prepare_if_behind(&self, definitions: &Definitions) -> Result<()> {
-        #[derive(Deserialize)]
-        struct History {
-            newest: u32,
-        }
-        let history = "SELECT maxIf(migration, views != '') AS newest FROM schema_history";
-        match self.rows(history).await.as_deref() {
-            Ok([History { newest }]) if *newest == schema::version() => Ok(()),
-            _ => self.prepare(definitions).await,
-        }
-    }
 }
 
 /// Walks each table in ranges of its sorting key, which merges and inserts do not disturb.
@@ -95,7 +83,9 @@ async fn each_piece(
     let history = columns.iter().find(|column| column.table == "schema_history");
     history.context("there is no ledger in this database, or this user may not read its tables")?;
 
-    for table in schema::tables().filter(|table| !NOT_COPIED.contains(&table.as_str())) {
+    for table in schema::tables()
+        .filter(|table| !NOT_COPIED.iter().chain(&DERIVED_TABLES).any(|name| name == table))
+    {
         let its = columns.iter().filter(|column| column.table == table);
         let names = its.map(|column| column.name.as_str()).collect::<Vec<_>>().join(", ");
         if names.is_empty() {

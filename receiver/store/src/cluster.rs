@@ -4,10 +4,7 @@
 //! that keeps the name `t`. So views, queries and inserts are the same everywhere, and go through
 //! [`Store::execute`]. Every other statement goes through a method here.
 
-use std::sync::LazyLock;
-
 use anyhow::{Context, Result, bail, ensure};
-use regex::Regex;
 use serde::Deserialize;
 
 use super::{Query, Store};
@@ -75,6 +72,7 @@ impl Cluster {
 
 impl Store {
     /// Returns once `mutation`, such as `DELETE WHERE ...`, has been applied to the table's rows.
+    /// Facts are changed through [`Self::change_facts`] instead.
     pub async fn mutate(&self, table: &str, mutation: &str) -> Result<()> {
         let table = self.rows_of(table);
         Ok(self
@@ -102,9 +100,7 @@ impl Store {
         };
         let (everywhere, local) = (cluster.everywhere(name), cluster.local(name));
         match kind {
-            Kind::View => {
-                self.execute(format!("{opening}{everywhere}{}", with_bounded_times(rest))).await?;
-            }
+            Kind::View => self.execute(format!("{opening}{everywhere}{rest}")).await?,
             Kind::Local => self.execute(format!("{opening}{local}{rest}")).await?,
             Kind::DropTable => {
                 for table in [everywhere, local] {
@@ -161,17 +157,6 @@ fn split(statement: &str) -> Option<(&str, Kind, &str, &str)> {
     let named = &statement[opening.len()..];
     let (name, rest) = named.split_at(named.find([' ', '\n', '(']).unwrap_or(named.len()));
     Some((opening, kind, name, rest))
-}
-
-/// ClickHouse hands a time in a filter to other shards as its number of seconds, and they cannot
-/// read one of under nine digits or over ten. No row is that early or that late, so a view's
-/// arguments can be moved in.
-fn with_bounded_times(view: &str) -> String {
-    static TIME: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\{\w+:DateTime64\(3, 'UTC'\)\}").expect("a valid pattern"));
-    let (first, last) =
-        ("toDateTime64('2000-01-01', 3, 'UTC')", "toDateTime64('2200-01-01', 3, 'UTC')");
-    TIME.replace_all(view, format!("least(greatest($0, {first}), {last})")).into_owned()
 }
 
 #[cfg(test)]

@@ -20,13 +20,16 @@ pub mod prices;
 mod query;
 mod reader_settings;
 mod recovery;
+mod resolve;
 pub mod retention;
 mod schema;
 mod server;
+mod settings;
 mod settle;
 pub mod spool;
 mod traffic;
 pub mod upkeep;
+mod view_arguments;
 mod workspaces;
 pub mod writer;
 
@@ -43,9 +46,10 @@ pub use notice::notice;
 pub use place::FileId;
 pub use query::{Query, quote, quoted};
 pub use recovery::Tended;
-pub use schema::Definitions;
+pub use resolve::Arrived;
 use serde::de::DeserializeOwned;
 pub use server::{Server, ServerOptions, WAKE_TIMEOUT};
+pub use settings::Definitions;
 pub use spool::SpoolOptions;
 use tokio::sync::{Notify, RwLock};
 use tokio::task::JoinSet;
@@ -54,6 +58,7 @@ pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
 
 use self::cluster::Cluster;
 use self::parcel::Insert;
+use self::resolve::Resolver;
 
 pub const DATABASE: &str = "ledger";
 
@@ -73,9 +78,13 @@ pub trait Backend: Send + Sync {
     /// Runs a user's statement: read-only, and within limits of time and memory.
     async fn read(&self, query: Query) -> Result<Answer, StoreError>;
 
-    /// Returns once the RowBinary `rows` are durable. `statement` is `INSERT INTO t`, with or
-    /// without `(columns)`.
-    async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError>;
+    /// Returns once `rows` are durable. `statement` is `INSERT INTO t`, with or without `(columns)`.
+    async fn insert(
+        &self,
+        statement: String,
+        format: &'static str,
+        rows: Bytes,
+    ) -> Result<(), StoreError>;
 
     /// Checks that ClickHouse answers, and is new enough. It needs no database.
     async fn check(&self) -> Result<(), StoreError> {
@@ -90,6 +99,15 @@ pub trait Backend: Send + Sync {
     /// Makes sure that the database exists.
     async fn create_database(&self) -> Result<(), StoreError> {
         Ok(())
+    }
+
+    fn database(&self) -> &str {
+        DATABASE
+    }
+
+    /// Whether other processes may write to it too.
+    fn is_shared(&self) -> bool {
+        false
     }
 
     fn cluster(&self) -> Option<&Cluster> {
@@ -128,6 +146,7 @@ pub struct Store {
     /// What it was last prepared with, for a ledger that has to be opened again.
     definitions: Arc<Mutex<Option<Arc<Definitions>>>>,
     replacements: Arc<Notify>,
+    resolver: Arc<Resolver>,
     workspace_locks: Arc<Mutex<HashMap<String, Arc<RwLock<()>>>>>,
     /// A deletion has it alone, or an alert about what it deletes could be raised again.
     pub deletion_lock: Arc<RwLock<()>>,
@@ -136,7 +155,7 @@ pub struct Store {
 
 impl Store {
     pub fn new(backend: impl Backend + 'static) -> Self {
-        let (is_prepared, definitions, replacements, workspace_locks, deletion_lock) =
+        let (is_prepared, definitions, replacements, resolver, workspace_locks, deletion_lock) =
             Default::default();
         let backend = Arc::new(backend);
         Self {
@@ -144,6 +163,7 @@ impl Store {
             is_prepared,
             definitions,
             replacements,
+            resolver,
             workspace_locks,
             deletion_lock,
             traffic: Traffic::default(),
@@ -176,14 +196,17 @@ impl Store {
 
     /// Runs a query or an insert. See [`Self::define`] and [`Self::mutate`] for other statements.
     pub async fn execute(&self, query: impl Into<Query>) -> Result<(), StoreError> {
-        self.backend.query(query.into()).await.map(drop)
+        let query = query.into();
+        let _in_flight = self.resolver.watch(&query.sql, 0);
+        self.backend.query(query).await.map(drop)
     }
 
     pub async fn query(&self, query: Query) -> Result<Vec<u8>, StoreError> {
         self.backend.query(query).await
     }
 
-    /// The rows of one of our own queries, matched to `T` by column name.
+    /// The rows of one of our own queries, matched to `T` by column name. The views show recent
+    /// writes only after [`Self::catch_up`].
     pub async fn rows<T: DeserializeOwned>(
         &self,
         query: impl Into<Query>,
@@ -191,13 +214,17 @@ impl Store {
         Ok(json_rows(&self.backend.query(query.into().format(JSON_ROWS)).await?)?)
     }
 
-    pub async fn read(&self, query: Query) -> Result<Answer, StoreError> {
+    /// Runs a user's statement, once the views show what had been written.
+    pub async fn read(&self, mut query: Query) -> Result<Answer, StoreError> {
+        self.prepare_for(&query).await;
+        query.sql = view_arguments::in_utc(&query.sql);
         self.backend.read(query).await
     }
 
     pub async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {
         let is_old = old_events::is_old(&statement);
-        self.backend.insert(statement, rows).await?;
+        let _in_flight = self.resolver.watch(&statement, rows.len());
+        self.backend.insert(statement, ROW_BINARY, rows).await?;
         if is_old && let Err(error) = self.convert_old_events().await {
             // The rows are sound, so a spool must not set them aside.
             return Err(StoreError::Unavailable(format!("cannot convert older events: {error:#}")));
@@ -216,6 +243,7 @@ impl Store {
     }
 }
 
+const ROW_BINARY: &str = "RowBinary";
 /// The format that [`json_rows`] reads.
 pub const JSON_ROWS: &str = "JSONEachRow";
 

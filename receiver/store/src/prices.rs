@@ -1,4 +1,4 @@
-//! The dated price book, and the `prices` view that it becomes.
+//! The dated price book, and the rows that it becomes.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::civil::Date;
 use regex::Regex;
 use serde::Deserialize;
-
-use crate::quote;
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::xxh3_64;
 
 const BUILT_IN: &str = include_str!("../../prices.toml");
 const VERSION: u32 = 1;
@@ -16,7 +16,7 @@ const FIGURES: usize = 21;
 const ALWAYS: Date = Date::constant(1970, 1, 1);
 
 /// Matches a whole lower-case model id. One of its two groups holds the id less its provider's
-/// wrapping, date and context size. The `usage` view applies the same pattern.
+/// wrapping, date and context size. The resolve step applies the same pattern.
 pub(crate) const MODEL_PATTERN: &str = concat!(
     r"^(?:.*/)?(?:(?:[a-z-]+\.)?anthropic\.)?(?:",
     r"(claude-.*?)(?:-v\d+)?(?:-\d{8}|-latest|@\w+)?(?:-v\d+(?::\d+)?(?::\d+k)?)?",
@@ -107,6 +107,48 @@ impl Entry {
         ]
     }
 
+    fn has_off_peak(&self) -> bool {
+        self.off_peak_factor.is_some_and(|factor| factor != 1.0)
+    }
+
+    /// With every factor multiplied in. `None` if no call of `class` has a price, and null for a
+    /// kind of token that has none.
+    fn rates(&self, model: &str, class: Class) -> Option<Value> {
+        let figures = BTreeMap::from(self.figures(model));
+        let factors = [
+            (class.has(Class::FAST), "fast_factor"),
+            (class.has(Class::BATCH) && !class.has(Class::FAST), "batch_factor"),
+            (class.has(Class::US_ONLY), "us_factor"),
+            (class.has(Class::REGIONAL), "regional_factor"),
+            (class.has(Class::GOVERNMENT), "government_factor"),
+            (class.has(Class::OFF_PEAK), "off_peak_factor"),
+        ];
+        let factor: f64 =
+            factors.iter().filter(|(applies, _)| *applies).map(|(_, name)| figures[name]).product();
+        let is_long = class.has(Class::LONG_PROMPT);
+        if factor.is_nan()
+            || (is_long && self.long_prompt_above.is_none())
+            || (class.has(Class::OFF_PEAK) && !self.has_off_peak())
+        {
+            return None;
+        }
+        let mut rates = json!({"web_search": figures["web_search"]});
+        for name in [
+            "input",
+            "output",
+            "cache_read",
+            "cache_write_5m",
+            "cache_write_1h",
+            "audio_input",
+            "audio_output",
+            "image_output",
+        ] {
+            let long = figures.get(&*format!("long_{name}")).filter(|_| is_long);
+            rates[name] = (factor * long.unwrap_or(&figures[name])).into();
+        }
+        Some(rates)
+    }
+
     fn checked_start(&self) -> Result<Date> {
         for (name, figure) in self.figures("") {
             let is_price = figure.is_nan() || (0.0..f64::INFINITY).contains(&figure);
@@ -170,36 +212,104 @@ impl PriceBook {
         Ok(Self(models))
     }
 
-    /// The book as a view of literals: replacing it is atomic, and it needs no table to be kept
-    /// in step across a cluster.
-    pub fn view(&self) -> String {
-        let (mut columns, mut rows) = (String::new(), Vec::new());
+    /// The rows of `price_book` and of `price_rates`.
+    pub(crate) fn rows(&self) -> (Vec<Value>, Vec<Value>) {
+        let (mut book, mut rates) = (Vec::new(), Vec::new());
         for (model, periods) in &self.0 {
             for (start, entry) in periods {
-                let figures = entry.figures(model);
-                if columns.is_empty() {
-                    let column = |(index, (name, _))| format!(", entry.{} AS {name}", index + 5);
-                    columns.extend(figures.into_iter().enumerate().map(column));
-                }
-                let figures: String =
-                    figures.iter().map(|(_, figure)| format!(",{figure:?}")).collect();
                 let above = entry.long_prompt_above.unwrap_or(0);
-                rows.push(format!(
-                    "({},'{start}',{},{above}{figures})",
-                    quote(model),
-                    quote(&entry.source)
-                ));
+                let mut row = json!({"model": model, "valid_from": start, "long_prompt_above": above, "source": entry.source});
+                // As text, since JSON has no NaN.
+                entry
+                    .figures(model)
+                    .iter()
+                    .for_each(|(name, figure)| row[name] = format!("{figure:?}").into());
+                book.push(row);
+            }
+            for class in Class::all() {
+                let each = periods.iter().map(|(start, entry)| (start, entry.rates(model, class)));
+                // A period with no price is listed only to end one that had.
+                for (start, listed) in each.skip_while(|(_, listed)| listed.is_none()) {
+                    let mut row = listed.unwrap_or(json!({}));
+                    (row["rate_class"], row["valid_from"]) =
+                        (class.hash(model).into(), json!(start));
+                    rates.push(row);
+                }
             }
         }
-        // As one string, which costs every query far less to plan than a thousand literals.
-        let types =
-            format!("Array(Tuple(String, Date32, String, UInt64{}))", ", Float64".repeat(FIGURES));
-        format!(
-            "CREATE OR REPLACE VIEW prices AS SELECT entry.1 AS model, \
-             toDateTime64(entry.2, 3, 'UTC') AS valid_from, entry.4 AS long_prompt_above{columns}, \
-             entry.3 AS source FROM (SELECT arrayJoin(CAST(materialize({}), '{types}')) AS entry)",
-            quote(&format!("[{}]", rows.join(","))),
-        )
+        (book, rates)
+    }
+
+    /// The most that input, output, cache reads, cache writes and web searches can be worth.
+    pub(crate) fn most_usd(&self, model: &str, is_fast: bool, amounts: [f64; 5]) -> f64 {
+        let model = canonical_model(model);
+        let worth = |entry: &Entry| {
+            let figures = entry.figures(&model);
+            let most = |ending: &[&str]| {
+                let its =
+                    figures.iter().filter(|(name, _)| ending.iter().any(|end| name.ends_with(end)));
+                its.fold(0.0, |most, (_, figure)| figure.max(most))
+            };
+            let speed = if is_fast { "fast_factor" } else { "batch_factor" };
+            let factors = [
+                &[speed][..],
+                &["us_factor"],
+                &["regional_factor", "government_factor"],
+                &["peak_factor"],
+            ];
+            let factor: f64 = factors.map(|names| most(names).max(1.0)).iter().product();
+            let rates = [&["input"][..], &["output"], &["read"], &["5m", "1h"]].map(most);
+            let tokens: f64 = rates.iter().zip(amounts).map(|(rate, amount)| rate * amount).sum();
+            factor * tokens / 1e6 + amounts[4] * most(&["web_search"])
+        };
+        self.0.get(&model).into_iter().flat_map(BTreeMap::values).map(worth).fold(0.0, f64::max)
+    }
+
+    /// All that decides a call's [`Class`]. When this changes, calls must be resolved again.
+    pub(crate) fn class_rules(&self) -> String {
+        let rule = |entry: &Entry| {
+            let peak = entry.has_off_peak().then_some(&entry.weekday_peak_hours_utc);
+            (entry.long_prompt_above.is_some() || peak.is_some())
+                .then(|| format!("{:?}{peak:?}", entry.long_prompt_above))
+        };
+        let mut rules = String::new();
+        for (model, periods) in &self.0 {
+            let mut before = None;
+            for (start, entry) in periods {
+                if std::mem::replace(&mut before, rule(entry)) != before {
+                    rules += &format!("{model} {start} {before:?};");
+                }
+            }
+        }
+        rules
+    }
+}
+
+/// What chooses a call's rates besides its model and date. `schema/resolve/calls.sql` sets these bits.
+#[derive(Clone, Copy)]
+struct Class(u8);
+
+impl Class {
+    const FAST: u8 = 1;
+    const US_ONLY: u8 = 2;
+    const BATCH: u8 = 4;
+    const REGIONAL: u8 = 8;
+    const GOVERNMENT: u8 = 16;
+    const LONG_PROMPT: u8 = 32;
+    const OFF_PEAK: u8 = 64;
+
+    fn all() -> impl Iterator<Item = Self> {
+        (0..128)
+            .map(Self)
+            .filter(|class| !(class.has(Self::REGIONAL) && class.has(Self::GOVERNMENT)))
+    }
+
+    fn has(self, bit: u8) -> bool {
+        self.0 & bit != 0
+    }
+
+    fn hash(self, model: &str) -> u64 {
+        xxh3_64(format!("{model}/{}", self.0).as_bytes())
     }
 }
 
@@ -250,6 +360,17 @@ mod tests {
         for from in ["from = 2026-09-01", "from = '2026-09-01'", "from = '2026/9/1'"] {
             assert_eq!(book(from), [("1970-01-01".into(), 2.0), ("2026-09-01".into(), 9.0)]);
         }
+    }
+
+    #[test]
+    fn only_a_new_threshold_or_peak_has_calls_resolved_again() {
+        let rules = |more: &str| {
+            let text = format!("[[model]]\nids = ['new']\nfrom = 2026-01-01\n{RATES}\n{more}");
+            PriceBook::built_in().overridden_by(&text).unwrap().class_rules()
+        };
+        assert_eq!(rules("fast_factor = 3"), PriceBook::built_in().class_rules());
+        assert_ne!(rules("off_peak_factor = 0.5"), rules(""));
+        assert_ne!(rules(&format!("long_prompt_above = 9\nlong_prompt_{RATES}")), rules(""));
     }
 
     #[test]

@@ -9,6 +9,8 @@ pub struct Query {
     pub settings: Vec<(String, String)>,
     /// Any ClickHouse output format.
     pub format: String,
+    /// It may miss the last few seconds, and so need not wait for them.
+    pub is_for_dashboard: bool,
 }
 
 impl Query {
@@ -18,12 +20,32 @@ impl Query {
             parameters: Vec::new(),
             settings: Vec::new(),
             format: "TabSeparated".into(),
+            is_for_dashboard: false,
         }
     }
 
     /// Gives `{name:Type}` a value, which stays a value whatever it holds.
     pub fn bind(mut self, name: &str, value: impl ToString) -> Self {
         self.parameters.push((name.to_owned(), escape(&value.to_string())));
+        self
+    }
+
+    /// Gives `{name:Array(Type)}` a list of numbers.
+    pub(crate) fn bind_list(
+        self,
+        name: &str,
+        numbers: &[impl Into<i128> + std::fmt::Debug],
+    ) -> Self {
+        self.bind(name, format!("{numbers:?}").replace(' ', ""))
+    }
+
+    /// Gives `{name:Array(String)}` a list of texts.
+    pub(crate) fn bind_names<'a>(
+        mut self,
+        name: &str,
+        texts: impl IntoIterator<Item = &'a String>,
+    ) -> Self {
+        self.parameters.push((name.to_owned(), format!("[{}]", quoted(texts))));
         self
     }
 

@@ -37,6 +37,7 @@ impl Store {
             Tended::Unchanged => {}
             Tended::Reopened { is_another } => {
                 self.is_prepared.store(false, Ordering::Relaxed);
+                self.resolver.forget().await;
                 if is_another {
                     self.replacements.notify_one();
                 }

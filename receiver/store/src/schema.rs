@@ -2,23 +2,20 @@
 //!
 //! Tables change through numbered migrations, `schema/NNNN_*.sql`. Each must be safe to run
 //! twice, since a crash can fall between running it and recording it. Views hold no data, so all
-//! of `schema/views/` is simply run again, in order of name, whenever any of it differs. In a
-//! view, `{{NAME}}` stands for the text of `schema/fragments/NAME.sql`, and `({{name}}) AS` for the
-//! query of an earlier view: ClickHouse plans a query twice if it names a view.
+//! of `schema/views/` is simply run again, in order of name, whenever any of it differs.
 
-use std::sync::LazyLock;
+use std::pin::pin;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use backon::{ExponentialBuilder, Retryable};
 use include_dir::{Dir, include_dir};
-use regex::{Captures, Regex};
 use serde::Deserialize;
-use tokenledger_proto::attribution::TICKET_IN_BRANCH;
+use tokio::time::timeout;
 
-use super::{Query, Store, StoreError, Workspace, quote};
-use crate::prices::{MODEL_PATTERN, PriceBook};
+use super::{DATABASE, Definitions, Query, Store, StoreError, notice};
+use crate::resolve::digest;
 
 static SCHEMA: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../schema");
 
@@ -26,75 +23,13 @@ const CREATE_HISTORY: &str = "CREATE TABLE IF NOT EXISTS schema_history \
     (applied DateTime64(6, 'UTC') DEFAULT now64(6), migration UInt32, views String) \
     ENGINE = MergeTree ORDER BY applied SETTINGS fsync_after_insert = 1, fsync_part_directory = 1";
 
+/// A statement of a migration that takes longer than this says so.
+const SLOW: Duration = Duration::from_secs(1);
 /// Receivers that start together can trip over each other's definitions, and then try again.
 const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(200))
     .with_jitter()
     .with_max_times(3);
-
-/// A timeline view's arguments, as it passes them on to another.
-const SCOPE: &str = "since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, \
-    filters = {filters:Map(String, Array(String))}";
-/// The same as a condition on a row.
-const IN_SCOPE: &str = "time >= {since:DateTime64(3, 'UTC')} AND time < {until:DateTime64(3, 'UTC')} \
-    AND (empty({{FILTERS}}['workspace']) OR has({{FILTERS}}['workspace'], workspace)) \
-    AND ((session_id != '' AND has({{FILTERS}}['id'], session_id)) \
-      OR (run_id != '' AND has({{FILTERS}}['id'], run_id)))";
-
-/// What the settings define in the store.
-#[derive(Debug, Clone)]
-pub struct Definitions {
-    pub prices: PriceBook,
-    /// Claude Code's requests are paid for by the token, where nothing else says.
-    pub metered: bool,
-    pub default_workspace: Workspace,
-    /// The budget and the phases, as the timeline views take them among their filters.
-    pub run_settings: Vec<(&'static str, Vec<String>)>,
-}
-
-impl Definitions {
-    fn statements(&self) -> Vec<String> {
-        let folder = |name| SCHEMA.get_dir(name).into_iter().flat_map(files);
-        let views = folder("views").flat_map(|(_, script)| statements(script)).map(|view| {
-            folder("fragments").fold(view, |view, (file, text)| {
-                let name = file.trim_end_matches(".sql");
-                view.replace(&format!("{{{{{name}}}}}"), &statements(text).concat())
-            })
-        });
-        let billing = if self.metered { "metered" } else { "subscription" };
-        let entries = self.run_settings.iter().map(|(name, values)| {
-            let values: Vec<_> = values.iter().map(|value| quote(value)).collect();
-            format!("'{name}', CAST([{}] AS Array(String))", values.join(", "))
-        });
-        let run_settings =
-            format!("mapUpdate(map({}), {{{{FILTERS}}}})", Vec::from_iter(entries).join(", "));
-        let views = views.map(|view| {
-            view.replace("{{MODEL_PATTERN}}", &quote(MODEL_PATTERN))
-                .replace("{{TICKET_IN_BRANCH}}", &quote(TICKET_IN_BRANCH))
-                .replace("{{BILLING}}", &quote(billing))
-                .replace("{{SCOPE}}", SCOPE)
-                .replace("{{IN_SCOPE}}", IN_SCOPE)
-                .replace("{{RUN_SETTINGS}}", &run_settings)
-                .replace("{{FILTERS}}", "{filters:Map(String, Array(String))}")
-        });
-        with_queries_inlined([self.prices.view()].into_iter().chain(views))
-    }
-}
-
-fn with_queries_inlined(views: impl Iterator<Item = String>) -> Vec<String> {
-    static NAME: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\(\{\{([a-z_]+)\}\}\) AS").expect("a valid pattern"));
-    let mut defined: Vec<String> = Vec::new();
-    for view in views {
-        let inlined = NAME.replace_all(&view, |found: &Captures<'_>| {
-            let head = format!("CREATE OR REPLACE VIEW {} AS", &found[1]);
-            let query = defined.iter().find_map(|earlier| earlier.strip_prefix(&head));
-            query.map_or_else(|| found[0].to_owned(), |query| format!("({query}) AS"))
-        });
-        defined.push(inlined.into_owned());
-    }
-    defined
-}
 
 #[derive(Deserialize)]
 struct Applied {
@@ -103,16 +38,34 @@ struct Applied {
 }
 
 impl Store {
-    /// Runs the migrations that the store lacks, and replaces its views if they differ.
+    /// As a receiver does: brings the tables and views up to date, and the settings to `definitions`.
     pub async fn prepare(&self, definitions: &Definitions) -> Result<()> {
+        self.prepare_with(definitions, true).await
+    }
+
+    /// As any other command does: `definitions` are only for a ledger that has no settings yet. A
+    /// server's views are left to its receivers, unless it lacks tables.
+    pub async fn prepare_if_behind(&self, definitions: &Definitions) -> Result<()> {
+        let history = "SELECT maxIf(migration, views != '') AS number FROM schema_history";
+        if self.backend.is_shared()
+            && self.number(history.into()).await.ok() == Some(version().into())
+        {
+            return Ok(());
+        }
+        self.prepare_with(definitions, false).await?;
+        // No receiver may be running, and a server's readers resolve nothing.
+        if self.backend.is_shared() { self.finish_resolving().await } else { Ok(()) }
+    }
+
+    async fn prepare_with(&self, definitions: &Definitions, replaces_settings: bool) -> Result<()> {
         *self.definitions.lock().expect("no panic while locked") = Some(definitions.clone().into());
         self.create_database().await?;
         let is_worth_retrying = |error: &anyhow::Error| {
             matches!(error.downcast_ref(), Some(StoreError::ClickHouse { .. }))
         };
-        (|| self.migrate(definitions)).retry(BACKOFF).when(is_worth_retrying).await?;
+        (|| self.migrate()).retry(BACKOFF).when(is_worth_retrying).await?;
         self.convert_old_events().await?;
-        self.set_workspace(&definitions.default_workspace).await?;
+        self.store_settings(definitions, replaces_settings).await?;
         // On a full disk the ledger can still be read, and the renewal stays owed.
         if let Err(error) = self.renew_epoch_if_owed().await {
             tracing::warn!("cannot ask the exporters to send everything again yet: {error:#}");
@@ -126,7 +79,7 @@ impl Store {
         self.is_prepared.load(Ordering::Relaxed)
     }
 
-    async fn migrate(&self, definitions: &Definitions) -> Result<()> {
+    async fn migrate(&self) -> Result<()> {
         self.define(CREATE_HISTORY).await?;
         let applied = self
             .rows::<Applied>("SELECT max(migration) AS newest_migration, argMax(views, applied) AS newest_views FROM schema_history")
@@ -143,16 +96,31 @@ impl Store {
         for (number, script) in
             migrations().into_iter().filter(|(number, _)| *number > newest_migration)
         {
-            for statement in statements(script) {
-                self.define(&statement)
-                    .await
-                    .with_context(|| format!("migration {number} failed"))?;
+            let statements = statements(script);
+            for (step, statement) in (1..).zip(&statements) {
+                let mut running = pin!(self.define(statement));
+                let outcome = match timeout(SLOW, &mut running).await {
+                    Err(_) if newest_migration > 0 => {
+                        let steps = statements.len();
+                        notice(&format!(
+                            "upgrading the ledger to schema {number} of {latest}: step {step} of {steps}"
+                        ));
+                        running.await
+                    }
+                    Err(_) => running.await,
+                    Ok(outcome) => outcome,
+                };
+                outcome.with_context(|| format!("migration {number} failed"))?;
             }
             self.record(number, "").await?;
         }
 
-        let views = definitions.statements();
-        let digest = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(views.concat().as_bytes()));
+        let in_ours = |view: String| {
+            view.replace(&format!(" {DATABASE}."), &format!(" {}.", self.backend.database()))
+        };
+        let scripts = SCHEMA.get_dir("views").into_iter().flat_map(files);
+        let views = Vec::from_iter(scripts.flat_map(|(_, script)| statements(script)).map(in_ours));
+        let digest = digest(&views.concat());
         let is_gone = |view: &String| {
             name_after("CREATE OR REPLACE VIEW ", view).is_some_and(|name| self.backend.lacks(name))
         };

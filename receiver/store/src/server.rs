@@ -218,12 +218,17 @@ impl Backend for Server {
         Ok(Answer { format: query.format, body })
     }
 
-    async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {
+    async fn insert(
+        &self,
+        statement: String,
+        format: &'static str,
+        rows: Bytes,
+    ) -> Result<(), StoreError> {
         // A replicated table drops a block that it has seen, even one whose rows were deleted since.
         let token = format!("{:032x}", fastrand::u128(..));
         let client = self.in_database(&SETTINGS).with_setting("insert_deduplication_token", token);
         self.within(INSERT_TIMEOUT, async {
-            let mut insert = client.insert_formatted_with(format!("{statement} FORMAT RowBinary"));
+            let mut insert = client.insert_formatted_with(format!("{statement} FORMAT {format}"));
             insert.send(rows).await?;
             insert.end().await
         })
@@ -263,6 +268,14 @@ impl Backend for Server {
         let name = self.cluster.as_ref().map_or(name.clone(), |cluster| cluster.everywhere(&name));
         let create = format!("CREATE DATABASE IF NOT EXISTS {name}");
         self.run(&self.client, create.into()).await.map(drop)
+    }
+
+    fn database(&self) -> &str {
+        &self.database
+    }
+
+    fn is_shared(&self) -> bool {
+        true
     }
 
     fn cluster(&self) -> Option<&Cluster> {

@@ -45,26 +45,28 @@ impl Writer {
     pub fn new(store: Store, spool: Option<Arc<Spool>>) -> (Self, impl Future<Output = ()>) {
         let (sender, queue) = mpsc::channel(QUEUE_LENGTH);
         let work = async move {
-            let Some(spool) = spool else {
-                let stop = CancellationToken::new();
-                let writing = async {
-                    run(&store, None, queue).await;
-                    stop.cancel();
-                };
-                tokio::join!(writing, store.keep_up(&stop));
-                return;
-            };
+            let stop = CancellationToken::new();
             let writing = async {
-                run(&store, Some(&spool), queue).await;
-                spool.drained(LAST_DRAIN).await;
+                let _stops = stop.drop_guard_ref();
+                let Some(spool) = &spool else { return run(&store, None, queue).await };
+                let writing = async {
+                    run(&store, Some(spool), queue).await;
+                    spool.drained(LAST_DRAIN).await;
+                };
+                tokio::select! {
+                    () = writing => {}
+                    () = spool.drain() => {}
+                }
+                if let files @ 1.. = spool.backlog().waiting_files {
+                    tracing::warn!("{files} batches stay in the spool until the next start");
+                }
             };
-            tokio::select! {
-                () = writing => {}
-                () = spool.drain() => {}
-            }
-            if let files @ 1.. = spool.backlog().waiting_files {
-                tracing::warn!("{files} batches stay in the spool until the next start");
-            }
+            let tending = async {
+                if spool.is_none() {
+                    store.keep_up(&stop).await;
+                }
+            };
+            tokio::join!(writing, tending, store.keep_resolving(&stop));
         };
         (Self { queue: sender, memory: Arc::new(Semaphore::new(QUEUE_BYTES)) }, work)
     }

@@ -3,6 +3,7 @@
 //! `TOKENLEDGER_TEST_CLICKHOUSE_CLUSTER` names the real one's cluster, or asks for the front's.
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
@@ -80,37 +81,18 @@ impl ClickHouse {
             .env("TOKENLEDGER_SPOOL_AFTER_MS", "100000")
     }
 
-    /// Each view's name, with arguments that cover everything if it takes any.
-    pub fn view_calls(&self) -> Vec<String> {
-        const ARGUMENTS: [(&str, &str); 5] = [
-            ("since", "'1970-01-01 00:00:00'"),
-            ("until", "'2100-01-01 00:00:00'"),
-            ("timezone", "'Asia/Kolkata'"),
-            ("dimension", "'agent'"),
-            // Only timelines read this entry.
-            (
-                "filters",
-                "map('id', (SELECT groupArraySorted(20)(session_id) FROM merged_sessions))",
-            ),
-        ];
-        let views = "SELECT name, as_select FROM system.tables \
-            WHERE database = currentDatabase() AND engine = 'View'";
-        let views = self.query(views, "TabSeparated").unwrap();
-        let call = |line: &str| {
-            let (view, sql) = line.split_once('\t').unwrap();
-            let wanted = ARGUMENTS.iter().filter(|(name, _)| sql.contains(&format!("{{{name}:")));
-            let wanted: Vec<_> = wanted.map(|(name, value)| format!("{name} = {value}")).collect();
-            if wanted.is_empty() { view.into() } else { format!("{view}({})", wanted.join(", ")) }
-        };
-        assert!(views.contains("usage\t"));
-        // NAME is NAME_between over all history.
-        let has_twin = |line: &&str| {
-            let view = line.split('\t').next().and_then(|view| view.strip_suffix("_between"));
-            view.is_some_and(|view| {
-                views.lines().any(|line| line.starts_with(&format!("{view}\t")))
-            })
-        };
-        views.lines().filter(|line| !has_twin(line)).map(call).collect()
+    /// Gives the receivers their few seconds to resolve what `sql` may read, as the manual says to.
+    pub fn wait_for_receivers(&self, sql: &str) {
+        let stage = if sql.contains("insights") { "insights" } else { "usage" };
+        let is_behind =
+            format!("SELECT resolved_until < last_write FROM resolve_lag WHERE stage = '{stage}'");
+        let started = Instant::now();
+        // A receiver that a test has cut off never will.
+        while self.query(&is_behind, "TSV").as_deref() == Ok("1\n")
+            && started.elapsed() < Duration::from_secs(30)
+        {
+            std::thread::sleep(Duration::from_millis(100));
+        }
     }
 
     /// Runs any statement in the test's database.

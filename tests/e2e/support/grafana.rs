@@ -44,24 +44,24 @@ impl<'a> Board<'a> {
     /// In UTC, with each variable at All or else at its first option.
     pub fn open(server: &'a Server, name: &str, range: (Timestamp, Timestamp)) -> Self {
         let json = read_json(folder().join(format!("{name}.json")));
-        let variables = list(&json["templating"]["list"]).to_vec();
-        let mut board = Self {
-            server,
-            name: name.into(),
-            json,
-            range,
-            zone: "utc",
-            variables: BTreeMap::new(),
+        let variables = list(&json["templating"]["list"]).iter();
+        let all = |variable: &Value| {
+            Some((text(&variable["name"]).into(), variable["allValue"].as_str()?.into()))
         };
-        for variable in variables {
-            let name = text(&variable["name"]);
-            let value = variable["allValue"].as_str().map_or_else(
-                || quoted(board.options(name).first().map_or("", |(value, _)| value)),
-                str::to_owned,
-            );
-            board.variables.insert(name.to_owned(), value);
+        let variables = variables.filter_map(all).collect();
+        Self { server, name: name.into(), json, range, zone: "utc", variables }.with_first_options()
+    }
+
+    /// Sets each variable that has no All to the first option that the others leave it.
+    pub fn with_first_options(mut self) -> Self {
+        for variable in list(&self.json["templating"]["list"]) {
+            if variable["allValue"].is_null() {
+                let name = text(&variable["name"]);
+                let value = quoted(self.options(name).first().map_or("", |(value, _)| value));
+                self.variables.insert(name.to_owned(), value);
+            }
         }
-        board
+        self
     }
 
     pub fn in_zone(self, zone: &'a str) -> Self {
@@ -116,25 +116,29 @@ impl<'a> Board<'a> {
 
     /// Runs every panel's query, and checks that Grafana could draw what it gives.
     pub fn draw_all(&self) {
-        self.panels().for_each(|panel| self.draw_one(panel));
+        self.panels().for_each(|panel| drop(self.draw(panel)));
     }
 
     /// Runs the query of every drop-down that `seen` does not have yet.
-    pub fn list_all_options(&self, seen: &mut Vec<Value>) {
-        for variable in list(&self.json["templating"]["list"]) {
-            if variable["type"] == "query" && !seen.contains(variable) {
-                self.options(text(&variable["name"]));
-                seen.push(variable.clone());
+    pub fn list_all_options(&self, seen: &mut Vec<String>) {
+        for sql in self.statements().into_iter().take(list(&self.json["templating"]["list"]).len())
+        {
+            if !seen.contains(&sql) {
+                self.server.query(&sql, "Null");
+                seen.push(sql);
             }
         }
     }
 
-    /// Runs one panel's query, as `draw_all` does.
-    pub fn draw_one(&self, panel: &Value) {
-        self.draw(panel);
+    /// What Grafana sends when the board is opened: its variables' queries and its panels'.
+    pub fn statements(&self) -> Vec<String> {
+        let variables =
+            list(&self.json["templating"]["list"]).iter().map(|variable| &variable["query"]);
+        let panels = self.panels().map(|panel| &panel["targets"][0]["rawSql"]);
+        variables.chain(panels).map(|sql| self.expand(text(sql))).collect()
     }
 
-    pub fn panels(&self) -> impl Iterator<Item = &Value> {
+    fn panels(&self) -> impl Iterator<Item = &Value> {
         list(&self.json["panels"]).iter().filter(|panel| panel["type"] != "text")
     }
 
@@ -149,7 +153,7 @@ impl<'a> Board<'a> {
         frame
     }
 
-    fn run(&self, sql: &str) -> Frame {
+    fn expand(&self, sql: &str) -> String {
         static VARIABLE: std::sync::LazyLock<Regex> =
             std::sync::LazyLock::new(|| Regex::new(r"\$\{(\w+):sqlstring\}").unwrap());
         let sql = VARIABLE
@@ -158,8 +162,12 @@ impl<'a> Board<'a> {
             .replace("$__fromTime", &format!("toDateTime({})", self.range.0.as_second()))
             .replace("$__toTime", &format!("toDateTime({})", self.range.1.as_second()));
         assert!(!sql.contains("$__") && !sql.contains("${"), "an unknown macro in {sql}");
+        sql
+    }
+
+    fn run(&self, sql: &str) -> Frame {
         // Unlike the JSON formats, this one tells NaN from NULL.
-        let strings = self.server.query(&sql, "JSONCompactStrings");
+        let strings = self.server.query(&self.expand(sql), "JSONCompactStrings");
         let answer: Value = serde_json::from_str(&strings).unwrap();
         let column =
             |meta: &Value| (text(&meta["name"]).to_owned(), text(&meta["type"]).to_owned());

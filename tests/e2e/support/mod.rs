@@ -13,6 +13,7 @@ pub mod otlp;
 pub mod plans;
 pub mod relay;
 pub mod spans;
+pub mod views;
 pub mod watcher;
 
 use std::fs;
@@ -227,6 +228,7 @@ impl Server {
     #[track_caller]
     pub fn query(&self, sql: &str, format: &str) -> String {
         if let Some(clickhouse) = &self.clickhouse {
+            clickhouse.wait_for_receivers(sql);
             return clickhouse.query(sql, format).unwrap_or_else(|error| panic!("{sql}\n{error}"));
         }
         let request = self.client.post(self.url("sql")).basic_auth("reader", Some(SQL_PASSWORD));

@@ -29,32 +29,40 @@ pub(super) struct Window {
 }
 
 /// The windows in use: those with a recent reading or request.
-async fn windows<'a>(
-    pass: &'a Pass<'_, impl Views>,
-    only: Option<&'a str>,
-) -> Result<impl Iterator<Item = &'a Window>> {
-    let read = || async {
-        let limits = pass.reader.limit_status().await?.into_iter().filter(|limit| {
-            limit.last_hour_usd > Some(0.0)
-                || limit.official_time.is_some_and(|time| time.utc >= pass.now - FRESH)
-        });
-        anyhow::Ok(limits.filter_map(Window::new).collect())
-    };
-    let all = pass.windows.get_or_try_init(read).await?;
-    Ok(all.iter().filter(move |row| only.is_none_or(|only| row.window == only)))
+async fn windows(
+    pass: &Pass<'_, impl Views>,
+    only: Option<&str>,
+    from_percent: f64,
+) -> Result<Vec<Window>> {
+    let all = pass.limits.get_or_try_init(|| pass.reader.limit_status()).await?;
+    let chosen = all.iter().filter(|limit| only.is_none_or(|only| limit.window == only));
+    pass.fires_after(f64::INFINITY, from_percent);
+    for limit in chosen.clone() {
+        let points = from_percent - limit.used_percent.unwrap_or(0.0);
+        // A reading can lift the meter to just short of the threshold, and calls do the rest.
+        let half = points / 2.0;
+        if let Some(limit_usd) = limit.limit_usd {
+            pass.fires_after(limit_usd * half / 100.0, from_percent - half);
+        }
+    }
+    let in_use = chosen.filter(|limit| {
+        limit.last_hour_usd > Some(0.0)
+            || limit.official_time.is_some_and(|time| time.utc >= pass.now - FRESH)
+    });
+    Ok(in_use.filter_map(Window::new).collect())
 }
 
 impl Window {
-    fn new(limit: LimitStatus) -> Option<Self> {
+    fn new(limit: &LimitStatus) -> Option<Self> {
         Some(Self {
-            workspace: limit.workspace,
-            window: limit.window,
+            workspace: limit.workspace.clone(),
+            window: limit.window.clone(),
             window_start: second(limit.window_start?),
             resets_at: second(limit.resets_at?),
             used_percent: limit.used_percent?,
             left_usd: limit.left_usd,
             runs_out_at: limit.runs_out_at.map(second),
-            basis: limit.basis,
+            basis: limit.basis.clone(),
             basis_time: limit.basis_time.map(second),
         })
     }
@@ -110,7 +118,7 @@ impl Near {
             let (limit, used) = (limit_name(&row.window), row.used_percent.floor());
             Some(row.finding(pass, *level, format!("{used}% of the {limit} is used")))
         };
-        Ok(windows(pass, self.window).await?.filter_map(finding).collect())
+        Ok(windows(pass, self.window, self.percents[0]).await?.iter().filter_map(finding).collect())
     }
 }
 
@@ -138,7 +146,11 @@ impl Projected {
             let (limit, end) = (limit_name(&row.window), pass.clock(end, &row.workspace));
             Some(row.finding(pass, 0.0, format!("The {limit} is set to run out at {end}")))
         };
-        Ok(windows(pass, self.window).await?.filter_map(finding).collect())
+        Ok(windows(pass, self.window, self.from_percent)
+            .await?
+            .iter()
+            .filter_map(finding)
+            .collect())
     }
 }
 

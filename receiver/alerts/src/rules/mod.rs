@@ -7,11 +7,14 @@ mod silence;
 mod sql;
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use tokenledger_query::limits::LimitStatus;
 use tokenledger_query::{Reader, Time, Views};
+use tokenledger_store::Arrived;
 use tokenledger_store::DEFAULT_WORKSPACE;
 use tokio::sync::OnceCell;
 
@@ -67,15 +70,28 @@ pub struct Pass<'a, V> {
     /// Since when machines could have been heard.
     pub(super) listening_since: Timestamp,
     zones: BTreeMap<String, String>,
-    windows: OnceCell<Vec<limits::Window>>,
+    limits: OnceCell<Vec<LimitStatus>>,
+    /// The least that must arrive before any rule that was checked can find something new.
+    headroom: Mutex<Arrived>,
 }
 
 impl<'a, V: Views> Pass<'a, V> {
     pub async fn begin(views: &'a V) -> Result<Self> {
         let reader = Reader::new(views);
         let zones = reader.time_zones().await?.into_iter().collect();
-        let (now, windows) = (reader.scope.now, OnceCell::new());
-        Ok(Self { reader, now, listening_since: Timestamp::UNIX_EPOCH, zones, windows })
+        let (now, limits) = (reader.scope.now, OnceCell::new());
+        let headroom = Arrived { usd: f64::INFINITY, percent: f64::INFINITY }.into();
+        Ok(Self { reader, now, listening_since: Timestamp::UNIX_EPOCH, zones, limits, headroom })
+    }
+
+    pub(super) fn headroom(&self) -> Arrived {
+        *self.headroom.lock().expect("no panic while locked")
+    }
+
+    /// Says that so many more dollars, or a reading of this percentage, could make a rule fire.
+    fn fires_after(&self, usd: f64, percent: f64) {
+        let mut headroom = self.headroom.lock().expect("no panic while locked");
+        *headroom = Arrived { usd: headroom.usd.min(usd), percent: headroom.percent.min(percent) };
     }
 
     pub fn workspaces(&self) -> impl Iterator<Item = &str> {
@@ -108,6 +124,11 @@ impl<'a, V: Views> Pass<'a, V> {
 
 impl Rule {
     pub async fn check(&self, pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
+        match self.condition {
+            Condition::Hit => pass.fires_after(f64::INFINITY, 100.0),
+            Condition::Budget(_) | Condition::Sql(_) => pass.fires_after(0.0, 0.0),
+            _ => {}
+        }
         let mut findings = match &self.condition {
             Condition::Near(near) => near.check(pass).await?,
             Condition::Projected(projected) => projected.check(pass).await?,

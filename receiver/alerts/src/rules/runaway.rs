@@ -38,6 +38,9 @@ impl Runaway {
         let since = pass.now - SignedDuration::from_mins(self.minutes.into());
         let reader = pass.reader.between(since, pass.now + CLOCK_SLACK);
         let sessions = reader.sessions(SortKey::Value, Order::Desc).await?.into_iter();
+        let most =
+            sessions.as_slice().iter().filter_map(|it| it.amounts.value_usd).fold(0.0, f64::max);
+        pass.fires_after(self.usd - most, f64::INFINITY);
         let active = sessions.filter(|session| {
             !session.session_id.is_empty() && session.last_request.utc >= pass.now - FRESH
         });

@@ -100,7 +100,7 @@ impl Store {
             for table in Table::ALL {
                 let keys = self.present(table, &workspace, &standing_keys(&workspace)).await?;
                 for condition in having_keys(table, &workspace, &keys) {
-                    self.mutate(table.name(), &format!("DELETE WHERE {condition}")).await?;
+                    self.change_facts(table, "DELETE", &condition).await?;
                 }
             }
         }

@@ -69,8 +69,10 @@ impl Store {
     /// Gives how many rows it deleted. A mutation costs far more than the count that can spare it.
     pub(super) async fn delete_any(&self, table: &str, condition: &str) -> Result<u64> {
         let rows = self.count(table, condition).await?;
-        if rows > 0 {
-            self.mutate(table, &format!("DELETE WHERE {condition}")).await?;
+        match Table::ALL.into_iter().find(|facts| facts.name() == table) {
+            _ if rows == 0 => {}
+            Some(facts) => self.change_facts(facts, "DELETE", condition).await?,
+            None => self.mutate(table, &format!("DELETE WHERE {condition}")).await?,
         }
         Ok(rows)
     }

@@ -122,7 +122,7 @@ impl Store {
             }
             if self.count(name, &its).await? > 0 {
                 let host = format!("(host.1, host.2, {})", quote(&to.to_machine));
-                self.mutate(name, &format!("UPDATE host = {host} WHERE {its}")).await?;
+                self.change_facts(table, &format!("UPDATE host = {host}"), &its).await?;
             }
         }
         Ok(false)

@@ -153,6 +153,7 @@ impl Selection {
 
 impl Store {
     pub async fn find(&self, selection: &Selection) -> Result<Found> {
+        self.catch_up().await?;
         let iso = "'%FT%TZ', 'UTC'";
         let usage = self.rows(format!(
             "SELECT workspace, machine, n AS requests, tokens, usd AS value_usd, first, last FROM (

@@ -113,7 +113,7 @@ impl Store {
              (SELECT * FROM {name} FINAL WHERE {pieces} AND {copied})"
         ))
         .await?;
-        self.mutate(name, &format!("DELETE WHERE {pieces}")).await
+        self.change_facts(table, "DELETE", pieces).await
     }
 
     /// The sessions of the default workspace, unless there is no other.

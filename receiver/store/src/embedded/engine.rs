@@ -75,8 +75,13 @@ impl Engine {
         self.with_connection(|idle| idle.query(&query.sql, &query.format, &query.parameters))
     }
 
-    pub(super) fn insert(&self, statement: &str, rows: &[u8]) -> Result<(), StoreError> {
-        self.with_connection(|connection| insert(connection, statement, rows))
+    pub(super) fn insert(
+        &self,
+        statement: &str,
+        format: &str,
+        rows: &[u8],
+    ) -> Result<(), StoreError> {
+        self.with_connection(|connection| insert(connection, statement, format, rows))
     }
 
     pub(super) fn connect(&self) -> Result<Connection, StoreError> {
@@ -98,8 +103,14 @@ impl Engine {
     }
 }
 
-fn insert(connection: &mut Connection, statement: &str, rows: &[u8]) -> Result<(), String> {
-    if rows.len() >= BULK_BYTES
+fn insert(
+    connection: &mut Connection,
+    statement: &str,
+    format: &str,
+    rows: &[u8],
+) -> Result<(), String> {
+    if format == crate::ROW_BINARY
+        && rows.len() >= BULK_BYTES
         && let Some(block) = columnar::transpose(&columns_of(connection, statement)?, rows)
     {
         // Merging the rows among themselves would take longer than all the rest. Reads and later
@@ -107,7 +118,7 @@ fn insert(connection: &mut Connection, statement: &str, rows: &[u8]) -> Result<(
         let statement = format!("{statement} SETTINGS optimize_on_insert = 0");
         return connection.insert(&statement, "Native", &block);
     }
-    connection.insert(statement, "RowBinary", rows)
+    connection.insert(statement, format, rows)
 }
 
 /// The names and types that `INSERT INTO t` or `INSERT INTO t (columns)` takes.

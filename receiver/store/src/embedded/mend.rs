@@ -14,6 +14,7 @@ use super::manifest::{Found, Manifest};
 use super::rebuild;
 use super::survey::{Depth, Survey, TABLE_FORMAT};
 use crate::engine::Library;
+use crate::resolve::DERIVED_TABLES;
 use crate::{notice, place};
 
 /// Gives the manifest of the mended ledger, and whether that is the one on disk.
@@ -69,15 +70,22 @@ fn declare(
     losses: &[Loss],
     manifest: &mut Manifest,
 ) -> Result<()> {
-    notice(&format!(
-        "the ledger was damaged, and has lost {}. Exporters will send everything again; what \
-         only telemetry reported comes back only from a backup. The remains are in {}",
-        Loss::list(losses),
-        incident.folder.display()
-    ));
     manifest.is_renewal_owed = true;
-    let saved = incident.record(losses).and_then(|()| manifest.save_durably(layout));
-    saved.context("cannot record the loss")
+    let losses = Vec::from_iter(
+        losses.iter().filter(|loss| !DERIVED_TABLES.iter().any(|table| loss.is_of(table))).cloned(),
+    );
+    if losses.is_empty() {
+        notice("the ledger was damaged, but only in tables that are filled again from the rest");
+    } else {
+        notice(&format!(
+            "the ledger was damaged, and has lost {}. Exporters will send everything again; what \
+             only telemetry reported comes back only from a backup. The remains are in {}",
+            Loss::list(&losses),
+            incident.folder.display()
+        ));
+        incident.record(&losses).context("cannot record the loss")?;
+    }
+    manifest.save_durably(layout).context("cannot record the loss")
 }
 
 fn set_aside(layout: &Layout, survey: &Survey, incident: &Incident) -> io::Result<()> {

@@ -104,8 +104,13 @@ impl Backend for Embedded {
         self.blocking(move |opened| opened.read(&query)).await
     }
 
-    async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {
-        self.blocking(move |opened| opened.insert(&statement, &rows)).await
+    async fn insert(
+        &self,
+        statement: String,
+        format: &'static str,
+        rows: Bytes,
+    ) -> Result<(), StoreError> {
+        self.blocking(move |opened| opened.insert(&statement, format, &rows)).await
     }
 
     fn lacks(&self, name: &str) -> bool {

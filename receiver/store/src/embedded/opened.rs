@@ -108,9 +108,14 @@ impl Opened {
     }
 
     /// Succeeds only if the rows are whole, and in the ledger at the configured path.
-    pub(super) fn insert(&self, statement: &str, rows: &[u8]) -> Result<(), StoreError> {
+    pub(super) fn insert(
+        &self,
+        statement: &str,
+        format: &str,
+        rows: &[u8],
+    ) -> Result<(), StoreError> {
         self.check_place()?;
-        self.engine.insert(statement, rows)?;
+        self.engine.insert(statement, format, rows)?;
         let name = statement.split([' ', '(']).nth(2).unwrap_or_default();
         self.files.note_parts(|table| table == name)
     }

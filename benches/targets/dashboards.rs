@@ -1,0 +1,218 @@
+//! Every dashboard as a viewer waits for it, on a ledger as it was received.
+
+use std::sync::{Mutex, mpsc};
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::measure::{Host, Process, print_header, quantile, seconds};
+use crate::support::grafana::{Board, board_names};
+use crate::support::otlp::{JSON, PROTOBUF};
+use crate::support::{SQL_PASSWORD, Sandbox, Server};
+use crate::workload::{CapturedEvents, Upload};
+
+const DAYS: usize = 30;
+const MACHINES: usize = 20;
+const UPLOAD_REQUESTS: usize = 5000;
+/// As many as a browser opens to one host.
+const CONNECTIONS: usize = 6;
+
+#[derive(Clone, Copy)]
+struct Ledger {
+    requests: usize,
+    /// As gateways and clouds give them.
+    has_random_ids: bool,
+    /// The dashboards show the first.
+    workspaces: usize,
+}
+
+const SMALL: Ledger = Ledger { requests: 20_000, has_random_ids: false, workspaces: 1 };
+const MILLION: Ledger = Ledger { requests: 1_000_000, ..SMALL };
+
+#[test]
+fn dashboards_1_million() {
+    compare(&[
+        SMALL,
+        MILLION,
+        Ledger { has_random_ids: true, ..MILLION },
+        Ledger { workspaces: 1000, ..MILLION },
+    ]);
+}
+
+#[test]
+fn dashboards_10_million_ordered() {
+    compare(&[Ledger { requests: 10_000_000, ..SMALL }]);
+}
+
+#[test]
+fn dashboards_10_million_random() {
+    compare(&[Ledger { requests: 10_000_000, has_random_ids: true, ..SMALL }]);
+}
+
+fn compare(ledgers: &[Ledger]) {
+    let host = Host::now();
+    let columns = Vec::from_iter(ledgers.iter().map(|ledger| ledger.time_dashboards()));
+    let names = Vec::from_iter(ledgers.iter().map(Ledger::describe));
+    print_header(
+        &[&["Dashboard: ms (times the floor)"], &*Vec::from_iter(names.iter().map(String::as_str))]
+            .concat(),
+    );
+    for (row, name) in board_names().iter().enumerate() {
+        let cell = |times: &Vec<(f64, f64)>| {
+            format!("{:.0} ({:.1})", 1000.0 * times[row].0, times[row].0 / times[row].1)
+        };
+        println!("| {name} | {} |", Vec::from_iter(columns.iter().map(cell)).join(" | "));
+    }
+    host.print_stolen();
+}
+
+impl Ledger {
+    fn describe(&self) -> String {
+        let ids = if self.has_random_ids { ", random ids" } else { "" };
+        let workspaces = if self.workspaces > 1 {
+            format!(", 1 workspace of {}", self.workspaces)
+        } else {
+            String::new()
+        };
+        format!("{} requests{ids}{workspaces}", self.requests)
+    }
+
+    /// For each, the seconds that its queries take, and that as many `SELECT 1` do: medians of five.
+    fn time_dashboards(self) -> Vec<(f64, f64)> {
+        let sandbox = Sandbox::new();
+        let server =
+            sandbox.start(sandbox.command(&["serve"]).env("TOKENLEDGER_PLAN_PRICE", "200"));
+        let tokens = Vec::from_iter(
+            (0..self.workspaces)
+                .filter(|_| self.workspaces > 1)
+                .map(|nth| sandbox.new_workspace(nth)),
+        );
+        let sending = seconds(|| self.fill(&server, &tokens));
+        let resolving = seconds(|| {
+            assert_eq!(server.text("SELECT sum(requests) FROM models"), self.requests.to_string());
+        });
+        println!(
+            "\n{}: sent in {sending:.0} s, and resolved {resolving:.1} s later.",
+            self.describe()
+        );
+        server.text("SELECT count() FROM insights");
+        Process::receiver_of(&sandbox).settled_cpu();
+        print_sizes(&server, self.requests);
+
+        let (now, mut captured) = (Timestamp::now(), CapturedEvents::new());
+        let time = |name: &String| {
+            let mut board = Board::open(
+                &server,
+                name,
+                (now - SignedDuration::from_hours(24 * DAYS as i64), now),
+            );
+            if !tokens.is_empty() {
+                board = board.choose("workspace", &["w0"]).with_first_options();
+            }
+            // A ledger in use always has some fresh parts.
+            server.post("logs", PROTOBUF).body(captured.one_turn()).send().unwrap();
+            server.text("SELECT count() FROM insights");
+            std::thread::sleep(Duration::from_millis(500));
+            let (queries, floor) =
+                (board.statements(), vec!["SELECT 1".into(); board.statements().len()]);
+            let rounds = [(); 5].map(|()| {
+                (seconds(|| run_all(&server, &queries)), seconds(|| run_all(&server, &floor)))
+            });
+            (quantile(rounds.map(|round| round.0), 0.5), quantile(rounds.map(|round| round.1), 0.5))
+        };
+        board_names().iter().map(time).collect()
+    }
+
+    /// Thirty days up to now, of sessions that start between 07:00 and 19:00.
+    fn fill(self, server: &Server, tokens: &[String]) {
+        let (uploads, queue) = mpsc::sync_channel(2);
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                let (mut captured, mut random) =
+                    (CapturedEvents::new(), fastrand::Rng::with_seed(2));
+                captured.has_random_ids = self.has_random_ids;
+                let (today, latest) = (
+                    Timestamp::now().as_second() / 86_400,
+                    Timestamp::now() - SignedDuration::from_mins(30),
+                );
+                for workspace in 0..self.workspaces {
+                    let (mut upload, mut made, requests) =
+                        (Upload::default(), 0, self.requests / self.workspaces);
+                    for day in 1..=DAYS {
+                        let morning = Timestamp::from_second(
+                            (today + day as i64 - DAYS as i64) * 86_400 + 7 * 3600,
+                        )
+                        .unwrap();
+                        while let left @ 1.. = requests * day / DAYS - made {
+                            let start =
+                                morning + SignedDuration::from_secs(random.i64(0..12 * 3600));
+                            let start = start
+                                .min(latest - SignedDuration::from_secs(random.i64(0..4 * 3600)));
+                            let length = random.usize(1..100).min(left);
+                            upload.add_session(&mut captured, start, length);
+                            made += length;
+                            if day % 7 == 0 && length == left {
+                                upload.add_limit_hit(start);
+                            }
+                            if upload.requests >= UPLOAD_REQUESTS || made == requests {
+                                let machine = format!("machine-{}", random.usize(..MACHINES));
+                                uploads
+                                    .send((
+                                        workspace,
+                                        std::mem::take(&mut upload).bodies(&captured, &machine),
+                                    ))
+                                    .unwrap();
+                            }
+                        }
+                    }
+                }
+            });
+            for (workspace, (logs, metrics)) in queue {
+                let logs = logs.map(|body| ("logs", PROTOBUF, body));
+                for (signal, format, body) in
+                    logs.into_iter().chain([("metrics", JSON, metrics.to_string().into())])
+                {
+                    let post = server.post(signal, format).body(body);
+                    let reply = tokens
+                        .get(workspace)
+                        .into_iter()
+                        .fold(post, |post, token| post.bearer_auth(token))
+                        .send()
+                        .unwrap();
+                    assert!(matches!(&*reply.text().unwrap(), "" | "{}"));
+                }
+            }
+        });
+    }
+}
+
+fn run_all(server: &Server, statements: &[String]) {
+    let queue = Mutex::new(statements.iter());
+    let next = || queue.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..CONNECTIONS {
+            scope.spawn(|| {
+                while let Some(sql) = next() {
+                    let post = server
+                        .client
+                        .post(server.url("sql") + "?default_format=Native")
+                        .header("user-agent", "grafana");
+                    let reply = post
+                        .basic_auth("reader", Some(SQL_PASSWORD))
+                        .body(sql.clone())
+                        .send()
+                        .unwrap();
+                    assert!(reply.status().is_success() && reply.bytes().is_ok(), "{sql}");
+                }
+            });
+        }
+    });
+}
+
+fn print_sizes(server: &Server, requests: usize) {
+    let sizes = format!(
+        "SELECT if(table = '', 'all', table), round(sum(bytes_on_disk) / {requests}, 1) AS bytes FROM system.parts \
+         WHERE active AND database = currentDatabase() GROUP BY table WITH ROLLUP HAVING bytes > 0 ORDER BY bytes"
+    );
+    println!("Bytes on disk for each request: {}.", server.text(&sizes).replace('\n', ", "));
+}

@@ -1,0 +1,104 @@
+use super::*;
+use crate::DAY;
+
+const NOW: Millis = 20_000 * DAY;
+
+fn spent(week: u8, session: &str, usd: f64) -> Usage {
+    let (first, session_id) = (NOW - 7 * DAY * i64::from(week) - 6 * DAY, session.into());
+    Usage {
+        week,
+        session_id,
+        first,
+        usd,
+        calls: 50,
+        is_anthropic: true,
+        is_on_plan: true,
+        ..Usage::default()
+    }
+}
+
+/// The rules that fire, with their dollars.
+fn fired(evidence: Evidence) -> String {
+    let rates = [Rates { model: "claude-sonnet-5".into(), rates: [1e-3; 5] }];
+    let found = find(NOW, &evidence, &rates);
+    Vec::from_iter(found.iter().map(|it| format!("{} {:.0}", it.rule, it.value_usd.unwrap_or(0.0))))
+        .join(", ")
+}
+
+fn of_usage(usage: impl Into<Vec<Usage>>) -> String {
+    fired(Evidence { usage: usage.into(), ..Evidence::default() })
+}
+
+#[test]
+fn rules_on_usage_fire_at_their_thresholds_and_not_below() {
+    let pressure = |usd| of_usage([spent(0, "", usd), spent(1, "", 10.0)]);
+    assert_eq!([12.9, 13.0].map(pressure), ["", "limit_pressure 3"]);
+
+    let subagents = |subagent_usd| of_usage([Usage { subagent_usd, ..spent(0, "", 50.0) }]);
+    assert_eq!([19.9, 20.0].map(subagents), ["", "subagent_share 20"]);
+
+    let runaway = |usd| {
+        of_usage(
+            [["a", "b", "c", "d"].map(|id| spent(0, id, 5.0)).to_vec(), vec![spent(0, "e", usd)]]
+                .concat(),
+        )
+    };
+    assert_eq!([24.9, 25.0].map(runaway), ["", "runaway_session 25"]);
+
+    let (model, tokens) = (String::from("claude-opus-5"), [1000.0; 5]);
+    let opus = |usd| of_usage([Usage { model: model.clone(), tokens, ..spent(0, "", usd) }]);
+    assert_eq!([19.9, 20.0].map(opus), ["", "opus_heavy 15"]);
+
+    let cached = |week, read| Usage {
+        tokens: [0.0, 0.0, read, 100.0 - read, 0.0],
+        write_usd: 100.0 - read,
+        ..spent(week, "", 1.0)
+    };
+    assert_eq!(
+        [81.0, 79.0].map(|read| of_usage([cached(0, read), cached(1, 90.0)])),
+        ["", "cache_hit_rate 11"]
+    );
+
+    let drift = |client_usd| {
+        of_usage([Usage {
+            compared_calls: 10,
+            compared_usd: 18.0,
+            client_usd,
+            ..spent(0, "", 18.0)
+        }])
+    };
+    assert_eq!([18.9, 19.0].map(drift), ["", "price_drift 1"]);
+}
+
+#[test]
+fn a_cache_miss_counts_after_a_pause_or_a_switch() {
+    let after = |(pause_seconds, is_switch)| {
+        let usage = vec![Usage {
+            tokens: [0.0, 0.0, 0.0, 10.0, 0.0],
+            write_usd: 10.0,
+            ..spent(0, "", 10.0)
+        }];
+        let miss = CacheMiss {
+            pause_seconds,
+            is_switch,
+            unread_tokens: 4.0,
+            written_tokens: 9.0,
+            ..CacheMiss::default()
+        };
+        fired(Evidence { usage, cache_misses: vec![miss], ..Evidence::default() })
+    };
+    assert_eq!(
+        [(299, false), (300, false), (0, true)].map(after),
+        ["", "cache_rebuilds 4", "cache_rebuilds 4"]
+    );
+}
+
+#[test]
+fn a_plan_is_judged_only_on_four_weeks() {
+    let known_for = |days| {
+        let (plan_price_usd, oldest_session) = (Some(100.0), Some(NOW - days * DAY));
+        let background = Background { plan_price_usd, oldest_session, ..Background::default() };
+        fired(Evidence { usage: vec![spent(0, "", 9.0)], background, ..Evidence::default() })
+    };
+    assert_eq!([27, 28].map(known_for), ["", "plan_fit 91"]);
+}

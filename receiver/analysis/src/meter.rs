@@ -1,0 +1,236 @@
+//! The official meter: its windows, its course less stale readings, and what moved it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::spend::{self, Spend};
+use crate::{DAY, HOUR, MINUTE, Millis, last};
+
+/// Reports of one reset differ by up to this.
+const RESET_SLACK: Millis = 2 * MINUTE;
+const LEADERS: usize = 5;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    FiveHour,
+    SevenDay,
+}
+
+impl Kind {
+    pub const ALL: [Self; 2] = [Self::FiveHour, Self::SevenDay];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["five_hour", "seven_day"][self as usize]
+    }
+
+    pub fn length(self) -> Millis {
+        [5 * HOUR, 7 * DAY][self as usize]
+    }
+
+    /// Calibration takes a sample each time that the meter has risen by this many points.
+    fn band(self) -> i64 {
+        [10, 2][self as usize]
+    }
+
+    pub(crate) fn can_end_at(self, reset: Millis, seen: Millis) -> bool {
+        (-RESET_SLACK..=self.length() + RESET_SLACK).contains(&(reset - seen))
+    }
+}
+
+/// Of resets in order, whether two that follow one another are one. The later then stands.
+pub(crate) fn is_same_reset(earlier: Millis, later: Millis) -> bool {
+    later - earlier <= RESET_SLACK
+}
+
+/// One session's readings of one whole percentage. An idle session repeats an old figure, so they
+/// count from the first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct Sighting {
+    pub first: Millis,
+    pub percent: i64,
+    pub last: Millis,
+    pub kind: Kind,
+    pub resets_at: Millis,
+}
+
+/// What was seen of one window, in order of time.
+pub(crate) struct Seen {
+    pub(crate) kind: Kind,
+    pub(crate) end: Millis,
+    pub(crate) sightings: Vec<Sighting>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub kind: Kind,
+    pub start: Millis,
+    pub end: Millis,
+    pub first_seen: Millis,
+    pub last_seen: Millis,
+    pub peak_percent: i64,
+    pub requests: u64,
+    pub value_usd: f64,
+    pub projects: Vec<Share>,
+    pub models: Vec<Share>,
+    pub sessions: Vec<Share>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub name: String,
+    pub share: f64,
+}
+
+/// The meter's rise from one band to a later one, and the value that was tracked meanwhile.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub start: Millis,
+    pub end: Millis,
+    pub points: i64,
+    pub value_usd: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Point {
+    pub kind: Kind,
+    pub start: Millis,
+    pub end: Millis,
+    pub time: Millis,
+    pub used_percent: i64,
+}
+
+/// In order of kind and end. What was read after its reset says nothing of the window.
+pub(crate) fn windows(sightings: &[Sighting]) -> Vec<Seen> {
+    let is_within =
+        |it: &&Sighting| it.first <= it.resets_at && it.kind.can_end_at(it.resets_at, it.first);
+    let mut all = Vec::from_iter(sightings.iter().filter(is_within).copied());
+    all.sort_by_key(|it| (it.kind, it.resets_at));
+    let seen = |same: &[Sighting]| {
+        let until_reset = |it: &Sighting| Sighting { last: it.last.min(it.resets_at), ..*it };
+        let mut sightings = Vec::from_iter(same.iter().map(until_reset));
+        sightings.sort();
+        Seen { kind: same[0].kind, end: same[same.len() - 1].resets_at, sightings }
+    };
+    all.chunk_by(|a, b| a.kind == b.kind && is_same_reset(a.resets_at, b.resets_at))
+        .map(seen)
+        .collect()
+}
+
+/// The sighting that stands after the last of these. The meter only rises within a window, unless
+/// it is cleared early. So it is the highest of the last four and of those in the last ten minutes:
+/// a few stale ones cannot pull it down, and a real fall soon does.
+pub(crate) fn standing(sightings: &[Sighting]) -> Option<&Sighting> {
+    let since = sightings.last()?.first - 10 * MINUTE;
+    let recent = sightings.len() - sightings.partition_point(|it| it.first < since);
+    last(recent.max(4), sightings).iter().min_by_key(|it| -it.percent)
+}
+
+impl Seen {
+    pub(crate) fn start(&self) -> Millis {
+        self.end - self.kind.length()
+    }
+
+    /// Its start, and where it first entered each new band, as (time, percentage). At 100% the meter
+    /// stops while usage may go on.
+    pub(crate) fn rises(&self) -> Vec<(Millis, i64)> {
+        let (mut rises, mut highest) = (vec![(self.start(), 0)], 0);
+        for Sighting { first, percent, .. } in &self.sightings {
+            if percent / self.kind.band() > highest {
+                highest = percent / self.kind.band();
+                rises.extend((*percent < 100).then_some((*first, *percent)));
+            }
+        }
+        rises
+    }
+
+    pub(crate) fn history(&self) -> impl Iterator<Item = Point> {
+        let (kind, start, end) = (self.kind, self.start(), self.end);
+        self.sightings.iter().filter_map(move |&Sighting { first: time, .. }| {
+            let so_far = &self.sightings[..self.sightings.partition_point(|it| it.first <= time)];
+            Some(Point { kind, start, end, time, used_percent: standing(so_far)?.percent })
+        })
+    }
+
+    pub(crate) fn with_spend(&self, spend: &[Spend]) -> Window {
+        let step = |pair: &[(Millis, i64)]| {
+            let ((start, from), (end, to)) = (pair[0], pair[1]);
+            let calls = spend::between(spend, spend::after(start), spend::after(end));
+            let unpriced = calls.iter().map(|part| part.unpriced_tokens).sum();
+            let step = Step { start, end, points: to - from, value_usd: spend::value(calls) };
+            (!spend::is_too_unpriced(unpriced, calls.iter().map(Spend::tokens).sum()))
+                .then_some(step)
+        };
+        let within = spend::between(spend, self.start(), self.end);
+        let highest = |of: fn(&Sighting) -> i64| self.sightings.iter().map(of).max().unwrap_or(0);
+        Window {
+            kind: self.kind,
+            start: self.start(),
+            end: self.end,
+            first_seen: self.sightings[0].first,
+            last_seen: highest(|it| it.last),
+            peak_percent: highest(|it| it.percent),
+            requests: within.iter().map(|part| part.requests).sum(),
+            value_usd: spend::value(within),
+            projects: leaders(within, |part| &part.project),
+            models: leaders(within, |part| &part.model),
+            sessions: leaders(within, |part| &part.session_id),
+            steps: self.rises().windows(2).filter_map(step).collect(),
+        }
+    }
+}
+
+fn leaders(spend: &[Spend], name: fn(&Spend) -> &String) -> Vec<Share> {
+    let (mut sums, total) = (BTreeMap::<&String, f64>::new(), spend::value(spend));
+    for part in spend {
+        *sums.entry(name(part)).or_default() += part.value_usd.unwrap_or(0.0);
+    }
+    let mut sums = Vec::from_iter(sums.into_iter().filter(|(_, usd)| *usd > 0.0));
+    // Rounded, so that the order of a sum cannot decide a tie.
+    sums.sort_by_key(|(_, usd)| -(usd / crate::LEAST_USD).round() as i64);
+    let share = |(name, usd): (&String, f64)| Share { name: name.clone(), share: usd / total };
+    sums.into_iter().take(LEADERS).map(share).collect()
+}
+
+#[cfg(test)]
+pub(crate) fn sighting(kind: Kind, first: Millis, percent: i64, resets_at: Millis) -> Sighting {
+    Sighting { first, percent, last: first, kind, resets_at }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::spend::call;
+
+    fn window(readings: &[(i64, i64)]) -> Seen {
+        let at = |&(minute, percent)| sighting(Kind::FiveHour, minute * MINUTE, percent, 5 * HOUR);
+        windows(&Vec::from_iter(readings.iter().map(at))).remove(0)
+    }
+
+    #[test]
+    fn stale_readings_do_not_lower_the_meter_but_a_real_fall_does() {
+        let seen = window(&[(1, 50), (2, 12), (20, 1), (40, 2), (60, 3), (80, 4)]);
+        let history = Vec::from_iter(seen.history().map(|point| point.used_percent));
+        assert_eq!(history, [50, 50, 50, 50, 12, 4]);
+    }
+
+    #[test]
+    fn near_resets_are_one_window_and_impossible_ones_are_none() {
+        let resets = [5 * HOUR, 5 * HOUR + 2 * MINUTE, 5 * HOUR + 5 * MINUTE, 7 * HOUR, HOUR - 1];
+        let seen = windows(&resets.map(|reset| sighting(Kind::FiveHour, HOUR, 1, reset)));
+        let found = Vec::from_iter(seen.iter().map(|it| (it.end / MINUTE, it.sightings.len())));
+        assert_eq!(found, [(302, 2), (305, 1)]);
+    }
+
+    #[test]
+    fn a_step_runs_from_band_to_band_short_of_100_and_needs_prices() {
+        let seen = window(&[(10, 9), (20, 12), (25, 11), (30, 35), (40, 41), (50, 100)]);
+        let unpriced = Spend { value_usd: None, unpriced_tokens: 100, ..call(35 * MINUTE, 0.0) };
+        let spend = [call(20 * MINUTE, 3.0), call(21 * MINUTE, 5.0), unpriced];
+        let steps = seen.with_spend(&spend).steps;
+        let steps = Vec::from_iter(steps.iter().map(|step| (step.points, step.value_usd)));
+        assert_eq!(steps, [(12, 3.0), (23, 5.0)]);
+    }
+}

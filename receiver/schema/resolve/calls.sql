@@ -1,0 +1,165 @@
+-- The merge rules: writes the calls of some requests to resolved_usage. It reads nothing there that
+-- could change a row, so it is safe to repeat.
+--
+-- Calls that had no request id share a row of request_facts when their prompts were the same size.
+-- They are unfolded here, and the two sources' calls are paired in order of output.
+INSERT INTO resolved_usage (
+  grain, workspace, time, day, request_id, ordinal, version, is_live, session_id, machine, project, branch, model,
+  canonical_model, price_class, is_fast, in_transcript, in_otel, effort, query_source, is_subagent, subagent_type, skill,
+  plugin, mcp_server, sender, provider, billing, is_on_plan, agent, task_type, run_type, ticket, pr, owner, call_outcome,
+  run_id, parent_run_id, attributes, earlier_workspaces, earlier_machines, calls, requests, input_tokens, output_tokens,
+  cache_read_tokens, cache_write_5m_tokens, cache_write_1h_tokens, thinking_tokens, audio_input_tokens,
+  audio_output_tokens, image_output_tokens, web_searches, web_fetches, reported_nanos, durations_ms, ttfts_ms,
+  peak_prompt_tokens, token_details, start_offset_ms, end_offset_ms, prompt_offset_ms, agent_id, iteration_kind,
+  stop_reason, status, region, service_tier, entry_point, client_version, cache_miss_cause, session_hash)
+WITH
+  pending AS (
+    SELECT day, request_id
+    FROM (
+      SELECT day, request_id FROM request_facts WHERE written > {since:DateTime64(6, 'UTC')} AND written <= {until:DateTime64(6, 'UTC')}
+      UNION ALL
+      SELECT day, request_id
+      FROM resolved_usage
+      WHERE grain = 'call' AND toStartOfFifteenMinutes(time) BETWEEN {first:DateTime('UTC')} AND {last:DateTime('UTC')}
+        AND (has({workspaces:Array(UInt64)}, cityHash64(workspace)) OR has({sessions:Array(UInt64)}, session_hash)))
+    WHERE (day > {after_day:UInt16} OR day = {after_day:UInt16} AND request_id > {after_id:String})
+      AND (day < {last_day:UInt16} OR day = {last_day:UInt16} AND request_id <= {last_id:String})
+  ),
+  merged AS (
+    WITH
+      arrayReverseSort(arrayFilter(output -> output != 4294967295, mapValues(t_calls))) AS t_outputs,
+      arrayReverseSort(o_calls) AS o_events,
+      notEmpty(t_calls) OR notEmpty(o_calls) AS folded,
+      if(folded, o_events[nth].3, o_duration_ms) AS duration,
+      if(folded, o_events[nth].4, o_cost_nanos) AS cost
+    SELECT
+      f.*,
+      nth,
+      intDiv(toUInt32(ts), 900) = quarter AS is_in_place,
+      if(is_in_place, CAST(ts AS DateTime64(3, 'UTC')), toDateTime64(quarter * 900, 3, 'UTC')) AS time,
+      if(folded, nth <= length(t_outputs), bitAnd(sources, 5) = 1) AS t,
+      if(folded, nth <= length(o_calls), bitAnd(sources, 2) = 2 OR bitAnd(sources, 56) = 24) AS o,
+      if(folded OR iteration = 0, t OR o, t AND t_counts.2 + t_counts.3 + t_counts.4 + t_counts.5 + t_counts.6 > 0) AS is_call,
+      if(o_session != '', CAST(o_session AS String), t_origin.3) AS session_id,
+      toLowCardinality(if(t, toString(t_model), toString(o_model))) AS model,
+      replaceRegexpOne(lower(model), {model_pattern:String}, '\\1\\2') AS canonical_model,
+      greatest(if(t, if(folded, t_outputs[nth], t_counts.3), 0), if(folded, o_events[nth].1, o_counts.1)) AS output_tokens,
+      if(o AND duration >= 0, toUInt32(duration), NULL) AS duration_ms,
+      if(o AND cost >= 0, cost, NULL) AS reported_nanos
+    FROM (SELECT *, quarters FROM request_facts FINAL WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending)) AS f
+    -- A row for each place that it can ever have had. Those that it has left are marked as empty.
+    ARRAY JOIN range(1, 1 + greatest(1, length(t_calls), length(o_calls))) AS nth
+    ARRAY JOIN quarters AS quarter
+  ),
+  -- Machines in different workspaces can hold copies of one transcript.
+  copies AS (
+    SELECT request_id AS copied_id, arraySort(groupArray((host.1, host.2, toString(workspace), host.3))) AS claims
+    FROM request_facts
+    WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending) AND bitAnd(sources, 5) = 1
+    GROUP BY request_id
+    HAVING uniqExact(workspace) > 1
+  ),
+  arraySlice(claims, 1, greatest(0, toInt64(indexOf(claims.3, r.workspace)) - 1)) AS earlier,
+  if(o, o_attribution, s.first_attribution) AS attribution,
+  attribution.2 AS dimensions,
+  if(t, t_counts.8, o_counts.6) AS pricing,
+  extract(lower(r.model), '^(us-gov|us|eu|apac|jp|au|ca)\\.anthropic\\.') AS endpoint,
+  t AND t_origin.4 != '' AS has_own_project,
+  greatest(t_to_end_ms, 0) AS last_line_ms
+SELECT
+  'call',
+  r.workspace,
+  time,
+  day,
+  request_id,
+  iteration * 4294967296 + nth,
+  {version:UInt64},
+  is_call AND is_in_place,
+  r.session_id,
+  if(s.machine != '' AND host.1 > 0, s.machine, host.3),
+  if(has_own_project, t_origin.4, s.project),
+  if(has_own_project, t_origin.5, s.branch) AS own_branch,
+  r.model,
+  canonical_model,
+  -- The bits are those of prices::Class.
+  xxh3(concat(canonical_model, '/', toString(pricing
+    + multiIf(endpoint = 'us-gov', 16, endpoint != '', 8, 0)
+    + 32 * (p.long_prompt_above > 0 AND prompt_tokens > p.long_prompt_above)
+    + 64 * (p.off_peak_factor != 1 AND p.priced_model != '' AND NOT (bitTest(toUInt32(p.peak_hours_mask), toHour(time)) AND toDayOfWeek(time) < 6))))),
+  bitTest(pricing, 0),
+  t,
+  o,
+  effort,
+  if(o_query_source != '', toString(o_query_source), dimensions['query_source']),
+  o_agent_id != '' OR o_agent_type != '' OR (t AND t_agent.1 = 1),
+  -- Telemetry calls every custom agent "custom", so the transcript's name comes first.
+  if(t AND t_agent.3 != '', t_agent.3, toString(o_agent_type)),
+  if(t_skill != '', toString(t_skill), toString(o_skill)),
+  if(t_plugin != '', toString(t_plugin), toString(o_plugin)),
+  if(t_mcp_server != '', toString(t_mcp_server), toString(o_mcp_server)),
+  if(dimensions['sender'] != '', dimensions['sender'], 'claude-code') AS sender,
+  multiIf(
+    mapContains(dimensions, 'provider'), dimensions['provider'],
+    r.model LIKE '%anthropic.claude%', 'aws.bedrock',
+    r.model LIKE 'claude%@%', 'gcp.vertex_ai',
+    'anthropic') AS provider,
+  multiIf(
+    dimensions['billing'] != '', dimensions['billing'],
+    provider != 'anthropic' OR r.workspace IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team'), 'metered',
+    {billing:String}) AS billing,
+  billing = 'subscription' AND provider = 'anthropic' AND sender IN ('claude-code', 'sdk'),
+  dimensions['agent'],
+  dimensions['task_type'],
+  dimensions['run_type'],
+  -- LowCardinality has the pattern tried once for each branch, not for each row.
+  coalesce(
+    nullIf(dimensions['ticket'], ''),
+    nullIf(toString(upper(replaceRegexpOne(toLowCardinality(own_branch), {ticket_pattern:String}, '\\1\\2'))), ''),
+    s.prompt_ticket),
+  dimensions['pr'],
+  dimensions['owner'],
+  -- A run's outcome is known only once it ends; agent_usage has that.
+  dimensions['outcome'],
+  dimensions['run_id'],
+  dimensions['parent_run_id'],
+  attribution.3,
+  arrayMap(claim -> cityHash64(claim.3), earlier),
+  arrayMap(claim -> cityHash64(claim.4), earlier),
+  1,
+  iteration = 0,
+  toUInt64(if(t, t_counts.2, o_counts.5)) AS input_tokens,
+  output_tokens,
+  if(t, t_counts.4, o_counts.2) AS cache_read_tokens,
+  if(t, t_counts.5, o_counts.4) AS cache_write_5m_tokens,
+  if(t, t_counts.6, o_counts.3) AS cache_write_1h_tokens,
+  if(t AND nth = 1, t_detail.2, o_token_details['reasoning']),
+  o_token_details['audio_input'],
+  o_token_details['audio_output'],
+  o_token_details['image_output'],
+  if(t AND nth = 1, t_counts.7, 0),
+  if(t AND nth = 1, t_detail.3, 0),
+  reported_nanos,
+  if(duration_ms IS NULL, [], [assumeNotNull(duration_ms)]),
+  if(o AND o_ttft_ms >= 0, [toUInt32(o_ttft_ms)], []),
+  input_tokens + cache_read_tokens + cache_write_5m_tokens + cache_write_1h_tokens AS prompt_tokens,
+  o_token_details,
+  last_line_ms - coalesce(nullIf(toInt64(t_from_start_ms), -1), toInt64(duration_ms)) AS start_offset_ms,
+  -- A stream stays open after its last block, which only telemetry sees.
+  greatest(last_line_ms, ifNull(start_offset_ms + duration_ms, 0)),
+  last_line_ms - nullIf(toInt64(t_from_prompt_ms), -1),
+  if(o_agent_id != '' OR NOT t, CAST(o_agent_id AS String), t_agent.2),
+  t_detail.7,
+  if(t, t_detail.4, ''),
+  o_status,
+  if(t, t_detail.5, ''),
+  if(t, t_detail.6, ''),
+  t_entry_point,
+  client_version,
+  o_cache_miss_cause,
+  cityHash64(r.workspace, r.session_id, s.lent_hash)
+FROM merged AS r
+LEFT ANY JOIN merged_sessions AS s ON r.workspace = s.workspace AND r.session_id = s.session_id
+LEFT ANY JOIN copies ON request_id = copied_id
+ASOF LEFT JOIN (SELECT model AS priced_model, valid_from, long_prompt_above, peak_hours_mask, off_peak_factor FROM prices) AS p
+  ON canonical_model = p.priced_model AND time >= p.valid_from
+SETTINGS join_use_nulls = 0

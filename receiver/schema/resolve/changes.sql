@@ -1,0 +1,28 @@
+-- What a pass has to do.
+WITH
+  {since:DateTime64(6, 'UTC')} AS since,
+  {until:DateTime64(6, 'UTC')} AS until,
+  (SELECT mapFromArrays(groupArray(name), groupArray(value[1])) FROM ledger_settings FINAL) AS settings,
+  (
+    SELECT groupUniqArray(workspace_hash), (min(first_second), max(last_second))
+    FROM invalidations WHERE written > since AND written <= until
+  ) AS invalid,
+  (
+    SELECT groupArrayIf(toString(workspace), expires <= {now:Int64}), minIf(expires, expires > {now:Int64})
+    FROM limit_forecasts FINAL
+  ) AS expiry
+SELECT
+  (SELECT count() FROM request_facts WHERE written > since AND written <= until) AS requests,
+  (SELECT count() FROM session_facts WHERE written > since AND written <= until) AS sessions,
+  (
+    SELECT minMap(map(toString(workspace), toUnixTimestamp64Milli(ts)))
+    FROM limit_facts WHERE written > since AND written <= until
+  ) AS limits,
+  invalid.1 AS invalidated,
+  invalid.2 AS invalidated_span,
+  expiry.1 AS expired,
+  expiry.2 AS next_expiry,
+  settings['billing'] AS billing,
+  -- The epoch is renewed after damage, a restore or `resync`.
+  concat(billing, settings['price_classes'], (SELECT argMaxIf(mark, (number, mark), number > 1) FROM ledger_marks)) AS rules,
+  settings['prices'] AS prices

@@ -1,0 +1,162 @@
+-- What the crate tokenledger-analysis found and the resolve step stored.
+
+CREATE OR REPLACE VIEW limit_hits AS
+SELECT
+  fromUnixTimestamp64Milli(h.time, 'UTC') AS time,
+  d.workspace AS workspace,
+  h.kind AS kind,
+  fromUnixTimestamp64Milli(h.resets_at, 'UTC') AS resets_at,
+  h.session_id AS session_id,
+  if(h.is_copy AND s.machine != '', s.machine, h.machine) AS machine,
+  s.project AS project,
+  h.manual AS manual,
+  h.notices AS notices
+FROM (SELECT workspace, arrayJoin(hits) AS h FROM limit_days FINAL) AS d
+LEFT ANY JOIN (
+  SELECT * FROM merged_sessions WHERE session_id GLOBAL IN (SELECT arrayJoin(hits.session_id) FROM limit_days)
+) AS s ON d.workspace = s.workspace AND h.session_id = s.session_id
+SETTINGS join_use_nulls = 0;
+
+-- Every sighting of a five-hour window's end, in a hit or in a reading of the meter.
+CREATE OR REPLACE VIEW observed_resets AS
+SELECT workspace, fromUnixTimestamp64Milli(arrayJoin(resets), 'UTC') AS reset_time FROM limit_days FINAL;
+
+CREATE OR REPLACE VIEW blocks_between AS
+WITH toUnixTimestamp64Milli({since:DateTime64(3, 'UTC')}) AS from_ms, toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) AS to_ms
+SELECT
+  workspace,
+  fromUnixTimestamp64Milli(b.start, 'UTC') AS block_start,
+  fromUnixTimestamp64Milli(b.end, 'UTC') AS block_end,
+  b.anchored AS anchored,
+  b.requests AS requests,
+  b.input_tokens AS input_tokens,
+  b.output_tokens AS output_tokens,
+  b.cache_read_tokens AS cache_read_tokens,
+  b.cache_write_tokens AS cache_write_tokens,
+  input_tokens + output_tokens + cache_read_tokens + cache_write_tokens AS total_tokens,
+  b.value_usd AS value_usd,
+  b.unpriced_calls AS unpriced_calls,
+  b.models AS models,
+  fromUnixTimestamp64Milli(b.first_request, 'UTC') AS first_request,
+  fromUnixTimestamp64Milli(b.last_request, 'UTC') AS last_request,
+  toBool(b.hit_time IS NOT NULL) AS limit_hit,
+  fromUnixTimestamp64Milli(b.hit_time, 'UTC') AS hit_time,
+  b.value_at_hit_usd AS value_at_hit_usd
+FROM (SELECT workspace, arrayJoin(blocks) AS b FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000))
+WHERE b.end > from_ms AND b.start < to_ms;
+
+CREATE OR REPLACE VIEW blocks AS
+SELECT * FROM ledger.blocks_between(since = '1970-01-01', until = '2100-01-01');
+
+-- The block that is open now. Its pace is taken from its first request, and over no less than
+-- ten minutes, so that one early request does not project a fortune.
+CREATE OR REPLACE VIEW live_blocks AS
+SELECT
+  *,
+  dateDiff('second', now(), block_end) AS seconds_left,
+  greatest(600, dateDiff('second', ifNull(first_request, block_start), now())) AS seconds_used,
+  value_usd * 3600 / seconds_used AS usd_per_hour,
+  total_tokens * 60 / seconds_used AS tokens_per_minute,
+  value_usd + usd_per_hour * seconds_left / 3600 AS projected_usd,
+  toUInt64(total_tokens + tokens_per_minute * seconds_left / 60) AS projected_tokens
+FROM ledger.blocks_between(since = now('UTC'), until = now('UTC') + 1)
+WHERE block_start <= now();
+
+-- A hit with nothing tracked before it says that the usage was elsewhere, not that the limit is zero.
+CREATE OR REPLACE VIEW learned_limits_between AS
+SELECT
+  workspace,
+  quantileExactInclusive(0.5)(assumeNotNull(value_at_hit_usd)) AS median_usd,
+  quantileExactInclusive(0.1)(assumeNotNull(value_at_hit_usd)) AS p10_usd,
+  count() AS samples,
+  max(assumeNotNull(hit_time)) AS last_hit
+FROM ledger.blocks_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
+WHERE value_at_hit_usd > 0
+GROUP BY workspace;
+
+CREATE OR REPLACE VIEW learned_limits AS
+SELECT * FROM ledger.learned_limits_between(since = '1970-01-01', until = '2100-01-01');
+
+CREATE OR REPLACE VIEW early_hits_between AS
+WITH toUnixTimestamp64Milli({since:DateTime64(3, 'UTC')}) AS from_ms, toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) AS to_ms
+SELECT
+  workspace,
+  fromUnixTimestamp64Milli(assumeNotNull(b.hit_time), 'UTC') AS time,
+  assumeNotNull(b.value_at_hit_usd) AS tracked_usd,
+  assumeNotNull(b.ceiling_usd) AS ceiling_usd,
+  ceiling_usd - tracked_usd AS unseen_usd
+FROM (SELECT workspace, arrayJoin(blocks) AS b FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000))
+WHERE b.ceiling_usd IS NOT NULL AND b.hit_time >= from_ms AND b.hit_time < to_ms;
+
+-- A window is stored under the day of its end, up to a week after what was seen of it.
+CREATE OR REPLACE VIEW meter_history_between AS
+WITH toUnixTimestamp64Milli({since:DateTime64(3, 'UTC')}) AS from_ms, toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) AS to_ms
+SELECT
+  fromUnixTimestamp64Milli(h.time, 'UTC') AS time,
+  workspace,
+  h.kind AS `window`,
+  fromUnixTimestamp64Milli(h.start, 'UTC') AS window_start,
+  fromUnixTimestamp64Milli(h.end, 'UTC') AS resets_at,
+  h.used_percent AS used_percent
+FROM (SELECT workspace, arrayJoin(history) AS h FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000) + 8)
+WHERE h.time >= from_ms AND h.time < to_ms;
+
+CREATE OR REPLACE VIEW meter_windows_between AS
+WITH toUnixTimestamp64Milli({since:DateTime64(3, 'UTC')}) AS from_ms, toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) AS to_ms
+SELECT
+  workspace,
+  w.kind AS `window`,
+  fromUnixTimestamp64Milli(w.start, 'UTC') AS window_start,
+  fromUnixTimestamp64Milli(w.end, 'UTC') AS resets_at,
+  w.peak_percent AS peak_percent,
+  w.requests AS requests,
+  w.value_usd AS value_usd,
+  w.projects AS projects,
+  w.models AS models,
+  w.sessions AS sessions
+FROM (SELECT workspace, arrayJoin(windows) AS w FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000) + 8)
+WHERE w.last_seen >= from_ms AND w.first_seen < to_ms;
+
+-- Where no receiver has run to renew a forecast, it is left out once its window has ended.
+CREATE OR REPLACE VIEW limit_status AS
+SELECT
+  workspace,
+  f.kind AS `window`,
+  fromUnixTimestamp64Milli(f.window_start, 'UTC') AS window_start,
+  fromUnixTimestamp64Milli(f.resets_at, 'UTC') AS resets_at,
+  f.used_percent AS used_percent,
+  f.basis AS basis,
+  fromUnixTimestamp64Milli(f.basis_time, 'UTC') AS basis_time,
+  f.official_percent AS official_percent,
+  fromUnixTimestamp64Milli(f.official_time, 'UTC') AS official_time,
+  f.tracked_usd AS tracked_usd,
+  f.last_hour_usd AS last_hour_usd,
+  f.unread_usd AS unread_usd,
+  f.limit_usd AS limit_usd,
+  f.limit_basis AS limit_basis,
+  f.limit_samples AS limit_samples,
+  fromUnixTimestamp64Milli(f.limit_time, 'UTC') AS limit_time,
+  f.left_usd AS left_usd,
+  f.percent_per_hour AS percent_per_hour,
+  f.projected_percent AS projected_percent,
+  fromUnixTimestamp64Milli(f.runs_out_at, 'UTC') AS runs_out_at,
+  f.calibration AS calibration,
+  f.calibration_samples AS calibration_samples,
+  f.unseen_share AS unseen_share,
+  f.unseen_usd AS unseen_usd
+FROM (SELECT workspace, arrayJoin(forecasts) AS f FROM limit_forecasts FINAL)
+WHERE ifNull(resets_at > now() - 60, true);
+
+-- Internal.
+CREATE OR REPLACE VIEW topical_insights AS
+SELECT
+  CAST(l.workspace AS String) AS workspace, i.topic AS topic, i.rule AS rule, i.subject AS subject, i.severity AS severity,
+  i.evidence AS evidence, i.value_usd AS value_usd, i.action AS action
+FROM (SELECT workspace, arrayJoin(insights) AS i FROM insight_lists FINAL) AS l;
+
+CREATE OR REPLACE VIEW insights AS SELECT * EXCEPT topic FROM topical_insights;
+CREATE OR REPLACE VIEW usage_insights AS SELECT * EXCEPT topic FROM topical_insights WHERE topic = 'usage';
+CREATE OR REPLACE VIEW data_insights AS SELECT * EXCEPT topic FROM topical_insights WHERE topic = 'data';
+CREATE OR REPLACE VIEW plan_insights AS SELECT * EXCEPT topic FROM topical_insights WHERE topic = 'plan';
+CREATE OR REPLACE VIEW hit_insights AS SELECT * EXCEPT topic FROM topical_insights WHERE topic = 'hit';
+CREATE OR REPLACE VIEW unseen_insights AS SELECT * EXCEPT topic FROM topical_insights WHERE topic = 'unseen';

@@ -1,0 +1,82 @@
+-- Each local day that had usage, and today, in the billing cycles that overlap the range.
+--
+-- Few functions take a time zone that varies by row, so each quarter-hour goes through text.
+CREATE OR REPLACE VIEW plan_days_between AS
+WITH
+  quarters AS (
+    SELECT
+      workspace,
+      toStartOfFifteenMinutes(time) AS quarter,
+      sum(requests) AS quarter_requests,
+      ifNull(sum(value_usd), 0) AS quarter_usd,
+      sum(unpriced_calls) AS quarter_unpriced
+    FROM priced_usage
+    WHERE grain = 'quarter' AND is_on_plan
+      AND time >= greatest({since:DateTime64(3, 'UTC')} - INTERVAL 32 DAY, toDateTime64(1000000800, 3, 'UTC'))
+      AND time < least({until:DateTime64(3, 'UTC')} + INTERVAL 32 DAY, toDateTime64(4102444800, 3, 'UTC'))
+    GROUP BY workspace, quarter
+    UNION ALL
+    SELECT workspace, now('UTC'), 0, 0, 0 FROM workspaces WHERE kind = 'subscription'
+  ),
+  days AS (
+    SELECT
+      q.workspace AS workspace,
+      w.plan_name AS plan_name,
+      w.plan_price_usd AS plan_price_usd,
+      greatest(w.renewal_day, 1) AS renewal,
+      if(w.timezone = '', 'UTC', w.timezone) AS timezone,
+      toDate(left(toString(quarter, timezone), 10)) AS day,
+      sum(quarter_requests) AS requests,
+      sum(quarter_usd) AS value_usd,
+      sum(quarter_unpriced) AS unpriced_calls
+    FROM quarters AS q
+    LEFT ANY JOIN workspaces AS w ON q.workspace = w.workspace
+    GROUP BY ALL
+  )
+SELECT
+  workspace,
+  day,
+  cycle[1] AS cycle_start,
+  cycle[2] AS cycle_end,
+  timezone,
+  plan_name,
+  plan_price_usd,
+  requests,
+  value_usd,
+  unpriced_calls,
+  sum(value_usd) OVER (PARTITION BY workspace, cycle_start ORDER BY day) AS cycle_value_usd
+FROM days
+-- The renewals on either side of the day. A short month renews on its last day.
+ARRAY JOIN [arrayMap(
+  step -> addMonths(toStartOfYear(day) + (renewal - 1), toMonth(day) - 1 + step),
+  if(toDayOfMonth(day) >= renewal OR day = toLastDayOfMonth(day), [0, 1], [-1, 0]))] AS cycle
+WHERE toString(cycle_end) > left(toString(materialize({since:DateTime64(3, 'UTC')}), timezone), 10)
+  AND concat(toString(cycle_start), ' 00:00:00.000') < toString(materialize({until:DateTime64(3, 'UTC')}), timezone)
+SETTINGS join_use_nulls = 0;
+
+CREATE OR REPLACE VIEW plan_days AS
+SELECT * FROM ledger.plan_days_between(since = '1970-01-01', until = '2100-01-01');
+
+-- `cycle_end` is the next cycle's first day. A projection takes the pace of at least one day.
+CREATE OR REPLACE VIEW plan_cycles_between AS
+WITH (toDateTime(toString(materialize(now()), timezone), 'UTC') - toDateTime(cycle_start, 'UTC')) / 86400 AS days_gone
+SELECT
+  workspace,
+  cycle_start,
+  cycle_end,
+  timezone,
+  plan_name,
+  plan_price_usd,
+  toBool(days_gone >= 0 AND days_gone < cycle_end - cycle_start) AS is_current,
+  sum(d.requests) AS requests,
+  sum(d.value_usd) AS value_usd,
+  sum(d.unpriced_calls) AS unpriced_calls,
+  value_usd / nullIf(plan_price_usd, 0) AS multiple,
+  minIfOrNull(day, ifNull(cycle_value_usd >= plan_price_usd, false)) AS break_even_day,
+  if(is_current, value_usd * (cycle_end - cycle_start) / greatest(days_gone, 1), NULL) AS projected_usd,
+  projected_usd / nullIf(plan_price_usd, 0) AS projected_multiple
+FROM ledger.plan_days_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}) AS d
+GROUP BY workspace, cycle_start, cycle_end, timezone, plan_name, plan_price_usd;
+
+CREATE OR REPLACE VIEW plan_cycles AS
+SELECT * FROM ledger.plan_cycles_between(since = '1970-01-01', until = '2100-01-01');

@@ -1,0 +1,244 @@
+//! When the resolve step runs: before a read that needs it, and in a receiver's background.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde::Deserialize;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::progress::Moment;
+use crate::{Query, Store, notice};
+
+/// How far a dashboard may be behind.
+const DASHBOARD_LAG: Duration = Duration::from_secs(5);
+/// The embedded engine's readers start a pass when they need one. In the background it waits this
+/// long after a write, or else a shorter time during an import and while dashboards are in use.
+const DELAYS: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(3));
+const IMPORT_BYTES: usize = 1 << 20;
+/// A server is asked this often for what other receivers wrote, unless this one is idle.
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
+/// Insights are about a week, and grow old slowly.
+const INSIGHTS_LIFETIME: Duration = Duration::from_secs(60 * 60);
+/// With the embedded engine they rest this many times as long as they took, unless a report needs them.
+const INSIGHTS_REST: u32 = 10;
+/// With no dashboard in use, the embedded engine finds them once writes have paused for this long.
+const PAUSE: Duration = Duration::from_secs(10);
+/// For the pass at a receiver's stop, and for a reader that waits for a server's receivers.
+const LAST_PASS_TIMEOUT: Duration = Duration::from_secs(30);
+const RECEIVERS_TIMEOUT: Duration = Duration::from_secs(10);
+
+impl Store {
+    /// Returns once the views show every write that had ended when it was called.
+    pub async fn catch_up(&self) -> Result<()> {
+        self.catch_up_to(Some(Instant::now())).await
+    }
+
+    /// Returns once nothing that this process has deleted or changed is left in a derived table.
+    pub async fn apply_invalidations(&self) -> Result<()> {
+        let has_any = self.resolver.backlog().has_invalidations;
+        if has_any { self.finish_resolving().await } else { Ok(()) }
+    }
+
+    async fn catch_up_to(&self, time: Option<Instant>) -> Result<()> {
+        self.resolve_if(|| self.resolver.backlog().usage.is_behind(time)).await
+    }
+
+    /// Those who wait together share a pass.
+    async fn resolve_if(&self, is_needed: impl Fn() -> bool) -> Result<()> {
+        if !is_needed() {
+            return Ok(());
+        }
+        let mut progress = self.resolver.progress.lock().await;
+        if !is_needed() {
+            return Ok(());
+        }
+        let progress = match &mut *progress {
+            Some(progress) => progress,
+            unread => unread.insert(self.load_progress().await?),
+        };
+        let (began, oldest_write) = self.resolver.begin_pass();
+        let has_writes = self.resolver.backlog().usage.is_behind(Some(began.0));
+        let did_work = self.run_pass(progress, oldest_write).await?;
+        self.save_progress(progress, did_work || has_writes).await?;
+        let backlog = &mut *self.resolver.backlog();
+        backlog.usage.note_run(began);
+        backlog.has_invalidations = false;
+        if did_work && self.backend.is_shared() {
+            // By another receiver, it may be, and at a time that is not known here.
+            backlog.insights.written.get_or_insert((backlog.opened.0, backlog.opened.0));
+        }
+        Ok(())
+    }
+
+    async fn refresh_insights(&self, time: Option<Instant>) -> Result<()> {
+        let is_behind = || self.resolver.backlog().insights.is_behind(time);
+        if !is_behind() {
+            return Ok(());
+        }
+        let _alone = self.resolver.insights.lock().await;
+        if !is_behind() {
+            return Ok(());
+        }
+        let began = Moment::now();
+        self.catch_up().await?;
+        // Held throughout, or what a pass purges meanwhile could be written again.
+        let Some(progress) = &mut *self.resolver.progress.lock().await else { return Ok(()) };
+        let now = self.clock().await?;
+        self.find_insights(progress.next_version(now), now / 1_000_000 * 1000, false).await?;
+        if self.backend.is_shared() {
+            self.save_marks(progress, &[("insights", progress.mark)]).await?;
+        }
+        let insights = &mut self.resolver.backlog().insights;
+        insights.note_run(began);
+        insights.expiry = Some((began, INSIGHTS_LIFETIME));
+        Ok(())
+    }
+
+    /// A ledger that cannot be written, as on a full disk, is still read.
+    pub(crate) async fn prepare_for(&self, query: &Query) {
+        let wants_insights = query.sql.contains("insights");
+        let outcome = async {
+            if self.backend.is_shared() && !self.is_prepared() {
+                return self.wait_for_receivers(wants_insights).await;
+            }
+            let lag = if query.is_for_dashboard { DASHBOARD_LAG } else { Duration::ZERO };
+            let (now, mut insights_lag) = (Instant::now(), lag);
+            if query.is_for_dashboard {
+                let mut backlog = self.resolver.backlog();
+                backlog.last_dashboard = Some(now);
+                insights_lag = lag
+                    .max(backlog.insights.last_run.map_or(lag, |(_, took)| took * INSIGHTS_REST));
+            }
+            self.catch_up_to(now.checked_sub(lag)).await?;
+            if wants_insights {
+                self.refresh_insights(now.checked_sub(insights_lag)).await
+            } else {
+                Ok(())
+            }
+        };
+        if let Err(error) = outcome.await {
+            notice(&format!(
+                "the answer may lack the latest usage, which cannot be resolved: {error:#}"
+            ));
+        }
+    }
+
+    /// A command's reader may not be allowed to write, so it leaves a server to its receivers.
+    async fn wait_for_receivers(&self, wants_insights: bool) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Lag {
+            resolved: i64,
+            written: i64,
+        }
+        if self.resolver.has_waited.swap(true, Ordering::Relaxed) && !wants_insights {
+            return Ok(());
+        }
+        let select = "SELECT toUnixTimestamp64Micro(resolved_until) AS resolved, \
+            toUnixTimestamp64Micro(last_write) AS written FROM resolve_lag WHERE stage = {stage:String}";
+        let select =
+            Query::new(select).bind("stage", if wants_insights { "insights" } else { "usage" });
+        let (started, mut wanted) = (Instant::now(), None);
+        // The reader's own statement says what is wrong with a server or with its grants.
+        while let Ok(answer) = self.backend.read(select.clone().format(crate::JSON_ROWS)).await
+            && let Some(Lag { resolved, written }) = crate::json_rows(&answer.body)?.pop()
+            && resolved < *wanted.get_or_insert(written)
+        {
+            anyhow::ensure!(
+                started.elapsed() < RECEIVERS_TIMEOUT,
+                "no receiver has done it yet; is one running?"
+            );
+            sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
+    }
+
+    /// Resolves in the background until `stop`, and then once more.
+    pub(crate) async fn keep_resolving(&self, stop: &CancellationToken) {
+        let rounds = async {
+            let mut last_failure = String::new();
+            loop {
+                let outcome = if self.is_prepared() { self.resolve_round().await } else { Ok(()) };
+                let failure = outcome.err().map(|error| format!("{error:#}")).unwrap_or_default();
+                if failure.is_empty() {
+                    self.wait_for_work().await;
+                } else {
+                    if failure != last_failure {
+                        tracing::warn!("cannot bring the views up to date yet: {failure}");
+                    }
+                    sleep(POLL_INTERVAL).await;
+                }
+                last_failure = failure;
+            }
+        };
+        stop.run_until_cancelled(rounds).await;
+        // What is left is done at the next start, or by the embedded engine's next reader.
+        if self.is_prepared() && self.resolver.backlog().insights.written.is_some() {
+            let _ = timeout(LAST_PASS_TIMEOUT, self.finish_resolving()).await;
+        }
+    }
+
+    /// Leaves nothing to do for a process that is about to end.
+    pub async fn finish_resolving(&self) -> Result<()> {
+        self.catch_up().await?;
+        if self.backend.is_shared() {
+            self.refresh_insights(Some(Instant::now())).await?;
+        }
+        let Some(progress) = &mut *self.resolver.progress.lock().await else { return Ok(()) };
+        progress.must_save = true;
+        self.save_progress(progress, true).await
+    }
+
+    async fn resolve_round(&self) -> Result<()> {
+        let (is_shared, now) = (self.backend.is_shared(), Some(Instant::now()));
+        self.resolve_if(|| is_shared || self.resolver.backlog().usage.is_behind(now)).await?;
+        let wants_insights = {
+            let backlog = self.resolver.backlog();
+            let rest =
+                |took| if is_shared { POLL_INTERVAL.max(3 * took) } else { took * INSIGHTS_REST };
+            let is_rested =
+                backlog.insights.last_run.is_none_or(|(began, took)| began.elapsed() >= rest(took));
+            let has_paused =
+                backlog.insights.written.is_some_and(|(_, last)| last.elapsed() >= PAUSE);
+            is_rested && (is_shared || has_paused || backlog.is_watched())
+        };
+        if wants_insights { self.refresh_insights(now).await } else { Ok(()) }
+    }
+
+    async fn wait_for_work(&self) {
+        let (news, expiry) =
+            (self.resolver.has_news.notified(), self.resolver.backlog().usage.expiry);
+        if self.backend.is_shared() {
+            let until_expiry =
+                expiry.map_or(INSIGHTS_LIFETIME, |(set, left)| left.saturating_sub(set.elapsed()));
+            // While writes keep coming, it rests as long as it worked.
+            let took =
+                self.resolver.backlog().usage.last_run.map_or(Duration::ZERO, |(_, took)| took);
+            sleep(took.min(POLL_INTERVAL / 2)).await;
+            let poll = async {
+                sleep(POLL_INTERVAL).await;
+                timeout(until_expiry.min(INSIGHTS_LIFETIME), self.traffic.until_active()).await
+            };
+            tokio::select! { () = news => {}, _ = poll => {} }
+            return;
+        }
+        let longest =
+            if self.resolver.backlog().insights.written.is_some() { PAUSE } else { Duration::MAX };
+        if timeout(longest, news).await.is_err() {
+            return;
+        }
+        let written = Instant::now();
+        let is_urgent = || {
+            let backlog = self.resolver.backlog();
+            backlog.bytes >= IMPORT_BYTES
+                || backlog.has_invalidations
+                || backlog.is_watched()
+                || backlog.usage.last_run.is_none()
+        };
+        sleep(DELAYS.1).await;
+        while written.elapsed() < DELAYS.0 && !is_urgent() {
+            sleep(DELAYS.1).await;
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The receiver's settings and prices, as rows that the views and the resolve step read.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::decisions::NEXT_REVISION;
+use crate::prices::PriceBook;
+use crate::resolve::digest;
+use crate::{Store, Workspace};
+
+/// What the settings define in the store.
+#[derive(Debug, Clone)]
+pub struct Definitions {
+    pub prices: PriceBook,
+    /// Claude Code's requests are paid for by the token, where nothing else says.
+    pub metered: bool,
+    pub default_workspace: Workspace,
+    /// The budget and the phases, as the timeline views take them among their filters.
+    pub run_settings: Vec<(&'static str, Vec<String>)>,
+}
+
+type Settings = BTreeMap<String, Vec<String>>;
+
+impl Definitions {
+    fn rows(&self) -> Settings {
+        let own = [
+            ("billing", if self.metered { "metered" } else { "subscription" }.to_owned()),
+            ("prices", digest(&format!("{:?}", self.prices))),
+            ("price_classes", digest(&self.prices.class_rules())),
+        ];
+        let all =
+            self.run_settings.iter().cloned().chain(own.map(|(name, value)| (name, vec![value])));
+        all.map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+}
+
+impl Store {
+    async fn settings(&self) -> Result<Settings> {
+        #[derive(Deserialize)]
+        struct Setting {
+            name: String,
+            value: Vec<String>,
+        }
+        let rows = self.rows("SELECT name, value FROM ledger_settings FINAL").await?;
+        Ok(rows.into_iter().map(|Setting { name, value }| (name, value)).collect())
+    }
+
+    /// Whether the ledger values calls and the plan as `definitions` would.
+    pub async fn follows(&self, definitions: &Definitions) -> Result<bool> {
+        let (stored, ours, plan) =
+            (self.settings().await?, definitions.rows(), &definitions.default_workspace);
+        let is_ours =
+            |it: &Workspace| *it == Workspace { timezone: it.timezone.clone(), ..plan.clone() };
+        Ok(["billing", "prices"].iter().all(|name| stored.get(*name) == ours.get(*name))
+            && self.workspaces().await?.iter().any(is_ours))
+    }
+
+    /// Writes nothing that is there already, nor, unless it `replaces` them, anything in place of it.
+    pub(crate) async fn store_settings(
+        &self,
+        definitions: &Definitions,
+        replaces: bool,
+    ) -> Result<()> {
+        let (stored, ours) = (self.settings().await?, definitions.rows());
+        // Prices may be among what was lost.
+        let is_damaged = self.backend.is_renewal_owed();
+        if is_damaged || stored.is_empty() || (replaces && stored != ours) {
+            let _in_flight = self.resolver.begin_write(0);
+            let revision = self
+                .number(format!("SELECT {NEXT_REVISION} AS number FROM ledger_settings"))
+                .await?;
+            if is_damaged || stored.get("prices") != ours.get("prices") {
+                let (book, rates) = definitions.prices.rows();
+                self.replace_prices("price_book", book, revision).await?;
+                self.replace_prices("price_rates", rates, revision).await?;
+            }
+            // Last, so that a kill leaves the prices to be written again.
+            let rows = ours
+                .iter()
+                .map(|(name, value)| json!({"name": name, "revision": revision, "value": value}));
+            self.insert_json("ledger_settings", Vec::from_iter(rows)).await?;
+        }
+        let default = &definitions.default_workspace;
+        if replaces || self.workspaces().await?.iter().all(|it| it.name != default.name) {
+            self.set_workspace(default).await?;
+        }
+        Ok(())
+    }
+
+    async fn replace_prices(&self, table: &str, mut rows: Vec<Value>, revision: u64) -> Result<()> {
+        for row in &mut rows {
+            (row["revision"], row["is_live"]) = (revision.into(), true.into());
+        }
+        self.insert_json(table, rows).await?;
+        let others = format!("SELECT * FROM {table} FINAL WHERE is_live AND revision < {revision}");
+        let end = format!(
+            "INSERT INTO {table} SELECT * REPLACE ({revision} AS revision, false AS is_live) FROM ({others})"
+        );
+        Ok(self.execute(end).await?)
+    }
+}

@@ -1,0 +1,249 @@
+//! What is derived equals a rebuild from the facts, whatever the order of writes, deletions and kills.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+use tokenledger_proto::otlp::{LogRecord, to_log_record};
+use tokenledger_proto::records::{LimitHit, MeterReading, Request, Retraction};
+use tokenledger_proto::{Record, prompt_fingerprint};
+
+use crate::support::clickhouse::ClickHouse;
+use crate::support::front::ADMIN;
+use crate::support::otlp::claude_event;
+use crate::support::views::{assert_same_views, view_calls};
+use crate::support::{Sandbox, Server, succeed};
+
+const MODELS: [&str; 4] =
+    ["claude-opus-5", "claude-sonnet-4-5", "us.anthropic.claude-haiku-4-5", "unpriced"];
+const SESSIONS: u64 = 12;
+
+/// Reports of made-up requests, readings and hits from the last twelve days, shuffled. A request's
+/// reports differ in time and session, so that each can move it.
+fn history(random: &mut Rng) -> Vec<LogRecord> {
+    // Away from the clock's own edges: an open block, and the weeks of the insights.
+    let end = Timestamp::now() - SignedDuration::from_hours(8);
+    let mut records = Vec::new();
+    for nth in 0..400 {
+        let time = end
+            - SignedDuration::from_hours(24 * random.choice([0, 1, 2, 9, 11]).unwrap())
+            - SignedDuration::from_secs(random.i64(0..12 * 3600));
+        let near = |random: &mut Rng| {
+            time - SignedDuration::from_secs(random.choice([0, 2, 1000, 4000]).unwrap())
+        };
+        let session = |random: &mut Rng| {
+            format!(
+                "s{}",
+                if random.u8(..8) == 0 { random.u64(..SESSIONS) } else { nth % SESSIONS }
+            )
+        };
+        let (model, has_id) =
+            (MODELS[random.usize(..4).min(random.usize(..4))], random.u8(..8) > 0);
+        let input_tokens = if has_id { random.u64(1..250_000) } else { random.u64(1..4) };
+        let message_id = format!("m{nth}");
+        let request_id = if has_id {
+            format!("r{nth}")
+        } else {
+            prompt_fingerprint(&session(random), model, input_tokens, 0, 0)
+        };
+        for _ in 0..random.u8(..3) {
+            records.push(to_log_record(&Request {
+                request_id: request_id.clone(),
+                message_id: message_id.clone(),
+                session_id: session(random),
+                project: format!("p{}", random.u8(..3)),
+                branch: format!("ABC-{}", random.u8(..3)),
+                model: model.into(),
+                is_subagent: nth % 5 == 0,
+                input_tokens,
+                output_tokens: random.u64(1..9000),
+                cache_write_5m_tokens: u64::from(has_id) * random.u64(..90_000),
+                ..Request::at(near(random))
+            }));
+        }
+        if random.bool() {
+            let values = json!({
+                "request_id": has_id.then_some(&request_id), "session.id": session(random), "model": model,
+                "input_tokens": input_tokens, "output_tokens": random.u64(1..9000), "duration_ms": random.u16(..), "cost_usd": 0.25,
+                "tokenledger.agent": (random.u8(..9) == 0).then_some("bot"),
+            });
+            records.push(
+                serde_json::from_value(claude_event("api_request", near(random), values)).unwrap(),
+            );
+        }
+        let (window, length) = random
+            .choice([("five_hour", 5 * 3600), ("five_hour", 5 * 3600), ("seven_day", 168 * 3600)])
+            .unwrap();
+        let gone = (time.as_second() + 1234) % length;
+        let (resets_at, session_id) =
+            (Timestamp::from_second(time.as_second() - gone + length).ok(), session(random));
+        records.extend(match random.u8(..24) {
+            0 => {
+                Some(to_log_record(&Retraction { request_id, message_id, ..Retraction::at(time) }))
+            }
+            1 => {
+                let resets_at = resets_at.filter(|_| random.bool());
+                Some(to_log_record(&LimitHit {
+                    kind: window.into(),
+                    session_id,
+                    resets_at,
+                    ..LimitHit::at(time)
+                }))
+            }
+            2..8 => {
+                let used_percentage = (100 * gone / length) as f64;
+                Some(to_log_record(&MeterReading {
+                    session_id,
+                    window: window.into(),
+                    used_percentage,
+                    resets_at,
+                    ..MeterReading::at(time)
+                }))
+            }
+            _ => None,
+        });
+    }
+    random.shuffle(&mut records);
+    records
+}
+
+/// `receivers` share one ledger.
+fn derived_tables_equal_a_rebuild(receivers: &[Sandbox], seed: u64) {
+    let seed = std::env::var("RESOLVE_SEED").map_or(seed, |seed| seed.parse().unwrap());
+    let (mut random, owner) = (Rng::with_seed(seed), &receivers[0]);
+    let mut servers: Vec<Server> = receivers.iter().map(Sandbox::serve).collect();
+    let history = history(&mut random);
+    let mut disturbances = Vec::from_iter(0..12);
+    random.shuffle(&mut disturbances);
+    for (step, (records, disturbance)) in
+        history.chunks(history.len().div_ceil(12)).zip(disturbances).enumerate()
+    {
+        let nth = random.usize(..servers.len());
+        servers[nth].send_records(&format!("m{}", step % 3), records.to_vec());
+        let day =
+            (Timestamp::now() - SignedDuration::from_hours(24 * random.i64(1..3))).strftime("%F");
+        match disturbance {
+            0 | 1 => {
+                drop(owner.say(&format!("delete --session s{} --yes", random.u64(..SESSIONS))))
+            }
+            2 => {
+                drop(owner.say(&format!("delete --since {day} --until {day} --timezone UTC --yes")))
+            }
+            3 => drop(owner.say(&format!("machine merge m{} --into renamed", step % 3))),
+            4..8 => {
+                // Killed somewhere in the pass that a reader starts, or in a deletion.
+                let line: &[&str] = if disturbance == 4 {
+                    &["delete", "--session", "s1", "--yes"]
+                } else {
+                    &["query", "SELECT 1"]
+                };
+                let mut command = receivers[nth]
+                    .command(line)
+                    .stderr(std::process::Stdio::null())
+                    .stdout(std::process::Stdio::null())
+                    .spawn()
+                    .unwrap();
+                std::thread::sleep(Duration::from_millis(random.u64(20..500)));
+                drop(servers.remove(nth));
+                let _ = (command.kill(), command.wait());
+                servers.insert(nth, receivers[nth].serve());
+            }
+            _ => drop(servers[nth].text("SELECT count() FROM insights")),
+        }
+    }
+    // A deletion that was cut short is finished by being made again.
+    owner.say("delete --session s1 --yes");
+    servers.drain(1..).for_each(Server::stop);
+
+    let (fresh, backup) = (Sandbox::new(), owner.path("ledger.backup").display().to_string());
+    owner.run(&["backup", &backup]);
+    fresh.run(&["restore", &backup]);
+    let rebuilt = fresh.serve();
+    assert_eq!(
+        rebuilt.text("SELECT count() > 100, (SELECT count() > 3 FROM blocks) FROM usage"),
+        "1 1"
+    );
+    let mut calls = view_calls(&rebuilt);
+    calls.retain(|call| !["ingest_log", "uploads", "machines"].contains(&call.as_str()));
+    calls.push("resolved_usage FINAL WHERE is_live".into());
+    assert_same_views(&rebuilt, &servers[0], &calls);
+}
+
+#[test]
+fn on_the_embedded_engine() {
+    derived_tables_equal_a_rebuild(&[Sandbox::new()], 1);
+}
+
+#[test]
+fn with_two_receivers_on_a_server() {
+    let clickhouse = Arc::new(ClickHouse::start());
+    derived_tables_equal_a_rebuild(&[Sandbox::on(&clickhouse), Sandbox::on(&clickhouse)], 2);
+}
+
+#[test]
+fn on_two_shards() {
+    derived_tables_equal_a_rebuild(&[Sandbox::on(&Arc::new(ClickHouse::cluster()))], 3);
+}
+
+#[test]
+fn a_report_changes_no_price_and_a_receiver_corrects_history() {
+    let sandbox = Sandbox::new();
+    sandbox.make_request("r1");
+    sandbox.say("export");
+    let value =
+        || sandbox.command(&["query", "SELECT value_usd * 1e6 FROM models"]).output().unwrap();
+    let rates =
+        "{ input = 100, output = 200, cache_read = 1, cache_write_5m = 1, cache_write_1h = 1 }";
+    sandbox.write(
+        "tokenledger/prices.toml",
+        format!("[[model]]\nids = ['claude-opus-5']\nrates = {rates}\n"),
+    );
+    let output = value();
+    assert_eq!(
+        String::from_utf8_lossy(&output.stdout).trim().parse::<f64>().unwrap().round(),
+        30.0
+    );
+    assert!(String::from_utf8_lossy(&output.stderr).contains("tokenledger up"), "{output:?}");
+
+    let both =
+        "SELECT round(1e6 * value_usd), (SELECT round(1e6 * value_usd) FROM blocks) FROM models";
+    assert_eq!(sandbox.serve().text(both), "300 300");
+    assert_eq!(value().stderr, b"");
+}
+
+#[test]
+fn views_keep_an_arguments_zone_and_work_from_anywhere() {
+    let clickhouse = Arc::new(ClickHouse::front());
+    for sandbox in [Sandbox::new(), Sandbox::on(&clickhouse)] {
+        sandbox.make_request("r1");
+        sandbox.say("export");
+        for (tokyo, requests) in [("18:00:00", "1\n"), ("18:00:01", "0\n")] {
+            let since = format!("toDateTime('2026-08-12 {tokyo}', 'Asia/Tokyo')");
+            let sql = format!(
+                "SELECT count() FROM usage_between(since = {since}, until = '2027-01-01', filters = map())"
+            );
+            assert_eq!(succeed(&mut sandbox.command(&["query", &sql])), requests);
+        }
+    }
+
+    let (server, database) = (Sandbox::on(&clickhouse), &clickhouse.database);
+    for call in view_calls(&server.serve()) {
+        let sql = format!(
+            "SELECT * FROM {database}.{}",
+            call.replace("merged_", &format!("{database}.merged_"))
+        );
+        let post = crate::support::http_client().build().unwrap().post(&clickhouse.url);
+        let post =
+            post.basic_auth(ADMIN, Some(&clickhouse.password)).query(&[("join_use_nulls", "1")]);
+        let elsewhere = post.body(sql.clone()).send().unwrap().text().unwrap();
+        let here = clickhouse.query(&sql, "TSV").unwrap();
+        assert_eq!(
+            elsewhere.matches("\\N").count(),
+            here.matches("\\N").count(),
+            "{call}: {elsewhere}"
+        );
+        assert!(!elsewhere.contains("DB::Exception"), "{call}: {elsewhere}");
+    }
+}
