@@ -1,11 +1,9 @@
 //! Rows of sessions, tool calls and metric points.
 
-use std::borrow::Cow;
-
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Attribution, Key, Owner, Source, columns};
+use super::{Attribution, Claimed, Key, Owner, columns};
 
 #[derive(Debug)]
 pub struct SessionRow<'a> {
@@ -49,112 +47,65 @@ columns!(SessionRow in Sessions, |row| {
     ticket: row.ticket,
 } key: Key::session(row.session_id, row.last_request.as_millisecond()));
 
-#[derive(Debug)]
-pub struct ToolRow<'a> {
-    pub owner: Owner<'a>,
-    pub sources: u8,
-    pub session_id: &'a str,
-    pub call_id: &'a str,
-    pub time: Timestamp,
-    pub tool: Cow<'a, str>,
-    pub agent_id: &'a str,
-    pub decision: &'a str,
-    pub decided_by: &'a str,
-    pub success: Option<bool>,
-    pub is_test: bool,
-    pub programs: Vec<Cow<'a, str>>,
-    pub file_hash: u64,
-    pub file_bytes: Option<i32>,
-    /// As telemetry or a hook has them.
-    pub ended: Option<Timestamp>,
-    pub duration_ms: Option<i32>,
-    /// As the transcript has them: from `time` to the result, and to being allowed to run.
-    pub span_ms: Option<i32>,
-    pub held_ms: Option<i32>,
-}
+crate::owned_row!(ToolRow in Tools {
+    session_id: String,
+    call_hash: u64,
+    workspace: String,
+    ts: i64,
+    sources: u8,
+    host: Claimed,
+    tool: String,
+    agent_id: String,
+    decision: String,
+    decided_by: String,
+    outcome: u8,
+    is_test: u8,
+    programs: Vec<String>,
+    file_hash: u64,
+    o_ended: i64,
+    o_duration_ms: i32,
+    t_span_ms: i32,
+    t_held_ms: i32,
+    file_bytes: i32,
+} |row| Key::tool_call(&row.session_id, row.call_hash));
 
-impl<'a> ToolRow<'a> {
+impl ToolRow {
     /// The bit of `sources` for a hook's report.
     pub const HOOK: u8 = 4;
+    /// For a duration or a size.
+    pub const UNKNOWN: i32 = -1;
 
-    pub fn new(
-        owner: Owner<'a>,
-        source: Source,
-        session_id: &'a str,
-        call_id: &'a str,
-        time: Timestamp,
-    ) -> Self {
+    pub fn new(owner: Owner<'_>, session_id: &str, call_id: &str, time_ms: i64) -> Self {
         Self {
-            owner,
-            sources: source as u8,
-            session_id,
-            call_id,
-            time,
-            tool: Cow::default(),
-            agent_id: "",
-            decision: "",
-            decided_by: "",
-            success: None,
-            is_test: false,
-            programs: Vec::new(),
-            file_hash: 0,
-            file_bytes: None,
-            ended: None,
-            duration_ms: None,
-            span_ms: None,
-            held_ms: None,
+            session_id: session_id.into(),
+            call_hash: xxh3_64(call_id.as_bytes()),
+            workspace: owner.workspace.into(),
+            ts: time_ms,
+            host: owner.claim_on(owner.machine),
+            o_duration_ms: Self::UNKNOWN,
+            t_span_ms: Self::UNKNOWN,
+            t_held_ms: Self::UNKNOWN,
+            file_bytes: Self::UNKNOWN,
+            ..Self::default()
         }
+    }
+
+    pub fn outcome(success: Option<bool>) -> u8 {
+        success.map_or(0, |success| if success { 1 } else { 2 })
     }
 }
 
-columns!(ToolRow in Tools, |row| {
-    session_id: row.session_id,
-    call_hash: xxh3_64(row.call_id.as_bytes()),
-    workspace: row.owner.workspace,
-    ts: row.time,
-    sources: row.sources,
-    host: row.owner.host(),
-    tool: row.tool,
-    agent_id: row.agent_id,
-    decision: row.decision,
-    decided_by: row.decided_by,
-    outcome: row.success.map_or(0u8, |success| if success { 1 } else { 2 }),
-    is_test: row.is_test,
-    programs: row.programs.as_slice(),
-    file_hash: row.file_hash,
-    o_ended: row.ended.unwrap_or_default(),
-    o_duration_ms: row.duration_ms.unwrap_or(-1),
-    t_span_ms: row.span_ms.unwrap_or(-1),
-    t_held_ms: row.held_ms.unwrap_or(-1),
-    file_bytes: row.file_bytes.unwrap_or(-1),
-} key: Key::tool_call(row.session_id, xxh3_64(row.call_id.as_bytes())));
-
-#[derive(Debug)]
-pub struct MetricRow<'a> {
-    pub owner: Owner<'a>,
-    pub metric: &'a str,
-    pub cumulative: bool,
-    pub series: u64,
-    pub start_ms: u64,
-    pub time: Timestamp,
-    pub value: f64,
-    pub session_id: &'a str,
-    pub kind: &'a str,
-    pub tool: Cow<'a, str>,
-    pub language: &'a str,
-}
-
-columns!(MetricRow in Metrics, |row| {
-    cumulative: row.cumulative,
-    metric: row.metric,
-    ts: row.time,
-    series: row.series,
-    start_ms: row.start_ms,
-    workspace: row.owner.workspace,
-    value: row.value,
-    host: row.owner.host(),
-    session_id: row.session_id,
-    type: row.kind,
-    tool: row.tool,
-    language: row.language,
-} key: Key::metric(row.metric, row.series, row.start_ms, row.time.as_millisecond()));
+crate::owned_row!(MetricRow in Metrics {
+    cumulative: bool,
+    metric: String,
+    ts: i64,
+    series: u64,
+    start_ms: u64,
+    workspace: String,
+    value: f64,
+    host: Claimed,
+    session_id: String,
+    r#type: String,
+    tool: String,
+    language: String,
+} |row| Key::metric(&row.metric, row.series, row.start_ms, row.ts));

@@ -186,7 +186,11 @@ impl Target {
     pub fn insert_statement(self) -> String {
         match self {
             Self::Facts(table) => {
-                format!("INSERT INTO {} ({})", table.name(), table.columns().join(", "))
+                format!(
+                    "INSERT INTO {} ({})",
+                    table.name(),
+                    Vec::from_iter(table.columns()).join(", ")
+                )
             }
             Self::Receipts => "INSERT INTO upload_receipts (stream, word, bits)".into(),
         }

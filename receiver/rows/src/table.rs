@@ -1,70 +1,49 @@
 //! The tables of usage, and how each spells what deleting, moving and expiring ask of all of them.
 
-use super::*;
+/// Declares [`Table`] from each table's name and row.
+macro_rules! tables {
+    ($($table:ident = $name:literal of $row:ident,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Table { $($table),* }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Table {
-    Sessions,
-    Requests,
-    Tools,
-    Metrics,
-    Limits,
-    Errors,
-    SessionEvents,
-    Timeline,
-    Notes,
-    Runs,
-    Machines,
-    Alerts,
+        impl Table {
+            pub const ALL: [Self; [$($name),*].len()] = [$(Self::$table),*];
+
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$table => $name),* }
+            }
+
+            pub fn columns(self) -> impl Iterator<Item = &'static str> {
+                let fields = match self { $(Self::$table => <crate::$row as crate::Row>::COLUMNS),* };
+                fields.iter().map(|field| field.trim_start_matches("r#"))
+            }
+        }
+    };
+}
+
+tables! {
+    Sessions = "session_facts" of SessionRow,
+    Requests = "request_facts" of RequestRow,
+    Tools = "tool_facts" of ToolRow,
+    Metrics = "metric_facts" of MetricRow,
+    Limits = "limit_facts" of LimitRow,
+    Errors = "error_facts" of ErrorRow,
+    SessionEvents = "session_event_facts" of SessionEventRow,
+    Timeline = "timeline_facts" of TimelineRow,
+    Notes = "note_facts" of NoteRow,
+    Runs = "run_facts" of RunRow,
+    Machines = "machine_facts" of MachineRow,
+    Alerts = "alert_facts" of AlertRow,
 }
 
 impl Table {
-    pub const ALL: [Self; 12] = {
-        use Table::*;
-        [
-            Sessions,
-            Requests,
-            Tools,
-            Metrics,
-            Limits,
-            Errors,
-            SessionEvents,
-            Timeline,
-            Notes,
-            Runs,
-            Machines,
-            Alerts,
-        ]
-    };
-
-    fn name_and_columns(self) -> (&'static str, &'static [&'static str]) {
-        match self {
-            Self::Sessions => ("session_facts", SessionRow::COLUMNS),
-            Self::Requests => ("request_facts", RequestRow::COLUMNS),
-            Self::Tools => ("tool_facts", ToolRow::COLUMNS),
-            Self::Metrics => ("metric_facts", MetricRow::COLUMNS),
-            Self::Limits => ("limit_facts", LimitRow::COLUMNS),
-            Self::Errors => ("error_facts", ErrorRow::COLUMNS),
-            Self::SessionEvents => ("session_event_facts", SessionEventRow::COLUMNS),
-            Self::Timeline => ("timeline_facts", TimelineRow::COLUMNS),
-            Self::Notes => ("note_facts", NoteRow::COLUMNS),
-            Self::Runs => ("run_facts", RunRow::COLUMNS),
-            Self::Machines => ("machine_facts", MachineRow::COLUMNS),
-            Self::Alerts => ("alert_facts", AlertRow::COLUMNS),
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        self.name_and_columns().0
-    }
-
-    pub fn columns(self) -> &'static [&'static str] {
-        self.name_and_columns().1
-    }
-
     /// The time by which a row expires. Some events are renewed in place, such as a run.
     pub fn age(self) -> &'static str {
-        if self.columns().contains(&"last_seen") { "greatest(ts, last_seen)" } else { "ts" }
+        if self.columns().any(|name| name == "last_seen") {
+            "greatest(ts, last_seen)"
+        } else {
+            "ts"
+        }
     }
 
     /// The id of a row's session.

@@ -102,7 +102,9 @@ pub(super) fn label(text: &str) -> &str {
 }
 
 pub(super) fn labels<'t>(texts: impl IntoIterator<Item = &'t mut String>) {
-    texts.into_iter().for_each(|text| *text = label(text).to_owned());
+    for text in texts.into_iter().filter(|text| label(text) != text.as_str()) {
+        *text = label(text).to_owned();
+    }
 }
 
 pub(super) fn model(text: &str) -> &str {

@@ -1,6 +1,5 @@
 //! Claude Code's own log events.
 
-use jiff::Timestamp;
 use tokenledger_proto::{Value, prompt_fingerprint};
 use tokenledger_rows::{
     Batch, Counts, ErrorRow, Pricing, RequestRow, Source, TelemetrySide, ToolRow,
@@ -34,15 +33,13 @@ pub(super) fn store(
     runs: &mut Runs,
 ) -> Outcome {
     match name.strip_prefix(PREFIX).unwrap_or(name) {
-        _ if !is_own(context.resource, log) => return Ok(Handled::Ignored),
-        "api_request" => api_request(context, log, batch, runs)?,
-        "api_error" => return api_error(context, log, batch),
-        event @ ("tool_result" | "tool_decision") => {
-            tool_call(context, log, event == "tool_result", batch)?
-        }
-        _ => return Ok(Handled::Ignored),
+        _ if !is_own(context.resource, log) => Ok(Handled::Ignored),
+        "api_request" => api_request(context, log, batch, runs).map(|()| Handled::Stored),
+        "api_error" => api_error(context, log, batch),
+        "tool_result" => tool_call(context, log, true, batch),
+        "tool_decision" => tool_call(context, log, false, batch),
+        _ => Ok(Handled::Ignored),
     }
-    Ok(Handled::Stored)
 }
 
 fn session_id<'a>(log: &'a Log<'_>) -> Result<&'a str, Rejection> {
@@ -221,25 +218,15 @@ fn error_category(status: Option<u64>, text: &str) -> &'static str {
     }
 }
 
-fn tool_call(
-    context: Context<'_>,
-    log: &Log<'_>,
-    is_result: bool,
-    batch: &mut Batch,
-) -> Result<(), Rejection> {
+fn tool_call(context: Context<'_>, log: &Log<'_>, is_result: bool, batch: &mut Batch) -> Outcome {
     let attributes = &log.attributes;
     let duration_ms = milliseconds(attributes, "duration_ms");
-    let decision = label(
-        attributes
-            .get("decision")
-            .or_else(|| attributes.get("decision_type"))
-            .and_then(Value::as_text)
-            .unwrap_or_default(),
-    );
+    let decision = attributes.get("decision").or_else(|| attributes.get("decision_type"));
+    let decision = decision.and_then(Value::as_text).unwrap_or_default();
     let own_id;
     let call_id = match checks::id("tool_use_id", attributes.text("tool_use_id"))? {
         // Older clients send no id, so an accepted call is known by its result alone.
-        "" if !is_result && decision == "accept" => return Ok(()),
+        "" if !is_result && decision == "accept" => return Ok(Handled::Stored),
         "" => {
             own_id = format!("~{:x}", event_hash(log));
             &own_id
@@ -247,20 +234,20 @@ fn tool_call(
         id => id,
     };
     // A result is stamped at the call's end.
-    let reported = context.log_time(log)?;
-    let began = reported.as_millisecond() - i64::from(duration_ms.unwrap_or(0));
-    let time = Timestamp::from_millisecond(began)?;
+    let reported = context.log_time(log)?.as_millisecond();
+    let began = reported - i64::from(duration_ms.unwrap_or(0));
     // The greatest name wins a merge, and this stand-in must lose to the transcript's `mcp__...`.
     let tool = Some(attributes.text("tool_name")).filter(|name| *name != "mcp_tool");
-    batch.push(&ToolRow {
-        ended: (is_result || decision == "reject").then_some(reported),
-        tool: context.tool(tool.unwrap_or("mcp")),
-        agent_id: label(attributes.text("agent_id")),
-        decision,
-        decided_by: label(attributes.text(if is_result { "decision_source" } else { "source" })),
-        success: attributes.get("success").and_then(Value::as_bool),
-        duration_ms,
-        ..ToolRow::new(context.owner, Source::Telemetry, session_id(log)?, call_id, time)
-    });
-    Ok(())
+    let row = ToolRow {
+        sources: Source::Telemetry as u8,
+        tool: tool.unwrap_or("mcp").into(),
+        agent_id: attributes.text("agent_id").into(),
+        decision: decision.into(),
+        decided_by: attributes.text(if is_result { "decision_source" } else { "source" }).into(),
+        outcome: ToolRow::outcome(attributes.get("success").and_then(Value::as_bool)),
+        o_ended: if is_result || decision == "reject" { reported } else { 0 },
+        o_duration_ms: duration_ms.unwrap_or(ToolRow::UNKNOWN),
+        ..ToolRow::new(context.owner, session_id(log)?, call_id, began)
+    };
+    context.keep(row, batch)
 }

@@ -4,8 +4,7 @@ use tokenledger_proto::Value;
 use tokenledger_rows::{Batch, MetricRow};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::checks::{self, label};
-use super::{Context, Handled, Outcome};
+use super::{Context, Handled, Outcome, checks};
 use crate::otlp::{Attributes, Point};
 
 const MAX_VALUE: f64 = 1e9;
@@ -29,20 +28,21 @@ pub(super) fn store(context: Context<'_>, point: &Point<'_>, batch: &mut Batch) 
         .filter(|value| (0.0..=MAX_VALUE).contains(value))
         .ok_or("a point's value is missing or out of range")?;
     let attributes = &point.attributes;
-    batch.push(&MetricRow {
-        owner: context.owner,
-        metric,
+    let row = MetricRow {
         cumulative: point.cumulative,
+        metric: metric.into(),
+        ts: context.time(point.time)?.as_millisecond(),
         series: series(attributes),
         start_ms: point.start_time / 1_000_000,
-        time: context.time(point.time)?,
+        workspace: context.owner.workspace.into(),
         value,
-        session_id: checks::id("session.id", attributes.text("session.id"))?,
-        kind: label(attributes.text(split_by)),
-        tool: context.tool(attributes.text("tool_name")),
-        language: label(attributes.text("language")),
-    });
-    Ok(Handled::Stored)
+        host: context.owner.claim_on(context.owner.machine),
+        session_id: checks::id("session.id", attributes.text("session.id"))?.into(),
+        r#type: attributes.text(split_by).into(),
+        tool: attributes.text("tool_name").into(),
+        language: attributes.text("language").into(),
+    };
+    context.keep(row, batch)
 }
 
 /// The same whatever order the attributes come in.

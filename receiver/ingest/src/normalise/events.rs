@@ -1,11 +1,13 @@
-//! What each column of an event may hold, whether a record or another ledger brings it.
+//! What each column of an event, a tool call or a metric point may hold, whether a record or another
+//! ledger brings it.
 
 use tokenledger_proto::Names;
 use tokenledger_proto::attribution::Dimension;
 use tokenledger_proto::ledger::UPGRADE_THE_RECEIVER;
 use tokenledger_proto::records::Note;
 use tokenledger_rows::{
-    Batch, ErrorRow, LimitRow, MachineRow, NoteRow, RunRow, SessionEventRow, TimelineRow,
+    Batch, ErrorRow, LimitRow, MachineRow, MetricRow, NoteRow, RunRow, SessionEventRow,
+    TimelineRow, ToolRow,
 };
 
 use super::attribution::kept;
@@ -122,5 +124,26 @@ impl Checked for MachineRow {
         labels([&mut self.reason, &mut self.file_id, &mut self.record_type]);
         // The other kinds are a ledger's own affairs, which only its receiver writes.
         Ok(if self.kind == "skipped_lines" { Handled::Stored } else { Handled::Ignored })
+    }
+}
+
+impl Checked for ToolRow {
+    fn check(&mut self, context: Context<'_>) -> Outcome {
+        ids([&self.session_id])?;
+        self.tool = context.tool(&self.tool).into_owned();
+        labels([&mut self.agent_id, &mut self.decision, &mut self.decided_by]);
+        self.programs.truncate(MAX_ENTRIES);
+        labels(&mut self.programs);
+        context.names(&mut self.programs);
+        Ok(Handled::Stored)
+    }
+}
+
+impl Checked for MetricRow {
+    fn check(&mut self, context: Context<'_>) -> Outcome {
+        ids([&self.session_id])?;
+        self.tool = context.tool(&self.tool).into_owned();
+        labels([&mut self.metric, &mut self.r#type, &mut self.language]);
+        Ok(Handled::Stored)
     }
 }

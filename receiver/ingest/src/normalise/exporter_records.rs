@@ -40,9 +40,7 @@ pub(super) fn store(
     match name {
         Request::EVENT => request(context, &read(context, log)?, batch, sessions).map(stored),
         Retraction::EVENT => retraction(context, &read(context, log)?, batch).map(stored),
-        ToolCall::EVENT => {
-            timeline::tool_call(context, &read(context, log)?, batch, sessions).map(stored)
-        }
+        ToolCall::EVENT => timeline::tool_call(context, read(context, log)?, batch, sessions),
         SessionTicket::EVENT => {
             runs::session_ticket(context, &read(context, log)?, batch).map(stored)
         }

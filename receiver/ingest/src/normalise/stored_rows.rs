@@ -9,14 +9,16 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use tokenledger_proto::attribution::{Dimension, MAX_ATTRIBUTES, is_valid_key};
 use tokenledger_rows::{
-    Batch, Claim, Claimed, ErrorRow, Key, LimitRow, MachineRow, NoteRow, Owner, RunRow,
-    SessionEventRow, Table, TimelineRow, owned_row,
+    Batch, Claim, Claimed, ErrorRow, Key, LimitRow, MachineRow, MetricRow, NoteRow, Owner, RunRow,
+    SessionEventRow, Table, TimelineRow, ToolRow, owned_row,
 };
 
 use super::attribution::kept;
-use super::checks::{self, Checked, MAX_ENTRIES, ids, label, labels};
+use super::checks::{self, Checked, ids, label, labels};
 use super::{Context, Handled, Outcome, Policy, Tally};
 use crate::otlp::Attributes;
+
+// Records make requests and sessions in forms of their own, which borrow their text.
 
 type Labels = BTreeMap<String, String>;
 type Attribution = (u16, Labels, Labels);
@@ -73,43 +75,6 @@ owned_row!(Session in Sessions {
     ticket: String,
 } |row| Key::session(&row.session_id, row.ts));
 
-owned_row!(ToolCall in Tools {
-    session_id: String,
-    call_hash: u64,
-    workspace: String,
-    ts: i64,
-    sources: u8,
-    host: Claimed,
-    tool: String,
-    agent_id: String,
-    decision: String,
-    decided_by: String,
-    outcome: u8,
-    is_test: u8,
-    programs: Vec<String>,
-    file_hash: u64,
-    o_ended: i64,
-    o_duration_ms: i32,
-    t_span_ms: i32,
-    t_held_ms: i32,
-    file_bytes: i32,
-} |row| Key::tool_call(&row.session_id, row.call_hash));
-
-owned_row!(Metric in Metrics {
-    cumulative: bool,
-    metric: String,
-    ts: i64,
-    series: u64,
-    start_ms: u64,
-    workspace: String,
-    value: f64,
-    host: Claimed,
-    session_id: String,
-    r#type: String,
-    tool: String,
-    language: String,
-} |row| Key::metric(&row.metric, row.series, row.start_ms, row.ts));
-
 impl Checked for Request {
     fn check(&mut self, context: Context<'_>) -> Outcome {
         ids([&self.request_id, &self.t_origin.2, &self.o_session])?;
@@ -164,27 +129,6 @@ impl Checked for Session {
     }
 }
 
-impl Checked for ToolCall {
-    fn check(&mut self, context: Context<'_>) -> Outcome {
-        ids([&self.session_id])?;
-        self.tool = context.tool(&self.tool).into_owned();
-        labels([&mut self.agent_id, &mut self.decision, &mut self.decided_by]);
-        self.programs.truncate(MAX_ENTRIES);
-        labels(&mut self.programs);
-        context.names(&mut self.programs);
-        Ok(Handled::Stored)
-    }
-}
-
-impl Checked for Metric {
-    fn check(&mut self, context: Context<'_>) -> Outcome {
-        ids([&self.session_id])?;
-        self.tool = context.tool(&self.tool).into_owned();
-        labels([&mut self.metric, &mut self.r#type, &mut self.language]);
-        Ok(Handled::Stored)
-    }
-}
-
 impl Context<'_> {
     /// Makes a row the sender's, whatever it says, and checks it.
     fn adopt(self, row: &mut impl Checked) -> Outcome {
@@ -217,13 +161,13 @@ pub enum Output<'a> {
 
 /// The columns of `table`, for a query whose `JSONEachRow` output [`take`] reads.
 pub fn select_list(table: Table) -> String {
-    let column = |name: &&str| match *name {
+    let column = |name| match name {
         "ts" | "o_ended" | "last_seen" | "started_at" | "finished_at" | "due_at" => {
             format!("toUnixTimestamp64Milli(f.{name}) AS {name}")
         }
         _ => format!("f.{name} AS {name}"),
     };
-    Vec::from_iter(table.columns().iter().map(column)).join(", ")
+    Vec::from_iter(table.columns().map(column)).join(", ")
 }
 
 /// Checks the rows of `table` in `lines` as `owner`'s.
@@ -238,8 +182,8 @@ pub fn take(
     match table {
         Table::Requests => take_rows::<Request>(lines, context, output),
         Table::Sessions => take_rows::<Session>(lines, context, output),
-        Table::Tools => take_rows::<ToolCall>(lines, context, output),
-        Table::Metrics => take_rows::<Metric>(lines, context, output),
+        Table::Tools => take_rows::<ToolRow>(lines, context, output),
+        Table::Metrics => take_rows::<MetricRow>(lines, context, output),
         Table::Limits => take_rows::<LimitRow>(lines, context, output),
         Table::Errors => take_rows::<ErrorRow>(lines, context, output),
         Table::SessionEvents => take_rows::<SessionEventRow>(lines, context, output),
@@ -280,13 +224,7 @@ mod tests {
 
     #[test]
     fn the_columns_are_those_that_a_batch_inserts() {
-        fn check<R: Row>() {
-            let names = Vec::from_iter(R::COLUMNS.iter().map(|name| name.trim_start_matches("r#")));
-            assert_eq!(names, R::TABLE.columns());
-        }
-        check::<Request>();
-        check::<Session>();
-        check::<ToolCall>();
-        check::<Metric>();
+        assert_eq!(Request::COLUMNS, Vec::from_iter(Table::Requests.columns()));
+        assert_eq!(Session::COLUMNS, Vec::from_iter(Table::Sessions.columns()));
     }
 }

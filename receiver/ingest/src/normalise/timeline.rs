@@ -26,11 +26,11 @@ fn required<'t>(name: &str, id: &'t str) -> Result<&'t str, Rejection> {
     if id.is_empty() { Err(format!("{name} is missing").into()) } else { checks::id(name, id) }
 }
 
-fn listed(list: &str) -> Result<impl Iterator<Item = &str>, Rejection> {
+fn listed(list: &str) -> Result<Vec<String>, Rejection> {
     let entries = list.split(',').filter(|entry| !entry.is_empty());
     match entries.clone().nth(MAX_ENTRIES) {
         Some(_) => Err(format!("a list has more than {MAX_ENTRIES} entries").into()),
-        None => Ok(entries),
+        None => Ok(entries.map(String::from).collect()),
     }
 }
 
@@ -48,39 +48,41 @@ impl Context<'_> {
 
 pub(super) fn tool_call(
     context: Context<'_>,
-    call: &ToolCall,
+    call: ToolCall,
     batch: &mut Batch,
     sessions: &mut Sessions,
-) -> Result<(), Rejection> {
+) -> Outcome {
     let session_id = checks::id("session.id", &call.session_id)?;
     let call_id = required("tool_use_id", &call.call_id)?;
     let span_ms = between(Some(call.time), call.ended_at);
+    let known =
+        |number: Option<u64>| number.and_then(|it| it.try_into().ok()).unwrap_or(ToolRow::UNKNOWN);
     let mut row = ToolRow {
-        tool: context.tool(&call.tool),
-        agent_id: label(&call.agent_id),
-        decision: label(&call.decision),
-        decided_by: label(&call.decided_by),
-        success: match &*call.outcome {
+        sources: if call.from_hook { ToolRow::HOOK } else { Source::Transcript as u8 },
+        tool: call.tool,
+        agent_id: call.agent_id,
+        decision: call.decision,
+        decided_by: call.decided_by,
+        outcome: ToolRow::outcome(match &*call.outcome {
             "success" => Some(true),
             "failure" => Some(false),
             _ => None,
-        },
-        duration_ms: call.duration_ms.and_then(|duration| duration.try_into().ok()),
-        is_test: call.is_test,
-        programs: listed(&call.programs)?.map(|program| context.name(label(program))).collect(),
+        }),
+        o_duration_ms: known(call.duration_ms),
+        is_test: call.is_test.into(),
+        programs: listed(&call.programs)?,
         file_hash: file_hash(&call.file_id).unwrap_or(0),
-        file_bytes: call.file_bytes.and_then(|bytes| bytes.try_into().ok()),
-        ..ToolRow::new(context.owner, Source::Transcript, session_id, call_id, call.time)
+        file_bytes: known(call.file_bytes),
+        ..ToolRow::new(context.owner, session_id, call_id, call.time.as_millisecond())
     };
     if call.from_hook {
-        row.sources = ToolRow::HOOK;
-        row.ended = span_ms.and(call.ended_at);
+        row.o_ended = span_ms.and(call.ended_at).unwrap_or_default().as_millisecond();
         sessions.note(context.owner, session_id, call.time, "", "");
     } else {
-        (row.span_ms, row.held_ms) = (span_ms, between(Some(call.time), call.began_at));
+        row.t_span_ms = span_ms.unwrap_or(ToolRow::UNKNOWN);
+        row.t_held_ms = between(Some(call.time), call.began_at).unwrap_or(ToolRow::UNKNOWN);
     }
-    batch.push(&row);
-    Ok(())
+    context.keep(row, batch)
 }
 
 pub(super) fn subagent(context: Context<'_>, agent: Subagent, batch: &mut Batch) -> Outcome {
@@ -125,14 +127,14 @@ pub(super) fn note(context: Context<'_>, note: Note, batch: &mut Batch) -> Outco
         session_id: note.session_id,
         run_id: note.run_id,
         note_type: note.kind,
-        issues: listed(&note.issues)?.map(String::from).collect(),
+        issues: listed(&note.issues)?,
         size: note.size,
         status: note.status,
         phase: note.phase,
         wave: note.wave.map(|wave| wave as u32),
         started_at: time(note.started_at)?,
         finished_at: time(note.finished_at)?,
-        overlap: listed(&note.overlap)?.map(String::from).collect(),
+        overlap: listed(&note.overlap)?,
         action: note.action,
         ..NoteRow::new(context.owner, String::new(), note.time)
     };

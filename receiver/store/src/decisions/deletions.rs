@@ -112,7 +112,7 @@ impl Store {
     async fn present(&self, table: Table, workspace: &str, deleted: &str) -> Result<Vec<u64>> {
         let (name, hash, age, workspace) =
             (table.name(), table.key_hash(), age_ms(table), quote(workspace));
-        self.numbers(format!(
+        self.column(format!(
             "SELECT number FROM ( \
                SELECT {hash} AS number, max({age}) AS age FROM {name} WHERE workspace = {workspace} \
                AND number GLOBAL IN (SELECT key FROM ({deleted})) GROUP BY number) AS f \

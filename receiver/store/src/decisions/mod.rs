@@ -12,10 +12,10 @@ pub mod selection;
 pub mod transfer;
 
 use anyhow::Result;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use tokenledger_rows::Table;
 
-use super::{Store, quote};
+use super::{Query, Store, json_rows, quote};
 
 /// As many as fit in a statement of ClickHouse's default greatest size.
 const KEYS_PER_STATEMENT: usize = 10_000;
@@ -31,11 +31,6 @@ pub(crate) const DECISION_HASHES: &str = "SELECT DISTINCT number FROM ( \
 pub(super) const NEXT_REVISION: &str =
     "greatest(toUInt64(toUnixTimestamp64Micro(now64(6))), max(revision) + 1)";
 
-#[derive(Deserialize)]
-struct Number {
-    number: u64,
-}
-
 impl Store {
     /// Applies every decision to rows that may have come back.
     pub async fn uphold_decisions(&self) -> Result<()> {
@@ -46,9 +41,9 @@ impl Store {
         Ok(())
     }
 
-    /// The column `number` of a query with one row.
+    /// The value of a query with one row and column.
     pub(super) async fn number(&self, query: String) -> Result<u64> {
-        Ok(self.numbers(query).await?.pop().unwrap_or(0))
+        Ok(self.column(query).await?.pop().unwrap_or(0))
     }
 
     /// Of every table of usage.
@@ -58,8 +53,10 @@ impl Store {
         self.number(format!("SELECT sum(n) AS number FROM ({})", each.join(" UNION ALL "))).await
     }
 
-    async fn numbers(&self, query: String) -> Result<Vec<u64>> {
-        Ok(self.rows::<Number>(query).await?.into_iter().map(|row| row.number).collect())
+    /// The values of a query with one column.
+    async fn column<T: DeserializeOwned>(&self, query: String) -> Result<Vec<T>> {
+        let rows = self.backend.query(Query::new(query).format("JSONCompactEachRow")).await?;
+        Ok(json_rows(&rows)?.into_iter().map(|(value,)| value).collect())
     }
 
     pub(super) async fn count(&self, table: &str, condition: &str) -> Result<u64> {

@@ -78,16 +78,10 @@ impl Store {
     }
 
     pub async fn workspaces_of_machine(&self, name: &str) -> Result<Vec<String>> {
-        #[derive(Deserialize)]
-        struct Found {
-            workspace: String,
-        }
         let each = Table::ALL.map(|table| {
             format!("SELECT workspace FROM {} WHERE host.3 = {}", table.name(), quote(name))
         });
-        let found =
-            self.rows(format!("SELECT DISTINCT workspace FROM ({})", each.join(" UNION ALL ")));
-        Ok(found.await?.into_iter().map(|Found { workspace }| workspace).collect())
+        self.column(format!("SELECT DISTINCT workspace FROM ({})", each.join(" UNION ALL "))).await
     }
 
     /// Moves all that the machine has sent.

@@ -25,7 +25,7 @@ impl Store {
         condition: &str,
     ) -> Result<bool> {
         let (workspace, machine) = (quote(&to.workspace), quote(&to.machine));
-        let sessions = self.numbers(format!(
+        let sessions = self.column::<u64>(format!(
             "SELECT xxh3(session_id) AS number FROM merged_sessions \
              WHERE workspace = {workspace} AND machine = {machine} AND machine != '' LIMIT {}",
             KEYS_PER_STATEMENT * 9 / 10
@@ -64,7 +64,7 @@ impl Store {
             };
             let (name, plain) =
                 (table.name(), format!("({} AND {chosen})", is_plain(table.session())));
-            let others = self.numbers(format!(
+            let others = self.column(format!(
                 "SELECT key_hash AS number {} AND {chosen} AND key_hash GLOBAL IN \
                  (SELECT {} FROM {name} WHERE {from} AND NOT {plain}) ORDER BY f.ts",
                 selection.rows_of(table),
@@ -118,20 +118,16 @@ impl Store {
 
     /// The sessions of the default workspace, unless there is no other.
     pub(crate) async fn default_sessions(&self) -> Result<Vec<String>> {
-        #[derive(Deserialize)]
-        struct Session {
-            id: String,
-        }
         if self.workspaces().await?.iter().all(|workspace| workspace.name == DEFAULT_WORKSPACE) {
             return Ok(Vec::new());
         }
         let (its, session) =
             (format!("workspace = '{DEFAULT_WORKSPACE}'"), Table::Requests.session());
-        let sessions = self.rows(format!(
+        self.column(format!(
             "SELECT DISTINCT id FROM (SELECT {session} AS id FROM request_facts WHERE {its} \
              UNION ALL SELECT session_id AS id FROM session_facts WHERE {its}) WHERE id != ''"
-        ));
-        Ok(sessions.await?.into_iter().map(|Session { id }| id).collect())
+        ))
+        .await
     }
 
     /// Those of `sessions` whose transcripts a machine has sent to a workspace other than the
