@@ -168,7 +168,7 @@ fn limits_count_exactly_the_calls_that_a_subscription_pays_for() {
     assert_eq!(server.text("SELECT count() FROM usage"), "108");
     assert_eq!(
         totals(
-            "rollups_between(since = '2000-01-01', until = now(), filters = map()) WHERE is_on_plan"
+            "rollups_between(since = '2000-01-01', until = now(), filters = map('copies', ['all'])) WHERE is_on_plan"
         ),
         totals("subscription_usage")
     );

@@ -39,7 +39,7 @@ SELECT
   fromUnixTimestamp64Milli(any(opens_ms), 'UTC') AS started_at,
   fromUnixTimestamp64Milli(any(closes_ms), 'UTC') AS ended_at,
   any(closes_ms - opens_ms) AS wall_ms,
-  toInt64(options['budget_ms'][1]) AS budget_ms,
+  toInt64OrZero(options['budget_ms'][1]) AS budget_ms,
   toBool(wall_ms > budget_ms) AS over_budget,
   if(slice > 0 OR countIf(kind = 'model') > 0, up_to_model, NULL) AS model_ms,
   if(has_tools, up_to_tool - up_to_model, NULL) AS tool_ms,

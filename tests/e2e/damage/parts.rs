@@ -7,6 +7,7 @@ use super::{MARKS, REQUESTS, copy, data, examine, filled, listing, open, upload}
 use crate::support::watcher::request_line;
 use crate::support::{Sandbox, eventually, fail};
 
+const FACTS: &str = "SELECT * FROM request_facts FORMAT Null";
 const LOSS: &str = "1000 rows of request_facts (2026-08-12)";
 
 #[test]
@@ -74,7 +75,8 @@ fn parts_of_every_table_are_missed_even_if_the_receiver_was_killed() {
         let table = table.file_name().unwrap().to_str().unwrap();
         for part in parts(&sandbox, table) {
             fs::remove_dir_all(part).unwrap();
-            emptied.push(format!(" of {table}"));
+            let is_derived = ["resolve", "limit_days", "limit_forecasts", "insight", "price", "ledger_settings"].iter().any(|start| table.starts_with(start));
+            emptied.extend((!is_derived).then(|| format!(" of {table}")));
         }
     }
     let opening = open(&sandbox);
@@ -100,6 +102,18 @@ fn random_harm_never_keeps_a_ledger_shut_or_goes_unsaid() {
     }
 }
 
+#[test]
+fn damage_to_what_is_derived_loses_nothing() {
+    let sandbox = filled();
+    for table in ["resolved_usage", "limit_days", "price_rates"] {
+        parts(&sandbox, table).iter().for_each(|part| Harm::Halve.to(&part.join("data.bin")));
+    }
+    let opening = open(&sandbox);
+    assert!(opening.requests == 1000 && !opening.said.contains("lost"), "{opening:?}");
+    assert_eq!(sandbox.ask("SELECT sum(requests), (SELECT count() > 100 FROM price_rates) FROM blocks"), "1000 1");
+    assert!(examine(&sandbox, &["doctor"]).0);
+}
+
 /// As a failing disk does it: the file's size and time stay.
 fn rot(sandbox: &Sandbox) {
     let file = parts(sandbox, "request_facts")[0].join("data.bin");
@@ -113,7 +127,7 @@ fn damage_that_only_a_query_meets_names_the_repair_which_mends_it() {
     let sandbox = filled();
     let marks = open(&sandbox).marks;
     rot(&sandbox);
-    let said = fail(&mut sandbox.command(&["query", REQUESTS]));
+    let said = fail(&mut sandbox.command(&["query", FACTS]));
     assert!(said.contains("tokenledger doctor --repair"), "{said}");
     let (is_well, found) = examine(&sandbox, &["doctor"]);
     assert!(!is_well && found.contains(LOSS), "{found}");
@@ -137,7 +151,7 @@ fn a_running_receiver_mends_its_ledger() {
         (output.stdout == format!("{}\n", marks + times).as_bytes()).then_some(())
     };
     rot(&sandbox);
-    assert!(fail(&mut sandbox.command(&["query", REQUESTS])).contains("doctor --repair"));
+    assert!(fail(&mut sandbox.command(&["query", FACTS])).contains("doctor --repair"));
     eventually("the rot to be set aside", || is_renewed(1));
     assert!(server.log().contains(LOSS), "{}", server.log());
 

@@ -175,7 +175,7 @@ impl Parser<'_> {
             ("cost-state", _) => self.cost_summary(line, origin(self)),
             ("ai-title", _) => self.title(line, origin(self), false),
             ("custom-title", _) => self.title(line, origin(self), true),
-            ("fork-state-ref", _) => self.state.is_inheriting = true,
+            ("fork-context-ref", _) => self.state.is_inheriting = true,
             ("attachment" | "system", _) => {}
             (kind, _) if WITHOUT_USAGE.contains(&kind) => {}
             (kind, _) => self.count_unknown_type(kind),
