@@ -18,7 +18,9 @@ pub(super) async fn open(context: &Context) -> Result<Store> {
 /// Checks every byte of the ledger, and mends it. The caller holds the home's lock.
 pub async fn repair(context: &Context) -> Result<()> {
     let definitions = definitions(context)?;
-    start(context, Embedded::repair).await?.prepare_if_behind(&definitions).await
+    let store = start(context, Embedded::repair).await?;
+    store.prepare_if_behind(&definitions).await?;
+    store.rebuild().await
 }
 
 async fn start(context: &Context, open: fn(&Path, &Path) -> Result<Embedded>) -> Result<Store> {

@@ -86,6 +86,7 @@ fn a_server_that_went_back_in_time_gets_the_rest_and_nothing_twice() {
         run(format!("TRUNCATE TABLE {table}{local}"));
         run(format!("INSERT INTO {table} VALUES {rows}"));
     }
+    owner.command(&["doctor", "--repair"]).output().unwrap();
     assert!(server.text(REQUESTS).starts_with('~'));
     export_to(&machine, &server);
     assert_eq!(server.text(REQUESTS), "late");
@@ -227,6 +228,7 @@ fn requests_after_an_upgrade(removed: &str) -> String {
     // As that release left the ledger and the exporter.
     for statement in [
         "INSERT INTO schema_history (applied, migration, views) VALUES ('2026-01-01', 4, 'old')",
+        "TRUNCATE TABLE resolve_progress",
         &format!("ALTER TABLE request_facts DELETE WHERE {removed} SETTINGS mutations_sync = 1"),
     ] {
         home.clickhouse.as_ref().unwrap().query(statement, "TabSeparated").unwrap();

@@ -131,7 +131,7 @@ fn derived_tables_equal_a_rebuild(receivers: &[Sandbox], seed: u64) {
             2 => {
                 drop(owner.say(&format!("delete --since {day} --until {day} --timezone UTC --yes")))
             }
-            3 => drop(owner.say(&format!("machine merge m{} --into renamed", step % 3))),
+            3 => drop(owner.say(&format!("machine merge m{} renamed", step % 3))),
             4..8 => {
                 // Killed somewhere in the pass that a reader starts, or in a deletion.
                 let line: &[&str] = if disturbance == 4 {
@@ -191,7 +191,7 @@ fn on_two_shards() {
 fn a_report_changes_no_price_and_a_receiver_corrects_history() {
     let sandbox = Sandbox::new();
     sandbox.make_request("r1");
-    sandbox.say("export");
+    sandbox.say("up --once");
     let value =
         || sandbox.command(&["query", "SELECT value_usd * 1e6 FROM models"]).output().unwrap();
     let rates =
@@ -218,7 +218,7 @@ fn views_keep_an_arguments_zone_and_work_from_anywhere() {
     let clickhouse = Arc::new(ClickHouse::front());
     for sandbox in [Sandbox::new(), Sandbox::on(&clickhouse)] {
         sandbox.make_request("r1");
-        sandbox.say("export");
+        sandbox.say("up --once");
         for (tokyo, requests) in [("18:00:00", "1\n"), ("18:00:01", "0\n")] {
             let since = format!("toDateTime('2026-08-12 {tokyo}', 'Asia/Tokyo')");
             let sql = format!(

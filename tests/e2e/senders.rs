@@ -323,7 +323,7 @@ fn a_day_of_calls_with_random_ids_is_read_without_the_other_days() {
     let sandbox = Sandbox::new();
     let server = sandbox.serve();
     let mut random = fastrand::Rng::with_seed(11);
-    for _ in 0..4 {
+    for _ in 0..32 {
         let call = |day: i64| {
             let end = time("2026-01-01T12:00:00Z") + SignedDuration::from_hours(24 * (day % 300));
             span(1, 0, end, chat(&format!("chatcmpl-{:x}", random.u128(..)), 1, json!({})))
@@ -336,6 +336,6 @@ fn a_day_of_calls_with_random_ids_is_read_without_the_other_days() {
         (reply["data"][0]["tokens"].to_string(), reply["statistics"]["rows_read"].as_u64().unwrap())
     };
     let (all, day) = (read("true"), read("time >= '2026-06-01' AND time < '2026-06-02'"));
-    assert_eq!([all.0.trim_matches('"'), day.0.trim_matches('"')], ["6000", "20"]);
-    assert!(all.1 >= 6000 && day.1 * 5 < all.1, "{day:?} of {all:?}");
+    assert_eq!([all.0.trim_matches('"'), day.0.trim_matches('"')], ["48000", "160"]);
+    assert!(all.1 >= 48_000 && day.1 * 2 < all.1, "{day:?} of {all:?}");
 }

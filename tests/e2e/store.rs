@@ -57,24 +57,20 @@ fn acknowledged_rows_survive_a_kill_and_take_corrected_prices(sandbox: Sandbox) 
         "tokenledger/prices.toml",
         format!("\u{feff}[[model]]\r\nids = [\"some-new-model\", \"it's\\\\odd\"]\r\n{rates}\r\n"),
     );
-    let on_server = sandbox.clickhouse.is_some();
-    if on_server {
-        // A shared ledger takes its prices from a receiver, never from someone's query.
-        assert_eq!(values(), r"5 2.5 11.03 6 10 5.5 15 \N ");
-        sandbox.serve().stop();
-    }
+    // A ledger takes its prices from a receiver, never from someone's query.
+    assert_eq!(values(), r"5 2.5 11.03 6 10 5.5 15 \N ");
+    sandbox.serve().stop();
     assert_eq!(values(), "5 2.5 11.03 6 10 5.5 15 7 ");
 
     sandbox.write("tokenledger/prices.toml", "[[model]]\nids = 5");
-    let opens_it: &[&str] = if on_server { &["serve"] } else { &["query", "SELECT 1"] };
-    assert!(fail(&mut sandbox.command(opens_it)).contains("prices.toml"));
+    assert!(fail(&mut sandbox.command(&["serve"])).contains("prices.toml"));
 }
 
 fn a_time_filter_reads_only_its_part_of_the_ledger(sandbox: Sandbox) {
     let server = sandbox.serve();
     let start = time("2026-01-01T00:00:00Z");
-    let requests = (0..3000).map(|index| {
-        let at = start + SignedDuration::from_hours(2 * index);
+    let requests = (0..40_000).map(|index| {
+        let at = start + SignedDuration::from_mins(10 * index);
         let uuid = (at.as_millisecond() as u128) << 80 | 7 << 76 | 0b10 << 62;
         to_log_record(&million_input(
             &format!("req_011{}", bs58::encode(uuid.to_be_bytes()).into_string()),
@@ -82,17 +78,19 @@ fn a_time_filter_reads_only_its_part_of_the_ledger(sandbox: Sandbox) {
             at,
         ))
     });
-    server.send_records("laptop", requests.collect());
+    for some in Vec::from_iter(requests).chunks(10_000) {
+        server.send_records("laptop", some.to_vec());
+    }
     let sql = "SELECT count() AS found FROM usage WHERE time >= '2026-03-01 00:00:00' AND time < '2026-03-02 00:00:00'";
-    assert_eq!(server.text(sql), "12");
+    assert_eq!(server.text(sql), "144");
     let estimate = server.rows(&format!("EXPLAIN ESTIMATE {sql}"));
     let read = estimate
         .iter()
-        .find(|row| row["table"].as_str().unwrap().starts_with("request_facts"))
+        .find(|row| row["table"].as_str().unwrap().starts_with("resolved_usage"))
         .unwrap()["rows"]
         .as_u64()
         .unwrap();
-    assert!(read <= 32 * 12, "{read} rows were read");
+    assert!(read <= 2 * 4096, "{read} rows were read");
 }
 
 #[test]

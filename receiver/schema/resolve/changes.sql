@@ -23,6 +23,6 @@ SELECT
   expiry.1 AS expired,
   expiry.2 AS next_expiry,
   settings['billing'] AS billing,
-  -- The epoch is renewed after damage, a restore or `resync`.
-  concat(billing, settings['price_classes'], (SELECT argMaxIf(mark, (number, mark), number > 1) FROM ledger_marks)) AS rules,
+  -- The epoch is renewed after damage, a restore, or a deletion that is lifted.
+  concat(billing, settings['price_classes'], settings['rebuild'], (SELECT argMaxIf(mark, (number, mark), number > 1) FROM ledger_marks)) AS rules,
   settings['prices'] AS prices

@@ -67,7 +67,8 @@ impl Store {
         let (stored, ours) = (self.settings().await?, definitions.rows());
         // Prices may be among what was lost.
         let is_damaged = self.backend.is_renewal_owed();
-        if is_damaged || stored.is_empty() || (replaces && stored != ours) {
+        let differs = ours.iter().any(|(name, value)| stored.get(name) != Some(value));
+        if is_damaged || stored.is_empty() || (replaces && differs) {
             let _in_flight = self.resolver.begin_write(0);
             let revision = self
                 .number(format!("SELECT {NEXT_REVISION} AS number FROM ledger_settings"))
@@ -88,6 +89,17 @@ impl Store {
             self.set_workspace(default).await?;
         }
         Ok(())
+    }
+
+    /// Derives everything from the facts again, as after they were changed by hand.
+    pub async fn rebuild(&self) -> Result<()> {
+        let write = self.resolver.begin_write(0);
+        self.execute(format!(
+            "INSERT INTO ledger_settings SELECT 'rebuild', {NEXT_REVISION} AS next, [toString(next)] FROM ledger_settings"
+        ))
+        .await?;
+        drop(write);
+        self.finish_resolving().await
     }
 
     async fn replace_prices(&self, table: &str, mut rows: Vec<Value>, revision: u64) -> Result<()> {

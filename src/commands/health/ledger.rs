@@ -57,11 +57,14 @@ fn look(context: &Context, depth: Depth) -> Result<Option<Condition>> {
 }
 
 pub(super) fn repair(context: &Context) -> Result<()> {
-    if look(context, Depth::Changes)?.is_none() {
-        eprintln!("This home has no embedded ledger to repair.");
-        return Ok(());
-    }
     runtime::block_on(async {
+        if let Some(server) = open::server_to_change(context).await? {
+            return server.rebuild().await;
+        }
+        if look(context, Depth::Changes)?.is_none() {
+            eprintln!("This home has no ledger to repair.");
+            return Ok(());
+        }
         match store_lock::find_or_lock(&context.home).await? {
             LockState::Acquired(_lock) => crate::ledger::repair(context).await,
             LockState::Receiver(receiver) => match look(context, Depth::Everything)? {

@@ -33,7 +33,7 @@ pub struct Args {
 pub struct DoctorArgs {
     #[command(flatten)]
     common: Args,
-    /// Mend this home's ledger first: set damaged files aside, and rebuild what is needed
+    /// Mend this home's ledger first: set damaged files aside, and rebuild what the views read
     #[arg(long)]
     repair: bool,
 }

@@ -75,7 +75,10 @@ fn parts_of_every_table_are_missed_even_if_the_receiver_was_killed() {
         let table = table.file_name().unwrap().to_str().unwrap();
         for part in parts(&sandbox, table) {
             fs::remove_dir_all(part).unwrap();
-            let is_derived = ["resolve", "limit_days", "limit_forecasts", "insight", "price", "ledger_settings"].iter().any(|start| table.starts_with(start));
+            let is_derived =
+                ["resolve", "limit_days", "limit_forecasts", "insight", "price", "ledger_settings"]
+                    .iter()
+                    .any(|start| table.starts_with(start));
             emptied.extend((!is_derived).then(|| format!(" of {table}")));
         }
     }
@@ -110,7 +113,10 @@ fn damage_to_what_is_derived_loses_nothing() {
     }
     let opening = open(&sandbox);
     assert!(opening.requests == 1000 && !opening.said.contains("lost"), "{opening:?}");
-    assert_eq!(sandbox.ask("SELECT sum(requests), (SELECT count() > 100 FROM price_rates) FROM blocks"), "1000 1");
+    assert_eq!(
+        sandbox.ask("SELECT sum(requests), (SELECT count() > 100 FROM price_rates) FROM blocks"),
+        "1000 1"
+    );
     assert!(examine(&sandbox, &["doctor"]).0);
 }
 
