@@ -9,7 +9,7 @@ use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokenledger_access::Access;
-use tokenledger_access::api::{self, Order};
+use tokenledger_access::api::{self, AdminRequest};
 use tokenledger_exporter::client::Remote;
 use tokenledger_exporter::{Destination, Protocol, env_var};
 use tokenledger_store::Store;
@@ -109,18 +109,18 @@ async fn store(context: &Context) -> Result<Store> {
 }
 
 impl AdminClient {
-    pub async fn order<T: DeserializeOwned>(&self, order: Order) -> Result<T> {
+    pub async fn request<T: DeserializeOwned>(&self, admin_request: AdminRequest) -> Result<T> {
         match &self.ledger {
             Connection::Receiver { remote, token, own } => {
                 let request = remote.request(Method::POST, api::OWNER).timeout(REQUEST_TIMEOUT);
-                let answer = remote.send(request.bearer_auth(token).json(&order));
+                let answer = remote.send(request.bearer_auth(token).json(&admin_request));
                 match own {
                     Some(running) => running.while_alive(answer).await,
                     None => answer.await,
                 }
             }
             Connection::Opened { access, .. } => {
-                Ok(serde_json::from_value(access.carry_out(order).await?)?)
+                Ok(serde_json::from_value(access.handle(admin_request).await?)?)
             }
         }
     }

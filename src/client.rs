@@ -1,6 +1,6 @@
 //! Hands the exporter's crates the settings, and what only the receiver's crates can tell.
 
-use tokenledger_access::Keeping;
+use tokenledger_access::AccessStorage;
 use tokenledger_exporter::Certificates;
 use tokenledger_exporter::client::{Client, OwnLedger, OwnReceiver};
 
@@ -35,7 +35,8 @@ impl Context {
                 embedded_dir: open::embedded_folder,
                 was_ever_opened: store_lock::was_ever_locked,
                 has_issued: |home, token| {
-                    Keeping::holders(&home.data, token).is_ok_and(|(holder, _)| holder.is_some())
+                    AccessStorage::tokens(&home.data, token)
+                        .is_ok_and(|(holder, _)| holder.is_some())
                 },
                 receiver: |home| {
                     let Running { addresses, local, .. } = store_lock::running(home)?;

@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result, ensure};
 use reqwest::Method;
 use reqwest::header::CONTENT_ENCODING;
 use serde::{Deserialize, Serialize};
-use tokenledger_access::Keeping;
+use tokenledger_access::AccessStorage;
 use tokenledger_exporter::client::{Home, Remote, service_token};
 use tokenledger_exporter::{Destination, Options, Sender};
 use tokenledger_files::versioned;
@@ -164,11 +164,11 @@ async fn own_rows<'a>(
     ledger: &Ledger,
 ) -> Result<(OwnRows<'a>, i64)> {
     let (id, newest_ms) = history::extent(async |query| ledger.query(query).await).await?;
-    let (_, mut holders) = Keeping::holders(&context.home.data, "")?;
-    holders.retain(|holder| holder.workspace == DEFAULT_WORKSPACE);
+    let (_, mut tokens) = AccessStorage::tokens(&context.home.data, "")?;
+    tokens.retain(|holder| holder.workspace == DEFAULT_WORKSPACE);
     let own = OwnRows {
         machine_key: options.machine_id.key_for(&id),
-        others: holders.into_iter().map(|holder| holder.name).collect(),
+        others: tokens.into_iter().map(|holder| holder.name).collect(),
         since_ms: 0,
         names: &options.names,
         titles: options.titles,

@@ -12,7 +12,7 @@ use tokenledger_access::key_hash;
 use tokenledger_ingest::normalise::Policy;
 use tokenledger_ingest::normalise::stored_rows::{self, Output};
 use tokenledger_proto::Names;
-use tokenledger_rows::{Owner, Table};
+use tokenledger_rows::{RowOrigin, Table};
 use tokenledger_store::backup::ranges_of;
 use tokenledger_store::decisions::check_ins::Place;
 use tokenledger_store::decisions::deletions::{Deletion, STANDING};
@@ -126,7 +126,7 @@ impl OwnRows<'_> {
         }
         let policy =
             Policy { rules: Arc::default(), names: self.names.clone(), use_host_name: false };
-        let nobody = Owner { workspace: "", machine: "", received_micros: 0, is_copy: false };
+        let nobody = RowOrigin { workspace: "", machine: "", received_micros: 0, is_copy: false };
         for table in Table::ALL.into_iter().filter(|table| *table != Table::Alerts) {
             for range in ranges_of(&read, table.name(), PIECE_ROWS).await? {
                 let (from, machine) = with_machines(table, &range);

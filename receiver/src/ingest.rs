@@ -8,17 +8,17 @@ use axum::http::StatusCode;
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_access::{AccountCheck, Accounts, Denied, Mismatch};
-use tokenledger_alerts::Arrivals;
+use tokenledger_alerts::IngestSignal;
 use tokenledger_ingest::normalise::stored_rows::{self, Output};
 use tokenledger_ingest::normalise::{
-    Excess, Normalised, Normaliser, Policy, Tally, is_claude_codes,
+    LimitExceeded, Normalised, Normaliser, Policy, Tally, is_claude_codes,
 };
 use tokenledger_ingest::otlp::{self, Attributes, Encoding, Item, Signal};
 use tokenledger_proto::Names;
 use tokenledger_proto::ledger::Receipt;
-use tokenledger_rows::{Batch, MachineRow, Owner, Sender, Source, Table};
+use tokenledger_rows::{Batch, MachineRow, RowOrigin, Sender, Source, Table};
+use tokenledger_store::maintenance::Maintenance;
 use tokenledger_store::spool::Spool;
-use tokenledger_store::upkeep::Upkeep;
 use tokenledger_store::writer::Writer;
 use tokenledger_store::{DEFAULT_WORKSPACE, StoreError};
 use tokio::sync::Semaphore;
@@ -39,7 +39,7 @@ pub(crate) enum Refusal {
     )]
     TooLarge(usize),
     #[error("the request holds more than the limit of {0}; send smaller batches")]
-    TooMuch(#[from] Excess),
+    TooMuch(#[from] LimitExceeded),
     #[error("{0}")]
     Unsupported(&'static str),
     #[error("{0}")]
@@ -123,41 +123,50 @@ pub struct Privacy {
 
 pub(crate) struct Ingest {
     privacy: Privacy,
-    pub(crate) upkeep: Arc<Upkeep>,
+    pub(crate) maintenance: Arc<Maintenance>,
     writer: Writer,
     pub(crate) spool: Option<Arc<Spool>>,
     pub(crate) max_request_bytes: usize,
     /// Bounds the memory that inflated bodies take.
     decoders: Arc<Semaphore>,
     last_uploads: Mutex<HashMap<(String, String, Source), Timestamp>>,
-    pub(crate) arrivals: Arrivals,
+    pub(crate) ingest_signal: IngestSignal,
 }
 
 impl Ingest {
     pub(crate) fn new(
         privacy: Privacy,
-        upkeep: Arc<Upkeep>,
+        maintenance: Arc<Maintenance>,
         writer: Writer,
         spool: Option<Arc<Spool>>,
         max_request_bytes: usize,
     ) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let decoders = Arc::new(Semaphore::new(cores.min(8)));
-        let (last_uploads, arrivals) = Default::default();
-        Self { privacy, upkeep, writer, spool, max_request_bytes, decoders, last_uploads, arrivals }
+        let (last_uploads, ingest_signal) = Default::default();
+        Self {
+            privacy,
+            maintenance,
+            writer,
+            spool,
+            max_request_bytes,
+            decoders,
+            last_uploads,
+            ingest_signal,
+        }
     }
 
     /// Returns once every record that can be stored is durable.
     pub(crate) async fn export(self: &Arc<Self>, export: Export) -> Result<Tally, Refusal> {
         let (export, mut sender) = (Arc::new(export), None);
         let (mut normalised, seen) = self.decode(&export, export.sender.clone()).await?;
-        let is_store_well = self.spool.as_ref().is_none_or(|spool| spool.is_store_well());
+        let is_store_healthy = self.spool.as_ref().is_none_or(|spool| spool.is_store_healthy());
         let is_tokenless = export.accounts.is_none();
         if is_tokenless
-            && is_store_well
+            && is_store_healthy
             && !normalised.sessions.is_empty()
             && let Some((workspace, machine)) =
-                self.upkeep.claims.claimant(&normalised.sessions).await
+                self.maintenance.session_router.claimant(&normalised.sessions).await
         {
             let claimant = sender.insert(Sender { workspace, machine: Some(machine) });
             normalised = self.decode(&export, claimant.clone()).await?.0;
@@ -176,10 +185,13 @@ impl Ingest {
         }
         if (has_events || !sessions.is_empty()) && (is_tokenless || workspace != DEFAULT_WORKSPACE)
         {
-            let is_stored = self.spool.as_ref().is_none_or(|spool| spool.is_store_well());
-            self.upkeep.claims.after_upload(workspace, (sessions, has_events), is_stored).await;
+            let is_stored = self.spool.as_ref().is_none_or(|spool| spool.is_store_healthy());
+            self.maintenance
+                .session_router
+                .after_upload(workspace, (sessions, has_events), is_stored)
+                .await;
         }
-        self.arrivals.note(tally.stored, is_from_exporter);
+        self.ingest_signal.note(tally.stored, is_from_exporter);
         Ok(tally)
     }
 
@@ -217,7 +229,7 @@ impl Ingest {
         let workspace = sender.workspace.clone();
         let check = move |ingest: &Self| {
             let policy = ingest.policy(Some(&accounts), false);
-            let owner = Owner {
+            let owner = RowOrigin {
                 workspace: &sender.workspace,
                 machine: sender.machine.as_deref().unwrap_or_default(),
                 received_micros: Timestamp::now().as_microsecond().unsigned_abs(),
@@ -238,7 +250,7 @@ impl Ingest {
         let (batch, tally) = self.off_thread(check).await?;
         self.write(&workspace, batch).await.map_err(unavailable)?;
         // An import, so alerts do not take it for news.
-        self.arrivals.note(tally.stored, true);
+        self.ingest_signal.note(tally.stored, true);
         Ok(tally)
     }
 
@@ -258,7 +270,7 @@ impl Ingest {
     }
 
     async fn write(&self, workspace: &str, batch: Batch) -> Result<(), StoreError> {
-        let _no_move = self.upkeep.store.workspace_lock(workspace).read_owned().await;
+        let _no_move = self.maintenance.store.workspace_lock(workspace).read_owned().await;
         self.writer.write(batch).await
     }
 
@@ -266,7 +278,7 @@ impl Ingest {
         // So that telemetry and the workspace's exporters hash a name alike.
         let salt = accounts.map_or(&*self.privacy.salt, AccountCheck::salt);
         let names = Names::new(salt.as_bytes(), wants_strict || (self.privacy.is_strict)());
-        Policy { rules: self.upkeep.rules(), names, use_host_name: self.privacy.use_host_name }
+        Policy { rules: self.maintenance.rules(), names, use_host_name: self.privacy.use_host_name }
     }
 
     fn normalise(
@@ -315,7 +327,8 @@ impl Ingest {
                 continue;
             }
             last_uploads.insert(key, now);
-            let owner = Owner { workspace, machine: &machine, received_micros: 0, is_copy: false };
+            let owner =
+                RowOrigin { workspace, machine: &machine, received_micros: 0, is_copy: false };
             let row = MachineRow::seen(owner, "upload", format!("{}/{machine}", source as u8), now);
             normalised.batch.push(&MachineRow { sources: source as u8, ..row });
         }
@@ -349,7 +362,7 @@ fn refusal_row(Mismatch { workspace, machine, reason, .. }: &Mismatch) -> Batch 
     let now = Timestamp::now();
     let key = format!("{reason}/{}/{machine}", now.as_second() / 3600);
     let received_micros = now.as_microsecond().unsigned_abs();
-    let owner = Owner { workspace, machine, received_micros, is_copy: false };
+    let owner = RowOrigin { workspace, machine, received_micros, is_copy: false };
     let row =
         MachineRow { reason: (*reason).into(), ..MachineRow::seen(owner, "refusal", key, now) };
     let mut batch = Batch::default();

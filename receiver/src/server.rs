@@ -104,13 +104,14 @@ impl Receiver {
         };
         let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
 
-        let (upkeep, retention_days) = (Arc::clone(&access.upkeep), options.retention_days);
+        let (maintenance, retention_days) =
+            (Arc::clone(&access.maintenance), options.retention_days);
         let definitions = options.spool.as_ref().map(|spool| spool.definitions.clone());
         let is_prepared = match &definitions {
-            None => upkeep.prepare(retention_days).await.map(|()| true)?,
+            None => maintenance.prepare(retention_days).await.map(|()| true)?,
             Some(_) if !store.is_prepared() => false,
             Some(_) => matches!(
-                timeout(SERVER_PREPARE_TIMEOUT, upkeep.prepare(retention_days)).await,
+                timeout(SERVER_PREPARE_TIMEOUT, maintenance.prepare(retention_days)).await,
                 Ok(Ok(()))
             ),
         };
@@ -122,12 +123,12 @@ impl Receiver {
         let requires_token = options.require_token || addresses.take_otlp_from_other_machines();
         let ingest = Ingest::new(
             options.privacy,
-            Arc::clone(&upkeep),
+            Arc::clone(&maintenance),
             writer,
             spool.clone(),
             options.max_request_bytes,
         );
-        options.alerts.start(&store, &access, &ingest.arrivals, &tasks, &stop);
+        options.alerts.start(&store, &access, &ingest.ingest_signal, &tasks, &stop);
         let otlp = Transport::router(
             ingest,
             Arc::clone(&monitor),
@@ -150,11 +151,11 @@ impl Receiver {
             match definitions {
                 Some(definitions) => {
                     _ = tokio::join!(
-                        upkeep.follow(definitions, retention_days, is_prepared),
-                        upkeep.maintain()
+                        maintenance.follow(definitions, retention_days, is_prepared),
+                        maintenance.maintain()
                     )
                 }
-                None => upkeep.maintain().await,
+                None => maintenance.maintain().await,
             }
         }));
         Ok(Self { addresses, local, requires_token, monitor, spool, stop, tasks })

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
 use indicatif::HumanBytes;
-use tokenledger_access::Keeping;
+use tokenledger_access::AccessStorage;
 use tokenledger_files::durable::Draft;
 use tokenledger_store::{Backup, Store};
 
@@ -65,12 +65,13 @@ impl Args {
         runtime::block_on(async {
             let ledger = Ledger::connect(context).await?;
             let server = open::server(&context.settings)?.map(Store::new);
-            let keeping =
-                server.as_ref().map_or(Keeping::Embedded(&context.home.data), Keeping::Server);
+            let storage = server
+                .as_ref()
+                .map_or(AccessStorage::Embedded(&context.home.data), AccessStorage::Server);
             let access = match self.no_tokens {
                 true => Vec::new(),
                 false => {
-                    keeping.snapshot().await.context("cannot read the tokens; see --no-tokens")?
+                    storage.snapshot().await.context("cannot read the tokens; see --no-tokens")?
                 }
             };
             let bar = progress::bar("Backing up", None);

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use indicatif::HumanCount;
 use jiff::Timestamp;
-use tokenledger_access::api::{Deletion, Found, Order, Selection};
+use tokenledger_access::api::{AdminRequest, Deletion, Found, Selection};
 use tokenledger_proto::wording::{counted, printable};
 
 use super::machine::clock;
@@ -70,7 +70,8 @@ impl Args {
                 return list(owner, self.workspace.as_deref()).await;
             }
             if let Some(id) = self.lift {
-                let lifted: Vec<Deletion> = owner.order(Order::LiftDeletion { id }).await?;
+                let lifted: Vec<Deletion> =
+                    owner.request(AdminRequest::LiftDeletion { id }).await?;
                 return owner.show(
                     &lifted,
                     "Lifted. Each machine sends again what it still has, at its next export.",
@@ -90,14 +91,15 @@ impl Args {
                 since: period(self.since)?.map(|(start, _)| start),
                 until: period(self.until)?.map(|(_, end)| end),
             };
-            let order = |dry_run| Order::DeleteRows { selection: selection.clone(), dry_run };
-            delete(owner, self.consent, "", order).await
+            let request =
+                |dry_run| AdminRequest::DeleteRows { selection: selection.clone(), dry_run };
+            delete(owner, self.consent, "", request).await
         })
     }
 }
 
 async fn list(owner: &AdminClient, workspace: Option<&str>) -> Result<()> {
-    let mut deletions: Vec<Deletion> = owner.order(Order::ListDeletions).await?;
+    let mut deletions: Vec<Deletion> = owner.request(AdminRequest::ListDeletions).await?;
     deletions.retain(|deletion| workspace.is_none_or(|name| deletion.workspace == name));
     let rows = deletions.iter().cloned().map(|Deletion { id, workspace, made, requests }| {
         [id, workspace, clock(made), HumanCount(requests).to_string()]
@@ -110,9 +112,9 @@ pub async fn delete(
     owner: &AdminClient,
     consent: Consent,
     also: &str,
-    order: impl Fn(bool) -> Order,
+    request: impl Fn(bool) -> AdminRequest,
 ) -> Result<()> {
-    let found: Found = owner.order(order(true)).await?;
+    let found: Found = owner.request(request(true)).await?;
     if found.rows == 0 && also.is_empty() {
         return owner.show(&found, "No rows match.");
     }
@@ -122,7 +124,7 @@ pub async fn delete(
     }
     eprintln!("{preview}");
     confirm("Only what machines or backups still hold can come back. Go ahead?", consent.yes)?;
-    let deleted: Found = owner.order(order(false)).await?;
+    let deleted: Found = owner.request(request(false)).await?;
     owner.show(&deleted, format!("Deleted {also}{}.", extent(&deleted)))?;
     if let Some(id) = &deleted.deletion {
         eprintln!(

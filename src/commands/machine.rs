@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
-use tokenledger_access::api::{Applicant, Found, Holder, Invitation, Order, Role};
+use tokenledger_access::api::{AdminRequest, Applicant, Found, Invitation, Role, TokenInfo};
 use tokenledger_proto::wording::{counted, printable};
 
 use super::delete::extent;
@@ -80,8 +80,8 @@ impl Action {
     async fn run(self, owner: &AdminClient, workspace: Option<String>) -> Result<()> {
         match self {
             Self::Invite { uses, expires } => {
-                let order = Order::Invite { workspace, uses, valid_seconds: expires };
-                let invitation: Invitation = owner.order(order).await?;
+                let request = AdminRequest::Invite { workspace, uses, valid_seconds: expires };
+                let invitation: Invitation = owner.request(request).await?;
                 eprintln!(
                     "This code admits {} to the workspace {} until {}. Use it with \
                      `tokenledger login URL --code CODE`.",
@@ -92,26 +92,26 @@ impl Action {
                 owner.show(&invitation, printable(&invitation.code.code))
             }
             Self::Approve { code, name, yes } => {
-                let inspect = Order::Inspect { code: code.clone(), workspace };
+                let inspect = AdminRequest::Inspect { code: code.clone(), workspace };
                 let Applicant { name: own_name, os, address, workspace } =
-                    owner.order(inspect).await?;
+                    owner.request(inspect).await?;
                 let row = [own_name, os, address, workspace.clone()];
                 eprintln!("{}", listing(["Machine", "OS", "Address", "Workspace"], [row]));
                 confirm("Let this machine in?", yes)?;
-                let order = Order::Approve { code, workspace: Some(workspace), name };
-                let holder: Holder = owner.order(order).await?;
+                let request = AdminRequest::Approve { code, workspace: Some(workspace), name };
+                let holder: TokenInfo = owner.request(request).await?;
                 owner.show(&holder, format!("Approved {}.", printable(&holder.name)))
             }
             Self::Deny { code } => {
-                owner.order::<()>(Order::CancelCode { code }).await?;
+                owner.request::<()>(AdminRequest::CancelCode { code }).await?;
                 owner.show(&json!({"denied": true}), "The code no longer works.")
             }
             Self::List => {
-                let mut machines: Vec<Holder> =
-                    owner.order(Order::ListHolders { workspace }).await?;
+                let mut machines: Vec<TokenInfo> =
+                    owner.request(AdminRequest::ListHolders { workspace }).await?;
                 machines.retain(|holder| holder.role == Role::Machine);
                 let rows = machines.iter().cloned().map(|machine| {
-                    let Holder { workspace, name, os, address, created, revoked, .. } = machine;
+                    let TokenInfo { workspace, name, os, address, created, revoked, .. } = machine;
                     let revoked = revoked.map(clock).unwrap_or_default();
                     [workspace, name, os, address, clock(created), revoked]
                 });
@@ -119,13 +119,13 @@ impl Action {
                 owner.show(&machines, listing(headings, rows))
             }
             Self::Rename { name, new_name } => {
-                let holder: Holder =
-                    owner.order(Order::Rename { name, workspace, new_name }).await?;
+                let holder: TokenInfo =
+                    owner.request(AdminRequest::Rename { name, workspace, new_name }).await?;
                 owner.show(&holder, format!("Renamed to {}.", printable(&holder.name)))
             }
             Self::Merge { names, into } => {
-                let order = Order::MergeMachines { names, into: into.clone(), workspace };
-                let found: Found = owner.order(order).await?;
+                let request = AdminRequest::MergeMachines { names, into: into.clone(), workspace };
+                let found: Found = owner.request(request).await?;
                 owner.show(&found, format!("Merged {} into {}.", extent(&found), printable(&into)))
             }
             Self::Revoke { name } => revoke(owner, name, workspace).await,
@@ -134,7 +134,7 @@ impl Action {
 }
 
 pub async fn revoke(owner: &AdminClient, name: String, workspace: Option<String>) -> Result<()> {
-    let holder: Holder = owner.order(Order::Revoke { name, workspace }).await?;
+    let holder: TokenInfo = owner.request(AdminRequest::Revoke { name, workspace }).await?;
     owner.show(&holder, format!("Revoked {}.", printable(&holder.name)))
 }
 

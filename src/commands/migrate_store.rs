@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
-use tokenledger_access::Keeping;
+use tokenledger_access::AccessStorage;
 
 use super::restore::{adopt_tokens, requests_in};
 use crate::config::Context;
@@ -34,8 +34,8 @@ impl Args {
             let bar = progress::bar("Copying the ledger", None);
             embedded.copy_to(&server).await.context("the copy stopped; it is safe to run again")?;
             drop(bar);
-            let tokens = Keeping::Embedded(&context.home.data).snapshot().await?;
-            adopt_tokens(&Keeping::Server(&server), &tokens).await?;
+            let tokens = AccessStorage::Embedded(&context.home.data).snapshot().await?;
+            adopt_tokens(&AccessStorage::Server(&server), &tokens).await?;
             eprintln!(
                 "Copied {}; the server holds {}.\n\
                  Start the receiver with clickhouse.url set. Once you are content, delete {}.",

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use serde::Deserialize;
-use tokenledger_access::Keeping;
+use tokenledger_access::AccessStorage;
 use tokenledger_proto::wording::counted;
 use tokenledger_store::{Backup, Store};
 
@@ -45,12 +45,12 @@ impl Args {
             history::expect_more(&context.home, true)?;
             restored.with_context(failure)?;
             drop(bar);
-            let keeping = match lock {
-                Some(_) => Keeping::Embedded(&context.home.data),
-                None => Keeping::Server(&store),
+            let storage = match lock {
+                Some(_) => AccessStorage::Embedded(&context.home.data),
+                None => AccessStorage::Server(&store),
             };
-            adopt_tokens(&keeping, backup.access()).await?;
-            store.move_all_claimed_sessions(&keeping.enrolled_in_default().await?).await?;
+            adopt_tokens(&storage, backup.access()).await?;
+            store.move_all_claimed_sessions(&storage.enrolled_in_default().await?).await?;
             eprintln!("Restored. The ledger holds {}.", requests_in(&store).await?);
             Ok(ExitCode::SUCCESS)
         })
@@ -64,8 +64,8 @@ fn read(file: &Path) -> Result<Backup<Box<dyn Read>>> {
     })
 }
 
-pub async fn adopt_tokens(keeping: &Keeping<'_>, snapshot: &[u8]) -> Result<()> {
-    if !snapshot.is_empty() && !keeping.adopt(snapshot).await? {
+pub async fn adopt_tokens(storage: &AccessStorage<'_>, snapshot: &[u8]) -> Result<()> {
+    if !snapshot.is_empty() && !storage.adopt(snapshot).await? {
         eprintln!("The ledger keeps the tokens that it has, and takes no others.");
     }
     Ok(())

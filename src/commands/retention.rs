@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use tokenledger_access::api::{Order, RetentionReport};
+use tokenledger_access::api::{AdminRequest, RetentionReport};
 use tokenledger_proto::wording::counted;
 
 use super::delete::{Consent, extent, usage};
@@ -23,10 +23,10 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         self.flags.run(async |owner, context| {
-            let order = |trusts_clock, dry_run| Order::Retention { days: self.days, trusts_clock, dry_run };
+            let request = |trusts_clock, dry_run| AdminRequest::Retention { days: self.days, trusts_clock, dry_run };
             // Only someone who is asked can tell that the cutoff shown is years off.
             let will_ask = !self.consent.yes;
-            let report: RetentionReport = owner.order(order(will_ask, true)).await?;
+            let report: RetentionReport = owner.request(request(will_ask, true)).await?;
             let Some(days) = self.days else { return owner.show(&report, describe(&report)) };
             if let Some(setting) = context.settings.retention_days.filter(|setting| *setting != days) {
                 bail!("the setting retention_days = {setting} would undo this when the receiver starts; change or remove that");
@@ -40,7 +40,7 @@ impl Args {
                 eprintln!("{preview}");
                 confirm("Go ahead?", self.consent.yes)?;
             }
-            let report = owner.order(order(will_ask && report.found.rows > 0, false)).await?;
+            let report = owner.request(request(will_ask && report.found.rows > 0, false)).await?;
             owner.show(&report, describe(&report))
         })
     }

@@ -84,7 +84,7 @@ impl Args {
         for plan in &plans {
             plan.show();
             if !self.print {
-                plan.carry_out()?;
+                plan.handle()?;
                 let Plan { file, bare, wanted } = plan;
                 match wanted.text.clone().filter(|_| wanted.text != bare.text) {
                     Some(with) => receipts
@@ -202,7 +202,7 @@ impl Plan {
         text.lines().for_each(|line| println!("{}", printable(line)));
     }
 
-    fn carry_out(&self) -> Result<()> {
+    fn handle(&self) -> Result<()> {
         if self.wanted.text == self.file.text {
             return Ok(());
         }

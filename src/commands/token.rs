@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tokenledger_access::api::{Holder, IssuedToken, Order, Role};
+use tokenledger_access::api::{AdminRequest, IssuedToken, Role, TokenInfo};
 use tokenledger_proto::wording::printable;
 
 use super::machine::{clock, revoke};
@@ -46,18 +46,19 @@ impl Action {
     async fn run(self, owner: &AdminClient, workspace: Option<String>) -> Result<()> {
         match self {
             Self::Create { name, owner: is_owner } => {
-                let order = Order::CreateToken { name, workspace, owner: is_owner };
-                let issued: IssuedToken = owner.order(order).await?;
+                let request = AdminRequest::CreateToken { name, workspace, owner: is_owner };
+                let issued: IssuedToken = owner.request(request).await?;
                 let variable =
                     if is_owner { "TOKENLEDGER_OWNER_TOKEN" } else { "TOKENLEDGER_TOKEN" };
                 eprintln!("Keep this token in {variable}. It cannot be shown again.");
                 owner.show(&issued, printable(&issued.token))
             }
             Self::List => {
-                let mut tokens: Vec<Holder> = owner.order(Order::ListHolders { workspace }).await?;
+                let mut tokens: Vec<TokenInfo> =
+                    owner.request(AdminRequest::ListHolders { workspace }).await?;
                 tokens.retain(|holder| holder.role != Role::Machine);
                 let rows = tokens.iter().cloned().map(|token| {
-                    let Holder { workspace, name, role, created, revoked, .. } = token;
+                    let TokenInfo { workspace, name, role, created, revoked, .. } = token;
                     let role = if role == Role::Owner { "owner" } else { "service" };
                     let revoked = revoked.map(clock).unwrap_or_default();
                     [workspace, name, role.into(), clock(created), revoked]

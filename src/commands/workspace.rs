@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
-use tokenledger_access::api::{Order, Terms, WorkspaceListing};
+use tokenledger_access::api::{AdminRequest, Terms, WorkspaceListing};
 use tokenledger_store::WorkspaceKind;
 
 use super::delete::{Consent, delete};
@@ -118,7 +118,7 @@ impl Action {
                 let usual = Zone::named_or_local(context.settings.timezone.as_deref())?;
                 terms.timezone.get_or_insert(usual.name());
                 owner
-                    .order::<()>(Order::CreateWorkspace { workspace: name.clone(), terms })
+                    .request::<()>(AdminRequest::CreateWorkspace { workspace: name.clone(), terms })
                     .await?;
                 list(owner, Some(&name)).await?;
                 eprintln!("Add machines with `tokenledger machine invite --workspace {name}`.");
@@ -128,7 +128,7 @@ impl Action {
             Self::Set { name, plan } => {
                 let terms = plan.terms()?;
                 owner
-                    .order::<()>(Order::ChangeWorkspace { workspace: name.clone(), terms })
+                    .request::<()>(AdminRequest::ChangeWorkspace { workspace: name.clone(), terms })
                     .await?;
                 list(owner, Some(&name)).await
             }
@@ -139,20 +139,21 @@ impl Action {
                 change_allowlist(owner, name, Vec::new(), separate(&addresses), all).await
             }
             Self::Unpin { name } => {
-                owner.order::<()>(Order::Unpin { workspace: name }).await?;
+                owner.request::<()>(AdminRequest::Unpin { workspace: name }).await?;
                 owner.show(&json!({"pinned": false}), "The next upload pins the workspace afresh.")
             }
             Self::Delete { name, consent } => {
                 let what = format!("the workspace {name:?}, its tokens and ");
-                let order = |dry_run| Order::DeleteWorkspace { workspace: name.clone(), dry_run };
-                delete(owner, consent, &what, order).await
+                let request =
+                    |dry_run| AdminRequest::DeleteWorkspace { workspace: name.clone(), dry_run };
+                delete(owner, consent, &what, request).await
             }
         }
     }
 }
 
 async fn list(owner: &AdminClient, only: Option<&str>) -> Result<()> {
-    let mut workspaces: Vec<WorkspaceListing> = owner.order(Order::ListWorkspaces).await?;
+    let mut workspaces: Vec<WorkspaceListing> = owner.request(AdminRequest::ListWorkspaces).await?;
     workspaces.retain(|workspace| only.is_none_or(|name| workspace.plan.name == name));
     let row = |WorkspaceListing { plan, tokens, pinned, allowed_emails }: &WorkspaceListing| {
         let kind = match (plan.kind, pinned) {
@@ -191,7 +192,7 @@ async fn change_allowlist(
     clear: bool,
 ) -> Result<()> {
     let listed: usize =
-        owner.order(Order::ChangeAllowlist { workspace, add, remove, clear }).await?;
+        owner.request(AdminRequest::ChangeAllowlist { workspace, add, remove, clear }).await?;
     let text = match listed {
         0 => "The workspace admits every e-mail address.".into(),
         _ => format!("The workspace admits only the e-mail addresses on its list: {listed}."),

@@ -85,7 +85,7 @@ pub fn spool(context: &Context) -> Result<Option<SpoolOptions>> {
     Ok(Some(SpoolOptions {
         folder: home.data.join("spool"),
         max_bytes: u64::from(settings.spool.max_mib) << 20,
-        patience: Duration::from_millis(settings.spool.after_ms.into()),
+        max_wait: Duration::from_millis(settings.spool.after_ms.into()),
         definitions: definitions(context)?,
     }))
 }

@@ -10,7 +10,7 @@ use http::HeaderMap;
 use tokenledger_proto::account::{ACCOUNT_HEADER, EMAIL_HEADER, account_hash, email_hash};
 use tokenledger_store::WorkspaceKind;
 
-use super::api::Holder;
+use super::api::TokenInfo;
 use super::state::{State, Workspace};
 use super::{Access, Denied, UNKNOWN_TOKEN, header_text};
 
@@ -27,7 +27,7 @@ pub struct Accounts {
 /// What one request must pass before any of it is stored.
 pub struct AccountCheck {
     access: Arc<Access>,
-    holder: Holder,
+    holder: TokenInfo,
     state: Arc<State>,
     /// The hashes that the exporter put in headers.
     declared: Accounts,
@@ -51,7 +51,7 @@ impl AccountCheck {
     pub(super) fn new(
         access: Arc<Access>,
         state: &Arc<State>,
-        holder: Holder,
+        holder: TokenInfo,
         headers: &HeaderMap,
     ) -> Result<Self, Denied> {
         if !state.workspaces.contains_key(&holder.workspace) {
@@ -118,7 +118,7 @@ impl AccountCheck {
     }
 
     fn refuse(&self, cause: Cause) -> Mismatch {
-        let Holder { workspace, name: machine, .. } = &self.holder;
+        let TokenInfo { workspace, name: machine, .. } = &self.holder;
         let (reason, message) = match cause {
             Cause::OtherAccount => (
                 "other_account",

@@ -2,9 +2,9 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-pub use tokenledger_store::arrivals::Arrivals;
 pub use tokenledger_store::decisions::deletions::Deletion;
 pub use tokenledger_store::decisions::selection::{Found, Selection};
+pub use tokenledger_store::last_seen::LastSeen;
 use tokenledger_store::{Workspace, WorkspaceKind};
 
 /// POST an [`Application`], and get an [`Admission`].
@@ -12,9 +12,9 @@ pub const LOGIN: &str = "/access/v1/login";
 /// GET with a token gives its [`Membership`], or `null` while it waits for approval. DELETE
 /// revokes it.
 pub const MEMBERSHIP: &str = "/access/v1/membership";
-/// POST with a machine's token gives its [`Arrivals`]. Where none is needed, `?machine=` names it.
+/// POST with a machine's token gives its [`LastSeen`]. Where none is needed, `?machine=` names it.
 pub const ARRIVALS: &str = "/access/v1/arrivals";
-/// POST an [`Order`] with an owner's token.
+/// POST an [`AdminRequest`] with an owner's token.
 pub const OWNER: &str = "/access/v1/owner";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -53,7 +53,7 @@ pub struct Membership {
 /// What an owner can ask for. Each says what it answers with, if anything.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "order", rename_all = "snake_case", deny_unknown_fields)]
-pub enum Order {
+pub enum AdminRequest {
     /// A list of [`WorkspaceListing`].
     ListWorkspaces,
     CreateWorkspace {
@@ -90,7 +90,7 @@ pub enum Order {
         code: String,
         workspace: Option<String>,
     },
-    /// A [`Holder`].
+    /// A [`TokenInfo`].
     Approve {
         code: String,
         workspace: Option<String>,
@@ -106,17 +106,17 @@ pub enum Order {
         workspace: Option<String>,
         owner: bool,
     },
-    /// A list of [`Holder`].
+    /// A list of [`TokenInfo`].
     ListHolders {
         workspace: Option<String>,
     },
-    /// A [`Holder`].
+    /// A [`TokenInfo`].
     Rename {
         name: String,
         workspace: Option<String>,
         new_name: String,
     },
-    /// A [`Holder`].
+    /// A [`TokenInfo`].
     Revoke {
         name: String,
         workspace: Option<String>,
@@ -203,13 +203,13 @@ pub struct Applicant {
 pub enum Role {
     Machine,
     Service,
-    /// Gives orders about every workspace, and cannot send usage.
+    /// Administers the ledger about every workspace, and cannot send usage.
     Owner,
 }
 
 /// Whoever has one token.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Holder {
+pub struct TokenInfo {
     pub name: String,
     pub role: Role,
     /// Empty for an owner.
@@ -225,7 +225,7 @@ pub struct Holder {
 pub struct IssuedToken {
     pub token: String,
     #[serde(flatten)]
-    pub holder: Holder,
+    pub holder: TokenInfo,
 }
 
 /// Part of a deletion in the ledger that a machine comes from.

@@ -14,7 +14,7 @@ use super::api::Role;
 use super::{Access, AccountCheck, Caller, Denied, NOT_A_MACHINE, bearer, secrets};
 
 /// A sender that has been let in.
-pub struct Arrival {
+pub struct Authenticated {
     pub sender: Sender,
     /// Present when it has a workspace's token.
     pub accounts: Option<AccountCheck>,
@@ -23,7 +23,7 @@ pub struct Arrival {
     is_host: bool,
 }
 
-impl Arrival {
+impl Authenticated {
     pub fn into_machine(self) -> Result<(Sender, AccountCheck), Denied> {
         let accounts = self.accounts.filter(|_| self.token == Token::Machine);
         Ok((self.sender, accounts.ok_or(NOT_A_MACHINE)?))
@@ -37,15 +37,15 @@ pub fn key_hash(machine_key: &str) -> String {
 
 impl Access {
     /// Decides whose usage a request holds.
-    pub async fn arrive(
+    pub async fn authenticate(
         self: &Arc<Self>,
         headers: &HeaderMap,
         require_token: bool,
-    ) -> Result<Arrival, Denied> {
-        let Caller::Holder(holder, state) = self.caller(headers, require_token).await? else {
+    ) -> Result<Authenticated, Denied> {
+        let Caller::Token(holder, state) = self.caller(headers, require_token).await? else {
             let sender = Sender { workspace: DEFAULT_WORKSPACE.to_owned(), machine: None };
             let is_host = bearer(headers).is_some_and(secrets::has_our_shape);
-            return Ok(Arrival { sender, accounts: None, token: Token::None, is_host });
+            return Ok(Authenticated { sender, accounts: None, token: Token::None, is_host });
         };
         let token = match holder.role {
             Role::Machine => Token::Machine,
@@ -56,30 +56,30 @@ impl Access {
                 ));
             }
         };
-        let rules = self.upkeep.rules();
+        let rules = self.maintenance.rules();
         let name = rules.current_name(&holder.workspace, &holder.name, holder.created);
         let sender = Sender { workspace: holder.workspace.clone(), machine: Some(name.to_owned()) };
         let accounts = Some(AccountCheck::new(Arc::clone(self), &state, holder, headers)?);
-        Ok(Arrival { sender, accounts, token, is_host: false })
+        Ok(Authenticated { sender, accounts, token, is_host: false })
     }
 
     /// Notes where the machine sends now, and brings its history there if `may_move`. True if it
     /// should send everything again. While rows wait in the spool, so may its receipts.
     pub async fn check_in(
         &self,
-        arrival: &Arrival,
+        authenticated: &Authenticated,
         check_in: &CheckIn,
         may_move: impl Future<Output = Result<(), Denied>>,
         is_spooling: bool,
     ) -> Result<bool, Denied> {
-        let (key, rules) = (key_hash(&check_in.machine_key), self.upkeep.rules());
-        let Sender { workspace, machine } = &arrival.sender;
+        let (key, rules) = (key_hash(&check_in.machine_key), self.maintenance.rules());
+        let Sender { workspace, machine } = &authenticated.sender;
         let claimed = &check_in.machine[..check_in.machine.floor_char_boundary(256)];
         let claimed = rules.current_name(workspace, claimed, Timestamp::UNIX_EPOCH);
         let here = Place {
             workspace: workspace.clone(),
             machine: machine.as_deref().unwrap_or(claimed).to_owned(),
-            token: arrival.token,
+            token: authenticated.token,
             is_strict: check_in.is_strict,
         };
         let known = self.store.places(&key).await?;
@@ -110,7 +110,8 @@ impl Access {
             }
         }
         // What names no machine and has no token came from the receiver's own.
-        let unnamed = arrival.is_host.then(|| Place { machine: String::new(), ..here.clone() });
+        let unnamed =
+            authenticated.is_host.then(|| Place { machine: String::new(), ..here.clone() });
         // Each job of a service may be a new exporter, and none has a history of its own.
         let is_worth_noting = here.token != Token::Service
             || here.is_strict
@@ -126,7 +127,7 @@ impl Access {
             has_changed |= self.store.extend_deletions_to_default().await?;
         }
         if has_changed {
-            self.upkeep.refresh().await?;
+            self.maintenance.refresh().await?;
         }
         Ok(needs_resend
             || !(is_spooling
@@ -142,7 +143,7 @@ impl Access {
     }
 
     async fn move_history(&self, there: &Place, here: &Place) -> Result<(), Denied> {
-        let rules = self.upkeep.rules();
+        let rules = self.maintenance.rules();
         let name = rules.current_name(&there.workspace, &there.machine, Timestamp::UNIX_EPOCH);
         // An owner has merged it with another machine, or renamed it, and that stands.
         if name != there.machine

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokenledger_store::WorkspaceKind;
 
-use super::api::Holder;
+use super::api::TokenInfo;
 use super::secrets::token_hash;
 use super::state::{Code, Purpose, State, Workspace};
 
@@ -39,7 +39,7 @@ enum Action {
     Allow(String),
     Disallow(String),
     AllowAll,
-    AddToken(String, Holder),
+    AddToken(String, TokenInfo),
     RenameToken(String, String),
     RevokeToken(String, Timestamp),
     RemoveToken(String),
@@ -207,7 +207,8 @@ mod tests {
             _ => {
                 let (os, address, created) = Default::default();
                 let (role, workspace, name) = (Role::Service, name, fresh.clone());
-                let holder = Holder { name, role, workspace, os, address, created, revoked: None };
+                let holder =
+                    TokenInfo { name, role, workspace, os, address, created, revoked: None };
                 state.tokens.insert(fresh, holder);
             }
         }

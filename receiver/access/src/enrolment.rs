@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Mutex;
 
 use super::api::{
-    Admission, Applicant, Application, Holder, Invitation, IssuedCode, Membership, Role,
+    Admission, Applicant, Application, Invitation, IssuedCode, Membership, Role, TokenInfo,
 };
 use super::secrets::{code_hash, new_code, new_token, token_hash};
 use super::state::{Candidate, Code, Purpose, State, checked_name};
@@ -85,7 +85,7 @@ impl Access {
         if matches!(outcome, Err(Denied::Forbidden(_))) {
             throttle.count(from, Instant::now());
         }
-        let Holder { name, workspace, address, .. } = outcome?;
+        let TokenInfo { name, workspace, address, .. } = outcome?;
         tracing::info!(machine = name, workspace, address, "a machine logged in with a code");
         Ok(())
     }
@@ -120,7 +120,7 @@ impl Access {
             return Ok(None);
         }
         let (holder, state) = match self.identify(token).await? {
-            Caller::Holder(holder, state) if holder.role != Role::Owner => (holder, state),
+            Caller::Token(holder, state) if holder.role != Role::Owner => (holder, state),
             _ => return Err(Denied::Forbidden("an owner's token belongs to no workspace")),
         };
         let workspace = state.workspaces.get(&holder.workspace).ok_or(UNKNOWN_TOKEN)?;
@@ -184,7 +184,7 @@ impl Access {
         code: &str,
         workspace: Option<&str>,
         name: Option<&str>,
-    ) -> Result<Holder, Denied> {
+    ) -> Result<TokenInfo, Denied> {
         let name = name.map(checked_name).transpose()?;
         let approve = self.registry.change(|state| {
             let mut candidate = take_candidate(state, code)?;
@@ -216,7 +216,7 @@ fn take_candidate(state: &mut State, code: &str) -> Result<Candidate, Denied> {
 }
 
 /// Host names repeat, so a name that is in use gets a number.
-fn enrol(state: &mut State, candidate: &Candidate, workspace: String) -> Holder {
+fn enrol(state: &mut State, candidate: &Candidate, workspace: String) -> TokenInfo {
     let now = Timestamp::now();
     let previous = candidate.previous_token_hash.as_ref();
     if let Some(previous) = previous.and_then(|hash| state.tokens.get_mut(hash)) {
@@ -227,7 +227,7 @@ fn enrol(state: &mut State, candidate: &Candidate, workspace: String) -> Holder 
         number += 1;
         name = format!("{}-{number}", candidate.name);
     }
-    let holder = Holder {
+    let holder = TokenInfo {
         name,
         role: Role::Machine,
         workspace,
@@ -236,6 +236,6 @@ fn enrol(state: &mut State, candidate: &Candidate, workspace: String) -> Holder 
         created: now,
         revoked: None,
     };
-    state.add_holder(candidate.token_hash.clone(), holder.clone());
+    state.add_token(candidate.token_hash.clone(), holder.clone());
     holder
 }

@@ -1,4 +1,4 @@
-//! Owners' orders about what the ledger holds: deletions, retention and machines' names.
+//! Owners' requests about what the ledger holds: deletions, retention and machines' names.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -65,8 +65,8 @@ impl Access {
 
     /// Returns once every receiver follows what was last decided, and has stored what it took before.
     async fn publish_decision(&self) -> Result<(), Denied> {
-        self.upkeep.refresh().await?;
-        self.registry.settle().await;
+        self.maintenance.refresh().await?;
+        self.registry.await_propagation().await;
         Ok(())
     }
 
@@ -80,7 +80,7 @@ impl Access {
         };
         self.store.lift_deletion(id).await?;
         self.publish_decision().await?;
-        self.upkeep.renew_epoch().await?;
+        self.maintenance.renew_epoch().await?;
         Ok(lifted)
     }
 
@@ -128,7 +128,7 @@ impl Access {
                 found = self.store.find(&Selection { until, ..Selection::default() }).await?;
             }
             if !dry_run {
-                self.upkeep.set_retention(days, confirmed_ms).await?;
+                self.maintenance.set_retention(days, confirmed_ms).await?;
                 self.store.expire_rows().await?;
             }
         }

@@ -1,20 +1,20 @@
-//! Who may send usage, into which workspace, and who may give orders.
+//! Who may send usage, into which workspace, and who may administer the ledger.
 //!
 //! Nothing here is kept in the `ledger` database, all of which its readers can see.
 
 mod accounts;
+mod admin;
 pub mod api;
 mod check_in;
 mod edits;
 mod enrolment;
 mod history;
-mod holders;
-mod orders;
 mod registry;
 mod secrets;
 mod shared_log;
 mod state;
 mod throttle;
+mod tokens;
 mod transfer;
 mod workspaces;
 
@@ -24,17 +24,17 @@ use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
 use http::HeaderMap;
-use tokenledger_store::upkeep::Upkeep;
+use tokenledger_store::maintenance::Maintenance;
 use tokenledger_store::{DEFAULT_WORKSPACE, Store, WAKE_TIMEOUT};
 use tokio::time::timeout;
 
 pub use self::accounts::{AccountCheck, Accounts, Mismatch};
-use self::api::{Holder, Role};
-pub use self::check_in::{Arrival, key_hash};
+use self::api::{Role, TokenInfo};
+pub use self::check_in::{Authenticated, key_hash};
 use self::enrolment::Throttles;
 use self::registry::Registry;
 use self::state::State;
-pub use self::transfer::Keeping;
+pub use self::transfer::AccessStorage;
 
 /// How long a request waits for a receiver that was idle to read what it has missed. One with a
 /// token is then told to try again. One without cannot have been revoked, and goes ahead.
@@ -76,7 +76,7 @@ const REVOKED_TOKEN: Denied =
 pub struct Access {
     registry: Arc<Registry>,
     store: Store,
-    pub upkeep: Arc<Upkeep>,
+    pub maintenance: Arc<Maintenance>,
     /// The salt of what was stored without tokens, which the default workspace carries on with.
     default_salt: String,
     host_token: String,
@@ -87,7 +87,7 @@ pub struct Access {
 enum Caller {
     /// A command on the receiver's own machine, run by the receiver's own user.
     Host,
-    Holder(Holder, Arc<State>),
+    Token(TokenInfo, Arc<State>),
 }
 
 impl Access {
@@ -103,7 +103,7 @@ impl Access {
         let enrolled = Box::new(move || tokens.state().enrolled_in_default());
         Ok(Self {
             registry,
-            upkeep: Arc::new(Upkeep::new(store.clone(), decisions, enrolled)),
+            maintenance: Arc::new(Maintenance::new(store.clone(), decisions, enrolled)),
             store,
             default_salt,
             host_token: secrets::new_token(),
@@ -111,7 +111,7 @@ impl Access {
         })
     }
 
-    /// Gives orders, and sends to the default workspace, for as long as this process lives.
+    /// Administers the ledger, and sends to the default workspace, for as long as this process lives.
     pub fn host_token(&self) -> &str {
         &self.host_token
     }
@@ -128,14 +128,14 @@ impl Access {
             self.store.traffic.until_resumed().await;
             let read = || async {
                 self.registry.latest().await?;
-                self.upkeep.refresh().await
+                self.maintenance.refresh().await
             };
             let read = read.retry(ConstantBuilder::new().without_max_times());
             // After that the server is down, not asleep, and the last copy serves as in any outage.
             let _ = timeout(WAKE_TIMEOUT, read).await;
             self.store.traffic.note_caught_up();
             // What needed no token was not made to wait, and may hold rows that had been deleted.
-            self.registry.settle().await;
+            self.registry.await_propagation().await;
             if let Ok(Err(error)) = timeout(WAKE_TIMEOUT, self.store.uphold_decisions()).await {
                 tracing::warn!("cannot apply the owners' decisions to new rows: {error:#}");
             }
@@ -150,8 +150,8 @@ impl Access {
     ) -> Result<String, Denied> {
         match self.caller(headers, require_token).await? {
             Caller::Host => Ok(DEFAULT_WORKSPACE.to_owned()),
-            Caller::Holder(holder, _) if holder.role == Role::Machine => Ok(holder.workspace),
-            Caller::Holder(..) => Err(NOT_A_MACHINE),
+            Caller::Token(holder, _) if holder.role == Role::Machine => Ok(holder.workspace),
+            Caller::Token(..) => Err(NOT_A_MACHINE),
         }
     }
 
@@ -173,20 +173,20 @@ impl Access {
 
     /// What the ledger has from the caller's machine. Telemetry that comes without a token names
     /// no machine, so it counts as that of the name `claimed`.
-    pub async fn arrivals(
+    pub async fn last_seen(
         &self,
         headers: &HeaderMap,
         require_token: bool,
         claimed: &str,
-    ) -> Result<api::Arrivals, Denied> {
-        let arrivals = match self.caller(headers, require_token).await? {
-            Caller::Host => self.store.arrivals(DEFAULT_WORKSPACE, claimed, "").await,
-            Caller::Holder(Holder { role: Role::Machine, workspace, name, .. }, _) => {
-                self.store.arrivals(&workspace, &name, &name).await
+    ) -> Result<api::LastSeen, Denied> {
+        let last_seen = match self.caller(headers, require_token).await? {
+            Caller::Host => self.store.last_seen(DEFAULT_WORKSPACE, claimed, "").await,
+            Caller::Token(TokenInfo { role: Role::Machine, workspace, name, .. }, _) => {
+                self.store.last_seen(&workspace, &name, &name).await
             }
-            Caller::Holder(..) => return Err(NOT_A_MACHINE),
+            Caller::Token(..) => return Err(NOT_A_MACHINE),
         };
-        arrivals
+        last_seen
             .inspect_err(|error| tracing::warn!("cannot look up a machine's arrivals: {error:#}"))
             .map_err(|_| anyhow::anyhow!("the ledger cannot be read; try again").into())
     }
@@ -199,8 +199,8 @@ impl Access {
     pub async fn require_owner(&self, headers: &HeaderMap) -> Result<(), Denied> {
         let token = bearer(headers).ok_or(Denied::Unauthenticated(NOT_AN_OWNER))?;
         match self.identify(token).await {
-            Ok(Caller::Host | Caller::Holder(Holder { role: Role::Owner, .. }, _)) => Ok(()),
-            Ok(Caller::Holder(..)) => Err(Denied::Forbidden(NOT_AN_OWNER)),
+            Ok(Caller::Host | Caller::Token(TokenInfo { role: Role::Owner, .. }, _)) => Ok(()),
+            Ok(Caller::Token(..)) => Err(Denied::Forbidden(NOT_AN_OWNER)),
             Err(Denied::Unauthenticated(_)) => Err(Denied::Unauthenticated(NOT_AN_OWNER)),
             Err(denied) => Err(denied),
         }
@@ -224,8 +224,8 @@ impl Access {
         }
         match state.tokens.get(&hash).cloned() {
             None => Err(UNKNOWN_TOKEN),
-            Some(Holder { revoked: Some(_), .. }) => Err(REVOKED_TOKEN),
-            Some(holder) => Ok(Caller::Holder(holder, state)),
+            Some(TokenInfo { revoked: Some(_), .. }) => Err(REVOKED_TOKEN),
+            Some(holder) => Ok(Caller::Token(holder, state)),
         }
     }
 }

@@ -102,7 +102,7 @@ impl Registry {
     }
 
     /// Waits until every receiver knows of the last change, and has stored what it took before.
-    pub(super) async fn settle(&self) {
+    pub(super) async fn await_propagation(&self) {
         let others = if self.is_shared { FOLLOW_INTERVAL } else { Duration::ZERO };
         sleep(others + USUAL_WRITE).await;
     }

@@ -16,7 +16,7 @@ use tokenledger_proto::random_hex;
 use tokenledger_rows::Encode;
 use tokenledger_store::{Store, quote};
 
-use super::api::Holder;
+use super::api::TokenInfo;
 use super::edits::Edit;
 use super::state::{Code, State, Workspace};
 
@@ -65,7 +65,7 @@ enum Patch {
     /// `None` removes.
     Entries {
         workspaces: BTreeMap<String, Option<Workspace>>,
-        tokens: BTreeMap<String, Option<Holder>>,
+        tokens: BTreeMap<String, Option<TokenInfo>>,
         codes: BTreeMap<String, Option<Code>>,
     },
 }
@@ -74,7 +74,7 @@ impl SharedLog {
     /// `None` if the store is this process's alone.
     pub(super) fn of(store: &Store) -> Option<Self> {
         let (is_created, entries, missing_since) = Default::default();
-        Some(Self { store: store.beside("access")?, is_created, entries, missing_since })
+        Some(Self { store: store.sibling_database("access")?, is_created, entries, missing_since })
     }
 
     fn newest(&self) -> u64 {

@@ -1,4 +1,4 @@
-//! Who may send and give orders. This is a stored format: add fields only with defaults.
+//! Who may send and administer the ledger. This is a stored format: add fields only with defaults.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokenledger_store::{DEFAULT_WORKSPACE, WorkspaceKind};
 
 use super::Denied;
-use super::api::Holder;
+use super::api::TokenInfo;
 
 const MAX_NAME_CHARS: usize = 64;
 
@@ -15,7 +15,7 @@ const MAX_NAME_CHARS: usize = 64;
 pub(super) struct State {
     pub(super) workspaces: BTreeMap<String, Workspace>,
     /// By the token's hash.
-    pub(super) tokens: BTreeMap<String, Holder>,
+    pub(super) tokens: BTreeMap<String, TokenInfo>,
     /// By the code's hash.
     pub(super) codes: BTreeMap<String, Code>,
 }
@@ -94,7 +94,7 @@ impl State {
     }
 
     /// A revoked holder gives way to a new one of its name, which carries on its history.
-    pub(super) fn add_holder(&mut self, token_hash: String, holder: Holder) {
+    pub(super) fn add_token(&mut self, token_hash: String, holder: TokenInfo) {
         self.tokens.retain(|_, old| old.workspace != holder.workspace || old.name != holder.name);
         self.tokens.insert(token_hash, holder);
     }

@@ -6,19 +6,19 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use tokenledger_store::Store;
 
-use super::api::Holder;
+use super::api::TokenInfo;
 use super::registry::{self, Registry};
 use super::secrets::token_hash;
 use super::state::State;
 
 /// Where a ledger's access state is.
-pub enum Keeping<'a> {
+pub enum AccessStorage<'a> {
     /// In this folder, beside an embedded ledger.
     Embedded(&'a Path),
     Server(&'a Store),
 }
 
-impl Keeping<'_> {
+impl AccessStorage<'_> {
     /// The state less its codes, or nothing if there are no workspaces or tokens. A receiver may
     /// be running.
     pub async fn snapshot(&self) -> Result<Vec<u8>> {
@@ -52,7 +52,7 @@ impl Keeping<'_> {
     }
 
     /// Who has `token`, if it is from this ledger, even if it has been revoked; and who else has one.
-    pub fn holders(folder: &Path, token: &str) -> Result<(Option<Holder>, Vec<Holder>)> {
+    pub fn tokens(folder: &Path, token: &str) -> Result<(Option<TokenInfo>, Vec<TokenInfo>)> {
         let mut tokens = registry::read(&folder.join(registry::FILE))?.tokens;
         if tokens.is_empty() {
             tokens = registry::read(&folder.join(registry::COPY_FILE))?.tokens;

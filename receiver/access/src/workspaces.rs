@@ -1,4 +1,4 @@
-//! Owners' orders about workspaces. Their plans are in the ledger, and their secrets here.
+//! Owners' requests about workspaces. Their plans are in the ledger, and their secrets here.
 
 use tokenledger_proto::account::email_hash;
 use tokenledger_proto::random_hex;
@@ -15,9 +15,9 @@ impl Access {
         let state = self.registry.latest().await?;
         let listing = |plan: tokenledger_store::Workspace| {
             let secrets = state.workspaces.get(&plan.name);
-            let holders = state.tokens.values().filter(|holder| holder.workspace == plan.name);
+            let tokens = state.tokens.values().filter(|holder| holder.workspace == plan.name);
             WorkspaceListing {
-                tokens: holders.filter(|holder| holder.revoked.is_none()).count(),
+                tokens: tokens.filter(|holder| holder.revoked.is_none()).count(),
                 pinned: secrets.is_some_and(|secrets| secrets.account.is_some()),
                 allowed_emails: secrets.map_or(0, |secrets| secrets.emails.len()),
                 plan,
@@ -50,7 +50,7 @@ impl Access {
             old.map_or(Ok(()), |_| Err(exists(name)))
         });
         create.await?;
-        Ok(self.upkeep.refresh().await?)
+        Ok(self.maintenance.refresh().await?)
     }
 
     pub(super) async fn change_workspace(&self, name: &str, terms: Terms) -> Result<(), Denied> {
@@ -124,7 +124,7 @@ impl Access {
         unpin.await
     }
 
-    /// Its plan goes last, so that an order that failed half way can be given again.
+    /// Its plan goes last, so that a request that failed half way can be made again.
     pub(super) async fn delete_workspace(
         &self,
         name: &str,
@@ -140,7 +140,7 @@ impl Access {
                 Ok(())
             });
             forget.await?;
-            self.registry.settle().await;
+            self.registry.await_propagation().await;
             self.registry.erase(name).await?;
         }
         let selection = Selection { workspace: Some(name.to_owned()), ..Selection::default() };
@@ -151,7 +151,7 @@ impl Access {
             self.store.forget_names(name).await?;
             // Receivers go on writing its log until they see that it is gone.
             self.store.delete_ingest_log(name).await?;
-            self.upkeep.refresh().await?;
+            self.maintenance.refresh().await?;
         }
         Ok(found)
     }

@@ -23,11 +23,11 @@ const LAST_CHANCE: Duration = Duration::from_secs(5);
 
 pub(super) async fn run(channel: Channel, log: Arc<Log>, stop: CancellationToken) {
     let mut raised = log.raised.subscribe();
-    let courier = Courier { channel, log, stop: stop.clone() };
+    let dispatcher = Dispatcher { channel, log, stop: stop.clone() };
     let deliver = async {
         while !stop.is_cancelled() {
             raised.mark_unchanged();
-            let pause = courier.round().await.unwrap_or_else(|error| {
+            let pause = dispatcher.round().await.unwrap_or_else(|error| {
                 // The rules read the same store, and report its failures.
                 tracing::debug!("cannot deliver alerts: {error:#}");
                 STORE_RETRY
@@ -41,13 +41,13 @@ pub(super) async fn run(channel: Channel, log: Arc<Log>, stop: CancellationToken
     }
 }
 
-struct Courier {
+struct Dispatcher {
     channel: Channel,
     log: Arc<Log>,
     stop: CancellationToken,
 }
 
-impl Courier {
+impl Dispatcher {
     /// Tries all that is due, and returns how long until the next round.
     async fn round(&self) -> Result<Duration> {
         let mut pause = IDLE_INTERVAL;
@@ -64,7 +64,8 @@ impl Courier {
     async fn attempt(&self, waiting: &Waiting) -> Result<()> {
         let (message, channel) = (&waiting.message, self.channel.name.as_str());
         let attempt = waiting.attempts + 1;
-        let is_ours = self.log.claims.win(&format!("{}/{channel}/{attempt}", message.id)).await?;
+        let is_ours =
+            self.log.leases.acquire(&format!("{}/{channel}/{attempt}", message.id)).await?;
         // The losers note it too, in case the winner dies before it can.
         let started = Progress::Started(Timestamp::now() + LEASE);
         self.log.note(message, channel, attempt, &started).await?;

@@ -3,12 +3,12 @@
 //! `watch` evaluates the `rules` and writes what is new to the `log`, which is in the ledger.
 //! `delivery` takes it from there to the `channels`. Ingest only tells them that data arrived.
 
-mod arrivals;
 mod calendar;
 mod channels;
-mod claims;
 mod delivery;
 mod digest;
+mod ingest_signal;
+mod leases;
 mod log;
 mod message;
 mod rules;
@@ -25,9 +25,9 @@ use tokenledger_store::Store;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use self::arrivals::Arrivals;
 pub use self::channels::Channel;
 pub use self::digest::{Digest, Week};
+pub use self::ingest_signal::IngestSignal;
 use self::log::Log;
 pub use self::message::{Finding, Message};
 pub use self::rules::{Pass, Rule};
@@ -104,7 +104,7 @@ impl Alerts {
         self,
         store: &Store,
         access: &Arc<Access>,
-        arrivals: &Arrivals,
+        ingest_signal: &IngestSignal,
         tasks: &TaskTracker,
         stop: &CancellationToken,
     ) {
@@ -122,7 +122,7 @@ impl Alerts {
             alerts: self,
             store: store.clone(),
             access: Arc::clone(access),
-            arrivals: arrivals.clone(),
+            ingest_signal: ingest_signal.clone(),
             log,
         };
         watch.start(tasks, stop);

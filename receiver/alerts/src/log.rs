@@ -8,23 +8,23 @@ use std::collections::HashMap;
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Deserialize;
-use tokenledger_rows::{AlertRow, Batch, Owner};
+use tokenledger_rows::{AlertRow, Batch, RowOrigin};
 use tokenledger_store::{Query, Store};
 use tokio::sync::watch;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::claims::Claims;
+use super::leases::Leases;
 use super::message::{Finding, Message};
 
 pub(super) struct Log {
     store: Store,
-    pub(super) claims: Claims,
+    pub(super) leases: Leases,
     /// Changes when this receiver has raised something.
     pub(super) raised: watch::Sender<()>,
 }
 
 /// A finding that no earlier alert covers.
-pub(super) struct News {
+pub(super) struct NewAlert {
     pub(super) finding: Finding,
     /// Every receiver that has read the same earlier alerts comes to the same id.
     pub(super) id: String,
@@ -50,10 +50,14 @@ pub(super) enum Progress<'a> {
 
 impl Log {
     pub(super) fn new(store: Store) -> Self {
-        Self { claims: Claims::of(&store), store, raised: watch::Sender::default() }
+        Self { leases: Leases::of(&store), store, raised: watch::Sender::default() }
     }
 
-    pub(super) async fn news(&self, rule: &str, findings: Vec<Finding>) -> Result<Vec<News>> {
+    pub(super) async fn new_alerts(
+        &self,
+        rule: &str,
+        findings: Vec<Finding>,
+    ) -> Result<Vec<NewAlert>> {
         #[derive(Deserialize)]
         struct Last {
             workspace: String,
@@ -72,7 +76,7 @@ impl Log {
         let rows: Vec<Last> = self.store.rows(select.bind("rule", rule)).await?;
         let mut last: HashMap<_, _> =
             rows.into_iter().map(|row| ((row.workspace, row.subject), row.last)).collect();
-        let mut news = Vec::new();
+        let mut new_alerts = Vec::new();
         for finding in findings {
             let Finding { workspace, subject, since, level, .. } = &finding;
             let last = last.entry((workspace.clone(), subject.clone())).or_insert((0, 0.0, -1));
@@ -81,13 +85,13 @@ impl Log {
             }
             *last = (last.0 + 1, *level, i64::MAX);
             let identity = serde_json::to_vec(&(rule, workspace, subject, last.0, level))?;
-            news.push(News {
+            new_alerts.push(NewAlert {
                 id: format!("{:032x}", xxh3_128(&identity)),
                 number: last.0,
                 finding,
             });
         }
-        Ok(news)
+        Ok(new_alerts)
     }
 
     /// `time` is when the evaluation began, which is within the period that it looked at.
@@ -95,13 +99,13 @@ impl Log {
         &self,
         (rule, kind): (&str, &str),
         time: Timestamp,
-        news: Vec<(News, Vec<&str>)>,
+        new_alerts: Vec<(NewAlert, Vec<&str>)>,
     ) -> Result<()> {
-        if news.is_empty() {
+        if new_alerts.is_empty() {
             return Ok(());
         }
         let mut batch = Batch::default();
-        for (News { finding, id, number }, channels) in news {
+        for (NewAlert { finding, id, number }, channels) in new_alerts {
             // A machine whose clock is ahead can report a period that has not begun here.
             let time = time.max(finding.since);
             let message = Message { id, ..Message::new(rule, kind, finding.clone(), time) };
@@ -176,7 +180,7 @@ impl Log {
 
 fn row(message: &Message, channel: &str, machine: &str, session_id: &str) -> AlertRow {
     let owner =
-        Owner { workspace: &message.workspace, machine, received_micros: 0, is_copy: false };
+        RowOrigin { workspace: &message.workspace, machine, received_micros: 0, is_copy: false };
     let row = AlertRow::new(owner, format!("{}/{channel}", message.id), message.time);
     AlertRow { origin: owner.claim_on(session_id), ..row }
 }

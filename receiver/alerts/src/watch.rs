@@ -15,9 +15,9 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::log::{Log, News};
+use super::log::{Log, NewAlert};
 use super::rules::{Lane, Pass, Rule};
-use super::{Alerts, Arrivals, Audience, Finding, digest};
+use super::{Alerts, Audience, Finding, IngestSignal, digest};
 
 const TIMER: Duration = Duration::from_secs(60);
 /// While data keeps arriving, a lane rests this many times as long as it worked.
@@ -34,13 +34,13 @@ const FIRST_DIGEST_DELAY: Duration = Duration::from_secs(10);
 /// The digest waits for a minute with no import, but no more often than this.
 const MOST_POSTPONEMENTS: u32 = 30;
 /// A digest that was claimed and never written can be claimed again after this many seconds.
-const DIGEST_CLAIM_SECONDS: i64 = 30 * 60;
+const DIGEST_LEASE_SECONDS: i64 = 30 * 60;
 
 pub(super) struct Watch {
     pub(super) alerts: Alerts,
     pub(super) store: Store,
     pub(super) access: Arc<Access>,
-    pub(super) arrivals: Arrivals,
+    pub(super) ingest_signal: IngestSignal,
     pub(super) log: Arc<Log>,
 }
 
@@ -61,17 +61,17 @@ impl Watch {
     }
 
     async fn run_lane(self: Arc<Self>, lane: Lane, rules: Vec<Rule>) {
-        let (mut arrivals, mut troubles) = (self.arrivals.subscribe(), Troubles::default());
+        let (mut ingest_signal, mut errors) = (self.ingest_signal.subscribe(), ErrorLog::default());
         let (mut listening_since, mut last_good_pass) = (Timestamp::now(), Timestamp::now());
         let mut put_off_since = None;
         loop {
             let since = put_off_since.take().unwrap_or_else(Instant::now);
-            let minds_imports = lane == Lane::Limits && self.arrivals.settle(since).await;
-            arrivals.mark_unchanged();
+            let waits_for_import = lane == Lane::Limits && self.ingest_signal.settle(since).await;
+            ingest_signal.mark_unchanged();
             let no_deletion = self.store.deletion_lock.read().await;
             let (started, mut headroom) = (Instant::now(), None);
             let pass = self.begin_pass().await;
-            if let Some(mut pass) = troubles.note("the alert rules", pass) {
+            if let Some(mut pass) = errors.note("the alert rules", pass) {
                 if pass.now.duration_since(last_good_pass) > LONGEST_GAP {
                     listening_since = pass.now;
                 }
@@ -79,30 +79,33 @@ impl Watch {
                 for rule in &rules {
                     let outcome = match rule.check(&pass).await {
                         // One began meanwhile, and has already asked for another pass.
-                        _ if minds_imports && self.arrivals.imported_within(started.elapsed()) => {
+                        _ if waits_for_import
+                            && self.ingest_signal.imported_within(started.elapsed()) =>
+                        {
                             put_off_since = Some(since);
                             break;
                         }
                         Ok(findings) => self.raise(rule, &pass, findings).await,
                         Err(error) => Err(error),
                     };
-                    troubles.note(&format!("the alert rule {}", rule.name), outcome);
+                    errors.note(&format!("the alert rule {}", rule.name), outcome);
                 }
                 headroom =
-                    (put_off_since.is_none() && troubles.0.is_empty()).then(|| pass.headroom());
+                    (put_off_since.is_none() && errors.0.is_empty()).then(|| pass.headroom());
             }
             drop(no_deletion);
             let took = started.elapsed();
             // An owner's query may be slow, and still gets no more than a third of the time.
             let longest = if matches!(lane, Lane::Sql(_)) { 2 * took } else { Duration::ZERO };
             sleep((took * REST_FACTOR).clamp(SHORTEST_REST, longest.max(LONGEST_REST))).await;
-            let news = async {
-                while arrivals.changed().await.is_ok() && !self.could_fire(headroom, started).await
+            let new_alerts = async {
+                while ingest_signal.changed().await.is_ok()
+                    && !self.could_fire(headroom, started).await
                 {
                     sleep(SHORTEST_REST).await;
                 }
             };
-            let _ = timeout(TIMER, news).await;
+            let _ = timeout(TIMER, new_alerts).await;
         }
     }
 
@@ -127,11 +130,11 @@ impl Watch {
         pass: &Pass<'_, Store>,
         findings: Vec<Finding>,
     ) -> Result<()> {
-        let mut news = self.news(&rule.name, &rule.audience, findings).await?;
-        if rule.is_about_silence() && !news.is_empty() {
-            let holders = self.access.holders(None).await?;
-            news.retain(|(News { finding, .. }, _)| {
-                let mut its = holders
+        let mut new_alerts = self.new_alerts(&rule.name, &rule.audience, findings).await?;
+        if rule.is_about_silence() && !new_alerts.is_empty() {
+            let tokens = self.access.tokens(None).await?;
+            new_alerts.retain(|(NewAlert { finding, .. }, _)| {
+                let mut its = tokens
                     .iter()
                     .filter(|it| it.workspace == finding.workspace && it.name == finding.machine)
                     .peekable();
@@ -139,63 +142,68 @@ impl Watch {
                 its.peek().is_none() || its.any(|holder| holder.revoked.is_none())
             });
         }
-        self.log.raise((&rule.name, rule.kind), pass.now, news).await?;
+        self.log.raise((&rule.name, rule.kind), pass.now, new_alerts).await?;
         rule.audience.check_workspaces(pass)
     }
 
     /// The findings that are new and have somewhere to go, each with its channels.
-    async fn news(
+    async fn new_alerts(
         &self,
         rule: &str,
         audience: &Audience,
         mut findings: Vec<Finding>,
-    ) -> Result<Vec<(News, Vec<&str>)>> {
+    ) -> Result<Vec<(NewAlert, Vec<&str>)>> {
         let channels = |finding: &Finding| -> Vec<&str> {
             let route = self.alerts.route(audience, &finding.workspace);
             route.into_iter().map(|channel| channel.name.as_str()).collect()
         };
         findings.retain(|finding| !channels(finding).is_empty());
-        let routed = |news: News| {
-            let channels = channels(&news.finding);
-            (news, channels)
+        let routed = |new_alerts: NewAlert| {
+            let channels = channels(&new_alerts.finding);
+            (new_alerts, channels)
         };
-        Ok(self.log.news(rule, findings).await?.into_iter().map(routed).collect())
+        Ok(self.log.new_alerts(rule, findings).await?.into_iter().map(routed).collect())
     }
 
     async fn run_digest(self: Arc<Self>) {
         // Imports are only noted while someone listens.
-        let (_listening, mut troubles) = (self.arrivals.subscribe(), Troubles::default());
+        let (_listening, mut errors) = (self.ingest_signal.subscribe(), ErrorLog::default());
         sleep(FIRST_DIGEST_DELAY).await;
         let mut postponed = 0;
         loop {
-            postponed = if self.arrivals.imported_within(TIMER) { postponed + 1 } else { 0 };
+            postponed = if self.ingest_signal.imported_within(TIMER) { postponed + 1 } else { 0 };
             if postponed == 0 || postponed > MOST_POSTPONEMENTS {
-                troubles.note("the digest", self.raise_digests(postponed == 0).await);
+                errors.note("the digest", self.raise_digests(postponed == 0).await);
             }
             sleep(TIMER).await;
         }
     }
 
-    async fn raise_digests(&self, minds_imports: bool) -> Result<()> {
+    async fn raise_digests(&self, waits_for_import: bool) -> Result<()> {
         let (digest, pass) = (&self.alerts.digest, self.begin_pass().await?);
-        for (mut news, channels) in
-            self.news(digest::NAME, &digest.audience, digest.due(&pass)?).await?
+        for (mut new_alerts, channels) in
+            self.new_alerts(digest::NAME, &digest.audience, digest.due(&pass)?).await?
         {
-            let week = digest.week(&pass, &news.finding.workspace, news.finding.since).await?;
-            if minds_imports && self.arrivals.imported_within(TIMER) {
+            let week =
+                digest.week(&pass, &new_alerts.finding.workspace, new_alerts.finding.since).await?;
+            if waits_for_import && self.ingest_signal.imported_within(TIMER) {
                 break;
             }
             // The claim spares a second call to the API.
-            let claim = format!("{}/{}", news.id, pass.now.as_second() / DIGEST_CLAIM_SECONDS);
-            if week.is_idle() || !self.log.claims.win(&claim).await? {
+            let claim =
+                format!("{}/{}", new_alerts.id, pass.now.as_second() / DIGEST_LEASE_SECONDS);
+            if week.is_idle() || !self.log.leases.acquire(&claim).await? {
                 continue;
             }
             let summary = digest.summary(&week).await.unwrap_or_else(|error| {
                 tracing::warn!("the digest goes without its summary: {error:#}");
                 None
             });
-            news.finding = Finding { since: news.finding.since, ..week.finding(summary) };
-            self.log.raise((digest::NAME, digest::NAME), pass.now, vec![(news, channels)]).await?;
+            new_alerts.finding =
+                Finding { since: new_alerts.finding.since, ..week.finding(summary) };
+            self.log
+                .raise((digest::NAME, digest::NAME), pass.now, vec![(new_alerts, channels)])
+                .await?;
         }
         digest.audience.check_workspaces(&pass)
     }
@@ -203,9 +211,9 @@ impl Watch {
 
 /// Logs a failure when it starts or changes, and not at every pass.
 #[derive(Default)]
-struct Troubles(HashMap<String, String>);
+struct ErrorLog(HashMap<String, String>);
 
-impl Troubles {
+impl ErrorLog {
     fn note<T>(&mut self, what: &str, outcome: Result<T>) -> Option<T> {
         let Err(error) = &outcome else {
             self.0.remove(what);

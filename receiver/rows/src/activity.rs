@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Attribution, Claimed, Key, Owner, columns};
+use super::{Attribution, Claimed, Key, RowOrigin, columns};
 
 #[derive(Debug)]
 pub struct SessionRow<'a> {
-    pub owner: Owner<'a>,
+    pub owner: RowOrigin<'a>,
     pub session_id: &'a str,
     pub first_request: Timestamp,
     pub last_request: Timestamp,
@@ -19,7 +19,7 @@ pub struct SessionRow<'a> {
 }
 
 impl<'a> SessionRow<'a> {
-    pub fn new(owner: Owner<'a>, id: &'a str, first: Timestamp, last: Timestamp) -> Self {
+    pub fn new(owner: RowOrigin<'a>, id: &'a str, first: Timestamp, last: Timestamp) -> Self {
         Self {
             owner,
             session_id: id,
@@ -75,7 +75,7 @@ impl ToolRow {
     /// For a duration or a size.
     pub const UNKNOWN: i32 = -1;
 
-    pub fn new(owner: Owner<'_>, session_id: &str, call_id: &str, time_ms: i64) -> Self {
+    pub fn new(owner: RowOrigin<'_>, session_id: &str, call_id: &str, time_ms: i64) -> Self {
         Self {
             session_id: session_id.into(),
             call_hash: xxh3_64(call_id.as_bytes()),

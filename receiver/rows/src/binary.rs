@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use prost::encoding::encode_varint;
 
-use super::Claim;
+use super::Precedence;
 
 pub trait Encode {
     fn encode(&self, out: &mut Vec<u8>);
@@ -110,7 +110,7 @@ impl Encode for Timestamp {
 }
 
 /// The first two elements of a claim's tuple.
-impl Encode for Claim {
+impl Encode for Precedence {
     fn encode(&self, out: &mut Vec<u8>) {
         (self.rank, self.received_micros).encode(out);
     }

@@ -7,7 +7,7 @@
 
 use jiff::Timestamp;
 
-use super::{Batch, Owner, RequestRow, TelemetrySide};
+use super::{Batch, RequestRow, RowOrigin, TelemetrySide};
 
 /// Bits of `sources`: the call was reported as ending on the row's day.
 const PLACED: u8 = 8;
@@ -45,15 +45,15 @@ impl Batch {
     }
 
     /// Hides the call `id`, whether or not it has come yet, if it ends on a day near `time`.
-    pub fn supersede(&mut self, owner: Owner<'_>, id: &str, time: Timestamp) {
+    pub fn supersede(&mut self, owner: RowOrigin<'_>, id: &str, time: Timestamp) {
         let [before, _, after] = days_around(time);
         for day in before..=after {
             self.supersede_on(day, owner, id, time);
         }
     }
 
-    fn supersede_on(&mut self, day: u16, owner: Owner<'_>, id: &str, time: Timestamp) {
-        let owner = Owner { machine: "", ..owner };
+    fn supersede_on(&mut self, day: u16, owner: RowOrigin<'_>, id: &str, time: Timestamp) {
+        let owner = RowOrigin { machine: "", ..owner };
         let mut row = RequestRow::from_telemetry(owner, id, time, TelemetrySide::default());
         (row.day, row.sources) = (day, SUPERSEDED);
         self.push(&row);

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 use tokenledger_proto::attribution::Dimension;
 
-use super::{Claimed, Key, Owner};
+use super::{Claimed, Key, RowOrigin};
 
 /// Declares a row with the columns that every event has, and what its [`Key`] needs besides: its
 /// kind, and when it was last renewed.
@@ -20,7 +20,7 @@ macro_rules! event_row {
 
         impl $type {
             /// Reports of one kind with one `key` are one event.
-            pub fn new(owner: Owner<'_>, key: String, time: Timestamp) -> Self {
+            pub fn new(owner: RowOrigin<'_>, key: String, time: Timestamp) -> Self {
                 let (workspace, host) = (owner.workspace.into(), owner.claim_on(owner.machine));
                 Self { key, workspace, ts: time.as_millisecond(), host, ..Self::default() }
             }
@@ -144,7 +144,7 @@ event_row!(MachineRow in Machines {
 
 impl MachineRow {
     /// An event that each report renews in place.
-    pub fn seen(owner: Owner<'_>, kind: &str, key: String, time: Timestamp) -> Self {
+    pub fn seen(owner: RowOrigin<'_>, kind: &str, key: String, time: Timestamp) -> Self {
         Self { kind: kind.into(), last_seen: time.as_millisecond(), ..Self::new(owner, key, time) }
     }
 }

@@ -33,21 +33,21 @@ pub enum Source {
     Telemetry = 2,
 }
 
-/// The head of a claim: the lowest rank wins, and among equals the first received.
+/// Which report of a value counts: the lowest rank wins, and among equals the first received.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Claim {
+pub struct Precedence {
     pub rank: u8,
     pub received_micros: u64,
 }
 
-impl Claim {
+impl Precedence {
     pub const NONE: Self = Self { rank: u8::MAX, received_micros: 0 };
     /// For a moved row, which yields to any other report: under strict privacy that has the names
     /// hashed with the new workspace's salt.
     pub const YIELDING_MICROS: u64 = u64::MAX / 2;
 }
 
-/// A [`Claim`] and the name that it is on, as a column holds them.
+/// A [`Precedence`] and the name that it is on, as a column holds them.
 pub type Claimed = (u8, u64, String);
 
 /// Who a request came from, as the transport established it. Nothing in a payload changes this.
@@ -60,7 +60,7 @@ pub struct Sender {
 
 /// Whose row it is.
 #[derive(Debug, Clone, Copy)]
-pub struct Owner<'a> {
+pub struct RowOrigin<'a> {
     pub workspace: &'a str,
     pub machine: &'a str,
     pub received_micros: u64,
@@ -68,20 +68,20 @@ pub struct Owner<'a> {
     pub is_copy: bool,
 }
 
-impl<'a> Owner<'a> {
-    fn host(&self) -> (Claim, &'a str) {
-        let claim = if self.machine.is_empty() { Claim::NONE } else { self.claim() };
-        (claim, self.machine)
+impl<'a> RowOrigin<'a> {
+    fn host(&self) -> (Precedence, &'a str) {
+        let precedence = if self.machine.is_empty() { Precedence::NONE } else { self.precedence() };
+        (precedence, self.machine)
     }
 
     /// Its claim on a machine's or a session's name. That on no name loses to any other.
     pub fn claim_on(&self, name: &str) -> Claimed {
-        let claim = if name.is_empty() { Claim::NONE } else { self.claim() };
-        (claim.rank, claim.received_micros, name.to_owned())
+        let precedence = if name.is_empty() { Precedence::NONE } else { self.precedence() };
+        (precedence.rank, precedence.received_micros, name.to_owned())
     }
 
-    fn claim(&self) -> Claim {
-        Claim { rank: self.is_copy.into(), received_micros: self.received_micros }
+    fn precedence(&self) -> Precedence {
+        Precedence { rank: self.is_copy.into(), received_micros: self.received_micros }
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::{Attribution, Claim, Key, Owner, Source, columns};
+use super::{Attribution, Key, Precedence, RowOrigin, Source, columns};
 
 const WITHDRAWN: u8 = 4;
 
@@ -97,7 +97,7 @@ pub struct TelemetrySide<'a> {
 
 #[derive(Debug)]
 pub struct RequestRow<'a> {
-    pub(super) owner: Owner<'a>,
+    pub(super) owner: RowOrigin<'a>,
     pub(super) day: u16,
     pub(super) request_id: &'a str,
     pub(super) time: Timestamp,
@@ -110,7 +110,7 @@ pub struct RequestRow<'a> {
 }
 
 impl<'a> RequestRow<'a> {
-    fn new(owner: Owner<'a>, request_id: &'a str, time: Timestamp, sources: u8) -> Self {
+    fn new(owner: RowOrigin<'a>, request_id: &'a str, time: Timestamp, sources: u8) -> Self {
         let (transcript, telemetry) = Default::default();
         Self {
             owner,
@@ -127,7 +127,7 @@ impl<'a> RequestRow<'a> {
     }
 
     pub fn from_transcript(
-        owner: Owner<'a>,
+        owner: RowOrigin<'a>,
         id: &'a str,
         time: Timestamp,
         side: TranscriptSide<'a>,
@@ -136,7 +136,7 @@ impl<'a> RequestRow<'a> {
     }
 
     pub fn from_telemetry(
-        owner: Owner<'a>,
+        owner: RowOrigin<'a>,
         id: &'a str,
         time: Timestamp,
         side: TelemetrySide<'a>,
@@ -145,13 +145,22 @@ impl<'a> RequestRow<'a> {
     }
 
     /// Hides the transcripts' report under `id`, or under a fingerprint their report of `call`.
-    pub fn withdrawal(owner: Owner<'a>, id: &'a str, time: Timestamp, call: Option<u64>) -> Self {
+    pub fn withdrawal(
+        owner: RowOrigin<'a>,
+        id: &'a str,
+        time: Timestamp,
+        call: Option<u64>,
+    ) -> Self {
         let transcript = TranscriptSide { call, ..TranscriptSide::default() };
-        Self { transcript, ..Self::new(Owner { machine: "", ..owner }, id, time, WITHDRAWN) }
+        Self { transcript, ..Self::new(RowOrigin { machine: "", ..owner }, id, time, WITHDRAWN) }
     }
 
-    fn origin(&self) -> Claim {
-        if self.sources == Source::Transcript as u8 { self.owner.claim() } else { Claim::NONE }
+    fn origin(&self) -> Precedence {
+        if self.sources == Source::Transcript as u8 {
+            self.owner.precedence()
+        } else {
+            Precedence::NONE
+        }
     }
 
     fn transcript_counts(&self) -> (u32, u32, u32, u32, u32, u32, u16, u8) {

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokenledger_rows::Encode;
 use tokenledger_store::Store;
 
-use super::Visit;
+use super::RequestStats;
 
 const INSERT: &str = "INSERT INTO ingest_facts (ts, workspace, machine, signal, transport, status, \
     receiver, exports, bytes, stored, ignored, rejected, slowest_ms, reason)";
@@ -69,11 +69,17 @@ impl IngestLog {
         self.rows.lock().expect("no panic while locked")
     }
 
-    pub(super) fn record(&self, mut visit: Visit, status: u16, took: Duration, reason: String) {
-        let sender = visit.sender.take().map(|sender| (sender.workspace, sender.machine));
+    pub(super) fn record(
+        &self,
+        mut stats: RequestStats,
+        status: u16,
+        took: Duration,
+        reason: String,
+    ) {
+        let sender = stats.sender.take().map(|sender| (sender.workspace, sender.machine));
         let (workspace, machine) = sender.unwrap_or_default();
         let (signal, transport, machine) =
-            (visit.signal, visit.transport, machine.unwrap_or_default());
+            (stats.signal, stats.transport, machine.unwrap_or_default());
 
         let rows = &mut *self.rows();
         let key = Key { minute_ms: this_minute(), workspace, machine, signal, transport, status };
@@ -83,10 +89,10 @@ impl IngestLog {
         rows.requests += 1;
         let sums = rows.sums.entry(key).or_default();
         sums.exports += 1;
-        sums.bytes += visit.bytes as u64;
-        sums.stored += visit.tally.stored;
-        sums.ignored += visit.tally.ignored;
-        sums.rejected += visit.tally.rejected;
+        sums.bytes += stats.bytes as u64;
+        sums.stored += stats.tally.stored;
+        sums.ignored += stats.tally.ignored;
+        sums.rejected += stats.tally.rejected;
         sums.slowest = sums.slowest.max(took);
         sums.changed_at = rows.requests;
         if sums.reason.is_empty() {

@@ -15,7 +15,7 @@ use prometheus::{Registry, TextEncoder};
 use tokenledger_store::spool::Spool;
 use tokio::task::spawn_blocking;
 
-use super::Visit;
+use super::RequestStats;
 
 const DURATION_BOUNDS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0];
 
@@ -70,11 +70,11 @@ impl Metrics {
         })
     }
 
-    pub(super) fn record(&self, visit: &Visit, status: u16, took: Duration) {
-        let (signal, tally) = (|| KeyValue::new("signal", visit.signal), &visit.tally);
+    pub(super) fn record(&self, stats: &RequestStats, status: u16, took: Duration) {
+        let (signal, tally) = (|| KeyValue::new("signal", stats.signal), &stats.tally);
         let status = KeyValue::new("status", status.to_string());
-        self.exports.add(1, &[signal(), KeyValue::new("transport", visit.transport), status]);
-        self.bytes.add(visit.bytes as u64, &[signal()]);
+        self.exports.add(1, &[signal(), KeyValue::new("transport", stats.transport), status]);
+        self.bytes.add(stats.bytes as u64, &[signal()]);
         for (outcome, count) in
             [("stored", tally.stored), ("ignored", tally.ignored), ("rejected", tally.rejected)]
         {
@@ -102,7 +102,7 @@ fn observe_spool(meter: &Meter, spool: &Arc<Spool>) {
         gauge.with_description(help).with_callback(move |it| observe(&spool, it)).build();
     };
     gauge("tokenledger_store_up", "1 while rows go straight to ClickHouse.", |spool, it| {
-        it.observe(spool.is_store_well().into(), &[]);
+        it.observe(spool.is_store_healthy().into(), &[]);
     });
     gauge("tokenledger_spool_files", "Batches in the spool.", |spool, it| {
         it.observe(spool.backlog().waiting_files, &[KeyValue::new("state", "waiting")]);

@@ -23,7 +23,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(15);
 const LAST_LOG_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One export request, filled in as the transport learns of it.
-pub(crate) struct Visit {
+pub(crate) struct RequestStats {
     signal: &'static str,
     transport: &'static str,
     started: Instant,
@@ -33,7 +33,7 @@ pub(crate) struct Visit {
     pub(crate) tally: Tally,
 }
 
-impl Visit {
+impl RequestStats {
     pub(crate) fn new(signal: Signal, transport: &'static str) -> Self {
         let signal = match signal {
             Signal::Logs => "logs",
@@ -68,31 +68,31 @@ impl Monitor {
     }
 
     /// Touches only memory.
-    pub(crate) fn record(&self, visit: Visit, refusal: Option<&Refusal>) {
-        let took = visit.started.elapsed();
+    pub(crate) fn record(&self, stats: RequestStats, refusal: Option<&Refusal>) {
+        let took = stats.started.elapsed();
         // A gRPC call counts under the status that it would have had over HTTP.
         let status = refusal.map_or(200, |refusal| refusal.codes().0.as_u16());
         let reason = match refusal {
             // The store's own words can name files.
             Some(Refusal::Unavailable(_)) => "the store could not take it".to_owned(),
             Some(refusal) => refusal.to_string(),
-            None => visit.tally.message(),
+            None => stats.tally.message(),
         };
         tracing::debug!(
-            signal = visit.signal,
-            transport = visit.transport,
-            workspace = visit.sender.as_ref().map(|sender| &sender.workspace),
+            signal = stats.signal,
+            transport = stats.transport,
+            workspace = stats.sender.as_ref().map(|sender| &sender.workspace),
             status,
-            bytes = visit.bytes,
-            stored = visit.tally.stored,
-            ignored = visit.tally.ignored,
-            rejected = visit.tally.rejected,
+            bytes = stats.bytes,
+            stored = stats.tally.stored,
+            ignored = stats.tally.ignored,
+            rejected = stats.tally.rejected,
             duration_ms = took.as_millis() as u64,
             reason,
             "export"
         );
-        self.metrics.record(&visit, status, took);
-        self.log.record(visit, status, took, reason);
+        self.metrics.record(&stats, status, took);
+        self.log.record(stats, status, took, reason);
     }
 
     pub(crate) fn prometheus_text(&self) -> String {
@@ -103,7 +103,7 @@ impl Monitor {
     /// load balancer would turn senders away just when the spool is needed.
     pub(crate) async fn is_ready(&self) -> bool {
         match &self.spool {
-            Some(spool) => spool.is_store_well() || spool.takes_rows(),
+            Some(spool) => spool.is_store_healthy() || spool.takes_rows(),
             None => self.store.execute("SELECT 1").await.is_ok() && self.store.is_prepared(),
         }
     }
@@ -123,7 +123,7 @@ impl Monitor {
     }
 
     async fn write_log(&self) {
-        if self.spool.as_ref().is_none_or(|spool| spool.is_store_well())
+        if self.spool.as_ref().is_none_or(|spool| spool.is_store_healthy())
             && let Err(error) = self.log.write(&self.store).await
         {
             tracing::warn!("cannot write the ingest log yet: {error:#}");

@@ -20,7 +20,7 @@ use super::{refuse_foreign_origin, refuse_in_json};
 use crate::ingest::Refusal;
 
 const MAX_APPLICATION_BYTES: usize = 4 << 10;
-const MAX_ORDER_BYTES: usize = 1 << 20;
+const MAX_REQUEST_BYTES: usize = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Shared = State<Arc<Access>>;
@@ -44,7 +44,7 @@ pub(super) fn router(access: Arc<Access>) -> Router {
     Router::new()
         .route(api::LOGIN, post(log_in))
         .route(api::MEMBERSHIP, get(membership).delete(log_out))
-        .route(api::OWNER, post(order))
+        .route(api::OWNER, post(request))
         .with_state(access)
 }
 
@@ -68,10 +68,10 @@ async fn log_out(State(access): Shared, headers: HeaderMap) -> Reply<()> {
     Ok(Json(access.log_out(required_token(&headers)?).await.map_err(undisclosed)?))
 }
 
-async fn order(State(access): Shared, headers: HeaderMap, body: Body) -> Reply<Value> {
+async fn request(State(access): Shared, headers: HeaderMap, body: Body) -> Reply<Value> {
     access.require_owner(&headers).await?;
-    let order = read_json(body, MAX_ORDER_BYTES).await?;
-    Ok(Json(to_the_end(async move { access.carry_out(order).await }).await?))
+    let request = read_json(body, MAX_REQUEST_BYTES).await?;
+    Ok(Json(to_the_end(async move { access.handle(request).await }).await?))
 }
 
 /// A caller that hangs up must not leave a deletion half done, or a wrong guess uncounted.

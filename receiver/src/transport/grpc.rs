@@ -17,7 +17,7 @@ use tonic_types::{ErrorDetails, StatusExt};
 
 use super::{RETRY_AFTER_SECONDS, Transport, export_headers, header_text, is_gzip};
 use crate::ingest::{Export, Refusal};
-use crate::monitor::Visit;
+use crate::monitor::RequestStats;
 
 /// A flag for compression, and the length.
 const PREFIX_BYTES: usize = 5;
@@ -39,9 +39,9 @@ pub(super) async fn export(
             &Refusal::Unsupported("Content-Type must be application/grpc"),
         );
     }
-    let mut visit = Visit::new(signal, "grpc");
-    let outcome = accept(&transport, signal, request, &mut visit).await;
-    transport.monitor.record(visit, outcome.as_ref().err());
+    let mut stats = RequestStats::new(signal, "grpc");
+    let outcome = accept(&transport, signal, request, &mut stats).await;
+    transport.monitor.record(stats, outcome.as_ref().err());
     outcome.unwrap_or_else(|refusal| refuse(&refusal))
 }
 
@@ -49,14 +49,14 @@ async fn accept(
     transport: &Transport,
     signal: Signal,
     request: Request,
-    visit: &mut Visit,
+    stats: &mut RequestStats,
 ) -> Result<Response, Refusal> {
     let (head, mut body) = request.into_parts();
-    let (sender, accounts) = transport.admit(&head, &mut body, visit).await?;
+    let (sender, accounts) = transport.admit(&head, &mut body, stats).await?;
     let headers = export_headers(&head.headers);
     let may_be_gzipped = is_gzip(header_text(&head.headers, "grpc-encoding"))?;
     let (framed, _memory) = transport.bodies.read(body, PREFIX_BYTES).await?;
-    visit.bytes = framed.len();
+    stats.bytes = framed.len();
     let gzipped = match framed.split_first_chunk::<PREFIX_BYTES>() {
         Some(([flag, length @ ..], message))
             if u32::from_be_bytes(*length) as usize == message.len()
@@ -75,9 +75,9 @@ async fn accept(
         gzipped,
         body: framed.slice(PREFIX_BYTES..),
     };
-    visit.tally = transport.ingest.export(export).await?;
+    stats.tally = transport.ingest.export(export).await?;
 
-    let tally = &visit.tally;
+    let tally = &stats.tally;
     let message = reply::success(signal, Encoding::Protobuf, tally.rejected, tally.message());
     let framed = [&[0][..], &(message.len() as u32).to_be_bytes(), &message].concat();
     let trailers = HeaderMap::from_iter([(

@@ -12,7 +12,7 @@ use tokenledger_ingest::otlp::{Encoding, Signal, reply};
 
 use super::{RETRY_AFTER_SECONDS, Transport, export_headers, header_text, is_gzip};
 use crate::ingest::{Export, Refusal};
-use crate::monitor::Visit;
+use crate::monitor::RequestStats;
 
 pub(super) async fn export(
     transport: Arc<Transport>,
@@ -20,9 +20,9 @@ pub(super) async fn export(
     request: Request,
 ) -> Response {
     let (head, body) = request.into_parts();
-    let mut visit = Visit::new(signal, "http");
-    let outcome = accept(&transport, signal, &head, body, &mut visit).await;
-    transport.monitor.record(visit, outcome.as_ref().err());
+    let mut stats = RequestStats::new(signal, "http");
+    let outcome = accept(&transport, signal, &head, body, &mut stats).await;
+    transport.monitor.record(stats, outcome.as_ref().err());
     outcome.unwrap_or_else(|refusal| refuse(&head.headers, &refusal))
 }
 
@@ -31,21 +31,21 @@ async fn accept(
     signal: Signal,
     head: &Parts,
     mut body: Body,
-    visit: &mut Visit,
+    stats: &mut RequestStats,
 ) -> Result<Response, Refusal> {
-    let (sender, accounts) = transport.admit(head, &mut body, visit).await?;
+    let (sender, accounts) = transport.admit(head, &mut body, stats).await?;
     let encoding = encoding(&head.headers).ok_or(Refusal::Unsupported(
         "Content-Type must be application/x-protobuf or application/json",
     ))?;
     let gzipped = is_gzip(header_text(&head.headers, "content-encoding"))?;
     let (body, _memory) = transport.bodies.read(body, 0).await?;
-    visit.bytes = body.len();
+    stats.bytes = body.len();
     let headers = export_headers(&head.headers);
-    visit.tally = transport
+    stats.tally = transport
         .ingest
         .export(Export { sender, accounts, headers, signal, encoding, gzipped, body })
         .await?;
-    let tally = &visit.tally;
+    let tally = &stats.tally;
     let reply = reply::success(signal, encoding, tally.rejected, tally.message());
     Ok((content_type(encoding), transport.ledger_header(), reply).into_response())
 }

@@ -49,20 +49,21 @@ fn unreadable(error: impl Into<Denied>) -> Refusal {
 /// It needs no token, since it is only random numbers.
 async fn identity(State(transport): Shared) -> Response {
     let away = |_| Refusal::Unavailable("the store is not answering".into());
-    reply(transport.ingest.upkeep.identity().await.map_err(away))
+    reply(transport.ingest.maintenance.identity().await.map_err(away))
 }
 
 async fn check_in(State(transport): Shared, head: Parts, body: Body) -> Response {
     let answer = async move {
         refuse_foreign_origin(&head.headers)?;
         let Transport { access, ingest, .. } = &*transport;
-        let arrival = access.arrive(&head.headers, transport.needs_token(&head)).await?;
+        let authenticated =
+            access.authenticate(&head.headers, transport.needs_token(&head)).await?;
         let check_in = read_json(body, MAX_CHECK_IN_BYTES).await?;
-        let may_move = ingest.check_accounts(arrival.accounts.as_ref(), Accounts::default());
+        let may_move = ingest.check_accounts(authenticated.accounts.as_ref(), Accounts::default());
         let is_spooling =
             ingest.spool.as_ref().is_some_and(|spool| spool.backlog().waiting_files > 0);
         let lacks_uploads = access
-            .check_in(&arrival, &check_in, may_move, is_spooling)
+            .check_in(&authenticated, &check_in, may_move, is_spooling)
             .await
             .map_err(unreadable)?;
         Ok(Holdings { lacks_uploads })
@@ -85,7 +86,7 @@ async fn take_history(
     let answer = async {
         refuse_foreign_origin(&head.headers)?;
         let Transport { access, ingest, bodies, .. } = &*transport;
-        let machine = access.arrive(&head.headers, true).await?.into_machine()?;
+        let machine = access.authenticate(&head.headers, true).await?.into_machine()?;
         let (body, _memory) = bodies.read(body, 0).await?;
         if piece == DELETIONS {
             ingest.check_accounts(Some(&machine.1), Accounts::default()).await?;

@@ -20,7 +20,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
 use tokenledger_access::api::ARRIVALS;
-use tokenledger_access::{Access, AccountCheck, Arrival, Denied, header_text};
+use tokenledger_access::{Access, AccountCheck, Authenticated, Denied, header_text};
 use tokenledger_ingest::otlp::Signal;
 use tokenledger_proto::attribution::CONTEXT_HEADER;
 use tokenledger_proto::ledger::{LEDGER_HEADER, PRIVACY_HEADER, RECEIPT_HEADER, STRICT};
@@ -30,7 +30,7 @@ use self::body::Bodies;
 pub(crate) use self::origin::refuse_foreign_origin;
 use crate::forecast::Forecasts;
 use crate::ingest::{ExportHeaders, Ingest, Refusal};
-use crate::monitor::{Monitor, Visit};
+use crate::monitor::{Monitor, RequestStats};
 
 const RETRY_AFTER_SECONDS: u64 = 1;
 
@@ -57,7 +57,7 @@ impl Transport {
         let mut router = Router::new()
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(ready))
-            .route(ARRIVALS, post(arrivals))
+            .route(ARRIVALS, post(last_seen))
             .route("/metrics", get(metrics))
             .route(tokenledger_proto::forecast::ROUTE, post(forecasts_of_sender))
             .merge(ledger::routes());
@@ -92,7 +92,7 @@ impl Transport {
     }
 
     fn ledger_header(&self) -> [(&'static str, String); 1] {
-        [(LEDGER_HEADER, self.ingest.upkeep.ledger_id())]
+        [(LEDGER_HEADER, self.ingest.maintenance.ledger_id())]
     }
 
     /// Decides who is sending, before any of the body is read.
@@ -100,16 +100,16 @@ impl Transport {
         &self,
         head: &Parts,
         body: &mut Body,
-        visit: &mut Visit,
+        stats: &mut RequestStats,
     ) -> Result<(Sender, Option<AccountCheck>), Refusal> {
         refuse_foreign_origin(&head.headers)?;
         if head.method != Method::POST {
             return Err(Refusal::WrongMethod);
         }
-        let admitted = self.access.arrive(&head.headers, self.needs_token(head)).await;
-        let Arrival { sender, accounts, .. } =
+        let admitted = self.access.authenticate(&head.headers, self.needs_token(head)).await;
+        let Authenticated { sender, accounts, .. } =
             admitted.inspect_err(|_| body::discard(std::mem::take(body)))?;
-        visit.sender = Some(sender.clone());
+        stats.sender = Some(sender.clone());
         Ok((sender, accounts))
     }
 }
@@ -170,7 +170,7 @@ async fn forecasts_of_sender(State(transport): Shared, head: Parts) -> Response 
     answer.await.map_or_else(|refusal| refuse_in_json(&refusal), |list| Json(list).into_response())
 }
 
-async fn arrivals(
+async fn last_seen(
     State(transport): Shared,
     Query(query): Query<HashMap<String, String>>,
     head: Parts,
@@ -178,7 +178,7 @@ async fn arrivals(
     let find = async {
         refuse_foreign_origin(&head.headers)?;
         let claimed = query.get("machine").map_or("", String::as_str);
-        Ok(transport.access.arrivals(&head.headers, transport.needs_token(&head), claimed).await?)
+        Ok(transport.access.last_seen(&head.headers, transport.needs_token(&head), claimed).await?)
     };
     find.await.map_or_else(|refusal| refuse_in_json(&refusal), |found| Json(found).into_response())
 }

@@ -8,8 +8,8 @@ use std::io::{Read, Write};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use super::archive::{ArchiveReader, ArchiveWriter, Insert};
 use super::decisions::import::Import;
-use super::parcel::{Insert, Packer, Unpacker};
 use super::resolve::DERIVED_TABLES;
 use super::{JSON_ROWS, Query, Store, json_rows, schema};
 
@@ -24,18 +24,18 @@ pub async fn back_up(
     access: &[u8],
     output: impl Write,
 ) -> Result<()> {
-    let mut packer = Packer::new(output, access)?;
-    each_piece(read, async |piece| Ok(packer.add(&piece)?)).await?;
-    packer.finish()?;
+    let mut writer = ArchiveWriter::new(output, access)?;
+    each_piece(read, async |piece| Ok(writer.add(&piece)?)).await?;
+    writer.finish()?;
     Ok(())
 }
 
 /// A file that has been recognised as a backup, or as a file of the spool.
-pub struct Backup<R: Read>(Unpacker<R>);
+pub struct Backup<R: Read>(ArchiveReader<R>);
 
 impl<R: Read> Backup<R> {
     pub fn open(input: R) -> Result<Self> {
-        Unpacker::new(input).map(Self)
+        ArchiveReader::new(input).map(Self)
     }
 
     /// What was given to [`back_up`].

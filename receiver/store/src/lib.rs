@@ -1,20 +1,21 @@
 //! The ledger in ClickHouse, behind a seam that hides where ClickHouse runs.
 
-pub mod arrivals;
+mod archive;
 pub mod backup;
-pub mod claims;
 mod cluster;
 pub mod column_type;
 mod columnar;
+mod compactor;
 pub mod decisions;
 mod embedded;
 pub mod engine;
 mod error;
 mod gate;
 pub mod identity;
+pub mod last_seen;
+pub mod maintenance;
 mod notice;
 mod old_events;
-mod parcel;
 mod place;
 pub mod prices;
 mod query;
@@ -24,11 +25,10 @@ mod resolve;
 pub mod retention;
 mod schema;
 mod server;
+pub mod session_router;
 mod settings;
-mod settle;
 pub mod spool;
 mod traffic;
-pub mod upkeep;
 mod view_arguments;
 mod workspaces;
 pub mod writer;
@@ -56,8 +56,8 @@ use tokio::task::JoinSet;
 pub use traffic::Traffic;
 pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
 
+use self::archive::Insert;
 use self::cluster::Cluster;
-use self::parcel::Insert;
 use self::resolve::Resolver;
 
 pub const DATABASE: &str = "ledger";
@@ -115,7 +115,7 @@ pub trait Backend: Send + Sync {
     }
 
     /// The database `<ours>_<suffix>` on the same server. The embedded engine has only one.
-    fn beside(&self, _suffix: &str) -> Option<Store> {
+    fn sibling_database(&self, _suffix: &str) -> Option<Store> {
         None
     }
 
@@ -170,9 +170,9 @@ impl Store {
         }
     }
 
-    /// See [`Backend::beside`]. Call [`Self::create_database`] on it before its first use.
-    pub fn beside(&self, suffix: &str) -> Option<Self> {
-        self.backend.beside(suffix)
+    /// See [`Backend::sibling_database`]. Call [`Self::create_database`] on it before its first use.
+    pub fn sibling_database(&self, suffix: &str) -> Option<Self> {
+        self.backend.sibling_database(suffix)
     }
 
     /// A workspace's writers share it, and a move out of it has it alone: a piece that arrived

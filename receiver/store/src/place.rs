@@ -72,21 +72,21 @@ pub(super) fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use
 
 /// Watches the path from which a folder has gone.
 #[derive(Default)]
-pub(super) struct Vacancy(Option<(Option<u64>, Instant)>);
+pub(super) struct MissingFolder(Option<(Option<u64>, Instant)>);
 
-impl Vacancy {
+impl MissingFolder {
     /// Whether whoever took the folder seems to have finished. `former` was opened in it.
     pub(super) fn has_settled(&mut self, folder: &Path, former: Option<&File>) -> bool {
         let contents = folder.exists().then(|| stamp(folder));
         self.0.take_if(|(seen, _)| *seen != contents);
         let (_, since) = self.0.get_or_insert((contents, Instant::now()));
         let former = former.and_then(|file| file.metadata().ok());
-        let patience = match (contents, former.as_ref().map(inode_and_links)) {
+        let max_wait = match (contents, former.as_ref().map(inode_and_links)) {
             (Some(_), _) => AFTER_REPLACEMENT,
             (None, Some((_, 1..))) => AFTER_MOVE,
             (None, _) => AFTER_DELETION,
         };
-        since.elapsed() >= patience
+        since.elapsed() >= max_wait
     }
 }
 

@@ -35,7 +35,10 @@ const CHOICES: [&str; 14] = [
 
 /// The statement that makes a connection to the embedded engine read-only and bounds it. Its
 /// statements can be found by `label`, as their `log_comment`.
-pub(super) fn confinement(asked: &[(String, String)], label: &str) -> Result<String, StoreError> {
+pub(super) fn readonly_settings(
+    asked: &[(String, String)],
+    label: &str,
+) -> Result<String, StoreError> {
     let mut statement = format!("SET {SMALL_BUFFERS}, log_comment = {}, ", quote(label));
     for (name, most) in LIMITS {
         statement += &format!("{name} = {}, ", limit(asked, (name, most))?);

@@ -43,7 +43,7 @@ const WHOLE_NUMBERS: (&str, &str) = ("output_format_json_quote_64bit_integers", 
 
 /// Errors of a server that is overloaded or has lost its peers: timeouts, too many queries or
 /// parts, network, memory, a read-only replica, disk space, quorum and Keeper.
-const PASSING_ERRORS: [u32; 14] =
+const TRANSIENT_ERROR_CODES: [u32; 14] =
     [159, 202, 209, 210, 225, 241, 242, 243, 252, 279, 285, 286, 319, 999];
 
 /// Where the server is. It holds a password, so it is not `Debug`.
@@ -137,7 +137,7 @@ impl Server {
         let cause = match timeout(limit, work).await {
             Ok(Ok(output)) => return Ok(output),
             Ok(Err(Error::BadResponse(message))) => match code_in(&message) {
-                Some(code) if !PASSING_ERRORS.contains(&code) => {
+                Some(code) if !TRANSIENT_ERROR_CODES.contains(&code) => {
                     return Err(engine_error(message));
                 }
                 // Without a code it is a proxy's page, of any length.
@@ -282,7 +282,7 @@ impl Backend for Server {
         self.cluster.as_ref()
     }
 
-    fn beside(&self, suffix: &str) -> Option<Store> {
+    fn sibling_database(&self, suffix: &str) -> Option<Store> {
         let (database, mut cluster) = (format!("{}_{suffix}", self.database), self.cluster.clone());
         cluster.iter_mut().for_each(|cluster| cluster.database.clone_from(&database));
         Some(Store::new(Self {

@@ -9,8 +9,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::parcel::Insert;
-use super::settle::Settler;
+use super::archive::Insert;
+use super::compactor::Compactor;
 use super::spool::Spool;
 use super::{Store, StoreError};
 
@@ -91,7 +91,7 @@ impl Writer {
 
 async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Submission>) {
     // A server has its own ways of merging.
-    let settler = spool.is_none().then(|| Settler::start(store.clone()));
+    let compactor = spool.is_none().then(|| Compactor::start(store.clone()));
     while let Some((mut batch, arrived, done)) = queue.recv().await {
         let started = Instant::now();
         let mut waiting = vec![done];
@@ -115,8 +115,8 @@ async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Sub
         if let Err(error) = &outcome {
             tracing::error!("cannot write to the ledger: {error}");
         }
-        if let Some(settler) = &settler {
-            settler.note_commit(bytes);
+        if let Some(compactor) = &compactor {
+            compactor.note_commit(bytes);
         }
         for waiter in waiting {
             // A sender that has hung up will resend.
@@ -126,8 +126,8 @@ async fn run(store: &Store, spool: Option<&Spool>, mut queue: mpsc::Receiver<Sub
             tokio::time::sleep_until(started + SHARED_COMMIT_INTERVAL).await;
         }
     }
-    if let Some(settler) = settler {
-        settler.stop().await;
+    if let Some(compactor) = compactor {
+        compactor.stop().await;
     }
 }
 
@@ -136,10 +136,10 @@ mod tests {
     use jiff::Timestamp;
 
     use super::*;
-    use tokenledger_rows::{Owner, SessionRow};
+    use tokenledger_rows::{RowOrigin, SessionRow};
 
     fn batch_of(bytes: usize) -> Batch {
-        let owner = Owner { workspace: "w", machine: "", received_micros: 0, is_copy: false };
+        let owner = RowOrigin { workspace: "w", machine: "", received_micros: 0, is_copy: false };
         let (id, time, mut batch) = ("s".repeat(bytes), Timestamp::UNIX_EPOCH, Batch::default());
         batch.push(&SessionRow::new(owner, &id, time, time));
         batch

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jiff::SignedDuration;
-use tokenledger_access::api::Arrivals;
+use tokenledger_access::api::LastSeen;
 use tokenledger_exporter::{Destination, env_var};
 use tokenledger_proto::wording::counted;
 use tokenledger_setup::settings::{
@@ -49,7 +49,7 @@ pub(super) fn examine(
         }
         findings.append(&mut found);
     }
-    findings.extend(contact.arrivals.as_ref().and_then(|arrivals| arriving(arrivals, is_on)));
+    findings.extend(contact.last_seen.as_ref().and_then(|last_seen| arriving(last_seen, is_on)));
     findings
 }
 
@@ -61,7 +61,7 @@ fn telemetry(
 ) -> Finding {
     let finding = |detail: String| Finding::new("Telemetry", detail);
     if !environment.is_on() {
-        return match contact.arrivals.as_ref().is_some_and(is_current) {
+        return match contact.last_seen.as_ref().is_some_and(is_current) {
             true => finding("on, though not by this user's settings".into()),
             false => finding("off, so side requests and durations are missing".into()).warn(SET_UP),
         };
@@ -108,24 +108,24 @@ fn is_own_receiver(context: &Context, theirs: &Destination) -> bool {
             && port.is_some_and(|port| theirs.to_string().ends_with(&format!(":{port}")))
 }
 
-fn is_current(arrivals: &Arrivals) -> bool {
-    arrivals.last_in_telemetry.is_some_and(|telemetry| {
-        arrivals
+fn is_current(last_seen: &LastSeen) -> bool {
+    last_seen.last_in_telemetry.is_some_and(|telemetry| {
+        last_seen
             .last_in_transcript
             .is_none_or(|transcript| transcript.duration_since(telemetry) < TELEMETRY_LAG)
     })
 }
 
-fn arriving(arrivals: &Arrivals, is_on: bool) -> Option<Finding> {
+fn arriving(last_seen: &LastSeen, is_on: bool) -> Option<Finding> {
     let finding = |detail: String| Finding::new("Arriving", detail);
-    Some(match (arrivals.last_in_telemetry, arrivals.last_in_transcript) {
-        (Some(time), _) if is_current(arrivals) => finding(format!("yes; its last request was {}", ago(time))),
+    Some(match (last_seen.last_in_telemetry, last_seen.last_in_transcript) {
+        (Some(time), _) if is_current(last_seen) => finding(format!("yes; its last request was {}", ago(time))),
         _ if !is_on => return None,
         (_, Some(time)) => finding(format!("no; a request made {} came only by transcript", ago(time))).warn(
             "Restart Claude Code, which reads its settings as it starts. If that does not help, see \
              whether managed settings name another endpoint",
         ),
-        (_, None) => finding(format!("cannot tell; the ledger has no request from here in {} days", Arrivals::DAYS)),
+        (_, None) => finding(format!("cannot tell; the ledger has no request from here in {} days", LastSeen::DAYS)),
     })
 }
 

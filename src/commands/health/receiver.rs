@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::header::DATE;
 use reqwest::{Method, StatusCode};
-use tokenledger_access::api::{self, Arrivals};
+use tokenledger_access::api::{self, LastSeen};
 use tokenledger_exporter::{Destination, SendError, Sender, Trust};
 use tokenledger_proto::wording::duration;
 
@@ -20,7 +20,7 @@ pub(super) struct Contact {
     pub(super) findings: Vec<Finding>,
     pub(super) is_reached: bool,
     /// Only our own receiver can tell; a Collector cannot.
-    pub(super) arrivals: Option<Arrivals>,
+    pub(super) last_seen: Option<LastSeen>,
 }
 
 pub(super) async fn examine(destination: &Destination, machine: &str) -> Contact {
@@ -55,7 +55,7 @@ pub(super) async fn examine(destination: &Destination, machine: &str) -> Contact
     if let Ok(reply) = ask(Method::POST, api::ARRIVALS).query(&[("machine", machine)]).send().await
         && reply.status().is_success()
     {
-        contact.arrivals = reply.json().await.ok();
+        contact.last_seen = reply.json().await.ok();
     }
     contact
 }

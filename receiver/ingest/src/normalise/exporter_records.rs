@@ -8,7 +8,7 @@ use tokenledger_proto::records::{
 };
 use tokenledger_proto::{Record, Value, otlp};
 use tokenledger_rows::{
-    Batch, Counts, ErrorRow, LimitRow, MachineRow, Owner, Pricing, RequestRow, SessionEventRow,
+    Batch, Counts, ErrorRow, LimitRow, MachineRow, Pricing, RequestRow, RowOrigin, SessionEventRow,
     Source, TranscriptSide,
 };
 use xxhash_rust::xxh3::xxh3_64;
@@ -115,7 +115,7 @@ fn request(
     let calls = |count: Option<u64>| {
         u16::try_from(count.unwrap_or(0)).map_err(|_| "a count of web requests is over 65535")
     };
-    let owner = Owner { is_copy: request.is_copy, ..context.owner };
+    let owner = RowOrigin { is_copy: request.is_copy, ..context.owner };
     let is_subagent = request.is_subagent || !request.agent_id.is_empty();
 
     let side = TranscriptSide {
@@ -186,7 +186,7 @@ fn retraction(
 }
 
 fn api_error(context: Context<'_>, error: ApiError, batch: &mut Batch) -> Outcome {
-    let owner = Owner { is_copy: error.is_copy, ..context.owner };
+    let owner = RowOrigin { is_copy: error.is_copy, ..context.owner };
     let key = match error.request_id.as_str() {
         "" => line_key(&error.line_id, &error.session_id, error.time),
         id => id.to_owned(),
@@ -236,7 +236,7 @@ fn meter_reading(context: Context<'_>, reading: MeterReading, batch: &mut Batch)
 }
 
 fn of_session(
-    owner: Owner<'_>,
+    owner: RowOrigin<'_>,
     kind: &str,
     key: String,
     id: &str,
@@ -250,7 +250,7 @@ fn of_session(
 }
 
 fn turn(context: Context<'_>, turn: Turn, batch: &mut Batch) -> Outcome {
-    let owner = Owner { is_copy: turn.is_copy, ..context.owner };
+    let owner = RowOrigin { is_copy: turn.is_copy, ..context.owner };
     let key = line_key(&turn.line_id, &turn.session_id, turn.time);
     let row = of_session(owner, "turn", key, &turn.session_id, turn.time);
     context.keep(SessionEventRow { duration_ms: Some(turn.duration_ms), ..row }, batch)
@@ -259,7 +259,7 @@ fn turn(context: Context<'_>, turn: Turn, batch: &mut Batch) -> Outcome {
 fn compaction(context: Context<'_>, record: Compaction, batch: &mut Batch) -> Outcome {
     let Compaction { time, agent_id, trigger, tokens_before, tokens_after, duration_ms, .. } =
         record;
-    let owner = Owner { is_copy: record.is_copy, ..context.owner };
+    let owner = RowOrigin { is_copy: record.is_copy, ..context.owner };
     let key = line_key(&record.line_id, &record.session_id, time);
     let row = of_session(owner, "compaction", key, &record.session_id, time);
     let row =

@@ -1,6 +1,5 @@
 //! Turns decoded records into rows, field by field. What is not named here is not stored.
 
-mod allowance;
 mod attribution;
 mod calls;
 mod checks;
@@ -9,6 +8,7 @@ mod claude_metrics;
 mod events;
 mod exporter_records;
 mod gen_ai;
+mod limits;
 mod nesting;
 mod other_clients;
 mod runs;
@@ -25,10 +25,10 @@ use tokenledger_proto::ledger::{STRICT, is_temporary_rejection};
 use tokenledger_proto::otlp::{MACHINE, PRIVACY};
 use tokenledger_proto::records::{LimitHit, Note, Run};
 use tokenledger_proto::{Names, Record};
-use tokenledger_rows::{Batch, Owner, Rules, Sender, Source};
+use tokenledger_rows::{Batch, RowOrigin, Rules, Sender, Source};
 
-use self::allowance::Allowance;
-pub use self::allowance::Excess;
+pub use self::limits::LimitExceeded;
+use self::limits::RequestLimits;
 use self::runs::Runs;
 use self::sessions::Sessions;
 use crate::otlp::{Attributes, Item, Log, Malformed};
@@ -112,7 +112,7 @@ pub struct Normalised {
 #[derive(Clone, Copy)]
 struct Context<'a> {
     policy: &'a Policy,
-    owner: Owner<'a>,
+    owner: RowOrigin<'a>,
     resource: &'a Attributes<'a>,
     now: Timestamp,
 }
@@ -124,7 +124,7 @@ pub struct Normaliser<'a> {
     strict_policy: Policy,
     sender: &'a Sender,
     now: Timestamp,
-    allowance: Allowance,
+    limits: RequestLimits,
     sessions: Sessions,
     runs: Runs,
     output: Normalised,
@@ -139,9 +139,9 @@ impl<'a> Normaliser<'a> {
             tally: Tally::default(),
             uploads: HashSet::new(),
         };
-        let (allowance, sessions, runs) = Default::default();
+        let (limits, sessions, runs) = Default::default();
         let strict_policy = Policy { names: policy.names.strict(), ..policy.clone() };
-        Self { policy, strict_policy, sender, now, allowance, sessions, runs, output }
+        Self { policy, strict_policy, sender, now, limits, sessions, runs, output }
     }
 
     /// Takes the run's context that came in the request's header.
@@ -150,17 +150,17 @@ impl<'a> Normaliser<'a> {
     }
 
     pub fn take(&mut self, resource: &Attributes<'_>, item: Result<Item<'_>, Malformed>) {
-        if self.allowance.check(self.output.batch.bytes()).is_err() {
+        if self.limits.check(self.output.batch.bytes()).is_err() {
             return;
         }
-        self.allowance.spend(resource.text(MACHINE), item.as_ref().ok());
+        self.limits.spend(resource.text(MACHINE), item.as_ref().ok());
         let outcome =
             item.map_err(|fault| Rejection(fault.0)).and_then(|item| self.handle(resource, &item));
         self.output.tally.count(outcome);
     }
 
-    pub fn finish(mut self) -> Result<Normalised, Excess> {
-        self.allowance.check(self.output.batch.bytes())?;
+    pub fn finish(mut self) -> Result<Normalised, LimitExceeded> {
+        self.limits.check(self.output.batch.bytes())?;
         self.sessions.write(&self.sender.workspace, self.now, &mut self.output.batch);
         if let Some(warning) = self.runs.attributor.warning() {
             self.output.tally.reasons.insert(warning.into(), 0);
@@ -180,8 +180,12 @@ impl<'a> Normaliser<'a> {
             (None, machine) => claimed(machine),
         };
         let received_micros = self.now.as_microsecond().unsigned_abs();
-        let owner =
-            Owner { workspace: &self.sender.workspace, machine, received_micros, is_copy: false };
+        let owner = RowOrigin {
+            workspace: &self.sender.workspace,
+            machine,
+            received_micros,
+            is_copy: false,
+        };
         // An exporter applies its own privacy.
         let exporters = Context { policy: self.policy, owner, resource, now: self.now };
         let is_strict = rules.is_strict(workspace, machine)

@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use tokenledger_rows::{Batch, Counts, Owner};
+use tokenledger_rows::{Batch, Counts, RowOrigin};
 
 use crate::otlp::SpanIds;
 
@@ -47,7 +47,7 @@ impl Nesting {
         }
     }
 
-    pub(super) fn write(self, owner: Owner<'_>, batch: &mut Batch) {
+    pub(super) fn write(self, owner: RowOrigin<'_>, batch: &mut Batch) {
         for Family { parent, below } in self.0.into_values() {
             let Some((id, ended, size)) = parent else { continue };
             let sum = [0, 1].map(|part| below.values().map(|size| size[part]).sum::<u64>());

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use tokenledger_proto::Value;
 use tokenledger_proto::records::SessionTicket;
-use tokenledger_rows::{Attribution, Batch, Owner, RunRow, SessionRow};
+use tokenledger_rows::{Attribution, Batch, RowOrigin, RunRow, SessionRow};
 
 use super::attribution::{Attributor, kept};
 use super::nesting::Nesting;
@@ -13,7 +13,8 @@ use super::{Context, Handled, Outcome, Rejection, checks};
 use crate::otlp::Attributes;
 
 /// Any call can tell of a run, so none of them claims it for its machine.
-const NOBODY: Owner<'_> = Owner { workspace: "", machine: "", received_micros: 0, is_copy: false };
+const NOBODY: RowOrigin<'_> =
+    RowOrigin { workspace: "", machine: "", received_micros: 0, is_copy: false };
 
 struct SessionSeen {
     first: (Timestamp, Attribution),
@@ -95,7 +96,7 @@ impl Runs {
     }
 
     pub(super) fn write(self, workspace: &str, batch: &mut Batch) {
-        let owner = Owner { workspace, ..NOBODY };
+        let owner = RowOrigin { workspace, ..NOBODY };
         self.nesting.write(owner, batch);
         for (session_id, SessionSeen { first: (first, attribution), last }) in self.sessions {
             batch.push(&SessionRow {
@@ -131,7 +132,7 @@ pub(super) fn session_ticket(
     if session_id.is_empty() {
         return Err("session.id is missing".into());
     }
-    let owner = Owner { machine: "", ..context.owner };
+    let owner = RowOrigin { machine: "", ..context.owner };
     let ticket = &kept(context, checks::label(&record.ticket), true);
     batch.push(&SessionRow {
         ticket,

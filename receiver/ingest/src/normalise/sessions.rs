@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use tokenledger_rows::{Batch, Owner, SessionRow};
+use tokenledger_rows::{Batch, RowOrigin, SessionRow};
 
 #[derive(PartialEq, Eq, Hash)]
 struct Key {
@@ -25,7 +25,7 @@ pub(super) struct Sessions(HashMap<Key, Seen>);
 impl Sessions {
     pub(super) fn note(
         &mut self,
-        owner: Owner<'_>,
+        owner: RowOrigin<'_>,
         session_id: &str,
         time: Timestamp,
         project: &str,
@@ -51,8 +51,12 @@ impl Sessions {
     pub(super) fn write(self, workspace: &str, now: Timestamp, batch: &mut Batch) {
         let received_micros = now.as_microsecond().unsigned_abs();
         for (key, Seen { first: (first_request, project, branch), last }) in self.0 {
-            let owner =
-                Owner { workspace, machine: &key.machine, received_micros, is_copy: key.is_copy };
+            let owner = RowOrigin {
+                workspace,
+                machine: &key.machine,
+                received_micros,
+                is_copy: key.is_copy,
+            };
             let row = SessionRow::new(owner, &key.session_id, first_request, last);
             batch.push(&SessionRow { project: &project, branch: &branch, ..row });
         }

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use tokenledger_proto::attribution::{Dimension, MAX_ATTRIBUTES, is_valid_key};
 use tokenledger_rows::{
-    Batch, Claim, Claimed, ErrorRow, Key, LimitRow, MachineRow, MetricRow, NoteRow, Owner, RunRow,
-    SessionEventRow, Table, TimelineRow, ToolRow, owned_row,
+    Batch, Claimed, ErrorRow, Key, LimitRow, MachineRow, MetricRow, NoteRow, Precedence, RowOrigin,
+    RunRow, SessionEventRow, Table, TimelineRow, ToolRow, owned_row,
 };
 
 use super::attribution::kept;
@@ -89,7 +89,7 @@ impl Checked for Request {
             checks::tokens("a count", (*count).into())?;
         }
         self.o_token_details.retain(|name, _| label(name) == name);
-        self.t_origin.1 = Claim::YIELDING_MICROS;
+        self.t_origin.1 = Precedence::YIELDING_MICROS;
         self.t_origin.3 = checks::last_component(&self.t_origin.3).to_owned();
         context.names([
             &mut self.t_origin.3,
@@ -174,7 +174,7 @@ pub fn select_list(table: Table) -> String {
 pub fn take(
     table: Table,
     lines: &[u8],
-    (policy, owner): (&Policy, Owner<'_>),
+    (policy, owner): (&Policy, RowOrigin<'_>),
     output: Output<'_>,
 ) -> serde_json::Result<Tally> {
     let context =

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use tokenledger_files::durable::Draft;
 
 use super::DECISION_HASHES;
+use crate::archive::{ArchiveWriter, Insert};
 use crate::identity::EPOCH;
-use crate::parcel::{Insert, Packer};
 use crate::{Backup, Query, Store, StoreError};
 
 /// Keys come before the deletions that make them count.
@@ -74,16 +74,17 @@ impl Store {
 
     async fn save_decisions(&self, path: &Path, contents: &Contents) -> Result<()> {
         let draft = Draft::new(path)?;
-        let mut packer = Packer::new(BufWriter::new(draft.file()), &serde_json::to_vec(contents)?)?;
+        let mut writer =
+            ArchiveWriter::new(BufWriter::new(draft.file()), &serde_json::to_vec(contents)?)?;
         for (table, columns) in TABLES {
             let select = Query::new(format!("SELECT {columns} FROM {table}")).format("RowBinary");
             let rows = self.backend.query(select).await?;
             if !rows.is_empty() {
                 let statement = format!("INSERT INTO {table} ({columns})");
-                packer.add(&Insert { statement, rows: rows.into() })?;
+                writer.add(&Insert { statement, rows: rows.into() })?;
             }
         }
-        packer.finish()?.flush()?;
+        writer.finish()?.flush()?;
         Ok(draft.commit()?)
     }
 }

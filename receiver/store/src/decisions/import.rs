@@ -10,7 +10,7 @@ use prost::encoding::decode_varint;
 
 use super::deletions::Deletion;
 use crate::Store;
-use crate::parcel::Insert;
+use crate::archive::Insert;
 
 pub(crate) struct Import<'a> {
     store: &'a Store,

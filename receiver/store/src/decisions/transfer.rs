@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::Deserialize;
-use tokenledger_rows::{Claim, DeletedKeys, Table};
+use tokenledger_rows::{DeletedKeys, Precedence, Table};
 
 use super::deletions::standing_keys;
 use super::moves::{LAST_SEEN, Move};
@@ -99,7 +99,7 @@ impl Store {
         );
         match table {
             Table::Requests => {
-                let yielding = Claim::YIELDING_MICROS;
+                let yielding = Precedence::YIELDING_MICROS;
                 replaced += &format!(
                     ", (t_origin.1, toUInt64({yielding}), t_origin.3, t_origin.4, t_origin.5) AS t_origin"
                 );

@@ -5,7 +5,6 @@
 
 mod checksums;
 mod condition;
-mod custody;
 mod engine;
 mod incident;
 mod layout;
@@ -15,6 +14,7 @@ mod opened;
 mod part;
 mod reading;
 mod rebuild;
+mod supervisor;
 mod survey;
 
 use std::path::Path;
@@ -25,10 +25,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use self::condition::Condition;
-use self::custody::Custody;
 use self::engine::Engine;
 pub use self::incident::{Incident, Loss};
 use self::opened::Opened;
+use self::supervisor::Supervisor;
 pub use self::survey::Depth;
 use super::{Answer, Backend, Query, StoreError, Tended};
 use crate::engine::Library;
@@ -37,7 +37,7 @@ const REMEDY: &str = "if the ledger's files are damaged, `tokenledger doctor --r
 /// A file is missing, cut short or unreadable, or is not what its checksum or codec says.
 const FILE_ERRORS: [u32; 14] = [32, 33, 39, 40, 74, 76, 107, 226, 228, 246, 271, 432, 722, 1001];
 
-pub struct Embedded(Arc<Custody>);
+pub struct Embedded(Arc<Supervisor>);
 
 impl Embedded {
     /// Starts the engine at `library` on `folder`, after mending whatever damage shows there.
@@ -52,16 +52,16 @@ impl Embedded {
     }
 
     fn start(library: &Path, folder: &Path, depth: Depth) -> Result<Self> {
-        let custody = Custody::take(Library::load(library)?, folder, depth);
-        Ok(Self(Arc::new(custody.with_context(|| format!("cannot open {}", folder.display()))?)))
+        let supervisor = Supervisor::take(Library::load(library)?, folder, depth);
+        Ok(Self(Arc::new(supervisor.with_context(|| format!("cannot open {}", folder.display()))?)))
     }
 
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Opened) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let custody = Arc::clone(&self.0);
-        match tokio::task::spawn_blocking(move || custody.with(work)).await {
+        let supervisor = Arc::clone(&self.0);
+        match tokio::task::spawn_blocking(move || supervisor.with(work)).await {
             Ok(Err(StoreError::ClickHouse { code, message }))
                 if suggests_damage(code, &message) =>
             {
@@ -118,8 +118,8 @@ impl Backend for Embedded {
     }
 
     async fn tend(&self) -> Result<Tended> {
-        let custody = Arc::clone(&self.0);
-        tokio::task::spawn_blocking(move || custody.tend()).await?
+        let supervisor = Arc::clone(&self.0);
+        tokio::task::spawn_blocking(move || supervisor.tend()).await?
     }
 
     fn is_renewal_owed(&self) -> bool {

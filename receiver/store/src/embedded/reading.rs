@@ -85,7 +85,7 @@ impl Engine {
     ) -> Result<Connection, StoreError> {
         let mut connection = self.connect()?;
         connection
-            .query(&reader_settings::confinement(settings, label)?, "Null", &[])
+            .query(&reader_settings::readonly_settings(settings, label)?, "Null", &[])
             .map_err(StoreError::from_message)?;
         Ok(connection)
     }

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use tokenledger_files::durable;
 
-use crate::parcel::{Insert, Packer, Unpacker};
-use crate::place::{FileId, Vacancy};
+use crate::archive::{ArchiveReader, ArchiveWriter, Insert};
+use crate::place::{FileId, MissingFolder};
 
 const EXTENSION: &str = "rows";
 /// A file being written, whose rows have not been acknowledged.
@@ -38,7 +38,7 @@ pub struct Backlog {
 }
 
 /// A file that was read back.
-pub(super) struct Parcel {
+pub(super) struct SpoolFile {
     path: PathBuf,
     pub(super) inserts: Vec<Insert>,
     /// Why some of it cannot be stored.
@@ -62,7 +62,7 @@ struct Contents {
 #[derive(Default)]
 struct Watch {
     folder: Option<File>,
-    vacancy: Option<Vacancy>,
+    missing: Option<MissingFolder>,
 }
 
 pub(super) struct Folder {
@@ -103,7 +103,7 @@ impl Folder {
         };
         files.into_iter().for_each(|file| contents.push(file));
         drop(contents);
-        *watch = Watch { folder: File::open(&self.path).ok(), vacancy: None };
+        *watch = Watch { folder: File::open(&self.path).ok(), missing: None };
         self.count_set_aside()
     }
 
@@ -115,11 +115,11 @@ impl Folder {
     pub(super) fn keep_in_place(&self) -> Result<()> {
         let watch = &mut *self.watch();
         if self.is_in_place() {
-            watch.vacancy = None;
+            watch.missing = None;
             return Ok(());
         }
-        let vacancy = watch.vacancy.get_or_insert_default();
-        ensure!(vacancy.has_settled(&self.path, watch.folder.as_ref()), GONE);
+        let missing = watch.missing.get_or_insert_default();
+        ensure!(missing.has_settled(&self.path, watch.folder.as_ref()), GONE);
         self.adopt(watch).context("cannot open the spool again")
     }
 
@@ -162,9 +162,9 @@ impl Folder {
     }
 
     fn write(&self, inserts: &[Insert]) -> Result<(PathBuf, u64)> {
-        let mut packer = Packer::new(Vec::new(), &[])?;
-        inserts.iter().try_for_each(|insert| packer.add(insert))?;
-        let bytes = packer.finish()?;
+        let mut writer = ArchiveWriter::new(Vec::new(), &[])?;
+        inserts.iter().try_for_each(|insert| writer.add(insert))?;
+        let bytes = writer.finish()?;
         let size = (bytes.len() as u64).next_multiple_of(BLOCK_BYTES);
         if self.backlog().is_full {
             // An operator may have made room.
@@ -179,32 +179,32 @@ impl Folder {
         Ok((path, size))
     }
 
-    /// The oldest files. They stay until they are given to [`Self::settle`].
-    pub(super) fn oldest(&self) -> Vec<Parcel> {
+    /// The oldest files. They stay until they are given to [`Self::finish`].
+    pub(super) fn oldest(&self) -> Vec<SpoolFile> {
         let paths: Vec<PathBuf> =
             self.contents().waiting.iter().take(ROUND.1).map(|(path, _)| path.clone()).collect();
-        let (mut parcels, mut bytes) = (Vec::new(), 0);
+        let (mut files, mut bytes) = (Vec::new(), 0);
         for path in paths {
             let mut inserts = Vec::new();
             let fault = read(&path, &mut inserts).err().map(|error| format!("{error:#}"));
             bytes += inserts.iter().map(|insert| insert.rows.len()).sum::<usize>();
-            parcels.push(Parcel { path, inserts, is_damaged: fault.is_some(), fault });
+            files.push(SpoolFile { path, inserts, is_damaged: fault.is_some(), fault });
             if bytes >= ROUND.0 {
                 break;
             }
         }
-        parcels
+        files
     }
 
-    /// Deletes the parcels that are stored, and sets aside those with a fault. If a crash undoes
+    /// Deletes the files that are stored, and sets aside those with a fault. If a crash undoes
     /// either, the file is merely drained again.
-    pub(super) fn settle(&self, parcels: Vec<Parcel>) -> Result<()> {
+    pub(super) fn finish(&self, files: Vec<SpoolFile>) -> Result<()> {
         // Files that could not be read for that reason are not damaged.
         ensure!(self.is_in_place(), GONE);
-        if parcels.iter().any(|parcel| parcel.is_damaged) {
+        if files.iter().any(|file| file.is_damaged) {
             self.owe_renewal();
         }
-        for Parcel { path, fault, .. } in parcels {
+        for SpoolFile { path, fault, .. } in files {
             let outcome = match fault {
                 None => fs::remove_file(&path),
                 Some(fault) => {
@@ -252,8 +252,8 @@ impl Contents {
 
 /// Leaves in `inserts` whatever came before a fault.
 fn read(path: &Path, inserts: &mut Vec<Insert>) -> Result<()> {
-    let mut unpacker = Unpacker::new(File::open(path)?)?;
-    while let Some(insert) = unpacker.next()? {
+    let mut reader = ArchiveReader::new(File::open(path)?)?;
+    while let Some(insert) = reader.next()? {
         inserts.push(insert);
     }
     Ok(())
@@ -282,9 +282,9 @@ mod tests {
         let folder = Folder::open(home.path().join("spool"), BLOCK_BYTES).unwrap();
         let rows = [Insert { statement: "INSERT INTO t (a)".into(), rows: vec![1].into() }];
         folder.put(&rows).unwrap();
-        let mut parcels = folder.oldest();
-        parcels[0].fault = Some("unwanted".into());
-        folder.settle(parcels).unwrap();
+        let mut files = folder.oldest();
+        files[0].fault = Some("unwanted".into());
+        folder.finish(files).unwrap();
         assert_eq!(folder.put(&rows).unwrap_err().to_string(), "the spool is full");
 
         fs::remove_dir_all(folder.path.join(SET_ASIDE)).unwrap();

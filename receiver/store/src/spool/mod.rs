@@ -18,8 +18,8 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub use self::folder::Backlog;
-use self::folder::{Folder, Parcel};
-use super::parcel::Insert;
+use self::folder::{Folder, SpoolFile};
+use super::archive::Insert;
 use super::{Definitions, Store, StoreError};
 
 /// Between tries of a server that is down. Jitter can double each pause.
@@ -41,7 +41,7 @@ pub struct SpoolOptions {
     pub folder: PathBuf,
     pub max_bytes: u64,
     /// How long a sender waits for the server before its rows go to disk.
-    pub patience: Duration,
+    pub max_wait: Duration,
     /// For a server that was down at the start, or that comes back empty.
     pub definitions: Definitions,
 }
@@ -49,21 +49,21 @@ pub struct SpoolOptions {
 pub struct Spool {
     store: Store,
     folder: Arc<Folder>,
-    patience: Duration,
+    max_wait: Duration,
     definitions: Definitions,
-    is_store_well: AtomicBool,
+    is_store_healthy: AtomicBool,
     has_work: Notify,
 }
 
 impl Spool {
     pub fn open(options: SpoolOptions, store: Store) -> Result<Self> {
-        let SpoolOptions { folder, max_bytes, patience, definitions } = options;
+        let SpoolOptions { folder, max_bytes, max_wait, definitions } = options;
         let failure = format!("cannot open the spool in {}", folder.display());
         Ok(Self {
             folder: Arc::new(Folder::open(folder, max_bytes).context(failure)?),
-            is_store_well: store.is_prepared().into(),
+            is_store_healthy: store.is_prepared().into(),
             store,
-            patience,
+            max_wait,
             definitions,
             has_work: Notify::new(),
         })
@@ -74,8 +74,8 @@ impl Spool {
     }
 
     /// Whether commits go straight to the server.
-    pub fn is_store_well(&self) -> bool {
-        self.is_store_well.load(Ordering::Relaxed)
+    pub fn is_store_healthy(&self) -> bool {
+        self.is_store_healthy.load(Ordering::Relaxed)
     }
 
     /// Whether commits can go to disk.
@@ -89,17 +89,17 @@ impl Spool {
         inserts: Vec<Insert>,
         since: Instant,
     ) -> Result<(), StoreError> {
-        if self.is_store_well() {
+        if self.is_store_healthy() {
             let cause =
-                match timeout_at(since + self.patience, self.store.insert_all(inserts.clone()))
+                match timeout_at(since + self.max_wait, self.store.insert_all(inserts.clone()))
                     .await
                 {
                     Ok(Ok(())) => return Ok(()),
                     Ok(Err(error)) => error.to_string(),
-                    Err(_) => format!("ClickHouse took over {} ms", self.patience.as_millis()),
+                    Err(_) => format!("ClickHouse took over {} ms", self.max_wait.as_millis()),
                 };
             tracing::warn!("writing to the spool: {cause}");
-            self.is_store_well.store(false, Ordering::Relaxed);
+            self.is_store_healthy.store(false, Ordering::Relaxed);
         }
         let outcome = self.with_folder(move |folder| folder.put(&inserts)).await;
         self.has_work.notify_one();
@@ -110,7 +110,7 @@ impl Spool {
     pub(super) async fn drain(&self) {
         loop {
             let is_idle = self.backlog().waiting_files == 0 && !self.folder.is_renewal_owed();
-            if self.is_store_well() && is_idle {
+            if self.is_store_healthy() && is_idle {
                 let _ = timeout(IDLE_INTERVAL, self.has_work.notified()).await;
                 let _ = self.with_folder(Folder::keep_in_place).await;
                 let _ = self.with_folder(Folder::count_set_aside).await;
@@ -139,7 +139,7 @@ impl Spool {
     async fn drain_oldest(&self) -> Result<()> {
         let place = self.with_folder(Folder::keep_in_place).await;
         // Asking first spares reading the files while the server is away.
-        if !self.is_store_well() {
+        if !self.is_store_healthy() {
             self.store.check().await?;
         }
         if !self.store.is_prepared() {
@@ -147,20 +147,20 @@ impl Spool {
         }
         if place.is_err() {
             // The server needs no spool to take new rows.
-            self.is_store_well.store(true, Ordering::Relaxed);
+            self.is_store_healthy.store(true, Ordering::Relaxed);
             return place;
         }
-        let mut parcels = self.with_folder(Folder::oldest).await;
-        match self.store.insert_all(joined(&parcels)).await {
-            Err(error) if error.has_code(&FAULTY_ROWS) => self.find_faults(&mut parcels).await?,
+        let mut files = self.with_folder(Folder::oldest).await;
+        match self.store.insert_all(joined(&files)).await {
+            Err(error) if error.has_code(&FAULTY_ROWS) => self.find_faults(&mut files).await?,
             Err(error) if error.has_code(&MISSING_SCHEMA) => {
                 self.store.prepare(&self.definitions).await?;
-                self.store.insert_all(joined(&parcels)).await?;
+                self.store.insert_all(joined(&files)).await?;
             }
             outcome => outcome?,
         }
-        let had_backlog = !parcels.is_empty();
-        self.with_folder(|folder| folder.settle(parcels)).await.context("cannot tidy the spool")?;
+        let had_backlog = !files.is_empty();
+        self.with_folder(|folder| folder.finish(files)).await.context("cannot tidy the spool")?;
         // Rows may have waited here while an owner deleted their like.
         if had_backlog
             && self.backlog().waiting_files == 0
@@ -172,15 +172,15 @@ impl Spool {
             self.store.renew_epoch().await?;
             self.with_folder(Folder::note_renewal).await;
         }
-        if !self.is_store_well.swap(true, Ordering::Relaxed) {
+        if !self.is_store_healthy.swap(true, Ordering::Relaxed) {
             tracing::info!("ClickHouse is taking rows again");
         }
         Ok(())
     }
 
-    /// Stores what can be stored, one insert at a time, and marks the parcels that hold the rest.
-    async fn find_faults(&self, parcels: &mut [Parcel]) -> Result<(), StoreError> {
-        for Parcel { inserts, fault, .. } in parcels {
+    /// Stores what can be stored, one insert at a time, and marks the files that hold the rest.
+    async fn find_faults(&self, files: &mut [SpoolFile]) -> Result<(), StoreError> {
+        for SpoolFile { inserts, fault, .. } in files {
             for Insert { statement, rows } in inserts.drain(..) {
                 match self.store.insert(statement, rows).await {
                     Err(error) if error.has_code(&FAULTY_ROWS) => *fault = Some(error.to_string()),
@@ -201,9 +201,9 @@ impl Spool {
 }
 
 /// One insert for each statement, since an insert costs much the same whatever its size.
-fn joined(parcels: &[Parcel]) -> Vec<Insert> {
+fn joined(files: &[SpoolFile]) -> Vec<Insert> {
     let mut joined: BTreeMap<&str, Vec<u8>> = BTreeMap::new();
-    for Insert { statement, rows } in parcels.iter().flat_map(|parcel| &parcel.inserts) {
+    for Insert { statement, rows } in files.iter().flat_map(|file| &file.inserts) {
         joined.entry(statement).or_default().extend_from_slice(rows);
     }
     let insert = |(statement, rows): (&str, Vec<u8>)| Insert {

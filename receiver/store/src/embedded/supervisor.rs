@@ -14,7 +14,7 @@ use super::layout::Layout;
 use super::opened::Opened;
 use super::survey::Depth;
 use crate::engine::Library;
-use crate::place::{FileId, Vacancy};
+use crate::place::{FileId, MissingFolder};
 use crate::{StoreError, Tended, notice};
 
 /// When to say that another process has the ledger, and when to give up.
@@ -24,7 +24,7 @@ const SURVEY_INTERVAL: Duration = Duration::from_secs(10);
 const FULL_SURVEY_SPACING: Duration = Duration::from_secs(60);
 
 /// Fields drop in order: the lock outlives the engine.
-pub(super) struct Custody {
+pub(super) struct Supervisor {
     library: &'static Library,
     folder: PathBuf,
     opened: RwLock<Option<Opened>>,
@@ -37,12 +37,12 @@ struct Watch {
     lock: File,
     /// The manifest's file when the ledger was closed.
     manifest: Option<FileId>,
-    vacancy: Vacancy,
+    missing: MissingFolder,
     surveyed: Instant,
     fully_surveyed: Option<Instant>,
 }
 
-impl Custody {
+impl Supervisor {
     /// With [`Depth::Everything`], also rebuilds a ledger on which the engine cannot start.
     pub(super) fn take(library: &'static Library, folder: &Path, depth: Depth) -> Result<Self> {
         let folder = std::path::absolute(folder)?;
@@ -55,8 +55,8 @@ impl Custody {
             }
             opened => opened?,
         };
-        let (vacancy, surveyed) = (Vacancy::default(), Instant::now());
-        let watch = Watch { lock, manifest: None, vacancy, surveyed, fully_surveyed: None };
+        let (missing, surveyed) = (MissingFolder::default(), Instant::now());
+        let watch = Watch { lock, manifest: None, missing, surveyed, fully_surveyed: None };
         let (opened, is_suspect) = (Some(opened).into(), false.into());
         Ok(Self { library, folder, opened, is_suspect, watch: watch.into() })
     }
@@ -102,7 +102,7 @@ impl Custody {
         let layout = Layout::new(&self.folder);
         let is_another = FileId::at(&layout.lock()) != FileId::of(&watch.lock)
             || FileId::at(&layout.manifest()) != watch.manifest;
-        if is_another && !watch.vacancy.has_settled(&self.folder, Some(&watch.lock)) {
+        if is_another && !watch.missing.has_settled(&self.folder, Some(&watch.lock)) {
             return Ok(Tended::Closed);
         }
         if !self.folder.exists() {
@@ -132,7 +132,7 @@ impl Custody {
     fn close(&self, watch: &mut Watch) {
         let opened = self.opened.write().expect("no panic while locked").take();
         watch.manifest = opened.and_then(Opened::close);
-        watch.vacancy = Vacancy::default();
+        watch.missing = MissingFolder::default();
         let _ = watch.lock.unlock();
     }
 }

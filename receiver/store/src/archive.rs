@@ -30,16 +30,16 @@ pub(super) struct Insert {
     pub(super) rows: Bytes,
 }
 
-pub(super) struct Packer<W: Write>(GzEncoder<W>);
+pub(super) struct ArchiveWriter<W: Write>(GzEncoder<W>);
 
-impl<W: Write> Packer<W> {
+impl<W: Write> ArchiveWriter<W> {
     pub(super) fn new(output: W, access: &[u8]) -> io::Result<Self> {
         let mut output = GzEncoder::new(output, flate2::Compression::new(2));
         let versions = [VERSION, schema::version()].map(u32::to_le_bytes).concat();
         output.write_all(&[&MAGIC[..], &versions].concat())?;
-        let mut packer = Self(output);
-        packer.add_frame(ACCESS, access)?;
-        Ok(packer)
+        let mut writer = Self(output);
+        writer.add_frame(ACCESS, access)?;
+        Ok(writer)
     }
 
     pub(super) fn add(&mut self, insert: &Insert) -> io::Result<()> {
@@ -59,26 +59,23 @@ impl<W: Write> Packer<W> {
     }
 }
 
-pub(super) struct Unpacker<R: Read> {
+pub(super) struct ArchiveReader<R: Read> {
     input: GzDecoder<R>,
     pub(super) access: Bytes,
 }
 
-impl<R: Read> Unpacker<R> {
+impl<R: Read> ArchiveReader<R> {
     pub(super) fn new(input: R) -> Result<Self> {
-        let mut unpacker = Self { input: GzDecoder::new(input), access: Bytes::new() };
-        ensure!(
-            unpacker.take().ok() == Some(MAGIC),
-            "it is not a tokenledger backup or spool file"
-        );
-        let (format, schema) = (unpacker.number()?, unpacker.number()?);
+        let mut reader = Self { input: GzDecoder::new(input), access: Bytes::new() };
+        ensure!(reader.take().ok() == Some(MAGIC), "it is not a tokenledger backup or spool file");
+        let (format, schema) = (reader.number()?, reader.number()?);
         ensure!(
             format <= VERSION && schema <= schema::version(),
             "it was written by a newer tokenledger; upgrade this one"
         );
-        let first = unpacker.frame()?.filter(|(heading, _)| heading == ACCESS);
-        unpacker.access = first.context(DAMAGED)?.1;
-        Ok(unpacker)
+        let first = reader.frame()?.filter(|(heading, _)| heading == ACCESS);
+        reader.access = first.context(DAMAGED)?.1;
+        Ok(reader)
     }
 
     /// The next insert, whose checksum is right, or `None` at the proper end.
@@ -120,16 +117,16 @@ mod tests {
     use super::*;
 
     fn pack(inserts: &[Insert]) -> Vec<u8> {
-        let mut packer = Packer::new(Vec::new(), &[]).unwrap();
-        inserts.iter().for_each(|insert| packer.add(insert).unwrap());
-        packer.finish().unwrap()
+        let mut writer = ArchiveWriter::new(Vec::new(), &[]).unwrap();
+        inserts.iter().for_each(|insert| writer.add(insert).unwrap());
+        writer.finish().unwrap()
     }
 
     /// What could be read, and whether that was all of it.
     fn unpack(file: &[u8]) -> (Vec<Insert>, bool) {
         let mut inserts = Vec::new();
-        let outcome = Unpacker::new(file).and_then(|mut unpacker| {
-            while let Some(insert) = unpacker.next()? {
+        let outcome = ArchiveReader::new(file).and_then(|mut reader| {
+            while let Some(insert) = reader.next()? {
                 inserts.push(insert);
             }
             Ok(())

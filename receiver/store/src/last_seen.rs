@@ -7,26 +7,26 @@ use super::{Query, Store};
 
 /// The times of a machine's last requests, by the source that reported them.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Arrivals {
+pub struct LastSeen {
     pub last_in_telemetry: Option<Timestamp>,
     pub last_in_transcript: Option<Timestamp>,
 }
 
-impl Arrivals {
+impl LastSeen {
     /// How far back the ledger looks.
     pub const DAYS: i64 = 7;
 }
 
 impl Store {
     /// The machine is the one that goes by `name` or `alias`.
-    pub async fn arrivals(
+    pub async fn last_seen(
         &self,
         workspace: &str,
         name: &str,
         alias: &str,
-    ) -> anyhow::Result<Arrivals> {
+    ) -> anyhow::Result<LastSeen> {
         self.catch_up().await?;
-        let since = Timestamp::now() - SignedDuration::from_hours(24 * Arrivals::DAYS);
+        let since = Timestamp::now() - SignedDuration::from_hours(24 * LastSeen::DAYS);
         let query = Query::new(
             "SELECT
                formatDateTime(maxIfOrNull(time, in_otel), '%FT%TZ', 'UTC') AS last_in_telemetry,

@@ -13,9 +13,9 @@ const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
 /// Changes with each arrival, and holds the time of the last that was part of an import.
 #[derive(Clone, Default)]
-pub struct Arrivals(watch::Sender<Option<Instant>>);
+pub struct IngestSignal(watch::Sender<Option<Instant>>);
 
-impl Arrivals {
+impl IngestSignal {
     pub fn note(&self, records: u64, is_from_exporter: bool) {
         if records == 0 || self.0.is_closed() {
             return;
@@ -55,26 +55,26 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn an_import_with_gaps_is_not_waited_for_without_end() {
-        let (arrivals, since) = (Arrivals::default(), Instant::now());
-        let _listener = arrivals.subscribe();
-        arrivals.note(IMPORT_RECORDS, true);
-        while arrivals.settle(since).await {
+        let (ingest_signal, since) = (IngestSignal::default(), Instant::now());
+        let _listener = ingest_signal.subscribe();
+        ingest_signal.note(IMPORT_RECORDS, true);
+        while ingest_signal.settle(since).await {
             assert!((IMPORT_GAP..LONGEST_WAIT).contains(&since.elapsed()));
-            arrivals.note(IMPORT_RECORDS, true);
+            ingest_signal.note(IMPORT_RECORDS, true);
         }
         assert!(since.elapsed() >= LONGEST_WAIT);
     }
 
     #[test]
     fn only_an_exporters_large_batch_is_an_import() {
-        let arrivals = Arrivals::default();
-        let listener = arrivals.subscribe();
-        arrivals.note(0, true);
+        let ingest_signal = IngestSignal::default();
+        let listener = ingest_signal.subscribe();
+        ingest_signal.note(0, true);
         assert!(!listener.has_changed().unwrap());
-        arrivals.note(IMPORT_RECORDS - 1, true);
-        arrivals.note(IMPORT_RECORDS, false);
-        assert!(listener.has_changed().unwrap() && !arrivals.imported_within(Duration::MAX));
-        arrivals.note(IMPORT_RECORDS, true);
-        assert!(arrivals.imported_within(Duration::MAX));
+        ingest_signal.note(IMPORT_RECORDS - 1, true);
+        ingest_signal.note(IMPORT_RECORDS, false);
+        assert!(listener.has_changed().unwrap() && !ingest_signal.imported_within(Duration::MAX));
+        ingest_signal.note(IMPORT_RECORDS, true);
+        assert!(ingest_signal.imported_within(Duration::MAX));
     }
 }

@@ -12,11 +12,11 @@ use tokenledger_rows::{Rename, Retention, Rules};
 use tokio::sync::OnceCell;
 use tokio::time::{sleep, timeout};
 
-use crate::claims::{Claims, Enrolled};
 use crate::decisions::DECISION_HASHES;
 use crate::decisions::moves::Move;
 use crate::identity::{EPOCH, Marks};
 use crate::retention::RETENTION_COLUMNS;
+use crate::session_router::{Enrolled, SessionRouter};
 use crate::{DEFAULT_WORKSPACE, Definitions, Store, StoreError};
 
 /// How soon another receiver's decision takes effect here.
@@ -39,7 +39,7 @@ struct Summary {
     strict: BTreeSet<(String, String)>,
 }
 
-pub struct Upkeep {
+pub struct Maintenance {
     pub store: Store,
     /// Where the copy of the decisions is.
     copy: PathBuf,
@@ -49,15 +49,26 @@ pub struct Upkeep {
     /// The rules, and the summary that they were read at.
     rules: RwLock<(Arc<Rules>, Arc<Summary>)>,
     refreshing: tokio::sync::Mutex<()>,
-    pub claims: Arc<Claims>,
+    pub session_router: Arc<SessionRouter>,
 }
 
-impl Upkeep {
+impl Maintenance {
     pub fn new(store: Store, copy: PathBuf, enrolled: Enrolled) -> Self {
         let (marks, rules, refreshing, has_unrecorded_deletions) = Default::default();
-        let (start, claims) =
-            (format!("{:016x}", fastrand::u64(..)), Claims::new(store.clone(), enrolled).into());
-        Self { store, copy, start, has_unrecorded_deletions, marks, rules, refreshing, claims }
+        let (start, session_router) = (
+            format!("{:016x}", fastrand::u64(..)),
+            SessionRouter::new(store.clone(), enrolled).into(),
+        );
+        Self {
+            store,
+            copy,
+            start,
+            has_unrecorded_deletions,
+            marks,
+            rules,
+            refreshing,
+            session_router,
+        }
     }
 
     pub fn rules(&self) -> Arc<Rules> {
@@ -123,7 +134,7 @@ impl Upkeep {
             != (old.digest, &old.epoch, &old.workspaces)
         {
             self.store.sync_decisions(&self.copy).await?;
-            self.claims.forget();
+            self.session_router.forget();
             deleted.clear();
             for deletion in self.store.deletions().await? {
                 if summary.workspaces.contains(&deletion.workspace)
@@ -151,7 +162,7 @@ impl Upkeep {
         let rules = Rules { retention, deleted, renames, strict, has_other_workspaces };
         *self.rules.write().expect("no panic while locked") = (rules.into(), summary.into());
         if has_new_workspaces {
-            self.claims.settle_all().await?;
+            self.session_router.reconcile_all().await?;
         }
         Ok(())
     }
@@ -232,7 +243,7 @@ impl Upkeep {
                     self.store.uphold_deletions().await?;
                     expired_at = Some(Instant::now());
                 }
-                self.claims.settle().await?;
+                self.session_router.reconcile().await?;
                 anyhow::Ok(())
             };
             if let Err(error) = round.await {

@@ -1,9 +1,9 @@
-//! Owners' orders about machines and other holders of tokens.
+//! Owners' requests about machines and other holders of tokens.
 
 use jiff::Timestamp;
 use tokenledger_store::DEFAULT_WORKSPACE;
 
-use super::api::{Holder, IssuedToken, Role};
+use super::api::{IssuedToken, Role, TokenInfo};
 use super::secrets::{new_token, token_hash};
 use super::state::{State, checked_name, no_such_workspace};
 use super::{Access, Denied};
@@ -25,7 +25,7 @@ impl Access {
                 }
             };
             ensure_free(state, &workspace, &name)?;
-            let holder = Holder {
+            let holder = TokenInfo {
                 name: name.clone(),
                 role,
                 workspace,
@@ -34,23 +34,23 @@ impl Access {
                 created: Timestamp::now(),
                 revoked: None,
             };
-            state.add_holder(token_hash(&token), holder.clone());
+            state.add_token(token_hash(&token), holder.clone());
             Ok(holder)
         });
         Ok(IssuedToken { holder: create.await?, token })
     }
 
-    pub async fn holders(&self, workspace: Option<&str>) -> Result<Vec<Holder>, Denied> {
+    pub async fn tokens(&self, workspace: Option<&str>) -> Result<Vec<TokenInfo>, Denied> {
         let state = self.registry.latest().await?;
         let is_unknown =
             |name: &&str| *name != DEFAULT_WORKSPACE && !state.workspaces.contains_key(*name);
         if let Some(unknown) = workspace.filter(is_unknown) {
             return Err(no_such_workspace(unknown));
         }
-        let wanted = |holder: &&Holder| workspace.is_none_or(|name| holder.workspace == name);
-        let mut holders: Vec<_> = state.tokens.values().filter(wanted).cloned().collect();
-        holders.sort_by(|a, b| (&a.workspace, &a.name).cmp(&(&b.workspace, &b.name)));
-        Ok(holders)
+        let wanted = |holder: &&TokenInfo| workspace.is_none_or(|name| holder.workspace == name);
+        let mut tokens: Vec<_> = state.tokens.values().filter(wanted).cloned().collect();
+        tokens.sort_by(|a, b| (&a.workspace, &a.name).cmp(&(&b.workspace, &b.name)));
+        Ok(tokens)
     }
 
     /// The rows that it sent take the new name too.
@@ -59,13 +59,13 @@ impl Access {
         name: &str,
         workspace: Option<&str>,
         new_name: &str,
-    ) -> Result<Holder, Denied> {
+    ) -> Result<TokenInfo, Denied> {
         let new_name = checked_name(new_name)?;
         let rename = self.registry.change(|state| {
             let (hash, mut holder) = named(state, name, workspace)?;
             ensure_free(state, &holder.workspace, &new_name)?;
             holder.name.clone_from(&new_name);
-            state.add_holder(hash, holder.clone());
+            state.add_token(hash, holder.clone());
             Ok(holder)
         });
         let holder = rename.await?;
@@ -77,9 +77,9 @@ impl Access {
         &self,
         name: &str,
         workspace: Option<&str>,
-    ) -> Result<Holder, Denied> {
+    ) -> Result<TokenInfo, Denied> {
         let revoke = self.registry.change(|state| {
-            let (hash, Holder { workspace, .. }) = named(state, name, workspace)?;
+            let (hash, TokenInfo { workspace, .. }) = named(state, name, workspace)?;
             // Receivers that decide at the same moment can give out one name twice.
             for holder in state.tokens.values_mut() {
                 if holder.workspace == workspace && holder.name == name {
@@ -100,7 +100,11 @@ fn ensure_free(state: &State, workspace: &str, name: &str) -> Result<(), Denied>
 }
 
 /// The one holder of that name, and its token's hash. One that is not revoked comes first.
-fn named(state: &State, name: &str, workspace: Option<&str>) -> Result<(String, Holder), Denied> {
+fn named(
+    state: &State,
+    name: &str,
+    workspace: Option<&str>,
+) -> Result<(String, TokenInfo), Denied> {
     let mut found: Vec<_> = state.tokens.iter().collect();
     found.retain(|(_, holder)| {
         holder.name == name && workspace.is_none_or(|wanted| holder.workspace == wanted)

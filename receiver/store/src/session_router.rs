@@ -20,7 +20,7 @@ const MAX_REMEMBERED: usize = 10_000;
 /// Gives the names that have tokens of the default workspace.
 pub(crate) type Enrolled = Box<dyn Fn() -> Vec<String> + Send + Sync>;
 
-pub struct Claims {
+pub struct SessionRouter {
     store: Store,
     enrolled: Enrolled,
     known: Mutex<Known>,
@@ -38,7 +38,7 @@ struct Known {
     are_events_pending: bool,
 }
 
-impl Claims {
+impl SessionRouter {
     pub fn new(store: Store, enrolled: Enrolled) -> Self {
         Self { store, enrolled, known: Mutex::default() }
     }
@@ -78,7 +78,7 @@ impl Claims {
         self: &Arc<Self>,
         workspace: &str,
         (mut sessions, has_events): (HashSet<String>, bool),
-        is_store_well: bool,
+        is_store_healthy: bool,
     ) {
         {
             let mut known = self.known();
@@ -93,22 +93,23 @@ impl Claims {
             }
             known.pending.extend(sessions);
         }
-        if is_store_well {
+        if is_store_healthy {
             let claims = Arc::clone(self);
-            let _ = timeout(MOVE_TIMEOUT, tokio::spawn(async move { claims.settle().await })).await;
+            let _ =
+                timeout(MOVE_TIMEOUT, tokio::spawn(async move { claims.reconcile().await })).await;
         }
     }
 
     /// Looks at every session of the default workspace.
-    pub(crate) async fn settle_all(&self) -> Result<()> {
+    pub(crate) async fn reconcile_all(&self) -> Result<()> {
         let sessions = self.store.default_sessions().await?;
         self.known().pending.extend(sessions);
         self.known().are_events_pending = true;
-        self.settle().await
+        self.reconcile().await
     }
 
-    pub async fn settle(&self) -> Result<()> {
-        self.settle_sessions().await?;
+    pub async fn reconcile(&self) -> Result<()> {
+        self.reconcile_sessions().await?;
         if std::mem::take(&mut self.known().are_events_pending) {
             let has_events = self.store.move_duplicated_events(&(self.enrolled)()).await;
             let has_events = has_events.inspect_err(|_| self.known().are_events_pending = true)?;
@@ -117,7 +118,7 @@ impl Claims {
         Ok(())
     }
 
-    async fn settle_sessions(&self) -> Result<()> {
+    async fn reconcile_sessions(&self) -> Result<()> {
         let pending = {
             let Known { unclaimed, pending, .. } = &mut *self.known();
             // A claim that arrives meanwhile then has them looked up again.

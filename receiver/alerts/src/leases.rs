@@ -1,6 +1,6 @@
 //! Lets one of several receivers on a ClickHouse server do a thing, such as send a message.
 //!
-//! A claim is inserted with its name as the deduplication token, so only the first is stored.
+//! A lease is inserted with its name as the deduplication token, so only the first is stored.
 
 use std::time::Duration;
 
@@ -13,23 +13,23 @@ use xxhash_rust::xxh3::xxh3_64;
 const CREATE_TABLE: &str = "CREATE TABLE IF NOT EXISTS alert_claims (name UInt64, holder UInt64, \
     written DateTime64(6, 'UTC') DEFAULT now64(6)) ENGINE = MergeTree ORDER BY name \
     TTL toDateTime(written) + INTERVAL 7 DAY SETTINGS non_replicated_deduplication_window = 1000";
-/// How often, and how far apart, to look for a claim that went to another replica.
+/// How often, and how far apart, to look for a lease that went to another replica.
 const LOOKS: (u32, Duration) = (50, Duration::from_millis(100));
 
-pub(super) struct Claims {
+pub(super) struct Leases {
     /// `None` if the store is this process's alone.
     shared: Option<Store>,
     created: OnceCell<()>,
 }
 
-impl Claims {
+impl Leases {
     pub(super) fn of(store: &Store) -> Self {
-        Self { shared: store.beside("access"), created: OnceCell::new() }
+        Self { shared: store.sibling_database("access"), created: OnceCell::new() }
     }
 
-    pub(super) async fn win(&self, name: &str) -> Result<bool> {
+    pub(super) async fn acquire(&self, name: &str) -> Result<bool> {
         #[derive(Deserialize)]
-        struct Claim {
+        struct Lease {
             holder: u64,
         }
 
@@ -49,11 +49,11 @@ impl Claims {
             "SELECT holder FROM alert_claims WHERE name = {name} ORDER BY written, holder LIMIT 1"
         );
         for _ in 0..LOOKS.0 {
-            if let Some(Claim { holder }) = store.rows(first.as_str()).await?.pop() {
+            if let Some(Lease { holder }) = store.rows(first.as_str()).await?.pop() {
                 return Ok(holder == us);
             }
             tokio::time::sleep(LOOKS.1).await;
         }
-        bail!("a claim was written to ClickHouse but cannot be read back")
+        bail!("a lease was written to ClickHouse but cannot be read back")
     }
 }

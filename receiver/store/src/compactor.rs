@@ -16,22 +16,22 @@ const QUIET: Duration = Duration::from_millis(900);
 
 /// A large partition waits until a tenth of its rows are outside its largest merged part, which
 /// bounds how often a row is written again.
-const SCATTERED: &str = "SELECT partition_id AS id FROM system.parts \
+const PARTITIONS_TO_OPTIMIZE: &str = "SELECT partition_id AS id FROM system.parts \
     WHERE active AND database = currentDatabase() AND table = 'request_facts' GROUP BY id \
     HAVING sum(rows) - maxIf(rows, level > 0) > if(sum(rows) > 200000, sum(rows) / 10, 0) \
     ORDER BY id DESC";
 
-pub(super) struct Settler {
+pub(super) struct Compactor {
     store: Store,
     imported: watch::Sender<()>,
     work: JoinHandle<()>,
 }
 
-impl Settler {
+impl Compactor {
     /// It starts with what a restore or an interrupted import may have left.
     pub(super) fn start(store: Store) -> Self {
         let (imported, imports) = watch::channel(());
-        Self { imported, work: tokio::spawn(settle(store.clone(), imports)), store }
+        Self { imported, work: tokio::spawn(compact(store.clone(), imports)), store }
     }
 
     pub(super) fn note_commit(&self, bytes: usize) {
@@ -49,7 +49,7 @@ impl Settler {
     }
 }
 
-async fn settle(store: Store, mut imports: watch::Receiver<()>) {
+async fn compact(store: Store, mut imports: watch::Receiver<()>) {
     loop {
         while let Ok(more) = tokio::time::timeout(QUIET, imports.changed()).await {
             if more.is_err() {
@@ -71,7 +71,7 @@ async fn merge(store: &Store) -> Result<()> {
         id: String,
     }
 
-    for Partition { id } in store.rows(Query::new(SCATTERED)).await? {
+    for Partition { id } in store.rows(Query::new(PARTITIONS_TO_OPTIMIZE)).await? {
         let id = super::quote(&id);
         store.optimize("request_facts", &format!("PARTITION ID {id} FINAL")).await?;
     }

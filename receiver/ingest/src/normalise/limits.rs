@@ -14,7 +14,7 @@ const MAX_DISTINCT_NAMES: usize = 100_000;
 
 /// What there was too much of.
 #[derive(Debug, Clone, Copy, thiserror::Error)]
-pub enum Excess {
+pub enum LimitExceeded {
     #[error("{MAX_RECORDS} records")]
     Records,
     #[error("{} MiB of rows", MAX_ROW_BYTES >> 20)]
@@ -24,12 +24,12 @@ pub enum Excess {
 }
 
 #[derive(Default)]
-pub(super) struct Allowance {
+pub(super) struct RequestLimits {
     records: usize,
     names: HashSet<u64>,
 }
 
-impl Allowance {
+impl RequestLimits {
     /// Counts a record from `machine`, which could be decoded if there is an `item`.
     pub(super) fn spend(&mut self, machine: &str, item: Option<&Item<'_>>) {
         self.records += 1;
@@ -44,13 +44,13 @@ impl Allowance {
         self.names.extend(names.map(|name| xxh3_64(name.as_bytes())));
     }
 
-    pub(super) fn check(&self, row_bytes: usize) -> Result<(), Excess> {
+    pub(super) fn check(&self, row_bytes: usize) -> Result<(), LimitExceeded> {
         if self.records > MAX_RECORDS {
-            Err(Excess::Records)
+            Err(LimitExceeded::Records)
         } else if row_bytes > MAX_ROW_BYTES {
-            Err(Excess::Rows)
+            Err(LimitExceeded::Rows)
         } else if self.names.len() > MAX_DISTINCT_NAMES {
-            Err(Excess::Names)
+            Err(LimitExceeded::Names)
         } else {
             Ok(())
         }

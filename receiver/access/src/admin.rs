@@ -1,0 +1,74 @@
+//! Carries out owners' orders.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::api::AdminRequest;
+use super::{Access, Denied};
+
+impl Access {
+    /// The caller has established that an owner gave the order.
+    pub async fn handle(&self, request: AdminRequest) -> Result<Value, Denied> {
+        let answer = self.answer(request).await;
+        self.store.apply_invalidations().await?;
+        answer
+    }
+
+    async fn answer(&self, request: AdminRequest) -> Result<Value, Denied> {
+        match request {
+            AdminRequest::ListWorkspaces => answer(self.workspaces().await),
+            AdminRequest::CreateWorkspace { workspace, terms } => {
+                answer(self.create_workspace(&workspace, terms).await)
+            }
+            AdminRequest::ChangeWorkspace { workspace, terms } => {
+                answer(self.change_workspace(&workspace, terms).await)
+            }
+            AdminRequest::ChangeAllowlist { workspace, add, remove, clear } => {
+                answer(self.change_allowlist(&workspace, &add, &remove, clear).await)
+            }
+            AdminRequest::Unpin { workspace } => answer(self.unpin(&workspace).await),
+            AdminRequest::DeleteWorkspace { workspace, dry_run } => {
+                answer(self.delete_workspace(&workspace, dry_run).await)
+            }
+            AdminRequest::Invite { workspace, uses, valid_seconds } => {
+                answer(self.invite(workspace.as_deref(), uses, valid_seconds).await)
+            }
+            AdminRequest::Inspect { code, workspace } => {
+                answer(self.inspect(&code, workspace.as_deref()).await)
+            }
+            AdminRequest::Approve { code, workspace, name } => {
+                answer(self.approve(&code, workspace.as_deref(), name.as_deref()).await)
+            }
+            AdminRequest::CancelCode { code } => answer(self.cancel_code(&code).await),
+            AdminRequest::CreateToken { name, workspace, owner } => {
+                answer(self.create_token(&name, workspace.as_deref(), owner).await)
+            }
+            AdminRequest::ListHolders { workspace } => {
+                answer(self.tokens(workspace.as_deref()).await)
+            }
+            AdminRequest::Rename { name, workspace, new_name } => {
+                answer(self.rename(&name, workspace.as_deref(), &new_name).await)
+            }
+            AdminRequest::Revoke { name, workspace } => {
+                answer(self.revoke(&name, workspace.as_deref()).await)
+            }
+            AdminRequest::DeleteRows { selection, dry_run } => {
+                answer(self.delete_rows(&selection, dry_run).await)
+            }
+            AdminRequest::ListDeletions => {
+                answer(self.store.deletions().await.map_err(Denied::from))
+            }
+            AdminRequest::LiftDeletion { id } => answer(self.lift_deletion(&id).await),
+            AdminRequest::Retention { days, trusts_clock, dry_run } => {
+                answer(self.retention(days, trusts_clock, dry_run).await)
+            }
+            AdminRequest::MergeMachines { names, into, workspace } => {
+                answer(self.merge_machines(&names, &into, workspace.as_deref()).await)
+            }
+        }
+    }
+}
+
+fn answer(outcome: Result<impl Serialize, Denied>) -> Result<Value, Denied> {
+    Ok(serde_json::to_value(outcome?).map_err(anyhow::Error::from)?)
+}
