@@ -104,6 +104,7 @@ fn either_order_and_any_resend_give_the_true_ledger() {
     send_transcripts(&telemetry_first, "standard");
 
     assert_eq!(stored(&transcripts_first), served());
+    assert_eq!(transcripts_first.text("SELECT * FROM skipped_lines"), "");
     let ledger = every_view(&transcripts_first);
     assert_eq!(every_view(&telemetry_first), ledger);
     let server = telemetry_first;
