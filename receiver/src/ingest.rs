@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_access::{AccountCheck, Accounts, Denied, Mismatch};
-use tokenledger_alerts::IngestSignal;
+use tokenledger_alerts::{IngestSignal, Rise};
 use tokenledger_ingest::normalise::stored_rows::{self, Output};
 use tokenledger_ingest::normalise::{
     LimitExceeded, Normalised, Normaliser, Policy, Tally, is_claude_codes,
@@ -178,6 +178,7 @@ impl Ingest {
         self.note_uploads(workspace, Timestamp::now(), &mut normalised);
         let Normalised { mut batch, tally, sessions, has_events, .. } = normalised;
         export.headers.receipt.into_iter().for_each(|receipt| batch.push_receipt(receipt));
+        let amounts = std::mem::take(&mut batch.amounts);
         if let Err(error) = self.write(workspace, batch).await {
             // So that the resend notes its upload again.
             self.last_uploads.lock().expect("no panic while locked").clear();
@@ -191,7 +192,10 @@ impl Ingest {
                 .after_upload(workspace, (sessions, has_events), is_stored)
                 .await;
         }
-        self.ingest_signal.note(tally.stored, is_from_exporter);
+        self.ingest_signal.note(tally.stored, is_from_exporter, || Rise {
+            usd: self.maintenance.store.most_usd(&amounts),
+            percent: amounts.percent,
+        });
         Ok(tally)
     }
 
@@ -250,7 +254,7 @@ impl Ingest {
         let (batch, tally) = self.off_thread(check).await?;
         self.write(&workspace, batch).await.map_err(unavailable)?;
         // An import, so alerts do not take it for news.
-        self.ingest_signal.note(tally.stored, true);
+        self.ingest_signal.note(tally.stored, true, || Rise { usd: f64::INFINITY, percent: 0.0 });
         Ok(tally)
     }
 

@@ -11,7 +11,7 @@ use tokenledger_store::decisions::check_ins::{Place, Token};
 use tokenledger_store::decisions::moves::Move;
 
 use super::api::Role;
-use super::{Access, AccountCheck, Caller, Denied, NOT_A_MACHINE, bearer, secrets};
+use super::{Access, AccountCheck, Caller, Denied, Intent, NOT_A_MACHINE, bearer, secrets};
 
 /// A sender that has been let in.
 pub struct Authenticated {
@@ -41,8 +41,10 @@ impl Access {
         self: &Arc<Self>,
         headers: &HeaderMap,
         require_token: bool,
+        intent: Intent,
     ) -> Result<Authenticated, Denied> {
-        let Caller::Token(holder, state) = self.caller(headers, require_token).await? else {
+        let Caller::Token(holder, state) = self.caller(headers, require_token, intent).await?
+        else {
             let sender = Sender { workspace: DEFAULT_WORKSPACE.to_owned(), machine: None };
             let is_host = bearer(headers).is_some_and(secrets::has_our_shape);
             return Ok(Authenticated { sender, accounts: None, token: Token::None, is_host });

@@ -12,7 +12,7 @@ use super::api::{
 use super::secrets::{code_hash, new_code, new_token, token_hash};
 use super::state::{Candidate, Code, Purpose, State, checked_name};
 use super::throttle::Throttle;
-use super::{Access, Caller, Denied, UNKNOWN_TOKEN};
+use super::{Access, Caller, Denied, Intent, UNKNOWN_TOKEN};
 
 const WRONG_CODES_PER_ADDRESS: usize = 10;
 const APPLICATIONS_PER_ADDRESS: usize = 20;
@@ -119,7 +119,7 @@ impl Access {
         {
             return Ok(None);
         }
-        let (holder, state) = match self.identify(token).await? {
+        let (holder, state) = match self.identify(token, Intent::Other).await? {
             Caller::Token(holder, state) if holder.role != Role::Owner => (holder, state),
             _ => return Err(Denied::Forbidden("an owner's token belongs to no workspace")),
         };
@@ -131,7 +131,7 @@ impl Access {
     }
 
     pub async fn log_out(&self, token: &str) -> Result<(), Denied> {
-        self.identify(token).await?;
+        self.identify(token, Intent::Other).await?;
         let hash = token_hash(token);
         let revoke = self.registry.change(|state| {
             state.tokens.get_mut(&hash).ok_or(UNKNOWN_TOKEN)?.revoked = Some(Timestamp::now());

@@ -36,10 +36,17 @@ use self::registry::Registry;
 use self::state::State;
 pub use self::transfer::AccessStorage;
 
-/// How long a request waits for a receiver that was idle to read what it has missed. One with a
-/// token is then told to try again. One without cannot have been revoked, and goes ahead.
+/// How long a request waits for a receiver that was idle to read what it has missed. An upload
+/// then goes ahead, since Claude Code would not send it again. Anything else with a token must retry.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(4);
 const HOST_CATCH_UP_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// What a request is for, which decides whether it may go ahead while the server wakes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Intent {
+    Upload,
+    Other,
+}
 
 /// Why something was not allowed, or could not be done.
 #[derive(Debug, thiserror::Error)]
@@ -134,7 +141,7 @@ impl Access {
             // After that the server is down, not asleep, and the last copy serves as in any outage.
             let _ = timeout(WAKE_TIMEOUT, read).await;
             self.store.traffic.note_caught_up();
-            // What needed no token was not made to wait, and may hold rows that had been deleted.
+            // Uploads were not made to wait for all that, and may hold rows that had been deleted.
             self.registry.await_propagation().await;
             if let Ok(Err(error)) = timeout(WAKE_TIMEOUT, self.store.uphold_decisions()).await {
                 tracing::warn!("cannot apply the owners' decisions to new rows: {error:#}");
@@ -148,18 +155,23 @@ impl Access {
         headers: &HeaderMap,
         require_token: bool,
     ) -> Result<String, Denied> {
-        match self.caller(headers, require_token).await? {
+        match self.caller(headers, require_token, Intent::Other).await? {
             Caller::Host => Ok(DEFAULT_WORKSPACE.to_owned()),
             Caller::Token(holder, _) if holder.role == Role::Machine => Ok(holder.workspace),
             Caller::Token(..) => Err(NOT_A_MACHINE),
         }
     }
 
-    async fn caller(&self, headers: &HeaderMap, require_token: bool) -> Result<Caller, Denied> {
+    async fn caller(
+        &self,
+        headers: &HeaderMap,
+        require_token: bool,
+        intent: Intent,
+    ) -> Result<Caller, Denied> {
         match bearer(headers) {
             // Without the requirement, a header that was meant for another collector is ignored.
             Some(token) if require_token || secrets::has_our_shape(token) => {
-                self.identify(token).await
+                self.identify(token, intent).await
             }
             None if require_token => Err(NO_TOKEN),
             _ => Ok(self.host().await),
@@ -179,7 +191,7 @@ impl Access {
         require_token: bool,
         claimed: &str,
     ) -> Result<api::LastSeen, Denied> {
-        let last_seen = match self.caller(headers, require_token).await? {
+        let last_seen = match self.caller(headers, require_token, Intent::Other).await? {
             Caller::Host => self.store.last_seen(DEFAULT_WORKSPACE, claimed, "").await,
             Caller::Token(TokenInfo { role: Role::Machine, workspace, name, .. }, _) => {
                 self.store.last_seen(&workspace, &name, &name).await
@@ -193,12 +205,12 @@ impl Access {
 
     /// Passes any good token, for what says nothing about any one workspace.
     pub async fn recognise(&self, headers: &HeaderMap) -> Result<(), Denied> {
-        self.identify(required_token(headers)?).await.map(drop)
+        self.identify(required_token(headers)?, Intent::Other).await.map(drop)
     }
 
     pub async fn require_owner(&self, headers: &HeaderMap) -> Result<(), Denied> {
         let token = bearer(headers).ok_or(Denied::Unauthenticated(NOT_AN_OWNER))?;
-        match self.identify(token).await {
+        match self.identify(token, Intent::Other).await {
             Ok(Caller::Host | Caller::Token(TokenInfo { role: Role::Owner, .. }, _)) => Ok(()),
             Ok(Caller::Token(..)) => Err(Denied::Forbidden(NOT_AN_OWNER)),
             Err(Denied::Unauthenticated(_)) => Err(Denied::Unauthenticated(NOT_AN_OWNER)),
@@ -206,7 +218,7 @@ impl Access {
         }
     }
 
-    async fn identify(&self, token: &str) -> Result<Caller, Denied> {
+    async fn identify(&self, token: &str, intent: Intent) -> Result<Caller, Denied> {
         if !secrets::has_our_shape(token) {
             return Err(UNKNOWN_TOKEN);
         }
@@ -214,7 +226,7 @@ impl Access {
         if hash == secrets::token_hash(&self.host_token) {
             return Ok(self.host().await);
         }
-        if !self.store.traffic.admit(CATCH_UP_TIMEOUT).await {
+        if !self.store.traffic.admit(CATCH_UP_TIMEOUT).await && intent != Intent::Upload {
             return Err(anyhow::anyhow!("the receiver is waiting for ClickHouse to wake").into());
         }
         let mut state = self.registry.state();

@@ -27,7 +27,7 @@ use tokio_util::task::TaskTracker;
 
 pub use self::channels::Channel;
 pub use self::digest::{Digest, Week};
-pub use self::ingest_signal::IngestSignal;
+pub use self::ingest_signal::{IngestSignal, Rise};
 use self::log::Log;
 pub use self::message::{Finding, Message};
 pub use self::rules::{Pass, Rule};

@@ -10,14 +10,14 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_access::Access;
-use tokenledger_store::{Arrived, Store};
+use tokenledger_store::Store;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::log::{Log, NewAlert};
 use super::rules::{Lane, Pass, Rule};
-use super::{Alerts, Audience, Finding, IngestSignal, digest};
+use super::{Alerts, Audience, Finding, IngestSignal, Rise, digest};
 
 const TIMER: Duration = Duration::from_secs(60);
 /// While data keeps arriving, a lane rests this many times as long as it worked.
@@ -25,8 +25,6 @@ const REST_FACTOR: u32 = 10;
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 /// Leaves room to deliver within ten seconds.
 const LONGEST_REST: Duration = Duration::from_secs(4);
-/// A write that began this long before a pass may have ended after it.
-const LONGEST_WRITE: Duration = Duration::from_secs(5);
 /// A longer gap between passes means that this machine slept.
 const LONGEST_GAP: SignedDuration = SignedDuration::from_mins(5);
 /// Lets `up` begin its import.
@@ -61,15 +59,15 @@ impl Watch {
     }
 
     async fn run_lane(self: Arc<Self>, lane: Lane, rules: Vec<Rule>) {
-        let (mut ingest_signal, mut errors) = (self.ingest_signal.subscribe(), ErrorLog::default());
+        let (_listening, mut errors) = (self.ingest_signal.subscribe(), ErrorLog::default());
         let (mut listening_since, mut last_good_pass) = (Timestamp::now(), Timestamp::now());
         let mut put_off_since = None;
         loop {
             let since = put_off_since.take().unwrap_or_else(Instant::now);
             let waits_for_import = lane == Lane::Limits && self.ingest_signal.settle(since).await;
-            ingest_signal.mark_unchanged();
+            self.ingest_signal.count_from_now(&lane);
             let no_deletion = self.store.deletion_lock.read().await;
-            let (started, mut headroom) = (Instant::now(), None);
+            let (started, mut headroom) = (Instant::now(), Rise::default());
             let pass = self.begin_pass().await;
             if let Some(mut pass) = errors.note("the alert rules", pass) {
                 if pass.now.duration_since(last_good_pass) > LONGEST_GAP {
@@ -90,32 +88,18 @@ impl Watch {
                     };
                     errors.note(&format!("the alert rule {}", rule.name), outcome);
                 }
-                headroom =
-                    (put_off_since.is_none() && errors.0.is_empty()).then(|| pass.headroom());
+                if put_off_since.is_none() && errors.0.is_empty() {
+                    headroom = pass.headroom();
+                }
             }
             drop(no_deletion);
             let took = started.elapsed();
             // An owner's query may be slow, and still gets no more than a third of the time.
             let longest = if matches!(lane, Lane::Sql(_)) { 2 * took } else { Duration::ZERO };
             sleep((took * REST_FACTOR).clamp(SHORTEST_REST, longest.max(LONGEST_REST))).await;
-            let new_alerts = async {
-                while ingest_signal.changed().await.is_ok()
-                    && !self.could_fire(headroom, started).await
-                {
-                    sleep(SHORTEST_REST).await;
-                }
-            };
-            let _ = timeout(TIMER, new_alerts).await;
-        }
-    }
-
-    /// A pass has what arrived resolved first, which is most of what it costs. So one that is sure
-    /// to find nothing is left to the timer.
-    async fn could_fire(&self, headroom: Option<Arrived>, last_pass: Instant) -> bool {
-        let Some(headroom) = headroom.filter(|left| left.usd > 0.0) else { return true };
-        match self.store.arrived_within(last_pass.elapsed() + LONGEST_WRITE).await {
-            Ok(arrived) => arrived.usd >= headroom.usd || arrived.percent >= headroom.percent,
-            Err(_) => true,
+            // A pass has what arrived resolved first, which is most of what it costs. So one that is
+            // sure to find nothing is left to the timer.
+            let _ = timeout(TIMER, self.ingest_signal.until_risen(&lane, headroom)).await;
         }
     }
 

@@ -4,19 +4,19 @@
 use jiff::Timestamp;
 use tokenledger_proto::attribution::Dimension;
 
-use super::{Claimed, Key, RowOrigin};
+use super::{Amounts, Claimed, Key, RowOrigin};
 
 /// Declares a row with the columns that every event has, and what its [`Key`] needs besides: its
 /// kind, and when it was last renewed.
 macro_rules! event_row {
-    ($type:ident in $table:ident { $($column:ident: $kind:ty,)* } |$row:ident| $name:expr, $renewed:expr) => {
+    ($type:ident in $table:ident { $($column:ident: $kind:ty,)* } |$row:ident| $name:expr, $renewed:expr $(, amounts: $add:path)?) => {
         crate::owned_row!($type in $table {
             key: String,
             workspace: String,
             ts: i64,
             host: Claimed,
             $($column: $kind,)*
-        } |$row| Key::event($name, &$row.key, $row.ts.max($renewed)));
+        } |$row| Key::event($name, &$row.key, $row.ts.max($renewed)) $(, amounts: $add)?);
 
         impl $type {
             /// Reports of one kind with one `key` are one event.
@@ -35,7 +35,14 @@ event_row!(LimitRow in Limits {
     reset_ms: i64,
     is_manual: bool,
     used_percentage: f64,
-} |row| &row.kind, 0);
+} |row| &row.kind, 0, amounts: LimitRow::add_amounts);
+
+impl LimitRow {
+    fn add_amounts(&self, amounts: &mut Amounts) {
+        let percent = if self.kind == "limit_hit" { 100.0 } else { self.used_percentage };
+        amounts.percent = amounts.percent.max(percent);
+    }
+}
 
 event_row!(ErrorRow in Errors {
     origin: Claimed,

@@ -1,6 +1,7 @@
 //! Rows of the tables in `receiver/schema/`, encoded as RowBinary.
 
 mod activity;
+mod amounts;
 mod attribution;
 mod binary;
 mod dated;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use tokenledger_proto::ledger::Receipt;
 
 pub use activity::{MetricRow, SessionRow, ToolRow};
+pub use amounts::Amounts;
 pub use attribution::Attribution;
 pub use events::{
     AlertRow, ErrorRow, LimitRow, MachineRow, NoteRow, RunRow, SessionEventRow, TimelineRow,
@@ -97,11 +99,13 @@ pub trait Row {
     fn partition(&self) -> usize {
         0
     }
+
+    fn add_to(&self, _: &mut Amounts) {}
 }
 
 /// Implements [`Row`] from one list of columns and their values, so that the two cannot drift.
 macro_rules! columns {
-    ($type:ident in $table:ident, |$row:ident| { $($column:ident: $value:expr,)* } key: $key:expr $(, partition: $partition:expr)?) => {
+    ($type:ident in $table:ident, |$row:ident| { $($column:ident: $value:expr,)* } key: $key:expr $(, partition: $partition:expr, amounts: $add:path)?) => {
         impl $crate::Row for $type<'_> {
             const TABLE: $crate::Table = $crate::Table::$table;
             const COLUMNS: &'static [&'static str] = &[$(stringify!($column)),*];
@@ -119,6 +123,10 @@ macro_rules! columns {
             $(fn partition(&self) -> usize {
                 let $row = self;
                 $partition
+            }
+
+            fn add_to(&self, amounts: &mut $crate::Amounts) {
+                $add(self, amounts);
             })?
         }
     };
@@ -134,7 +142,7 @@ pub trait OwnedRow: Row + serde::Serialize + serde::de::DeserializeOwned {
 /// Declares an [`OwnedRow`].
 #[macro_export]
 macro_rules! owned_row {
-    ($type:ident in $table:ident { $($column:ident: $kind:ty,)* } |$row:ident| $key:expr) => {
+    ($type:ident in $table:ident { $($column:ident: $kind:ty,)* } |$row:ident| $key:expr $(, amounts: $add:path)?) => {
         #[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
         pub struct $type {
             $(pub $column: $kind,)*
@@ -152,6 +160,10 @@ macro_rules! owned_row {
                 let $row = self;
                 $key
             }
+
+            $(fn add_to(&self, amounts: &mut $crate::Amounts) {
+                $add(self, amounts);
+            })?
         }
 
         impl $crate::OwnedRow for $type {
@@ -174,6 +186,7 @@ pub struct Batch {
     facts: [[Vec<u8>; LANES]; Table::ALL.len()],
     receipts: Vec<u8>,
     deleted: Option<Arc<DeletedKeys>>,
+    pub amounts: Amounts,
 }
 
 /// The table of one of a batch's inserts.
@@ -206,6 +219,7 @@ impl Batch {
     pub fn push<R: Row>(&mut self, row: &R) {
         if !self.deleted.as_ref().is_some_and(|deleted| deleted.covers(&row.key())) {
             row.encode(&mut self.facts[R::TABLE as usize][row.partition() % LANES]);
+            row.add_to(&mut self.amounts);
         }
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use jiff::Timestamp;
 
-use super::{Attribution, Key, Precedence, RowOrigin, Source, columns};
+use super::{Amounts, Attribution, Key, Precedence, RowOrigin, Source, columns};
 
 const WITHDRAWN: u8 = 4;
 
@@ -155,6 +155,15 @@ impl<'a> RequestRow<'a> {
         Self { transcript, ..Self::new(RowOrigin { machine: "", ..owner }, id, time, WITHDRAWN) }
     }
 
+    fn add_amounts(&self, amounts: &mut Amounts) {
+        let (line, event) = (&self.transcript, &self.telemetry);
+        if self.sources == Source::Transcript as u8 {
+            amounts.add_call(line.model, line.pricing.fast, line.counts, line.web_searches);
+        } else {
+            amounts.add_call(event.model, event.pricing.fast, event.counts, 0);
+        }
+    }
+
     fn origin(&self) -> Precedence {
         if self.sources == Source::Transcript as u8 {
             self.owner.precedence()
@@ -254,7 +263,7 @@ columns!(RequestRow in Requests, |row| {
     o_calls: row.telemetry_call().as_slice(),
     effort: row.effort,
     client_version: row.client_version,
-} key: Key::request(row.request_id), partition: usize::from(row.day / 32));
+} key: Key::request(row.request_id), partition: usize::from(row.day / 32), amounts: RequestRow::add_amounts);
 
 /// The day, counted from 1970, inside a request id of Anthropic's, which is a UUIDv7 in base 58.
 /// That form is undocumented, so only speed depends on it. Stored rows are keyed by the result,

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde::Serialize;
-use tokenledger_access::{Accounts, Denied};
+use tokenledger_access::{Accounts, Denied, Intent};
 use tokenledger_proto::ledger::{self, Holdings};
 use tokenledger_rows::Table;
 
@@ -57,7 +57,7 @@ async fn check_in(State(transport): Shared, head: Parts, body: Body) -> Response
         refuse_foreign_origin(&head.headers)?;
         let Transport { access, ingest, .. } = &*transport;
         let authenticated =
-            access.authenticate(&head.headers, transport.needs_token(&head)).await?;
+            access.authenticate(&head.headers, transport.needs_token(&head), Intent::Other).await?;
         let check_in = read_json(body, MAX_CHECK_IN_BYTES).await?;
         let may_move = ingest.check_accounts(authenticated.accounts.as_ref(), Accounts::default());
         let is_spooling =
@@ -86,7 +86,8 @@ async fn take_history(
     let answer = async {
         refuse_foreign_origin(&head.headers)?;
         let Transport { access, ingest, bodies, .. } = &*transport;
-        let machine = access.authenticate(&head.headers, true).await?.into_machine()?;
+        let machine =
+            access.authenticate(&head.headers, true, Intent::Other).await?.into_machine()?;
         let (body, _memory) = bodies.read(body, 0).await?;
         if piece == DELETIONS {
             ingest.check_accounts(Some(&machine.1), Accounts::default()).await?;

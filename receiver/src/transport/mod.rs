@@ -20,7 +20,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
 use tokenledger_access::api::ARRIVALS;
-use tokenledger_access::{Access, AccountCheck, Authenticated, Denied, header_text};
+use tokenledger_access::{Access, AccountCheck, Authenticated, Denied, Intent, header_text};
 use tokenledger_ingest::otlp::Signal;
 use tokenledger_proto::attribution::CONTEXT_HEADER;
 use tokenledger_proto::ledger::{LEDGER_HEADER, PRIVACY_HEADER, RECEIPT_HEADER, STRICT};
@@ -106,7 +106,8 @@ impl Transport {
         if head.method != Method::POST {
             return Err(Refusal::WrongMethod);
         }
-        let admitted = self.access.authenticate(&head.headers, self.needs_token(head)).await;
+        let admitted =
+            self.access.authenticate(&head.headers, self.needs_token(head), Intent::Upload).await;
         let Authenticated { sender, accounts, .. } =
             admitted.inspect_err(|_| body::discard(std::mem::take(body)))?;
         stats.sender = Some(sender.clone());

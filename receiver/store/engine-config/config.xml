@@ -6,6 +6,7 @@
   <background_merges_mutations_concurrency_ratio>8</background_merges_mutations_concurrency_ratio>
   <background_schedule_pool_size>4</background_schedule_pool_size>
   <max_thread_pool_free_size>16</max_thread_pool_free_size>
+  <memory_worker_period_ms>1000</memory_worker_period_ms>
   <merge_tree>
     <!-- An empty part shows that its rows were deleted, and not lost. Merges absorb it. -->
     <remove_empty_parts>0</remove_empty_parts>

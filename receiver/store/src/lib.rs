@@ -46,7 +46,6 @@ pub use notice::notice;
 pub use place::FileId;
 pub use query::{Query, quote, quoted};
 pub use recovery::Tended;
-pub use resolve::Arrived;
 use serde::de::DeserializeOwned;
 pub use server::{Server, ServerOptions, WAKE_TIMEOUT};
 pub use settings::Definitions;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokenledger_rows::Amounts;
 
 use crate::decisions::NEXT_REVISION;
 use crate::prices::PriceBook;
@@ -56,6 +57,18 @@ impl Store {
             |it: &Workspace| *it == Workspace { timezone: it.timezone.clone(), ..plan.clone() };
         Ok(["billing", "prices"].iter().all(|name| stored.get(*name) == ours.get(*name))
             && self.workspaces().await?.iter().any(is_ours))
+    }
+
+    /// No total can rise by more when `amounts` are written. On a server there is no bound, since
+    /// other receivers write too.
+    pub fn most_usd(&self, amounts: &Amounts) -> f64 {
+        let definitions = self.definitions.lock().expect("no panic while locked").clone();
+        let is_bounded = !amounts.has_more && !self.backend.is_shared();
+        let Some(definitions) = definitions.filter(|_| is_bounded) else { return f64::INFINITY };
+        let worth = |(model, is_fast, amounts): &(String, _, _)| {
+            definitions.prices.most_usd(model, *is_fast, *amounts)
+        };
+        amounts.calls.iter().map(worth).sum()
     }
 
     /// Writes nothing that is there already, nor, unless it `replaces` them, anything in place of it.

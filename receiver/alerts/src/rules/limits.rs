@@ -28,28 +28,32 @@ pub(super) struct Window {
     basis_time: Option<Timestamp>,
 }
 
-/// The windows in use: those with a recent reading or request.
+/// The windows in use: those with a recent reading or request. No finding is below `lowest` percent.
+/// `points_to_next` says how far such a window is from a new one, if it can have any.
 async fn windows(
     pass: &Pass<'_, impl Views>,
-    only: Option<&str>,
-    from_percent: f64,
+    (only, lowest): (Option<&str>, f64),
+    points_to_next: impl Fn(&Window, &LimitStatus) -> Option<f64>,
 ) -> Result<Vec<Window>> {
     let all = pass.limits.get_or_try_init(|| pass.reader.limit_status()).await?;
-    let chosen = all.iter().filter(|limit| only.is_none_or(|only| limit.window == only));
-    pass.fires_after(f64::INFINITY, from_percent);
-    for limit in chosen.clone() {
-        let points = from_percent - limit.used_percent.unwrap_or(0.0);
-        // A reading can lift the meter to just short of the threshold, and calls do the rest.
-        let half = points / 2.0;
+    let mut in_use = Vec::new();
+    pass.fires_after(f64::INFINITY, lowest);
+    for limit in all.iter().filter(|limit| only.is_none_or(|only| limit.window == only)) {
+        let is_in_use = limit.last_hour_usd > Some(0.0)
+            || limit.official_time.is_some_and(|time| time.utc >= pass.now - FRESH);
+        let (window, used) = (Window::new(limit).filter(|_| is_in_use), limit.used_percent);
+        let points = match &window {
+            // The next window starts from nothing.
+            Some(window) => points_to_next(window, limit).map_or(lowest, |left| left.min(lowest)),
+            None => lowest - used.unwrap_or(0.0),
+        };
+        // A reading can lift the meter half of the way, and calls do the rest.
         if let Some(limit_usd) = limit.limit_usd {
-            pass.fires_after(limit_usd * half / 100.0, from_percent - half);
+            pass.fires_after(limit_usd * points / 200.0, used.unwrap_or(0.0) + points / 2.0);
         }
+        in_use.extend(window);
     }
-    let in_use = chosen.filter(|limit| {
-        limit.last_hour_usd > Some(0.0)
-            || limit.official_time.is_some_and(|time| time.utc >= pass.now - FRESH)
-    });
-    Ok(in_use.filter_map(Window::new).collect())
+    Ok(in_use)
 }
 
 impl Window {
@@ -118,7 +122,11 @@ impl Near {
             let (limit, used) = (limit_name(&row.window), row.used_percent.floor());
             Some(row.finding(pass, *level, format!("{used}% of the {limit} is used")))
         };
-        Ok(windows(pass, self.window, self.percents[0]).await?.iter().filter_map(finding).collect())
+        let points_to_next = |row: &Window, _: &LimitStatus| {
+            self.percents.iter().map(|percent| percent - row.used_percent).find(|left| *left > 0.0)
+        };
+        let windows = windows(pass, (self.window, self.percents[0]), points_to_next).await?;
+        Ok(windows.iter().filter_map(finding).collect())
     }
 }
 
@@ -146,11 +154,16 @@ impl Projected {
             let (limit, end) = (limit_name(&row.window), pass.clock(end, &row.workspace));
             Some(row.finding(pass, 0.0, format!("The {limit} is set to run out at {end}")))
         };
-        Ok(windows(pass, self.window, self.from_percent)
-            .await?
-            .iter()
-            .filter_map(finding)
-            .collect())
+        let points_to_next = |row: &Window, limit: &LimitStatus| {
+            // No forecast takes its pace from less than an hour, or the window so far.
+            let shortest = pass.now.duration_since(row.window_start).as_secs_f64().min(3600.0);
+            let growth = 1.0 + row.resets_at.duration_since(pass.now).as_secs_f64() / shortest;
+            let to_run_out = (100.0 - limit.projected_percent.unwrap_or(100.0)) / growth;
+            let can_come = row.used_percent < 100.0 && finding(row).is_none();
+            can_come.then(|| to_run_out.max(self.from_percent - row.used_percent))
+        };
+        let windows = windows(pass, (self.window, self.from_percent), points_to_next).await?;
+        Ok(windows.iter().filter_map(finding).collect())
     }
 }
 

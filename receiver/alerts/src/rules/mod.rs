@@ -14,12 +14,11 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_query::limits::LimitStatus;
 use tokenledger_query::{Reader, Time, Views};
-use tokenledger_store::Arrived;
 use tokenledger_store::DEFAULT_WORKSPACE;
 use tokio::sync::OnceCell;
 
 use super::settings::{List, RuleSettings};
-use super::{Audience, Finding, digest, wording};
+use super::{Audience, Finding, Rise, digest, wording};
 
 /// The first five are also rules, of these names, unless they are turned off.
 const KINDS: [&str; 7] = [
@@ -56,7 +55,7 @@ enum Condition {
     Sql(sql::Sql),
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Lane {
     Limits,
     Others,
@@ -72,7 +71,7 @@ pub struct Pass<'a, V> {
     zones: BTreeMap<String, String>,
     limits: OnceCell<Vec<LimitStatus>>,
     /// The least that must arrive before any rule that was checked can find something new.
-    headroom: Mutex<Arrived>,
+    headroom: Mutex<Rise>,
 }
 
 impl<'a, V: Views> Pass<'a, V> {
@@ -80,18 +79,18 @@ impl<'a, V: Views> Pass<'a, V> {
         let reader = Reader::new(views);
         let zones = reader.time_zones().await?.into_iter().collect();
         let (now, limits) = (reader.scope.now, OnceCell::new());
-        let headroom = Arrived { usd: f64::INFINITY, percent: f64::INFINITY }.into();
+        let headroom = Rise { usd: f64::INFINITY, percent: f64::INFINITY }.into();
         Ok(Self { reader, now, listening_since: Timestamp::UNIX_EPOCH, zones, limits, headroom })
     }
 
-    pub(super) fn headroom(&self) -> Arrived {
+    pub(super) fn headroom(&self) -> Rise {
         *self.headroom.lock().expect("no panic while locked")
     }
 
     /// Says that so many more dollars, or a reading of this percentage, could make a rule fire.
     fn fires_after(&self, usd: f64, percent: f64) {
         let mut headroom = self.headroom.lock().expect("no panic while locked");
-        *headroom = Arrived { usd: headroom.usd.min(usd), percent: headroom.percent.min(percent) };
+        *headroom = Rise { usd: headroom.usd.min(usd), percent: headroom.percent.min(percent) };
     }
 
     pub fn workspaces(&self) -> impl Iterator<Item = &str> {

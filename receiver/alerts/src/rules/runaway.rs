@@ -37,14 +37,20 @@ impl Runaway {
     pub(super) async fn check(&self, pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
         let since = pass.now - SignedDuration::from_mins(self.minutes.into());
         let reader = pass.reader.between(since, pass.now + CLOCK_SLACK);
-        let sessions = reader.sessions(SortKey::Value, Order::Desc).await?.into_iter();
-        let most =
-            sessions.as_slice().iter().filter_map(|it| it.amounts.value_usd).fold(0.0, f64::max);
-        pass.fires_after(self.usd - most, f64::INFINITY);
-        let active = sessions.filter(|session| {
-            !session.session_id.is_empty() && session.last_request.utc >= pass.now - FRESH
-        });
-        Ok(active.filter_map(|session| self.finding(session, pass.now)).collect())
+        let mut findings = Vec::new();
+        pass.fires_after(self.usd, f64::INFINITY);
+        for session in reader.sessions(SortKey::Value, Order::Desc).await? {
+            let is_active = session.last_request.utc >= pass.now - FRESH;
+            let left = self.usd - session.amounts.value_usd.unwrap_or(0.0);
+            if session.session_id.is_empty() {
+                continue;
+            }
+            match self.finding(session, pass.now).filter(|_| is_active) {
+                Some(finding) => findings.push(finding),
+                None => pass.fires_after(left, f64::INFINITY),
+            }
+        }
+        Ok(findings)
     }
 
     fn finding(&self, session: Session, now: Timestamp) -> Option<Finding> {

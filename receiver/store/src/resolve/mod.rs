@@ -5,7 +5,6 @@
 //! simply run again, and receivers that share a server need no lock. `insights` reads weeks of
 //! calls, and so is run apart and less often. `schedule` says when each runs.
 
-mod arrived;
 mod insights;
 mod invalidation;
 mod limits;
@@ -22,7 +21,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokenledger_analysis::Millis;
 
-pub use self::arrived::Arrived;
 pub(crate) use self::progress::Resolver;
 use self::progress::{Moment, Progress};
 use crate::{JSON_ROWS, Query, Store};
