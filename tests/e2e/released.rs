@@ -2,12 +2,14 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::support::access::telemetry;
 use crate::support::clickhouse::ClickHouse;
 use crate::support::relay::{Link, Relay};
+use crate::support::views::{assert_same_views, view_calls};
 use crate::support::{Sandbox, Server, eventually, fail, fixtures, read_json, succeed};
 
 const NOWHERE: &str = "http://127.0.0.1:1";
@@ -85,11 +87,34 @@ fn the_files_of_every_release_open_whole() {
     releases.into_iter().for_each(|release| open(&release.unwrap().path()));
 }
 
-fn open(archive: &Path) {
+#[test]
+fn an_upgrade_that_is_killed_again_and_again_loses_nothing() {
+    let [calm, killed] = [(); 2].map(|()| unpacked(&fixtures().join("released/0.1.0.tar.gz")));
+    // Each try gets a little further, until one comes to its end.
+    for nth in 1.. {
+        let mut command = killed.command(&["query", "SELECT 1"]);
+        let mut upgrade = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        std::thread::sleep(Duration::from_millis(70 * nth));
+        let _ = upgrade.kill();
+        if let Some(code) = upgrade.wait().unwrap().code() {
+            assert_eq!(code, 0, "after {nth} tries");
+            break;
+        }
+    }
+    let (calm, killed) = (calm.serve(), killed.serve());
+    assert_holds(&killed, "subagents", "in_otel");
+    assert_same_views(&calm, &killed, &view_calls(&calm));
+}
+
+fn unpacked(archive: &Path) -> Sandbox {
     let owner = Sandbox::new();
     let archive = flate2::read::GzDecoder::new(File::open(archive).unwrap());
     tar::Archive::new(archive).unpack(owner.path("")).unwrap();
+    owner
+}
 
+fn open(archive: &Path) {
+    let owner = unpacked(archive);
     let server = owner.serve();
     assert_holds(&server, "subagents", "in_transcript");
     assert_holds(&server, "subagents", "in_otel");

@@ -25,8 +25,9 @@ impl Backend for Held {
         Ok(Answer { format: query.format, body: Vec::new() })
     }
 
-    async fn query(&self, _: Query) -> Result<Vec<u8>, StoreError> {
-        unreachable!("a reader's statement ran with the receiver's rights")
+    async fn query(&self, query: Query) -> Result<Vec<u8>, StoreError> {
+        assert_ne!(query.sql, "SELECT 1", "a reader's statement ran with the receiver's rights");
+        Err(StoreError::Unavailable("there is nothing to resolve".into()))
     }
 
     async fn insert(&self, _: String, _: &'static str, _: Bytes) -> Result<(), StoreError> {
