@@ -15,5 +15,5 @@ mod transport;
 pub use ingest::Privacy;
 pub use server::{Addresses, Local, Options, Receiver};
 pub use sockets::Sockets;
-pub use sql_port::READER;
+pub use sql_port::{READER, STALE_HEADER};
 pub use transport::tls::TlsFiles;

@@ -7,11 +7,13 @@ mod locks;
 pub mod open;
 pub mod store_lock;
 
+use std::sync::Once;
+
 use anyhow::{Context as _, Result, bail};
 use serde::de::DeserializeOwned;
 use tokenledger_query::Views;
-use tokenledger_receiver::READER;
-use tokenledger_store::{Query, Store};
+use tokenledger_receiver::{READER, STALE_HEADER};
+use tokenledger_store::{Query, Store, notice};
 
 pub use self::embedded::repair;
 use self::store_lock::{LockState, Running};
@@ -69,6 +71,12 @@ impl Ledger {
             let response = request.send().await.context("the running receiver did not answer")?;
             if !response.status().is_success() {
                 bail!("{}", response.text().await?.trim_end());
+            }
+            if response.headers().contains_key(STALE_HEADER) {
+                static WARNING: Once = Once::new();
+                WARNING.call_once(|| {
+                    notice("the answer may lack the latest usage; the receiver's log says why");
+                });
             }
             Ok(response.bytes().await?.into())
         };

@@ -14,7 +14,7 @@ use crate::support::clickhouse::ClickHouse;
 use crate::support::front::ADMIN;
 use crate::support::otlp::claude_event;
 use crate::support::views::{assert_same_views, view_calls};
-use crate::support::{Sandbox, Server, succeed};
+use crate::support::{Sandbox, Server, eventually, succeed};
 
 const MODELS: [&str; 4] =
     ["claude-opus-5", "claude-sonnet-4-5", "us.anthropic.claude-haiku-4-5", "unpriced"];
@@ -214,17 +214,105 @@ fn a_report_changes_no_price_and_a_receiver_corrects_history() {
 }
 
 #[test]
+fn a_rate_that_is_not_known_leaves_the_insights_working() {
+    let sandbox = Sandbox::new();
+    sandbox.make_request("r1");
+    let rates =
+        "{ input = 1, output = 2, cache_read = 1, cache_write_5m = 1, cache_write_1h = nan }";
+    sandbox.write(
+        "tokenledger/prices.toml",
+        format!("[[model]]\nids = ['claude-opus-5']\nrates = {rates}\n"),
+    );
+    sandbox.say("up --once");
+    assert_eq!(sandbox.remarks("report insights"), "");
+}
+
+#[test]
+fn a_workspaces_kind_applies_to_its_history() {
+    let owner = Sandbox::new();
+    let server = owner.serve();
+    owner.say("workspace create crew --kind subscription");
+    let machine = owner.enrol(&server, "crew", "laptop");
+    machine.make_request("r1");
+    machine.say("export");
+    let billing = "SELECT billing, (SELECT count() FROM blocks) FROM usage";
+    assert_eq!(server.text(billing), "subscription 1");
+    for (kind, expected) in [("team", "metered 0"), ("subscription", "subscription 1")] {
+        owner.say(&format!("workspace set crew --kind {kind}"));
+        assert_eq!(server.text(billing), expected);
+    }
+}
+
+#[test]
+fn a_rebuild_that_is_cut_short_is_made_again_even_if_its_cause_is_undone() {
+    let clickhouse = Arc::new(ClickHouse::start());
+    let (sandbox, run) = (Sandbox::on(&clickhouse), |sql| clickhouse.query(sql, "TSV").unwrap());
+    sandbox.make_request("r1");
+    sandbox.say("up --once");
+    // As a minute later, when a start no longer goes over that request again.
+    run("INSERT INTO resolve_progress SELECT * REPLACE (version + 1 AS version, \
+        toUnixTimestamp64Micro(now64(6)) AS until_micros) FROM resolve_progress FINAL");
+
+    run("ALTER TABLE resolved_usage ADD CONSTRAINT no_rollups CHECK grain = 'call'");
+    let server = sandbox.start(sandbox.command(&["serve"]).env("TOKENLEDGER_BILLING", "metered"));
+    let billing = "SELECT billing FROM usage";
+    eventually("the calls to be resolved", || (run(billing) == "metered\n").then_some(()));
+    drop(server);
+    run("ALTER TABLE resolved_usage DROP CONSTRAINT no_rollups");
+    assert_eq!(sandbox.serve().text(billing), "subscription");
+}
+
+#[test]
+fn many_calls_under_one_fingerprint_take_a_row_each() {
+    let request_id = prompt_fingerprint("s", MODELS[0], 7, 0, 0);
+    let call = |nth: i64| {
+        to_log_record(&Request {
+            request_id: request_id.clone(),
+            message_id: format!("m{nth}"),
+            session_id: "s".into(),
+            model: MODELS[0].into(),
+            input_tokens: 7,
+            output_tokens: nth.unsigned_abs(),
+            ..Request::at(Timestamp::now() - SignedDuration::from_mins(15 * nth))
+        })
+    };
+    for sandbox in [Sandbox::new(), Sandbox::on(&Arc::new(ClickHouse::cluster()))] {
+        let server = sandbox.serve();
+        // The second half is the earlier, and so moves the first.
+        for (calls, expected) in [(1..=1000, "1000 500500"), (1001..=2000, "2000 2001000")] {
+            server.send_records("laptop", calls.map(call).collect());
+            for view in ["usage", "models"] {
+                let sql = format!("SELECT sum(requests), sum(output_tokens) FROM {view}");
+                assert_eq!(server.text(&sql), expected);
+            }
+        }
+        let rows: u64 = server.text("SELECT count() FROM resolved_usage FINAL").parse().unwrap();
+        assert!(rows < 10_000, "{rows}");
+    }
+}
+
+#[test]
 fn views_keep_an_arguments_zone_and_work_from_anywhere() {
     let clickhouse = Arc::new(ClickHouse::front());
     for sandbox in [Sandbox::new(), Sandbox::on(&clickhouse)] {
         sandbox.make_request("r1");
         sandbox.say("up --once");
-        for (tokyo, requests) in [("18:00:00", "1\n"), ("18:00:01", "0\n")] {
-            let since = format!("toDateTime('2026-08-12 {tokyo}', 'Asia/Tokyo')");
+        let spellings = |second: u8| {
+            [
+                format!("toDateTime('2026-08-12 18:00:0{second}', 'Asia/Tokyo')"),
+                format!("(SELECT toDateTime64('2026-08-12 18:00:0{second}', 6, 'Asia/Tokyo'))"),
+                format!("'2026-08-12 09:00:0{second}'"),
+                format!("178652520{second}"),
+                format!("178652520{second}000"),
+                format!("toDate('2026-08-12') + {second}"),
+            ]
+            .map(|since| (since, format!("{}\n", 1 - second)))
+        };
+        for (since, requests) in [spellings(0), spellings(1)].concat() {
             let sql = format!(
                 "SELECT count() FROM usage_between(since = {since}, until = '2027-01-01', filters = map())"
             );
-            assert_eq!(succeed(&mut sandbox.command(&["query", &sql])), requests);
+            assert_eq!(succeed(&mut sandbox.command(&["query", &sql])), requests, "{since}");
         }
     }
 

@@ -1,5 +1,5 @@
--- The merge rules: writes the calls of some requests to resolved_usage. It reads nothing there that
--- could change a row, so it is safe to repeat.
+-- The merge rules: writes the calls of some requests to resolved_usage. What it reads there only
+-- chooses rows and never changes one, so it is safe to repeat.
 --
 -- Calls that had no request id share a row of request_facts when their prompts were the same size.
 -- They are unfolded here, and the two sources' calls are paired in order of output.
@@ -25,31 +25,52 @@ WITH
     WHERE (day > {after_day:UInt16} OR day = {after_day:UInt16} AND request_id > {after_id:String})
       AND (day < {last_day:UInt16} OR day = {last_day:UInt16} AND request_id <= {last_id:String})
   ),
+  -- Folded calls can name as many quarter-hours as there are calls, so theirs are looked up.
+  served AS (
+    SELECT request_id, intDiv(toUInt32(time), 900) AS quarter
+    FROM resolved_usage
+    WHERE grain = 'call' AND (toStartOfFifteenMinutes(time), request_id) GLOBAL IN (
+      SELECT toDateTime(arrayJoin(quarters) * 900, 'UTC'), request_id
+      FROM request_facts
+      WHERE day = 0 AND (day, request_id) GLOBAL IN (SELECT * FROM pending) AND (notEmpty(t_calls) OR notEmpty(o_calls)))
+    GROUP BY workspace, quarter, request_id, ordinal
+    HAVING argMax(is_live, version)
+  ),
+  facts AS (
+    WITH arrayReverseSort(arrayFilter(output -> output != 4294967295, mapValues(t_calls))) AS outputs
+    SELECT
+      *,
+      notEmpty(t_calls) OR notEmpty(o_calls) AS folded,
+      length(outputs) AS t_count,
+      length(o_calls) AS o_count,
+      greatest(1, length(t_calls), o_count) AS call_count,
+      arrayResize(outputs, call_count) AS t_outputs,
+      arrayResize(arrayReverseSort(o_calls), call_count) AS o_events,
+      arrayFilter(it -> NOT folded OR it = intDiv(toUInt32(ts), 900) OR (request_id, it) IN (SELECT * FROM served), quarters) AS places
+    FROM (SELECT *, quarters FROM request_facts FINAL WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending))
+  ),
   merged AS (
     WITH
-      arrayReverseSort(arrayFilter(output -> output != 4294967295, mapValues(t_calls))) AS t_outputs,
-      arrayReverseSort(o_calls) AS o_events,
-      notEmpty(t_calls) OR notEmpty(o_calls) AS folded,
-      if(folded, o_events[nth].3, o_duration_ms) AS duration,
-      if(folded, o_events[nth].4, o_cost_nanos) AS cost
+      if(folded, o_event.3, o_duration_ms) AS duration,
+      if(folded, o_event.4, o_cost_nanos) AS cost
     SELECT
       f.*,
       nth,
       intDiv(toUInt32(ts), 900) = quarter AS is_in_place,
       if(is_in_place, CAST(ts AS DateTime64(3, 'UTC')), toDateTime64(quarter * 900, 3, 'UTC')) AS time,
-      if(folded, nth <= length(t_outputs), bitAnd(sources, 5) = 1) AS t,
-      if(folded, nth <= length(o_calls), bitAnd(sources, 2) = 2 OR bitAnd(sources, 56) = 24) AS o,
+      if(folded, nth <= t_count, bitAnd(sources, 5) = 1) AS t,
+      if(folded, nth <= o_count, bitAnd(sources, 2) = 2 OR bitAnd(sources, 56) = 24) AS o,
       if(folded OR iteration = 0, t OR o, t AND t_counts.2 + t_counts.3 + t_counts.4 + t_counts.5 + t_counts.6 > 0) AS is_call,
       if(o_session != '', CAST(o_session AS String), t_origin.3) AS session_id,
       toLowCardinality(if(t, toString(t_model), toString(o_model))) AS model,
       replaceRegexpOne(lower(model), {model_pattern:String}, '\\1\\2') AS canonical_model,
-      greatest(if(t, if(folded, t_outputs[nth], t_counts.3), 0), if(folded, o_events[nth].1, o_counts.1)) AS output_tokens,
+      greatest(if(t, if(folded, t_output, t_counts.3), 0), if(folded, o_event.1, o_counts.1)) AS output_tokens,
       if(o AND duration >= 0, toUInt32(duration), NULL) AS duration_ms,
       if(o AND cost >= 0, cost, NULL) AS reported_nanos
-    FROM (SELECT *, quarters FROM request_facts FINAL WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending)) AS f
-    -- A row for each place that it can ever have had. Those that it has left are marked as empty.
-    ARRAY JOIN range(1, 1 + greatest(1, length(t_calls), length(o_calls))) AS nth
-    ARRAY JOIN quarters AS quarter
+    FROM facts AS f
+    -- A row for each place that it can have had. Those that it has left are marked as empty.
+    ARRAY JOIN places AS quarter
+    ARRAY JOIN range(1, 1 + call_count) AS nth, t_outputs AS t_output, o_events AS o_event
   ),
   -- Machines in different workspaces can hold copies of one transcript.
   copies AS (

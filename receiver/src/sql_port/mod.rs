@@ -20,6 +20,7 @@ use tokenledger_store::{Answer, Query, Store};
 use tokio::sync::Semaphore;
 
 use self::failure::Failure;
+pub use self::reply::STALE_HEADER;
 
 /// The SQL port's one user.
 pub const READER: &str = "reader";

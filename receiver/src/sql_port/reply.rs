@@ -7,6 +7,8 @@ use tokenledger_store::Answer;
 use super::Arguments;
 use super::failure::{Exception, Failure};
 
+/// On an answer that may lack the latest usage.
+pub const STALE_HEADER: &str = "x-tokenledger-stale";
 pub(super) const ALIVE: &str = "Ok.\n";
 const TEXT: &str = "text/plain; charset=UTF-8";
 
@@ -15,8 +17,9 @@ pub(super) fn alive() -> Response {
 }
 
 pub(super) fn respond(outcome: Result<Answer, Failure>, arguments: &Arguments) -> Response {
+    let is_stale = outcome.as_ref().is_ok_and(|answer| answer.is_stale);
     let (status, content_type, detail, body) = match outcome.map_err(Exception::from) {
-        Ok(Answer { format, body }) => {
+        Ok(Answer { format, body, .. }) => {
             (StatusCode::OK, content_type(&format), ("x-clickhouse-format", format), body)
         }
         Err(Exception { status, code, text }) => {
@@ -32,6 +35,7 @@ pub(super) fn respond(outcome: Result<Answer, Failure>, arguments: &Arguments) -
         // A name in the ledger must not turn a result into a page.
         (header::X_CONTENT_TYPE_OPTIONS, Some("nosniff")),
         (header::WWW_AUTHENTICATE, challenge),
+        (HeaderName::from_static(STALE_HEADER), is_stale.then_some("1")),
         (HeaderName::from_static(detail.0), Some(&detail.1)),
         (HeaderName::from_static("x-clickhouse-query-id"), arguments.get("query_id")),
     ] {

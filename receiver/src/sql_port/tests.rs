@@ -22,7 +22,7 @@ impl Backend for Held {
     async fn read(&self, query: Query) -> Result<Answer, StoreError> {
         self.started.fetch_add(1, SeqCst);
         self.release.acquire().await.unwrap().forget();
-        Ok(Answer { format: query.format, body: Vec::new() })
+        Ok(Answer { format: query.format, body: Vec::new(), is_stale: false })
     }
 
     async fn query(&self, query: Query) -> Result<Vec<u8>, StoreError> {
@@ -64,6 +64,8 @@ async fn statements_take_turns_even_when_their_clients_hang_up() {
     assert_eq!(held.started.load(SeqCst), RUNNING);
 
     held.release.add_permits(RUNNING + 1);
-    assert_eq!(next.await.unwrap().unwrap().status(), StatusCode::OK);
+    let answer = next.await.unwrap().unwrap();
+    assert_eq!(answer.status(), StatusCode::OK);
+    assert_eq!(answer.headers()[STALE_HEADER], "1", "this store cannot resolve");
     assert_eq!(held.started.load(SeqCst), RUNNING + 1);
 }

@@ -67,6 +67,8 @@ pub struct Answer {
     /// The statement's own `FORMAT`, else the one asked for.
     pub format: String,
     pub body: Vec<u8>,
+    /// The latest usage could not be resolved first.
+    pub is_stale: bool,
 }
 
 #[async_trait]
@@ -215,9 +217,18 @@ impl Store {
 
     /// Runs a user's statement, once the views show what had been written.
     pub async fn read(&self, mut query: Query) -> Result<Answer, StoreError> {
-        self.prepare_for(&query).await;
+        // A ledger that cannot be written, as on a full disk, is still read.
+        let is_stale = self
+            .prepare_for(&query)
+            .await
+            .inspect_err(|error| {
+                notice(&format!(
+                    "the answer may lack the latest usage, which cannot be resolved: {error:#}"
+                ));
+            })
+            .is_err();
         query.sql = view_arguments::in_utc(&query.sql);
-        self.backend.read(query).await
+        Ok(Answer { is_stale, ..self.backend.read(query).await? })
     }
 
     pub async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {

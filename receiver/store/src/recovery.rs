@@ -54,6 +54,8 @@ impl Store {
     /// The debt is on disk until it is paid, so a kill can repeat a renewal but never skip one.
     pub(super) async fn renew_epoch_if_owed(&self) -> Result<()> {
         if self.backend.is_renewal_owed() {
+            // A new epoch does not call for one if the former epochs were lost too.
+            self.request_rebuild().await?;
             self.renew_epoch().await?;
             self.backend.note_renewal().await?;
         }

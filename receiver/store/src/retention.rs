@@ -39,7 +39,7 @@ impl Store {
     async fn newest_request(&self) -> Result<Timestamp> {
         let newest =
             "SELECT toUInt64(toUnixTimestamp64Milli(max(ts))) AS number FROM request_facts";
-        Ok(Timestamp::from_millisecond(self.number(newest.into()).await?.try_into()?)?)
+        Ok(Timestamp::from_millisecond(self.number(newest).await?.try_into()?)?)
     }
 
     /// Confirms that `elapsed` has passed since the confirmed time was `since_ms`, and returns the
@@ -54,7 +54,7 @@ impl Store {
                 .newest_request()
                 .await?
                 .as_millisecond()
-                .max(self.number(last_used.into()).await? as i64);
+                .max(self.number(last_used).await? as i64);
             // An empty ledger has nothing to lose.
             confirmed = if last_used == 0 { i64::MAX } else { last_used };
         }

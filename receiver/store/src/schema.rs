@@ -47,9 +47,7 @@ impl Store {
     /// server's views are left to its receivers, unless it lacks tables.
     pub async fn prepare_if_behind(&self, definitions: &Definitions) -> Result<()> {
         let history = "SELECT maxIf(migration, views != '') AS number FROM schema_history";
-        if self.backend.is_shared()
-            && self.number(history.into()).await.ok() == Some(version().into())
-        {
+        if self.backend.is_shared() && self.number(history).await.ok() == Some(version().into()) {
             return Ok(());
         }
         self.prepare_with(definitions, false).await?;

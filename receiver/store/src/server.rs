@@ -215,7 +215,7 @@ impl Backend for Server {
         let limit = ResultLimit::new(&query.settings)?;
         let body = self.within(QUERY_TIMEOUT, fetch_until(limit.bytes(), &client, &query)).await?;
         limit.check(body.len())?;
-        Ok(Answer { format: query.format, body })
+        Ok(Answer { format: query.format, body, is_stale: false })
     }
 
     async fn insert(

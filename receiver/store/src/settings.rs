@@ -106,13 +106,16 @@ impl Store {
 
     /// Derives everything from the facts again, as after they were changed by hand.
     pub async fn rebuild(&self) -> Result<()> {
-        let write = self.resolver.begin_write(0);
-        self.execute(format!(
-            "INSERT INTO ledger_settings SELECT 'rebuild', {NEXT_REVISION} AS next, [toString(next)] FROM ledger_settings"
-        ))
-        .await?;
-        drop(write);
+        self.request_rebuild().await?;
         self.finish_resolving().await
+    }
+
+    pub(crate) async fn request_rebuild(&self) -> Result<()> {
+        let _in_flight = self.resolver.begin_write(0);
+        let insert = format!(
+            "INSERT INTO ledger_settings SELECT 'rebuild', {NEXT_REVISION} AS next, [toString(next)] FROM ledger_settings"
+        );
+        Ok(self.execute(insert).await?)
     }
 
     async fn replace_prices(&self, table: &str, mut rows: Vec<Value>, revision: u64) -> Result<()> {

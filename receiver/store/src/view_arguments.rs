@@ -5,6 +5,16 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+const BEFORE: &str = " if(toTypeName((";
+
+/// A number stays as it is, since the view tells seconds from milliseconds by its length.
+fn after(nth: usize) -> String {
+    let name = format!("_time_{nth}");
+    format!(
+        ") AS {name}) LIKE '%DateTime%', toString(toDateTime64({name}, 3, 'UTC')), toString({name}))"
+    )
+}
+
 pub(super) fn in_utc(statement: &str) -> String {
     // Comments and quoted text are matched only to be passed over.
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -19,16 +29,17 @@ pub(super) fn in_utc(statement: &str) -> String {
         return statement.to_owned();
     }
     // For each open bracket: whether it is a view's call, and whether a time is being converted in it.
-    let mut open = Vec::<(bool, bool)>::new();
+    let (mut open, mut count) = (Vec::<(bool, bool)>::new(), 0);
     let convert = |found: &regex::Captures<'_>| match (&found[0], open.last_mut()) {
         (token, Some((true, converts @ false))) if found.name("time").is_some() => {
             *converts = true;
-            format!("{token} toDateTime64(")
+            format!("{token}{BEFORE}")
         }
         (token @ ("," | ")" | "]" | "}"), innermost) => {
             let converted = innermost.is_some_and(|(_, converts)| std::mem::take(converts));
             open.pop_if(|_| token != ",");
-            format!("{}{token}", if converted { ", 3, 'UTC')" } else { "" })
+            count += usize::from(converted);
+            converted.then(|| after(count)).unwrap_or_default() + token
         }
         (token, _) => {
             let is_call = found.name("call").is_some();
@@ -41,16 +52,20 @@ pub(super) fn in_utc(statement: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::in_utc;
+    use super::{BEFORE, after, in_utc};
 
     #[test]
     fn only_a_views_times_are_converted() {
         assert_eq!(
             in_utc(
-                "FROM l.a_between(since = f(1, ')'), x = [1, 2], until={t:DateTime64(3, 'UTC')}) WHERE since = 1"
+                "FROM l.a_between(since = f(1, ')'), x = [1, 2], until={t:DateTime64(3, 'UTC')}) WHERE since = 1",
             ),
-            "FROM l.a_between(since = toDateTime64( f(1, ')'), 3, 'UTC'), x = [1, 2], \
-             until= toDateTime64({t:DateTime64(3, 'UTC')}, 3, 'UTC')) WHERE since = 1"
+            format!(
+                "FROM l.a_between(since ={BEFORE} f(1, ')'){}, x = [1, 2], \
+             until={BEFORE}{{t:DateTime64(3, 'UTC')}}{}) WHERE since = 1",
+                after(1),
+                after(2)
+            )
         );
         for untouched in [
             "SELECT 'a_between(since = 1)', f(since = 1) -- a_between(since = 1)",

@@ -118,6 +118,16 @@ fn damage_to_what_is_derived_loses_nothing() {
         "1000 1"
     );
     assert!(examine(&sandbox, &["doctor"]).0);
+    assert!(!data(&sandbox).join("ledger/set-aside").exists(), "a deletion would not reach it");
+}
+
+#[test]
+fn what_is_derived_is_filled_again_even_if_the_epochs_are_lost_too() {
+    let sandbox = filled();
+    for table in ["resolved_usage", "ledger_marks"] {
+        parts(&sandbox, table).iter().for_each(|part| fs::remove_dir_all(part).unwrap());
+    }
+    assert_eq!(open(&sandbox).requests, 1000);
 }
 
 /// As a failing disk does it: the file's size and time stay.

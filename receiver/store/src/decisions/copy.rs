@@ -55,7 +55,7 @@ impl Store {
     }
 
     async fn decisions(&self) -> Result<Contents> {
-        let decisions = BTreeSet::from_iter(self.column(DECISION_HASHES.into()).await?);
+        let decisions = BTreeSet::from_iter(self.column(DECISION_HASHES).await?);
         Ok(Contents { epoch: self.backend.query(EPOCH.into()).await?, decisions })
     }
 

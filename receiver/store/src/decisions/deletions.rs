@@ -50,8 +50,7 @@ impl Store {
             "SELECT count() AS number FROM schema_history WHERE migration <= 4 AND views != ''";
         let deletions = "SELECT count() AS number FROM system.mutations WHERE database = currentDatabase() \
             AND position(command, 'DELETE WHERE sipHash64(') > 0";
-        Ok(self.number(was_used.into()).await? > 0
-            && !matches!(self.number(deletions.into()).await, Ok(0)))
+        Ok(self.number(was_used).await? > 0 && !matches!(self.number(deletions).await, Ok(0)))
     }
 
     pub async fn deleted_keys(&self, workspace: &str) -> Result<DeletedKeys> {

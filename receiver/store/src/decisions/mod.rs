@@ -42,7 +42,7 @@ impl Store {
     }
 
     /// The value of a query with one row and column.
-    pub(super) async fn number(&self, query: String) -> Result<u64> {
+    pub(super) async fn number(&self, query: impl Into<Query>) -> Result<u64> {
         Ok(self.column(query).await?.pop().unwrap_or(0))
     }
 
@@ -54,8 +54,8 @@ impl Store {
     }
 
     /// The values of a query with one column.
-    async fn column<T: DeserializeOwned>(&self, query: String) -> Result<Vec<T>> {
-        let rows = self.backend.query(Query::new(query).format("JSONCompactEachRow")).await?;
+    async fn column<T: DeserializeOwned>(&self, query: impl Into<Query>) -> Result<Vec<T>> {
+        let rows = self.backend.query(query.into().format("JSONCompactEachRow")).await?;
         Ok(json_rows(&rows)?.into_iter().map(|(value,)| value).collect())
     }
 

@@ -1,4 +1,4 @@
-//! Puts a ledger's files right while the engine is stopped. Whatever may hold rows is set aside
+//! Puts a ledger's files right while the engine is stopped. Whatever may hold facts is set aside
 //! and never deleted, and a kill between any two steps leaves the next open to finish.
 
 use std::fs;
@@ -91,8 +91,13 @@ fn declare(
 fn set_aside(layout: &Layout, survey: &Survey, incident: &Incident) -> io::Result<()> {
     for (table, folder) in &survey.folders {
         for path in &survey.damaged {
-            if let Ok(name) = path.strip_prefix(folder) {
+            let Ok(name) = path.strip_prefix(folder) else { continue };
+            if !DERIVED_TABLES.contains(&table.as_str()) {
                 incident.keep(path, Path::new(table).join(name))?;
+            } else if path.is_dir() {
+                fs::remove_dir_all(path)?;
+            } else {
+                fs::remove_file(path)?;
             }
         }
     }

@@ -34,7 +34,7 @@ impl Engine {
             })?
         };
         limit.check(body.len())?;
-        Ok(Answer { format, body })
+        Ok(Answer { format, body, is_stale: false })
     }
 
     /// What the statement with `label` writes to the path that `run` is given.

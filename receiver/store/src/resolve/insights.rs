@@ -9,7 +9,7 @@ use super::{Versioned, cut_quarters};
 use crate::{Query, Store};
 
 const RATES: &str = "SELECT model, argMax([input, output, cache_read, cache_write_5m, cache_write_1h], valid_from) / 1e6 AS rates \
-    FROM prices WHERE valid_from <= now() AND model LIKE 'claude-%' GROUP BY model";
+    FROM prices WHERE valid_from <= now() AND model LIKE 'claude-%' GROUP BY model HAVING NOT arrayExists(isNaN, rates)";
 
 impl Store {
     /// Of every workspace. With `purges`, no earlier finding stays on disk.

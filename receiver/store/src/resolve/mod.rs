@@ -131,6 +131,15 @@ impl Store {
         let has_work = has_calls || !changes.limits.is_empty() || !changes.expired.is_empty();
         let mut next_expiry = changes.next_expiry;
 
+        if is_repriced || replaced == Replaced::All {
+            // A pass that is cut short leaves a mixture, also if the settings are then put back.
+            progress.prices.clear();
+            if replaced == Replaced::All {
+                progress.rules.clear();
+            }
+            progress.must_save = true;
+            self.save_progress(progress, false).await?;
+        }
         if has_work {
             let version = progress.next_version(now);
             let mut pass = Pass {
@@ -167,10 +176,7 @@ impl Store {
 
     /// The store's own time in Unix microseconds, by which rows are stamped and views are read.
     async fn clock(&self) -> Result<i64> {
-        Ok(self
-            .number("SELECT toUnixTimestamp64Micro(now64(6)) AS number".into())
-            .await?
-            .try_into()?)
+        Ok(self.number("SELECT toUnixTimestamp64Micro(now64(6)) AS number").await?.try_into()?)
     }
 
     /// The rows of a query that has a column `workspace`, by that column.

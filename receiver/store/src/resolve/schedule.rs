@@ -9,7 +9,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::progress::Moment;
-use crate::{Query, Store, notice};
+use crate::{Query, Store};
 
 /// How far a dashboard may be behind.
 const DASHBOARD_LAG: Duration = Duration::from_secs(5);
@@ -96,32 +96,24 @@ impl Store {
         Ok(())
     }
 
-    /// A ledger that cannot be written, as on a full disk, is still read.
-    pub(crate) async fn prepare_for(&self, query: &Query) {
+    pub(crate) async fn prepare_for(&self, query: &Query) -> Result<()> {
         let wants_insights = query.sql.contains("insights");
-        let outcome = async {
-            if self.backend.is_shared() && !self.is_prepared() {
-                return self.wait_for_receivers(wants_insights).await;
-            }
-            let lag = if query.is_for_dashboard { DASHBOARD_LAG } else { Duration::ZERO };
-            let (now, mut insights_lag) = (Instant::now(), lag);
-            if query.is_for_dashboard {
-                let mut backlog = self.resolver.backlog();
-                backlog.last_dashboard = Some(now);
-                insights_lag = lag
-                    .max(backlog.insights.last_run.map_or(lag, |(_, took)| took * INSIGHTS_REST));
-            }
-            self.catch_up_to(now.checked_sub(lag)).await?;
-            if wants_insights {
-                self.refresh_insights(now.checked_sub(insights_lag)).await
-            } else {
-                Ok(())
-            }
-        };
-        if let Err(error) = outcome.await {
-            notice(&format!(
-                "the answer may lack the latest usage, which cannot be resolved: {error:#}"
-            ));
+        if self.backend.is_shared() && !self.is_prepared() {
+            return self.wait_for_receivers(wants_insights).await;
+        }
+        let lag = if query.is_for_dashboard { DASHBOARD_LAG } else { Duration::ZERO };
+        let (now, mut insights_lag) = (Instant::now(), lag);
+        if query.is_for_dashboard {
+            let mut backlog = self.resolver.backlog();
+            backlog.last_dashboard = Some(now);
+            insights_lag =
+                lag.max(backlog.insights.last_run.map_or(lag, |(_, took)| took * INSIGHTS_REST));
+        }
+        self.catch_up_to(now.checked_sub(lag)).await?;
+        if wants_insights {
+            self.refresh_insights(now.checked_sub(insights_lag)).await
+        } else {
+            Ok(())
         }
     }
 
