@@ -9,15 +9,15 @@ use crate::support::Sandbox;
 use crate::support::otlp::PROTOBUF;
 use crate::workload::{CapturedEvents, Upload};
 
-/// A session every few days for 13 months, with meter readings and a hit a month.
-fn history(captured: &mut CapturedEvents, requests: usize) -> [Vec<u8>; 2] {
-    let (mut upload, sessions) = (Upload::default(), requests as i64 / 10);
+/// Sessions of `length` requests over 13 months, with meter readings. One a month ends in a hit.
+fn history(captured: &mut CapturedEvents, requests: usize, length: usize) -> [Vec<u8>; 2] {
+    let (mut upload, sessions) = (Upload::default(), (requests / length) as i64);
+    let duration = SignedDuration::from_secs(25 * length as i64);
     for nth in 0..sessions {
-        let start =
-            Timestamp::now() - SignedDuration::from_mins(10 + nth * 395 * 24 * 60 / sessions);
-        upload.add_session(captured, start, 10);
+        let end = Timestamp::now() - SignedDuration::from_mins(5 + nth * 395 * 24 * 60 / sessions);
+        upload.add_session(captured, end - duration, length);
         if nth % (sessions / 13) == 1 {
-            upload.add_limit_hit(start + SignedDuration::from_mins(5));
+            upload.add_limit_hit(end);
         }
     }
     upload.bodies(captured, "laptop").0
@@ -30,7 +30,7 @@ fn thousand_accounts() {
     let server = sandbox.serve();
     for nth in 0..ACCOUNTS {
         let token = sandbox.new_workspace(nth);
-        for body in history(&mut captured, 900) {
+        for body in history(&mut captured, 900, 10) {
             assert_eq!(
                 server
                     .post("logs", PROTOBUF)
@@ -81,17 +81,24 @@ fn thousand_accounts() {
 fn trickle() {
     const INTERVAL: Duration = Duration::from_secs(5);
     const REQUESTS: u32 = 24;
-    print_header(&["`up` on 20,000 requests, with another every 5 s", "Share of a core"]);
-    for (what, channel) in
-        [("Alone", ""), ("With an alert channel", "alerts.webhook = 'http://127.0.0.1:1'")]
-    {
+    print_header(&[
+        "`up` on 20,000 requests, with another every 5 s",
+        "Share of a core",
+        "Five-hour limit, $",
+    ]);
+    let webhook = "alerts.webhook = 'http://127.0.0.1:1'";
+    for (what, channel, length) in [
+        ("Alone", "", 400),
+        ("With an alert channel", webhook, 400),
+        ("The same, where any request can cross a threshold", webhook, 10),
+    ] {
         let (sandbox, mut captured) = (Sandbox::new(), CapturedEvents::new());
         sandbox.write("tokenledger/config.toml", channel);
         let server = sandbox.start(&mut sandbox.command(&["up"]));
         let send = |body| {
             assert!(server.post("logs", PROTOBUF).body(body).send().unwrap().status().is_success())
         };
-        history(&mut captured, 20_000).into_iter().for_each(send);
+        history(&mut captured, 20_000, length).into_iter().for_each(send);
         server.text("SELECT count() FROM insights");
         let receiver = Process::receiver_of(&sandbox);
         let before = receiver.settled_cpu();
@@ -101,7 +108,10 @@ fn trickle() {
                 std::thread::sleep(INTERVAL);
             }
         });
-        println!("| {what} | {:.1}% |", 100.0 * (receiver.cpu() - before) / wall);
+        let share = 100.0 * (receiver.cpu() - before) / wall;
+        let limit =
+            server.text("SELECT round(limit_usd, 2) FROM limit_status WHERE window = 'five_hour'");
+        println!("| {what} | {share:.1}% | {limit} |");
         assert_eq!(server.text("SELECT count() FROM usage"), (20_000 + REQUESTS).to_string());
     }
 }
