@@ -8,10 +8,11 @@ use crate::peers;
 use crate::support::{Sandbox, read_json};
 
 const ROUNDS: usize = 3;
-const WORK: [&str; 6] = [
+const WORK: [&str; 7] = [
     "`grep -rcF`",
     "`ccusage claude daily --json --offline`",
     "`export`, first",
+    "The first `query` after it, which waits for the resolve step",
     "`export`, nothing new",
     "`report daily`, receiver running",
     "`up --once`, from an empty home to the summary",
@@ -31,7 +32,7 @@ fn compare(megabytes: u32) {
     let (history, host) = (peers::history(megabytes), Host::now());
     // Each round runs every side, so that they share the machine's moods. The first warms the cache.
     let rounds: Vec<_> = (0..=ROUNDS).map(|_| round(&history)).skip(1).collect();
-    let costs: [Cost; 6] = std::array::from_fn(|index| {
+    let costs: [Cost; 7] = std::array::from_fn(|index| {
         Cost::median(&rounds.iter().map(|round| round[index]).collect::<Vec<_>>())
     });
 
@@ -39,7 +40,7 @@ fn compare(megabytes: u32) {
     for (work, Cost { wall, cpu, peak_mib }) in WORK.iter().zip(costs) {
         println!("| {work} | {wall:.3} | {cpu:.3} | {peak_mib:.0} |");
     }
-    let [_, ccusage, first, again, report, import] = costs;
+    let [_, ccusage, first, query, again, report, import] = costs;
     println!("\nFirst export's CPU over ccusage's: {:.3}", first.cpu / ccusage.cpu);
     println!(
         "Nothing new over the first export: {:.3} CPU, {:.3} wall",
@@ -48,14 +49,14 @@ fn compare(megabytes: u32) {
     );
     println!(
         "Until queryable, over ccusage's wall: {:.2} with the receiver running, {:.2} from nothing",
-        first.wall / ccusage.wall,
+        (first.wall + query.wall) / ccusage.wall,
         import.wall / ccusage.wall
     );
     println!("ccusage's wall over `report daily`'s: {:.1}", ccusage.wall / report.wall);
     host.print_stolen();
 }
 
-fn round(history: &Path) -> [Cost; 6] {
+fn round(history: &Path) -> [Cost; 7] {
     let (sandbox, fresh) = (Sandbox::new(), Sandbox::new());
     let grep = Cost::of(
         Command::new("/usr/bin/grep").args(["-rcF", "\"usage\":{"]).arg(history.join("projects")),
@@ -67,6 +68,7 @@ fn round(history: &Path) -> [Cost; 6] {
     let server = sandbox.serve();
     let mut export = sandbox.command(&["export", "--endpoint", &server.url("http")]);
     let first = Cost::of(export.env("CLAUDE_CONFIG_DIR", history));
+    let query = Cost::of(&sandbox.command(&["query", "SELECT sum(requests) FROM models"]));
     let truth = read_json(history.join("truth.json"));
     let totals = ["requests", "input", "output", "cache_read"]
         .map(|total| truth[total].to_string())
@@ -79,5 +81,5 @@ fn round(history: &Path) -> [Cost; 6] {
     server.stop();
 
     let import = Cost::of(fresh.command(&["up", "--once"]).env("CLAUDE_CONFIG_DIR", history));
-    [grep, ccusage, first, again, report, import]
+    [grep, ccusage, first, query, again, report, import]
 }
