@@ -39,7 +39,7 @@ pub(super) fn in_utc(statement: &str) -> String {
             let converted = innermost.is_some_and(|(_, converts)| std::mem::take(converts));
             open.pop_if(|_| token != ",");
             count += usize::from(converted);
-            converted.then(|| after(count)).unwrap_or_default() + token
+            if converted { after(count) + token } else { token.to_owned() }
         }
         (token, _) => {
             let is_call = found.name("call").is_some();
