@@ -52,7 +52,7 @@ pub(super) fn in_utc(statement: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::{BEFORE, after, in_utc};
+    use super::in_utc;
 
     #[test]
     fn only_a_views_times_are_converted() {
@@ -60,12 +60,10 @@ mod tests {
             in_utc(
                 "FROM l.a_between(since = f(1, ')'), x = [1, 2], until={t:DateTime64(3, 'UTC')}) WHERE since = 1",
             ),
-            format!(
-                "FROM l.a_between(since ={BEFORE} f(1, ')'){}, x = [1, 2], \
-             until={BEFORE}{{t:DateTime64(3, 'UTC')}}{}) WHERE since = 1",
-                after(1),
-                after(2)
-            )
+            "FROM l.a_between(since = if(toTypeName(( f(1, ')')) AS _time_1) LIKE '%DateTime%', \
+             toString(toDateTime64(_time_1, 3, 'UTC')), toString(_time_1)), x = [1, 2], \
+             until= if(toTypeName(({t:DateTime64(3, 'UTC')}) AS _time_2) LIKE '%DateTime%', \
+             toString(toDateTime64(_time_2, 3, 'UTC')), toString(_time_2))) WHERE since = 1"
         );
         for untouched in [
             "SELECT 'a_between(since = 1)', f(since = 1) -- a_between(since = 1)",

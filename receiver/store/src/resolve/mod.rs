@@ -131,7 +131,8 @@ impl Store {
         let has_work = has_calls || !changes.limits.is_empty() || !changes.expired.is_empty();
         let mut next_expiry = changes.next_expiry;
 
-        if is_repriced || replaced == Replaced::All {
+        let redoes_all_rollups = is_repriced || replaced == Replaced::All;
+        if redoes_all_rollups {
             // A pass that is cut short leaves a mixture, also if the settings are then put back.
             progress.prices.clear();
             if replaced == Replaced::All {
@@ -154,7 +155,7 @@ impl Store {
             if replaced == Replaced::All {
                 (pass.since, pass.until) = (ALL_TIME.0 * 1_000_000, ALL_TIME.1 * 1_000_000);
             }
-            if is_repriced || replaced == Replaced::All {
+            if redoes_all_rollups {
                 pass.rolled_version = 0;
             }
             let touched =
