@@ -5,6 +5,7 @@
 CREATE OR REPLACE VIEW limit_notices AS
 SELECT
   workspace,
+  CAST(f.account AS String) AS account,
   ts AS time,
   CAST(limit_name AS String) AS kind,
   CAST(f.reset_ms AS Int64) AS reset_ms,
@@ -20,6 +21,7 @@ CREATE OR REPLACE VIEW merged_readings AS
 SELECT
   ts AS time,
   workspace,
+  CAST(f.account AS String) AS account,
   host.3 AS machine,
   origin.3 AS session_id,
   CAST(limit_name AS String) AS `window`,

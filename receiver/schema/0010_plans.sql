@@ -1,0 +1,1 @@
+-- Limits and plans by account.
