@@ -39,8 +39,8 @@ pub struct Outlook {
 
 /// The first day on which anything can differ after a change at the time `changed`. A hit can move
 /// the edges of blocks ten hours before it, and a notice counts towards a hit of any age.
-pub fn first_day(changed: Millis, now: Millis, hits: &[Hit]) -> i64 {
-    let renewed = hits.iter().filter(|hit| hit.last_notice >= changed).map(|hit| hit.time);
+pub fn first_day<'a>(changed: Millis, now: Millis, hits: impl IntoIterator<Item = &'a Hit>) -> i64 {
+    let renewed = hits.into_iter().filter(|hit| hit.last_notice >= changed).map(|hit| hit.time);
     (renewed.fold(changed.min(now), Millis::min) - 12 * HOUR).div_euclid(DAY)
 }
 

@@ -2,6 +2,7 @@
 WITH {now:DateTime('UTC')} AS now, [now - 30 * 86400, now - 14 * 86400, now - 7 * 86400] AS cuts
 SELECT
   workspace,
+  account,
   (time < cuts[3]) + (time < cuts[2]) AS week,
   if(week < 2, u.session_id, '') AS session_id,
   canonical_model AS model,
@@ -23,4 +24,4 @@ FROM priced_usage AS u
 WHERE time >= cuts[1]
   AND (grain = 'call' AND toStartOfFifteenMinutes(time) IN {cut_quarters:Array(DateTime('UTC'))}
     OR grain = 'quarter' AND toStartOfFifteenMinutes(time) NOT IN {cut_quarters:Array(DateTime('UTC'))})
-GROUP BY workspace, week, session_id, canonical_model, machine, is_anthropic, is_on_plan
+GROUP BY workspace, account, week, session_id, canonical_model, machine, is_anthropic, is_on_plan

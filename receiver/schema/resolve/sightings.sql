@@ -1,6 +1,7 @@
 -- The meter's readings, by session and whole percentage.
 SELECT
   workspace,
+  account,
   `window` AS kind,
   reset_ms AS resets_at,
   toInt64(least(100, used_percentage + 1e-9)) AS percent,
@@ -10,4 +11,4 @@ FROM merged_readings
 WHERE workspace IN {workspaces:Array(String)} AND reset_ms > 0
   AND (kind = 'five_hour' AND time >= {short_since:DateTime('UTC')} OR kind = 'seven_day' AND time >= {long_since:DateTime('UTC')})
 -- A reading from after its reset is kept apart, or it would prolong one from before.
-GROUP BY workspace, kind, resets_at, percent, session_id, toUnixTimestamp64Milli(time) > reset_ms
+GROUP BY workspace, account, kind, resets_at, percent, session_id, toUnixTimestamp64Milli(time) > reset_ms

@@ -5,6 +5,7 @@ WITH
   toUnixTimestamp64Milli(time) AS ms
 SELECT
   workspace,
+  account,
   project,
   canonical_model AS model,
   session_id,
@@ -23,4 +24,4 @@ WHERE workspace IN {workspaces:Array(String)} AND is_on_plan
   AND time >= fromUnixTimestamp64Milli(cuts[1], 'UTC') AND time < fromUnixTimestamp64Milli(cuts[-1], 'UTC')
   AND (grain = 'call' AND toStartOfFifteenMinutes(time) IN {cut_quarters:Array(DateTime('UTC'))}
     OR grain = 'quarter' AND toStartOfFifteenMinutes(time) NOT IN {cut_quarters:Array(DateTime('UTC'))})
-GROUP BY workspace, project, canonical_model, session_id, intDiv(ms, 3600000), roundDown(ms, cuts)
+GROUP BY workspace, account, project, canonical_model, session_id, intDiv(ms, 3600000), roundDown(ms, cuts)

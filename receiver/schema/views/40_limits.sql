@@ -4,6 +4,7 @@ CREATE OR REPLACE VIEW limit_hits AS
 SELECT
   fromUnixTimestamp64Milli(h.time, 'UTC') AS time,
   d.workspace AS workspace,
+  d.account AS account,
   h.kind AS kind,
   fromUnixTimestamp64Milli(h.resets_at, 'UTC') AS resets_at,
   h.session_id AS session_id,
@@ -11,7 +12,7 @@ SELECT
   s.project AS project,
   h.manual AS manual,
   h.notices AS notices
-FROM (SELECT workspace, arrayJoin(hits) AS h FROM limit_days FINAL) AS d
+FROM (SELECT workspace, account, arrayJoin(hits) AS h FROM limit_days FINAL) AS d
 LEFT ANY JOIN (
   SELECT * FROM merged_sessions WHERE session_id GLOBAL IN (SELECT arrayJoin(hits.session_id) FROM limit_days)
 ) AS s ON d.workspace = s.workspace AND h.session_id = s.session_id
@@ -19,12 +20,13 @@ SETTINGS join_use_nulls = 0;
 
 -- Every sighting of a five-hour window's end, in a hit or in a reading of the meter.
 CREATE OR REPLACE VIEW observed_resets AS
-SELECT workspace, fromUnixTimestamp64Milli(arrayJoin(resets), 'UTC') AS reset_time FROM limit_days FINAL;
+SELECT workspace, account, fromUnixTimestamp64Milli(arrayJoin(resets), 'UTC') AS reset_time FROM limit_days FINAL;
 
 CREATE OR REPLACE VIEW blocks_between AS
 WITH toUnixTimestamp64Milli({since:DateTime64(3, 'UTC')}) AS from_ms, toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) AS to_ms
 SELECT
   workspace,
+  account,
   fromUnixTimestamp64Milli(b.start, 'UTC') AS block_start,
   fromUnixTimestamp64Milli(b.end, 'UTC') AS block_end,
   b.anchored AS anchored,
@@ -42,7 +44,7 @@ SELECT
   toBool(b.hit_time IS NOT NULL) AS limit_hit,
   fromUnixTimestamp64Milli(b.hit_time, 'UTC') AS hit_time,
   b.value_at_hit_usd AS value_at_hit_usd
-FROM (SELECT workspace, arrayJoin(blocks) AS b FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000))
+FROM (SELECT workspace, account, arrayJoin(blocks) AS b FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000))
 WHERE b.end > from_ms AND b.start < to_ms;
 
 CREATE OR REPLACE VIEW blocks AS
@@ -66,13 +68,14 @@ WHERE block_start <= now();
 CREATE OR REPLACE VIEW learned_limits_between AS
 SELECT
   workspace,
+  account,
   quantileExactInclusive(0.5)(assumeNotNull(value_at_hit_usd)) AS median_usd,
   quantileExactInclusive(0.1)(assumeNotNull(value_at_hit_usd)) AS p10_usd,
   count() AS samples,
   max(assumeNotNull(hit_time)) AS last_hit
 FROM ledger.blocks_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
 WHERE value_at_hit_usd > 0
-GROUP BY workspace;
+GROUP BY workspace, account;
 
 CREATE OR REPLACE VIEW learned_limits AS
 SELECT * FROM ledger.learned_limits_between(since = '1970-01-01', until = '2100-01-01');
@@ -81,11 +84,12 @@ CREATE OR REPLACE VIEW early_hits_between AS
 WITH toUnixTimestamp64Milli({since:DateTime64(3, 'UTC')}) AS from_ms, toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) AS to_ms
 SELECT
   workspace,
+  account,
   fromUnixTimestamp64Milli(assumeNotNull(b.hit_time), 'UTC') AS time,
   assumeNotNull(b.value_at_hit_usd) AS tracked_usd,
   assumeNotNull(b.ceiling_usd) AS ceiling_usd,
   ceiling_usd - tracked_usd AS unseen_usd
-FROM (SELECT workspace, arrayJoin(blocks) AS b FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000))
+FROM (SELECT workspace, account, arrayJoin(blocks) AS b FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000))
 WHERE b.ceiling_usd IS NOT NULL AND b.hit_time >= from_ms AND b.hit_time < to_ms;
 
 -- A window is stored under the day of its end, up to a week after what was seen of it.
@@ -94,17 +98,19 @@ WITH toUnixTimestamp64Milli({since:DateTime64(3, 'UTC')}) AS from_ms, toUnixTime
 SELECT
   fromUnixTimestamp64Milli(h.time, 'UTC') AS time,
   workspace,
+  account,
   h.kind AS `window`,
   fromUnixTimestamp64Milli(h.start, 'UTC') AS window_start,
   fromUnixTimestamp64Milli(h.end, 'UTC') AS resets_at,
   h.used_percent AS used_percent
-FROM (SELECT workspace, arrayJoin(history) AS h FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000) + 8)
+FROM (SELECT workspace, account, arrayJoin(history) AS h FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000) + 8)
 WHERE h.time >= from_ms AND h.time < to_ms;
 
 CREATE OR REPLACE VIEW meter_windows_between AS
 WITH toUnixTimestamp64Milli({since:DateTime64(3, 'UTC')}) AS from_ms, toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) AS to_ms
 SELECT
   workspace,
+  account,
   w.kind AS `window`,
   fromUnixTimestamp64Milli(w.start, 'UTC') AS window_start,
   fromUnixTimestamp64Milli(w.end, 'UTC') AS resets_at,
@@ -114,13 +120,14 @@ SELECT
   w.projects AS projects,
   w.models AS models,
   w.sessions AS sessions
-FROM (SELECT workspace, arrayJoin(windows) AS w FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000) + 8)
+FROM (SELECT workspace, account, arrayJoin(windows) AS w FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000) + 8)
 WHERE w.last_seen >= from_ms AND w.first_seen < to_ms;
 
 -- Where no receiver has run to renew a forecast, it is left out once its window has ended.
 CREATE OR REPLACE VIEW limit_status AS
 SELECT
   workspace,
+  account,
   f.kind AS `window`,
   fromUnixTimestamp64Milli(f.window_start, 'UTC') AS window_start,
   fromUnixTimestamp64Milli(f.resets_at, 'UTC') AS resets_at,
@@ -144,13 +151,13 @@ SELECT
   f.calibration_samples AS calibration_samples,
   f.unseen_share AS unseen_share,
   f.unseen_usd AS unseen_usd
-FROM (SELECT workspace, arrayJoin(forecasts) AS f FROM limit_forecasts FINAL)
+FROM (SELECT workspace, account, arrayJoin(forecasts) AS f FROM limit_forecasts FINAL)
 WHERE ifNull(resets_at > now() - 60, true);
 
 -- Internal.
 CREATE OR REPLACE VIEW topical_insights AS
 SELECT
-  CAST(l.workspace AS String) AS workspace, i.topic AS topic, i.rule AS rule, i.subject AS subject, i.severity AS severity,
+  CAST(l.workspace AS String) AS workspace, i.account AS account, i.topic AS topic, i.rule AS rule, i.subject AS subject, i.severity AS severity,
   i.evidence AS evidence, i.value_usd AS value_usd, i.action AS action
 FROM (SELECT workspace, arrayJoin(insights) AS i FROM insight_lists FINAL) AS l;
 

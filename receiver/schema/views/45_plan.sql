@@ -6,21 +6,27 @@ WITH
   quarters AS (
     SELECT
       workspace,
+      account,
       toStartOfFifteenMinutes(time) AS quarter,
-      sum(requests) AS quarter_requests,
-      ifNull(sum(value_usd), 0) AS quarter_usd,
-      sum(unpriced_calls) AS quarter_unpriced
+      sumIf(requests, is_on_plan) AS quarter_requests,
+      ifNull(sumIf(value_usd, is_on_plan), 0) AS quarter_usd,
+      ifNull(sumIf(value_usd, NOT is_on_plan), 0) AS quarter_beyond_usd,
+      sumIf(unpriced_calls, is_on_plan) AS quarter_unpriced
     FROM priced_usage
-    WHERE grain = 'quarter' AND is_on_plan
+    WHERE grain = 'quarter' AND (is_on_plan OR billing = 'beyond_plan')
       AND time >= greatest({since:DateTime64(3, 'UTC')} - INTERVAL 32 DAY, toDateTime64(1000000800, 3, 'UTC'))
       AND time < least({until:DateTime64(3, 'UTC')} + INTERVAL 32 DAY, toDateTime64(4102444800, 3, 'UTC'))
-    GROUP BY workspace, quarter
+    GROUP BY workspace, account, quarter
     UNION ALL
-    SELECT workspace, now('UTC'), 0, 0, 0 FROM workspaces WHERE kind = 'subscription'
+    SELECT workspace, account, now('UTC'), 0, 0, 0, 0
+    FROM workspaces
+    LEFT JOIN (SELECT DISTINCT workspace, account FROM resolved_usage FINAL WHERE grain = 'quarter' AND is_live AND is_on_plan) AS a USING workspace
+    WHERE kind = 'subscription' OR account != ''
   ),
   days AS (
     SELECT
       q.workspace AS workspace,
+      account,
       w.plan_name AS plan_name,
       w.plan_price_usd AS plan_price_usd,
       greatest(w.renewal_day, 1) AS renewal,
@@ -28,6 +34,7 @@ WITH
       toDate(left(toString(quarter, timezone), 10)) AS day,
       sum(quarter_requests) AS requests,
       sum(quarter_usd) AS value_usd,
+      sum(quarter_beyond_usd) AS beyond_plan_usd,
       sum(quarter_unpriced) AS unpriced_calls
     FROM quarters AS q
     LEFT ANY JOIN workspaces AS w ON q.workspace = w.workspace
@@ -35,6 +42,7 @@ WITH
   )
 SELECT
   workspace,
+  account,
   day,
   cycle[1] AS cycle_start,
   cycle[2] AS cycle_end,
@@ -43,8 +51,9 @@ SELECT
   plan_price_usd,
   requests,
   value_usd,
+  beyond_plan_usd,
   unpriced_calls,
-  sum(value_usd) OVER (PARTITION BY workspace, cycle_start ORDER BY day) AS cycle_value_usd
+  sum(value_usd) OVER (PARTITION BY workspace, account, cycle_start ORDER BY day) AS cycle_value_usd
 FROM days
 -- The renewals on either side of the day. A short month renews on its last day.
 ARRAY JOIN [arrayMap(
@@ -62,6 +71,7 @@ CREATE OR REPLACE VIEW plan_cycles_between AS
 WITH (toDateTime(toString(materialize(now()), timezone), 'UTC') - toDateTime(cycle_start, 'UTC')) / 86400 AS days_gone
 SELECT
   workspace,
+  account,
   cycle_start,
   cycle_end,
   timezone,
@@ -70,13 +80,14 @@ SELECT
   toBool(days_gone >= 0 AND days_gone < cycle_end - cycle_start) AS is_current,
   sum(d.requests) AS requests,
   sum(d.value_usd) AS value_usd,
+  sum(d.beyond_plan_usd) AS beyond_plan_usd,
   sum(d.unpriced_calls) AS unpriced_calls,
   value_usd / nullIf(plan_price_usd, 0) AS multiple,
   minIfOrNull(day, ifNull(cycle_value_usd >= plan_price_usd, false)) AS break_even_day,
   if(is_current, value_usd * (cycle_end - cycle_start) / greatest(days_gone, 1), NULL) AS projected_usd,
   projected_usd / nullIf(plan_price_usd, 0) AS projected_multiple
 FROM ledger.plan_days_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}) AS d
-GROUP BY workspace, cycle_start, cycle_end, timezone, plan_name, plan_price_usd;
+GROUP BY workspace, account, cycle_start, cycle_end, timezone, plan_name, plan_price_usd;
 
 CREATE OR REPLACE VIEW plan_cycles AS
 SELECT * FROM ledger.plan_cycles_between(since = '1970-01-01', until = '2100-01-01');

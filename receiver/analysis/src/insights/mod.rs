@@ -20,6 +20,8 @@ pub struct Insight {
     pub evidence: String,
     pub value_usd: Option<f64>,
     pub action: String,
+    /// Of an insight about limits or a plan.
+    pub account: String,
 }
 
 /// What the rules know of one workspace.
@@ -28,6 +30,7 @@ pub struct Evidence {
     pub usage: Vec<Usage>,
     pub cache_misses: Vec<CacheMiss>,
     pub sources: Vec<MachineSources>,
+    pub accounts: Vec<Account>,
     pub background: Background,
 }
 
@@ -36,6 +39,7 @@ pub struct Evidence {
 pub struct Usage {
     /// 0 for the last seven days, 1 for the seven before, and 2 for the rest of 30.
     pub week: u8,
+    pub account: String,
     pub session_id: String,
     pub model: String,
     pub machine: String,
@@ -74,19 +78,25 @@ pub struct MachineSources {
     pub newest_alone: Vec<Millis>,
 }
 
-/// All that does not come from the calls.
+/// One account's plan and limits.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Background {
-    pub is_team: bool,
+pub struct Account {
+    pub account: String,
     pub plan_price_usd: Option<f64>,
-    pub oldest_session: Option<Millis>,
     /// In the last 30 days, but for those of extra usage.
     pub hits: Vec<Millis>,
     /// This week's, as (time, value tracked, ceiling).
     pub early_hits: Vec<(Millis, f64, f64)>,
-    /// The weekly one last.
+    /// The weekly ones last.
     pub forecasts: Vec<Forecast>,
+}
+
+/// All else that does not come from the calls.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Background {
+    pub is_team: bool,
+    pub oldest_session: Option<Millis>,
     /// As (machine, hours of silence, whether it has missed its heartbeats).
     pub quiet_machines: Vec<(String, f64, bool)>,
     /// This week's, as (project, times).
@@ -128,7 +138,9 @@ impl Found {
         let [topic, rule, subject, severity, action] =
             [self.topic, rule, subject, severity, action].map(String::from);
         let value_usd = (usd != 0.0).then_some(usd);
-        self.insights.push(Insight { topic, rule, subject, severity, evidence, value_usd, action });
+        let account = String::new();
+        #[rustfmt::skip]
+        self.insights.push(Insight { topic, rule, subject, severity, evidence, value_usd, action, account });
     }
 }
 

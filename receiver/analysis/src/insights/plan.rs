@@ -1,15 +1,33 @@
 //! How the limits press, whether the plan suits the use, and what else uses it.
 
-use super::{Evidence, Found, NOTICE, WARNING, sum, utc};
+use super::{Account, Evidence, Found, NOTICE, WARNING, sum, utc};
 use crate::{DAY, Millis};
 
 pub(super) fn find(found: &mut Found, evidence: &Evidence, now: Millis) {
-    if !evidence.background.is_team {
-        fit(found, evidence, now);
+    let is_in_use = |it: &&Account| {
+        !it.forecasts.is_empty()
+            || evidence.usage.iter().any(|usage| usage.is_on_plan && usage.account == it.account)
+    };
+    let are_several = evidence.accounts.iter().filter(is_in_use).count() > 1;
+    for account in &evidence.accounts {
+        let first = found.insights.len();
+        // A team has no plan, but its seats do.
+        if !evidence.background.is_team || !account.account.is_empty() {
+            fit(found, evidence, account, now);
+        }
+        unseen(found, account);
+        for insight in &mut found.insights[first..] {
+            insight.account.clone_from(&account.account);
+            if are_several && !account.account.is_empty() {
+                insight.evidence = format!("{}: {}", account.account, insight.evidence);
+            }
+        }
     }
+}
 
+fn unseen(found: &mut Found, account: &Account) {
     found.topic = "hit";
-    for (time, tracked, ceiling) in &evidence.background.early_hits {
+    for (time, tracked, ceiling) in &account.early_hits {
         let time = utc(*time, "%F at %R");
         found.add(
             ("unseen_usage", "early hit", WARNING),
@@ -21,12 +39,7 @@ pub(super) fn find(found: &mut Found, evidence: &Evidence, now: Millis) {
 
     // The weekly meter also sees the five-hour windows in which Claude Code never ran, so it is preferred.
     found.topic = "unseen";
-    let unseen = evidence
-        .background
-        .forecasts
-        .iter()
-        .rev()
-        .find_map(|it| it.unseen_share.zip(it.unseen_usd));
+    let unseen = account.forecasts.iter().rev().find_map(|it| it.unseen_share.zip(it.unseen_usd));
     if let Some((share @ 0.15.., usd)) = unseen {
         found.add(
             ("unseen_usage", "meter", WARNING),
@@ -38,9 +51,10 @@ pub(super) fn find(found: &mut Found, evidence: &Evidence, now: Millis) {
 }
 
 /// A plan is judged on 30 days, once the ledger has 28 of them.
-fn fit(found: &mut Found, Evidence { usage, background, .. }: &Evidence, now: Millis) {
+fn fit(found: &mut Found, evidence: &Evidence, account: &Account, now: Millis) {
     found.topic = "plan";
-    let (month, hits) = (usage.iter().filter(|it| it.is_on_plan), &background.hits);
+    let month = evidence.usage.iter().filter(|it| it.is_on_plan && it.account == account.account);
+    let hits = &account.hits;
     let [usd, usd_before] =
         [0, 1].map(|week| sum(month.clone().filter(|it| it.week == week), |it| it.usd));
     let [hit, hit_before] =
@@ -49,7 +63,8 @@ fn fit(found: &mut Found, Evidence { usage, background, .. }: &Evidence, now: Mi
         .clone()
         .map(|it| it.first)
         .chain(hits.iter().copied())
-        .chain(background.oldest_session);
+        // Of several accounts, one may be new.
+        .chain(evidence.background.oldest_session.filter(|_| evidence.accounts.len() == 1));
     let days = times.min().map_or(0, |oldest| (now - oldest) / DAY);
 
     if days >= 13 && usd_before >= 10.0 && (usd >= 1.3 * usd_before || hit > hit_before.max(1)) {
@@ -60,7 +75,7 @@ fn fit(found: &mut Found, Evidence { usage, background, .. }: &Evidence, now: Mi
             "See what is using it with tokenledger report limits, and spread heavy work over more blocks.",
         );
     }
-    let (usd, price) = (sum(month.clone(), |it| it.usd), background.plan_price_usd.unwrap_or(0.0));
+    let (usd, price) = (sum(month.clone(), |it| it.usd), account.plan_price_usd.unwrap_or(0.0));
     if hits.len() >= 8 {
         found.add(
             ("plan_fit", "", NOTICE),

@@ -26,7 +26,11 @@ fn fired(evidence: Evidence) -> String {
 }
 
 fn of_usage(usage: impl Into<Vec<Usage>>) -> String {
-    fired(Evidence { usage: usage.into(), ..Evidence::default() })
+    fired(Evidence {
+        usage: usage.into(),
+        accounts: vec![Account::default()],
+        ..Evidence::default()
+    })
 }
 
 #[test]
@@ -97,8 +101,31 @@ fn a_cache_miss_counts_after_a_pause_or_a_switch() {
 fn a_plan_is_judged_only_on_four_weeks() {
     let known_for = |days| {
         let (plan_price_usd, oldest_session) = (Some(100.0), Some(NOW - days * DAY));
-        let background = Background { plan_price_usd, oldest_session, ..Background::default() };
-        fired(Evidence { usage: vec![spent(0, "", 9.0)], background, ..Evidence::default() })
+        let background = Background { oldest_session, ..Background::default() };
+        let accounts = vec![Account { plan_price_usd, ..Account::default() }];
+        fired(Evidence {
+            usage: vec![spent(0, "", 9.0)],
+            accounts,
+            background,
+            ..Evidence::default()
+        })
     };
     assert_eq!([27, 28].map(known_for), ["", "plan_fit 91"]);
+}
+
+#[test]
+fn each_account_is_judged_alone_and_named_only_among_several() {
+    let of = |names: &[&str]| {
+        let weeks = |(name, usd): (&&str, f64)| {
+            [spent(0, "", usd), spent(1, "", 20.0)]
+                .map(|it| Usage { account: (*name).into(), ..it })
+        };
+        let usage = names.iter().zip([30.0, 10.0]).flat_map(weeks).collect();
+        let account = |name: &&str| Account { account: (*name).into(), ..Account::default() };
+        let accounts = names.iter().map(account).collect();
+        let found = find(NOW, &Evidence { usage, accounts, ..Evidence::default() }, &[]);
+        Vec::from_iter(found.iter().map(|it| format!("{}/{}", it.account, &it.evidence[..11])))
+    };
+    assert_eq!(of(&["work"]), ["work/$30 counted"]);
+    assert_eq!(of(&["work", "own"]), ["work/work: $30 c"]);
 }

@@ -31,6 +31,8 @@ impl Store {
             .await?;
         let backgrounds =
             self.by_workspace(at(include_str!("../../../schema/resolve/background.sql"))).await?;
+        let accounts = at(include_str!("../../../schema/resolve/account_background.sql"));
+        let mut accounts = self.by_workspace(accounts.bind("until", now / 1000 + 1)).await?;
         let rates: Vec<Rates> = self.rows(RATES).await?;
 
         let find = |(workspace, mut background): (String, Vec<_>)| {
@@ -38,6 +40,7 @@ impl Store {
                 usage: usage.remove(&workspace).unwrap_or_default(),
                 cache_misses: misses.remove(&workspace).unwrap_or_default(),
                 sources: sources.remove(&workspace).unwrap_or_default(),
+                accounts: accounts.remove(&workspace).unwrap_or_default(),
                 background: background.pop().unwrap_or_default(),
             };
             Versioned {

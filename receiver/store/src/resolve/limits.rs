@@ -1,28 +1,45 @@
 //! Gives the analysis of limits what it asks for, and stores what it finds.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use tokenledger_analysis::limits::{self, Day, Limits};
 use tokenledger_analysis::meter::{Kind, Sighting};
 use tokenledger_analysis::spend::Spend;
 use tokenledger_analysis::{Millis, hits};
 
 use super::usage::{Touched, batches};
-use super::{ALL_TIME, Pass, Replaced, Versioned, cut_quarters};
-use crate::Query;
+use super::{ALL_TIME, Pass, Replaced, cut_quarters};
+use crate::{JSON_ROWS, Query, Store};
 
 /// These bound the memory that an analysis takes, and the length of its parameters.
 const WORKSPACES_AT_ONCE: usize = 32;
 const CUTS_PER_STATEMENT: usize = 4000;
 const EVER: Millis = ALL_TIME.0 * 1000;
 
-const NOTICES: &str = "SELECT workspace, kind, nullIf(reset_ms, 0) AS resets_at, \
-    toUnixTimestamp64Milli(n.time) AS time, session_id, machine_rank, machine_received, machine, manual \
-    FROM limit_notices AS n WHERE workspace IN {workspaces:Array(String)}";
-const STORED: &str = "SELECT workspace, day, blocks, windows FROM limit_days FINAL \
+const STORED: &str = "SELECT workspace, account, day, blocks, windows FROM limit_days FINAL \
     WHERE workspace IN {workspaces:Array(String)} AND day >= {day:Int32} ORDER BY day";
+const FORECAST_OWNERS: &str = "SELECT workspace, account FROM limit_forecasts FINAL \
+    WHERE workspace IN {workspaces:Array(String)} AND (notEmpty(forecasts) OR expires IS NOT NULL)";
+
+/// Whose limits they are.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+struct Owner {
+    workspace: String,
+    account: String,
+}
+
+/// A row of a table whose rows are replaced for each account.
+#[derive(Serialize)]
+struct Owned<T> {
+    #[serde(flatten)]
+    owner: Owner,
+    version: u64,
+    #[serde(flatten)]
+    row: T,
+}
 
 impl Pass<'_> {
     /// Gives the time at which the first of the new forecasts expires.
@@ -83,64 +100,99 @@ impl Pass<'_> {
         let (store, names) =
             (self.store, Vec::from_iter(batch.iter().map(|(name, _)| name.clone())));
         let of_batch = |sql| Query::new(sql).bind_names("workspaces", &names);
-        let mut notices = store.by_workspace(of_batch(NOTICES)).await?;
-        let with_hits = |(name, changed): (String, Millis)| {
-            let hits = hits::group(notices.remove(&name).unwrap_or_default());
-            (limits::first_day(changed, self.now, &hits), name, hits)
+        let notices =
+            store.by_account(of_batch(include_str!("../../../schema/resolve/notices.sql")));
+        let mut hits = HashMap::<_, _>::from_iter(
+            notices.await?.into_iter().map(|(owner, notices)| (owner, hits::group(notices))),
+        );
+        // A notice may have come from another account, so a workspace's accounts start together.
+        let first_day = |(name, changed): &(String, Millis)| {
+            let its = hits.iter().filter(|(owner, _)| owner.workspace == *name);
+            (name.clone(), limits::first_day(*changed, self.now, its.flat_map(|(_, hits)| hits)))
         };
-        let batch = Vec::from_iter(batch.into_iter().map(with_hits));
-        let earliest = batch.iter().map(|(day, ..)| *day).min().unwrap_or(0);
+        let first_days = HashMap::<_, _>::from_iter(batch.iter().map(first_day));
+        let earliest = first_days.values().copied().min().unwrap_or(0);
 
-        let mut stored = store
-            .by_workspace::<Day>(of_batch(STORED).bind("day", limits::stored_since(earliest)))
-            .await?;
+        let stored = of_batch(STORED).bind("day", limits::stored_since(earliest));
+        let mut stored = store.by_account::<Day>(stored).await?;
         let [short, long] =
             Kind::ALL.map(|kind| limits::sightings_since(earliest, kind).max(EVER) / 1000);
         let sightings = of_batch(include_str!("../../../schema/resolve/sightings.sql"));
-        let mut sightings = store
-            .by_workspace::<Sighting>(sightings.bind("short_since", short).bind("long_since", long))
-            .await?;
-        let begin = |(first_day, name, hits)| {
-            let (stored, sightings) = (stored.remove(&name), sightings.remove(&name));
-            (
-                name,
-                Limits::new(
-                    self.now,
-                    first_day,
-                    stored.unwrap_or_default(),
-                    hits,
-                    &sightings.unwrap_or_default(),
-                ),
+        let sightings = sightings.bind("short_since", short).bind("long_since", long);
+        let mut sightings = store.by_account::<Sighting>(sightings).await?;
+
+        // Those that have results are among them, so that one which has gone is emptied.
+        let mut owners = BTreeSet::from_iter(store.rows::<Owner>(of_batch(FORECAST_OWNERS)).await?);
+        owners.extend(hits.keys().chain(stored.keys()).chain(sightings.keys()).cloned());
+        let mut begin = |owner: &Owner| {
+            Limits::new(
+                self.now,
+                first_days[&owner.workspace],
+                stored.remove(owner).unwrap_or_default(),
+                hits.remove(owner).unwrap_or_default(),
+                &sightings.remove(owner).unwrap_or_default(),
             )
         };
-        let batch: Vec<(String, Limits)> = batch.into_iter().map(begin).collect();
+        let mut accounts =
+            BTreeMap::from_iter(owners.into_iter().map(|owner| (owner.clone(), begin(&owner))));
 
-        let cuts = batch.iter().flat_map(|(_, limits)| limits.cuts()).chain([ALL_TIME.1 * 1000]);
-        let cuts =
-            Vec::from_iter(BTreeSet::from_iter(cuts.map(|cut| cut.clamp(EVER, ALL_TIME.1 * 1000))));
-        let mut spend = HashMap::<String, Vec<Spend>>::new();
-        for first in (0..cuts.len() - 1).step_by(CUTS_PER_STATEMENT) {
-            let cuts = &cuts[first..cuts.len().min(first + CUTS_PER_STATEMENT + 1)];
-            let select = of_batch(include_str!("../../../schema/resolve/spend.sql"));
-            let select =
-                select.bind_list("cuts", cuts).bind_list("cut_quarters", &cut_quarters(cuts));
-            for (name, more) in store.by_workspace(select).await? {
-                spend.entry(name).or_default().extend(more);
-            }
+        // An account that only its calls tell of needs the cuts of one with no history.
+        let blank = |day: &i64| Limits::new(self.now, *day, Vec::new(), Vec::new(), &[]).cuts();
+        let cuts = accounts.values().map(Limits::cuts).chain(first_days.values().map(blank));
+        let mut spend = self.spend(&names, cuts.flatten().collect()).await?;
+        for owner in spend.keys() {
+            accounts.entry(owner.clone()).or_insert_with(|| begin(owner));
         }
 
         let (mut days, mut outlooks, version) = (Vec::new(), Vec::new(), self.version);
-        for (workspace, limits) in batch {
-            let (found, row) = limits.finish(spend.remove(&workspace).unwrap_or_default());
-            days.extend(found.into_iter().map(|row| Versioned {
-                workspace: workspace.clone(),
-                version,
-                row,
-            }));
-            outlooks.push(Versioned { workspace, version, row });
+        for (owner, limits) in accounts {
+            let (found, row) = limits.finish(spend.remove(&owner).unwrap_or_default());
+            days.extend(found.into_iter().map(|row| Owned { owner: owner.clone(), version, row }));
+            outlooks.push(Owned { owner, version, row });
         }
         store.insert_json("limit_days", &days).await?;
         store.insert_json("limit_forecasts", &outlooks).await?;
         Ok(outlooks.iter().filter_map(|outlook| outlook.row.expires).min())
+    }
+
+    /// From the first of `cuts` on.
+    async fn spend(
+        &self,
+        workspaces: &[String],
+        cuts: BTreeSet<Millis>,
+    ) -> Result<HashMap<Owner, Vec<Spend>>> {
+        let end = ALL_TIME.1 * 1000;
+        let mut cuts =
+            Vec::from_iter(cuts.into_iter().chain([end]).map(|cut| cut.clamp(EVER, end)));
+        cuts.dedup();
+        let mut spend = HashMap::<Owner, Vec<Spend>>::new();
+        for first in (0..cuts.len() - 1).step_by(CUTS_PER_STATEMENT) {
+            let cuts = &cuts[first..cuts.len().min(first + CUTS_PER_STATEMENT + 1)];
+            let select = Query::new(include_str!("../../../schema/resolve/spend.sql"))
+                .bind_names("workspaces", workspaces)
+                .bind_list("cuts", cuts)
+                .bind_list("cut_quarters", &cut_quarters(cuts));
+            for (owner, more) in self.store.by_account(select).await? {
+                spend.entry(owner).or_default().extend(more);
+            }
+        }
+        Ok(spend)
+    }
+}
+
+impl Store {
+    /// The rows of a query that has the columns `workspace` and `account`, by those columns.
+    async fn by_account<T: DeserializeOwned>(
+        &self,
+        query: Query,
+    ) -> Result<HashMap<Owner, Vec<T>>> {
+        let (body, mut rows) =
+            (self.backend.query(query.format(JSON_ROWS)).await?, HashMap::<_, Vec<T>>::new());
+        for line in body.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
+            rows.entry(serde_json::from_slice(line)?)
+                .or_default()
+                .push(serde_json::from_slice(line)?);
+        }
+        Ok(rows)
     }
 }

@@ -1,0 +1,23 @@
+-- For each account, what the insights need of its limits and its plan.
+WITH {now:DateTime('UTC')} AS now
+SELECT workspace, account, plan_price_usd, hits, early_hits, forecasts
+FROM (SELECT toString(workspace) AS workspace, toString(account) AS account, forecasts FROM limit_forecasts FINAL) AS f
+LEFT JOIN (
+  SELECT
+    toString(workspace) AS workspace,
+    toString(account) AS account,
+    groupArrayArray(arrayFilter((time, kind) -> time >= (toInt64(now) - 30 * 86400) * 1000 AND kind != 'overage', d.hits.time, d.hits.kind)) AS hits,
+    groupArrayArray(arrayFilter(
+      hit -> hit.3 IS NOT NULL AND hit.1 BETWEEN (toInt64(now) - 7 * 86400) * 1000 AND toInt64(now) * 1000 + 999,
+      arrayZip(blocks.hit_time, blocks.value_at_hit_usd, blocks.ceiling_usd))) AS early_hits
+  FROM limit_days AS d FINAL
+  WHERE day >= intDiv(toInt64(now), 86400) - 31
+  GROUP BY workspace, account
+) AS h USING (workspace, account)
+FULL JOIN (
+  SELECT toString(workspace) AS workspace, toString(account) AS account, plan_price_usd
+  FROM plan_cycles_between(since = {now:DateTime('UTC')}, until = {until:DateTime('UTC')})
+  WHERE is_current
+) AS p USING (workspace, account)
+ORDER BY account
+SETTINGS join_use_nulls = 0

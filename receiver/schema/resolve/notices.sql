@@ -1,0 +1,15 @@
+-- The notices that a limit was reached. A transcript that is read again may give one of them a
+-- more exact kind, and then only that one counts.
+SELECT
+  workspace,
+  account,
+  if(n.kind = 'seven_day_overage_included', 'seven_day_fable', n.kind) AS kind,
+  nullIf(reset_ms, 0) AS resets_at,
+  toUnixTimestamp64Milli(n.time) AS time,
+  session_id, machine_rank, machine_received, machine, manual
+FROM (
+  SELECT *, indexOf(['seven_day_overage_included', 'seven_day', 'overage', 'unknown'], kind) AS vagueness
+  FROM limit_notices
+  WHERE workspace IN {workspaces:Array(String)}
+  QUALIFY manual OR vagueness = min(vagueness) OVER (PARTITION BY workspace, time, session_id, manual)
+) AS n
