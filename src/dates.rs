@@ -81,7 +81,8 @@ impl Unit {
     }
 }
 
-/// The first and last day that `text` names.
+/// The first and last day that `text` names. A length, such as `7d`, names where so many days that
+/// end with today begin: what starts there has that length, and what ends there leaves it out.
 pub fn days(text: &str, today: Date) -> Result<RangeInclusive<Date>> {
     let text = text.trim().to_lowercase();
     ensure!(!text.contains(':'), "reports cover whole days, so leave out the time of day");
@@ -187,7 +188,14 @@ fn relative(words: &[&str], today: Date) -> Option<Result<RangeInclusive<Date>>>
         ["yesterday"] => Unit::Day.period(today, 1),
         ["this", unit] => Unit::named(unit)?.period(today, 0),
         ["last", unit] => Unit::named(unit)?.period(today, 1),
-        [count, unit] | [count, unit, "ago"] => {
+        [count, unit] | ["last" | "past", count, unit] => {
+            let span = Unit::named(unit)?.span(count.parse().ok()?);
+            span.and_then(|span| {
+                let before = today.checked_sub(span)?;
+                Ok(before.tomorrow()?.min(today)..=before)
+            })
+        }
+        [count, unit, "ago"] => {
             let span = Unit::named(unit)?.span(count.parse().ok()?);
             span.and_then(|span| Unit::Day.period(today.checked_sub(span)?, 0))
         }
@@ -254,7 +262,7 @@ mod tests {
     #[test]
     fn every_spelling_of_a_day_is_that_day() {
         let spellings = "20260812|2026-08-12|2026/8/12| 2026.08.12\r|12 Aug 2026|August 12th, 2026\
-                         |12-AUG-2026|7d|1w|7 days ago|-7d";
+                         |12-AUG-2026|7 days ago|1w ago";
         for text in spellings.split('|') {
             assert_eq!(read(text), "2026-08-12", "{text}");
         }
@@ -269,6 +277,17 @@ mod tests {
         }
         assert_eq!(read("this week"), "2026-08-17 2026-08-23");
         assert_eq!(read("2024"), "2024-01-01 2024-12-31");
+    }
+
+    #[test]
+    fn a_length_counts_today() {
+        for text in ["7d", "1w", "-7d", "7 Days", "last 7 days", "past 1 week"] {
+            assert_eq!(read(text), "2026-08-13 2026-08-12", "{text}");
+        }
+        let first = ["0d", "1d", "1m", "1y"].map(|text| read(text)[..10].to_owned());
+        assert_eq!(first, ["2026-08-19", "2026-08-19", "2026-07-20", "2025-08-20"]);
+        let edge = "2026-08-05T22:00:00Z".parse().unwrap();
+        assert_eq!(at(period, "7d").unwrap(), (edge, edge));
     }
 
     /// At 14:30 on 12 August, two hours east of UTC.

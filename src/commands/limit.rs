@@ -87,7 +87,7 @@ impl Args {
             mark.kind.facts().1,
             minute(hit.time, zone.rules()),
             resets.unwrap_or_default(),
-            zone.name(),
+            zone.label(),
         );
         if !is_stored {
             eprintln!(

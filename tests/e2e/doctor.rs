@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::otlp::{claude_event, logs_request};
 use crate::support::watcher::request_line;
-use crate::support::{Sandbox, eventually, fail};
+use crate::support::{Sandbox, eventually, fail, succeed};
 
 const TRANSCRIPT: &str = "claude/projects/shop/a.jsonl";
 
@@ -73,9 +73,18 @@ fn a_machine_is_led_from_nothing_to_health_and_told_when_it_is_cut_off() {
     eventually("the batch to be noted", || {
         (!machine.say("status --offline").contains("no batch yet")).then_some(())
     });
+    Findings::of(&machine, &[]).has("warn Status line", "no reading of the official meter, though");
+    let reading = json!({"rate_limits": {"five_hour": {"used_percentage": 5}}});
+    let reading = fs::File::open(machine.write("input.json", reading.to_string())).unwrap();
+    succeed(machine.command(&["statusline"]).stdin(reading));
+    eventually("the reading to be sent", || {
+        let is_empty = |line: &String| line.starts_with("ok Queue: empty");
+        Findings::of(&machine, &["--offline"]).0.iter().any(is_empty).then_some(())
+    });
     let healthy = Findings::of(&machine, &[]);
     assert!(healthy.0.iter().all(|line| line.starts_with("ok")), "{:#?}", healthy.0);
     healthy.has("ok Arriving", "yes").has("ok Exporter", "watching").has("ok Queue", "empty");
+    healthy.has("ok Status line", "last read the official meter");
     drop(watcher);
 
     let settings = fs::read_to_string(machine.path("claude/settings.json")).unwrap();
@@ -114,6 +123,10 @@ fn faults_on_the_machine_are_found_without_a_receiver() {
         .has("warn Clean-up", "cleanupPeriodDays")
         .has("fail Status line", "gone");
     assert!(!machine.say("status --offline").contains('\x1b'));
+    let line = json!({"command": "tokenledger statusline"});
+    let settings = json!({"disableAllHooks": true, "statusLine": line});
+    machine.write("claude/settings.json", settings.to_string());
+    Findings::of(&machine, &["--offline"]).has("warn Status line", "off by disableAllHooks");
     machine.write("tokenledger/config.toml", "endpiont = 1");
     Findings::of(&machine, &["--offline"]).has("fail Settings", "endpiont");
 }

@@ -85,7 +85,6 @@ def session_table(title: str, most: int) -> Panel:
           value_usd AS "Value",
           {SESSION_LINK_COLUMNS}
         FROM {between("sessions")}
-        WHERE session_id != ''
         ORDER BY value_usd DESC, session_id
         LIMIT {most}""",
         {

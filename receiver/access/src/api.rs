@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 pub use tokenledger_store::decisions::deletions::Deletion;
 pub use tokenledger_store::decisions::selection::{Found, Selection};
-pub use tokenledger_store::last_seen::LastSeen;
+pub use tokenledger_store::last_seen::{LastSeen, MeterSeen};
 use tokenledger_store::{Workspace, WorkspaceKind};
 
 /// POST an [`Application`], and get an [`Admission`].

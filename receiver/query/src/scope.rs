@@ -33,6 +33,8 @@ pub struct Scope {
     pub now: Timestamp,
     /// The zone of days and times, by the name that ClickHouse has for it.
     pub timezone: String,
+    /// The rules of a zone that has no name. `timezone` is then only the one that is most like it.
+    pub nameless_rules: Option<TimeZone>,
     pub since: Option<Timestamp>,
     /// Not included.
     pub until: Option<Timestamp>,
@@ -42,14 +44,26 @@ pub struct Scope {
 
 impl Default for Scope {
     fn default() -> Self {
-        let (since, until, filters) = Default::default();
-        Self { now: Timestamp::now(), timezone: "UTC".into(), since, until, filters }
+        let (nameless_rules, since, until, filters) = Default::default();
+        Self {
+            now: Timestamp::now(),
+            timezone: "UTC".into(),
+            nameless_rules,
+            since,
+            until,
+            filters,
+        }
     }
 }
 
 impl Scope {
     pub fn zone(&self) -> TimeZone {
-        crate::zone(&self.timezone)
+        self.nameless_rules.clone().unwrap_or_else(|| crate::zone(&self.timezone))
+    }
+
+    /// The zone as a report names it.
+    pub fn zone_name(&self) -> &str {
+        if self.nameless_rules.is_some() { "local" } else { &self.timezone }
     }
 
     pub fn today(&self) -> Date {
@@ -86,7 +100,18 @@ impl Scope {
     }
 
     pub(crate) fn days_view(&self) -> String {
-        format!("days_between({}, timezone = {})", self.arguments(), quote(&self.timezone))
+        let Some(rules) = &self.nameless_rules else {
+            let zone = quote(&self.timezone);
+            return format!("days_between({}, timezone = {zone})", self.arguments());
+        };
+        let changes = rules.following(BEFORE_ANY_ROW).map(|change| change.timestamp());
+        let changes = changes.take_while(|time| *time < AFTER_ANY_ROW);
+        let (starts, offsets): (Vec<_>, Vec<_>) = std::iter::once(BEFORE_ANY_ROW)
+            .chain(changes)
+            .map(|time| (time.as_second(), rules.to_offset(time).seconds()))
+            .unzip();
+        let arguments = self.arguments();
+        format!("offset_days_between({arguments}, starts = {starts:?}, offsets = {offsets:?})")
     }
 
     /// A view that takes no filters, with a `WHERE` that picks the workspaces.

@@ -97,6 +97,13 @@ impl<V: Views> Reader<'_, V> {
         self.select(format!("{view} ORDER BY {key} {order:?}, session_id, workspace")).await
     }
 
+    /// The calls that name no session, if there are any.
+    pub async fn outside_sessions(&self) -> Result<Option<Amounts>> {
+        let view = self.only(Filter::Session, [""]).scope.view("projects");
+        let rows: Vec<Amounts> = self.select(view).await?;
+        Ok((!rows.is_empty()).then(|| rows.into_iter().sum()))
+    }
+
     /// Those with this id, or else the first few whose ids start with it.
     pub async fn find_sessions(&self, id: &str) -> Result<Vec<Session>> {
         let from = starting_with(&self.scope.view("sessions"), "session_id", id, "workspace");

@@ -16,6 +16,22 @@ SELECT
 FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))}) AS u
 GROUP BY day, workspace, project, canonical_model;
 
+-- Internal. The same in a zone that has no name: from each of `starts`, in Unix seconds, its clocks
+-- are so many seconds ahead of UTC.
+CREATE OR REPLACE VIEW offset_days_between AS
+WITH transform(roundDown(toInt64(toUnixTimestamp(u.time)), {starts:Array(Int64)}), {starts:Array(Int64)}, {offsets:Array(Int64)}, toInt64(0)) AS ahead
+SELECT
+  toDate(addSeconds(u.time, ahead), 'UTC') AS day,
+  workspace,
+  project,
+  canonical_model AS model,
+  sum(u.requests) AS requests, sum(u.input_tokens) AS input_tokens, sum(u.output_tokens) AS output_tokens,
+  sum(u.cache_read_tokens) AS cache_read_tokens, sum(u.cache_write_tokens) AS cache_write_tokens,
+  sum(u.total_tokens) AS total_tokens, sum(u.value_usd) AS value_usd, sum(u.unpriced_calls) AS unpriced_calls
+FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))}) AS u
+GROUP BY day, workspace, project, canonical_model;
+
+-- Calls that name no session are in no row here.
 CREATE OR REPLACE VIEW sessions_between AS
 SELECT s.*, t.title AS title
 FROM (
@@ -35,6 +51,7 @@ FROM (
     ifNull(sumIf(u.value_usd, u.is_subagent), 0) AS subagent_usd,
     maxIf(u.peak_prompt_tokens, NOT u.is_subagent) AS peak_context_tokens
   FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))}) AS u
+  WHERE session_id != ''
   GROUP BY workspace, session_id
 ) AS s
 LEFT ANY JOIN session_titles AS t ON s.workspace = t.workspace AND s.session_id = t.session_id

@@ -10,6 +10,17 @@ use super::{Query, Store};
 pub struct LastSeen {
     pub last_in_telemetry: Option<Timestamp>,
     pub last_in_transcript: Option<Timestamp>,
+    /// Of the accounts that it has used lately, or else of the one whose meter it read last.
+    #[serde(default)]
+    pub meters: Vec<MeterSeen>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct MeterSeen {
+    pub account: String,
+    pub last_reading: Option<Timestamp>,
+    /// The last that the account's plan paid for.
+    pub last_request: Option<Timestamp>,
 }
 
 impl LastSeen {
@@ -36,11 +47,26 @@ impl Store {
                AND (machine = {name:String} OR machine = {alias:String})
                AND sender IN ('claude-code', 'sdk')",
         );
-        let query = query.bind("since", since.strftime("%F %T")).bind("workspace", workspace);
-        Ok(self
-            .rows(query.bind("name", name).bind("alias", alias))
-            .await?
-            .pop()
-            .unwrap_or_default())
+        let meters = Query::new(
+            "SELECT account,
+               formatDateTime(maxIfOrNull(time, is_reading), '%FT%TZ', 'UTC') AS last_reading,
+               formatDateTime(maxIfOrNull(time, NOT is_reading), '%FT%TZ', 'UTC') AS last_request
+             FROM (
+               SELECT workspace, machine, account, time, true AS is_reading FROM merged_readings
+               UNION ALL
+               SELECT workspace, machine, account, last_time, false FROM priced_usage
+               WHERE grain = 'quarter' AND is_on_plan AND time >= {since:DateTime64(3, 'UTC')})
+             WHERE workspace = {workspace:String}
+               AND (machine = {name:String} OR machine = {alias:String})
+             GROUP BY account
+             QUALIFY max(time) >= least({since:DateTime64(3, 'UTC')}, max(max(time)) OVER ())
+             ORDER BY account",
+        );
+        let bound = |query: Query| {
+            let query = query.bind("since", since.strftime("%F %T")).bind("workspace", workspace);
+            query.bind("name", name).bind("alias", alias)
+        };
+        let sources = self.rows(bound(query)).await?.pop().unwrap_or_default();
+        Ok(LastSeen { meters: self.rows(bound(meters)).await?, ..sources })
     }
 }

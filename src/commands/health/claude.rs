@@ -7,10 +7,11 @@ use tokenledger_access::api::LastSeen;
 use tokenledger_exporter::{Destination, env_var};
 use tokenledger_proto::wording::counted;
 use tokenledger_setup::settings::{
-    ClaudeEnvironment, ClaudeSettings, SettingsFile, StatusLine, settings_dirs, shell_words,
+    ClaudeEnvironment, ClaudeSettings, SettingsFile, settings_dirs, shell_words,
 };
 
 use super::finding::{Finding, ago};
+use super::meter;
 use super::receiver::{Contact, probe};
 use crate::config::Context;
 use crate::runtime;
@@ -28,7 +29,7 @@ pub(super) fn examine(
     contact: &Contact,
     is_thorough: bool,
 ) -> Vec<Finding> {
-    let (mut findings, mut is_on) = (Vec::new(), false);
+    let (mut findings, mut is_on, mut has_status_line) = (Vec::new(), false, false);
     let dirs = settings_dirs(&context.settings.claude_dirs);
     for dir in &dirs {
         let mut found = match SettingsFile::read(dir) {
@@ -37,7 +38,9 @@ pub(super) fn examine(
                 is_on |= environment.is_on();
                 let mut found =
                     vec![telemetry(context, environment, ours, contact), cleanup(&settings)];
-                found.extend(is_thorough.then(|| status_line(&settings)));
+                let obstacle = meter::obstacle(&settings);
+                has_status_line |= obstacle.is_none();
+                found.extend(obstacle.filter(|_| is_thorough));
                 found
             }
             Err(error) => {
@@ -48,6 +51,9 @@ pub(super) fn examine(
             found.iter_mut().for_each(|finding| finding.detail += &format!(" ({})", dir.display()));
         }
         findings.append(&mut found);
+    }
+    if is_thorough {
+        findings.extend(meter::readings(context, contact.last_seen.as_ref(), has_status_line));
     }
     findings.extend(contact.last_seen.as_ref().and_then(|last_seen| arriving(last_seen, is_on)));
     findings
@@ -149,17 +155,6 @@ fn cleanup(settings: &ClaudeSettings) -> Finding {
     }
 }
 
-fn status_line(settings: &ClaudeSettings) -> Finding {
-    match StatusLine::find(settings) {
-        Some(StatusLine { program, .. }) if is_gone(&program) => {
-            Finding::new("Status line", format!("it runs {program}, which is gone")).fail(SET_UP)
-        }
-        Some(_) => Finding::new("Status line", "records the official meter"),
-        None => Finding::new("Status line", "does not record the official meter")
-            .warn("On a subscription, run `tokenledger setup --statusline`"),
-    }
-}
-
-fn is_gone(program: &str) -> bool {
+pub(super) fn is_gone(program: &str) -> bool {
     Path::new(program).is_absolute() && !Path::new(program).exists()
 }

@@ -4,6 +4,7 @@ mod claude;
 mod finding;
 mod ledger;
 mod machine;
+mod meter;
 mod receiver;
 
 use std::process::ExitCode;

@@ -102,7 +102,7 @@ impl Args {
             let head = json!({
                 "version": JSON_VERSION,
                 "report": report.name,
-                "timezone": scope.timezone,
+                "timezone": scope.zone_name(),
                 "since": scope.first_day(),
                 "until": scope.last_day(),
                 "rows": report.rows,

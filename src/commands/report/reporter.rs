@@ -44,7 +44,7 @@ impl Reporter<'_> {
     }
 
     pub fn describe_scope(&self) -> String {
-        let scope @ Scope { filters, timezone, .. } = &self.reader.scope;
+        let scope @ Scope { filters, .. } = &self.reader.scope;
         let range = match (scope.first_day(), scope.last_day()) {
             (Some(first), Some(last)) if first == last => format!(" on {first}"),
             (Some(first), Some(last)) => format!(" from {first} to {last}"),
@@ -54,7 +54,11 @@ impl Reporter<'_> {
         };
         let filters =
             filters.iter().map(|(filter, all)| format!(", {} {}", filter.name(), all.join(" or ")));
-        format!("{range}{} ({})", String::from_iter(filters), timezone.replace("Fixed/", ""))
+        format!(
+            "{range}{} ({})",
+            String::from_iter(filters),
+            scope.zone_name().replace("Fixed/", "")
+        )
     }
 
     /// What to say when a report on the subscription has no rows.

@@ -14,7 +14,8 @@ use crate::zone::Zone;
 #[group(id = "scope")]
 #[command(next_help_heading = "Scope")]
 pub struct Args {
-    /// The first day: 2026-08-12, 20260812, 2026-08, yesterday, 7d, "last month"...
+    /// The first day: 2026-08-12, 20260812, 2026-08, yesterday, "last month", or 7d for seven days
+    /// with today
     #[arg(long, short, global = true, value_name = "DAY", allow_hyphen_values = true)]
     since: Option<String>,
     /// The last day, which is included
@@ -60,6 +61,13 @@ impl Args {
         filters.retain(|_, values| !values.is_empty());
         let since = since.map(|day| midnight(day, zone.rules())).transpose()?;
         let until = until.map(|day| midnight(day.tomorrow()?, zone.rules())).transpose()?;
-        Ok(Scope { now, timezone: zone.name(), since, until, filters })
+        Ok(Scope {
+            now,
+            timezone: zone.name(),
+            nameless_rules: zone.nameless_rules(),
+            since,
+            until,
+            filters,
+        })
     }
 }

@@ -46,7 +46,9 @@ impl Args {
             Sort::Time => SortKey::LastRequest,
             Sort::Tokens => SortKey::Tokens,
         };
-        let rows = reporter.reader.sessions(key, self.listing.order(Order::Desc)).await?;
+        let (reader, order) = (&reporter.reader, self.listing.order(Order::Desc));
+        let (rows, outside) =
+            tokio::try_join!(reader.sessions(key, order), reader.outside_sessions())?;
         let listed = Some(self.limit.unwrap_or(SHOWN)).filter(|limit| *limit > 0);
         let (top, rest) = rows.split_at(listed.unwrap_or(usize::MAX).min(rows.len()));
         let sum = |rows: &[Session]| rows.iter().map(|row| row.amounts).sum();
@@ -67,8 +69,20 @@ impl Args {
             table =
                 table.subtotal(&format!("{} more", wording::count(rest.len() as u64)), &sum(rest));
         }
-        let totals = sum(&rows);
-        let mut page = self.listing.page(reporter, "Sessions", table, &totals);
+        let totals = rows.iter().map(|row| row.amounts).chain(outside).sum();
+        let mut page = match outside {
+            Some(outside) if rows.is_empty() => {
+                let mut page = reporter.page("Sessions");
+                let requests = wording::counted(outside.requests, "request");
+                page.text(format!("There are none: {requests} named no session."));
+                page
+            }
+            Some(outside) => {
+                let table = table.subtotal("No session", &outside);
+                self.listing.page(reporter, "Sessions", table, &totals)
+            }
+            None => self.listing.page(reporter, "Sessions", table, &totals),
+        };
         if !top.is_empty() {
             let more = if rest.is_empty() { "" } else { " List them all with --limit 0." };
             page.note(format!("Open one with `tokenledger report session ID`.{more}"));

@@ -122,7 +122,8 @@ fn headline(Totals { amounts, sessions }: &Totals, when: &str) -> String {
     };
     let (requests, tokens) =
         (counted(amounts.requests, "request"), short_count(amounts.total_tokens));
-    format!("{requests} in {}{when}: {tokens} tokens, {worth}.", counted(*sessions, "session"))
+    let sessions = (*sessions > 0).then(|| format!(" in {}", counted(*sessions, "session")));
+    format!("{requests}{}{when}: {tokens} tokens, {worth}.", sessions.unwrap_or_default())
 }
 
 fn list_periods(page: &mut Page, periods: &[RecentPeriod]) {

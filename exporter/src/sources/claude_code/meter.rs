@@ -109,6 +109,13 @@ impl StatusInput {
         fs::write(path, versioned::encode(VERSION, &seen)?)
     }
 
+    /// When a status line on this machine last had something new to note.
+    pub fn last_recorded(exporter_dir: &Path) -> Option<Timestamp> {
+        let sessions = fs::read_dir(exporter_dir.join("meter")).ok()?;
+        let times = sessions.filter_map(|entry| entry.ok()?.metadata().ok()?.modified().ok());
+        times.max()?.try_into().ok()
+    }
+
     fn new_readings(&self, seen: &mut Seen) -> Batch {
         let has_worked = std::mem::replace(&mut seen.work, self.work.clone()) != self.work;
         let mut batch = Batch::default();

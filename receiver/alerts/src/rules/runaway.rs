@@ -42,9 +42,6 @@ impl Runaway {
         for session in reader.sessions(SortKey::Value, Order::Desc).await? {
             let is_active = session.last_request.utc >= pass.now - FRESH;
             let left = self.usd - session.amounts.value_usd.unwrap_or(0.0);
-            if session.session_id.is_empty() {
-                continue;
-            }
             match self.finding(session, pass.now).filter(|_| is_active) {
                 Some(finding) => findings.push(finding),
                 None => pass.fires_after(left, f64::INFINITY),

@@ -63,7 +63,7 @@ impl Engine {
     pub(super) fn start(library: &'static Library, layout: &Layout) -> Result<Self> {
         let arguments = configure(layout).context("cannot write the engine's settings")?;
         let mut anchor =
-            library.connect(&arguments).context("the ClickHouse engine could not start")?;
+            library.start(&arguments).context("the ClickHouse engine could not start")?;
         anchor
             .query(&format!("CREATE DATABASE IF NOT EXISTS {DATABASE}"), "Null", &[])
             .map_err(StoreError::from_message)?;

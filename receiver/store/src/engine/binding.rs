@@ -77,8 +77,26 @@ impl Library {
         Ok(Box::leak(Box::new(library)))
     }
 
-    /// Opens a connection, and with the first one starts the engine. It reports the cause of a
-    /// failure on stderr only.
+    /// Starts the engine, with its first connection. It reads the machine's zone then, and gives up
+    /// on one that has no name. No query depends on that zone, so it is shown UTC instead.
+    pub(crate) fn start(&'static self, arguments: &[String]) -> Option<Connection> {
+        // This also leaves the true zone in jiff's cache, for any thread that asks meanwhile.
+        let (zone, own) = (jiff::tz::TimeZone::system(), std::env::var_os("TZ"));
+        if zone.iana_name().is_some_and(|name| own.as_ref().is_none_or(|own| own == name)) {
+            return self.connect(arguments);
+        }
+        // SAFETY: std locks the environment against its own readers. The readers in C are the
+        // engine, which has not started, and name lookups, which wait for the ledger to be open.
+        unsafe { std::env::set_var("TZ", "UTC") };
+        let connection = self.connect(arguments);
+        // SAFETY: the engine has read its variables by now, and the C library frees no old value.
+        unsafe {
+            own.map_or_else(|| std::env::remove_var("TZ"), |own| std::env::set_var("TZ", own))
+        };
+        connection
+    }
+
+    /// Opens a connection. The engine reports the cause of a failure on stderr only.
     pub(crate) fn connect(&'static self, arguments: &[String]) -> Option<Connection> {
         let arguments: Vec<CString> = std::iter::once("clickhouse")
             .chain(arguments.iter().map(String::as_str))
