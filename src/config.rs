@@ -64,6 +64,9 @@ pub struct Settings {
     pub max_request_mib: u16,
     pub use_host_name: bool,
     pub billing: Billing,
+    /// Has a receiver take in `price_catalogue`, a file or an address, once a day.
+    pub update_prices: bool,
+    pub price_catalogue: String,
     /// Where to send the receiver's own metrics over OTLP/HTTP.
     pub metrics_endpoint: Option<String>,
     pub clickhouse: ClickHouse,
@@ -115,6 +118,8 @@ impl Default for Settings {
             max_request_mib: 64,
             use_host_name: false,
             billing: Billing::Subscription,
+            update_prices: false,
+            price_catalogue: crate::catalogue::LITELLM.into(),
             metrics_endpoint: None,
             clickhouse: ClickHouse::default(),
             spool: Spool::default(),

@@ -5,6 +5,7 @@
 extern crate anstream;
 
 mod admin;
+mod catalogue;
 mod client;
 mod commands;
 mod config;

@@ -12,10 +12,10 @@ use tokenledger_store::Store;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Context, LogFormat, Settings};
-use crate::history;
 use crate::ledger::open;
 use crate::ledger::store_lock::{self, LockState, Running, StoreLock};
 use crate::runtime::Hangups;
+use crate::{catalogue, history};
 
 const SQL_PASSWORD_FILE: &str = "sql-password";
 const NOT_RELOADED: &str = "cannot reload the configuration, so the earlier one still applies";
@@ -91,6 +91,7 @@ impl Serving {
                     Ok((context, sockets)) => self.reload(context, sockets).await?,
                     Err(error) => tracing::error!("{NOT_RELOADED}: {error:#}"),
                 },
+                () = catalogue::keep_updating(&self.context) => {}
                 () = self.store.replaced() => {
                     self.receiver.stop().await;
                     self.access = Arc::new(open::access(&self.context, self.store.clone()).await?);

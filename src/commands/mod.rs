@@ -18,6 +18,7 @@ mod machine;
 mod migrate_store;
 mod note;
 mod otel_headers;
+mod prices;
 mod query;
 mod report;
 mod restore;
@@ -60,6 +61,8 @@ pub enum Command {
     Run(run::Args),
     /// Run one read-only SQL statement on the ledger
     Query(query::Args),
+    /// Show which price each model gets, or update the prices from a catalogue
+    Prices(prices::Args),
     /// List alert rules and what they sent, or test the channels
     Alerts(alerts::Args),
     /// Send the weekly digest now, or show it with --dry-run
@@ -115,6 +118,7 @@ impl Command {
             Self::Report(args) => args.run(),
             Self::Run(args) => args.run(),
             Self::Query(args) => args.run(),
+            Self::Prices(args) => args.run(),
             Self::Alerts(args) => args.run(),
             Self::Digest(args) => args.run(),
             Self::Login(args) => args.run(),

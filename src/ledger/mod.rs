@@ -33,6 +33,10 @@ impl Ledger {
         }
         match store_lock::find_or_lock(&context.home).await? {
             LockState::Receiver(receiver) => {
+                // The receiver tells only its log.
+                if open::price_files(&context.home).own.exists() {
+                    open::prices_if_sound(&context.home);
+                }
                 Ok(Self::Running { receiver, client: liveness::local_client()? })
             }
             LockState::Acquired(lock) => {

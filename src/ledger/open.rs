@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use tokenledger_access::Access;
 use tokenledger_exporter::client::Home;
-use tokenledger_files::{create_private_dir, read_text};
+use tokenledger_files::create_private_dir;
 use tokenledger_proto::Names;
-use tokenledger_store::prices::PriceBook;
+use tokenledger_store::prices::{FromFiles, PriceFiles};
 use tokenledger_store::{
     DATABASE, DEFAULT_WORKSPACE, Definitions, Server, ServerOptions, SpoolOptions, Store,
     StoreError, Workspace, WorkspaceKind, notice,
@@ -18,6 +18,7 @@ use crate::config::{Billing, ClickHouse, Context, Settings};
 use crate::zone::Zone;
 
 const DECISIONS: &str = "decisions";
+const EARLIER_PRICES: &str = "the earlier prices still apply";
 
 /// The store of a receiver, which holds the home's lock. A server may be down: rows then go to
 /// the [`spool`], and the server is prepared when it answers.
@@ -90,14 +91,22 @@ pub fn spool(context: &Context) -> Result<Option<SpoolOptions>> {
     }))
 }
 
-/// The ledger in this home, whatever `clickhouse.url` says, with the settings that its last receiver
-/// gave it. The caller holds the home's lock.
+/// The ledger in this home, whatever `clickhouse.url` says, with the prices of this home's files and
+/// the settings that its last receiver gave it. The caller holds the home's lock.
 pub async fn embedded(context: &Context) -> Result<Store> {
-    let (definitions, store) = (definitions(context)?, super::embedded::open(context).await?);
+    let prices = prices_if_sound(&context.home);
+    let are_sound = prices.is_some();
+    let prices = prices.unwrap_or_else(|| price_files(&context.home).stand_in());
+    let (definitions, store) =
+        (with_prices(context, prices)?, super::embedded::open(context).await?);
     store.prepare_if_behind(&definitions).await?;
+    // A ledger that cannot be written, as on a full disk, is still read.
+    if are_sound && let Err(error) = store.store_prices(&definitions).await {
+        notice(&format!("{EARLIER_PRICES}: {error:#}"));
+    }
     if !store.follows(&definitions).await? {
         notice(
-            "the ledger has other prices or plan settings than these; `tokenledger up` or `tokenledger export` applies them",
+            "the ledger has other billing or plan settings than these; `tokenledger up` or `tokenledger export` applies them",
         );
     }
     with_decisions(context, store).await
@@ -133,12 +142,26 @@ pub fn embedded_folder(home: &Home) -> PathBuf {
     home.data.join("ledger")
 }
 
+pub fn price_files(home: &Home) -> PriceFiles {
+    PriceFiles {
+        own: home.config.join("prices.toml"),
+        catalogue: home.state.join("catalogue-prices.json"),
+    }
+}
+
+/// Says what is wrong with files that are not.
+pub fn prices_if_sound(home: &Home) -> Option<FromFiles> {
+    price_files(home)
+        .read()
+        .inspect_err(|error| notice(&format!("{EARLIER_PRICES}: {error:#}")))
+        .ok()
+}
+
 pub fn definitions(context: &Context) -> Result<Definitions> {
-    let path = context.home.config.join("prices.toml");
-    let overrides = read_text(&path)?.unwrap_or_default();
-    let prices = PriceBook::built_in()
-        .overridden_by(&overrides)
-        .with_context(|| format!("cannot use {}", path.display()))?;
+    with_prices(context, price_files(&context.home).read()?)
+}
+
+fn with_prices(context: &Context, prices: FromFiles) -> Result<Definitions> {
     Ok(Definitions {
         prices,
         metered: context.settings.billing == Billing::Metered,

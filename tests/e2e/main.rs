@@ -32,6 +32,7 @@ mod old_events;
 mod otlp;
 mod overload;
 mod pinning;
+mod prices;
 mod receiver_tls;
 mod released;
 mod reload;

@@ -188,29 +188,19 @@ fn on_two_shards() {
 }
 
 #[test]
-fn a_report_changes_no_price_and_a_receiver_corrects_history() {
+fn a_corrected_price_corrects_history_with_no_receiver() {
     let sandbox = Sandbox::new();
     sandbox.make_request("r1");
     sandbox.say("up --once");
-    let value =
-        || sandbox.command(&["query", "SELECT value_usd * 1e6 FROM models"]).output().unwrap();
-    let rates =
-        "{ input = 100, output = 200, cache_read = 1, cache_write_5m = 1, cache_write_1h = 1 }";
-    sandbox.write(
-        "tokenledger/prices.toml",
-        format!("[[model]]\nids = ['claude-opus-5']\nrates = {rates}\n"),
-    );
-    let output = value();
-    assert_eq!(
-        String::from_utf8_lossy(&output.stdout).trim().parse::<f64>().unwrap().round(),
-        30.0
-    );
-    assert!(String::from_utf8_lossy(&output.stderr).contains("tokenledger up"), "{output:?}");
-
     let both =
         "SELECT round(1e6 * value_usd), (SELECT round(1e6 * value_usd) FROM blocks) FROM models";
-    assert_eq!(sandbox.serve().text(both), "300 300");
-    assert_eq!(value().stderr, b"");
+    assert_eq!(sandbox.ask(both), "30 30");
+    sandbox.write(
+        "tokenledger/prices.toml",
+        "[[model]]\nids = ['claude-opus-5']\nrates = { input = 100, output = 200 }\n",
+    );
+    assert_eq!(sandbox.ask(both), "300 300");
+    assert_eq!(sandbox.remarks("report models"), "");
 }
 
 #[test]

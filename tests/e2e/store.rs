@@ -57,8 +57,9 @@ fn acknowledged_rows_survive_a_kill_and_take_corrected_prices(sandbox: Sandbox) 
         "tokenledger/prices.toml",
         format!("\u{feff}[[model]]\r\nids = [\"some-new-model\", \"it's\\\\odd\"]\r\n{rates}\r\n"),
     );
-    // A ledger takes its prices from a receiver, never from someone's query.
-    assert_eq!(values(), r"5 2.5 11.03 6 10 5.5 15 \N ");
+    // A server takes its prices from a receiver, never from someone's query.
+    let last = if sandbox.clickhouse.is_some() { r"\N" } else { "7" };
+    assert_eq!(values(), format!("5 2.5 11.03 6 10 5.5 15 {last} "));
     sandbox.serve().stop();
     assert_eq!(values(), "5 2.5 11.03 6 10 5.5 15 7 ");
 

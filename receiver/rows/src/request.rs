@@ -23,11 +23,16 @@ pub struct Pricing {
     pub fast: bool,
     pub us_only: bool,
     pub batch: bool,
+    /// A cloud's regional endpoint served it, which the model's id does not show.
+    pub regional: bool,
 }
 
 impl Pricing {
     fn bits(self) -> u8 {
-        u8::from(self.fast) | u8::from(self.us_only) << 1 | u8::from(self.batch) << 2
+        u8::from(self.fast)
+            | u8::from(self.us_only) << 1
+            | u8::from(self.batch) << 2
+            | u8::from(self.regional) << 3
     }
 }
 

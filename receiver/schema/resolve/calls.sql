@@ -11,7 +11,8 @@ INSERT INTO resolved_usage (
   cache_read_tokens, cache_write_5m_tokens, cache_write_1h_tokens, thinking_tokens, audio_input_tokens,
   audio_output_tokens, image_output_tokens, web_searches, web_fetches, reported_nanos, durations_ms, ttfts_ms,
   peak_prompt_tokens, token_details, start_offset_ms, end_offset_ms, prompt_offset_ms, agent_id, iteration_kind,
-  stop_reason, status, region, service_tier, entry_point, client_version, cache_miss_cause, session_hash)
+  stop_reason, status, region, service_tier, entry_point, client_version, cache_miss_cause, session_hash,
+  discount)
 WITH
   pending AS (
     SELECT day, request_id
@@ -63,7 +64,9 @@ WITH
       if(folded OR iteration = 0, t OR o, t AND t_counts.2 + t_counts.3 + t_counts.4 + t_counts.5 + t_counts.6 > 0) AS is_call,
       if(o_session != '', CAST(o_session AS String), t_origin.3) AS session_id,
       toLowCardinality(if(t, toString(t_model), toString(o_model))) AS model,
-      replaceRegexpOne(lower(model), {model_pattern:String}, '\\1\\2') AS canonical_model,
+      -- prices/spelling.rs writes these two out.
+      CANONICAL_MODEL AS canonical_model,
+      toUInt8(IS_FAST_ID) AS has_fast_id,
       greatest(if(t, if(folded, t_output, t_counts.3), 0), if(folded, o_event.1, o_counts.1)) AS output_tokens,
       if(o AND duration >= 0, toUInt32(duration), NULL) AS duration_ms,
       if(o AND cost >= 0, cost, NULL) AS reported_nanos
@@ -83,8 +86,15 @@ WITH
   arraySlice(claims, 1, greatest(0, toInt64(indexOf(claims.3, r.workspace)) - 1)) AS earlier,
   if(o, o_attribution, s.first_attribution) AS attribution,
   attribution.2 AS dimensions,
-  if(t, t_counts.8, o_counts.6) AS pricing,
-  extract(lower(r.model), '^(us-gov|us|eu|apac|jp|au|ca)\\.anthropic\\.') AS endpoint,
+  if(t, t_detail.6, dimensions['service_tier']) AS tier,
+  -- Anthropic's priority tier is paid for in advance, and is not its fast mode.
+  multiIf(r.has_fast_id, 1, tier = 'priority', NOT startsWith(canonical_model, 'claude'), tier IN ('flex', 'batch'), 4, 0) AS tier_bits,
+  bitOr(if(t, t_counts.8, o_counts.6), tier_bits) AS pricing,
+  extract(replaceRegexpOne(lower(r.model), 'us-gov-\\w+-\\d/', 'us-gov.'), '(?:^|/)(us-gov|us|eu|apac|jp|au|ca|in)\\.anthropic\\.') AS endpoint,
+  (
+    SELECT arraySort(groupArray((place, share, for_provider, for_workspace, for_models, first_day, last_day)))
+    FROM price_discounts FINAL WHERE is_live
+  ) AS discounts,
   t AND t_origin.4 != '' AS has_own_project,
   greatest(t_to_end_ms, 0) AS last_line_ms
 SELECT
@@ -103,9 +113,10 @@ SELECT
   r.model,
   canonical_model,
   -- The bits are those of prices::Class.
-  xxh3(concat(canonical_model, '/', toString(pricing
-    + multiIf(endpoint = 'us-gov', 16, endpoint != '', 8, 0)
+  xxh3(concat(canonical_model, '/', toString(
+    multiIf(endpoint = 'us-gov', bitAnd(pricing, 7) + 16, endpoint != '', bitOr(pricing, 8), pricing)
     + 32 * (p.long_prompt_above > 0 AND prompt_tokens > p.long_prompt_above)
+    + 128 * arrayCount(above -> prompt_tokens > above, p.longer_prompts_above)
     + 64 * (p.off_peak_factor != 1 AND p.priced_model != '' AND NOT (bitTest(toUInt32(p.peak_hours_mask), toHour(time)) AND toDayOfWeek(time) < 6))))),
   bitTest(pricing, 0),
   t,
@@ -173,14 +184,18 @@ SELECT
   if(t, t_detail.4, ''),
   o_status,
   if(t, t_detail.5, ''),
-  if(t, t_detail.6, ''),
+  tier,
   t_entry_point,
   client_version,
   o_cache_miss_cause,
-  cityHash64(r.workspace, r.session_id, s.lent_hash)
+  cityHash64(r.workspace, r.session_id, s.lent_hash),
+  if(billing = 'metered', arrayFirst(
+    it -> (it.3 = '' OR it.3 = provider) AND (it.4 = '' OR it.4 = lower(r.workspace)) AND (empty(it.5) OR has(it.5, canonical_model))
+      AND intDiv(toUInt32(time), 86400) BETWEEN it.6 AND it.7,
+    discounts).2, 0)
 FROM merged AS r
 LEFT ANY JOIN merged_sessions AS s ON r.workspace = s.workspace AND r.session_id = s.session_id
 LEFT ANY JOIN copies ON request_id = copied_id
-ASOF LEFT JOIN (SELECT model AS priced_model, valid_from, long_prompt_above, peak_hours_mask, off_peak_factor FROM prices) AS p
+ASOF LEFT JOIN (SELECT model AS priced_model, valid_from, long_prompt_above, longer_prompts_above, peak_hours_mask, off_peak_factor FROM prices) AS p
   ON canonical_model = p.priced_model AND time >= p.valid_from
 SETTINGS join_use_nulls = 0

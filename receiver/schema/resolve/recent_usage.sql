@@ -18,7 +18,7 @@ SELECT
   ifNull(sum(cache_write_usd), 0) AS write_usd,
   [sum(input_tokens), sum(output_tokens), sum(cache_read_tokens), sum(cache_write_5m_tokens), sum(cache_write_1h_tokens)] AS tokens,
   sumIf(u.calls, is_compared) AS compared_calls,
-  ifNull(sumIf(value_usd, is_compared), 0) AS compared_usd,
+  ifNull(sumIf(comparable_usd, is_compared), 0) AS compared_usd,
   ifNull(sumIf(reported_usd, is_compared), 0) AS client_usd
 FROM priced_usage AS u
 WHERE time >= cuts[1]

@@ -7,7 +7,7 @@ INSERT INTO resolved_usage (
   earlier_machines, ordinal, grain, version, is_live, time, span_ms, calls, requests, input_tokens, output_tokens,
   cache_read_tokens, cache_write_5m_tokens, cache_write_1h_tokens, thinking_tokens, audio_input_tokens,
   audio_output_tokens, image_output_tokens, web_searches, web_fetches, reported_nanos, durations_ms, ttfts_ms,
-  peak_prompt_tokens, disagreeing_calls)
+  peak_prompt_tokens, disagreeing_calls, discount)
 WITH
   grain = 'call' AS is_call,
   (workspace, session_id, machine, project, branch, model, canonical_model, price_class, is_fast, in_transcript, in_otel,
@@ -19,7 +19,7 @@ WITH
   if(countIf(is_call) > 0, minIf(time, is_call), min(time)) AS first_call
 SELECT
   untuple(any(dimensions)),
-  cityHash64(dimensions, kinds) AS hash,
+  cityHash64(dimensions, kinds, discount) AS hash,
   'quarter',
   {version:UInt64},
   countIf(is_call) > 0,
@@ -42,7 +42,8 @@ SELECT
   arraySort(groupArrayArrayIf(durations_ms, is_call)),
   arraySort(groupArrayArrayIf(ttfts_ms, is_call)),
   maxIf(peak_prompt_tokens, is_call),
-  sumIf(disagreeing_calls, is_call)
+  sumIf(disagreeing_calls, is_call),
+  any(discount)
 FROM priced_usage
 WHERE toStartOfFifteenMinutes(time) IN {quarters:Array(DateTime('UTC'))}
   AND (empty({workspaces:Array(String)}) OR workspace IN {workspaces:Array(String)})

@@ -43,6 +43,7 @@ SELECT
   input_tokens, output_tokens, cache_read_tokens, cache_write_5m_tokens, cache_write_1h_tokens,
   prompt_tokens, total_tokens, thinking_tokens, token_details, web_searches, web_fetches,
   value_usd, input_usd, output_usd, cache_read_usd, cache_write_usd, cache_savings_usd, reported_usd,
+  list_value_usd, discount,
   toUInt64(arrayElementOrNull(durations_ms, 1)) AS duration_ms,
   toUInt64(arrayElementOrNull(ttfts_ms, 1)) AS ttft_ms,
   addMilliseconds(time, start_offset_ms) AS started_at,

@@ -158,7 +158,7 @@ SELECT
   sumIf(u.total_tokens, u.value_usd IS NULL) AS unpriced_tokens,
   sumIf(calls, is_compared) AS compared_calls,
   sum(u.disagreeing_calls) AS disagreeing_calls,
-  ifNull(sumIf(u.value_usd, is_compared), 0) AS compared_value_usd,
+  ifNull(sumIf(comparable_usd, is_compared), 0) AS compared_value_usd,
   ifNull(sumIf(reported_usd, is_compared), 0) AS compared_reported_usd
 FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))}) AS u
 GROUP BY workspace, machine, canonical_model;

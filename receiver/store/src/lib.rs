@@ -21,6 +21,7 @@ pub mod prices;
 mod query;
 mod reader_settings;
 mod recovery;
+mod repricing;
 mod resolve;
 pub mod retention;
 mod schema;
@@ -146,6 +147,8 @@ pub struct Store {
     is_prepared: Arc<AtomicBool>,
     /// What it was last prepared with, for a ledger that has to be opened again.
     definitions: Arc<Mutex<Option<Arc<Definitions>>>>,
+    /// Held while those are stored.
+    settings_lock: Arc<tokio::sync::Mutex<()>>,
     replacements: Arc<Notify>,
     resolver: Arc<Resolver>,
     workspace_locks: Arc<Mutex<HashMap<String, Arc<RwLock<()>>>>>,
@@ -163,6 +166,7 @@ impl Store {
             backend,
             is_prepared,
             definitions,
+            settings_lock: Arc::default(),
             replacements,
             resolver,
             workspace_locks,

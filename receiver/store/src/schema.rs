@@ -56,6 +56,7 @@ impl Store {
     }
 
     async fn prepare_with(&self, definitions: &Definitions, replaces_settings: bool) -> Result<()> {
+        let _alone = self.settings_lock.lock().await;
         *self.definitions.lock().expect("no panic while locked") = Some(definitions.clone().into());
         self.create_database().await?;
         let is_worth_retrying = |error: &anyhow::Error| {

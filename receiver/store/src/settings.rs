@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 use tokenledger_rows::Amounts;
 
 use crate::decisions::NEXT_REVISION;
-use crate::prices::PriceBook;
+use crate::prices::{FromFiles, PriceBook};
 use crate::resolve::digest;
 use crate::{Store, Workspace};
 
 /// What the settings define in the store.
 #[derive(Debug, Clone)]
 pub struct Definitions {
-    pub prices: PriceBook,
+    pub prices: FromFiles,
     /// Claude Code's requests are paid for by the token, where nothing else says.
     pub metered: bool,
     pub default_workspace: Workspace,
@@ -27,14 +27,15 @@ type Settings = BTreeMap<String, Vec<String>>;
 
 impl Definitions {
     fn rows(&self) -> Settings {
-        let own = [
-            ("billing", if self.metered { "metered" } else { "subscription" }.to_owned()),
-            ("prices", digest(&format!("{:?}", self.prices))),
-            ("price_classes", digest(&self.prices.class_rules())),
-        ];
-        let all =
-            self.run_settings.iter().cloned().chain(own.map(|(name, value)| (name, vec![value])));
-        all.map(|(name, value)| (name.to_owned(), value)).collect()
+        let billing = if self.metered { "metered" } else { "subscription" };
+        let all = self.run_settings.iter().cloned().chain([("billing", vec![billing.into()])]);
+        all.map(|(name, value)| (name.to_owned(), value)).chain(self.price_rows()).collect()
+    }
+
+    fn price_rows(&self) -> Settings {
+        let book = &self.prices.book;
+        let texts = [("prices", format!("{book:?}")), ("price_classes", book.class_rules())];
+        texts.map(|(name, text)| (name.to_owned(), vec![digest(&text)])).into()
     }
 }
 
@@ -49,13 +50,13 @@ impl Store {
         Ok(rows.into_iter().map(|Setting { name, value }| (name, value)).collect())
     }
 
-    /// Whether the ledger values calls and the plan as `definitions` would.
+    /// Whether the ledger has the billing and the plan of `definitions`.
     pub async fn follows(&self, definitions: &Definitions) -> Result<bool> {
         let (stored, ours, plan) =
             (self.settings().await?, definitions.rows(), &definitions.default_workspace);
         let is_ours =
             |it: &Workspace| *it == Workspace { timezone: it.timezone.clone(), ..plan.clone() };
-        Ok(["billing", "prices"].iter().all(|name| stored.get(*name) == ours.get(*name))
+        Ok(stored.get("billing") == ours.get("billing")
             && self.workspaces().await?.iter().any(is_ours))
     }
 
@@ -66,7 +67,7 @@ impl Store {
         let is_bounded = !amounts.has_more && !self.backend.is_shared();
         let Some(definitions) = definitions.filter(|_| is_bounded) else { return f64::INFINITY };
         let worth = |(model, is_fast, amounts): &(String, _, _)| {
-            definitions.prices.most_usd(model, *is_fast, *amounts)
+            definitions.prices.book.most_usd(model, *is_fast, *amounts)
         };
         amounts.calls.iter().map(worth).sum()
     }
@@ -82,26 +83,37 @@ impl Store {
         let is_damaged = self.backend.is_renewal_owed();
         let differs = ours.iter().any(|(name, value)| stored.get(name) != Some(value));
         if is_damaged || stored.is_empty() || (replaces && differs) {
-            let _in_flight = self.resolver.begin_write(0);
-            let revision = self
-                .number(format!("SELECT {NEXT_REVISION} AS number FROM ledger_settings"))
-                .await?;
-            if is_damaged || stored.get("prices") != ours.get("prices") {
-                let (book, rates) = definitions.prices.rows();
-                self.replace_prices("price_book", book, revision).await?;
-                self.replace_prices("price_rates", rates, revision).await?;
-            }
-            // Last, so that a kill leaves the prices to be written again.
-            let rows = ours
-                .iter()
-                .map(|(name, value)| json!({"name": name, "revision": revision, "value": value}));
-            self.insert_json("ledger_settings", Vec::from_iter(rows)).await?;
+            let has_new_prices = is_damaged || stored.get("prices") != ours.get("prices");
+            self.write_settings(&ours, has_new_prices.then_some(&definitions.prices.book)).await?;
         }
         let default = &definitions.default_workspace;
         if replaces || self.workspaces().await?.iter().all(|it| it.name != default.name) {
             self.set_workspace(default).await?;
         }
         Ok(())
+    }
+
+    /// Gives the ledger the prices of `definitions`, and none of its other settings. False if it
+    /// had them.
+    pub async fn store_prices(&self, definitions: &Definitions) -> Result<bool> {
+        let ours = definitions.price_rows();
+        let differs = self.settings().await?.get("prices") != ours.get("prices");
+        if differs {
+            self.write_settings(&ours, Some(&definitions.prices.book)).await?;
+        }
+        Ok(differs)
+    }
+
+    async fn write_settings(&self, settings: &Settings, book: Option<&PriceBook>) -> Result<()> {
+        let _in_flight = self.resolver.begin_write(0);
+        let revision =
+            self.number(format!("SELECT {NEXT_REVISION} AS number FROM ledger_settings")).await?;
+        for (table, rows) in book.map(PriceBook::tables).into_iter().flatten() {
+            self.replace_prices(table, rows, revision).await?;
+        }
+        // Last, so that a kill leaves the prices to be written again.
+        let row = |(name, value)| json!({"name": name, "revision": revision, "value": value});
+        self.insert_json("ledger_settings", Vec::from_iter(settings.iter().map(row))).await
     }
 
     /// Derives everything from the facts again, as after they were changed by hand.

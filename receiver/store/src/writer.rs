@@ -66,7 +66,12 @@ impl Writer {
                     store.keep_up(&stop).await;
                 }
             };
-            tokio::join!(writing, tending, store.keep_resolving(&stop));
+            tokio::join!(
+                writing,
+                tending,
+                store.keep_resolving(&stop),
+                store.keep_repricing(&stop)
+            );
         };
         (Self { queue: sender, memory: Arc::new(Semaphore::new(QUEUE_BYTES)) }, work)
     }

@@ -74,7 +74,11 @@ pub(super) struct Call<'a> {
     pub(super) model: &'a str,
     pub(super) tokens: Option<Tokens>,
     pub(super) pricing: Pricing,
+    /// The resolve step prices `priority`, `flex` and `batch`.
+    pub(super) service_tier: &'a str,
+    pub(super) effort: &'a str,
     pub(super) duration_ms: Option<i32>,
+    pub(super) ttft_ms: Option<i32>,
     /// The HTTP status of a failed call, or 0 if it is unknown.
     pub(super) failure: Option<u64>,
 }
@@ -110,6 +114,9 @@ impl Call<'_> {
         found.dimensions.insert("provider", label(self.provider).to_lowercase());
         found.rank += 1;
         runs.note_call(self.ended, &found);
+        let tier = label(self.service_tier).to_lowercase();
+        let pricing = Pricing { fast: self.pricing.fast || tier == "fast", ..self.pricing };
+        found.dimensions.extend((!tier.is_empty()).then_some(("service_tier", tier)));
 
         let Tokens { counts, details } = self.tokens.unwrap_or_default();
         let side = TelemetrySide {
@@ -117,13 +124,15 @@ impl Call<'_> {
             model,
             counts,
             token_details: details,
-            pricing: self.pricing,
+            pricing,
             status: if self.failure.is_some() { "failed" } else { "" },
             duration_ms: self.duration_ms,
+            ttft_ms: self.ttft_ms,
             attribution: found,
             ..TelemetrySide::default()
         };
-        let row = RequestRow::from_telemetry(context.owner, &self.id, self.ended, side);
+        let mut row = RequestRow::from_telemetry(context.owner, &self.id, self.ended, side);
+        row.effort = label(self.effort);
         batch.push_call(row, has_counts);
         if has_counts {
             supersede(context, self.within, self.ended, batch);

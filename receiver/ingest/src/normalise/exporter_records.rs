@@ -138,6 +138,7 @@ fn request(
             fast: request.speed.eq_ignore_ascii_case("fast"),
             us_only: request.region.eq_ignore_ascii_case("us"),
             batch: request.service_tier.eq_ignore_ascii_case("batch"),
+            regional: false,
         },
         timing: timeline::request_timing(request),
         thinking_tokens: tokens("thinking_tokens", request.thinking_tokens.unwrap_or(0))?,

@@ -32,6 +32,14 @@ const COMPACTION_OUTPUT: &[&str] = &["anthropic.usage.compaction.output_tokens"]
 const REASONING: &[&str] =
     &["gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"];
 const MODEL: &[&str] = &["gen_ai.response.model", "gen_ai.request.model"];
+/// The tier that served a call, or else the one that was asked for.
+const SERVICE_TIER: &[&str] = &[
+    "openai.response.service_tier",
+    "gen_ai.openai.response.service_tier",
+    "tokenledger.service_tier",
+    "openai.request.service_tier",
+    "gen_ai.openai.request.service_tier",
+];
 const OLLAMA_PORT: u64 = 11_434;
 
 /// Who sent a resource's data, if it is a program whose reports need their own rules.
@@ -168,14 +176,6 @@ fn call<'a>(
     let count = |key| attributes.get(key).and_then(Value::as_count);
     // Ollama draws its ids from only a thousand numbers.
     let has_ids = provider != "ollama" && count("server.port") != Some(OLLAMA_PORT);
-    let tier = first_text(
-        attributes,
-        &[
-            "openai.response.service_tier",
-            "gen_ai.openai.response.service_tier",
-            "tokenledger.service_tier",
-        ],
-    );
     let status = count("http.response.status_code").or_else(|| count("error.type"));
     Ok(Call {
         id: if has_ids { attributes.text("gen_ai.response.id").into() } else { String::new() },
@@ -186,13 +186,25 @@ fn call<'a>(
         model: first_text(attributes, MODEL),
         tokens: tokens(attributes)?,
         pricing: Pricing {
-            fast: matches!(tier, "priority" | "fast"),
-            batch: matches!(tier, "flex" | "batch"),
             us_only: attributes.text("tokenledger.inference_geo") == "us",
+            regional: is_claude_on_regional_vertex(attributes),
+            ..Pricing::default()
         },
+        service_tier: first_text(attributes, SERVICE_TIER),
         failure: (failed || attributes.get("error.type").is_some()).then(|| status.unwrap_or(0)),
         ..Call::default()
     })
+}
+
+/// The region in a Vertex AI host's name, which is empty for the global endpoint.
+fn vertex_region(host: &str) -> Option<&str> {
+    let several = || host.strip_prefix("aiplatform.")?.strip_suffix(".rep.googleapis.com");
+    host.strip_suffix("aiplatform.googleapis.com").or_else(several)
+}
+
+fn is_claude_on_regional_vertex(attributes: &Attributes<'_>) -> bool {
+    vertex_region(attributes.text("server.address")).is_some_and(|it| !matches!(it, "" | "global-"))
+        && first_text(attributes, MODEL).contains("claude")
 }
 
 /// An instrumentation names its SDK's maker, whichever compatible service the SDK was aimed at.
@@ -201,6 +213,7 @@ fn provider<'a>(attributes: &'a Attributes<'_>) -> &'a str {
         "api.deepseek.com" => "deepseek",
         "generativelanguage.googleapis.com" => "gcp.gemini",
         "openrouter.ai" => "openrouter",
+        host if vertex_region(host).is_some() => "gcp.vertex_ai",
         _ => first_text(attributes, &["gen_ai.provider.name", "gen_ai.system"]),
     }
 }

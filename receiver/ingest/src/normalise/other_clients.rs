@@ -50,6 +50,9 @@ pub(super) fn codex(
         session_id: attributes.text("conversation.id"),
         model: attributes.text("model"),
         tokens: Some(tokens.with("reasoning", count("reasoning_token_count")?)),
+        service_tier: attributes.text("service_tier"),
+        effort: attributes.text("model_reasoning_effort"),
+        ttft_ms: milliseconds(attributes, "ttft_ms"),
         ..Call::default()
     };
     Call { id: id(&call, log), ..call }.store(context, attributes, batch, runs)

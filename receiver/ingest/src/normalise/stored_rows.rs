@@ -141,7 +141,8 @@ impl Context<'_> {
 
     fn attribution(self, (_, dimensions, attributes): &mut Attribution) {
         dimensions.retain(|name, _| {
-            Dimension::named(name).is_some() || ["sender", "provider"].contains(&&**name)
+            Dimension::named(name).is_some()
+                || ["sender", "provider", "service_tier"].contains(&&**name)
         });
         for (name, text) in dimensions {
             *text =

@@ -26,7 +26,7 @@ use self::progress::{Moment, Progress};
 use crate::{JSON_ROWS, Query, Store};
 
 /// Rebuilt from the facts, and so never backed up or missed.
-pub(crate) const DERIVED_TABLES: [&str; 9] = [
+pub(crate) const DERIVED_TABLES: [&str; 10] = [
     "resolved_usage",
     "limit_days",
     "limit_forecasts",
@@ -35,6 +35,7 @@ pub(crate) const DERIVED_TABLES: [&str; 9] = [
     "resolve_progress",
     "price_book",
     "price_rates",
+    "price_discounts",
     "ledger_settings",
 ];
 /// Raise this when the analysis comes to give other results, and every ledger is resolved again.
@@ -116,7 +117,7 @@ impl Store {
             self.rows(changes).await?.pop().context("no changes came back")?;
         changes.rules = digest(&format!(
             "{ANALYSIS_VERSION}{}{}{}",
-            usage::CALLS,
+            *usage::CALLS,
             usage::ROLLUPS,
             changes.rules
         ));

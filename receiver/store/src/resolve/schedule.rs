@@ -101,6 +101,7 @@ impl Store {
         if self.backend.is_shared() && !self.is_prepared() {
             return self.wait_for_receivers(wants_insights).await;
         }
+        self.follow_price_files().await?;
         let lag = if query.is_for_dashboard { DASHBOARD_LAG } else { Duration::ZERO };
         let (now, mut insights_lag) = (Instant::now(), lag);
         if query.is_for_dashboard {

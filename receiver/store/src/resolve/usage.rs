@@ -1,6 +1,7 @@
 //! From the facts to calls, and from calls to rollups.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -9,10 +10,11 @@ use tokenledger_analysis::Millis;
 use tokenledger_proto::attribution::TICKET_IN_BRANCH;
 
 use super::{ALL_TIME, Pass, Replaced, micros};
-use crate::prices::MODEL_PATTERN;
+use crate::prices::with_spelling;
 use crate::{Query, notice};
 
-pub(super) const CALLS: &str = include_str!("../../../schema/resolve/calls.sql");
+pub(super) static CALLS: LazyLock<String> =
+    LazyLock::new(|| with_spelling(include_str!("../../../schema/resolve/calls.sql")));
 pub(super) const ROLLUPS: &str = include_str!("../../../schema/resolve/rollups.sql");
 /// These bound a statement's memory, and the length of its parameters.
 const ROWS_PER_STATEMENT: u64 = 250_000;
@@ -153,7 +155,7 @@ impl Pass<'_> {
         last: Option<&Key>,
     ) -> Result<()> {
         let (last_day, last_id) = last.map_or((u16::MAX, ""), |(day, id)| (*day, id));
-        let insert = Query::new(CALLS)
+        let insert = Query::new(&*CALLS)
             .bind("since", micros(self.since))
             .bind("until", micros(until))
             .bind_list("workspaces", redo.workspaces)
@@ -166,7 +168,6 @@ impl Pass<'_> {
             .bind("last_id", last_id)
             .bind("version", self.version)
             .bind("billing", &self.changes.billing)
-            .bind("model_pattern", MODEL_PATTERN)
             .bind("ticket_pattern", TICKET_IN_BRANCH);
         self.store.execute(insert).await.context("cannot resolve calls")
     }
