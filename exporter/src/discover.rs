@@ -65,6 +65,11 @@ impl Transcript {
     pub(crate) fn reading_order(&self) -> impl Ord + use<> {
         (self.source.is_read_last(&self.path), self.born, self.key)
     }
+
+    /// Where the file system keeps it.
+    pub(crate) fn created(&self) -> Option<Timestamp> {
+        self.path.metadata().ok()?.created().ok().and(self.born)?.try_into().ok()
+    }
 }
 
 /// A directory that holds one source's transcripts.

@@ -19,8 +19,8 @@ use crate::discover::{Root, Search, Transcript};
 use crate::identity::Matcher;
 use crate::outbox::{Outbox, Stored};
 use crate::readers::{Chunk, Job, read_all};
-use crate::send::Outgoing;
-use crate::sources::Commands;
+use crate::send::{Outgoing, session_accounts};
+use crate::sources::{Commands, Surroundings};
 use crate::state::State;
 use crate::{Destination, Trust, resend, strict};
 
@@ -174,8 +174,8 @@ impl Exporter {
             state.commit(Some(name.clone()))?;
             outbox.publish(&name)
         };
-        let pass =
-            run(options, &mut state, scope, progress, &mut save).with_context(cannot_save)?;
+        let pass = run(options, &mut state, (scope, true), progress, &mut save)
+            .with_context(cannot_save)?;
         state.compact().with_context(cannot_save)?;
         outbox.remove_abandoned().and_then(|()| outbox.join_small()).with_context(cannot_save)?;
         self.state = Some(state);
@@ -204,7 +204,8 @@ pub fn dry_run(
             false => print(request),
         }
     };
-    for queue in [outbox.waiting(), outbox.unconfirmed(), outbox] {
+    let held = outbox.accounts_with_queues()?.into_iter().map(|it| outbox.of_account(&it));
+    for queue in held.chain([outbox.waiting(), outbox.unconfirmed(), outbox.clone()]) {
         for path in queue.queued()? {
             let mut request = Vec::new();
             if let Stored::Request { records } = queue.read(&path, &mut request)? {
@@ -221,7 +222,7 @@ pub fn dry_run(
     let mut show = |_: &mut State, batch: &Batch| {
         if batch.is_empty() { Ok(()) } else { print(&batch.to_request(&options.machine)) }
     };
-    let pass = run(options, &mut state, Scope::All, &Progress::default(), &mut show)?;
+    let pass = run(options, &mut state, (Scope::All, false), &Progress::default(), &mut show)?;
     Ok(Pass { records: pass.records + waiting, ..pass })
 }
 
@@ -256,11 +257,12 @@ pub fn survey(options: &Options) -> anyhow::Result<Survey> {
     })
 }
 
-/// Hands each full batch, and the last one, to `save` with the state that goes with it.
+/// Hands each full batch, and the last one, to `save` with the state that goes with it. Without
+/// `writes`, it leaves the exporter's folder as it is.
 fn run(
     options: &Options,
     state: &mut State,
-    scope: Scope<'_>,
+    (scope, writes): (Scope<'_>, bool),
     progress: &Progress,
     save: &mut dyn FnMut(&mut State, &Batch) -> io::Result<()>,
 ) -> anyhow::Result<Pass> {
@@ -280,24 +282,33 @@ fn run(
     pass.files_read = jobs.len();
     progress.total_bytes.fetch_add(jobs.iter().map(Job::unread_bytes).sum(), Relaxed);
 
-    let mut batch = Batch::default();
-    read_all(&jobs, options, progress, |transcript, chunk| {
+    let (mut batch, mut sessions) = (Batch::default(), Vec::new());
+    let mut save = |state: &mut State, batch: &Batch, sessions: Vec<_>| {
+        if writes {
+            session_accounts::note(&options.dir, &sessions)?;
+        }
+        save(state, batch)
+    };
+    read_all(&jobs, options, progress, &Surroundings::new(writes), |transcript, chunk| {
         match chunk {
-            Ok(chunk) => merge(chunk, transcript.key, options, state, &mut batch, &mut pass)?,
+            Ok(mut chunk) => {
+                sessions.append(&mut chunk.found.sessions);
+                merge(chunk, transcript.key, options, state, &mut batch, &mut pass)?;
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => {
                 pass.problems.push(format!("cannot read {}: {error}", transcript.path.display()));
             }
         }
         if batch.is_full() {
-            save(state, &batch)?;
+            save(state, &batch, std::mem::take(&mut sessions))?;
             pass.records += batch.len() as u64;
             batch.clear();
         }
         Ok(())
     })?;
     deleted.into_iter().for_each(|key| state.forget_file(key));
-    save(state, &batch)?;
+    save(state, &batch, sessions)?;
     pass.records += batch.len() as u64;
     Ok(pass)
 }

@@ -6,6 +6,7 @@
 
 mod batch;
 mod call;
+mod checkout;
 pub mod client;
 mod control;
 mod deliveries;
@@ -28,6 +29,7 @@ mod ticket;
 mod watch;
 
 pub use batch::Batch;
+pub use checkout::Checkout;
 pub use control::Control;
 pub use exporter::{
     AlreadyRunning, Exporter, Options, Pass, Progress, Scope, Survey, dry_run, survey,
@@ -40,7 +42,8 @@ pub use send::{
 };
 pub use sources::Commands;
 pub use sources::claude_code::{
-    Hook, StatusInput, claude_dirs, paths_read, projects_dir, reset_time,
+    Hook, StatusInput, claude_dirs, is_apps_dir, paths_read, projects_dir, reset_time,
+    signed_in_account,
 };
 pub use status::{Profile, Status};
 pub use ticket::ticket_in_branch;

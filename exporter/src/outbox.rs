@@ -26,6 +26,7 @@ const GZIP_VERSION: u8 = 2;
 /// Those two, the number of records, and the checksum of the request.
 const HEADER_BYTES: u64 = MAGIC.len() as u64 + 1 + 8 + 8;
 const QUEUED: &str = "batch";
+const ACCOUNTS: &str = "outbox/accounts";
 const STAGED: &str = "staged";
 /// Ends the name of a file that was made of small ones.
 const JOINED: &str = "-joined";
@@ -103,6 +104,32 @@ impl Outbox {
         self.beside("outbox/unconfirmed", false)
     }
 
+    /// The records of one account, where a machine has used several.
+    pub(crate) fn of_account(&self, account: &str) -> Self {
+        self.beside(&format!("{ACCOUNTS}/{account}.queue"), false)
+    }
+
+    pub(crate) fn accounts_with_queues(&self) -> io::Result<Vec<String>> {
+        let mut accounts = Vec::new();
+        for dir in fs::read_dir(self.exporter_dir.join(ACCOUNTS)).into_iter().flatten() {
+            let name = dir?.file_name().to_string_lossy().trim_end_matches(".queue").to_owned();
+            if !self.of_account(&name).queued()?.is_empty() {
+                accounts.push(name);
+            }
+        }
+        Ok(accounts)
+    }
+
+    /// How many batches wait, in this queue and the accounts' own.
+    pub fn count(&self) -> io::Result<usize> {
+        let accounts = self.accounts_with_queues()?.into_iter().map(|it| self.of_account(&it));
+        accounts.chain([self.clone()]).map(|queue| Ok(queue.queued()?.len())).sum()
+    }
+
+    pub(crate) fn exporter_dir(&self) -> &Path {
+        &self.exporter_dir
+    }
+
     /// Delivered batches of [`Origin::Only`], for a ledger that turns out to lack them.
     pub(crate) fn kept(&self) -> Self {
         self.beside("kept", true)
@@ -150,6 +177,7 @@ impl Outbox {
         // In the order that a batch moves.
         Ok(list(&self.dir, STAGED)?.is_empty()
             && self.queued()?.iter().all(|path| Origin::of(path) == Origin::Only)
+            && self.accounts_with_queues()?.is_empty()
             && self.waiting().queued()?.is_empty()
             && self.retried().queued()?.is_empty())
     }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::discover::Transcript;
-use crate::sources::Found;
+use crate::sources::{Found, Surroundings};
 use crate::state::FileState;
 use crate::tail::Position;
 use crate::{Options, Progress};
@@ -46,6 +46,7 @@ pub(crate) struct Reading<'a> {
     pub(crate) options: &'a Options,
     pub(crate) transcript: &'a Transcript,
     pub(crate) progress: &'a Progress,
+    pub(crate) surroundings: &'a Surroundings,
     state: &'a FileState,
     chunks: SyncSender<io::Result<Chunk>>,
 }
@@ -74,6 +75,7 @@ pub(crate) fn read_all(
     jobs: &[Job],
     options: &Options,
     progress: &Progress,
+    surroundings: &Surroundings,
     mut take: impl FnMut(&Transcript, io::Result<Chunk>) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let threads = thread::available_parallelism().map_or(1, NonZero::get);
@@ -94,7 +96,8 @@ pub(crate) fn read_all(
                 let mut buffer = Vec::new();
                 while let Some((job, chunks)) = next() {
                     let Job { transcript, state } = job;
-                    let reading = Reading { options, transcript, progress, state, chunks };
+                    let reading =
+                        Reading { options, transcript, progress, surroundings, state, chunks };
                     if let Err(error) = transcript.source.read(&reading, &mut buffer) {
                         // Nobody is listening only if the pass has already failed.
                         let _ = reading.chunks.send(Err(error));

@@ -16,7 +16,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use crate::discover::Root;
 use crate::identity::{add_request, add_retraction};
 use crate::outbox::{self, Outbox, Stored};
-use crate::state::{FileState, Mark, State};
+use crate::state::{self, FileState, Mark, State};
 use crate::{Batch, Options};
 
 const VERSION: u32 = 1;
@@ -166,8 +166,12 @@ pub(crate) fn bookmark_path(dir: &Path, destination: &str) -> PathBuf {
     dir.join(BOOKMARKS).join(format!("{:016x}", xxh3_64(destination.as_bytes())))
 }
 
+/// A destination that had a file from an older reader lacks what this one finds there.
 fn fingerprint(key: u64, file: &FileState) -> u64 {
-    xxh3_64_with_seed(&postcard::to_stdvec(&file.position).unwrap_or_default(), key)
+    xxh3_64_with_seed(
+        &postcard::to_stdvec(&(state::VERSION, &file.position)).unwrap_or_default(),
+        key,
+    )
 }
 
 fn name_hash(path: &Path) -> u64 {

@@ -31,7 +31,9 @@ fn hashed(key: &str, text: &str, names: &Names) -> Option<String> {
         | "ticket" => Some(name(text)),
         "record_type" if text != "other" => Some(name(text)),
         "size" | "status" | "phase" if !Note::is_common_word(text) => Some(name(text)),
-        "programs" | "issues" => Some(Vec::from_iter(text.split(',').map(name)).join(",")),
+        "programs" | "issues" | "project.remotes" => {
+            Some(Vec::from_iter(text.split(',').map(name)).join(","))
+        }
         "tool_name" if !Names::is_hash(text.trim_start_matches("mcp__")) => Some(names.tool(text)),
         "run_id" => Some(private_form(names, text, Dimension::RunId.is_chosen(text))),
         _ => {

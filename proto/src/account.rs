@@ -13,6 +13,17 @@ pub fn account_hash(salt: &str, account_id: &str) -> String {
     hash("tokenledger account", salt, account_id)
 }
 
+/// What stands for an account in records and in the ledger. Its salt is the product's, not a
+/// workspace's: one account must stay one across machines that share no secret, and through a login
+/// or a restore. An account id is 122 random bits, so the hash cannot be found by guessing.
+pub fn stored_id(account_id: &str) -> String {
+    let is_hash = |hex: &str| const_hex::decode_to_array::<_, 8>(hex).is_ok();
+    match account_id.trim() {
+        id if id.is_empty() || id.strip_prefix("a-").is_some_and(is_hash) => id.to_owned(),
+        id => format!("a-{}", &hash("tokenledger account", "of a request", id)[..16]),
+    }
+}
+
 /// An e-mail address under a workspace's salt.
 pub fn email_hash(salt: &str, address: &str) -> String {
     hash("tokenledger email", salt, address)
@@ -41,6 +52,8 @@ mod tests {
     /// Stored pins and allowlists hold these hashes, so they can never change.
     #[test]
     fn hashes_are_stable() {
+        assert_eq!(stored_id(" A\n"), "a-7b3c1041b35f8dd3");
+        assert_eq!(stored_id(&stored_id("a")), stored_id("a"));
         assert_eq!(
             account_hash("salt", "a"),
             "ffc8f2d57c71ddc5235e1379f717d353a8605628b76f260099500a7898047922"

@@ -15,11 +15,12 @@ pub mod otlp;
 mod privacy;
 mod record;
 pub mod records;
+pub mod repository;
 mod value;
 pub mod wording;
 
 pub use machine::MachineId;
-pub use model::{last_component, prompt_fingerprint, public_model};
+pub use model::{cloud_provider, last_component, prompt_fingerprint, public_model};
 pub use privacy::Names;
 pub use record::{Field, InvalidField, Record};
 pub use value::Value;

@@ -26,6 +26,11 @@ impl MachineId {
         hash.replace_range(2..6, "ffff");
         hash
     }
+
+    /// Stands for one directory. Those of one machine agree up to the hyphen.
+    pub fn checkout_id(&self, path: &str) -> String {
+        format!("{}-{}", &self.paths.hash("")[2..10], &self.paths.hash(&format!("/{path}"))[2..14])
+    }
 }
 
 #[cfg(test)]

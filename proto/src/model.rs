@@ -24,6 +24,16 @@ pub fn last_component(path: &str) -> &str {
     path.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or_default()
 }
 
+/// The cloud that Claude Code calls `provider`, under the name that the GenAI conventions give it.
+pub fn cloud_provider(provider: &str) -> Option<&'static str> {
+    match provider {
+        "bedrock" | "mantle" => Some("aws.bedrock"),
+        "vertex" => Some("gcp.vertex_ai"),
+        "foundry" => Some("azure.ai.inference"),
+        _ => None,
+    }
+}
+
 /// Stands in for a missing request id: a transcript and a telemetry event that describe one call
 /// agree on all of these. Fingerprints start with `~`, which no API id does.
 pub fn prompt_fingerprint(

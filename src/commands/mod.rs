@@ -1,7 +1,9 @@
 //! The subcommands. Each has an `Args` whose `run` does it.
 
+mod account;
 mod alerts;
 mod backup;
+mod billing;
 mod completions;
 mod delete;
 mod demo;
@@ -19,7 +21,9 @@ mod migrate_store;
 mod note;
 mod otel_headers;
 mod prices;
+mod project;
 mod query;
+mod renaming;
 mod report;
 mod restore;
 mod resync;
@@ -77,6 +81,12 @@ pub enum Command {
     Machine(machine::Args),
     /// Owners: make and revoke tokens for CI, agents and other owners
     Token(token::Args),
+    /// Owners: rename and merge projects
+    Project(project::Args),
+    /// Owners: list, rename and merge Claude accounts
+    Account(account::Args),
+    /// Owners: correct who paid for past requests
+    Billing(billing::Args),
     /// Owners: delete rows by request, session, machine or time
     Delete(delete::Args),
     /// Owners: show or set how long rows are kept
@@ -126,6 +136,9 @@ impl Command {
             Self::Workspace(args) => args.run(),
             Self::Machine(args) => args.run(),
             Self::Token(args) => args.run(),
+            Self::Project(args) => args.run(),
+            Self::Account(args) => args.run(),
+            Self::Billing(args) => args.run(),
             Self::Delete(args) => args.run(),
             Self::Retention(args) => args.run(),
             Self::Statusline(args) => args.run(),

@@ -78,7 +78,7 @@ impl Sender {
             stream,
             uploads,
         };
-        let request = self.destination.with_accounts(self.to_ledger(Method::POST)).json(&check_in);
+        let request = self.destination.with_account(self.to_ledger(Method::POST)).json(&check_in);
         let request = request.timeout(CHECK_IN_TIMEOUT.min(10 * self.destination.timeout));
         let holdings: Option<Holdings> = transport::ask(request).await?;
         Ok(holdings.is_some_and(|holdings| holdings.lacks_uploads))

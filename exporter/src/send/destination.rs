@@ -125,15 +125,16 @@ impl Destination {
 
     /// Sends, hashed under a workspace's salt, the accounts that these folders are signed in to.
     pub(crate) fn declare_accounts(&mut self, salt: &str, claude_dirs: Vec<PathBuf>) {
-        self.accounts = Some(Accounts { salt: salt.to_owned(), claude_dirs });
+        self.accounts = Some(Accounts { salt: salt.to_owned(), claude_dirs, only: None });
     }
 
-    /// Adds the headers that [`Self::declare_accounts`] asked for.
+    /// Adds the headers that [`Self::declare_accounts`] asked for, of every account.
     pub fn with_accounts(&self, request: RequestBuilder) -> RequestBuilder {
-        match &self.accounts {
-            Some(accounts) => accounts.declare(request),
-            None => request,
-        }
+        self.accounts.iter().fold(request, |request, accounts| accounts.declare_all(request))
+    }
+
+    pub(super) fn with_account(&self, request: RequestBuilder) -> RequestBuilder {
+        self.accounts.iter().fold(request, |request, accounts| accounts.declare_one(request))
     }
 
     pub fn certificates(&self) -> &Certificates {

@@ -1,11 +1,14 @@
 //! Empties the outbox into a receiver. A batch leaves the outbox only once it is accepted.
 
+mod by_account;
 mod check_in;
 mod destination;
+pub(crate) mod session_accounts;
 mod split;
 mod tls;
 mod transport;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -112,6 +115,8 @@ impl Outgoing {
 pub struct Sender {
     destination: Destination,
     client: reqwest::Client,
+    /// The accounts whose queues the workspace has turned down. They wait for the next check-in.
+    refused: Mutex<BTreeSet<String>>,
 }
 
 /// Queued batches joined into one request. Joined protobuf messages are one message.
@@ -124,7 +129,11 @@ struct MergedBatch {
 
 impl Sender {
     pub fn new(destination: Destination) -> anyhow::Result<Self> {
-        Ok(Self { client: transport::client(&destination)?, destination })
+        Ok(Self {
+            client: transport::client(&destination)?,
+            destination,
+            refused: Mutex::default(),
+        })
     }
 
     pub fn destination(&self) -> &Destination {
@@ -141,7 +150,7 @@ impl Sender {
         for queue in [&outgoing.outbox, &outgoing.outbox.unconfirmed()] {
             self.send_queue(queue, outgoing, names, delivery).await?;
         }
-        Ok(())
+        self.send_accounts_queues(outgoing, names, delivery).await
     }
 
     /// Tries once more the records that were rejected for a cause that can pass.
@@ -151,6 +160,7 @@ impl Sender {
         names: &Names,
         delivery: &mut Delivery,
     ) -> Result<(), SendError> {
+        self.refused().clear();
         // They go back to `waiting` if they are rejected again.
         let retried = outgoing.outbox.retried();
         retried.take_all(&outgoing.outbox.waiting())?;
@@ -175,7 +185,7 @@ impl Sender {
                 return Ok(());
             }
             self.ensure_trusted().await?;
-            let mut queued = queued.into_iter().peekable();
+            let mut queued = self.sort_by_account(queue, queued)?.into_iter().peekable();
             while queued.peek().is_some() {
                 let empty = std::mem::take(&mut buffer);
                 let mut merged = next_merged(queue, &mut queued, join_up_to, empty, delivery)?;
@@ -337,9 +347,13 @@ impl Delivery {
         *count += acceptance.rejected.min(records);
         // Our receiver lists a batch's causes in the order of how common they are.
         for cause in acceptance.message.split("; ").filter(|cause| !cause.is_empty()) {
-            if self.notices.len() < MAX_NOTICES && !self.notices.iter().any(|seen| seen == cause) {
-                self.notices.push(cause.to_owned());
-            }
+            self.notice(cause);
+        }
+    }
+
+    fn notice(&mut self, text: &str) {
+        if self.notices.len() < MAX_NOTICES && !self.notices.iter().any(|seen| seen == text) {
+            self.notices.push(text.to_owned());
         }
     }
 

@@ -1,11 +1,13 @@
 //! Splits an encoded request, so that the records at fault do not hold up the others.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
 use prost::Message;
 use tokenledger_proto::EARLIEST_TIME;
 use tokenledger_proto::otlp::{ExportLogsServiceRequest, LogRecord};
+
+use super::session_accounts::SessionAccounts;
 
 /// How far ahead of its clock a receiver is sure to take a time.
 const MAX_AHEAD: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -58,6 +60,18 @@ pub(super) fn by_likely_outcome(
         )
     });
     Ok(parts.collect())
+}
+
+/// A part for each account, and one under the empty name for what is no account's.
+pub(super) fn by_account(
+    request: &[u8],
+    sessions: &SessionAccounts,
+) -> Result<Vec<(String, Part)>, prost::DecodeError> {
+    let whole = ExportLogsServiceRequest::decode(request)?;
+    let accounts = BTreeSet::from_iter(records(&whole).map(|record| sessions.of(record)));
+    let its =
+        |account: &str| (account.to_owned(), part(&whole, |record| sessions.of(record) == account));
+    Ok(accounts.into_iter().map(its).collect())
 }
 
 fn records(request: &ExportLogsServiceRequest) -> impl Iterator<Item = &LogRecord> {

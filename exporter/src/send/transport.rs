@@ -143,7 +143,7 @@ fn encode(client: &Client, to: &Destination, mut body: Bytes) -> anyhow::Result<
     if to.protocol == Protocol::HttpJson {
         body = to_json(&body)?.into();
     }
-    let mut request = to.with_accounts(client.post(to.url.clone()));
+    let mut request = to.with_account(client.post(to.url.clone()));
     if to.gzip {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(2));
         encoder.write_all(&body)?;

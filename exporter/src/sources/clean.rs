@@ -1,7 +1,6 @@
 //! Every text that leaves a transcript passes through here, so that a field which should hold an
 //! id or a keyword cannot carry prose or a path.
 
-pub(super) use tokenledger_proto::last_component;
 use tokenledger_proto::public_model;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -88,7 +87,6 @@ mod tests {
         assert_eq!(model("claude-opus-4-8@20260101[1m]"), "claude-opus-4-8@20260101[1m]");
         assert_eq!(model("/home/CANARY/qwen.gguf"), "qwen.gguf");
         assert_eq!(model("CANARY wrote this"), "unknown");
-        assert_eq!(last_component(r"C:\Users\CANARY\shop\"), "shop");
         assert_eq!(name(&"é\n".repeat(500)).len(), MAX_NAME);
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::ensure;
 use regex::bytes::Regex;
 
-use super::clean::last_component;
 use super::json::Raw;
 use super::shell;
+use tokenledger_proto::last_component;
 
 /// Programs that exist to run tests.
 const TEST_RUNNERS: &[&str] = &[

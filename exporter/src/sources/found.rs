@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use tokenledger_proto::Record;
+use tokenledger_proto::records::Session;
 
 use crate::batch::Batch;
 use crate::call::{Calls, RequestKey};
@@ -16,6 +17,8 @@ pub(crate) struct Found {
     pub(crate) dependents: Dependents,
     /// Everything else, ready to send.
     pub(crate) records: Batch,
+    /// Those of them that say whose a session is.
+    pub(crate) sessions: Vec<Session>,
     pub(crate) damaged_lines: u64,
     pub(crate) unknown_lines: u64,
 }

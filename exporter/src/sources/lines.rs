@@ -6,8 +6,6 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Found;
-use crate::Options;
-use crate::discover::Transcript;
 use crate::readers::{RECORDS_IN_CHUNK, Reading};
 use crate::tail::{Piece, Tail};
 
@@ -15,27 +13,27 @@ use crate::tail::{Piece, Tail};
 pub(super) trait LineParser<'a> {
     /// What earlier lines mean for later ones. It is saved with the file's offset, so reading in
     /// many passes gives what one pass would.
-    type State: Default + Serialize + DeserializeOwned;
+    type State: Default + DeserializeOwned;
 
-    fn new(options: &'a Options, transcript: &'a Transcript, state: Self::State) -> Self;
+    fn new(reading: &Reading<'a>, state: Self::State) -> Self;
     fn read_line(&mut self, line: &[u8]);
     /// Reads `line` only if it is exactly one record, and says whether it was.
     fn read_if_whole(&mut self, line: &[u8]) -> bool;
     fn count_damaged_line(&mut self);
     fn found(&self) -> &Found;
     /// What was found since the last call, and the state to resume from.
-    fn take(&mut self) -> (Found, &Self::State);
+    fn take(&mut self) -> (Found, impl Serialize);
 }
 
 pub(super) fn read<'a, P: LineParser<'a>>(
     reading: &Reading<'a>,
     buffer: &mut Vec<u8>,
 ) -> io::Result<()> {
-    let Reading { options, transcript, progress, .. } = *reading;
+    let Reading { transcript, progress, .. } = *reading;
     let (position, state) = reading.resume().unwrap_or_default();
     let mut tail = Tail::open(&transcript.path, &position, buffer)?;
     let state = if tail.offset() > 0 { state } else { P::State::default() };
-    let mut parser = P::new(options, transcript, state);
+    let mut parser = P::new(reading, state);
     loop {
         let before = tail.offset();
         tail.advance(|piece| {
@@ -50,7 +48,7 @@ pub(super) fn read<'a, P: LineParser<'a>>(
         let is_last = tail.is_at_end() || progress.is_stopping();
         if is_last || parser.found().len() >= RECORDS_IN_CHUNK {
             let (found, state) = parser.take();
-            reading.emit(found, tail.position(), state)?;
+            reading.emit(found, tail.position(), &state)?;
             if is_last {
                 return Ok(());
             }

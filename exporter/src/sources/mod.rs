@@ -10,6 +10,7 @@ mod found;
 mod json;
 mod lines;
 mod shell;
+mod surroundings;
 
 use std::fs::Metadata;
 use std::io;
@@ -20,6 +21,7 @@ use crate::discover::Stamp;
 use crate::readers::Reading;
 pub use commands::Commands;
 pub(crate) use found::Found;
+pub(crate) use surroundings::Surroundings;
 
 pub(crate) const SOURCES: &[&dyn Source] = &[&claude_code::ClaudeCode];
 

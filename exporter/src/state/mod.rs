@@ -26,9 +26,9 @@ pub(crate) use requests::{Mark, RequestIndex, Retracted, Sent, SentAs};
 
 const JOURNAL: &str = "journal";
 const MAGIC: &[u8] = b"tokenledger state\n";
-/// Covers the journal and the request log. Raise it when any type saved in them changes: state
-/// can be rebuilt, so an older one is dropped and the transcripts are read again.
-const VERSION: u8 = 2;
+/// Covers the journal and the request log. Raise it when a source learns more from a transcript:
+/// each is then read again, while the log keeps its requests from being sent again.
+pub(crate) const VERSION: u8 = 3;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct FileState<P = Vec<u8>> {
@@ -36,6 +36,12 @@ pub(crate) struct FileState<P = Vec<u8>> {
     pub(crate) position: Position,
     /// The source's own, as it encoded it.
     pub(crate) parser: P,
+}
+
+impl<P> FileState<P> {
+    fn rewound(self) -> FileState {
+        FileState { root: self.root, ..FileState::default() }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,19 +79,18 @@ impl State {
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
         match journal.strip_prefix(MAGIC) {
-            Some([VERSION, frames @ ..]) => state.replay(frames, |parser| parser),
+            Some([VERSION, frames @ ..]) => state.replay(frames, |file| file),
+            Some([2, frames @ ..]) => state.replay(frames, FileState::<Vec<u8>>::rewound),
             // It knew one source, and held that parser's state inline.
             Some([1, frames @ ..]) => {
-                state.is_outdated = true;
-                state.replay(frames, |parser: claude_code::ParserState| {
-                    postcard::to_stdvec(&parser).unwrap_or_default()
-                });
+                state.replay(frames, FileState::<claude_code::ParserState>::rewound);
             }
             Some([version, ..]) if *version > VERSION => {
                 bail!("{} was written by a newer tokenledger; upgrade this one", path.display())
             }
             _ => {}
         }
+        state.is_outdated = journal.get(MAGIC.len()) != Some(&VERSION);
         if state.journal_len == 0 {
             state.start_again();
         }
@@ -94,7 +99,11 @@ impl State {
 
     /// Stops at a frame that is cut or altered. Each commit is consistent, so that only means
     /// that some lines are read again.
-    fn replay<P: DeserializeOwned>(&mut self, mut frames: &[u8], encode: fn(P) -> Vec<u8>) {
+    fn replay<P: DeserializeOwned>(
+        &mut self,
+        mut frames: &[u8],
+        take: fn(FileState<P>) -> FileState,
+    ) {
         let total = MAGIC.len() + 1 + frames.len();
         let mut body = Vec::new();
         while Frame::read(&mut frames, &mut body).is_ok()
@@ -105,9 +114,7 @@ impl State {
             (self.mark, self.staged_batch) = (commit.requests, commit.staged_batch);
             for (key, file) in commit.files {
                 match file {
-                    Some(FileState { root, position, parser }) => {
-                        self.files.insert(key, FileState { root, position, parser: encode(parser) })
-                    }
+                    Some(file) => self.files.insert(key, take(file)),
                     None => self.files.remove(&key),
                 };
             }
@@ -147,8 +154,8 @@ impl State {
 
     /// Has a file read from its start again. Its requests stay known.
     pub(crate) fn rewind_file(&mut self, key: u64) {
-        if let Some(&FileState { root, .. }) = self.files.get(&key) {
-            self.set_file(key, FileState { root, ..FileState::default() });
+        if let Some(file) = self.files.remove(&key) {
+            self.set_file(key, file.rewound());
         }
     }
 

@@ -8,6 +8,8 @@ record! {
     /// How much of one limit was used, as Claude Code told a session's status line.
     MeterReading = "tokenledger.meter_reading" {
         session_id: String = "session.id",
+        /// The [`crate::account::stored_id`] of the account that was signed in.
+        account: String = "account.id",
         /// One of [`MeterReading::WINDOWS`].
         window: String = "meter.window",
         used_percentage: f64 = "meter.used_percentage",

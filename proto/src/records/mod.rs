@@ -11,5 +11,5 @@ pub use machine::{Heartbeat, SkippedLines};
 pub use meter::MeterReading;
 pub use request::{ApiError, LimitHit, Request, Retraction};
 pub use run::{Run, SessionTicket};
-pub use session::{Compaction, CostSummary, SessionTitle, Turn};
+pub use session::{Compaction, CostSummary, Session, SessionTitle, Turn};
 pub use timeline::{Note, SessionMark, Subagent, ToolCall};

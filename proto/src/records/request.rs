@@ -46,7 +46,7 @@ record! {
         skill: String = "skill.name",
         plugin: String = "plugin.name",
         mcp_server: String = "mcp_server.name",
-        /// The working directory's last component.
+        /// As in [`super::Session`], which stands where there is one.
         project: String = "project",
         branch: String = "branch",
         /// Set, from 1, on a record that holds a billed entry of `usage.iterations` in place of
@@ -92,6 +92,8 @@ record! {
     /// A notice that a plan's limit was reached.
     LimitHit = "tokenledger.limit_hit" {
         session_id: String = "session.id",
+        /// The [`crate::account::stored_id`] of the account that was signed in.
+        account: String = "account.id",
         /// `five_hour`, `seven_day`, `seven_day_opus`, `seven_day_sonnet`, `overage`, or
         /// `unknown` where the notice does not say.
         kind: String = "limit.kind",

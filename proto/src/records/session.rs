@@ -3,6 +3,28 @@
 use crate::record::record;
 
 record! {
+    /// Where a session began, and who pays for its requests from this time on. It comes with the
+    /// session's first request of each day, and with the first after any change.
+    Session = "tokenledger.session" {
+        session_id: String = "session.id",
+        /// The last name of its repository's main work tree, or else of its first directory.
+        project: String = "project",
+        /// A [`crate::MachineId::checkout_id`] of that directory.
+        checkout: String = "project.id",
+        is_repository: bool = "project.is_repository",
+        /// Each [`crate::repository::remote_id`], with commas between and `origin` first.
+        remotes: String = "project.remotes",
+        is_named_as_remote: bool = "project.is_named_as_remote",
+        /// The [`crate::account::stored_id`] of the account that was signed in.
+        account: String = "account.id",
+        /// `subscription` for a login and `metered` for a key, where the transcript says which.
+        billing: String = "billing",
+        /// The cloud that served it, if any.
+        provider: String = "provider",
+    }
+}
+
+record! {
     /// The conversation was summarised to free its context.
     Compaction = "tokenledger.compaction" {
         /// The line's `uuid`, which its copies in forked sessions share.

@@ -62,6 +62,17 @@ impl Access {
             AdminRequest::Retention { days, trusts_clock, dry_run } => {
                 answer(self.retention(days, trusts_clock, dry_run).await)
             }
+            AdminRequest::ListAccounts => answer(self.store.accounts().await.map_err(Denied::from)),
+            AdminRequest::ChooseName(renaming) => answer(self.choose_name(renaming).await),
+            AdminRequest::CorrectBilling(correction) => {
+                answer(self.correct_billing(correction).await)
+            }
+            AdminRequest::ListCorrections => {
+                answer(self.store.corrections().await.map_err(Denied::from))
+            }
+            AdminRequest::UndoCorrection { id, workspace } => {
+                answer(self.undo_correction(id, workspace.as_deref()).await)
+            }
             AdminRequest::MergeMachines { names, into, workspace } => {
                 answer(self.merge_machines(&names, &into, workspace.as_deref()).await)
             }

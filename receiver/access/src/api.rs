@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+pub use tokenledger_store::decisions::billing::Correction;
 pub use tokenledger_store::decisions::deletions::Deletion;
+pub use tokenledger_store::decisions::names::{Account, NameKind};
 pub use tokenledger_store::decisions::selection::{Found, Selection};
 pub use tokenledger_store::last_seen::{LastSeen, MeterSeen};
 use tokenledger_store::{Workspace, WorkspaceKind};
@@ -139,12 +141,42 @@ pub enum AdminRequest {
         trusts_clock: bool,
         dry_run: bool,
     },
+    /// A list of [`Account`].
+    ListAccounts,
+    /// The names that went.
+    ChooseName(Renaming),
+    /// What was [`Corrected`]. The ledger chooses the id, and the workspace if that is empty.
+    CorrectBilling(Correction),
+    /// A list of [`Correction`].
+    ListCorrections,
+    /// The [`Correction`].
+    UndoCorrection {
+        id: u32,
+        workspace: Option<String>,
+    },
     /// What was [`Found`] under the old names.
     MergeMachines {
         names: Vec<String>,
         into: String,
         workspace: Option<String>,
     },
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Renaming {
+    pub kind: NameKind,
+    pub workspace: Option<String>,
+    pub names: Vec<String>,
+    /// Without one, each gets its own name back.
+    pub new_name: Option<String>,
+    /// The new name may be in use.
+    pub may_merge: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Corrected {
+    pub correction: Correction,
+    pub requests: u64,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -188,7 +188,7 @@ impl Access {
     }
 }
 
-fn only_one(mut workspaces: BTreeSet<String>) -> Result<Option<String>, Denied> {
+pub(super) fn only_one(mut workspaces: BTreeSet<String>) -> Result<Option<String>, Denied> {
     if workspaces.len() > 1 {
         let names = Vec::from_iter(workspaces).join(", ");
         return Err(Denied::Invalid(format!("choose with --workspace one of: {names}")));

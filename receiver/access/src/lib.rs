@@ -6,6 +6,7 @@ mod accounts;
 mod admin;
 pub mod api;
 mod check_in;
+mod corrections;
 mod edits;
 mod enrolment;
 mod history;

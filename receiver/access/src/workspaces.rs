@@ -149,6 +149,7 @@ impl Access {
             self.store.remove_workspace(&plan).await?;
             self.store.end_moves(name).await?;
             self.store.forget_names(name).await?;
+            self.store.forget_choices(name).await?;
             // Receivers go on writing its log until they see that it is gone.
             self.store.delete_ingest_log(name).await?;
             self.maintenance.refresh().await?;

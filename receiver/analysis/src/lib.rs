@@ -10,7 +10,9 @@ pub mod hits;
 pub mod insights;
 pub mod limits;
 pub mod meter;
+pub mod projects;
 pub mod spend;
+pub mod used_up;
 
 /// A time in Unix milliseconds, or a length of time.
 pub type Millis = i64;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Attribution, Claimed, Key, RowOrigin, columns};
+use super::{Attribution, Claimed, Key, RowOrigin, Whose, columns};
 
 #[derive(Debug)]
 pub struct SessionRow<'a> {
@@ -16,6 +16,7 @@ pub struct SessionRow<'a> {
     pub branch: &'a str,
     pub attribution: Attribution,
     pub ticket: &'a str,
+    pub whose: Whose,
 }
 
 impl<'a> SessionRow<'a> {
@@ -29,6 +30,7 @@ impl<'a> SessionRow<'a> {
             branch: "",
             attribution: Attribution::default(),
             ticket: "",
+            whose: Whose::default(),
         }
     }
 
@@ -45,6 +47,10 @@ columns!(SessionRow in Sessions, |row| {
     place: (row.place_rank(), row.first_request, row.project, row.branch),
     attribution: (row.attribution.rank == 0, row.first_request, &row.attribution),
     ticket: row.ticket,
+    checkout: row.whose.checkout,
+    payers: row.whose.payers,
+    accounts: row.whose.accounts,
+    signs: row.whose.signs,
 } key: Key::session(row.session_id, row.last_request.as_millisecond()));
 
 crate::owned_row!(ToolRow in Tools {

@@ -35,6 +35,7 @@ event_row!(LimitRow in Limits {
     reset_ms: i64,
     is_manual: bool,
     used_percentage: f64,
+    account: String,
 } |row| &row.kind, 0, amounts: LimitRow::add_amounts);
 
 impl LimitRow {

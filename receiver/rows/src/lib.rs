@@ -10,6 +10,7 @@ mod key;
 mod request;
 mod rules;
 mod table;
+mod whose;
 
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ pub use key::{DeletedKeys, Key};
 pub use request::{Counts, Pricing, RequestRow, TelemetrySide, Timing, TranscriptSide};
 pub use rules::{Rename, Retention, Rules};
 pub use table::Table;
+pub use whose::{CheckoutClaim, Whose};
 
 pub use self::binary::Encode;
 

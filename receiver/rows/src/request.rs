@@ -98,6 +98,7 @@ pub struct TelemetrySide<'a> {
     pub duration_ms: Option<i32>,
     pub ttft_ms: Option<i32>,
     pub cost_nanos: Option<i64>,
+    pub account: &'a str,
 }
 
 #[derive(Debug)]
@@ -268,6 +269,7 @@ columns!(RequestRow in Requests, |row| {
     o_calls: row.telemetry_call().as_slice(),
     effort: row.effort,
     client_version: row.client_version,
+    o_account: row.telemetry.account,
 } key: Key::request(row.request_id), partition: usize::from(row.day / 32), amounts: RequestRow::add_amounts);
 
 /// The day, counted from 1970, inside a request id of Anthropic's, which is a UUIDv7 in base 58.

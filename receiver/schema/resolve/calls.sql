@@ -6,7 +6,7 @@
 INSERT INTO resolved_usage (
   grain, workspace, time, day, request_id, ordinal, version, is_live, session_id, machine, project, branch, model,
   canonical_model, price_class, is_fast, in_transcript, in_otel, effort, query_source, is_subagent, subagent_type, skill,
-  plugin, mcp_server, sender, provider, billing, is_on_plan, agent, task_type, run_type, ticket, pr, owner, call_outcome,
+  plugin, mcp_server, sender, provider, billing, account, is_on_plan, agent, task_type, run_type, ticket, pr, owner, call_outcome,
   run_id, parent_run_id, attributes, earlier_workspaces, earlier_machines, calls, requests, input_tokens, output_tokens,
   cache_read_tokens, cache_write_5m_tokens, cache_write_1h_tokens, thinking_tokens, audio_input_tokens,
   audio_output_tokens, image_output_tokens, web_searches, web_fetches, reported_nanos, durations_ms, ttfts_ms,
@@ -96,6 +96,46 @@ WITH
     FROM price_discounts FINAL WHERE is_live
   ) AS discounts,
   t AND t_origin.4 != '' AS has_own_project,
+  if(has_own_project, t_origin.4, dimensions['project']) AS own_project,
+  if(s.machine != '' AND host.1 > 0, s.machine, host.3) AS its_machine,
+  toUnixTimestamp64Milli(time) AS ms,
+  -- Who paid. A model with no name at all is taken to be Claude.
+  multiIf(
+    match(canonical_model, 'claude|^(opus|sonnet|haiku|fable|mythos)|^(unknown)?$'), 'anthropic',
+    match(canonical_model, '^(gpt|o[0-9]|codex|chatgpt)'), 'openai',
+    match(canonical_model, '^gem(ini|ma)'), 'gcp.gemini',
+    startsWith(canonical_model, 'deepseek'), 'deepseek',
+    startsWith(canonical_model, 'grok'), 'x_ai',
+    startsWith(canonical_model, 'glm'), 'zai',
+    match(canonical_model, '^(kimi|moonshot)'), 'moonshot_ai',
+    startsWith(canonical_model, 'qwen'), 'alibaba',
+    'other') AS vendor,
+  r.workspace IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team') AS is_team,
+  o AND o_account NOT IN ('', '-') AS is_signed_in,
+  o AND o_account = '-' AS is_signed_out,
+  arrayLast(
+    it -> ms >= it.2 AND ms < it.3 AND (it.4 = '' OR it.4 = its_machine) AND (it.5 = '' OR it.5 = r.session_id),
+    corrections).6 AS corrected_billing,
+  multiIf(
+    corrected_billing != '', corrected_billing,
+    dimensions['billing'] != '', dimensions['billing'],
+    -- Routers put the vendor before the model.
+    provider != 'anthropic' OR r.model LIKE '%/%', 'metered',
+    -- A transcript does not mark a return to a route that it has used before.
+    has_both_routes AND bitTest(s.plan_signs, 0) AND (is_signed_in OR is_signed_out), if(is_signed_in, 'subscription', 'metered'),
+    payer_billing != '', payer_billing,
+    bitTest(s.plan_signs, 1), 'subscription',
+    -- That telemetry names no account tells only where it is known to name them.
+    is_signed_out AND has_signed_in_telemetry, 'metered',
+    is_team, if(is_signed_in OR bitTest(s.plan_signs, 0), 'subscription', 'metered'),
+    {billing:String}) AS paid_by,
+  paid_by = 'subscription' AND provider = 'anthropic' AND sender IN ('claude-code', 'sdk') AS has_plan,
+  multiIf(is_signed_in, toString(o_account), payer_account != '', payer_account, s.first_account) AS account_id,
+  multiIf(account_name != '', account_name, account_id != '', account_id, is_team, its_machine, usual_account) AS its_account,
+  -- One that was under way when the plan ran out is still the plan's.
+  ms + ifNull(start_offset_ms, -30000) AS start_ms,
+  has_plan AND corrected_billing = ''
+    AND arrayExists(it -> start_ms > it.2 AND ms < it.3 AND position(canonical_model, it.1) > 0, used_up) AS is_beyond_plan,
   greatest(t_to_end_ms, 0) AS last_line_ms
 SELECT
   'call',
@@ -107,8 +147,8 @@ SELECT
   {version:UInt64},
   is_call AND is_in_place,
   r.session_id,
-  if(s.machine != '' AND host.1 > 0, s.machine, host.3),
-  if(has_own_project, t_origin.4, s.project),
+  its_machine,
+  multiIf(s.project != '', s.project, project_name != '', project_name, own_project),
   if(has_own_project, t_origin.5, s.branch) AS own_branch,
   r.model,
   canonical_model,
@@ -132,14 +172,13 @@ SELECT
   if(dimensions['sender'] != '', dimensions['sender'], 'claude-code') AS sender,
   multiIf(
     mapContains(dimensions, 'provider'), dimensions['provider'],
-    r.model LIKE '%anthropic.claude%', 'aws.bedrock',
-    r.model LIKE 'claude%@%', 'gcp.vertex_ai',
-    'anthropic') AS provider,
-  multiIf(
-    dimensions['billing'] != '', dimensions['billing'],
-    provider != 'anthropic' OR r.workspace IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team'), 'metered',
-    {billing:String}) AS billing,
-  billing = 'subscription' AND provider = 'anthropic' AND sender IN ('claude-code', 'sdk'),
+    payer_provider != '', payer_provider,
+    r.model LIKE '%anthropic.claude%' OR r.model = 'unnamed-arn' OR startsWith(request_id, 'req_bdrk_'), 'aws.bedrock',
+    r.model LIKE 'claude%@%' OR startsWith(request_id, 'req_vrtx_'), 'gcp.vertex_ai',
+    toString(vendor)) AS provider,
+  if(is_beyond_plan, 'beyond_plan', paid_by),
+  if(has_plan, its_account, ''),
+  has_plan AND NOT is_beyond_plan,
   dimensions['agent'],
   dimensions['task_type'],
   dimensions['run_type'],
@@ -198,4 +237,21 @@ LEFT ANY JOIN merged_sessions AS s ON r.workspace = s.workspace AND r.session_id
 LEFT ANY JOIN copies ON request_id = copied_id
 ASOF LEFT JOIN (SELECT model AS priced_model, valid_from, long_prompt_above, longer_prompts_above, peak_hours_mask, off_peak_factor FROM prices) AS p
   ON canonical_model = p.priced_model AND time >= p.valid_from
+ASOF LEFT JOIN merged_payers ON r.workspace = payer_workspace AND r.session_id = payer_session AND ms >= payer_since
+LEFT ANY JOIN project_keys AS pk ON r.workspace = pk.named_in AND concat('/', own_project) = project_key
+LEFT ANY JOIN account_keys AS ak ON r.workspace = ak.named_in AND if(account_id != '', account_id, concat('/', its_machine)) = account_key
+LEFT ANY JOIN (
+  SELECT workspace AS context_workspace, has_signed_in_telemetry, arrayFirst(it -> it.key = '/', accounts).name AS usual_account
+  FROM workspace_contexts FINAL
+) AS c ON r.workspace = context_workspace
+LEFT ANY JOIN (
+  SELECT workspace AS corrected_workspace, arraySort(groupArray((id, since_ms, until_ms, machine, session_id, billing))) AS corrections
+  FROM corrected_ranges FINAL WHERE billing != '' GROUP BY workspace
+) AS k ON r.workspace = corrected_workspace
+LEFT ANY JOIN (
+  SELECT workspace AS span_workspace, span.account AS span_account, span_day, groupArray((span.model, span.since, span.until)) AS used_up
+  FROM (SELECT workspace, arrayJoin(used_up) AS span FROM workspace_contexts FINAL)
+  ARRAY JOIN range(intDiv(span.since, 86400000), intDiv(span.until, 86400000) + 1) AS span_day
+  GROUP BY ALL
+) AS x ON r.workspace = span_workspace AND its_account = span_account AND intDiv(ms, 86400000) = span_day
 SETTINGS join_use_nulls = 0

@@ -18,6 +18,10 @@ SELECT
     SELECT minMap(map(toString(workspace), toUnixTimestamp64Milli(ts)))
     FROM limit_facts WHERE written > since AND written <= until
   ) AS limits,
+  (
+    SELECT minMap(map(toString(workspace), arrayMin(arrayPushBack(mapKeys(payers), toUnixTimestamp64Milli(ts)))))
+    FROM session_facts WHERE written > since AND written <= until AND (checkout.1 > 0 OR notEmpty(accounts) OR notEmpty(payers))
+  ) AS evidence,
   invalid.1 AS invalidated,
   invalid.2 AS invalidated_span,
   expiry.1 AS expired,

@@ -1,12 +1,55 @@
 -- Views named merged_* are internal: the public views build on them. A view with parameters is
 -- called by its database's name too, or it could not be read from another database.
 
--- What a session lends to whatever only telemetry saw, or only its transcript.
+-- Internal: the lists of workspace_contexts, a row to an entry.
+CREATE OR REPLACE VIEW project_keys AS
+SELECT workspace AS named_in, named.key AS project_key, named.name AS project_name
+FROM (SELECT workspace, arrayJoin(projects) AS named FROM workspace_contexts FINAL);
+
+CREATE OR REPLACE VIEW account_keys AS
+SELECT workspace AS named_in, named.key AS account_key, named.name AS account_name
+FROM (SELECT workspace, arrayJoin(accounts) AS named FROM workspace_contexts FINAL);
+
+-- The project of each directory that a session began in, by the directory's hash.
+CREATE OR REPLACE VIEW project_names AS
+SELECT named_in AS workspace, splitByChar('/', project_key)[1] AS checkout, project_name AS project
+FROM project_keys
+WHERE checkout != '';
+
+CREATE OR REPLACE VIEW account_names AS
+SELECT named_in AS workspace, account_key AS id, account_name AS account
+FROM account_keys
+WHERE NOT startsWith(id, '/');
+
+-- What a session lends to its requests, and to whatever else only telemetry saw.
 CREATE OR REPLACE VIEW merged_sessions AS
-SELECT workspace, session_id, host.3 AS machine, place.3 AS project, place.4 AS branch,
-  attribution.3 AS first_attribution, CAST(ticket AS String) AS prompt_ticket,
-  cityHash64(machine, project, branch, first_attribution, prompt_ticket) AS lent_hash
-FROM session_facts FINAL;
+WITH
+  if(checkout.1 > 0, checkout.4, place.3) AS plain_name,
+  concat(if(checkout.1 = 1, checkout.6[1], checkout.5), '/', plain_name) AS its_key
+SELECT workspace, session_id, host.3 AS machine, if(ifNull(project_name, '') = '', plain_name, assumeNotNull(project_name)) AS project,
+  place.4 AS branch, attribution.3 AS first_attribution, CAST(ticket AS String) AS prompt_ticket,
+  if(session_id = '', '', arraySort((id, first) -> first, mapKeys(accounts), mapValues(accounts))[1]) AS first_account,
+  if(session_id = '', 0, CAST(signs AS UInt8)) AS plan_signs,
+  cityHash64(machine, project, branch, first_attribution, prompt_ticket, first_account, plan_signs, payers) AS lent_hash
+FROM session_facts AS f FINAL
+LEFT ANY JOIN project_keys ON workspace = named_in AND its_key = project_key;
+
+-- Internal. Who paid for a session from each millisecond on. The first also stands for all before it.
+CREATE OR REPLACE VIEW merged_payers AS
+SELECT
+  workspace AS payer_workspace,
+  session_id AS payer_session,
+  if(since = earliest, 0, since) AS payer_since,
+  payer[2] AS payer_billing,
+  payer[3] AS payer_provider,
+  payer[4] AS payer_account,
+  has_both_routes
+FROM (
+  SELECT workspace, session_id, mapKeys(payers) AS times, arrayMin(times) AS earliest,
+    arrayMap(it -> splitByChar('/', it), mapValues(payers)) AS parts,
+    hasAll(arrayMap(it -> it[2], parts), ['subscription', 'metered']) AS has_both_routes
+  FROM session_facts FINAL)
+ARRAY JOIN times AS since, parts AS payer;
 
 CREATE OR REPLACE VIEW workspaces AS
 SELECT workspace, kind, plan_name, plan_price AS plan_price_usd, renewal_day, timezone

@@ -1,39 +1,46 @@
 -- Every view that reads the tables of 0007_events.sql. A cast keeps a column's way of merging out of
 -- the view's type.
 
+-- Internal. A row that names no account has its session's, its machine's or else its workspace's.
+-- In a team, a machine with no known account is one of its own.
+CREATE OR REPLACE VIEW merged_limits AS
+WITH
+  if(f.account != '', CAST(f.account AS String), ifNull(payer_account, '')) AS id,
+  if(id != '', id, concat('/', f.host.3)) AS its_key
+SELECT
+  f.workspace AS workspace,
+  coalesce(nullIf(own.account_name, ''), nullIf(id, ''),
+    if(f.workspace IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team'), f.host.3, ifNull(usual.account_name, ''))) AS account,
+  f.kind AS kind,
+  f.ts AS time,
+  CAST(f.limit_name AS String) AS limit_name,
+  CAST(f.reset_ms AS Int64) AS reset_ms,
+  CAST(f.used_percentage AS Float64) AS used_percentage,
+  CAST(f.is_manual AS Bool) AS manual,
+  f.origin.3 AS session_id,
+  f.host.1 AS machine_rank,
+  f.host.2 AS machine_received,
+  f.host.3 AS machine
+FROM (SELECT *, toUnixTimestamp64Milli(ts) AS ms FROM limit_facts FINAL) AS f
+ASOF LEFT JOIN merged_payers ON f.workspace = payer_workspace AND f.origin.3 = payer_session AND f.ms >= payer_since
+LEFT ANY JOIN account_keys AS own ON f.workspace = own.named_in AND its_key = own.account_key
+LEFT ANY JOIN (SELECT * FROM account_keys WHERE account_key = '/') AS usual ON f.workspace = usual.named_in;
+
 -- Internal. One row per notice that a limit was reached. Several can be one hit.
 CREATE OR REPLACE VIEW limit_notices AS
-SELECT
-  workspace,
-  CAST(f.account AS String) AS account,
-  ts AS time,
-  CAST(limit_name AS String) AS kind,
-  CAST(f.reset_ms AS Int64) AS reset_ms,
-  origin.3 AS session_id,
-  host.1 AS machine_rank,
-  host.2 AS machine_received,
-  host.3 AS machine,
-  CAST(is_manual AS Bool) AS manual
-FROM limit_facts AS f FINAL
-WHERE f.kind = 'limit_hit';
+SELECT workspace, account, time, limit_name AS kind, reset_ms, session_id, machine_rank, machine_received, machine, manual
+FROM merged_limits AS l
+WHERE l.kind = 'limit_hit';
 
 CREATE OR REPLACE VIEW merged_readings AS
-SELECT
-  ts AS time,
-  workspace,
-  CAST(f.account AS String) AS account,
-  host.3 AS machine,
-  origin.3 AS session_id,
-  CAST(limit_name AS String) AS `window`,
-  CAST(f.used_percentage AS Float64) AS used_percentage,
-  CAST(f.reset_ms AS Int64) AS reset_ms
-FROM limit_facts AS f FINAL
+SELECT time, workspace, machine, session_id, limit_name AS `window`, used_percentage, account, reset_ms
+FROM merged_limits
 WHERE kind = 'meter_reading';
 
 -- The account's official meter, as each session's status line saw it: one row per change, and one
 -- every few minutes while the session works and the figure stands still.
 CREATE OR REPLACE VIEW meter_readings AS
-SELECT * EXCEPT reset_ms, fromUnixTimestamp64Milli(nullIf(reset_ms, 0), 'UTC') AS resets_at
+SELECT * EXCEPT (reset_ms, account), fromUnixTimestamp64Milli(nullIf(reset_ms, 0), 'UTC') AS resets_at, account
 FROM merged_readings;
 
 CREATE OR REPLACE VIEW meter_readings_between AS
@@ -218,6 +225,8 @@ SELECT
   CAST(f.lines AS UInt64) AS lines
 FROM machine_facts AS f FINAL
 WHERE kind = 'skipped_lines'
+  -- Older exporters do not know that these hold no usage.
+  AND record_type NOT IN ('bridge-session', 'file-history-delta')
 -- Files whose ids were made with a shared salt are reported again under the machine's own.
 QUALIFY startsWith(file_id, 'h-ffff') = max(startsWith(file_id, 'h-ffff')) OVER (PARTITION BY workspace, machine, reason, record_type);
 

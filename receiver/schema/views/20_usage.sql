@@ -16,6 +16,7 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
   AND (empty(allowed['workspace']) OR has(allowed['workspace'], workspace))
   AND (empty(allowed['machine']) OR has(allowed['machine'], machine))
   AND (empty(allowed['project']) OR has(allowed['project'], project))
+  AND (empty(allowed['account']) OR has(allowed['account'], account))
   AND (empty(allowed['session_id']) OR has(allowed['session_id'], session_id))
   AND (empty(allowed['model']) OR has(allowed['model'], canonical_model) OR has(allowed['model'], model))
   AND (empty(allowed['on_plan']) OR is_on_plan)
@@ -29,7 +30,7 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
 -- What drop-downs list. It is quick, since it prices nothing.
 CREATE OR REPLACE VIEW usage_names AS
 SELECT time, addMilliseconds(time, span_ms) AS last_time, workspace, machine, project, session_id,
-  canonical_model AS model, attributes
+  canonical_model AS model, attributes, account
 FROM resolved_usage FINAL
 WHERE grain = 'quarter' AND is_live;
 
@@ -53,7 +54,7 @@ SELECT
   if(is_fast, 'fast', 'standard') AS speed,
   region, service_tier, effort, entry_point, client_version, query_source, cache_miss_cause,
   is_subagent, agent_id, subagent_type, skill, plugin, mcp_server, sender, provider, billing,
-  agent, task_type, run_type, ticket, pr, owner, call_outcome, run_id, parent_run_id, attributes
+  agent, task_type, run_type, ticket, pr, owner, call_outcome, run_id, parent_run_id, attributes, account
 FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = mapUpdate({filters:Map(String, Array(String))}, map('grain', ['call']))) AS u;
 
 -- A WHERE here may pick any one workspace, so each keeps its copy of a transcript.
@@ -63,6 +64,21 @@ SELECT * FROM ledger.usage_between(since = '1970-01-01', until = '2100-01-01', f
 -- The calls that a Claude subscription pays for. Blocks, limits and plan value count no others.
 CREATE OR REPLACE VIEW subscription_usage AS
 SELECT * FROM ledger.usage_between(since = '1970-01-01', until = '2100-01-01', filters = map('copies', ['all'], 'on_plan', ['yes']));
+
+-- The accounts that have used a plan.
+CREATE OR REPLACE VIEW accounts AS
+SELECT workspace, account, arraySort(groupUniqArrayIf(toString(machine), machine != '')) AS machines,
+  arrayFilter(name -> name != '', topKWeighted(3)(toString(project), calls)) AS projects, sum(u.requests) AS requests,
+  min(time) AS first_request, max(addMilliseconds(time, span_ms)) AS last_request
+FROM resolved_usage AS u FINAL
+WHERE grain = 'quarter' AND is_live AND billing != 'metered' AND (is_on_plan OR account != '')
+GROUP BY workspace, account;
+
+CREATE OR REPLACE VIEW billing_corrections AS
+SELECT workspace, id, fromUnixTimestamp64Milli(since_ms, 'UTC') AS since, fromUnixTimestamp64Milli(until_ms, 'UTC') AS until,
+  machine, session_id, billing
+FROM corrected_ranges FINAL
+WHERE billing != '';
 
 -- Calls that ended well but came with no token counts, from any of their reports.
 CREATE OR REPLACE VIEW calls_without_usage AS

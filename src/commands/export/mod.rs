@@ -209,7 +209,7 @@ fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {
     }
     if let Some(error) = &export.undelivered {
         eprintln!("tokenledger: cannot send to {destination}: {error}");
-        let waiting = outbox.queued().context("cannot read the outbox")?.len();
+        let waiting = outbox.count().context("cannot read the outbox")?;
         let remedy = error.remedy();
         eprintln!(
             "Nothing is lost (batches in the outbox: {waiting}). {remedy}, and export again."

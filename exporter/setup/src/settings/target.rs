@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use tokenledger_exporter::client::{Client, OwnLedger, ensure_not_taken, reachable, service_token};
-use tokenledger_exporter::{Destination, Protocol, Trust, claude_dirs, env_var};
+use tokenledger_exporter::{Destination, Protocol, Trust, claude_dirs, env_var, is_apps_dir};
 
 use super::{
     ClaudeEnvironment, ClaudeSettings, Credential, Receipt, SettingsFile, Telemetry, shell_line,
@@ -16,6 +16,8 @@ pub fn settings_dirs(chosen: &[PathBuf]) -> Vec<PathBuf> {
     let mut dirs = claude_dirs(chosen);
     if chosen.is_empty() && env_var("CLAUDE_CONFIG_DIR").is_none() {
         dirs.truncate(1);
+    } else if dirs.len() > 1 {
+        dirs.retain(|dir| !is_apps_dir(dir));
     }
     dirs
 }

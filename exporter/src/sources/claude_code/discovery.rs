@@ -6,7 +6,12 @@ use std::path::{Path, PathBuf};
 
 use crate::discover::path_key;
 
-/// Claude Code's folders: those `chosen`, else those in `CLAUDE_CONFIG_DIR`, else both defaults.
+/// Claude Desktop gives each Cowork task a Claude folder of its own, below this one.
+const COWORK: &str = "local-agent-mode-sessions";
+const XCODE: &str = "Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig";
+
+/// Claude Code's folders: those `chosen`, else those in `CLAUDE_CONFIG_DIR`, else both defaults and
+/// those that Claude Desktop and Xcode have made.
 pub fn claude_dirs(chosen: &[PathBuf]) -> Vec<PathBuf> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
     let home = std::env::home_dir().unwrap_or_default();
@@ -16,10 +21,20 @@ pub fn claude_dirs(chosen: &[PathBuf]) -> Vec<PathBuf> {
         split_list(list)
     } else {
         let config = variable("XDG_CONFIG_HOME").map_or_else(|| home.join(".config"), Into::into);
-        vec![home.join(".claude"), config.join("claude")]
+        let roaming = variable("APPDATA").map_or_else(|| home.join("AppData/Roaming"), Into::into);
+        let packaged = home.join("AppData/Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming");
+        let desktop = [config.clone(), home.join("Library/Application Support"), roaming, packaged];
+        let apps = desktop.map(|dir| dir.join("Claude").join(COWORK)).into_iter();
+        let apps = apps.chain([home.join(XCODE)]).filter(|dir| dir.is_dir());
+        [home.join(".claude"), config.join("claude")].into_iter().chain(apps).collect()
     };
     let expand = |dir: PathBuf| dir.strip_prefix("~").map(|rest| home.join(rest)).unwrap_or(dir);
     dirs.into_iter().map(expand).collect()
+}
+
+/// Whether it is the folder of an app, which keeps the settings there itself.
+pub fn is_apps_dir(claude_dir: &Path) -> bool {
+    claude_dir.ends_with(COWORK) || claude_dir.ends_with(XCODE)
 }
 
 /// One path, or several with commas or the platform's separator between them.
@@ -38,12 +53,40 @@ fn split_list(list: OsString) -> Vec<PathBuf> {
 pub fn projects_dir(claude_dir: &Path) -> PathBuf {
     let projects = claude_dir.join("projects");
     let is_named_itself = claude_dir.ends_with("projects") && !projects.exists();
-    if is_named_itself { claude_dir.to_owned() } else { projects }
+    if is_named_itself || claude_dir.ends_with(COWORK) { claude_dir.to_owned() } else { projects }
 }
 
 pub(super) fn is_transcript(path: &Path) -> bool {
     let name = path.as_os_str().as_encoded_bytes();
-    name.ends_with(b".jsonl") || name.ends_with(b".jsonl.record")
+    // Beside a Cowork task's folder are its outputs, and a log that repeats its calls unfinished.
+    (name.ends_with(b".jsonl") || name.ends_with(b".jsonl.record"))
+        && (!is_coworks(path) || path.ancestors().any(|dir| dir.ends_with(".claude/projects")))
+}
+
+pub(super) fn is_coworks(path: &Path) -> bool {
+    path.iter().any(|name| name == COWORK)
+}
+
+/// The Claude folder that a transcript is in. Links in its path may have been resolved.
+pub(super) fn claude_dir_of<'a>(transcript: &'a Path, dirs: &'a [PathBuf]) -> Option<&'a Path> {
+    let holds = |dir: &&PathBuf| {
+        dir.join("projects").canonicalize().is_ok_and(|root| transcript.starts_with(root))
+    };
+    let by_name = || transcript.ancestors().find(|dir| dir.ends_with("projects"))?.parent();
+    dirs.iter().find(holds).map(PathBuf::as_path).or_else(by_name)
+}
+
+/// Claude Code files a session under the directory that it began in, with other marks as hyphens.
+/// That is `cwd` or one above it, unless the session has left it.
+pub(super) fn first_dir<'a>(transcript: &Path, cwd: &'a str) -> &'a str {
+    let letters = |text: &str| String::from_iter(text.chars().filter(char::is_ascii_alphanumeric));
+    let folder =
+        transcript.ancestors().find(|dir| dir.parent().is_some_and(|it| it.ends_with("projects")));
+    let folder = folder.and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+    let mut dirs = cwd.match_indices(['/', '\\']).map(|(end, _)| &cwd[..end]);
+    let is_named =
+        |dir: &&str| dir.encode_utf16().count() == folder.len() && letters(dir) == letters(&folder);
+    dirs.find(is_named).unwrap_or(cwd)
 }
 
 /// A subagent's file, or the log of a session's own model calls.

@@ -1,5 +1,7 @@
 //! Turns a Claude-shaped hook payload into records, by the rules that a transcript is read with.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_proto::Record;
@@ -11,7 +13,7 @@ use super::recover;
 use super::tools::{Purpose, bytes_read, launch};
 use crate::sources::clean;
 use crate::sources::json::{Raw, Scanner};
-use crate::{Batch, Options, Outbox};
+use crate::{Batch, Checkout, Options, Outbox};
 
 /// The harness whose `PostToolUse` also follows a call that failed.
 const CODEX: &str = "codex";
@@ -116,13 +118,13 @@ impl Hook<'_> {
             }
             _ => return Ok(batch),
         };
-        let names = &self.options.names;
+        let Options { names, machine_id, .. } = self.options;
         batch.add(&SessionMark {
             time,
             session_id,
             mark: mark.to_owned(),
             harness: clean::keyword(self.harness).into(),
-            project: self.name(clean::last_component(&payload.cwd.text())),
+            project: self.name(&Checkout::of(Path::new(&*payload.cwd.text()), machine_id).name),
             run_id: private_form(names, self.run_id, Dimension::RunId.is_chosen(self.run_id)),
         });
         Ok(batch)

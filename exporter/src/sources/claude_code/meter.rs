@@ -5,7 +5,7 @@
 
 use std::fs;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -15,7 +15,9 @@ use tokenledger_files::{durable, versioned};
 use tokenledger_proto::records::MeterReading;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::recover;
+use super::discovery::claude_dir_of;
+use super::sign_ins::SignIns;
+use super::{claude_dirs, recover};
 use crate::sources::json::Scanner;
 use crate::{Batch, Outbox};
 
@@ -36,6 +38,7 @@ pub struct StatusInput {
     pub readings: Vec<MeterReading>,
     /// Changes with each reply that the session gets.
     work: String,
+    transcript: PathBuf,
 }
 
 #[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
@@ -69,6 +72,7 @@ impl StatusInput {
             let reading = MeterReading {
                 time: now,
                 session_id: session_id.to_owned(),
+                account: String::new(),
                 window: window.to_owned(),
                 // The client multiplies a fraction by 100, which gives 28.999999999999996.
                 used_percentage: (figures.get("used_percentage").number()? * 1e4).round() / 1e4,
@@ -87,7 +91,15 @@ impl StatusInput {
             context_percentage: input.get("context_window").get("used_percentage").number(),
             readings: MeterReading::WINDOWS.into_iter().filter_map(reading).collect(),
             work: format!("{work:?}"),
+            transcript: input.get("transcript_path").text().into_owned().into(),
         })
+    }
+
+    /// The Claude folder of the session. A status line runs in the client's own environment.
+    pub fn claude_dir(&self) -> PathBuf {
+        let dirs = claude_dirs(&[]);
+        let found = claude_dir_of(&self.transcript, &dirs).filter(|dir| dir.is_dir());
+        found.or(dirs.first().map(PathBuf::as_path)).map(Path::to_owned).unwrap_or_default()
     }
 
     /// Queues the readings that say something new. It waits for neither the network nor the disk.
@@ -97,9 +109,17 @@ impl StatusInput {
         let path = dir.join(format!("{:016x}", xxh3_64(first.session_id.as_bytes())));
         let before = versioned::read_if_sound::<Seen>(&path, VERSION);
         let mut seen = before.clone().unwrap_or_default();
-        let batch = self.new_readings(&mut seen);
+        let readings = self.new_readings(&mut seen);
         if before.as_ref() == Some(&seen) {
             return Ok(());
+        }
+        let (sign_ins, mut batch) =
+            (SignIns::observe(&self.claude_dir(), exporter_dir, true), Batch::default());
+        for reading in readings {
+            batch.add(&MeterReading {
+                account: sign_ins.at(i64::MAX).to_owned(),
+                ..reading.clone()
+            });
         }
         Outbox::new(exporter_dir).push_unsynced(machine, &batch)?;
         if before.is_none() {
@@ -116,9 +136,9 @@ impl StatusInput {
         times.max()?.try_into().ok()
     }
 
-    fn new_readings(&self, seen: &mut Seen) -> Batch {
+    fn new_readings(&self, seen: &mut Seen) -> Vec<&MeterReading> {
         let has_worked = std::mem::replace(&mut seen.work, self.work.clone()) != self.work;
-        let mut batch = Batch::default();
+        let mut new = Vec::new();
         for reading in &self.readings {
             let MeterReading { time, window, used_percentage, resets_at, .. } = reading;
             let figures = format!("{used_percentage} {resets_at:?}");
@@ -127,12 +147,12 @@ impl StatusInput {
                 last.window == *window && last.figures == figures && !is_due
             });
             if !is_repeat {
-                batch.add(reading);
+                new.push(reading);
                 seen.queued.retain(|last| last.window != *window);
                 seen.queued.push(Queued { window: window.clone(), figures, time: *time });
             }
         }
-        batch
+        new
     }
 }
 
@@ -221,7 +241,9 @@ mod tests {
     fn many_readings_and_sessions_take_few_files() {
         let dir = tempfile::tempdir().unwrap();
         for session in 0..MAX_SESSIONS + 50 {
-            parse(&input(&session.to_string(), 1.0, 1), 0).record(dir.path(), "laptop").unwrap();
+            let mut input = input(&session.to_string(), 1.0, 1);
+            input["transcript_path"] = json!(dir.path().join("projects/shop/s.jsonl"));
+            parse(&input, 0).record(dir.path(), "laptop").unwrap();
         }
         assert_eq!(fs::read_dir(dir.path().join("meter")).unwrap().count(), MAX_SESSIONS);
         let outbox = Outbox::new(dir.path());

@@ -1,6 +1,7 @@
 //! Claude Code: its transcripts, and what it gives to hooks and to the status line.
 
 mod account;
+mod announce;
 mod discovery;
 mod first_prompt;
 #[cfg(test)]
@@ -15,6 +16,7 @@ mod paths;
 mod recover;
 mod requests;
 mod session;
+mod sign_ins;
 mod timeline;
 mod tools;
 
@@ -25,12 +27,14 @@ use super::{Source, lines};
 use crate::Options;
 use crate::readers::Reading;
 pub(crate) use account::Accounts;
-pub use discovery::{claude_dirs, projects_dir};
+pub use account::signed_in_account;
+pub use discovery::{claude_dirs, is_apps_dir, projects_dir};
 pub use hook::Hook;
 pub use limits::reset_time;
 pub use meter::StatusInput;
 pub(crate) use parser::ParserState;
 pub use paths::paths_read;
+pub(crate) use sign_ins::SignInCache;
 
 pub(super) struct ClaudeCode;
 

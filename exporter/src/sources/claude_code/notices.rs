@@ -40,7 +40,8 @@ impl Parser<'_> {
             });
         }
         if let Some(hit) = hit {
-            self.found.records.add(&hit);
+            let account = self.account_at(hit.time).to_owned();
+            self.found.records.add(&LimitHit { account, ..hit });
         }
     }
 
@@ -100,7 +101,7 @@ fn limit_hit(line: &Line<'_>, origin: &Origin, text: &str) -> Option<LimitHit> {
         session_id: origin.session_id.clone(),
         kind,
         resets_at: resets_at.or_else(|| limits::reset_time(text, origin.time, &TimeZone::system())),
-        manual: false,
+        ..LimitHit::default()
     })
 }
 

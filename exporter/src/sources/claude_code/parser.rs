@@ -1,22 +1,26 @@
 //! Understands transcript lines. Knows nothing of files' offsets or of what was sent before.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokenledger_proto::records::SkippedLines;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::announce::Whose;
 use super::discovery::{is_side_file, session_id};
 use super::line::Line;
 use super::recover;
+use super::sign_ins::SignIns;
 use super::timeline::{Clock, Meta};
 use super::tools::OpenCall;
 use crate::Options;
 use crate::call::Word;
 use crate::discover::Transcript;
+use crate::readers::Reading;
 use crate::sources::lines::LineParser;
-use crate::sources::{Commands, Found, clean};
+use crate::sources::{Commands, Found, Surroundings, clean};
 
 /// Record types that are understood and hold nothing for the ledger.
 const WITHOUT_USAGE: &[&str] = &[
@@ -24,11 +28,12 @@ const WITHOUT_USAGE: &[&str] = &[
     "agent-name",
     "agent-setting",
     "api-request-blob",
-    "api-request-route",
     "api-request-shape",
     "atis-latch",
     "attribution-snapshot",
+    "bridge-session",
     "content-replacement",
+    "file-history-delta",
     "file-history-snapshot",
     "last-prompt",
     "mode",
@@ -81,23 +86,45 @@ impl Origin {
 /// Reads the lines of one transcript, in order.
 pub(super) struct Parser<'a> {
     pub(super) options: &'a Options,
-    transcript: &'a Transcript,
+    pub(super) transcript: &'a Transcript,
+    pub(super) surroundings: &'a Surroundings,
+    pub(super) sign_ins: Arc<SignIns>,
+    /// No line that is yet to be read was written before this.
+    pub(super) written_after_ms: i64,
     /// A copy, since threads that share one take turns at it.
     pub(super) commands: Commands,
     pub(super) is_side_file: bool,
     pub(super) meta: Meta,
     pub(super) state: ParserState,
+    pub(super) whose: Whose,
     pub(super) found: Found,
 }
 
 impl<'a> LineParser<'a> for Parser<'a> {
-    type State = ParserState;
+    type State = (ParserState, Whose);
 
-    fn new(options: &'a Options, transcript: &'a Transcript, state: ParserState) -> Self {
+    fn new(reading: &Reading<'a>, (state, mut whose): Self::State) -> Self {
+        let Reading { options, transcript, surroundings, .. } = *reading;
+        let sign_ins = surroundings.sign_ins.of(transcript, options);
+        let created = sign_ins.has_switched().then(|| transcript.created()).flatten();
+        let read_at = std::mem::replace(&mut whose.read_at_ms, Timestamp::now().as_millisecond());
+        let written_after_ms = created.map_or(0, Timestamp::as_millisecond).max(read_at);
         let (commands, is_side_file) = (options.commands.clone(), is_side_file(&transcript.path));
         let meta = is_side_file.then(|| Meta::beside(&transcript.path));
         let meta = meta.flatten().unwrap_or_default();
-        Self { options, transcript, commands, is_side_file, meta, state, found: Found::default() }
+        Self {
+            options,
+            transcript,
+            surroundings,
+            sign_ins,
+            written_after_ms,
+            commands,
+            is_side_file,
+            meta,
+            state,
+            whose,
+            found: Found::default(),
+        }
     }
 
     fn read_line(&mut self, line: &[u8]) {
@@ -128,7 +155,7 @@ impl<'a> LineParser<'a> for Parser<'a> {
         &self.found
     }
 
-    fn take(&mut self) -> (Found, &ParserState) {
+    fn take(&mut self) -> (Found, impl Serialize) {
         self.report_open_calls();
         self.report_hop();
         let skipped = |reason: &str, record_type: &str, lines| SkippedLines {
@@ -147,7 +174,7 @@ impl<'a> LineParser<'a> for Parser<'a> {
             totals.extend(types.map(|(name, lines)| skipped("unknown_type", name, *lines)));
         }
         totals.iter().for_each(|total| self.found.records.add(total));
-        (std::mem::take(&mut self.found), &self.state)
+        (std::mem::take(&mut self.found), (&self.state, &self.whose))
     }
 }
 
@@ -156,6 +183,7 @@ impl Parser<'_> {
         let time = line.timestamp.time();
         self.state.latest_time_ms =
             self.state.latest_time_ms.max(time.map(Timestamp::as_millisecond));
+        self.note_place(line);
         let origin = |reader: &Self| reader.origin(line, time);
         if !self.state.has_had_prompt && line.kind.text() == "user" {
             self.first_prompt(line, origin(self));
@@ -163,6 +191,7 @@ impl Parser<'_> {
         match (&*line.kind.text(), &*line.subtype.text()) {
             ("user", _) => self.user(line, time),
             ("api-request", _) => self.state.clock.note_attempt(time),
+            ("api-request-route", _) => self.route(line),
             ("call-started", _) => self.begin_call(line, time),
             ("assistant", _) => self.assistant(line, origin(self)),
             ("progress", _) => self.progress(line, origin(self)),

@@ -18,6 +18,7 @@ const SIDE_QUESTION: &str = "aside_question";
 impl Parser<'_> {
     pub(super) fn assistant(&mut self, line: &Line<'_>, origin: Origin) {
         let model = line.message.model.text();
+        self.announce(line, &origin);
         if model == "<synthetic>" {
             self.synthetic(line, &origin);
         } else if let Some(mut call) = self.call(line, &model, origin) {
@@ -141,7 +142,7 @@ impl Parser<'_> {
             skill: name(line.skill),
             plugin: name(line.plugin),
             mcp_server: name(line.mcp_server),
-            project: clean::name(clean::last_component(&line.cwd.text())),
+            project: self.project(line),
             branch: name(line.branch),
         };
         attribution.apply_privacy(&self.options.names);

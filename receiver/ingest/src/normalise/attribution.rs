@@ -139,6 +139,9 @@ impl Attributor {
         self.header = header;
 
         found.rank = (own_count << 8 | (found.dimensions.len() + found.attributes.len())) as u16;
+        if let Some(name) = context.repository(record) {
+            found.dimensions.insert("project", context.name(name).into_owned());
+        }
         self.bytes += found.bytes();
         Ok(found)
     }

@@ -1,6 +1,6 @@
 //! Claude Code's own log events.
 
-use tokenledger_proto::{Value, prompt_fingerprint};
+use tokenledger_proto::{Value, cloud_provider, prompt_fingerprint};
 use tokenledger_rows::{
     Batch, Counts, ErrorRow, Pricing, RequestRow, Source, TelemetrySide, ToolRow,
 };
@@ -115,10 +115,12 @@ fn api_request(
     }
     runs.note_session(session_id, time, &attribution);
     runs.note_call(time, &attribution);
+    let account = &runs.whose.note_event(context, (session_id, time), attributes);
     calls::supersede(context, log.ids, time, batch);
 
     let side = TelemetrySide {
         attribution,
+        account,
         token_details: Vec::new(),
         call,
         session_id,
@@ -142,16 +144,6 @@ fn api_request(
     row.client_version = label(context.resource.text("service.version"));
     batch.push(&row);
     Ok(())
-}
-
-/// The cloud that served a request, under the name that the GenAI conventions give it.
-fn cloud_provider(provider: &str) -> Option<&'static str> {
-    match provider {
-        "bedrock" | "mantle" => Some("aws.bedrock"),
-        "vertex" => Some("gcp.vertex_ai"),
-        "foundry" => Some("azure.ai.inference"),
-        _ => None,
-    }
 }
 
 /// A query source can end with the name of a custom agent or output style.

@@ -2,6 +2,7 @@
 //! ledger brings it.
 
 use tokenledger_proto::Names;
+use tokenledger_proto::account::stored_id;
 use tokenledger_proto::attribution::Dimension;
 use tokenledger_proto::ledger::UPGRADE_THE_RECEIVER;
 use tokenledger_proto::records::Note;
@@ -52,6 +53,7 @@ impl Checked for LimitRow {
         kind_among(&self.kind, &["limit_hit", "meter_reading"])?;
         identity(&self.key, &self.origin.2)?;
         labels([&mut self.limit_name]);
+        self.account = stored_id(&self.account);
         Ok(Handled::Stored)
     }
 }

@@ -1,19 +1,22 @@
 //! The records of our own exporter.
 
 use jiff::Timestamp;
+use tokenledger_proto::account::stored_id;
 use tokenledger_proto::ledger::UPGRADE_THE_RECEIVER;
 use tokenledger_proto::records::{
     ApiError, Compaction, CostSummary, Heartbeat, LimitHit, MeterReading, Note, Request,
-    Retraction, SessionMark, SessionTicket, SessionTitle, SkippedLines, Subagent, ToolCall, Turn,
+    Retraction, Session, SessionMark, SessionTicket, SessionTitle, SkippedLines, Subagent,
+    ToolCall, Turn,
 };
 use tokenledger_proto::{Record, Value, otlp};
 use tokenledger_rows::{
     Batch, Counts, ErrorRow, LimitRow, MachineRow, Pricing, RequestRow, RowOrigin, SessionEventRow,
-    Source, TranscriptSide,
+    Source, TranscriptSide, Whose,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::checks::{self, label, tokens};
+use super::whose::Evidence;
 use super::{Context, Handled, Outcome, Rejection, Sessions, runs, timeline};
 use crate::otlp::Log;
 
@@ -25,7 +28,7 @@ pub(super) fn store(
     name: &str,
     log: &Log<'_>,
     batch: &mut Batch,
-    sessions: &mut Sessions,
+    (sessions, whose): (&mut Sessions, &mut Evidence),
 ) -> Outcome {
     if context
         .resource
@@ -39,6 +42,7 @@ pub(super) fn store(
     let stored = |()| Handled::Stored;
     match name {
         Request::EVENT => request(context, &read(context, log)?, batch, sessions).map(stored),
+        Session::EVENT => whose.note_session(context, &read(context, log)?).map(stored),
         Retraction::EVENT => retraction(context, &read(context, log)?, batch).map(stored),
         ToolCall::EVENT => timeline::tool_call(context, read(context, log)?, batch, sessions),
         SessionTicket::EVENT => {
@@ -48,8 +52,8 @@ pub(super) fn store(
         SessionMark::EVENT => timeline::mark(context, read(context, log)?, batch, sessions),
         Note::EVENT => timeline::note(context, read(context, log)?, batch),
         ApiError::EVENT => api_error(context, read_event(context, log)?, batch),
-        LimitHit::EVENT => limit_hit(context, read_event(context, log)?, batch),
-        MeterReading::EVENT => meter_reading(context, read_event(context, log)?, batch),
+        LimitHit::EVENT => limit_hit(context, read_event(context, log)?, batch, whose),
+        MeterReading::EVENT => meter_reading(context, read_event(context, log)?, batch, whose),
         Turn::EVENT => turn(context, read_event(context, log)?, batch),
         Compaction::EVENT => compaction(context, read_event(context, log)?, batch),
         CostSummary::EVENT => cost_summary(context, read_event(context, log)?, batch),
@@ -205,7 +209,12 @@ fn api_error(context: Context<'_>, error: ApiError, batch: &mut Batch) -> Outcom
     context.keep(row, batch)
 }
 
-fn limit_hit(context: Context<'_>, hit: LimitHit, batch: &mut Batch) -> Outcome {
+fn limit_hit(
+    context: Context<'_>,
+    hit: LimitHit,
+    batch: &mut Batch,
+    whose: &mut Evidence,
+) -> Outcome {
     let reset_ms = hit.resets_at.unwrap_or_default().as_millisecond();
     let key = format!("{}/{}/{reset_ms}", hit.time.as_millisecond(), label(&hit.kind));
     let row = LimitRow {
@@ -214,12 +223,20 @@ fn limit_hit(context: Context<'_>, hit: LimitHit, batch: &mut Batch) -> Outcome 
         limit_name: hit.kind,
         reset_ms,
         is_manual: hit.manual,
+        account: stored_id(&hit.account),
         ..LimitRow::new(context.owner, key, hit.time)
     };
+    let session = (checks::id("session.id", &hit.session_id)?, context.owner.machine);
+    whose.note_account(session, hit.time, &row.account, 0);
     context.keep(row, batch)
 }
 
-fn meter_reading(context: Context<'_>, reading: MeterReading, batch: &mut Batch) -> Outcome {
+fn meter_reading(
+    context: Context<'_>,
+    reading: MeterReading,
+    batch: &mut Batch,
+    whose: &mut Evidence,
+) -> Outcome {
     if !reading.is_plausible() {
         return Err("a meter reading's window is unknown, or its percentage is over 200".into());
     }
@@ -231,8 +248,11 @@ fn meter_reading(context: Context<'_>, reading: MeterReading, batch: &mut Batch)
         limit_name: reading.window,
         reset_ms: reading.resets_at.unwrap_or_default().as_millisecond(),
         used_percentage: reading.used_percentage,
+        account: stored_id(&reading.account),
         ..LimitRow::new(context.owner, key, reading.time)
     };
+    let session = (checks::id("session.id", &reading.session_id)?, context.owner.machine);
+    whose.note_account(session, reading.time, &row.account, Whose::READ_THE_METER);
     context.keep(row, batch)
 }
 

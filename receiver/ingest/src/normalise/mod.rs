@@ -15,6 +15,7 @@ mod runs;
 mod sessions;
 pub mod stored_rows;
 mod timeline;
+mod whose;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
@@ -162,6 +163,10 @@ impl<'a> Normaliser<'a> {
     pub fn finish(mut self) -> Result<Normalised, LimitExceeded> {
         self.limits.check(self.output.batch.bytes())?;
         self.sessions.write(&self.sender.workspace, self.now, &mut self.output.batch);
+        let (workspace, received_micros) =
+            (&*self.sender.workspace, self.now.as_microsecond().unsigned_abs());
+        let owner = RowOrigin { workspace, machine: "", received_micros, is_copy: false };
+        std::mem::take(&mut self.runs.whose).write(owner, &mut self.output.batch);
         if let Some(warning) = self.runs.attributor.warning() {
             self.output.tally.reasons.insert(warning.into(), 0);
         }
@@ -200,7 +205,13 @@ impl<'a> Normaliser<'a> {
             Item::Log(log) => match event_name(log) {
                 name if name.starts_with("tokenledger.") && name != Run::EVENT => (
                     Source::Transcript,
-                    exporter_records::store(exporters, name, log, batch, &mut self.sessions),
+                    exporter_records::store(
+                        exporters,
+                        name,
+                        log,
+                        batch,
+                        (&mut self.sessions, &mut runs.whose),
+                    ),
                 ),
                 name => (Source::Telemetry, telemetry_event(context, name, log, batch, runs)),
             },

@@ -9,6 +9,7 @@ use tokenledger_rows::{Attribution, Batch, RowOrigin, RunRow, SessionRow};
 
 use super::attribution::{Attributor, kept};
 use super::nesting::Nesting;
+use super::whose::Evidence;
 use super::{Context, Handled, Outcome, Rejection, checks};
 use crate::otlp::Attributes;
 
@@ -26,6 +27,7 @@ struct SessionSeen {
 pub(super) struct Runs {
     pub(super) attributor: Attributor,
     pub(super) nesting: Nesting,
+    pub(super) whose: Evidence,
     sessions: HashMap<String, SessionSeen>,
     runs: HashMap<String, RunRow>,
 }

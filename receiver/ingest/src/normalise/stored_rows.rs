@@ -7,14 +7,16 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use tokenledger_proto::account::stored_id;
 use tokenledger_proto::attribution::{Dimension, MAX_ATTRIBUTES, is_valid_key};
 use tokenledger_rows::{
-    Batch, Claimed, ErrorRow, Key, LimitRow, MachineRow, MetricRow, NoteRow, Precedence, RowOrigin,
-    RunRow, SessionEventRow, Table, TimelineRow, ToolRow, owned_row,
+    Batch, CheckoutClaim, Claimed, ErrorRow, Key, LimitRow, MachineRow, MetricRow, NoteRow,
+    Precedence, RowOrigin, RunRow, SessionEventRow, Table, TimelineRow, ToolRow, owned_row,
 };
 
 use super::attribution::kept;
 use super::checks::{self, Checked, ids, label, labels};
+use super::whose::{SIGNED_OUT, checked_payer};
 use super::{Context, Handled, Outcome, Policy, Tally};
 use crate::otlp::Attributes;
 
@@ -63,6 +65,7 @@ owned_row!(Request in Requests {
     o_calls: Vec<(u32, u64, i32, i64)>,
     effort: String,
     client_version: String,
+    o_account: String,
 } |row| Key::request(&row.request_id));
 
 owned_row!(Session in Sessions {
@@ -73,6 +76,10 @@ owned_row!(Session in Sessions {
     place: (u8, u64, String, String),
     attribution: (u8, u64, Attribution),
     ticket: String,
+    checkout: CheckoutClaim,
+    payers: BTreeMap<i64, String>,
+    accounts: BTreeMap<String, i64>,
+    signs: u8,
 } |row| Key::session(&row.session_id, row.ts));
 
 impl Checked for Request {
@@ -114,6 +121,9 @@ impl Checked for Request {
             *model = checks::model(model).to_owned();
         }
         context.attribution(&mut self.o_attribution);
+        if self.o_account != SIGNED_OUT {
+            self.o_account = stored_id(&self.o_account);
+        }
         Ok(Handled::Stored)
     }
 }
@@ -125,6 +135,11 @@ impl Checked for Session {
         context.names([&mut self.place.2, &mut self.place.3]);
         context.attribution(&mut self.attribution.2);
         self.ticket = kept(context, label(&self.ticket), true);
+        self.checkout = context.checkout(std::mem::take(&mut self.checkout));
+        self.checkout.1 = false;
+        self.payers =
+            self.payers.iter().filter_map(|(time, it)| Some((*time, checked_payer(it)?))).collect();
+        self.accounts = self.accounts.iter().map(|(id, first)| (stored_id(id), *first)).collect();
         Ok(Handled::Stored)
     }
 }
@@ -141,12 +156,11 @@ impl Context<'_> {
 
     fn attribution(self, (_, dimensions, attributes): &mut Attribution) {
         dimensions.retain(|name, _| {
-            Dimension::named(name).is_some()
-                || ["sender", "provider", "service_tier"].contains(&&**name)
+            Dimension::named(name).is_some() || ["sender", "provider", "service_tier", "project"].contains(&&**name)
         });
         for (name, text) in dimensions {
-            *text =
-                kept(self, text, Dimension::named(name).is_some_and(|found| found.is_chosen(text)));
+            let is_chosen = Dimension::named(name).is_some_and(|found| found.is_chosen(text));
+            *text = kept(self, text, is_chosen || name == "project");
         }
         let valid = std::mem::take(attributes).into_iter().filter(|(key, _)| is_valid_key(key));
         attributes

@@ -90,7 +90,7 @@ impl<'a> Import<'a> {
         for deletion in &self.deletions {
             self.store.activate_inherited(deletion).await?;
         }
-        self.store.invalidate_teams().await
+        self.store.invalidate_settings().await
     }
 }
 

@@ -3,11 +3,13 @@
 //! Rows merge by set union, so a resend or a restore would undo any change to them. Each decision
 //! is therefore stored, and is applied again to whatever comes back.
 
+pub mod billing;
 pub mod check_ins;
 mod copy;
 pub mod deletions;
 pub(super) mod import;
 pub mod moves;
+pub mod names;
 pub mod selection;
 pub mod transfer;
 

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use tokenledger_rows::{Encode, Table};
 
+use super::billing::Correction;
 use crate::{Store, quote};
 
 /// These rows of `machine_facts` have the machine's name in their keys. Its next upload writes them afresh.
@@ -107,6 +108,12 @@ impl Store {
     async fn move_machine(&self, to: &Move, condition: &str) -> Result<bool> {
         if to.workspace != to.to_workspace {
             return self.change_machines_workspace(to, condition).await;
+        }
+        let corrections = self.corrections().await?.into_iter();
+        for correction in
+            corrections.filter(|it| (&it.workspace, &it.machine) == (&to.workspace, &to.machine))
+        {
+            self.correct(&Correction { machine: to.to_machine.clone(), ..correction }).await?;
         }
         let its = to.sent(condition);
         for table in Table::ALL {

@@ -104,6 +104,9 @@ impl Store {
                     ", (t_origin.1, toUInt64({yielding}), t_origin.3, t_origin.4, t_origin.5) AS t_origin"
                 );
             }
+            Table::Sessions => {
+                replaced += ", (checkout.1, false, checkout.3, checkout.4, checkout.5, checkout.6, checkout.7) AS checkout";
+            }
             Table::Machines => copied += &format!(" AND NOT {LAST_SEEN}"),
             _ => {}
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokenledger_rows::Table;
 
-use super::ALL_TIME;
+use super::{ALL_TIME, micros};
 use crate::{Query, Store};
 
 const INSERT: &str = "INSERT INTO invalidations (workspace_hash, first_second, last_second)";
@@ -59,10 +59,25 @@ impl Store {
         change.await
     }
 
-    /// A restore brings a team's calls before it says that they are a team's.
-    pub(crate) async fn invalidate_teams(&self) -> Result<()> {
+    /// Notes the rows of `spans`, if it has any, as written just after the pass that is running began
+    /// to look. That pass finds them, or the one that takes its place after a kill.
+    pub(super) async fn invalidate_in_pass(&self, spans: &str, since: i64) -> Result<bool> {
+        let has_any = self.count(&format!("({spans})"), "1").await? > 0;
+        if has_any {
+            let insert = Query::new(format!(
+                "INSERT INTO invalidations (written, workspace_hash, first_second, last_second) \
+                 SELECT addMicroseconds({{since:DateTime64(6, 'UTC')}}, 1), * FROM ({spans})"
+            ));
+            self.execute(insert.bind("since", micros(since))).await?;
+        }
+        Ok(has_any)
+    }
+
+    /// A restore brings a workspace's calls before what its owners have said of them.
+    pub(crate) async fn invalidate_settings(&self) -> Result<()> {
         let (_in_flight, (first, last)) = (self.resolver.begin_write(0), ALL_TIME);
-        let teams = "FROM workspace_settings WHERE kind = 'team' GROUP BY workspace";
+        let teams = "FROM (SELECT workspace FROM workspace_settings WHERE kind = 'team' \
+            UNION ALL SELECT workspace FROM chosen_names UNION ALL SELECT workspace FROM corrected_ranges) GROUP BY workspace";
         Ok(self
             .execute(format!("{INSERT} SELECT cityHash64(workspace), {first}, {last} {teams}"))
             .await?)

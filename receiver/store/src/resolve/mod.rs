@@ -1,10 +1,11 @@
 //! Resolves what has changed in the facts, once, into the tables that the views read.
 //!
-//! A pass looks for rows that were `written` since the last one, and takes them through `usage` and
-//! then `limits`. Each step writes whole rows under a higher version, so a pass that is killed is
+//! A pass looks for rows that were `written` since the last one, and takes them through `context`,
+//! `usage` and then `limits`. Each step writes whole rows under a higher version, so a pass that is killed is
 //! simply run again, and receivers that share a server need no lock. `insights` reads weeks of
 //! calls, and so is run apart and less often. `schedule` says when each runs.
 
+mod context;
 mod insights;
 mod invalidation;
 mod limits;
@@ -26,7 +27,8 @@ use self::progress::{Moment, Progress};
 use crate::{JSON_ROWS, Query, Store};
 
 /// Rebuilt from the facts, and so never backed up or missed.
-pub(crate) const DERIVED_TABLES: [&str; 10] = [
+pub(crate) const DERIVED_TABLES: [&str; 11] = [
+    "workspace_contexts",
     "resolved_usage",
     "limit_days",
     "limit_forecasts",
@@ -64,6 +66,8 @@ struct Changes {
     sessions: u64,
     /// For each workspace, the earliest time of a changed notice or reading.
     limits: HashMap<String, Millis>,
+    /// Likewise for what sessions have said of their repositories, accounts and payers.
+    evidence: HashMap<String, Millis>,
     /// The hashes of the workspaces with invalidations, and the seconds that those span.
     invalidated: Vec<u64>,
     invalidated_span: (i64, i64),
@@ -109,25 +113,14 @@ impl Store {
         rolled_version: u64,
     ) -> Result<bool> {
         let (since, until) = window;
-        let changes = Query::new(include_str!("../../../schema/resolve/changes.sql"))
-            .bind("since", micros(since))
-            .bind("until", micros(until))
-            .bind("now", now / 1000);
-        let mut changes: Changes =
-            self.rows(changes).await?.pop().context("no changes came back")?;
-        changes.rules = digest(&format!(
-            "{ANALYSIS_VERSION}{}{}{}",
-            *usage::CALLS,
-            usage::ROLLUPS,
-            changes.rules
-        ));
-        let replaced = match () {
+        let changes = self.changes(now, window).await?;
+        let mut replaced = match () {
             () if changes.rules != progress.rules => Replaced::All,
             () if !changes.invalidated.is_empty() => Replaced::Invalidated,
             () => Replaced::None,
         };
         let is_repriced = changes.prices != progress.prices;
-        let has_calls =
+        let mut has_calls =
             changes.requests + changes.sessions > 0 || is_repriced || replaced != Replaced::None;
         let has_work = has_calls || !changes.limits.is_empty() || !changes.expired.is_empty();
         let mut next_expiry = changes.next_expiry;
@@ -159,6 +152,12 @@ impl Store {
             if redoes_all_rollups {
                 pass.rolled_version = 0;
             }
+            if pass.resolve_contexts(&replaced).await? {
+                let Changes { invalidated, invalidated_span, .. } =
+                    self.changes(now, window).await?;
+                pass.changes = Changes { invalidated, invalidated_span, ..pass.changes };
+                (replaced, has_calls) = (Replaced::Invalidated, true);
+            }
             let touched =
                 if has_calls { pass.resolve_usage(&replaced).await? } else { HashMap::new() };
             next_expiry =
@@ -174,6 +173,17 @@ impl Store {
             .map(|time| Duration::from_millis((time - now / 1000).max(0).unsigned_abs()));
         self.resolver.expire_in(left);
         Ok(has_work)
+    }
+
+    async fn changes(&self, now: i64, (since, until): (i64, i64)) -> Result<Changes> {
+        let changes = Query::new(include_str!("../../../schema/resolve/changes.sql"))
+            .bind("since", micros(since))
+            .bind("until", micros(until))
+            .bind("now", now / 1000);
+        let changes: Changes = self.rows(changes).await?.pop().context("no changes came back")?;
+        let rules =
+            format!("{ANALYSIS_VERSION}{}{}{}", *usage::CALLS, usage::ROLLUPS, changes.rules);
+        Ok(Changes { rules: digest(&rules), ..changes })
     }
 
     /// The store's own time in Unix microseconds, by which rows are stamped and views are read.

@@ -83,6 +83,15 @@ impl Pass<'_> {
         Ok(touched)
     }
 
+    /// A condition that the rows of the workspaces meet which are worked out anew, if any are.
+    pub(super) fn replaced_workspaces(&self, replaced: &Replaced) -> Option<String> {
+        match replaced {
+            Replaced::None => None,
+            Replaced::Invalidated => Some(self.is_invalidated()),
+            Replaced::All => Some("1".into()),
+        }
+    }
+
     pub(super) fn is_invalidated(&self) -> String {
         format!("has({:?}, cityHash64(workspace))", self.changes.invalidated)
     }

@@ -1,0 +1,139 @@
+//! Says where a session began and who pays for it, before the requests that this bears on.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokenledger_proto::cloud_provider;
+use tokenledger_proto::records::Session;
+use tokenledger_proto::repository::remote_id;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::discovery::{first_dir, is_coworks};
+use super::line::Line;
+use super::parser::{Origin, Parser};
+use crate::Checkout;
+use crate::call::Word;
+use crate::sources::clean;
+
+/// Each task runs in a directory with a made-up name.
+const COWORK: &str = "(cowork)";
+const DAY_MS: i64 = 86_400_000;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Whose {
+    /// Found once: the directory may be gone, or be something else, by the next pass.
+    place: Option<Place>,
+    billing: Word,
+    provider: Word,
+    /// A hash of what was last announced.
+    announced: u64,
+    /// Lines that the file has gained were written after this, whatever their own times say.
+    pub(super) read_at_ms: i64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Place {
+    name: Word,
+    id: String,
+    is_repository: bool,
+    /// Hashed, though not yet for strict privacy.
+    remotes: Vec<String>,
+    is_named_as_remote: bool,
+}
+
+impl Parser<'_> {
+    /// The client lists the routes that the session has used, the newest last.
+    pub(super) fn route(&mut self, line: &Line<'_>) {
+        let whose = &mut self.whose;
+        whose.provider = cloud_provider(&line.get("provider").text()).unwrap_or_default().into();
+        whose.billing = match &*line.get("credential").text() {
+            "login" => "subscription",
+            "key" => "metered",
+            _ => "",
+        }
+        .into();
+    }
+
+    /// Takes the session's first directory from the first line of its own that names one.
+    pub(super) fn note_place(&mut self, line: &Line<'_>) {
+        if self.whose.place.is_none() && line.cwd.is_set() && !self.origin(line, None).is_copy {
+            self.whose.place = self.place_of(line);
+        }
+    }
+
+    fn place_of(&self, line: &Line<'_>) -> Option<Place> {
+        let (cwd, path, machine) =
+            (line.cwd.text(), &self.transcript.path, &self.options.machine_id);
+        let checkout = match is_coworks(path) {
+            true => Checkout {
+                name: COWORK.into(),
+                id: machine.checkout_id(COWORK),
+                ..Checkout::default()
+            },
+            false if cwd.is_empty() => return None,
+            false => self.surroundings.checkout(Path::new(first_dir(path, &cwd)), machine),
+        };
+        Some(Place {
+            name: clean::name(&checkout.name),
+            is_repository: checkout.is_repository,
+            remotes: checkout.remotes.iter().map(|address| remote_id(address)).collect(),
+            is_named_as_remote: checkout.is_named_as_remote(),
+            id: checkout.id,
+        })
+    }
+
+    /// A copy from another session keeps the place that it has in its own line.
+    pub(super) fn project(&self, line: &Line<'_>) -> Word {
+        match &self.whose.place {
+            Some(place) => place.name.clone(),
+            None => self.place_of(line).map(|place| place.name).unwrap_or_default(),
+        }
+    }
+
+    pub(super) fn account_at(&self, time: Timestamp) -> &str {
+        self.sign_ins.at(time.as_millisecond().max(self.written_after_ms))
+    }
+
+    /// Again each day, since a ledger's retention may refuse what is older. A subagent's file has
+    /// no routes, and goes by its session's.
+    pub(super) fn announce(&mut self, line: &Line<'_>, origin: &Origin) {
+        if self.is_side_file || origin.is_copy {
+            return;
+        }
+        let (whose, account) = (&self.whose, self.account_at(origin.time));
+        let provider = match line.message.id.bytes() {
+            id if id.starts_with(b"\"msg_bdrk_") => "aws.bedrock",
+            id if id.starts_with(b"\"msg_vrtx_") => "gcp.vertex_ai",
+            _ => whose.provider.as_str(),
+        };
+        let parts = [&origin.session_id, account, &whose.billing, provider];
+        let day = origin.time.as_millisecond() / DAY_MS + i64::from(whose.place.is_some());
+        let digest = parts
+            .iter()
+            .fold(day as u64, |digest, part| digest.rotate_left(7) ^ xxh3_64(part.as_bytes()));
+        if digest == whose.announced {
+            return;
+        }
+        let mut record = Session {
+            time: origin.time,
+            session_id: origin.session_id.clone(),
+            account: account.to_owned(),
+            billing: whose.billing.to_string(),
+            provider: provider.to_owned(),
+            ..Session::default()
+        };
+        if let Some(place) = &whose.place {
+            let names = &self.options.names;
+            record.project = names.name(&place.name);
+            record.checkout.clone_from(&place.id);
+            record.is_repository = place.is_repository;
+            record.remotes =
+                Vec::from_iter(place.remotes.iter().map(|id| names.name(id))).join(",");
+            record.is_named_as_remote = place.is_named_as_remote;
+        }
+        self.found.records.add(&record);
+        self.found.sessions.push(record);
+        self.whose.announced = digest;
+    }
+}
