@@ -9,11 +9,6 @@ use crate::support::otlp::JSON;
 use crate::support::spans::{chat, span, traces_request};
 use crate::support::{Sandbox, fail};
 
-fn sign_in(machine: &Sandbox, who: &str) {
-    let account = json!({"accountUuid": format!("CANARY-{who}"), "emailAddress": format!("{who}@CANARY.example")});
-    machine.write("claude/.claude.json", json!({"oauthAccount": account}).to_string());
-}
-
 #[test]
 fn another_account_is_refused_and_its_queue_is_held() {
     let (owner, started) = (Sandbox::new(), Timestamp::now());
@@ -23,7 +18,7 @@ fn another_account_is_refused_and_its_queue_is_held() {
     owner.say("workspace create crew --kind team");
     let [own, stray] = ["own", "stray"].map(|name| owner.enrol(&server, "solo", name));
     for (machine, name) in [(&own, "own"), (&stray, "stray")] {
-        sign_in(machine, name);
+        machine.sign_in("claude", name);
         machine.make_request(name);
     }
     own.say("export --privacy strict");
@@ -80,12 +75,12 @@ fn another_account_is_refused_and_its_queue_is_held() {
     let call = traces_request(json!({}), &[span(1, 0, started, customer)]);
     let post = server.post("traces", JSON).bearer_auth(&token).body(call.to_string());
     assert_eq!(status(post), 200);
-    sign_in(&member, "bob");
+    member.sign_in("claude", "bob");
     member.make_request("e");
     assert!(fail(&mut member.command(&["export"])).contains("does not list the e-mail address"));
-    sign_in(&member, "cy");
+    member.sign_in("claude", "cy");
     member.say("export");
-    assert_eq!(requests("crew"), "a\napi-key\nb\nbot\nc\ne");
+    assert_eq!(requests("crew"), "a\napi-key\nb\nbot\nc", "what the other account queued stays out");
     owner.say("workspace disallow crew ann@canary.example");
     assert_eq!(report(&token, "f", "ann"), 409);
     let last = fail(&mut owner.command(&words("workspace disallow crew cy@canary.example")));

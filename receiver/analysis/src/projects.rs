@@ -32,18 +32,20 @@ impl Checkout {
     }
 }
 
-/// The project of each checkout, by its id and name. The oldest of one name keeps it plain.
+/// The project of each checkout, by its id and name. The oldest of one name, in any letter case,
+/// keeps it plain.
 pub fn names(mut checkouts: Vec<Checkout>) -> BTreeMap<(String, String), String> {
     checkouts.sort_by(|a, b| {
         (a.first, &a.id, &a.name, &a.remotes).cmp(&(b.first, &b.id, &b.name, &b.remotes))
     });
     let mut projects = Vec::<Project<'_>>::new();
-    let mut by_name = HashMap::<&str, Vec<usize>>::new();
+    let mut by_name = HashMap::<String, Vec<usize>>::new();
     for group in sharing_remotes(&checkouts) {
         let has_remote = group.iter().any(|it| !it.remotes.is_empty());
         let machines = BTreeSet::from_iter(group.iter().filter_map(|it| it.machine()));
         // One name on two machines is one project, unless their remotes differ.
-        let namesakes = group.iter().flat_map(|it| by_name.get(&*it.name)).flatten().copied();
+        let namesakes =
+            group.iter().flat_map(|it| by_name.get(&it.name.to_lowercase())).flatten().copied();
         let fits = |at: &usize| {
             !(has_remote && projects[*at].has_remote)
                 && projects[*at].machines.is_disjoint(&machines)
@@ -53,7 +55,7 @@ pub fn names(mut checkouts: Vec<Checkout>) -> BTreeMap<(String, String), String>
             projects.len() - 1
         });
         for checkout in &group {
-            let known = by_name.entry(&checkout.name).or_default();
+            let known = by_name.entry(checkout.name.to_lowercase()).or_default();
             known.extend((!known.contains(&at)).then_some(at));
         }
         let project = &mut projects[at];
@@ -73,7 +75,7 @@ pub fn names(mut checkouts: Vec<Checkout>) -> BTreeMap<(String, String), String>
         let name = [name.clone()]
             .into_iter()
             .chain(suffixed)
-            .find(|name| taken.insert(name.clone()))
+            .find(|name| taken.insert(name.to_lowercase()))
             .unwrap_or_else(|| name.clone());
         names.extend(checkouts.iter().map(|it| ((it.id.clone(), it.name.clone()), name.clone())));
     }
@@ -92,7 +94,7 @@ fn sharing_remotes(checkouts: &[Checkout]) -> Vec<Vec<&Checkout>> {
     }
     let (mut parents, mut first_with) = (Vec::from_iter(0..checkouts.len()), HashMap::new());
     for (at, Checkout { id, name, remotes, .. }) in checkouts.iter().enumerate() {
-        let any = remotes.iter().chain([id]).map(|hash| (hash, Some(name)));
+        let any = remotes.iter().chain([id]).map(|hash| (hash, Some(name.to_lowercase())));
         for key in any.chain(remotes.first().map(|origin| (origin, None))) {
             let roots = [at, *first_with.entry(key).or_insert(at)].map(|at| root(&mut parents, at));
             parents[roots[0].max(roots[1])] = roots[0].min(roots[1]);

@@ -132,8 +132,9 @@ WITH
   paid_by = 'subscription' AND provider = 'anthropic' AND sender IN ('claude-code', 'sdk') AS has_plan,
   multiIf(is_signed_in, toString(o_account), payer_account != '', payer_account, s.first_account) AS account_id,
   multiIf(account_name != '', account_name, account_id != '', account_id, is_team, its_machine, usual_account) AS its_account,
-  -- One that was under way when the plan ran out is still the plan's.
-  ms + ifNull(start_offset_ms, -30000) AS start_ms,
+  -- One that was under way when the plan ran out is still the plan's. A transcript's start is that of
+  -- the line before, which can be long past.
+  ms + greatest(ifNull(start_offset_ms, -30000), -300000) AS start_ms,
   has_plan AND corrected_billing = ''
     AND arrayExists(it -> start_ms > it.2 AND ms < it.3 AND position(canonical_model, it.1) > 0, used_up) AS is_beyond_plan,
   greatest(t_to_end_ms, 0) AS last_line_ms

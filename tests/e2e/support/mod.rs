@@ -12,6 +12,7 @@ pub mod inbox;
 pub mod otlp;
 pub mod plans;
 pub mod relay;
+pub mod sessions;
 pub mod spans;
 pub mod views;
 pub mod watcher;

@@ -1,0 +1,101 @@
+//! Requests, hits and readings belong to the account that was signed in.
+
+use std::fs::File;
+
+use jiff::{Timestamp, ToSpan};
+use serde_json::json;
+
+use crate::support::otlp::claude_event;
+use crate::support::sessions::Transcript;
+use crate::support::{Sandbox, fail, succeed};
+
+fn read_meter(sandbox: &Sandbox, session: &Transcript, percent: u32, reset: Timestamp) {
+    let limits = json!({"five_hour": {"used_percentage": percent, "resets_at": reset.as_second()}});
+    let input = json!({"session_id": session.session, "transcript_path": session.path, "rate_limits": limits});
+    let input = sandbox.write("status.json", input.to_string());
+    succeed(sandbox.command(&["statusline"]).stdin(File::open(input).unwrap()));
+}
+
+#[test]
+fn two_folders_and_a_switch_within_one_keep_their_own_meters() {
+    let (sandbox, now) = (Sandbox::new(), Timestamp::now());
+    let server = sandbox.serve();
+    let export = || sandbox.run(&["export", "--claude-dir", "claude", "--claude-dir", "work"]);
+    // What names no account is the first one's, once there is one.
+    let side = json!({"request_id": "side", "model": "claude-opus-5", "output_tokens": 40_000});
+    server.send_events(&[claude_event("api_request", now - 50.minutes(), side)]);
+    assert_eq!(server.text("SELECT account = '' FROM blocks"), "1");
+
+    sandbox.sign_in("claude", "own");
+    sandbox.sign_in("work", "work");
+    let (own, work) =
+        (sandbox.begin("claude", "a", "/nowhere/a"), sandbox.begin("work", "b", "/nowhere/b"));
+    own.request("own", now - 40.minutes(), 2);
+    work.request("work", now - 30.minutes(), 40).hit(
+        "five_hour",
+        now - 20.minutes(),
+        now + 1.hour(),
+    );
+    read_meter(&sandbox, &own, 8, now + 3.hours());
+    export();
+    sandbox.sign_in("claude", "third");
+    own.request("third", Timestamp::now(), 5);
+    read_meter(&sandbox, &own, 30, now + 4.hours());
+    export();
+    let meters =
+        "SELECT used_percent, tracked_usd FROM limit_status WHERE window = 'five_hour' ORDER BY 1";
+    assert_eq!(server.text(meters), "8 3\n30 5\n100 40");
+
+    // Reading it all again, and telemetry from elsewhere, find the same accounts.
+    sandbox.run(&["resync", "--claude-dir", "claude", "--claude-dir", "work"]);
+    let elsewhere = json!({"request_id": "elsewhere", "session.id": "e", "user.account_uuid": "canary-OWN", "model": "claude-opus-5", "output_tokens": 40_000});
+    server.send_events(&[claude_event("api_request", now - 10.minutes(), elsewhere)]);
+    assert_eq!(server.text(meters), "8 4\n30 5\n100 40");
+    assert!(!server.dump().to_uppercase().contains("CANARY"));
+
+    let accounts = sandbox.json("account list");
+    assert_eq!((accounts.as_array().unwrap().len(), &accounts[1]["projects"]), (3, &json!(["b"])));
+    sandbox.say(&format!("account rename {} work", accounts[1]["account"].as_str().unwrap()));
+    assert_eq!(server.text("SELECT account FROM limit_hits"), "work");
+    assert_eq!(
+        server
+            .text("SELECT account, count() FROM limit_status WHERE used_percent = 100 GROUP BY 1"),
+        "work 1"
+    );
+}
+
+#[test]
+fn a_pinned_workspace_never_takes_the_queue_of_another_account() {
+    let (owner, now) = (Sandbox::new(), Timestamp::now());
+    let server = owner.serve_with_tokens();
+    owner.say("workspace create solo");
+    let machine = owner.enrol(&server, "solo", "laptop");
+    let session = machine.begin("claude", "s", "/nowhere/shop");
+    let work = |who: &str, id: &str| {
+        machine.sign_in("claude", who);
+        session.request(id, Timestamp::now(), 1);
+        machine.command(&["export"])
+    };
+    succeed(&mut work("own", "first"));
+    let mut refused = work("other", "stray");
+    session.hit("five_hour", Timestamp::now(), now + 1.hour());
+    let message = fail(&mut refused);
+    assert!(message.contains("signed in to another") && message.contains("outbox: 1"), "{message}");
+    let said = work("own", "second").output().unwrap();
+    assert!(
+        said.status.success()
+            && String::from_utf8_lossy(&said.stderr).contains("stays on this machine"),
+        "{said:?}"
+    );
+    machine.say("resync");
+    let stored = || server.text("SELECT request_id FROM usage ORDER BY time");
+    assert_eq!(
+        (&*stored(), &*server.text("SELECT count() FROM limit_hits")),
+        ("first\nsecond", "0")
+    );
+
+    // Nothing was lost: a team takes it.
+    owner.say("workspace set solo --kind team");
+    machine.say("export");
+    assert_eq!(stored(), "first\nstray\nsecond");
+}
