@@ -80,7 +80,11 @@ fn another_account_is_refused_and_its_queue_is_held() {
     assert!(fail(&mut member.command(&["export"])).contains("does not list the e-mail address"));
     member.sign_in("claude", "cy");
     member.say("export");
-    assert_eq!(requests("crew"), "a\napi-key\nb\nbot\nc", "what the other account queued stays out");
+    assert_eq!(
+        requests("crew"),
+        "a\napi-key\nb\nbot\nc",
+        "what the other account queued stays out"
+    );
     owner.say("workspace disallow crew ann@canary.example");
     assert_eq!(report(&token, "f", "ann"), 409);
     let last = fail(&mut owner.command(&words("workspace disallow crew cy@canary.example")));

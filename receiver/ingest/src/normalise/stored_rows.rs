@@ -156,7 +156,8 @@ impl Context<'_> {
 
     fn attribution(self, (_, dimensions, attributes): &mut Attribution) {
         dimensions.retain(|name, _| {
-            Dimension::named(name).is_some() || ["sender", "provider", "service_tier", "project"].contains(&&**name)
+            Dimension::named(name).is_some()
+                || ["sender", "provider", "service_tier", "project"].contains(&&**name)
         });
         for (name, text) in dimensions {
             let is_chosen = Dimension::named(name).is_some_and(|found| found.is_chosen(text));
