@@ -18,12 +18,18 @@ const GRACE: SignedDuration = SignedDuration::from_mins(2);
 static NOTICE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"^[^a-z0-9]*(?:
-            you(?:'ve|\ have)\ (?:hit|reached)\ (?:your|the)\ ([a-z0-9\ '.-]{0,40}?)limit
-          | ([a-z0-9\ '.-]{0,40}?)limit\ reached
-          | you(?:'re|\ are)\ out\ of\ (extra\ usage|usage)
+            you(?:'ve|\ have)\ (?:hit|reached)\ (?:your|the)\ (
+                [a-z0-9\ '.-]{0,40}?limit\ for\ (?:claude\ )?(?:opus|sonnet|fable)
+              | [a-z0-9\ '.-]{0,40}?(?:limit|budget|spend\ cap))
+          | ([a-z0-9\ '.-]{0,40}?limit)\ reached
+          | (?:you(?:'re|\ are)|your\ org\ is)\ (out\ of\ (?:extra\ )?usage(?:\ credits)?)
         )",
     )
 });
+
+/// Credits are needed only once a window of the plan is used up, so their notice may go on to name it.
+static SECOND_PART: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\byour\ ((?:[a-z0-9.'-]+\ ){1,3}limit)\ (?:will\ )?reset"));
 
 static RESET: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(
@@ -51,20 +57,42 @@ fn plain(text: &str) -> String {
 pub(super) fn kind(text: &str) -> Option<&'static str> {
     let text = plain(text);
     let which = NOTICE.captures(&text)?.iter().skip(1).flatten().next()?.as_str();
+    Some(match named_kind(which)? {
+        vague @ ("overage" | "unknown") => second_part(&text).map_or(vague, |(kind, _)| kind),
+        kind => kind,
+    })
+}
+
+/// The window of the plan that a plain `text` names with its reset, and where it does.
+fn second_part(text: &str) -> Option<(&'static str, usize)> {
+    SECOND_PART.captures_iter(text).find_map(|found| {
+        let which = found.get(1)?;
+        Some((named_kind(which.as_str()).filter(|kind| is_window(kind))?, which.start()))
+    })
+}
+
+/// Whether `kind` is one of the plan's windows.
+pub(super) fn is_window(kind: &str) -> bool {
+    kind == "five_hour" || kind.starts_with("seven_day")
+}
+
+fn named_kind(which: &str) -> Option<&'static str> {
     let has = |words: &[&str]| words.iter().any(|word| which.contains(word));
     Some(if has(&["context", "rate", "token", "fast"]) {
         return None;
+    } else if has(&["extra", "spend", "month", "credit", "shared budget"]) {
+        "overage"
     } else if has(&["session", "5-hour", "5 hour", "five-hour"]) {
         "five_hour"
     } else if has(&["opus"]) {
         "seven_day_opus"
     } else if has(&["sonnet"]) {
         "seven_day_sonnet"
+    } else if has(&["fable"]) {
+        "seven_day_fable"
     } else if has(&["week", "7-day"]) {
         "seven_day"
-    } else if has(&["extra", "spend", "month"]) {
-        "overage"
-    } else if which.is_empty() || has(&["usage", "plan", "daily", "fable", "haiku"]) {
+    } else if which == "limit" || has(&["usage", "plan", "daily", "haiku"]) {
         "unknown"
     } else {
         return None;
@@ -77,7 +105,7 @@ pub fn reset_time(text: &str, written: Timestamp, local: &TimeZone) -> Option<Ti
     if let Some((_, suffix)) = text.split_once("reached|") {
         return epoch_time(suffix.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?);
     }
-    let found = RESET.captures(&text)?;
+    let found = RESET.captures(&text[second_part(&text).map_or(0, |(_, start)| start)..])?;
     let zone = match (found.name("zone"), found.name("utc")) {
         (Some(name), _) => named_zone(name.as_str())?,
         (None, Some(_)) => TimeZone::UTC,
@@ -165,6 +193,46 @@ mod tests {
             ("Weekly limit reached · resets Mon 12:00am (UTC)", "seven_day", "2027-01-04T00:00"),
             ("You're out of extra usage · resets Jan 1 (UTC)", "overage", "2027-01-01T00:00"),
             (
+                "You've hit your org's monthly spend limit · ask your admin to raise it · your session limit resets 5:30pm (Europe/Lisbon)",
+                "five_hour",
+                "2026-12-30T17:30",
+            ),
+            (
+                "You've hit your team's shared budget · your weekly limit resets Jan 2 at 9am (UTC)",
+                "seven_day",
+                "2027-01-02T09:00",
+            ),
+            (
+                "You're out of usage credits · resets Jan 1 · Your Fable 5.1 limit resets Jan 3, 1am (UTC)",
+                "seven_day_fable",
+                "2027-01-03T01:00",
+            ),
+            (
+                "Your org is out of usage · contact your admin · your session limit resets 4pm (UTC)",
+                "five_hour",
+                "2026-12-30T16:00",
+            ),
+            (
+                "You've hit your monthly spend limit · your spend limit resets Jan 1 (UTC)",
+                "overage",
+                "2027-01-01T00:00",
+            ),
+            (
+                "You've hit your weekly spend limit · resets Jan 1 (UTC)",
+                "overage",
+                "2027-01-01T00:00",
+            ),
+            (
+                "You've hit your Fable limit · resets Jan 2, 9am (UTC)",
+                "seven_day_fable",
+                "2027-01-02T09:00",
+            ),
+            (
+                "You've reached your usage limit for Opus. It resets 4pm (UTC)",
+                "seven_day_opus",
+                "2026-12-30T16:00",
+            ),
+            (
                 "Claude usage limit reached. Your limit will reset at 12pm.",
                 "unknown",
                 "2026-12-30T17:00",
@@ -185,6 +253,8 @@ mod tests {
             "API Error: Server is temporarily limiting requests (not your usage limit)",
             "API Error: Rate limit reached",
             "Context limit reached · /compact or /clear to continue",
+            "You're now using usage credits · Your weekly limit resets 7:50pm",
+            "You've hit your fast limit · your session limit resets 4pm",
             "Image size limit reached",
             "Approaching usage limit · resets 2pm",
         ] {

@@ -90,9 +90,13 @@ fn limit_hit(line: &Line<'_>, origin: &Origin, text: &str) -> Option<LimitHit> {
         return None;
     }
     // A quota that was not exceeded describes some other window than the notice does.
-    let quota = if is_rejected { quota } else { Default::default() };
+    // Nor does one of credits, where the notice goes on to name the plan's window.
+    let names_window =
+        quota.get("rateLimitType").text() == "overage" && worded.is_some_and(limits::is_window);
+    let quota = if is_rejected && !names_window { quota } else { Default::default() };
     let kind = match quota.get("rateLimitType").text() {
         kind if kind.is_empty() => worded.unwrap_or("unknown").to_owned(),
+        kind if kind == "seven_day_overage_included" => "seven_day_fable".into(),
         kind => clean::keyword(&kind).into(),
     };
     let resets_at = quota.get("resetsAt").time();
