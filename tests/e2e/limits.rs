@@ -228,8 +228,10 @@ fn random_history(random: &mut fastrand::Rng) -> Plan {
             let named = (reset.abs() > 10.0).then(|| plan.ago(reset));
             let hit = LimitHit { kind: "five_hour".into(), ..LimitHit::at(plan.ago(ago)) };
             match random.u8(..30) {
-                0 | 1 if named.is_some() => plan.read(ago, "s1", "five_hour", 5.0, reset),
+                0 | 1 if named.is_some() => plan.read(ago, "s1", "five_hour", 99.0, reset),
                 kind @ 2..=4 if std::mem::take(&mut may_hit) => {
+                    // So that no other block outgrows the limit.
+                    plan.spend(ago, 1000.0);
                     let told = &[None, named][[0..1, 1..2, 0..2][usize::from(kind - 2)].clone()];
                     told.iter()
                         .for_each(|&resets_at| plan.add(&LimitHit { resets_at, ..hit.clone() }));

@@ -11,6 +11,8 @@ use crate::{DAY, HOUR, LEAST_USD, Millis, last, quantile};
 /// A limit is learned from the last so many hits, within so long.
 const SAMPLES: usize = 5;
 pub const SAMPLE_AGE: Millis = 90 * DAY;
+/// A limit is out of date once so many times its value has been used without a hit.
+pub(crate) const OUTGROWN: f64 = 1.5;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Block {
@@ -34,6 +36,8 @@ pub struct Block {
     pub value_at_hit_usd: Option<f64>,
     /// If that hit came early: see [`mark_early_hits`].
     pub ceiling_usd: Option<f64>,
+    /// Its meter was cleared, or stood full with no hit, so its value is no measure of the limit.
+    pub exceeds_limit: bool,
 }
 
 /// The (start, end) of the blocks that `resets`, which are in order, anchor. Each starts five hours
@@ -104,6 +108,15 @@ fn totals(spend: &[Spend], hit_time: Option<Millis>) -> Block {
 }
 
 impl Block {
+    /// Whether it held far more than a limit of `usd` allows. Hits scatter, so one needs more.
+    pub(crate) fn outgrows(&self, usd: f64) -> bool {
+        let (held, times) = match self.hit_time {
+            Some(_) => (self.value_at_hit_usd, 2.0),
+            None => (self.value_usd, OUTGROWN),
+        };
+        !self.exceeds_limit && held > Some(times * usd)
+    }
+
     fn is_well_priced(&self) -> bool {
         let tokens = self.input_tokens
             + self.output_tokens
@@ -113,26 +126,40 @@ impl Block {
     }
 }
 
-/// The newest hits before `until`, as (time, value tracked up to it). One with nothing tracked says
-/// that the usage was elsewhere, not that the limit is zero.
+/// The newest hits from `since` to `until` that no later block outgrew, as (time, value tracked up to
+/// it). One with nothing tracked says that the usage was elsewhere, not that the limit is zero.
 pub(crate) fn samples<'a>(
     blocks: impl IntoIterator<Item = &'a Block>,
+    since: Millis,
     until: Millis,
 ) -> Vec<(Millis, f64)> {
-    let hits = blocks.into_iter().filter_map(|block| block.hit_time.zip(block.value_at_hit_usd));
-    let counts = |(time, usd): &(Millis, f64)| {
-        (until - SAMPLE_AGE..until).contains(time) && *usd > LEAST_USD
-    };
-    last(SAMPLES, &Vec::from_iter(hits.filter(counts))).to_vec()
+    let (range, mut hits) = (since.max(until - SAMPLE_AGE)..until, Vec::<(Millis, f64)>::new());
+    for block in blocks.into_iter().filter(|it| range.contains(&it.hit_time.unwrap_or(it.start))) {
+        if last(SAMPLES, &hits).iter().all(|(_, usd)| block.outgrows(*usd)) {
+            hits.clear();
+        }
+        let usd = block.value_at_hit_usd.filter(|usd| *usd > LEAST_USD && !block.exceeds_limit);
+        hits.extend(block.hit_time.zip(usd));
+    }
+    last(SAMPLES, &hits).to_vec()
+}
+
+/// The last of `plan_changes`, which are in order, up to `time`.
+pub(crate) fn plan_since(plan_changes: &[Millis], time: Millis) -> Millis {
+    plan_changes.iter().copied().rfind(|change| *change <= time).unwrap_or(0)
 }
 
 /// From the block at `first` on. A hit is early if it came with under 60% of a conservative ceiling
-/// tracked: the 10th percentile of the hits before it, of which there must be two.
-pub(crate) fn mark_early_hits(blocks: &mut [Block], first: usize) {
+/// tracked: the 10th percentile of the hits before it on the same plan, of which there must be two.
+pub(crate) fn mark_early_hits(blocks: &mut [Block], first: usize, plan_changes: &[Millis]) {
     for index in first..blocks.len() {
         let block = &blocks[index];
         let Some((time, usd)) = block.hit_time.zip(block.value_at_hit_usd) else { continue };
-        let earlier = samples(blocks[..index].iter().filter(|it| it.is_well_priced()), time);
+        let earlier = samples(
+            blocks[..index].iter().filter(|it| it.is_well_priced()),
+            plan_since(plan_changes, time),
+            time,
+        );
         let ceiling = quantile(0.1, earlier.iter().map(|(_, usd)| *usd));
         let can_tell = earlier.len() >= 2 && block.is_well_priced();
         blocks[index].ceiling_usd = ceiling.filter(|ceiling| can_tell && usd < 0.6 * ceiling);
@@ -180,7 +207,7 @@ mod tests {
         let ceilings = |hits: &[(i64, f64)]| {
             let spend = Vec::from_iter(hits.iter().map(|(day, usd)| call(day * DAY, *usd)));
             let mut blocks = fold(0, &[], &Vec::from_iter(spend.iter().map(|it| it.first)), &spend);
-            mark_early_hits(&mut blocks, 0);
+            mark_early_hits(&mut blocks, 0, &[]);
             Vec::from_iter(blocks.iter().map(|block| block.ceiling_usd))
         };
         assert_eq!(ceilings(&[(0, 80.0), (1, 90.0), (2, 48.0)]), [None, None, Some(81.0)]);

@@ -1,17 +1,25 @@
 //! What 100% of the meter is worth, from the value that was tracked while it rose.
 
 use crate::meter::{Kind, Step};
-use crate::{LEAST_USD, Millis, last};
+use crate::{DAY, LEAST_USD, Millis, last, quantile};
 
-/// Only the newest count, so that a change of plan shows within days.
+/// How far back calibration looks.
+pub(crate) const CALIBRATION_AGE: Millis = 28 * DAY;
+/// Only the newest count, so that a smaller limit shows within days.
 const MOST_SAMPLES: usize = 60;
 const FEWEST_SAMPLES: usize = 8;
+const FEWEST_AGREEING: usize = 6;
+/// So many samples in a row, each so many times nearly all before them, show a bigger plan.
+const GROWN_SAMPLES: usize = 3;
+const GROWN: f64 = 1.6;
 
 pub(crate) struct Calibration {
     /// `calibrated`, `too_few_samples` or `unclear`.
     pub(crate) outcome: &'static str,
     pub(crate) samples: usize,
     pub(crate) fit: Option<Fit>,
+    /// When the samples show that the plan grew. None from before counts.
+    pub(crate) grown_at: Option<Millis>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -32,13 +40,17 @@ pub(crate) fn calibrate(kind: Kind, steps: &[Step]) -> Calibration {
     let least_points = [6, 2][kind as usize];
     let usable = steps.iter().filter(|it| it.value_usd > LEAST_USD && it.points >= least_points);
     let usable = Vec::from_iter(usable);
-    let newest = last(MOST_SAMPLES, &usable);
-    let mut samples =
-        Vec::from_iter(newest.iter().map(|it| 100.0 * it.value_usd / it.points as f64));
+    let all = Vec::from_iter(usable.iter().map(|it| 100.0 * it.value_usd / it.points as f64));
+    let grown = last_growth(&all);
+    let grown_at = grown.map(|first| usable[first].start);
+    let mut samples = last(MOST_SAMPLES, &all[grown.unwrap_or(0)..]).to_vec();
     samples.sort_by(f64::total_cmp);
     let count = samples.len();
-    if count < FEWEST_SAMPLES {
-        return Calibration { outcome: "too_few_samples", samples: count, fit: None };
+    // Some figure is then better than none, since the old one is known to be wrong.
+    let (fewest, fewest_agreeing) =
+        grown.map_or((FEWEST_SAMPLES, FEWEST_AGREEING), |_| (GROWN_SAMPLES, GROWN_SAMPLES));
+    if count < fewest {
+        return Calibration { outcome: "too_few_samples", samples: count, fit: None, grown_at };
     }
 
     let (mut limit_usd, mut agreeing) = (samples[7 * count / 10], 0);
@@ -47,16 +59,34 @@ pub(crate) fn calibrate(kind: Kind, steps: &[Step]) -> Calibration {
         (agreeing, limit_usd) =
             (near.clone().count(), near.clone().sum::<f64>() / near.count() as f64);
     }
-    if agreeing < 6 || agreeing * 10 < count * 3 {
-        return Calibration { outcome: "unclear", samples: count, fit: None };
+    if agreeing < fewest_agreeing || agreeing * 10 < count * 3 {
+        return Calibration { outcome: "unclear", samples: count, fit: None, grown_at };
     }
+    let steps = Vec::from_iter(steps.iter().filter(|it| Some(it.start) >= grown_at));
     let tracked: f64 = steps.iter().map(|step| step.value_usd).sum();
     let points: i64 = steps.iter().map(|step| step.points).sum();
     let unseen_usd = (points as f64 / 100.0 * limit_usd - tracked).max(0.0);
     let (newest_sample, unseen_share) =
-        (newest[count - 1].end, unseen_usd / (unseen_usd + tracked));
+        (usable[usable.len() - 1].end, unseen_usd / (unseen_usd + tracked));
     let fit = Some(Fit { limit_usd, newest_sample, unseen_usd, unseen_share });
-    Calibration { outcome: "calibrated", samples: count, fit }
+    Calibration { outcome: "calibrated", samples: count, fit, grown_at }
+}
+
+/// The first sample of the newest plan, if there was a smaller one before it.
+fn last_growth(samples: &[f64]) -> Option<usize> {
+    let mut first = 0;
+    for (index, run) in samples.windows(GROWN_SAMPLES).enumerate() {
+        let before = last(MOST_SAMPLES, &samples[first..index]);
+        let is_above = |usual: f64| run.iter().all(|sample| *sample > GROWN * usual);
+        // The first test spares most of the sorting.
+        if before.len() >= FEWEST_AGREEING
+            && is_above(last(FEWEST_AGREEING, before).iter().copied().fold(f64::INFINITY, f64::min))
+            && quantile(0.9, before.iter().copied()).is_some_and(is_above)
+        {
+            first = index;
+        }
+    }
+    (first > 0).then_some(first)
 }
 
 #[cfg(test)]
@@ -64,7 +94,7 @@ mod tests {
     use super::*;
 
     fn of(values: impl IntoIterator<Item = f64>) -> Calibration {
-        let step = |(end, value_usd)| Step { start: 0, end, points: 10, value_usd };
+        let step = |(end, value_usd)| Step { start: end - 1, end, points: 10, value_usd };
         calibrate(Kind::FiveHour, &Vec::from_iter((1..).zip(values).map(step)))
     }
 
@@ -80,6 +110,15 @@ mod tests {
     fn there_is_no_limit_from_few_or_scattered_samples() {
         assert_eq!(of([10.0; 7]).outcome, "too_few_samples");
         assert_eq!(of((1..=9).map(|power| 1.3_f64.powi(power))).outcome, "unclear");
+    }
+
+    #[test]
+    fn three_samples_show_a_bigger_plan_and_one_does_not() {
+        let limit = |newer: &[f64]| {
+            of([&[10.0; 30], newer].concat()).fit.map(|it| (it.limit_usd, it.unseen_usd))
+        };
+        assert_eq!(limit(&[40.0, 10.0, 40.0]), Some((100.0, 0.0)));
+        assert_eq!(limit(&[40.0; 3]), Some((400.0, 0.0)));
     }
 
     #[test]

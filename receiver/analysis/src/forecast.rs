@@ -2,15 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::blocks::{self, Block};
-use crate::calibration::calibrate;
-use crate::hits::Hit;
-use crate::meter::{self, Kind, Seen, Sighting, Window};
+use crate::blocks::Block;
+use crate::calibration::CALIBRATION_AGE;
+use crate::meter::{Kind, Window};
+use crate::open::Open;
+use crate::pace::{self, Pace, Use, hours};
 use crate::spend::{self, Spend};
-use crate::{CLOCK_SLACK, DAY, HOUR, Millis, quantile};
+use crate::worth::{Worth, least_limit, worth};
+use crate::{CLOCK_SLACK, DAY, HOUR, LEAST_USD, Millis};
 
-/// How far back calibration looks.
-const CALIBRATION_AGE: Millis = 28 * DAY;
+/// Fewer points than this say too little of what a point is worth.
+const FEWEST_POINTS: i64 = 3;
 
 /// A row of the view `limit_status`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -38,193 +40,193 @@ pub struct Forecast {
     pub calibration_samples: usize,
     pub unseen_share: Option<f64>,
     pub unseen_usd: Option<f64>,
+    pub usd_per_hour: Option<f64>,
 }
 
-/// The window that is open now.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Open {
-    start: Millis,
-    end: Millis,
-    /// The figure that stands, with the last time that anyone saw it.
-    reading: Option<Sighting>,
-    /// The points that the meter rose in the last hour.
-    recent_rise: i64,
-}
-
-impl Open {
-    /// The one that readings or a weekly hit name. Where no week is open, one is taken to follow on
-    /// from the last. `older` are the windows before those `seen`.
-    pub(crate) fn find(
-        kind: Kind,
-        now: Millis,
-        seen: &[Seen],
-        older: &[Window],
-        hits: &[Hit],
-    ) -> Option<Self> {
-        let full =
-            |time, resets_at| Sighting { first: time, percent: 100, last: time, kind, resets_at };
-        let its = || {
-            seen.iter().filter(|it| it.kind == kind && it.sightings[0].first < now + CLOCK_SLACK)
-        };
-        let ends = its()
-            .map(|it| it.end)
-            .chain(older.iter().filter(|it| it.kind == kind).map(|it| it.end));
-        let read_end = ends.filter(|end| *end > now - CALIBRATION_AGE).max();
-        let mut sightings =
-            Vec::from_iter(its().filter(|it| it.end > now).flat_map(|it| it.sightings.clone()));
-        let hits = hits.iter().filter(|hit| hit.is(kind));
-        let end = match kind {
-            Kind::FiveHour => {
-                let end = read_end.filter(|end| *end > now)?;
-                let is_in_it = |hit: &&Hit| {
-                    hit.reset(kind).map_or(hit.time >= end - kind.length(), |reset| reset > now)
-                };
-                sightings.extend(hits.filter(is_in_it).map(|hit| full(hit.time, end)));
-                end
-            }
-            Kind::SevenDay => {
-                // Only the newest notice counts, so a mark made by hand can be corrected.
-                let notices = hits.filter_map(|hit| Some(full(hit.last_notice, hit.resets_at?)));
-                let possible =
-                    |it: &Sighting| (0..=kind.length() + HOUR).contains(&(it.resets_at - it.first));
-                let notice = notices.filter(possible).max();
-                sightings.extend(notice.filter(|it| it.resets_at > now));
-                let noticed_end = notice.map(|it| it.resets_at);
-                let open = [read_end, noticed_end].into_iter().flatten().find(|end| *end > now);
-                let following = |end| now + kind.length() - (now - end) % kind.length();
-                open.or(read_end.or(noticed_end).map(following))?
-            }
-        };
-        sightings.retain(|it| it.first < now + CLOCK_SLACK);
-        sightings.sort();
-        Some(Self::new(now, end - kind.length(), end, &sightings))
-    }
-
-    /// An open five-hour window that no reading named is a block.
-    fn of_block(now: Millis, blocks: &[Block]) -> Option<Self> {
-        let Block { start, end, hit_time, .. } =
-            *blocks.iter().rfind(|it| it.start <= now && now < it.end)?;
-        let hit = hit_time.map(|time| Sighting {
-            first: time,
-            percent: 100,
-            last: time,
-            kind: Kind::FiveHour,
-            resets_at: end,
-        });
-        Some(Self::new(now, start, end, hit.as_slice()))
-    }
-
-    fn new(now: Millis, start: Millis, end: Millis, sightings: &[Sighting]) -> Self {
-        let reading = meter::standing(sightings).map(|standing| {
-            let same = sightings.iter().filter(|it| it.percent == standing.percent);
-            Sighting { last: same.fold(0, |last, it| last.max(it.last)), ..*standing }
-        });
-        let hour_ago = now - HOUR;
-        let earlier =
-            sightings.iter().enumerate().filter(|(nth, it)| *nth == 0 || it.first < hour_ago);
-        let before = earlier.map(|(_, it)| it.percent).max().filter(|_| start < hour_ago);
-        let recent_rise = reading.map_or(0, |it| (it.percent - before.unwrap_or(0)).max(0));
-        Self { start, end, reading, recent_rise }
-    }
-
-    /// The moments from which [`forecast`] adds up value.
-    pub(crate) fn cuts(&self) -> [Millis; 2] {
-        [self.start, self.reading.map_or(self.start, |it| spend::after(it.first).max(self.start))]
-    }
-}
-
-/// `None` unless the limit has an open window, was learned, or was read in the last four weeks.
-///
-/// The percentage is the official reading while less than a point has been tracked since. After
-/// that it is the reading, if any, plus the points tracked since, and stops short of 100: only the
-/// meter or a hit can say that nothing is left.
-///
-/// The five-hour pace is that of the last hour. The weekly pace is that of the week so far, since
-/// nights and weekends belong to it.
-pub(crate) fn forecast(
-    kind: Kind,
-    now: Millis,
-    open: Option<Open>,
+/// Of the five-hour limit and the weekly one, each if it has an open window, was learned, or was read
+/// in the last four weeks.
+pub(crate) fn of_account(
+    (mut plan_since, now): (Millis, Millis),
+    open: &[Option<Open>; 2],
     (blocks, windows): (&[Block], &[Window]),
     spend: &[Spend],
-) -> Option<Forecast> {
-    let (since, until) = (now - CALIBRATION_AGE, now + CLOCK_SLACK);
-    let blocks = if kind == Kind::FiveHour { blocks } else { &[] };
-    let mut read = windows
-        .iter()
-        .filter(|it| it.kind == kind && it.last_seen >= since && it.first_seen < until);
-    let steps =
-        read.clone().flat_map(|it| &it.steps).filter(|it| it.start >= since && it.end < until);
-    let calibration = calibrate(kind, &Vec::from_iter(steps.copied()));
-    let (hits, open) =
-        (blocks::samples(blocks, until), open.or_else(|| Open::of_block(now, blocks)));
-    if open.is_none() && hits.is_empty() && read.next().is_none() {
-        return None;
+) -> Vec<Forecast> {
+    let (spend, mut forecasts) =
+        (spend::between(spend, Millis::MIN, now + CLOCK_SLACK), Vec::new());
+    for (kind, open) in Kind::ALL.into_iter().zip(open) {
+        let blocks = if kind == Kind::FiveHour { blocks } else { &[] };
+        let open = open.clone().or_else(|| Open::of_block(now, blocks));
+        let rises = open.iter().flat_map(|open| rises(open, spend));
+        let least = rises.map(|(usd, points)| least_limit(usd, points)).fold(0.0, f64::max);
+        let worth = worth(kind, (plan_since, now), (blocks, windows), least);
+        // The five-hour meter is the first to show a bigger plan.
+        plan_since = worth.calibration.grown_at.unwrap_or(plan_since);
+
+        let closed = Forecast::closed(kind.name(), &worth);
+        let was_read = |it: &Window| {
+            it.kind == kind
+                && it.last_seen >= now - CALIBRATION_AGE
+                && it.first_seen < now + CLOCK_SLACK
+        };
+        match open {
+            Some(open) => forecasts.push(closed.opened(kind, now, &open, spend)),
+            None if worth.limit.is_some() || windows.iter().any(was_read) => forecasts.push(closed),
+            None => {}
+        }
+    }
+    forecasts
+}
+
+/// Of the weekly limit called `name`, which only the models of `family` count towards.
+pub(crate) fn of_model(
+    (name, family): (&str, &str),
+    now: Millis,
+    open: &Open,
+    spend: &[Spend],
+) -> Forecast {
+    let within = spend::between(spend, open.start, now + CLOCK_SLACK).iter();
+    let spend = Vec::from_iter(within.filter(|it| it.model.contains(family)).cloned());
+    let unknown = worth(Kind::SevenDay, (now, now), (&[], &[]), 0.0);
+    Forecast::closed(name, &unknown).opened(Kind::SevenDay, now, open, &spend)
+}
+
+impl Forecast {
+    fn closed(name: &str, Worth { limit, calibration }: &Worth) -> Self {
+        Self {
+            kind: name.into(),
+            basis: "none".into(),
+            limit_usd: limit.map(|it| it.usd),
+            limit_basis: limit.map_or("none", |it| it.basis).into(),
+            limit_samples: limit.map_or(0, |it| it.samples),
+            limit_time: limit.map(|it| it.time),
+            calibration: calibration.outcome.into(),
+            calibration_samples: calibration.samples,
+            unseen_share: calibration.fit.map(|fit| fit.unseen_share),
+            unseen_usd: calibration.fit.map(|fit| fit.unseen_usd),
+            ..Self::default()
+        }
     }
 
-    let (limit_basis, limit_usd, limit_samples, limit_time) = match (calibration.fit, hits.last()) {
-        (Some(fit), _) => {
-            ("calibrated", Some(fit.limit_usd), calibration.samples, Some(fit.newest_sample))
-        }
-        (None, Some((time, _))) => {
-            ("learned", quantile(0.5, hits.iter().map(|it| it.1)), hits.len(), Some(*time))
-        }
-        (None, None) => ("none", None, 0, None),
-    };
-    let closed = Forecast {
-        kind: kind.name().into(),
-        basis: "none".into(),
-        limit_usd,
-        limit_basis: limit_basis.into(),
-        limit_samples,
-        limit_time,
-        calibration: calibration.outcome.into(),
-        calibration_samples: calibration.samples,
-        unseen_share: calibration.fit.map(|fit| fit.unseen_share),
-        unseen_usd: calibration.fit.map(|fit| fit.unseen_usd),
-        ..Forecast::default()
-    };
-    let Some(open) = open else { return Some(closed) };
+    /// The percentage is the official reading while less than a point has been tracked since. After
+    /// that it is the reading, if any, plus the points tracked since, and stops short of 100: only the
+    /// meter or a hit can say that nothing is left.
+    fn opened(self, kind: Kind, now: Millis, open: &Open, spend: &[Spend]) -> Self {
+        let value_since = |from| spend::value(spend::between(spend, from, Millis::MAX));
+        let reading = open.course.standing();
+        let (read_at, read_percent) = reading.map_or((open.start, 0), |it| open.mark(&it));
+        let (read_percent, unread) = (read_percent as f64, value_since(read_at));
+        let estimate =
+            |point_usd: f64| (read_percent + unread / point_usd).min(99.0).max(read_percent);
+        let point_usd = self.limit_usd.map(|limit| limit / 100.0);
+        let (basis, basis_time, used) = match reading {
+            Some(it) if point_usd.is_none_or(|usd| unread < usd) || it.percent == 100 => {
+                ("official".into(), Some(it.last), Some(read_percent))
+            }
+            _ => (self.limit_basis.clone(), self.limit_time, point_usd.map(estimate)),
+        };
 
-    let value_since = |from| spend::value(spend::between(spend, from, until));
-    let ([tracked, unread], last_hour) =
-        (open.cuts().map(value_since), value_since(open.start.max(now - HOUR)));
-    let points = |usd: f64| limit_usd.map_or(0.0, |limit| usd * (100.0 / limit));
-    let read_percent = open.reading.map_or(0.0, |it| it.percent as f64);
-    let (basis, basis_time, used) = match open.reading {
-        Some(it) if points(unread) < 1.0 || it.percent == 100 => {
-            ("official", Some(it.last), Some(read_percent))
+        // With no limit, this window's own value for a point gives the pace, as far as it was seen.
+        let own = rises(open, spend)
+            .filter(|(usd, points)| *points >= FEWEST_POINTS && *usd > unread.max(LEAST_USD));
+        let point_usd = point_usd.or(own.map(|(usd, points)| usd / points as f64).reduce(f64::max));
+        let (from, hours_left) = (open.start.max(now - HOUR), hours(open.end - now));
+        let calls =
+            Vec::from_iter(spend::between(spend, from, Millis::MAX).iter().filter_map(|it| {
+                let (amount, count) = (it.value_usd.filter(|usd| *usd > 0.0)?, it.requests);
+                Some(Use { first: it.first, last: it.last, amount, count })
+            }));
+        let tracked_pace = Pace::of(&calls, from, now);
+
+        let pace = used.map(|used| {
+            let left = 100.0 - point_usd.map_or(used, estimate);
+            if left <= 0.0 {
+                return 0.0;
+            }
+            let (origin, origin_percent) = open.origin();
+            let mean = (used - origin_percent as f64).max(0.0) / hours((now - origin).max(DAY));
+            let even = |pace: Pace| match kind {
+                Kind::FiveHour => pace.over_hours().even_pace(left, hours_left),
+                Kind::SevenDay => pace.over_days(mean).even_pace(left, hours_left),
+            };
+            let tracked = point_usd.map(|usd| tracked_pace.times(1.0 / usd));
+            let metered = metered_pace(open, (from, now), &calls, point_usd);
+            let fastest = tracked.into_iter().chain(metered).map(even).fold(0.0, f64::max);
+            // What was tracked since an official figure is still to show in it.
+            if fastest * hours_left > left { fastest * (100.0 - used) / left } else { fastest }
+        });
+        let usd_per_hour = match (pace, point_usd) {
+            (Some(pace), Some(usd)) => Some(pace * usd),
+            (Some(0.0), None) => Some(0.0),
+            _ if kind == Kind::FiveHour => {
+                Some(tracked_pace.over_hours().even_pace(f64::INFINITY, hours_left))
+            }
+            _ => None,
+        };
+        let projected = used.zip(pace).map(|(used, pace)| used + pace * hours_left);
+        let running_out = used.zip(pace).filter(|_| projected > Some(100.0));
+        Self {
+            window_start: Some(open.start),
+            resets_at: Some(open.end),
+            used_percent: used,
+            basis,
+            basis_time,
+            official_percent: reading.map(|_| read_percent),
+            official_time: reading.map(|it| it.last),
+            tracked_usd: Some(value_since(open.start)),
+            last_hour_usd: Some(value_since(from)),
+            unread_usd: Some(unread),
+            left_usd: self.limit_usd.zip(used).map(|(limit, used)| limit * (100.0 - used) / 100.0),
+            percent_per_hour: pace,
+            usd_per_hour,
+            projected_percent: projected,
+            runs_out_at: running_out.map(|(used, pace)| {
+                now + 1000 * (3600.0 * (100.0 - used) / pace).round() as Millis
+            }),
+            ..self
         }
-        _ => {
-            (limit_basis, limit_time, limit_usd.map(|_| (read_percent + points(unread)).min(99.0)))
-        }
-    };
-    let hours = |length: Millis| length as f64 / HOUR as f64;
-    let pace = used.map(|used| match kind {
-        Kind::FiveHour => {
-            points(last_hour).max(open.recent_rise as f64)
-                / hours(now - open.start).clamp(1.0 / 6.0, 1.0)
-        }
-        Kind::SevenDay => used / hours(now - open.start).max(24.0),
-    });
-    let projected = used.zip(pace).map(|(used, pace)| used + pace * hours(open.end - now));
-    let running_out = used.zip(pace).filter(|(used, _)| *used < 100.0 && projected > Some(100.0));
-    Some(Forecast {
-        window_start: Some(open.start),
-        resets_at: Some(open.end),
-        used_percent: used,
-        basis: basis.into(),
-        basis_time,
-        official_percent: open.reading.map(|_| read_percent),
-        official_time: open.reading.map(|it| it.last),
-        tracked_usd: Some(tracked),
-        last_hour_usd: Some(last_hour),
-        unread_usd: Some(unread),
-        left_usd: limit_usd.zip(used).map(|(limit, used)| limit * (100.0 - used) / 100.0),
-        percent_per_hour: pace,
-        projected_percent: projected,
-        runs_out_at: running_out
-            .map(|(used, pace)| now + 1000 * (3600.0 * (100.0 - used) / pace) as Millis),
-        ..closed
+    }
+}
+
+/// The meter's rise to the figure that stands, from its origin and from its first reading, as (value
+/// tracked meanwhile, points). A full meter has stopped, and tells nothing.
+fn rises(open: &Open, spend: &[Spend]) -> impl Iterator<Item = (f64, i64)> {
+    let standing = open.course.standing().filter(|it| it.percent < 100).map(|it| open.mark(&it));
+    let first = open.course.latest().first().map(|it| open.mark(it));
+    [Some(open.origin()), first].into_iter().filter_map(move |from| {
+        let ((from, percent), (until, to_percent)) = from.zip(standing)?;
+        Some((spend::value(spend::between(spend, from, until)), (to_percent - percent).max(0)))
     })
+}
+
+/// The meter's own pace, in points. `None` where the calls, which are finer, explain it.
+fn metered_pace(
+    open: &Open,
+    (from, now): (Millis, Millis),
+    calls: &[Use],
+    point_usd: Option<f64>,
+) -> Option<Pace> {
+    let readings = open.course.latest();
+    let first = readings.first()?;
+    let rise = |time: Millis, points: i64| Use {
+        first: time,
+        last: time,
+        amount: points as f64,
+        count: 1,
+    };
+    // What the first reading shows was used within the hour only if the window is that young.
+    let is_young = from == open.start && open.course.stretches.len() == 1;
+    let opening = is_young.then(|| rise(first.first.max(from), first.percent));
+    let later =
+        readings.windows(2).map(|pair| rise(pair[1].first, pair[1].percent - pair[0].percent));
+    let rises = Vec::from_iter(
+        opening.into_iter().chain(later).filter(|it| it.first >= from && it.amount > 0.0),
+    );
+    let from = if is_young { from } else { from.max(first.first.min(now)) };
+    let pace = Pace::of(&rises, from, now);
+    let is_explained = |since: Millis| {
+        let [points, usd] =
+            [rises.as_slice(), calls].map(|uses| pace::total(pace::after(uses, since)));
+        point_usd.is_some_and(|point_usd| points <= 1.25 * usd / point_usd + 2.0)
+    };
+    (!is_explained(from) || !is_explained(pace.since)).then_some(pace)
 }

@@ -1,18 +1,22 @@
 //! The step-by-step algorithms, as pure functions: nothing here reads a store or the clock.
 //!
 //! The structs that derive `Serialize` are stored as they are, so their fields are the columns of
-//! `schema/0008_serving.sql`.
+//! `schema/0008_serving.sql`, as `0010_plans.sql` leaves them.
 
 pub mod blocks;
 mod calibration;
+mod course;
 pub mod forecast;
 pub mod hits;
 pub mod insights;
 pub mod limits;
 pub mod meter;
+mod open;
+mod pace;
 pub mod projects;
 pub mod spend;
 pub mod used_up;
+mod worth;
 
 /// A time in Unix milliseconds, or a length of time.
 pub type Millis = i64;

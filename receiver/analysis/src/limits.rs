@@ -8,11 +8,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::blocks::{self, Block};
-use crate::forecast::{Forecast, Open, forecast};
+use crate::forecast::{self, Forecast};
 use crate::hits::Hit;
 use crate::meter::{self, Kind, Point, Seen, Sighting, Window};
+use crate::open::Open;
 use crate::spend::{self, Spend};
-use crate::{CLOCK_SLACK, DAY, HOUR, MINUTE, Millis};
+use crate::{CLOCK_SLACK, DAY, HOUR, MINUTE, Millis, pace};
+
+/// The weekly limits that only one family of models counts towards, as (name, family).
+const MODEL_LIMITS: [(&str, &str); 3] =
+    [("seven_day_fable", "fable"), ("seven_day_opus", "opus"), ("seven_day_sonnet", "sonnet")];
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Day {
@@ -65,16 +70,20 @@ pub struct Limits {
     resets: Vec<Millis>,
     seen: Vec<Seen>,
     open: [Option<Open>; 2],
+    /// In the order of [`MODEL_LIMITS`].
+    open_of_models: [Option<Open>; 3],
+    plan_changes: Vec<Millis>,
 }
 
 impl Limits {
-    /// `stored` is in order of day, and `hits` are all that there have been.
+    /// `stored` is in order of day. `hits` and `plan_changes` are all that there have been.
     pub fn new(
         now: Millis,
         first_day: i64,
         stored: Vec<Day>,
         hits: Vec<Hit>,
         sightings: &[Sighting],
+        mut plan_changes: Vec<Millis>,
     ) -> Self {
         let (older, outdated): (Vec<_>, Vec<_>) =
             stored.into_iter().partition(|it| it.day < first_day);
@@ -93,8 +102,23 @@ impl Limits {
         let mut seen = meter::windows(sightings);
         seen.retain(|window| window.end >= first_day * DAY);
         let open = Kind::ALL.map(|kind| Open::find(kind, now, &seen, &older_windows, &hits));
+        let week = open[Kind::SevenDay as usize].as_ref();
+        let open_of_models = MODEL_LIMITS.map(|(name, _)| Open::of_model(name, now, &hits, week));
+        plan_changes.sort_unstable();
         let outdated = outdated.iter().map(|it| it.day).collect();
-        Self { now, first_day, outdated, older_blocks, older_windows, hits, resets, seen, open }
+        Self {
+            now,
+            first_day,
+            outdated,
+            older_blocks,
+            older_windows,
+            hits,
+            resets,
+            seen,
+            open,
+            open_of_models,
+            plan_changes,
+        }
     }
 
     /// When no block of an earlier day is open any more.
@@ -109,10 +133,10 @@ impl Limits {
             blocks::anchors(&self.resets).into_iter().flat_map(|(start, end)| [start, end]);
         let hits = self.hits.iter().map(|hit| spend::after(hit.time));
         let mut cuts = BTreeSet::from_iter(anchors.chain(hits).filter(|cut| *cut > from));
-        cuts.extend([from, self.now - HOUR, self.now + CLOCK_SLACK]);
-        cuts.extend(self.open.iter().flatten().flat_map(Open::cuts));
+        cuts.extend(pace::cuts(self.now).chain([from, self.now + CLOCK_SLACK]));
+        cuts.extend(self.open.iter().chain(&self.open_of_models).flatten().flat_map(Open::cuts));
         for window in &self.seen {
-            cuts.extend(window.rises().into_iter().map(|(time, _)| spend::after(time)));
+            cuts.extend(window.rises().into_iter().flatten().map(|(time, _)| spend::after(time)));
             cuts.extend([window.start(), window.end]);
         }
         cuts
@@ -123,17 +147,25 @@ impl Limits {
         spend.sort_by_key(|part| part.first);
         let hit_times = self.hits.iter().filter(|hit| hit.is(Kind::FiveHour)).map(|hit| hit.time);
         let anchors = blocks::anchors(&self.resets);
-        let new = blocks::fold(self.blocks_from(), &anchors, &Vec::from_iter(hit_times), &spend);
+        let mut new =
+            blocks::fold(self.blocks_from(), &anchors, &Vec::from_iter(hit_times), &spend);
+        for block in &mut new {
+            let mut seen =
+                self.seen.iter().filter(|it| it.end > block.start && it.start() < block.end);
+            block.exceeds_limit = seen.any(|it| it.overfills(block));
+        }
         let (mut blocks, mut windows) = (self.older_blocks, self.older_windows);
         let first_new = blocks.len();
         blocks.extend(new);
-        blocks::mark_early_hits(&mut blocks, first_new);
+        blocks::mark_early_hits(&mut blocks, first_new, &self.plan_changes);
         windows.extend(self.seen.iter().map(|seen| seen.with_spend(&spend)));
 
-        let each = Kind::ALL.into_iter().zip(self.open);
-        let each = each
-            .filter_map(|(kind, open)| forecast(kind, self.now, open, (&blocks, &windows), &spend));
-        let forecasts = Vec::from_iter(each);
+        let plan = (blocks::plan_since(&self.plan_changes, self.now + CLOCK_SLACK), self.now);
+        let mut forecasts = forecast::of_account(plan, &self.open, (&blocks, &windows), &spend);
+        for (limit, open) in MODEL_LIMITS.into_iter().zip(&self.open_of_models) {
+            forecasts
+                .extend(open.iter().map(|open| forecast::of_model(limit, self.now, open, &spend)));
+        }
         let expires = expiry(self.now, &forecasts, &blocks);
 
         let mut days =
@@ -171,3 +203,7 @@ fn expiry(now: Millis, forecasts: &[Forecast], blocks: &[Block]) -> Option<Milli
 #[cfg(test)]
 #[path = "limits_tests.rs"]
 mod tests;
+
+#[cfg(test)]
+#[path = "simulation.rs"]
+mod simulation;

@@ -1,11 +1,14 @@
-//! The official meter: its windows, its course less stale readings, and what moved it.
+//! The official meter: its windows, and what moved it.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::blocks::Block;
+use crate::course::Course;
 use crate::spend::{self, Spend};
-use crate::{DAY, HOUR, MINUTE, Millis, last};
+use crate::{DAY, HOUR, MINUTE, Millis};
 
 /// Reports of one reset differ by up to this.
 const RESET_SLACK: Millis = 2 * MINUTE;
@@ -44,8 +47,8 @@ pub(crate) fn is_same_reset(earlier: Millis, later: Millis) -> bool {
     later - earlier <= RESET_SLACK
 }
 
-/// One session's readings of one whole percentage. An idle session repeats an old figure, so they
-/// count from the first.
+/// One session's readings in a row of one whole percentage. An idle session repeats an old figure,
+/// so they count from the first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 pub struct Sighting {
     pub first: Millis,
@@ -53,6 +56,18 @@ pub struct Sighting {
     pub last: Millis,
     pub kind: Kind,
     pub resets_at: Millis,
+    #[serde(rename = "session_id", deserialize_with = "hashed")]
+    pub session: u64,
+    /// The session's last call up to `last`.
+    pub replied: Option<Millis>,
+}
+
+pub(crate) fn session_hash(id: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(id)
+}
+
+fn hashed<'de, D: Deserializer<'de>>(id: D) -> Result<u64, D::Error> {
+    Ok(session_hash(&String::deserialize(id)?))
 }
 
 /// What was seen of one window, in order of time.
@@ -60,6 +75,7 @@ pub(crate) struct Seen {
     pub(crate) kind: Kind,
     pub(crate) end: Millis,
     pub(crate) sightings: Vec<Sighting>,
+    pub(crate) course: Course,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -112,20 +128,12 @@ pub(crate) fn windows(sightings: &[Sighting]) -> Vec<Seen> {
         let until_reset = |it: &Sighting| Sighting { last: it.last.min(it.resets_at), ..*it };
         let mut sightings = Vec::from_iter(same.iter().map(until_reset));
         sightings.sort();
-        Seen { kind: same[0].kind, end: same[same.len() - 1].resets_at, sightings }
+        let course = Course::of(&sightings);
+        Seen { kind: same[0].kind, end: same[same.len() - 1].resets_at, sightings, course }
     };
     all.chunk_by(|a, b| a.kind == b.kind && is_same_reset(a.resets_at, b.resets_at))
         .map(seen)
         .collect()
-}
-
-/// The sighting that stands after the last of these. The meter only rises within a window, unless
-/// it is cleared early. So it is the highest of the last four and of those in the last ten minutes:
-/// a few stale ones cannot pull it down, and a real fall soon does.
-pub(crate) fn standing(sightings: &[Sighting]) -> Option<&Sighting> {
-    let since = sightings.last()?.first - 10 * MINUTE;
-    let recent = sightings.len() - sightings.partition_point(|it| it.first < since);
-    last(recent.max(4), sightings).iter().min_by_key(|it| -it.percent)
 }
 
 impl Seen {
@@ -133,25 +141,37 @@ impl Seen {
         self.end - self.kind.length()
     }
 
-    /// Its start, and where it first entered each new band, as (time, percentage). At 100% the meter
-    /// stops while usage may go on.
-    pub(crate) fn rises(&self) -> Vec<(Millis, i64)> {
-        let (mut rises, mut highest) = (vec![(self.start(), 0)], 0);
-        for Sighting { first, percent, .. } in &self.sightings {
-            if percent / self.kind.band() > highest {
-                highest = percent / self.kind.band();
-                rises.extend((*percent < 100).then_some((*first, *percent)));
-            }
-        }
-        rises
+    /// For each stretch between falls, where it began and where it first entered each new band, as
+    /// (time, percentage). At 100% the meter stops while usage may go on.
+    pub(crate) fn rises(&self) -> Vec<Vec<(Millis, i64)>> {
+        let rises = |(nth, stretch): (usize, &Vec<Sighting>)| {
+            let began =
+                if nth == 0 { (self.start(), 0) } else { (stretch[0].first, stretch[0].percent) };
+            let bands =
+                stretch.iter().filter(|it| it.percent < 100).map(|it| (it.first, it.percent));
+            let mut rises = Vec::from_iter([began].into_iter().chain(bands));
+            rises.dedup_by_key(|(_, percent)| *percent / self.kind.band());
+            rises
+        };
+        self.course.stretches.iter().enumerate().map(rises).collect()
     }
 
     pub(crate) fn history(&self) -> impl Iterator<Item = Point> {
         let (kind, start, end) = (self.kind, self.start(), self.end);
+        let changes = self.course.stretches.concat();
         self.sightings.iter().filter_map(move |&Sighting { first: time, .. }| {
-            let so_far = &self.sightings[..self.sightings.partition_point(|it| it.first <= time)];
-            Some(Point { kind, start, end, time, used_percent: standing(so_far)?.percent })
+            let standing = changes[..changes.partition_point(|it| it.first <= time)].last()?;
+            Some(Point { kind, start, end, time, used_percent: standing.percent })
         })
+    }
+
+    /// Whether `block` is of this window and, up to its hit if any, held more than the limit.
+    pub(crate) fn overfills(&self, block: &Block) -> bool {
+        let counted = block.start..block.hit_time.unwrap_or(block.end);
+        let is_full = |it: &Sighting| it.percent == 100 && counted.contains(&it.first);
+        self.kind == Kind::FiveHour
+            && (self.course.clearings().any(|it| counted.contains(&it.first))
+                || block.hit_time.is_none() && self.sightings.iter().any(is_full))
     }
 
     pub(crate) fn with_spend(&self, spend: &[Spend]) -> Window {
@@ -177,7 +197,12 @@ impl Seen {
             projects: leaders(within, |part| &part.project),
             models: leaders(within, |part| &part.model),
             sessions: leaders(within, |part| &part.session_id),
-            steps: self.rises().windows(2).filter_map(step).collect(),
+            steps: self
+                .rises()
+                .iter()
+                .flat_map(|rises| rises.windows(2))
+                .filter_map(step)
+                .collect(),
         }
     }
 }
@@ -194,9 +219,8 @@ fn leaders(spend: &[Spend], name: fn(&Spend) -> &String) -> Vec<Share> {
     sums.into_iter().take(LEADERS).map(share).collect()
 }
 
-#[cfg(test)]
 pub(crate) fn sighting(kind: Kind, first: Millis, percent: i64, resets_at: Millis) -> Sighting {
-    Sighting { first, percent, last: first, kind, resets_at }
+    Sighting { first, percent, last: first, kind, resets_at, session: 0, replied: None }
 }
 
 #[cfg(test)]
@@ -210,10 +234,14 @@ mod tests {
     }
 
     #[test]
-    fn stale_readings_do_not_lower_the_meter_but_a_real_fall_does() {
-        let seen = window(&[(1, 50), (2, 12), (20, 1), (40, 2), (60, 3), (80, 4)]);
+    fn history_and_steps_begin_again_after_a_fall() {
+        let seen = window(&[(10, 30), (11, 29), (20, 50), (60, 2), (70, 12), (80, 22)]);
         let history = Vec::from_iter(seen.history().map(|point| point.used_percent));
-        assert_eq!(history, [50, 50, 50, 50, 12, 4]);
+        assert_eq!(history, [30, 30, 50, 2, 12, 22]);
+        let spend = [(5, 30.0), (15, 20.0), (30, 9.0), (65, 10.0), (75, 10.0)];
+        let steps = seen.with_spend(&spend.map(|(minute, usd)| call(minute * MINUTE, usd))).steps;
+        let steps = Vec::from_iter(steps.iter().map(|step| (step.points, step.value_usd)));
+        assert_eq!(steps, [(30, 30.0), (20, 20.0), (10, 10.0), (10, 10.0)]);
     }
 
     #[test]

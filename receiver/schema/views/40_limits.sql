@@ -50,20 +50,6 @@ WHERE b.end > from_ms AND b.start < to_ms;
 CREATE OR REPLACE VIEW blocks AS
 SELECT * FROM ledger.blocks_between(since = '1970-01-01', until = '2100-01-01');
 
--- The block that is open now. Its pace is taken from its first request, and over no less than
--- ten minutes, so that one early request does not project a fortune.
-CREATE OR REPLACE VIEW live_blocks AS
-SELECT
-  *,
-  dateDiff('second', now(), block_end) AS seconds_left,
-  greatest(600, dateDiff('second', ifNull(first_request, block_start), now())) AS seconds_used,
-  value_usd * 3600 / seconds_used AS usd_per_hour,
-  total_tokens * 60 / seconds_used AS tokens_per_minute,
-  value_usd + usd_per_hour * seconds_left / 3600 AS projected_usd,
-  toUInt64(total_tokens + tokens_per_minute * seconds_left / 60) AS projected_tokens
-FROM ledger.blocks_between(since = now('UTC'), until = now('UTC') + 1)
-WHERE block_start <= now();
-
 -- A hit with nothing tracked before it says that the usage was elsewhere, not that the limit is zero.
 CREATE OR REPLACE VIEW learned_limits_between AS
 SELECT
@@ -150,9 +136,28 @@ SELECT
   f.calibration AS calibration,
   f.calibration_samples AS calibration_samples,
   f.unseen_share AS unseen_share,
-  f.unseen_usd AS unseen_usd
+  f.unseen_usd AS unseen_usd,
+  f.usd_per_hour AS usd_per_hour
 FROM (SELECT workspace, account, arrayJoin(forecasts) AS f FROM limit_forecasts FINAL)
 WHERE ifNull(resets_at > now() - 60, true);
+
+-- The block that is open now, at the pace of its forecast. Tokens with no price have no such pace, so
+-- theirs is taken from the first request, and over no less than ten minutes.
+CREATE OR REPLACE VIEW live_blocks AS
+SELECT
+  b.*,
+  dateDiff('second', now(), block_end) AS seconds_left,
+  greatest(600, dateDiff('second', ifNull(first_request, block_start), now())) AS seconds_used,
+  if(value_usd IS NULL, NULL, ifNull(forecast_usd_per_hour, 0)) AS usd_per_hour,
+  ifNull(total_tokens * usd_per_hour / 60 / nullIf(value_usd, 0), total_tokens * 60 / seconds_used) AS tokens_per_minute,
+  value_usd + usd_per_hour * seconds_left / 3600 AS projected_usd,
+  toUInt64(total_tokens + tokens_per_minute * seconds_left / 60) AS projected_tokens
+FROM ledger.blocks_between(since = now('UTC'), until = now('UTC') + 1) AS b
+LEFT ANY JOIN (
+  SELECT workspace AS forecast_workspace, account AS forecast_account, usd_per_hour AS forecast_usd_per_hour
+  FROM limit_status WHERE `window` = 'five_hour'
+) AS f ON b.workspace = forecast_workspace AND b.account = forecast_account
+WHERE block_start <= now();
 
 -- Internal.
 CREATE OR REPLACE VIEW topical_insights AS

@@ -131,13 +131,15 @@ impl Pass<'_> {
                 stored.remove(owner).unwrap_or_default(),
                 hits.remove(owner).unwrap_or_default(),
                 &sightings.remove(owner).unwrap_or_default(),
+                Vec::new(),
             )
         };
         let mut accounts =
             BTreeMap::from_iter(owners.into_iter().map(|owner| (owner.clone(), begin(&owner))));
 
         // An account that only its calls tell of needs the cuts of one with no history.
-        let blank = |day: &i64| Limits::new(self.now, *day, Vec::new(), Vec::new(), &[]).cuts();
+        let blank =
+            |day: &i64| Limits::new(self.now, *day, Vec::new(), Vec::new(), &[], Vec::new()).cuts();
         let cuts = accounts.values().map(Limits::cuts).chain(first_days.values().map(blank));
         let mut spend = self.spend(&names, cuts.flatten().collect()).await?;
         for owner in spend.keys() {
