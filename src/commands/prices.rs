@@ -69,8 +69,7 @@ impl Args {
             Action::Update { from, dry_run } => {
                 let place = from.as_ref().unwrap_or(&context.settings.price_catalogue);
                 let update = runtime::block_on(catalogue::update(&context, place, !dry_run))?;
-                let book = read().inspect_err(|error| notice(&format!("{error:#}"))).ok();
-                describe(&update, book.as_ref(), dry_run)
+                describe(&update, dry_run)
             }
         };
         if open::is_on_server(&context.settings) || context.client().login()?.is_some() {
@@ -134,8 +133,8 @@ fn show(book: &PriceBook, id: &str) -> Result<Output> {
     Ok((json!({"model": model, "is_fast": is_fast, "prices": prices, "discounts": its}), page))
 }
 
-fn describe(update: &Update, book: Option<&PriceBook>, dry_run: bool) -> Output {
-    let Update { added, changed, unchanged, left_out } = update;
+fn describe(update: &Update, dry_run: bool) -> Output {
+    let Update { added, changed, unchanged, kept, left_out } = update;
     let mut page = format!(
         "{} {} and {}; {} as before.",
         if dry_run { "This would take in" } else { "Took in" },
@@ -151,18 +150,13 @@ fn describe(update: &Update, book: Option<&PriceBook>, dry_run: bool) -> Output 
         let more = if added.len() > NAMED { ", and more" } else { "" };
         page += &format!("\n\nNew: {}{more}.", added[..added.len().min(NAMED)].join(", "));
     }
-    let is_own = |it: &Change| {
-        let price = book.and_then(|book| price_on(book.models().get(&it.model)?, it.from));
-        price.is_some_and(|(_, price)| price.origin == Origin::User)
-    };
+    if !kept.is_empty() {
+        page += &format!("\n\nLeft as prices.toml has them: {}.", kept.join(", "));
+    }
     if !changed.is_empty() {
         let rates = |rates: Rates| rates.map(figure).join(" / ");
         let rows = changed.iter().map(|it| {
-            let note = match () {
-                () if is_own(it) => "what prices.toml gives still holds",
-                () if it.before == it.after => "a factor or a tier",
-                () => "",
-            };
+            let note = if it.before == it.after { "a factor or a tier" } else { "" };
             [it.model.clone(), it.from.to_string(), rates(it.before), rates(it.after), note.into()]
         });
         page += &format!("\n\n{}", listing(["Changed", "From", "Before", "After", ""], rows));
@@ -170,7 +164,7 @@ fn describe(update: &Update, book: Option<&PriceBook>, dry_run: bool) -> Output 
     let change = |it: &Change| json!({"model": it.model, "from": it.from, "before": named(it.before), "after": named(it.after)});
     let changed = Vec::from_iter(changed.iter().map(change));
     (
-        json!({"added": added, "changed": changed, "unchanged": unchanged, "left_out": left_out}),
+        json!({"added": added, "changed": changed, "unchanged": unchanged, "kept": kept, "left_out": left_out}),
         page,
     )
 }

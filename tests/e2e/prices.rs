@@ -358,10 +358,12 @@ fn catalogue(new_output: f64) -> Value {
             "input_cost_per_token": 5e-6, "output_cost_per_token": output / 1e6,
         })
     };
+    let mut with_tier = listed("openai", new_output);
+    with_tier["input_cost_per_token_above_200k_tokens"] = 9e-6.into();
     json!({
         "sample_spec": {"mode": "one of: chat, embedding", "litellm_provider": "any"},
         "gpt-9": listed("openai", new_output), "azure/gpt-9": listed("azure", 99.0),
-        "gpt-9-own": listed("openai", new_output), "claude-opus-5": listed("anthropic", 30.0),
+        "gpt-9-own": with_tier, "claude-opus-5": listed("anthropic", 30.0),
         "cheap/claude-sonnet-5": listed("cheap", 1.0),
         "one/open-7b": listed("one", 1.0), "other/open-7b": listed("other", 2.0),
         "gpt-9-wrong": listed("openai", -1.0),
@@ -384,22 +386,22 @@ fn a_catalogue_adds_dated_prices_beneath_the_users_own() {
             call("new-past", "openai/GPT-9", past),
             call("opus-now", "claude-opus-5", ahead),
             call("opus-past", "claude-opus-5", past),
-            call("own", "gpt-9-own", ahead),
+            Request { input_tokens: 1_000_000, ..call("own", "gpt-9-own", ahead) },
             call("sonnet", "claude-sonnet-5", ahead),
             call("weights", "open-7b", ahead),
         ],
     );
     let values = || sandbox.ask(VALUES).replace('\n', ", ");
-    assert!(sandbox.say("prices update --dry-run").contains("2 new models and 1 changed price"));
+    assert!(sandbox.say("prices update --dry-run").contains("1 new model and 1 changed price"));
     assert_eq!(
         values(),
-        r"new-now \N, new-past \N, opus-now 25, opus-past 25, own 2, sonnet 10, weights \N"
+        r"new-now \N, new-past \N, opus-now 25, opus-past 25, own 3, sonnet 10, weights \N"
     );
 
     sandbox.say("prices update");
     assert_eq!(
         values(),
-        r"new-now 7, new-past 7, opus-now 30, opus-past 25, own 2, sonnet 10, weights \N"
+        r"new-now 7, new-past 7, opus-now 30, opus-past 25, own 3, sonnet 10, weights \N"
     );
     assert_eq!(server.text("SELECT fast_factor, cache_read FROM prices WHERE model = 'claude-opus-5' AND origin = 'catalogue'"), "2 0.5");
     let source = server.text("SELECT source FROM prices WHERE model = 'gpt-9'");
@@ -432,7 +434,7 @@ fn a_catalogue_adds_dated_prices_beneath_the_users_own() {
             .run(&["prices", "update", "--from", file.to_str().unwrap()])
             .contains("prices.toml")
     );
-    let updated = r"new-now 8, new-past 7, opus-now 30, opus-past 25, own 2, sonnet 10, weights \N";
+    let updated = r"new-now 8, new-past 7, opus-now 30, opus-past 25, own 3, sonnet 10, weights \N";
     assert_eq!(values(), updated);
     assert!(!sandbox.say("prices --json").contains("CANARY"));
 

@@ -33,6 +33,8 @@ pub struct Update {
     pub added: Vec<String>,
     pub changed: Vec<Change>,
     pub unchanged: usize,
+    /// Listed models that the user has an entry for.
+    pub kept: Vec<String>,
     /// Models that are listed with no one price that the book can hold.
     pub left_out: usize,
 }
@@ -79,11 +81,24 @@ impl Catalogue {
         Ok(book)
     }
 
-    pub(super) fn take_in(&mut self, json: &[u8], source: &str, now: Timestamp) -> Result<Update> {
+    /// A model that has an entry of the user's `in_use` is left alone. That entry would inherit a
+    /// new tier or rate, and so come to give other values.
+    pub(super) fn take_in(
+        &mut self,
+        json: &[u8],
+        source: &str,
+        now: Timestamp,
+        in_use: &PriceBook,
+    ) -> Result<Update> {
         let listings = listing::parse(json, now)?;
         let (book, today) = (self.over(PriceBook::built_in())?, now.to_zoned(TimeZone::UTC).date());
         let (mut update, no_periods) = (Update::default(), Periods::new());
         for (model, listing) in listings {
+            let mut prices = in_use.models.get(&model).into_iter().flat_map(Periods::values);
+            if prices.any(|price| price.origin == Origin::User) {
+                update.kept.push(model);
+                continue;
+            }
             let periods = book.models.get(&model).unwrap_or(&no_periods);
             let before = price_on(periods, today).map(|(_, price)| price);
             let is_built_in = periods.values().any(|price| price.origin == Origin::BuiltIn);
@@ -123,7 +138,7 @@ impl Catalogue {
             self.models.push(entry);
         }
         ensure!(
-            update.added.len() + update.changed.len() + update.unchanged > 0,
+            update.added.len() + update.changed.len() + update.kept.len() + update.unchanged > 0,
             "it lists no model with a price for each token"
         );
         self.models.sort_by_cached_key(|it| (it.ids.clone(), it.checked_start().unwrap_or(ALWAYS)));

@@ -60,7 +60,7 @@ impl PriceFiles {
     /// After an error, or without `saves`, the files are as they were.
     pub fn update(&self, json: &[u8], source: &str, now: Timestamp, saves: bool) -> Result<Update> {
         let mut catalogue = Catalogue::read(&self.catalogue)?;
-        let update = catalogue.take_in(json, source, now)?;
+        let update = catalogue.take_in(json, source, now, &self.read()?.book)?;
         if saves {
             catalogue.write(&self.catalogue)?;
         }

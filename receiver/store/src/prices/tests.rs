@@ -129,7 +129,9 @@ fn each_change_in_a_catalogue_has_its_day() {
             "gemini/gemini-3.8-flash": {"litellm_provider": "gemini", "input_cost_per_token": 0.75e-6, "output_cost_per_token": 3.75e-6},
         });
         let now = format!("{day}T12:00:00Z").parse().unwrap();
-        catalogue.take_in(listed.to_string().as_bytes(), "list", now).unwrap();
+        catalogue
+            .take_in(listed.to_string().as_bytes(), "list", now, &PriceBook::built_in())
+            .unwrap();
     };
     for (day, input) in
         [("01-05", 1.0), ("01-06", 1.0), ("02-01", 7.0), ("02-01", 2.0), ("03-01", 1.0)]
