@@ -36,14 +36,19 @@ TOTALS = stat(
     f"""
     SELECT
       sum(if(billing = 'metered', value_usd, 0)) AS "Metered",
-      sum(if(billing = 'metered', 0, value_usd)) AS "Subscription",
+      sum(if(billing = 'subscription', value_usd, 0)) AS "Subscription",
       uniqExactIf((workspace, run_id), run_id != '') AS "Runs",
       uniqExactIf((workspace, run_id), run_id != '' AND outcome = 'success') / nullIf("Runs", 0)
         AS "Succeeded",
-      sumIf(value_usd, run_id != '') / nullIf("Runs" * "Succeeded", 0) AS "Per success"
+      sumIf(value_usd, run_id != '') / nullIf("Runs" * "Succeeded", 0) AS "Per success",
+      sum(if(billing = 'beyond_plan', value_usd, 0)) AS "Beyond the plan"
     FROM {between("agent_rollups")}
     WHERE agent != '' OR run_id != ''""",
-    {"Metered": USD, "Subscription": USD, "Runs": COUNT, "Succeeded": PERCENT, "Per success": USD},
+    {
+        **dict.fromkeys(["Metered", "Subscription", "Per success", "Beyond the plan"], USD),
+        "Runs": COUNT,
+        "Succeeded": PERCENT,
+    },
 )
 
 CHOSEN = table(

@@ -15,11 +15,11 @@ from kit.fields import (
     Field,
     link,
 )
-from kit.panels import chart, stat, table
-from kit.shared import ACCOUNT_WIDE, OF_LIMIT, VALUE, ago, whose
+from kit.panels import chart, table
+from kit.shared import ACCOUNT_WIDE, HOLDER, OF_LIMIT, VALUE, ago, limit_name, whose
 from kit.sql import IN_RANGE, SINCE, USAGE, ZONE, account_wide, key, label, matches
 
-WINDOW = whose("if(`window` = 'five_hour', 'five-hour', 'weekly')")
+WINDOW = whose(limit_name("`window`"))
 METER = PERCENT.bar().warns({0.8: "orange", 1: "red"}, base="green").set({"max": 1, "fieldMinMax": False})
 NO_READINGS = "No readings: make `tokenledger statusline` Claude Code's status line"
 
@@ -46,7 +46,7 @@ NOW = table(
       unseen_share AS "Unseen"
     FROM limit_status
     WHERE {matches("workspace")}
-    ORDER BY workspace, `window`""",
+    ORDER BY workspace, account, `window`""",
     {
         "Used": METER.width(220),
         "Left": ESTIMATE.width(70),
@@ -67,11 +67,11 @@ HISTORY = chart(
     f"""
     SELECT at, {WINDOW} AS series, percent / 100 AS value
     FROM (
-      SELECT workspace, `window`, toDateTime(point.1, 'UTC') AS at, argMax(point.2, time) AS percent
+      SELECT workspace, account, `window`, toDateTime(point.1, 'UTC') AS at, argMax(point.2, time) AS percent
       FROM {account_wide("meter_history")}
       ARRAY JOIN [(time, used_percent), (window_start + 1, 0), (resets_at, 0)] AS point
       WHERE at BETWEEN {SINCE} AND now()
-      GROUP BY workspace, `window`, at)
+      GROUP BY workspace, account, `window`, at)
     ORDER BY at, series""",
     Field({"unit": "percentunit", "max": 1}),
     style="steps",
@@ -82,7 +82,7 @@ HISTORY = chart(
 def leaders(column: str, name: str, most: int) -> str:
     """The first of a list of names and shares, as text."""
     entry = f"concat({name}, ' ', round(100 * x.share), '%')"
-    shown = f"arrayFilter(x -> x.share >= 0.01, arraySlice({column}, 1, {most}))"
+    shown = f"arraySlice(arrayFilter(x -> x.share >= 0.01 AND {name} != '', {column}), 1, {most})"
     return f"arrayStringConcat(arrayMap(x -> {entry}, {shown}), ', ')"
 
 
@@ -98,12 +98,12 @@ MOVERS = table(
       value_usd AS "Tracked",
       {leaders("projects", label("x.name"), 3)} AS "Projects",
       {leaders("models", "replaceOne(x.name, 'claude-', '')", 2)} AS "Models",
-      {leaders("sessions", label("left(x.name, 8)"), 2)} AS "Sessions",
+      {leaders("sessions", "left(x.name, 8)", 2)} AS "Sessions",
       {key("workspace")} AS workspace_key,
       toString(toUnixTimestamp64Milli(window_start)) AS since_ms,
       toString(toUnixTimestamp64Milli(resets_at)) AS until_ms
     FROM {account_wide("meter_windows")}
-    ORDER BY resets_at DESC, workspace
+    ORDER BY resets_at DESC, workspace, account
     LIMIT 200""",
     {
         "Reset": TIME.width(125).links(
@@ -119,49 +119,45 @@ MOVERS = table(
     empty=NO_READINGS,
 )
 
-LIVE = stat(
+LIVE = table(
     "The open block",
-    "The value in the five-hour block that is open now, and where its pace since the first request leads "
-    f"by the reset. Of several workspaces, the busiest. {ACCOUNT_WIDE}",
+    "What is tracked in the five-hour block that is open now. Where it is heading is in The limits now. "
+    f"{ACCOUNT_WIDE}",
     f"""
     SELECT
+      {HOLDER} AS "Workspace",
       value_usd AS "Used",
-      usd_per_hour AS "Per hour",
-      projected_usd AS "Projected",
-      seconds_left AS "Resets in"
-    FROM live_blocks
-    WHERE {matches("workspace")}
-    ORDER BY projected_usd DESC
-    LIMIT 1""",
-    {"Used": USD, "Per hour": USD, "Projected": USD, "Resets in": SECONDS},
+      requests AS "Requests",
+      block_start AS "Started",
+      dateDiff('second', now(), block_end) AS "Resets in"
+    FROM blocks_between(since = now('UTC'), until = now('UTC') + 1)
+    WHERE block_start <= now() AND {matches("workspace")}
+    ORDER BY value_usd DESC, workspace, account""",
+    {"Used": USD, "Requests": COUNT, "Started": TIME, "Resets in": SECONDS},
     empty="No block is open",
-)
-
-LEARNED = table(
-    "Learned limit",
-    "Each five-hour hit in the range is a sample: its block's value up to the hit. The cautious figure is "
-    f"their 10th percentile. Use that is not tracked makes a sample too low. {ACCOUNT_WIDE}",
-    f"""
-    SELECT workspace AS "Workspace", median_usd AS "Median", p10_usd AS "Cautious", samples AS "Samples"
-    FROM {account_wide("learned_limits")}
-    ORDER BY workspace""",
-    {"Median": USD, "Cautious": USD, "Samples": COUNT},
-    empty="No hit in this range to learn from",
-).sized(8, 4)
+).sized(height=4)
 
 BLOCKS = chart(
     "Value by block",
-    f"Each bar is a five-hour block, at its start. {VALUE} {ACCOUNT_WIDE}",
+    "Each bar is a five-hour block, at its start. Work that was served while the plan was used up is in "
+    f"no block, and is shown by the hour. {VALUE} {ACCOUNT_WIDE}",
     f"""
-    SELECT
-      block_start,
-      sumIf(value_usd, NOT limit_hit) AS "Within the limit",
-      sumIf(value_usd, limit_hit) AS "Hit the limit"
-    FROM {account_wide("blocks")}
-    GROUP BY block_start
-    ORDER BY block_start""",
+    SELECT at, series, sum(value_usd) AS value
+    FROM (
+      SELECT toDateTime(block_start, 'UTC') AS at,
+        if(limit_hit, 'Hit the limit', 'Within the limit') AS series, value_usd
+      FROM {account_wide("blocks")}
+      UNION ALL
+      SELECT toStartOfHour(time), 'Beyond the plan', value_usd FROM {account_wide("beyond_plan")})
+    GROUP BY at, series
+    HAVING value IS NOT NULL
+    ORDER BY at, series""",
     USD_AXIS,
-    fields={"Within the limit": Field().colour("blue"), "Hit the limit": Field().colour("red")},
+    fields={
+        "Within the limit": Field().colour("blue"),
+        "Hit the limit": Field().colour("red"),
+        "Beyond the plan": Field().colour("orange"),
+    },
 )
 
 PAST = table(
@@ -171,7 +167,7 @@ PAST = table(
     SELECT
       block_start AS "Start",
       block_end AS "Reset",
-      workspace AS "Workspace",
+      {HOLDER} AS "Workspace",
       requests AS "Requests",
       total_tokens AS "Tokens",
       value_at_hit_usd AS "Hit at",
@@ -180,7 +176,7 @@ PAST = table(
       toString(toUnixTimestamp64Milli(block_start)) AS since_ms,
       toString(toUnixTimestamp64Milli(block_end)) AS until_ms
     FROM {account_wide("blocks")}
-    ORDER BY block_start DESC, workspace
+    ORDER BY block_start DESC, workspace, account
     LIMIT 200""",
     {
         "Start": TIME.width(125).links(
@@ -202,7 +198,7 @@ HITS = table(
     f"""
     SELECT
       time AS "Time",
-      replaceAll(kind, '_', ' ') AS "Limit",
+      {whose(limit_name("kind"))} AS "Limit",
       dateDiff('second', time, resets_at) AS "Wait",
       {label("project")} AS "Project"
     FROM limit_hits
@@ -246,6 +242,6 @@ WEEK = table(
 BOARD = Board(
     "Limits",
     "How near each limit you are, what moved the meter, and how past blocks went.",
-    [[NOW], [HISTORY], [MOVERS], [LIVE, LEARNED], [BLOCKS], [PAST.sized(15), HITS], [WEEK]],
+    [[NOW], [HISTORY], [MOVERS], [LIVE], [BLOCKS], [PAST.sized(15), HITS], [WEEK]],
     days=14,
 )

@@ -33,8 +33,8 @@ def change(now: str, before: str) -> str:
 
 LIMIT = question(
     "Am I about to hit the limit?",
-    "The official meter where it is fresh, else an estimate on the basis named. Of several workspaces, "
-    f"the one nearest its limit. {ACCOUNT_WIDE} {BEFORE}",
+    "The official meter where it is fresh, else an estimate on the basis named. Of several accounts, "
+    f"the one nearest a limit, which the basis names. {ACCOUNT_WIDE} {BEFORE}",
     "limits",
     f"""
     WITH (
@@ -50,14 +50,23 @@ LIMIT = question(
       hits.1 AS "Limit hits",
       hits.2 AS "In the previous period"
     FROM (
-      WITH `window` = 'five_hour' AS is_short
-      SELECT
-        maxIf(used_percent, is_short) AS used,
-        argMaxIf(projected_percent, used_percent, is_short) AS projected,
-        maxIf(used_percent, NOT is_short) AS weekly,
-        argMax(concat(basis, ', ', {ago("basis_time")}), used_percent + 100 * is_short) AS basis_and_age
-      FROM limit_status
-      WHERE {matches("workspace")})""",
+      SELECT argMax((five_hour, heading_for, week, named), (nearest, workspace, account)) AS it,
+        it.1 AS used, it.2 AS projected, it.3 AS weekly, it.4 AS basis_and_age
+      FROM (
+        SELECT *, {whose("its_basis")} AS named
+        FROM (
+          WITH `window` = 'five_hour' AS is_short
+          SELECT
+            workspace,
+            account,
+            maxIf(used_percent, is_short) AS five_hour,
+            maxIf(projected_percent, is_short) AS heading_for,
+            maxIf(used_percent, `window` = 'seven_day') AS week,
+            ifNull(greatest(five_hour, week), -1) AS nearest,
+            argMax(concat(basis, ', ', {ago("basis_time")}), used_percent + 200 * is_short) AS its_basis
+          FROM limit_status
+          WHERE `window` IN ('five_hour', 'seven_day') AND {matches("workspace")}
+          GROUP BY workspace, account)))""",
     {
         "Five-hour limit used": OF_LIMIT,
         "Projected at the reset": OF_LIMIT,
@@ -89,7 +98,7 @@ USE = question(
 PLAN = question(
     "Is the plan worth it?",
     "API-equivalent value in the billing cycle in which the range ends, and as a multiple of the plan's "
-    f"price (`plan_price` in config.toml). {ACCOUNT_WIDE}",
+    f"price. Several accounts are added up. Work beyond the plan is not part of it. {ACCOUNT_WIDE}",
     "plan",
     f"""
     SELECT
@@ -99,7 +108,7 @@ PLAN = question(
       sumIf(projected_usd, age = 1) AS "Projected",
       sumIfOrNull(value_usd, age = 2) AS "The previous cycle"
     FROM (
-      SELECT *, row_number() OVER (PARTITION BY workspace ORDER BY cycle_start DESC) AS age
+      SELECT *, row_number() OVER (PARTITION BY workspace, account ORDER BY cycle_start DESC) AS age
       FROM plan_cycles_between(since = least({UNTIL}, now('UTC')) - INTERVAL 31 DAY, until = {UNTIL})
       WHERE {matches("workspace")})""",
     {
@@ -134,7 +143,7 @@ QUALITY = question(
 
 PROJECTS = ranking(
     "Top projects",
-    f"A project is the last part of the working folder's path. {VALUE}",
+    f"A project is the repository in which a session started. {VALUE}",
     largest("project", "sum(value_usd)"),
     USD.links(link("projects", "Projects and activity")),
 )
@@ -149,7 +158,7 @@ def insights(topic: str, view: str, height: int) -> Panel:
         SELECT severity AS " ", {whose("evidence")} AS "Finding", value_usd AS "Worth", action AS "What to do"
         FROM {view}
         WHERE {matches("workspace")}
-        ORDER BY severity != 'warning', value_usd DESC, workspace, rule, subject""",
+        ORDER BY severity != 'warning', value_usd DESC, workspace, account, rule, subject""",
         {
             " ": TEXT.coloured().set(
                 {"mappings": [{"type": "value", "options": coloured}], "custom.width": 60}

@@ -25,7 +25,7 @@ PROJECT = TEXT.links(link("sessions", "Sessions in this project", project="proje
 
 PROJECTS = table(
     "Projects",
-    f"A project is the last part of the working folder's path. Click one for its sessions. {VALUE}",
+    f"A project is the repository in which a session started. Click one for its sessions. {VALUE}",
     f"""
     SELECT
       {label("project")} AS "Project",

@@ -78,6 +78,24 @@ pub fn multiple(times: f64) -> String {
     format!("{times:.1}x")
 }
 
+/// A kind of limit, to go before the word "limit".
+pub fn limit_name(kind: &str) -> String {
+    let model = kind.strip_prefix("seven_day_").filter(|model| !model.is_empty());
+    match (kind, model) {
+        ("five_hour", _) => "five-hour".into(),
+        ("seven_day", _) => "weekly".into(),
+        ("overage", _) => "extra usage".into(),
+        ("unknown" | "", _) => "usage".into(),
+        (_, Some(model)) => format!("{} weekly", capitalised(&model.replace('_', " "))),
+        (other, None) => other.replace('_', " "),
+    }
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut letters = text.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
 /// In its two largest units.
 pub fn duration(seconds: f64) -> String {
     match seconds as u64 {

@@ -1,20 +1,32 @@
-//! Tells a machine how its workspace's limits stand, for its status line.
+//! Tells a machine how the limits of the account that it is signed in to stand, for its status line.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use tokenledger_proto::account::stored_id;
 use tokenledger_proto::forecast::Forecast;
+use tokenledger_query::accounts::AccountId;
 use tokenledger_query::limits::LimitStatus;
 use tokenledger_query::{Reader, Time};
-use tokenledger_store::Store;
+use tokenledger_store::{Store, WorkspaceKind};
 use tokio::sync::Mutex;
 
-/// However many machines ask, the ledger is read at most this often.
-const REUSE_FOR: Duration = Duration::from_secs(30);
+/// However many machines ask, an answer is used for this many times as long as it took to find.
+const REUSE_FACTOR: u32 = 10;
+/// A burst shows within minutes, so an answer may not grow much older.
+const LONGEST_REUSE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Forecasts {
     store: Store,
-    latest: Mutex<Option<(Instant, Vec<Forecast>)>>,
+    latest: Mutex<Option<Snapshot>>,
+}
+
+struct Snapshot {
+    expires: Instant,
+    windows: Vec<LimitStatus>,
+    ids: Vec<AccountId>,
+    teams: BTreeSet<String>,
 }
 
 impl Forecasts {
@@ -22,24 +34,52 @@ impl Forecasts {
         Self { store, latest: Mutex::default() }
     }
 
-    pub(crate) async fn of(&self, workspace: &str) -> Result<Vec<Forecast>> {
+    /// `account_id` is empty if the machine does not know it.
+    pub(crate) async fn of(&self, workspace: &str, account_id: &str) -> Result<Vec<Forecast>> {
         let mut latest = self.latest.lock().await;
-        let (_, all) = match &mut *latest {
-            Some(recent) if recent.0.elapsed() < REUSE_FOR => recent,
-            stale => {
-                self.store.catch_up().await?;
-                let all = Reader::new(&self.store).open_windows().await?;
-                stale.insert((Instant::now(), all.into_iter().filter_map(forecast).collect()))
-            }
+        let snapshot = match &mut *latest {
+            Some(recent) if Instant::now() < recent.expires => recent,
+            stale => stale.insert(Snapshot::take(&self.store).await?),
         };
-        Ok(all.iter().filter(|forecast| forecast.workspace == workspace).cloned().collect())
+        let name = snapshot.account(workspace, &stored_id(account_id));
+        let is_its = |limit: &&LimitStatus| {
+            limit.account.workspace == workspace && Some(&*limit.account.name) == name
+        };
+        Ok(snapshot.windows.iter().filter(is_its).cloned().filter_map(forecast).collect())
+    }
+}
+
+impl Snapshot {
+    async fn take(store: &Store) -> Result<Self> {
+        let (started, reader) = (Instant::now(), Reader::new(store));
+        store.catch_up().await?;
+        let (windows, ids) = (reader.open_windows().await?, reader.account_ids().await?);
+        let teams =
+            store.workspaces().await?.into_iter().filter(|it| it.kind == WorkspaceKind::Team);
+        let expires = Instant::now() + (started.elapsed() * REUSE_FACTOR).min(LONGEST_REUSE);
+        Ok(Self { expires, windows, ids, teams: teams.map(|it| it.name).collect() })
+    }
+
+    /// Where the machine or the ledger knows of no account, they can only mean the same one if it
+    /// is a person's workspace, and has no second.
+    fn account(&self, workspace: &str, id: &str) -> Option<&str> {
+        let known = || self.ids.iter().filter(|it| it.account.workspace == workspace);
+        if let Some(found) = known().find(|it| it.id == id && !id.is_empty()) {
+            return Some(&found.account.name);
+        }
+        let names = BTreeSet::from_iter(known().map(|it| it.account.name.as_str()));
+        match names.first() {
+            _ if self.teams.contains(workspace) => None,
+            None => Some(""),
+            Some(only) => (id.is_empty() && names.len() == 1).then_some(*only),
+        }
     }
 }
 
 fn forecast(limit: LimitStatus) -> Option<Forecast> {
     let second = |time: Option<Time>| time.map(|time| time.utc.as_second());
     Some(Forecast {
-        workspace: limit.workspace,
+        workspace: limit.account.workspace,
         window: limit.window,
         used_percent: limit.used_percent?,
         limit_usd: limit.limit_usd,

@@ -5,9 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result, ensure};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use tokenledger_exporter::{Batch, Outbox, Sender};
+use tokenledger_exporter::{Batch, Outbox, Sender, claude_dirs, env_var, signed_in_account};
 use tokenledger_proto::Record;
 use tokenledger_proto::records::LimitHit;
+use tokenledger_proto::wording::limit_name;
 
 use crate::config::Context;
 use crate::dates::{self, SLACK};
@@ -49,16 +50,18 @@ enum Kind {
     Weekly,
     WeeklyOpus,
     WeeklySonnet,
+    WeeklyFable,
 }
 
 impl Kind {
-    /// Its name in the ledger and in a sentence, and its window's length in hours.
-    fn facts(self) -> (&'static str, &'static str, i64) {
+    /// Its name in the ledger, and its window's length in hours.
+    fn facts(self) -> (&'static str, i64) {
         match self {
-            Self::FiveHour => ("five_hour", "five-hour", 5),
-            Self::Weekly => ("seven_day", "weekly", 168),
-            Self::WeeklyOpus => ("seven_day_opus", "weekly Opus", 168),
-            Self::WeeklySonnet => ("seven_day_sonnet", "weekly Sonnet", 168),
+            Self::FiveHour => ("five_hour", 5),
+            Self::Weekly => ("seven_day", 168),
+            Self::WeeklyOpus => ("seven_day_opus", 168),
+            Self::WeeklySonnet => ("seven_day_sonnet", 168),
+            Self::WeeklyFable => ("seven_day_fable", 168),
         }
     }
 }
@@ -69,7 +72,8 @@ impl Args {
         let context = Context::load()?;
         let zone = mark.timezone.as_deref().or(context.settings.timezone.as_deref());
         let zone = Zone::named_or_local(zone)?;
-        let hit = mark.hit(Timestamp::now(), zone.rules())?;
+        let hit =
+            LimitHit { account: account(&context), ..mark.hit(Timestamp::now(), zone.rules())? };
 
         let (machine, mut batch) = (context.client().machine_name()?, Batch::default());
         batch.add(&hit);
@@ -84,7 +88,7 @@ impl Args {
             hit.resets_at.map(|time| format!("; it resets at {}", minute(time, zone.rules())));
         println!(
             "Marked the {} limit as hit at {}{} ({}).",
-            mark.kind.facts().1,
+            limit_name(&hit.kind),
             minute(hit.time, zone.rules()),
             resets.unwrap_or_default(),
             zone.label(),
@@ -98,9 +102,24 @@ impl Args {
     }
 }
 
+/// The one that Claude Code would use if it were started here.
+fn account(context: &Context) -> String {
+    let chosen = if env_var("CLAUDE_CONFIG_DIR").is_some() {
+        &[]
+    } else {
+        &context.settings.claude_dirs[..]
+    };
+    claude_dirs(chosen)
+        .iter()
+        .map(|dir| signed_in_account(dir))
+        .find(|id| !id.is_empty())
+        .unwrap_or_default()
+}
+
 impl Mark {
     fn hit(&self, now: Timestamp, zone: &TimeZone) -> Result<LimitHit> {
-        let (kind, name, hours) = self.kind.facts();
+        let (kind, hours) = self.kind.facts();
+        let name = limit_name(kind);
         let at = |text: &str| {
             dates::last(text, now, zone).with_context(|| {
                 format!("write --at {text:?} like 14:20, 2pm, \"20m ago\" or \"2026-08-12 14:20\"")
@@ -116,7 +135,7 @@ impl Mark {
             })?;
             ensure!(
                 (time - SLACK..=time + SignedDuration::from_hours(hours) + SLACK).contains(&reset),
-                "a {name} limit hit at {} resets within the next {hours} hours, not at {}",
+                "the {name} limit hit at {} resets within the next {hours} hours, not at {}",
                 minute(time, zone),
                 minute(reset, zone),
             );

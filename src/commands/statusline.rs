@@ -7,16 +7,18 @@ use std::thread;
 
 use anyhow::{Context as _, Result};
 use jiff::{SignedDuration, Timestamp};
-use tokenledger_exporter::StatusInput;
 use tokenledger_exporter::client::{Home, forecast};
+use tokenledger_exporter::{StatusInput, signed_in_account};
 use tokenledger_proto::forecast::Forecast;
 use tokenledger_proto::records::MeterReading;
-use tokenledger_proto::wording::{about_usd, printable, short_duration};
+use tokenledger_proto::wording::{about_usd, capitalised, printable, short_duration};
 
 use crate::config::Context;
 
 const SEPARATOR: &str = " · ";
 const SAME_RESET_SECONDS: u64 = 120;
+/// One model's limit takes room on the line only from here on.
+const NEAR_PERCENT: f64 = 80.0;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,7 +65,8 @@ impl Args {
             return Vec::new();
         }
         let home = Home::locate().ok().filter(|_| !self.no_forecast);
-        let forecasts = home.map(|home| forecast::cached(&home, now)).unwrap_or_default();
+        let cached = |home| forecast::cached(&home, &signed_in_account(&input.claude_dir()), now);
+        let forecasts = home.map(cached).unwrap_or_default();
         compose(input, &forecasts, self.wrap.is_none(), now)
     }
 
@@ -99,6 +102,16 @@ fn compose(
             .iter()
             .find(|forecast| forecast.window == window && forecast.resets_second > now.as_second());
         parts.extend(meter(reading, forecast, now).map(|meter| format!("{name} {meter}")));
+    }
+    for forecast in forecasts.iter().filter(|it| it.resets_second > now.as_second()) {
+        if let Some(model) = forecast.window.strip_prefix("seven_day_")
+            && forecast.used_percent >= NEAR_PERCENT
+        {
+            let model = capitalised(&printable(model));
+            parts.extend(
+                meter(None, Some(forecast), now).map(|meter| format!("{model} 7d {meter}")),
+            );
+        }
     }
     parts
 }

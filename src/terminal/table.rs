@@ -59,6 +59,10 @@ impl<'a, R, T> Table<'a, R, T> {
         self.rows.is_empty()
     }
 
+    pub fn any_row(&self, holds: impl Fn(&R) -> bool) -> bool {
+        self.rows.iter().any(|row| holds(row))
+    }
+
     pub fn column(self, heading: &'static str, cell: impl Fn(&R) -> Cell) -> Self {
         self.optional(ALWAYS, heading, cell)
     }

@@ -292,7 +292,7 @@ fn costs_roll_up_the_tree_in_the_report_and_on_the_board() {
 
     Board::open(&server, "agents", (time("2026-08-10T00:00:00Z"), time("2026-08-17T00:00:00Z")))
         .choose("breakdown", &["attr:customer"])
-        .shows("Agents in the range", &["15 | 0 | 4 | 0.5 | 7.5"])
+        .shows("Agents in the range", &["15 | 0 | 4 | 0.5 | 7.5 | 0"])
         .shows(
             "Breakdown",
             &[

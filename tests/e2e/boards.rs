@@ -183,9 +183,14 @@ fn every_panel_shows_the_known_figures() {
         on(day, &cells.join(" | "))
     };
     open("limits")
-        .shows("The open block", &["5 | 30 | ..."])
-        .shows("Learned limit", &["default | 8 | 8 | 1"])
-        .shows("Value by block", &["2026-08-10 09:00:00 | - | 9", "2026-08-12 23:00:00 | 10 | -"])
+        .shows("The open block", &["default | 5 | 1 | ..."])
+        .shows(
+            "Value by block",
+            &[
+                "2026-08-10 09:00:00 | Hit the limit | 9",
+                "2026-08-12 23:00:00 | Within the limit | 10",
+            ],
+        )
         .shows(
             "Past blocks",
             &[
@@ -193,7 +198,7 @@ fn every_panel_shows_the_known_figures() {
                 "2026-08-10 09:00:00 | 2026-08-10 14:00:00 | default | 3 | 3100000 | 8 | 9 | ...",
             ],
         )
-        .shows("Limit hits", &["2026-08-10 10:00:00 | five hour | 14400 | shop"])
+        .shows("Limit hits", &["2026-08-10 10:00:00 | five-hour | 14400 | shop"])
         .shows(
             "Value by hour of the week",
             &[&week_row("Mon", &[(9, "8"), (10, "1")]), &week_row("Wed", &[(23, "10")])],
@@ -283,7 +288,7 @@ fn every_panel_shows_the_known_figures() {
         )
         .shows(
             "Billing cycles",
-            &["2026-08-08 to 2026-09-07 | default | - | 8 | 5 | 1 | 2026-08-10 | 2.375 | 19"],
+            &["2026-08-08 to 2026-09-07 | default | - | 8 | 5 | 1 | 2026-08-10 | 2.375 | 19 | -"],
         );
 
     open("machines")

@@ -1,5 +1,7 @@
 //! `report`, on ledgers whose every figure is known.
 
+mod accounts;
+mod project_paths;
 mod run;
 
 use jiff::{SignedDuration, Timestamp};
@@ -164,7 +166,7 @@ fn reports_add_up_a_known_ledger() {
         ("report daily --since 03/08/2026", "ambiguous: write 2026-08-03 or 2026-03-08"),
         ("report daily --since 2026-03-02 --until 2026-03-01", "is after"),
         ("report daily --timezone Mars/Olympus", "not a time zone"),
-        ("report blocks --project shop", "shared by the whole workspace"),
+        ("report blocks --project shop", "shared by the whole account"),
         ("report session aaaa", "aaaa1111, aaaa2222"),
     ] {
         let message = fail(&mut sandbox.command(&words(line)));
@@ -255,9 +257,8 @@ fn an_empty_ledger_says_so_and_then_follows_the_open_block() {
     for part in [
         "2 requests in 1 session",
         "$30.00 used",
-        "About $40.00 a block",
-        "75%",
-        "before the reset",
+        "100% is about $40, learned from 1 hit",
+        "25% left, about $10",
     ] {
         assert!(summary.contains(part), "{summary}");
     }

@@ -55,9 +55,26 @@ def ago(time: str) -> str:
         concat(intDiv({seconds}, 86400), ' days')) || ' ago'"""
 
 
+# An idle account has no rows, and still makes its workspace's other accounts need their names.
+_HAS_SEVERAL = """(uniqExact(account) OVER (PARTITION BY workspace) > 1
+        OR workspace IN (SELECT workspace FROM account_names GROUP BY workspace HAVING uniqExact(account) > 1))"""
+_ACCOUNT = "if(account = '', '(no account)', account)"
+# A row's workspace, and its account if the workspace has several.
+HOLDER = f"concat(workspace, if({_HAS_SEVERAL}, concat(', ', {_ACCOUNT}), ''))"
+
+
 def whose(text: str) -> str:
-    """Text, led by its row's workspace if the rows have several."""
-    return f"concat(if(uniqExact(workspace) OVER () > 1, concat(workspace, ': '), ''), {text})"
+    """Text, led by its row's workspace if the rows have several, and by its account if that has."""
+    return f"""concat(if(uniqExact(workspace) OVER () > 1, concat(workspace, ': '), ''),
+        if({_HAS_SEVERAL}, concat({_ACCOUNT}, ': '), ''), {text})"""
+
+
+def limit_name(kind: str) -> str:
+    """A kind of limit in plain words, as reports have it."""
+    return f"""multiIf({kind} = 'five_hour', 'five-hour', {kind} = 'seven_day', 'weekly',
+        {kind} = 'overage', 'extra usage',
+        startsWith({kind}, 'seven_day_'), concat(initcap(substring({kind}, 11)), ' weekly'),
+        replaceAll({kind}, '_', ' '))"""
 
 
 def value_by_model() -> Panel:

@@ -2,8 +2,10 @@
 //! that it did; the exporter sees the note and asks the receiver for a new copy. So the status line
 //! never waits for the network, and nothing is asked while no status line is showing.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::fs;
+use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -12,60 +14,108 @@ use jiff::{SignedDuration, Timestamp};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use tokenledger_files::versioned;
-use tokenledger_proto::forecast::{Forecast, ROUTE};
+use tokenledger_proto::forecast::{ACCOUNT, Forecast, ROUTE};
 
 use super::{Home, Remote};
 use crate::Destination;
 
-const VERSION: u32 = 1;
-const REFRESH_EVERY: Duration = Duration::from_secs(60);
-const LOOK_EVERY: Duration = Duration::from_secs(5);
+const VERSION: u32 = 2;
+/// A burst can use up a limit in minutes.
+const REFRESH_EVERY: Duration = Duration::from_secs(10);
+const LOOK_EVERY: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// An older copy says little about the present pace.
 const SHOWN_FOR: SignedDuration = SignedDuration::from_mins(15);
+/// An older copy still knows the limit, but says little about the present pace.
+const PACE_SHOWN_FOR: SignedDuration = SignedDuration::from_mins(5);
+
+#[derive(Default, Serialize, Deserialize)]
+struct Saved {
+    /// By id, which is empty for a folder that is signed in to none.
+    accounts: BTreeMap<String, Fetched>,
+}
 
 #[derive(Serialize, Deserialize)]
-struct Saved {
-    fetched: Timestamp,
+struct Fetched {
+    time: Timestamp,
     windows: Vec<Forecast>,
+}
+
+impl Saved {
+    fn recent(home: &Home, now: Timestamp) -> Self {
+        let mut saved: Self =
+            versioned::read_if_sound(&copy_path(home), VERSION).unwrap_or_default();
+        saved.accounts.retain(|_, fetched| now.duration_since(fetched.time).abs() < SHOWN_FOR);
+        saved
+    }
 }
 
 fn copy_path(home: &Home) -> PathBuf {
     home.state.join("forecast.json")
 }
 
+/// It has a line for each account that is wanted.
 fn note_path(home: &Home) -> PathBuf {
     home.state.join("forecast.wanted")
 }
 
-/// The forecast, if there is a recent one. It also asks for the next.
-pub fn cached(home: &Home, now: Timestamp) -> Vec<Forecast> {
-    let _ = fs::File::create_new(note_path(home));
-    let is_recent = |saved: &Saved| now.duration_since(saved.fetched).abs() < SHOWN_FOR;
-    let saved = versioned::read_if_sound(&copy_path(home), VERSION).filter(is_recent);
-    saved.map(|saved| saved.windows).unwrap_or_default()
+fn wanted(home: &Home) -> BTreeSet<String> {
+    fs::read_to_string(note_path(home)).unwrap_or_default().lines().map(str::to_owned).collect()
+}
+
+/// The forecast of the account with this id, if there is a recent one. It also asks for the next.
+pub fn cached(home: &Home, account: &str, now: Timestamp) -> Vec<Forecast> {
+    if !wanted(home).contains(account) {
+        let note = fs::File::options().create(true).append(true).open(note_path(home));
+        let _ = note.and_then(|mut note| note.write_all(format!("{account}\n").as_bytes()));
+    }
+    let Some(Fetched { time, mut windows }) = Saved::recent(home, now).accounts.remove(account)
+    else {
+        return Vec::new();
+    };
+    if now.duration_since(time) > PACE_SHOWN_FOR {
+        let short = windows.iter_mut().filter(|forecast| forecast.window == "five_hour");
+        short.for_each(|forecast| forecast.runs_out_second = None);
+    }
+    windows
 }
 
 /// Fetches a new copy if a status line has run since the last try, and says whether one had.
 pub async fn refresh(home: &Home, destination: impl FnOnce() -> Result<Destination>) -> bool {
-    let is_wanted = fs::remove_file(note_path(home)).is_ok();
+    let accounts = wanted(home);
+    let is_wanted = !accounts.is_empty() && fs::remove_file(note_path(home)).is_ok();
     // The destination may be any OTLP back end, so having no forecast is no fault.
-    if is_wanted && let Err(error) = fetch(home, destination()).await {
+    if is_wanted && let Err(error) = fetch(home, accounts, destination()).await {
         tracing::debug!("no forecast for the status line: {error:#}");
     }
     is_wanted
 }
 
+/// One more copy follows the last that was asked for, since that one may have been made before
+/// the receiver had the session's latest requests.
 pub async fn keep_fresh(home: &Home, destination: impl Fn() -> Result<Destination>) -> Infallible {
     loop {
-        let pause = if refresh(home, &destination).await { REFRESH_EVERY } else { LOOK_EVERY };
-        tokio::time::sleep(pause).await;
+        let accounts = wanted(home);
+        if !refresh(home, &destination).await {
+            tokio::time::sleep(LOOK_EVERY).await;
+            continue;
+        }
+        tokio::time::sleep(REFRESH_EVERY).await;
+        if wanted(home).is_empty() {
+            let _ = fetch(home, accounts, destination()).await;
+        }
     }
 }
 
-async fn fetch(home: &Home, destination: Result<Destination>) -> Result<()> {
-    let remote = Remote::new(destination?)?;
-    let request = remote.request(Method::POST, ROUTE);
-    let windows = remote.send(request.timeout(TIMEOUT)).await?;
-    versioned::write(&copy_path(home), VERSION, &Saved { fetched: Timestamp::now(), windows })
+async fn fetch(
+    home: &Home,
+    accounts: BTreeSet<String>,
+    destination: Result<Destination>,
+) -> Result<()> {
+    let (remote, mut saved) = (Remote::new(destination?)?, Saved::recent(home, Timestamp::now()));
+    for account in accounts {
+        let request = remote.request(Method::POST, ROUTE).query(&[(ACCOUNT, &account)]);
+        let windows = remote.send(request.timeout(TIMEOUT)).await?;
+        saved.accounts.insert(account, Fetched { time: Timestamp::now(), windows });
+    }
+    versioned::write(&copy_path(home), VERSION, &saved)
 }

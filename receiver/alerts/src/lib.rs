@@ -7,6 +7,7 @@ mod calendar;
 mod channels;
 mod delivery;
 mod digest;
+mod earlier;
 mod ingest_signal;
 mod leases;
 mod log;

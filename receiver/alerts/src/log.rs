@@ -8,11 +8,13 @@ use std::collections::HashMap;
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Deserialize;
+use tokenledger_query::Accounts;
 use tokenledger_rows::{AlertRow, Batch, RowOrigin};
 use tokenledger_store::{Query, Store};
 use tokio::sync::watch;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::earlier::Earlier;
 use super::leases::Leases;
 use super::message::{Finding, Message};
 
@@ -57,37 +59,36 @@ impl Log {
         &self,
         rule: &str,
         findings: Vec<Finding>,
+        accounts: &Accounts,
     ) -> Result<Vec<NewAlert>> {
-        #[derive(Deserialize)]
-        struct Last {
-            workspace: String,
-            subject: String,
-            /// Its number, level and Unix millisecond.
-            last: (u32, f64, i64),
-        }
-
         if findings.is_empty() {
             return Ok(Vec::new());
         }
         let select = Query::new(
-            "SELECT workspace, subject, max((number, level, toUnixTimestamp64Milli(time))) AS last \
-             FROM alert_log WHERE rule = {rule:String} GROUP BY workspace, subject",
+            "SELECT workspace, subject, \
+               if(startsWith(kind, 'limit_'), JSONExtractString(details, 'account'), '') AS account, \
+               max((number, level, toUnixTimestamp64Milli(time), \
+                 JSONExtractString(details, 'resets_at'))) AS last \
+             FROM alert_log WHERE rule = {rule:String} GROUP BY workspace, subject, account",
         );
-        let rows: Vec<Last> = self.store.rows(select.bind("rule", rule)).await?;
-        let mut last: HashMap<_, _> =
-            rows.into_iter().map(|row| ((row.workspace, row.subject), row.last)).collect();
+        let mut earlier = HashMap::<String, Vec<Earlier>>::new();
+        for row in self.store.rows::<Earlier>(select.bind("rule", rule)).await? {
+            earlier.entry(row.workspace.clone()).or_default().push(row);
+        }
         let mut new_alerts = Vec::new();
         for finding in findings {
-            let Finding { workspace, subject, since, level, .. } = &finding;
-            let last = last.entry((workspace.clone(), subject.clone())).or_insert((0, 0.0, -1));
-            if last.2 >= since.as_millisecond() && last.1 >= *level {
+            let Finding { workspace, subject, level, .. } = &finding;
+            let earlier = earlier.entry(workspace.clone()).or_default();
+            if earlier.iter().any(|alert| alert.covers(&finding, accounts)) {
                 continue;
             }
-            *last = (last.0 + 1, *level, i64::MAX);
-            let identity = serde_json::to_vec(&(rule, workspace, subject, last.0, level))?;
+            let same = earlier.iter().filter(|alert| alert.subject == *subject);
+            let number = same.map(Earlier::number).max().unwrap_or(0) + 1;
+            earlier.push(Earlier::raised(&finding, number));
+            let identity = serde_json::to_vec(&(rule, workspace, subject, number, level))?;
             new_alerts.push(NewAlert {
                 id: format!("{:032x}", xxh3_128(&identity)),
-                number: last.0,
+                number,
                 finding,
             });
         }

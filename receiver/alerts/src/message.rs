@@ -24,6 +24,17 @@ pub struct Finding {
     /// Those that it names, so that deleting their rows deletes it too.
     pub(super) machine: String,
     pub(super) session_id: String,
+    /// If it is about a limit. Its subject then depends on how many accounts there are, and on
+    /// their names, so this says which earlier alerts were about the same.
+    pub(super) limit: Option<Limit>,
+}
+
+/// One account's window.
+#[derive(Debug, Clone)]
+pub(super) struct Limit {
+    pub(super) account: String,
+    pub(super) kind: String,
+    pub(super) resets_at: Option<Timestamp>,
 }
 
 /// What a channel is given. Its fields are also the webhook's.

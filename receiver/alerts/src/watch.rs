@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_access::Access;
+use tokenledger_query::Accounts;
 use tokenledger_store::Store;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -114,7 +115,7 @@ impl Watch {
         pass: &Pass<'_, Store>,
         findings: Vec<Finding>,
     ) -> Result<()> {
-        let mut new_alerts = self.new_alerts(&rule.name, &rule.audience, findings).await?;
+        let mut new_alerts = self.new_alerts(&rule.name, &rule.audience, pass, findings).await?;
         if rule.is_about_silence() && !new_alerts.is_empty() {
             let tokens = self.access.tokens(None).await?;
             new_alerts.retain(|(NewAlert { finding, .. }, _)| {
@@ -135,6 +136,7 @@ impl Watch {
         &self,
         rule: &str,
         audience: &Audience,
+        pass: &Pass<'_, Store>,
         mut findings: Vec<Finding>,
     ) -> Result<Vec<(NewAlert, Vec<&str>)>> {
         let channels = |finding: &Finding| -> Vec<&str> {
@@ -146,7 +148,9 @@ impl Watch {
             let channels = channels(&new_alerts.finding);
             (new_alerts, channels)
         };
-        Ok(self.log.new_alerts(rule, findings).await?.into_iter().map(routed).collect())
+        let needs_accounts = findings.iter().any(|finding| finding.limit.is_some());
+        let accounts = if needs_accounts { pass.accounts().await? } else { &Accounts::default() };
+        Ok(self.log.new_alerts(rule, findings, accounts).await?.into_iter().map(routed).collect())
     }
 
     async fn run_digest(self: Arc<Self>) {
@@ -166,7 +170,7 @@ impl Watch {
     async fn raise_digests(&self, waits_for_import: bool) -> Result<()> {
         let (digest, pass) = (&self.alerts.digest, self.begin_pass().await?);
         for (mut new_alerts, channels) in
-            self.new_alerts(digest::NAME, &digest.audience, digest.due(&pass)?).await?
+            self.new_alerts(digest::NAME, &digest.audience, &pass, digest.due(&pass)?).await?
         {
             let week =
                 digest.week(&pass, &new_alerts.finding.workspace, new_alerts.finding.since).await?;

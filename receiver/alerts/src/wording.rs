@@ -22,8 +22,3 @@ pub(super) fn clock(time: Timestamp, now: Timestamp, zone: &TimeZone) -> String 
     let is_today = local.date() == zone.to_datetime(now).date();
     local.strftime(if is_today { "%R %Z" } else { "%a %-d %b %R %Z" }).to_string()
 }
-
-pub(super) fn capitalised(text: &str) -> String {
-    let mut letters = text.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
-}

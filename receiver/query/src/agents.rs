@@ -17,6 +17,7 @@ pub struct Breakdown {
     pub amounts: Amounts,
     pub metered_usd: Option<f64>,
     pub subscription_usd: Option<f64>,
+    pub beyond_plan_usd: Option<f64>,
     pub runs: u64,
     pub successes: u64,
     pub usd_per_success: Option<f64>,

@@ -1,13 +1,17 @@
 //! Five-hour blocks, and the limit that is learned from their hits.
 
+use std::ops::Range;
+
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amounts, Order, Reader, Time, Views};
+use crate::{Account, Amounts, Order, Reader, Time, Views};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Block {
-    pub workspace: String,
+    #[serde(flatten)]
+    pub account: Account,
     pub block_start: Time,
     pub block_end: Time,
     pub anchored: bool,
@@ -35,39 +39,34 @@ pub struct LiveBlock {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct LearnedLimit {
-    pub workspace: String,
+    #[serde(flatten)]
+    pub account: Account,
     pub median_usd: f64,
     pub p10_usd: f64,
     pub samples: u64,
     pub last_hit: Time,
 }
 
-impl LiveBlock {
-    pub fn share_of(&self, limit: &LearnedLimit) -> Option<f64> {
-        Some(self.block.amounts.value_usd? / limit.median_usd)
-    }
-
-    /// At its pace, if that is before the reset.
-    pub fn seconds_to(&self, limit: &LearnedLimit) -> Option<f64> {
-        let hours = (limit.median_usd - self.block.amounts.value_usd?) / self.usd_per_hour?;
-        (self.projected_usd? > limit.median_usd).then_some(hours * 3600.0)
+impl Block {
+    pub fn span(&self) -> (&Account, Range<Timestamp>) {
+        (&self.account, self.block_start.utc..self.block_end.utc)
     }
 }
 
 impl<V: Views> Reader<'_, V> {
     pub async fn blocks(&self, order: Order) -> Result<Vec<Block>> {
-        let view = self.scope.workspace_view("blocks");
-        self.select(format!("{view} ORDER BY block_start {order:?}, workspace")).await
+        let view = self.scope.account_view("blocks");
+        self.select(format!("{view} ORDER BY block_start {order:?}, workspace, account")).await
     }
 
     pub async fn live_blocks(&self) -> Result<Vec<LiveBlock>> {
-        let wanted = self.scope.in_workspaces();
-        self.select(format!("live_blocks WHERE {wanted} ORDER BY workspace")).await
+        let wanted = self.scope.in_accounts();
+        self.select(format!("live_blocks WHERE {wanted} ORDER BY workspace, account")).await
     }
 
     /// From all history, whatever the range.
     pub async fn learned_limits(&self) -> Result<Vec<LearnedLimit>> {
-        let wanted = self.scope.in_workspaces();
-        self.select(format!("learned_limits WHERE {wanted} ORDER BY workspace")).await
+        let wanted = self.scope.in_accounts();
+        self.select(format!("learned_limits WHERE {wanted} ORDER BY workspace, account")).await
     }
 }

@@ -3,11 +3,12 @@
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::{Reader, Views};
+use crate::{Account, Reader, Views};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Insight {
-    pub workspace: String,
+    #[serde(flatten)]
+    pub account: Account,
     pub rule: String,
     pub subject: String,
     pub severity: String,
@@ -17,9 +18,9 @@ pub struct Insight {
 }
 
 impl<V: Views> Reader<'_, V> {
-    /// Each workspace's warnings first, and then by value. The range does not apply.
+    /// Each account's warnings first, and then by value. The range does not apply.
     pub async fn insights(&self) -> Result<Vec<Insight>> {
-        let order = "workspace, severity != 'warning', value_usd DESC, rule, subject";
-        self.select(format!("insights WHERE {} ORDER BY {order}", self.scope.in_workspaces())).await
+        let order = "workspace, account, severity != 'warning', value_usd DESC, rule, subject";
+        self.select(format!("insights WHERE {} ORDER BY {order}", self.scope.in_accounts())).await
     }
 }

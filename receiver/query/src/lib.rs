@@ -4,8 +4,10 @@
 //! the queries on one subject. A row's fields are its view's columns, in the order in which reports
 //! print them. Whatever can be NULL is an `Option`.
 
+pub mod accounts;
 pub mod agents;
 mod amounts;
+pub mod beyond_plan;
 pub mod blocks;
 pub mod insights;
 pub mod limits;
@@ -21,6 +23,7 @@ mod time;
 pub mod timeline;
 pub mod totals;
 
+pub use accounts::{Account, Accounts};
 pub use amounts::{Amounts, sum_of_known};
 pub use reader::{Order, Reader, Views, columns};
 pub use scope::{Filter, Scope};

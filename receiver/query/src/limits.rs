@@ -4,14 +4,15 @@ use anyhow::Result;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use crate::{Filter, Reader, Time, Views};
+use crate::{Account, Filter, Reader, Time, Views};
 
 /// Resets that are this close are one.
 const SAME_RESET: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct LimitStatus {
-    pub workspace: String,
+    #[serde(flatten)]
+    pub account: Account,
     pub window: String,
     pub window_start: Option<Time>,
     pub resets_at: Option<Time>,
@@ -40,7 +41,8 @@ pub struct LimitStatus {
 /// Which window a row is about.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Window {
-    pub workspace: String,
+    #[serde(flatten)]
+    pub account: Account,
     pub window: String,
     pub window_start: Time,
     pub resets_at: Time,
@@ -75,7 +77,8 @@ pub struct Share {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Hit {
     pub time: Time,
-    pub workspace: String,
+    #[serde(flatten)]
+    pub account: Account,
     pub kind: String,
     pub resets_at: Option<Time>,
     pub session_id: String,
@@ -87,7 +90,8 @@ pub struct Hit {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct EarlyHit {
-    pub workspace: String,
+    #[serde(flatten)]
+    pub account: Account,
     pub time: Time,
     pub tracked_usd: f64,
     pub ceiling_usd: f64,
@@ -99,10 +103,15 @@ impl LimitStatus {
         self.window == "five_hour"
     }
 
+    /// Such as the weekly limit of Opus.
+    pub fn is_of_one_model(&self) -> bool {
+        self.window.starts_with("seven_day_")
+    }
+
     pub fn is_about(&self, other: &Window) -> bool {
         let is_near =
             |reset: Time| reset.utc.duration_since(other.resets_at.utc).abs() <= SAME_RESET;
-        (&self.workspace, &self.window) == (&other.workspace, &other.window)
+        (&self.account, &self.window) == (&other.account, &other.window)
             && self.resets_at.is_some_and(is_near)
     }
 }
@@ -110,8 +119,9 @@ impl LimitStatus {
 impl<V: Views> Reader<'_, V> {
     /// Now, whatever the range.
     pub async fn limit_status(&self) -> Result<Vec<LimitStatus>> {
-        let wanted = self.scope.in_workspaces();
-        self.select(format!("limit_status WHERE {wanted} ORDER BY workspace, `window`")).await
+        let wanted = self.scope.in_accounts();
+        self.select(format!("limit_status WHERE {wanted} ORDER BY workspace, account, `window`"))
+            .await
     }
 
     /// The open windows whose use is known.
@@ -121,28 +131,22 @@ impl<V: Views> Reader<'_, V> {
         Ok(limits)
     }
 
-    /// In any workspace, in the last week.
-    pub async fn was_meter_read(&self) -> Result<bool> {
-        self.exists("meter_readings WHERE time BETWEEN now() - INTERVAL 7 DAY AND now() + 300")
-            .await
-    }
-
     pub async fn meter_history(&self) -> Result<Vec<MeterChange>> {
-        let view = self.scope.workspace_view("meter_history");
-        self.select(format!("{view} ORDER BY time, workspace, `window`")).await
+        let view = self.scope.account_view("meter_history");
+        self.select(format!("{view} ORDER BY time, workspace, account, `window`")).await
     }
 
     pub async fn meter_windows(&self) -> Result<Vec<WindowUsage>> {
-        let view = self.scope.workspace_view("meter_windows");
-        self.select(format!("{view} ORDER BY `window`, resets_at, workspace")).await
+        let view = self.scope.account_view("meter_windows");
+        self.select(format!("{view} ORDER BY `window`, resets_at, workspace, account")).await
     }
 
     pub async fn hits(&self) -> Result<Vec<Hit>> {
-        let wanted = self.scope.events(&[Filter::Workspace]);
+        let wanted = self.scope.events(&[Filter::Workspace, Filter::Account]);
         self.select(format!("limit_hits WHERE {wanted} ORDER BY time")).await
     }
 
     pub async fn early_hits(&self) -> Result<Vec<EarlyHit>> {
-        self.select(format!("{} ORDER BY time", self.scope.workspace_view("early_hits"))).await
+        self.select(format!("{} ORDER BY time", self.scope.account_view("early_hits"))).await
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
+use tokenledger_store::quote;
 
 use crate::{Filter, Reader, Views};
 
@@ -27,22 +28,31 @@ impl<V: Views> Reader<'_, V> {
         Ok(rows.into_iter().map(|row| (row.workspace, row.timezone)).collect())
     }
 
+    /// In any letter case, whatever the scope.
+    pub async fn has_project(&self, name: &str) -> Result<bool> {
+        self.exists(&format!("usage_names WHERE lowerUTF8(project) = lowerUTF8({})", quote(name)))
+            .await
+    }
+
+    /// What the checkout with this id is called, which may differ between workspaces.
+    pub async fn projects_of_checkout(&self, id: &str) -> Result<Vec<String>> {
+        let from = format!(
+            "(SELECT DISTINCT project FROM project_names WHERE checkout = {} AND {}) ORDER BY project",
+            quote(id),
+            self.scope.in_workspaces()
+        );
+        let rows: Vec<HashMap<String, String>> =
+            self.select_columns(vec!["project".into()], from).await?;
+        Ok(rows.into_iter().flat_map(HashMap::into_values).collect())
+    }
+
     /// Replaces each filter's values as typed by the names in the ledger that they mean.
     pub async fn resolve_names(&mut self) -> Result<Vec<UnknownName>> {
         let mut unknown = Vec::new();
         if self.scope.filters.is_empty() {
             return Ok(unknown);
         }
-        let names =
-            Vec::from_iter(self.scope.filters.keys().map(|filter| filter.name().to_owned()));
-        let lists =
-            names.iter().map(|name| format!("arraySort(groupUniqArray(u.{name})) AS {name}"));
-        let (lists, [since, until]) = (Vec::from_iter(lists).join(", "), self.scope.bounds());
-        let from = format!(
-            "(SELECT {lists} FROM usage_names AS u WHERE last_time >= {since} AND time < {until})"
-        );
-        let lists: HashMap<String, Vec<String>> =
-            self.select_columns(names, from).await?.pop().context("no names came back")?;
+        let lists = self.known_names().await?;
         for (&filter, values) in &mut self.scope.filters {
             let known = &lists[filter.name()];
             for typed in std::mem::take(values) {
@@ -57,6 +67,28 @@ impl<V: Views> Reader<'_, V> {
         }
         Ok(unknown)
     }
+
+    /// For each of the scope's filters, the values that the ledger has in the range.
+    async fn known_names(&self) -> Result<HashMap<String, Vec<String>>> {
+        let filters = self.scope.filters.keys().filter(|filter| **filter != Filter::Account);
+        let names = Vec::from_iter(filters.map(|filter| filter.name().to_owned()));
+        let mut known = HashMap::new();
+        if !names.is_empty() {
+            let lists =
+                names.iter().map(|name| format!("arraySort(groupUniqArray(u.{name})) AS {name}"));
+            let (lists, [since, until]) = (Vec::from_iter(lists).join(", "), self.scope.bounds());
+            let from = format!(
+                "(SELECT {lists} FROM usage_names AS u WHERE last_time >= {since} AND time < {until})"
+            );
+            known = self.select_columns(names, from).await?.pop().context("no names came back")?;
+        }
+        // An account may have a meter and no usage.
+        if self.scope.filters.contains_key(&Filter::Account) {
+            let accounts = Reader::new(self.views).accounts().await?;
+            known.insert("account".into(), accounts.names().into_iter().cloned().collect());
+        }
+        Ok(known)
+    }
 }
 
 fn matches(filter: Filter, typed: &str, known: &[String]) -> Option<Vec<String>> {
@@ -66,10 +98,15 @@ fn matches(filter: Filter, typed: &str, known: &[String]) -> Option<Vec<String>>
         _ => typed,
     };
     let loose = loose.trim().to_lowercase();
+    let usual_prefix = match filter {
+        Filter::Model => "claude-",
+        Filter::Account => "account-",
+        _ => "",
+    };
     let tests: [&dyn Fn(&str) -> bool; 4] = [
         &|name| name == typed,
         &|name| name.to_lowercase() == loose || (name.is_empty() && loose == "(none)"),
-        &|name| is_model && name.strip_prefix("claude-") == Some(&loose),
+        &|name| name.strip_prefix(usual_prefix) == Some(&loose),
         &|name| is_model && name.contains(&loose),
     ];
     let passing =

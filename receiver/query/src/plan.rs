@@ -5,11 +5,12 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use tokenledger_store::DEFAULT_WORKSPACE;
 
-use crate::{Amounts, Reader, Views};
+use crate::{Account, Amounts, Reader, Views};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Cycle {
-    pub workspace: String,
+    #[serde(flatten)]
+    pub account: Account,
     pub cycle_start: Date,
     /// The next cycle's first day.
     pub cycle_end: Date,
@@ -24,16 +25,18 @@ pub struct Cycle {
     pub break_even_day: Option<Date>,
     pub projected_usd: Option<f64>,
     pub projected_multiple: Option<f64>,
+    /// No part of `value_usd`.
+    pub beyond_plan_usd: f64,
 }
 
 impl Cycle {
     /// It has usage, or a price.
     pub fn is_used(&self) -> bool {
-        self.requests > 0 || self.plan_price_usd.is_some()
+        self.requests > 0 || self.beyond_plan_usd > 0.0 || self.plan_price_usd.is_some()
     }
 
     pub fn is_of_default_workspace(&self) -> bool {
-        self.workspace == DEFAULT_WORKSPACE
+        self.account.workspace == DEFAULT_WORKSPACE
     }
 
     /// With no tokens, which the view does not count.
@@ -45,9 +48,9 @@ impl Cycle {
 
 impl<V: Views> Reader<'_, V> {
     pub async fn plan_cycles(&self) -> Result<Vec<Cycle>> {
-        let view = self.scope.workspace_view("plan_cycles");
+        let view = self.scope.account_view("plan_cycles");
         let mut cycles: Vec<Cycle> =
-            self.select(format!("{view} ORDER BY workspace, cycle_start")).await?;
+            self.select(format!("{view} ORDER BY workspace, account, cycle_start")).await?;
         // Where people have workspaces of their own, the default one often has neither use nor price.
         if !cycles.iter().all(Cycle::is_of_default_workspace) {
             cycles.retain(|cycle| cycle.is_used() || !cycle.is_of_default_workspace());

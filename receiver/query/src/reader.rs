@@ -1,9 +1,9 @@
 //! Runs a query, and turns its answer into rows.
 
 use anyhow::{Context, Result};
-use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -53,6 +53,12 @@ impl<'a, V: Views> Reader<'a, V> {
     pub fn between(&self, since: Timestamp, until: Timestamp) -> Self {
         let scope = Scope { since: Some(since), until: Some(until), ..self.scope.clone() };
         Self { views: self.views, scope }
+    }
+
+    /// With `margin` more on either side, for the blocks that reach out of the range.
+    pub fn widened(&self, margin: SignedDuration) -> Self {
+        let span = self.scope.span();
+        self.between(span.start - margin, span.end + margin)
     }
 
     /// With `values` in the place of whatever `filter` allowed.

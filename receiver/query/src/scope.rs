@@ -1,6 +1,7 @@
 //! Which part of the ledger a query covers.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
@@ -15,6 +16,7 @@ const AFTER_ANY_ROW: Timestamp = Timestamp::constant(4_102_444_800, 0);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Filter {
     Workspace,
+    Account,
     Machine,
     Project,
     Model,
@@ -24,7 +26,7 @@ pub enum Filter {
 impl Filter {
     /// As the views' `filters` have it.
     pub fn name(self) -> &'static str {
-        ["workspace", "machine", "project", "model", "session_id"][self as usize]
+        ["workspace", "account", "machine", "project", "model", "session_id"][self as usize]
     }
 }
 
@@ -38,7 +40,7 @@ pub struct Scope {
     pub since: Option<Timestamp>,
     /// Not included.
     pub until: Option<Timestamp>,
-    /// The values allowed. A query on what a whole workspace shares applies only that filter.
+    /// The values allowed. A query on what a whole account shares applies only the first two.
     pub filters: BTreeMap<Filter, Vec<String>>,
 }
 
@@ -82,13 +84,17 @@ impl Scope {
         self.zone().to_datetime(time).date()
     }
 
+    pub fn span(&self) -> Range<Timestamp> {
+        self.since.unwrap_or(BEFORE_ANY_ROW)..self.until.unwrap_or(AFTER_ANY_ROW)
+    }
+
     pub fn is_everything(&self) -> bool {
         self.since.is_none() && self.until.is_none() && self.filters.is_empty()
     }
 
-    /// The first filter that selects less than whole workspaces.
+    /// The first filter that selects less than whole accounts.
     pub fn narrowed_by(&self) -> Option<Filter> {
-        self.filters.keys().copied().find(|filter| *filter != Filter::Workspace)
+        self.filters.keys().copied().find(|filter| *filter > Filter::Account)
     }
 }
 
@@ -114,9 +120,9 @@ impl Scope {
         format!("offset_days_between({arguments}, starts = {starts:?}, offsets = {offsets:?})")
     }
 
-    /// A view that takes no filters, with a `WHERE` that picks the workspaces.
-    pub(crate) fn workspace_view(&self, name: &str) -> String {
-        format!("{name}_between({}) WHERE {}", self.range(), self.in_workspaces())
+    /// A view that takes no filters, with a `WHERE` that picks the accounts.
+    pub(crate) fn account_view(&self, name: &str) -> String {
+        format!("{name}_between({}) WHERE {}", self.range(), self.in_accounts())
     }
 
     /// `since`, `until` and `filters`.
@@ -140,6 +146,10 @@ impl Scope {
         self.matching(&[Filter::Workspace])
     }
 
+    pub(crate) fn in_accounts(&self) -> String {
+        self.matching(&[Filter::Workspace, Filter::Account])
+    }
+
     /// A condition that applies `filters`, and no others.
     pub(crate) fn matching(&self, filters: &[Filter]) -> String {
         let set = self.filters.iter().filter(|(filter, _)| filters.contains(filter));
@@ -149,7 +159,7 @@ impl Scope {
     }
 
     pub(crate) fn bounds(&self) -> [String; 2] {
-        [self.since.unwrap_or(BEFORE_ANY_ROW), self.until.unwrap_or(AFTER_ANY_ROW)].map(time)
+        [self.span().start, self.span().end].map(time)
     }
 }
 

@@ -9,7 +9,8 @@ use tokenledger_store::quote;
 use crate::scope::{list, time};
 use crate::{Reader, Views};
 
-const NOT_IN_BREAKDOWNS: [&str; 5] = ["project", "machine", "model", "branch", "session_id"];
+const NOT_IN_BREAKDOWNS: [&str; 6] =
+    ["account", "project", "machine", "model", "branch", "session_id"];
 
 /// A column of `agent_usage`, or `attr:KEY`.
 #[derive(Clone)]

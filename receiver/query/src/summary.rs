@@ -41,6 +41,7 @@ pub struct Totals {
     #[serde(flatten, skip_deserializing)]
     pub amounts: Amounts,
     pub sessions: u64,
+    pub beyond_plan_usd: f64,
 }
 
 #[derive(Default, Serialize)]
@@ -71,8 +72,9 @@ impl<V: Views> Reader<'_, V> {
     }
 
     pub async fn summary(&self) -> Result<Summary> {
-        let sessions = self.select_columns(vec!["sessions".into()], self.activity_view());
-        let (days, mut totals) = tokio::try_join!(self.days(), sessions)?;
+        let columns = vec!["sessions".into(), "beyond_plan_usd".into()];
+        let activity = self.select_columns(columns, self.activity_view());
+        let (days, mut totals) = tokio::try_join!(self.days(), activity)?;
         let totals: Totals = totals.pop().context("no totals came back")?;
         let (scope, today) = (&self.scope, self.scope.today());
         let last_day = scope.last_day().map_or(today, |last| last.min(today));

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use jiff::civil::{Date, Weekday};
 use serde::{Deserialize, Serialize};
 
-use crate::{Amounts, Order, Reader, Time, Views, columns};
+use crate::{Account, Amounts, Order, Reader, Time, Views, columns};
 
 #[derive(Clone, Copy)]
 pub enum Interval {
@@ -88,10 +88,18 @@ pub struct Machine {
     pub state: String,
 }
 
+#[derive(Default, Serialize, Deserialize)]
+pub struct AccountUsage {
+    #[serde(flatten)]
+    pub account: Account,
+    pub value_usd: Option<f64>,
+}
+
 /// What the amounts of a range do not tell. The dollars are those of the priced calls.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Activity {
     pub metered_usd: f64,
+    pub beyond_plan_usd: f64,
     pub subagent_usd: f64,
     pub cache_savings_usd: f64,
     pub sessions: u64,
@@ -135,6 +143,17 @@ impl<V: Views> Reader<'_, V> {
         self.select(self.by_value("machine", order)).await
     }
 
+    /// Highest value first. Metered calls are no account's.
+    pub async fn usage_by_account(&self) -> Result<Vec<AccountUsage>> {
+        let from = format!(
+            "(SELECT workspace, account, sum(u.value_usd) AS value_usd FROM {} AS u
+              WHERE billing != 'metered' GROUP BY workspace, account)
+             ORDER BY value_usd DESC, workspace, account",
+            self.scope.view("rollups")
+        );
+        self.select(from).await
+    }
+
     fn by_value(&self, column: &str, order: Order) -> String {
         let view = self.scope.view(&format!("{column}s"));
         format!("{view} ORDER BY value_usd {order:?}, {column}, workspace")
@@ -147,6 +166,7 @@ impl<V: Views> Reader<'_, V> {
     pub(crate) fn activity_view(&self) -> String {
         format!(
             "(SELECT ifNull(sumIf(value_usd, billing = 'metered'), 0) AS metered_usd,
+                ifNull(sumIf(value_usd, billing = 'beyond_plan'), 0) AS beyond_plan_usd,
                 ifNull(sumIf(value_usd, is_subagent), 0) AS subagent_usd,
                 ifNull(sum(u.cache_savings_usd), 0) AS cache_savings_usd,
                 uniqExactIf((workspace, session_id), session_id != '') AS sessions,

@@ -144,6 +144,19 @@ SETTINGS join_use_nulls = 0;
 CREATE OR REPLACE VIEW machines AS
 SELECT * FROM ledger.machines_between(since = '1970-01-01', until = '2100-01-01', filters = map());
 
+-- Work that was served while a plan was used up, by quarter-hour. `time` is that of its first call.
+CREATE OR REPLACE VIEW beyond_plan_between AS
+SELECT
+  min(u.time) AS time,
+  workspace,
+  account,
+  sum(u.requests) AS requests, sum(u.input_tokens) AS input_tokens, sum(u.output_tokens) AS output_tokens,
+  sum(u.cache_read_tokens) AS cache_read_tokens, sum(u.cache_write_tokens) AS cache_write_tokens,
+  sum(u.total_tokens) AS total_tokens, sum(u.value_usd) AS value_usd, sum(u.unpriced_calls) AS unpriced_calls
+FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = map()) AS u
+WHERE billing = 'beyond_plan'
+GROUP BY workspace, account, toStartOfFifteenMinutes(u.time);
+
 -- How complete and how certain the ledger is.
 CREATE OR REPLACE VIEW quality_between AS
 SELECT

@@ -95,7 +95,8 @@ SELECT
   sum(u.cache_read_tokens) AS cache_read_tokens, sum(u.cache_write_tokens) AS cache_write_tokens,
   sum(u.total_tokens) AS total_tokens, sum(u.value_usd) AS value_usd, sum(u.unpriced_calls) AS unpriced_calls,
   sum(if(billing = 'metered', u.value_usd, 0)) AS metered_usd,
-  sum(if(billing = 'metered', 0, u.value_usd)) AS subscription_usd,
+  sum(if(billing = 'subscription', u.value_usd, 0)) AS subscription_usd,
+  sum(if(billing = 'beyond_plan', u.value_usd, 0)) AS beyond_plan_usd,
   uniqExactIf(run_id, run_id != '') AS runs,
   uniqExactIf(run_id, run_id != '' AND outcome = 'success') AS successes,
   sumIf(u.value_usd, run_id != '') / nullIf(successes, 0) AS usd_per_success

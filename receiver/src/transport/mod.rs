@@ -156,14 +156,19 @@ async fn metrics(State(transport): Shared, head: Parts) -> Response {
 }
 
 /// It takes POST because only then does a browser always name the page's origin.
-async fn forecasts_of_sender(State(transport): Shared, head: Parts) -> Response {
+async fn forecasts_of_sender(
+    State(transport): Shared,
+    Query(query): Query<HashMap<String, String>>,
+    head: Parts,
+) -> Response {
     let answer = async {
         refuse_foreign_origin(&head.headers)?;
         let workspace = transport
             .access
             .machines_workspace(&head.headers, transport.needs_token(&head))
             .await?;
-        transport.forecasts.of(&workspace).await.map_err(|error| {
+        let account = query.get(tokenledger_proto::forecast::ACCOUNT).map_or("", String::as_str);
+        transport.forecasts.of(&workspace, account).await.map_err(|error| {
             tracing::warn!("cannot forecast the limits: {error:#}");
             Refusal::from(Denied::Failed(anyhow::anyhow!("the ledger cannot be read; try again")))
         })

@@ -90,6 +90,8 @@ impl Args {
             .optional(5, "Succeeded", |row| count(row.successes))
             .optional(1, "Per\nsuccess", |row| usd(row.usd_per_success))
             .optional(1, "Metered", |row| usd(row.metered_usd))
+            .optional(2, "Beyond\nthe plan", |row| usd(row.beyond_plan_usd))
+            .only_if(rows.iter().any(|row| row.beyond_plan_usd > Some(0.0)))
             .value()
             .optional(6, "", |row| self.listing.bar(&row.amounts))
     }

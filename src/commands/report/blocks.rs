@@ -1,19 +1,26 @@
 //! `report blocks`
 
-use anyhow::Result;
-use serde_json::json;
-use tokenledger_proto::wording::{counted, duration, percent, usd};
-use tokenledger_query::blocks::{Block, LearnedLimit, LiveBlock};
-use tokenledger_query::{Order, Time, midnight};
+use std::collections::BTreeSet;
 
-use super::listing;
+use anyhow::Result;
+use jiff::SignedDuration;
+use serde_json::json;
+use tokenledger_proto::wording::{counted, duration, usd};
+use tokenledger_query::beyond_plan::WithBeyondPlan;
+use tokenledger_query::blocks::{Block, LiveBlock};
+use tokenledger_query::limits::LimitStatus;
+use tokenledger_query::{Amounts, Order, Time, midnight};
+
+use super::labels::Labels;
 use super::output::Report;
-use super::reporter::{Reporter, Workspaces};
+use super::reporter::Reporter;
+use super::{beyond_plan, forecast, listing};
 use crate::dates::Unit;
 use crate::terminal::cell::{models, or_dash, text, time};
 use crate::terminal::page::Fact;
 use crate::terminal::table::Table;
 
+const BLOCK: SignedDuration = SignedDuration::from_hours(5);
 const RECENT_DAYS: u32 = 3;
 
 #[derive(clap::Args)]
@@ -31,7 +38,7 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, reporter: &mut Reporter<'_>) -> Result<Report> {
-        reporter.require_whole_workspaces("a five-hour block")?;
+        reporter.require_whole_accounts("a five-hour block")?;
         if self.recent {
             let scope = &mut reporter.reader.scope;
             let recent = midnight(Unit::Day.start(scope.today(), RECENT_DAYS)?, &scope.zone())?;
@@ -39,48 +46,81 @@ impl Args {
         }
         let (reader, order) = (&reporter.reader, self.listing.order(Order::Asc));
         let past = async { if self.active { Ok(Vec::new()) } else { reader.blocks(order).await } };
-        let (past, live, learned) =
-            tokio::try_join!(past, reader.live_blocks(), reader.learned_limits())?;
-        let open = Vec::from_iter(live.iter().map(|live| &live.block));
-        let rows = if self.active { open.clone() } else { past.iter().collect() };
+        let around = match self.active {
+            true => reader.between(reader.scope.now, reader.scope.now).widened(BLOCK),
+            false => reader.widened(BLOCK),
+        };
+        let (past, live, mut limits, learned, beyond, accounts) = tokio::try_join!(
+            past,
+            reader.live_blocks(),
+            reader.limit_status(),
+            reader.learned_limits(),
+            around.beyond_plan(),
+            reader.accounts(),
+        )?;
+        limits.retain(LimitStatus::is_five_hour);
+        let open = Vec::from_iter(live.iter().map(|live| live.block.clone()));
+        let rows = if self.active { open.clone() } else { past };
+        let rows = Vec::from_iter(rows.into_iter().map(|block| beyond.beside(block, Block::span)));
+        let beyond_totals = beyond.totals(|account| match self.active {
+            true => open.iter().find(|block| block.account == *account).map(|block| block.span().1),
+            false => Some(reader.scope.span()),
+        });
+        let whose =
+            rows.iter().map(|it| &it.row.account).chain(limits.iter().map(|it| &it.account));
+        let labels = Labels::of(accounts, whose.chain(beyond_totals.iter().map(|it| &it.account)));
 
-        let estimate = |block: &Block| if block.anchored { ' ' } else { '~' };
-        let table = Table::summing(rows.clone(), |block| &block.amounts)
-            .column("Start", |block| time(block.block_start))
-            .workspaces(rows.clone(), |block| &block.workspace)
-            .column("End", |block| text(format!("{}{}", estimate(block), clock(block.block_end))))
-            .requests(2)
-            .tokens(3)
-            .value()
-            .value_bar(4)
-            .optional(1, "", |block| text(remark(block, &open)))
-            .optional(5, "Models", |block| models(&block.models));
-        let totals = rows.iter().map(|block| block.amounts).sum();
+        let totals = rows.iter().map(|it| it.row.amounts).sum();
         let mut page = reporter.page("Five-hour blocks");
         if !rows.is_empty() {
-            self.listing.add_totalled(&mut page, table, &totals);
-            let seen = if rows.iter().any(|block| block.anchored) { ", where" } else { ":" };
+            self.listing.add_totalled(&mut page, table(&rows, &open, &labels), &totals);
+            let seen = if rows.iter().any(|it| it.row.anchored) { ", where" } else { ":" };
             page.note(format!("An end marked ~ is an estimate{seen} no reset time was seen."));
         } else if !self.active {
             page.text(reporter.no_subscription_usage());
         }
-        if self.listing.shows_value() && (self.active || !rows.is_empty()) {
-            page.facts(&outlook(&live, &learned));
+        if self.listing.shows_value() {
+            let mut facts = beyond_plan::facts(&beyond_totals, &labels);
+            if self.active || !rows.is_empty() {
+                facts.extend(outlook(&live, &limits, &labels));
+            }
+            page.facts(&facts);
         }
-        let report = match self.active {
-            true => Report::new("blocks", page, &live),
-            false => Report::new("blocks", page, &past),
+        let extra = json!({
+            "live": live, "limits": limits, "learned_limits": learned, "beyond_plan": beyond_totals,
+        });
+        let report = if self.active {
+            let rows = live.into_iter().map(|live| beyond.beside(live, |it| it.block.span()));
+            Report::new("blocks", page, &Vec::from_iter(rows))
+        } else {
+            Report::new("blocks", page, &rows)
         };
         let report = self.listing.finish(report?, &totals);
-        let limits = json!({"live": live, "learned_limits": learned});
-        Ok(if self.listing.shows_value() { report.with(limits) } else { report })
+        Ok(if self.listing.shows_value() { report.with(extra) } else { report })
     }
 }
 
-fn remark(block: &Block, open: &[&Block]) -> String {
-    let is_same =
-        |open: &&Block| open.workspace == block.workspace && open.block_start == block.block_start;
-    match (block.limit_hit, open.iter().any(is_same)) {
+fn table<'a>(
+    rows: &'a [WithBeyondPlan<Block>],
+    open: &[Block],
+    labels: &Labels,
+) -> Table<'a, WithBeyondPlan<Block>, Amounts> {
+    let estimate = |block: &Block| if block.anchored { ' ' } else { '~' };
+    Table::summing(rows, |it| &it.row.amounts)
+        .column("Start", |it| time(it.row.block_start))
+        .accounts(labels, |it| &it.row.account)
+        .column("End", |it| text(format!("{}{}", estimate(&it.row), clock(it.row.block_end))))
+        .requests(2)
+        .tokens(3)
+        .value()
+        .value_bar(4)
+        .beyond_plan()
+        .optional(1, "", |it| text(remark(&it.row, open)))
+        .optional(5, "Models", |it| models(&it.row.models))
+}
+
+fn remark(block: &Block, open: &[Block]) -> String {
+    match (block.limit_hit, open.iter().any(|open| open.span() == block.span())) {
         (true, _) => format!("limit at {}", clock(block.hit_time)),
         (false, true) => "open now".into(),
         (false, false) => String::new(),
@@ -91,26 +131,22 @@ fn clock(time: impl Into<Option<Time>>) -> String {
     or_dash(time, |time: Time| time.format("%R"))
 }
 
-/// How near each workspace is to its limit.
-pub fn outlook(live: &[LiveBlock], learned: &[LearnedLimit]) -> Vec<Fact> {
-    let names = live.iter().map(|live| &live.block.workspace);
-    let workspaces = Workspaces::of(names.chain(learned.iter().map(|limit| &limit.workspace)));
+/// How near each account is to its `limits`.
+pub fn outlook(live: &[LiveBlock], limits: &[LimitStatus], labels: &Labels) -> Vec<Fact> {
     let mut facts = Vec::new();
-    for live in live {
-        let workspace = &live.block.workspace;
-        facts.push(("This block", workspaces.prefix(workspace) + &describe_live(live)));
-        facts.push((
-            "Limit",
-            match learned.iter().find(|limit| limit.workspace == *workspace) {
-                Some(limit) => describe_limit(limit) + &compare(live, limit).unwrap_or_default(),
-                None => "Not learned yet, for want of a hit. `tokenledger report limits` can do without one.".into(),
-            },
-        ));
-    }
     if live.is_empty() {
         facts.push(("This block", "None is open. The next request starts one.".into()));
-        for limit in learned {
-            facts.push(("Limit", workspaces.prefix(&limit.workspace) + &describe_limit(limit)));
+    }
+    let accounts = live.iter().map(|live| &live.block.account);
+    for account in BTreeSet::from_iter(accounts.chain(limits.iter().map(|it| &it.account))) {
+        let whose = labels.prefix(account);
+        let open = live.iter().find(|live| live.block.account == *account);
+        facts.extend(open.map(|live| ("This block", format!("{whose}{}", describe_live(live)))));
+        for limit in limits.iter().filter(|limit| limit.account == *account) {
+            facts.extend(limit.used_percent.map(|_| forecast::brief(limit, labels)));
+            if limit.is_five_hour() && (open.is_some() || limit.limit_usd.is_some()) {
+                facts.push(("Limit", format!("{whose}{}", forecast::worth(limit))));
+            }
         }
     }
     facts
@@ -130,22 +166,5 @@ fn describe_live(live @ LiveBlock { block, .. }: &LiveBlock) -> String {
             clock(block.hit_time)
         );
     }
-    let (pace, projected) = (or_dash(live.usd_per_hour, usd), or_dash(live.projected_usd, usd));
-    format!("{value} used; {reset}. At {pace} an hour it will reach {projected}.")
-}
-
-fn describe_limit(limit: &LearnedLimit) -> String {
-    let low = (limit.samples > 1).then(|| format!(" (10th percentile {})", usd(limit.p10_usd)));
-    let (median, hits) = (usd(limit.median_usd), counted(limit.samples, "hit"));
-    format!("About {median} a block{}, learned from {hits}.", low.unwrap_or_default())
-}
-
-fn compare(live: &LiveBlock, limit: &LearnedLimit) -> Option<String> {
-    let share = live.share_of(limit).filter(|_| !live.block.limit_hit)?;
-    let course = match live.seconds_to(limit).map(duration) {
-        _ if share >= 1.0 => " of that, so a hit could come at any time".into(),
-        Some(left) => format!(", and at this pace gets there in {left}, before the reset"),
-        None => ", and at this pace stays under it".into(),
-    };
-    Some(format!(" This block is at {}{course}.", percent(share)))
+    format!("{value} used; {reset}.")
 }

@@ -1,11 +1,11 @@
 //! A limit's status, in sentences.
 
 use jiff::Timestamp;
-use tokenledger_proto::wording::{about_usd, counted, percent, short_duration, usd};
+use tokenledger_proto::wording::{about_usd, counted, limit_name, percent, short_duration, usd};
 use tokenledger_query::Time;
 use tokenledger_query::limits::LimitStatus;
 
-use super::reporter::Workspaces;
+use super::labels::Labels;
 use crate::terminal::cell::or_dash;
 use crate::terminal::page::Fact;
 
@@ -13,15 +13,29 @@ pub const GET_READINGS: &str =
     "Make `tokenledger statusline` Claude Code's status line to record the official meter.";
 
 /// What is left, how that is known, and what the ledger does not see.
-pub fn facts(limit: &LimitStatus, workspaces: Workspaces) -> Vec<Fact> {
-    let mut facts = vec![headline(limit, workspaces), ("Basis", basis(limit) + &worth(limit))];
+pub fn facts(limit: &LimitStatus, labels: &Labels) -> Vec<Fact> {
+    let mut facts = vec![headline(limit, labels), ("Basis", basis(limit) + &worth(limit))];
     facts.extend(unseen(limit).map(|text| ("Unseen", text)));
     facts
 }
 
-pub fn headline(limit: &LimitStatus, workspaces: Workspaces) -> Fact {
-    let label = if limit.is_five_hour() { "Five-hour" } else { "Weekly" };
-    (label, workspaces.prefix(&limit.workspace) + &outlook(limit))
+fn headline(limit: &LimitStatus, labels: &Labels) -> Fact {
+    let whose = labels.prefix(&limit.account);
+    let label = match limit.window.as_str() {
+        "five_hour" => "Five-hour",
+        "seven_day" => "Weekly",
+        "seven_day_opus" => "Opus weekly",
+        "seven_day_sonnet" => "Sonnet weekly",
+        "seven_day_fable" => "Fable weekly",
+        other => return ("Limit", format!("{whose}{}: {}", limit_name(other), outlook(limit))),
+    };
+    (label, whose + &outlook(limit))
+}
+
+/// What is left, and on what basis, in one fact.
+pub fn brief(limit: &LimitStatus, labels: &Labels) -> Fact {
+    let (label, outlook) = headline(limit, labels);
+    (label, format!("{outlook} Basis: {}, {}.", limit.basis, ago(limit.basis_time)))
 }
 
 fn outlook(limit: &LimitStatus) -> String {
@@ -50,10 +64,6 @@ fn outlook(limit: &LimitStatus) -> String {
     format!("{}% left{}, and {course}.", 100.0 - used.floor(), worth.unwrap_or_default())
 }
 
-pub fn short_basis(limit: &LimitStatus) -> String {
-    format!("Basis: {}, {}.", limit.basis, ago(limit.basis_time))
-}
-
 fn basis(limit: &LimitStatus) -> String {
     let age = ago(limit.official_time);
     let reading =
@@ -75,9 +85,11 @@ fn basis(limit: &LimitStatus) -> String {
     }
 }
 
-fn worth(limit: &LimitStatus) -> String {
+/// What 100% is worth, and how that is known.
+pub fn worth(limit: &LimitStatus) -> String {
     let samples = counted(limit.calibration_samples, "sample");
     let uncalibrated = match (limit.calibration.as_str(), limit.official_percent) {
+        _ if limit.is_of_one_model() => "The official meter does not cover it.".into(),
         ("unclear", _) => format!("Its {samples} disagree too much to calibrate it."),
         (_, None) if limit.calibration_samples == 0 => GET_READINGS.into(),
         _ => format!("There are too few samples to calibrate it: {samples} so far."),

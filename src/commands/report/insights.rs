@@ -4,27 +4,28 @@ use anyhow::{Result, ensure};
 use tokenledger_proto::wording::usd;
 use tokenledger_query::insights::Insight;
 
+use super::labels::Labels;
 use super::output::Report;
-use super::reporter::{Reporter, Workspaces};
+use super::reporter::Reporter;
 
 pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
     let reader = &reporter.reader;
-    reporter.require_whole_workspaces("an insight")?;
+    reporter.require_whole_accounts("an insight")?;
     ensure!(
         reader.scope.since.is_none() && reader.scope.until.is_none(),
         "--since and --until do not apply: insights are about the last seven days"
     );
-    let rows = reader.insights().await?;
+    let (rows, accounts) = tokio::try_join!(reader.insights(), reader.accounts())?;
 
     let mut page = reporter.page("Insights from the last seven days");
     if rows.is_empty() {
         let has_usage = reader.has_usage().await?;
         page.text(if has_usage { "Nothing stands out." } else { reporter.nothing_found() });
     }
-    let workspaces = Workspaces::of(rows.iter().map(|insight| &insight.workspace));
+    let labels = Labels::of(accounts, rows.iter().map(|insight| &insight.account));
     for insight in &rows {
         let label = if insight.severity == "warning" { "Warning" } else { "Notice " };
-        let mut facts = vec![(label, workspaces.prefix(&insight.workspace) + &insight.evidence)];
+        let mut facts = vec![(label, labels.prefix(&insight.account) + &insight.evidence)];
         facts.extend(worth(insight).map(|worth| ("  Worth", worth)));
         facts.push(("  To do", insight.action.clone()));
         page.facts(&facts);

@@ -3,13 +3,14 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
-use tokenledger_proto::wording::{percent, usd};
+use tokenledger_proto::wording::{limit_name, percent, usd};
 use tokenledger_query::limits::{EarlyHit, Hit, LimitStatus, MeterChange, Share, WindowUsage};
 use tokenledger_query::midnight;
 
 use super::forecast;
+use super::labels::Labels;
 use super::output::Report;
-use super::reporter::{Reporter, Workspaces};
+use super::reporter::Reporter;
 use super::sessions::short_id;
 use crate::dates::Unit;
 use crate::terminal::cell::{
@@ -23,17 +24,18 @@ const LEADERS: usize = 3;
 const METER_CELLS: usize = 30;
 
 pub async fn run(reporter: &mut Reporter<'_>) -> Result<Report> {
-    reporter.require_whole_workspaces("a limit")?;
+    reporter.require_whole_accounts("a limit")?;
     let scope = &mut reporter.reader.scope;
     let first_day = Unit::Day.start(scope.last_day().unwrap_or(scope.today()), DEFAULT_DAYS - 1)?;
     scope.since = scope.since.or(Some(midnight(first_day, &scope.zone())?));
     let reader = &reporter.reader;
-    let (status, windows, history, hits, early) = tokio::try_join!(
+    let (status, windows, history, hits, early, accounts) = tokio::try_join!(
         reader.limit_status(),
         reader.meter_windows(),
         reader.meter_history(),
         reader.hits(),
         reader.early_hits(),
+        reader.accounts(),
     )?;
 
     let mut page = reporter.page("Limits");
@@ -41,20 +43,24 @@ pub async fn run(reporter: &mut Reporter<'_>) -> Result<Report> {
         page.text("No limit is known, and no window is open. `tokenledger up` imports past hits.");
         page.text(forecast::GET_READINGS);
     }
-    let workspaces = Workspaces::of(status.iter().map(|limit| &limit.workspace));
+    let rows = status.iter().map(|limit| &limit.account);
+    let rows = rows.chain(windows.iter().map(|usage| &usage.window.account));
+    let labels = Labels::of(accounts, rows.chain(hits.iter().map(|hit| &hit.account)));
     for limit in &status {
-        let mut facts = forecast::facts(limit, workspaces);
+        let mut facts = forecast::facts(limit, &labels);
         facts.extend(meter(limit, &history).map(|line| ("Meter", line)));
         let open = windows.iter().find(|usage| limit.is_about(&usage.window));
         facts.extend(open.into_iter().flat_map(leaders));
         // So that the paragraphs line up.
-        facts[0].0 = if limit.is_five_hour() { "Five-hour" } else { "Weekly   " };
+        if facts[0].0 == "Weekly" {
+            facts[0].0 = "Weekly   ";
+        }
         page.facts(&facts);
     }
     if !windows.is_empty() {
-        list_windows(&mut page, &windows);
+        list_windows(&mut page, &windows, &labels);
     }
-    list_hits(&mut page, &hits, &early);
+    list_hits(&mut page, &hits, &early, &labels);
     if !status.is_empty() {
         page.note("Dollars are API-equivalent value. Only the official percentage is exact.");
     }
@@ -99,17 +105,13 @@ fn shown_session(id: &str) -> String {
     shown_name(&short_id(id))
 }
 
-fn window_name(kind: &str) -> String {
-    kind.replace("five_hour", "five-hour").replace("seven_day", "weekly").replace('_', " ")
-}
-
-fn list_windows(page: &mut Page, windows: &[WindowUsage]) {
+fn list_windows(page: &mut Page, windows: &[WindowUsage], labels: &Labels) {
     let top = |shares: &[Share], shown: fn(&str) -> String| {
         or_dash(shares.first().map(|top| top.name.as_str()), shown)
     };
     let table = Table::new(windows)
-        .column("Window", |row| text(window_name(&row.window.window)))
-        .workspaces(windows, |row| &row.window.workspace)
+        .column("Window", |row| text(limit_name(&row.window.window)))
+        .accounts(labels, |row| &row.window.account)
         .column("Reset", |row| time(row.window.resets_at))
         .column("Peak", |row| cell::percent(row.peak_percent / 100.0))
         .optional(4, "", |row| Cell::Bar(Some(row.peak_percent / 100.0)))
@@ -120,16 +122,15 @@ fn list_windows(page: &mut Page, windows: &[WindowUsage]) {
     page.table(table);
 }
 
-fn list_hits(page: &mut Page, hits: &[Hit], early: &[EarlyHit]) {
-    let workspaces = Workspaces::of(hits.iter().map(|hit| &hit.workspace));
+fn list_hits(page: &mut Page, hits: &[Hit], early: &[EarlyHit], labels: &Labels) {
     let describe = |hit: &Hit| {
-        let mut text = workspaces.prefix(&hit.workspace);
-        text += &format!("{}, {}", minute(hit.time), window_name(&hit.kind));
+        let mut text = labels.prefix(&hit.account);
+        text += &format!("{}, {}", minute(hit.time), limit_name(&hit.kind));
         if hit.manual {
             text += ", marked by hand";
         }
         let is_this = |early: &&EarlyHit| {
-            hit.kind == "five_hour" && early.workspace == hit.workspace && early.time == hit.time
+            hit.kind == "five_hour" && early.account == hit.account && early.time == hit.time
         };
         if let Some(early) = early.iter().find(is_this) {
             text += &format!(
@@ -141,6 +142,6 @@ fn list_hits(page: &mut Page, hits: &[Hit], early: &[EarlyHit]) {
         }
         text + "."
     };
-    let labels = std::iter::once("Hits").chain(std::iter::repeat(""));
-    page.facts(&Vec::from_iter(labels.zip(hits.iter().map(describe))));
+    let headings = std::iter::once("Hits").chain(std::iter::repeat(""));
+    page.facts(&Vec::from_iter(headings.zip(hits.iter().map(describe))));
 }

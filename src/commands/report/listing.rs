@@ -5,8 +5,8 @@ use tokenledger_proto::wording::counted;
 use tokenledger_query::{Amounts, Order};
 
 use super::output::Report;
-use super::reporter::{Reporter, Workspaces};
-use crate::terminal::cell::{Cell, count, name, tokens, value};
+use super::reporter::Reporter;
+use crate::terminal::cell::{Cell, count, tokens, value};
 use crate::terminal::page::Page;
 use crate::terminal::table::{ALWAYS, Table};
 
@@ -90,14 +90,6 @@ impl<'a, R> Table<'a, R, Amounts> {
     pub fn value_bar(self, rank: u8) -> Self {
         let amounts = self.part;
         self.optional(rank, "", |row| Cell::Bar(amounts(row).value_usd))
-    }
-}
-
-impl<'a, R, T> Table<'a, R, T> {
-    /// A column of workspaces, if `all` the report's rows have more than one.
-    pub fn workspaces(self, all: impl IntoIterator<Item = &'a R>, of: fn(&R) -> &String) -> Self {
-        let are_several = Workspaces::of(all.into_iter().map(of)).are_several;
-        self.column("Workspace", |row| name(of(row))).only_if(are_several)
     }
 }
 

@@ -4,14 +4,17 @@
 //! or CSV. To add one, give it a module, a variant of [`Name`] and an arm in [`Name::run`].
 
 mod agents;
+mod beyond_plan;
 mod blocks;
 mod forecast;
 mod insights;
+mod labels;
 mod limits;
 mod listing;
 mod output;
 mod periods;
 mod plan;
+mod project_paths;
 mod quality;
 mod rankings;
 mod reporter;
@@ -58,7 +61,7 @@ enum Name {
     Machines(listing::Args),
     /// Value by agent, ticket, owner or custom attribute, and the tree of runs
     Agents(agents::Args),
-    /// Five-hour blocks, the open one's pace, and the learned limit
+    /// Five-hour blocks, and how the open one stands against the limit
     Blocks(blocks::Args),
     /// The official meter: what is left, when it runs out, and what moved it
     Limits,
@@ -113,6 +116,7 @@ impl Args {
             let ledger = Ledger::connect(&context).await?;
             let reader = Reader { views: &ledger, scope };
             let mut reporter = Reporter { context: &context, reader, screen };
+            project_paths::resolve(&mut reporter).await?;
             reporter.resolve_names().await?;
             Ok((self.name.unwrap_or_default().run(&mut reporter).await?, reporter.reader.scope))
         })?;

@@ -30,10 +30,10 @@ impl Reporter<'_> {
         Ok(())
     }
 
-    /// For the reports on what a whole workspace shares.
-    pub fn require_whole_workspaces(&self, subject: &str) -> Result<()> {
+    /// For the reports on what a whole account shares.
+    pub fn require_whole_accounts(&self, subject: &str) -> Result<()> {
         let Some(filter) = self.reader.scope.narrowed_by() else { return Ok(()) };
-        bail!("--{} does not apply: {subject} is shared by the whole workspace", filter.name())
+        bail!("--{} does not apply: {subject} is shared by the whole account", filter.name())
     }
 
     /// A page headed with `title` and the scope.
@@ -79,23 +79,5 @@ impl Reporter<'_> {
         } else {
             "No usage matches. Try other dates or fewer filters."
         }
-    }
-}
-
-/// Whether a report must name each row's workspace, because there are several.
-#[derive(Clone, Copy)]
-pub struct Workspaces {
-    pub are_several: bool,
-}
-
-impl Workspaces {
-    pub fn of<'a>(mut names: impl Iterator<Item = &'a String>) -> Self {
-        let first = names.next();
-        Self { are_several: names.any(|name| Some(name) != first) }
-    }
-
-    /// To start a sentence about `workspace`.
-    pub fn prefix(self, workspace: &str) -> String {
-        if self.are_several { format!("{workspace}: ") } else { String::new() }
     }
 }

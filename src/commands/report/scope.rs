@@ -27,10 +27,13 @@ pub struct Args {
     /// Only this workspace; each of these filters may be repeated
     #[arg(long, global = true, value_name = "NAME")]
     workspace: Vec<String>,
+    /// Only this Claude account, by its name in the ledger
+    #[arg(long, global = true, value_name = "NAME")]
+    account: Vec<String>,
     /// Only this machine
     #[arg(long, global = true, value_name = "NAME")]
     machine: Vec<String>,
-    /// Only this project, by its folder's name or path
+    /// Only this project, by its name or any folder in it, such as .
     #[arg(long, short, global = true, value_name = "NAME")]
     project: Vec<String>,
     /// Only this model, or those with this in their name, such as opus
@@ -54,6 +57,7 @@ impl Args {
         }
         let mut filters = BTreeMap::from([
             (Filter::Workspace, self.workspace),
+            (Filter::Account, self.account),
             (Filter::Machine, self.machine),
             (Filter::Project, self.project),
             (Filter::Model, self.model),

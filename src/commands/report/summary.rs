@@ -5,14 +5,16 @@ use jiff::ToSpan;
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokenledger_proto::wording::{counted, percent, short_count, usd};
+use tokenledger_query::Accounts;
 use tokenledger_query::blocks::{LearnedLimit, LiveBlock};
 use tokenledger_query::limits::LimitStatus;
 use tokenledger_query::plan::Cycle;
 use tokenledger_query::summary::{Leader, RecentPeriod, TREND_DAYS, Totals};
 
+use super::labels::Labels;
 use super::output::Report;
-use super::reporter::{Reporter, Workspaces};
-use super::{blocks, forecast, plan};
+use super::reporter::Reporter;
+use super::{beyond_plan, blocks, plan};
 use crate::terminal::cell::{joined, shown_model, shown_name, text};
 use crate::terminal::chart::sparkline;
 use crate::terminal::page::{Fact, Page};
@@ -34,6 +36,11 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
             list_periods(&mut page, &summary.periods);
         }
         let mut facts = now.as_ref().map(|now| now.facts(reporter)).unwrap_or_default();
+        if summary.totals.beyond_plan_usd > 0.0 {
+            let value = usd(summary.totals.beyond_plan_usd);
+            let text = format!("{value} of the total was served while the plan was used up.");
+            facts.push((beyond_plan::LABEL, text));
+        }
         let when = if summary.leaders_are_recent { &format!(" ({TREND_DAYS} days)") } else { "" };
         facts.push(("Projects", describe_leaders(&summary.top_projects, shown_name) + when));
         facts.push(("Models", describe_leaders(&summary.top_models, shown_model) + when));
@@ -59,14 +66,19 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
     Ok(report.with(extra).with(json!(now.unwrap_or_default())))
 }
 
-/// Where whole workspaces stand now.
+/// Where whole accounts stand now.
 #[derive(Default, Serialize)]
 struct Present {
     live: Vec<LiveBlock>,
     learned_limits: Vec<LearnedLimit>,
-    /// The open windows, if the official meter has been seen.
+    /// The open windows whose use is known.
     limits: Vec<LimitStatus>,
     plan: Vec<Cycle>,
+    /// Those too that are closed, or of a limit that is not known.
+    #[serde(skip)]
+    all_limits: Vec<LimitStatus>,
+    #[serde(skip)]
+    accounts: Accounts,
 }
 
 impl Present {
@@ -83,35 +95,23 @@ impl Present {
                 if live.is_empty() { Vec::new() } else { reader.learned_limits().await? };
             Ok((live, learned))
         };
-        let limits = async {
-            if reader.was_meter_read().await? {
-                reader.open_windows().await
-            } else {
-                Ok(Vec::new())
-            }
-        };
         let present = reader.between(scope.now, scope.now + 1.second());
-        let ((live, learned_limits), limits, plan) =
-            tokio::try_join!(blocks, limits, present.plan_cycles())?;
-        Ok(Some(Self { live, learned_limits, limits, plan }))
+        let ((live, learned_limits), all_limits, plan, accounts) = tokio::try_join!(
+            blocks,
+            reader.limit_status(),
+            present.plan_cycles(),
+            reader.accounts(),
+        )?;
+        let limits = all_limits.iter().filter(|it| it.used_percent.is_some()).cloned().collect();
+        Ok(Some(Self { live, learned_limits, limits, plan, all_limits, accounts }))
     }
 
     fn facts(&self, reporter: &Reporter<'_>) -> Vec<Fact> {
-        let mut facts = blocks::outlook(&self.live, &self.learned_limits);
-        let is_metered = |live: &LiveBlock| {
-            let mut limits = self.limits.iter();
-            limits.any(|limit| limit.workspace == live.block.workspace && limit.is_five_hour())
-        };
-        // The meter knows better than past hits do.
-        if self.live.iter().all(is_metered) {
-            facts.retain(|(label, _)| *label != "Limit");
-        }
-        let workspaces = Workspaces::of(self.limits.iter().map(|limit| &limit.workspace));
-        for limit in &self.limits {
-            let (label, outlook) = forecast::headline(limit, workspaces);
-            facts.push((label, format!("{outlook} {}", forecast::short_basis(limit))));
-        }
-        [facts, plan::outlook(reporter, &self.plan)].concat()
+        let whose = self.all_limits.iter().map(|limit| &limit.account);
+        let whose = whose.chain(self.plan.iter().map(|cycle| &cycle.account));
+        let labels = Labels::of(self.accounts.clone(), whose);
+        let blocks = blocks::outlook(&self.live, &self.all_limits, &labels);
+        [blocks, plan::outlook(reporter, &self.plan, &labels)].concat()
     }
 }
 

@@ -23,7 +23,7 @@ const LONGEST_SUMMARY: usize = 1200;
 const INSTRUCTIONS: &str = "You write the opening of a weekly digest of model usage, from the \
     JSON figures that you are given. Write at most four sentences of plain text, without Markdown. \
     Say what changed from the week before and what, if anything, deserves attention. Dollar \
-    figures are what the tokens would cost at API prices; only metered_usd is billed. Use no figure \
+    figures are what the tokens would cost at API prices; only metered_usd and beyond_plan_usd are billed. Use no figure \
     that is not given or plainly derived, and do not guess at causes.";
 
 pub(super) struct Writer {

@@ -8,12 +8,14 @@ use jiff::{Timestamp, ToSpan};
 use serde::Serialize;
 use serde_json::json;
 use tokenledger_proto::wording::{count, counted, usd};
+use tokenledger_query::totals::AccountUsage;
 use tokenledger_query::{Amounts, Order, Reader, Views, midnight, sum_of_known};
 
 use crate::wording::name;
 use crate::{Finding, Message};
 
 const MODELS_SHOWN: usize = 5;
+const ACCOUNTS_SHOWN: usize = 10;
 
 /// What is serialised here leaves the ledger. So its only text is dates, the ids of models in the
 /// price book, and the names of our own insight rules.
@@ -30,12 +32,16 @@ pub struct Week {
     days: Vec<Day>,
     models: Vec<Model>,
     insights: Vec<Insight>,
+    /// Each one's name and week in words, if there are several.
+    #[serde(skip)]
+    accounts: Vec<String>,
 }
 
 #[derive(Serialize)]
 struct Totals {
     value_usd: Option<f64>,
     metered_usd: f64,
+    beyond_plan_usd: f64,
     subagent_usd: f64,
     cache_savings_usd: f64,
     cache_hit_percent: Option<f64>,
@@ -74,6 +80,7 @@ impl Totals {
         Ok(Self {
             value_usd: amounts.value_usd.map(cents),
             metered_usd: cents(activity.metered_usd),
+            beyond_plan_usd: cents(activity.beyond_plan_usd),
             subagent_usd: cents(activity.subagent_usd),
             cache_savings_usd: cents(activity.cache_savings_usd),
             cache_hit_percent: amounts.cache_hit_rate().map(|rate| (rate * 100.0 + 1e-9).floor()),
@@ -86,6 +93,19 @@ impl Totals {
             limits_hit: reader.hits().await?.len(),
         })
     }
+}
+
+async fn describe_accounts(reader: &Reader<'_, impl Views>) -> Result<Vec<String>> {
+    let (usage, hits) = (reader.usage_by_account().await?, reader.hits().await?);
+    let describe = |AccountUsage { account, value_usd }: &AccountUsage| {
+        let hits = hits.iter().filter(|hit| hit.account == *account).count() as u64;
+        let hits = (hits > 0).then(|| format!(" ({} hit)", counted(hits, "limit")));
+        let value = value_usd.map_or("not known".into(), usd);
+        format!("{} {value}{}", name(account.label()), hits.unwrap_or_default())
+    };
+    let more = usage.len().checked_sub(ACCOUNTS_SHOWN).filter(|more| *more > 0);
+    let shown = usage.iter().take(ACCOUNTS_SHOWN).map(describe);
+    Ok(shown.chain(more.map(|more| format!("and {more} more"))).collect())
 }
 
 fn cents(usd: f64) -> f64 {
@@ -111,6 +131,7 @@ impl Week {
             days: Vec::new(),
             models: Vec::new(),
             insights: Vec::new(),
+            accounts: Vec::new(),
         };
         if week.is_idle() {
             return Ok(week);
@@ -126,6 +147,9 @@ impl Week {
             Some(Model { model: row.model, requests: row.amounts.requests, value_usd })
         });
         week.models = priced.take(MODELS_SHOWN).collect();
+        if reader.accounts().await?.are_several_in(workspace) {
+            week.accounts = describe_accounts(&reader.between(start, end)).await?;
+        }
         let mut rules = BTreeMap::<_, Vec<_>>::new();
         for insight in reader.insights().await? {
             rules.entry(insight.rule).or_default().push(insight.value_usd);
@@ -176,6 +200,7 @@ impl Week {
         let mut lines = vec![format!("Value at API prices: {value}{change}")];
         let mut add = |is_news: bool, line: String| lines.extend(is_news.then_some(line));
         add(now.metered_usd > 0.0, format!("Metered: {}", usd(now.metered_usd)));
+        add(now.beyond_plan_usd > 0.0, format!("Beyond the plan: {}", usd(now.beyond_plan_usd)));
         add(now.subagent_usd > 0.0, format!("Subagents: {}", usd(now.subagent_usd)));
         let counts = [
             (now.requests, "request"),
@@ -193,6 +218,7 @@ impl Week {
         let models =
             self.models.iter().map(|it| format!("{} {}", name(&it.model), usd(it.value_usd)));
         add(!self.models.is_empty(), format!("Models: {}", models.collect::<Vec<_>>().join(", ")));
+        add(!self.accounts.is_empty(), format!("Accounts: {}", self.accounts.join(", ")));
         if let Some(percent) = now.cache_hit_percent {
             let saved = usd(now.cache_savings_usd);
             add(true, format!("Cache: {percent}% of prompt tokens, saving {saved}"));

@@ -7,19 +7,19 @@ use jiff::Timestamp;
 use serde_json::json;
 use tokenledger_proto::Names;
 use tokenledger_proto::attribution::{self, private_form};
-use tokenledger_proto::wording::{counted, usd};
+use tokenledger_proto::wording::{capitalised, counted, usd};
 use tokenledger_query::spending::{Dimension, Selection, Spending};
 use tokenledger_query::{Filter, Views};
 
 use super::{FRESH, Pass, dollars_above_zero, list_percents, percents};
 use crate::calendar::Period;
 use crate::settings::{List, RuleSettings};
-use crate::wording::{capitalised, name};
+use crate::wording::name;
 use crate::{Audience, Finding};
 
 /// The dimensions whose values are never made private.
-const STORED_AS_GIVEN: [&str; 6] =
-    ["machine", "model", "branch", "session_id", "sender", "provider"];
+const STORED_AS_GIVEN: [&str; 7] =
+    ["account", "machine", "model", "branch", "session_id", "sender", "provider"];
 
 #[derive(Clone)]
 pub(super) struct Budget {
@@ -131,6 +131,7 @@ impl Budget {
             session_id: named("session_id"),
             workspace: row.workspace,
             subject: row.name,
+            limit: None,
         }
     }
 

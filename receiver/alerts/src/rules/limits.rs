@@ -4,20 +4,25 @@ use anyhow::{Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
-use tokenledger_proto::wording::usd;
+use tokenledger_proto::wording::{self, capitalised, usd};
 use tokenledger_query::limits::{Hit, LimitStatus};
-use tokenledger_query::{Filter, Views};
+use tokenledger_query::{Account, Filter, Views};
 
 use super::{FRESH, Pass, list_percents, percents, second};
 use crate::Finding;
+use crate::message::Limit;
 use crate::settings::RuleSettings;
-use crate::wording::{capitalised, name, place};
+use crate::wording::{name, place};
+
+/// No forecast takes its pace from less time than this.
+const SHORTEST_BURST: SignedDuration = SignedDuration::from_mins(1);
 
 /// An open window whose use is known, as an alert's details have it.
 #[derive(Serialize)]
 pub(super) struct Window {
     #[serde(skip_serializing)]
     workspace: String,
+    account: String,
     window: String,
     window_start: Timestamp,
     resets_at: Timestamp,
@@ -39,6 +44,10 @@ async fn windows(
     let mut in_use = Vec::new();
     pass.fires_after(f64::INFINITY, lowest);
     for limit in all.iter().filter(|limit| only.is_none_or(|only| limit.window == only)) {
+        // Only a hit fills one model's limit, and that has an alert of its own.
+        if limit.is_of_one_model() && limit.used_percent >= Some(100.0) {
+            continue;
+        }
         let is_in_use = limit.last_hour_usd > Some(0.0)
             || limit.official_time.is_some_and(|time| time.utc >= pass.now - FRESH);
         let (window, used) = (Window::new(limit).filter(|_| is_in_use), limit.used_percent);
@@ -59,7 +68,8 @@ async fn windows(
 impl Window {
     fn new(limit: &LimitStatus) -> Option<Self> {
         Some(Self {
-            workspace: limit.workspace.clone(),
+            workspace: limit.account.workspace.clone(),
+            account: limit.account.name.clone(),
             window: limit.window.clone(),
             window_start: second(limit.window_start?),
             resets_at: second(limit.resets_at?),
@@ -95,6 +105,11 @@ impl Window {
             title,
             text: format!("{left}{worth}. {outlook}\nBasis: {basis}{age}."),
             details: json!(self),
+            limit: Some(Limit {
+                account: self.account.clone(),
+                kind: self.window.clone(),
+                resets_at: Some(self.resets_at),
+            }),
             ..Finding::default()
         }
     }
@@ -126,7 +141,7 @@ impl Near {
             self.percents.iter().map(|percent| percent - row.used_percent).find(|left| *left > 0.0)
         };
         let windows = windows(pass, (self.window, self.percents[0]), points_to_next).await?;
-        Ok(windows.iter().filter_map(finding).collect())
+        with_accounts(pass, windows.iter().filter_map(finding).collect()).await
     }
 }
 
@@ -155,15 +170,14 @@ impl Projected {
             Some(row.finding(pass, 0.0, format!("The {limit} is set to run out at {end}")))
         };
         let points_to_next = |row: &Window, limit: &LimitStatus| {
-            // No forecast takes its pace from less than an hour, or the window so far.
-            let shortest = pass.now.duration_since(row.window_start).as_secs_f64().min(3600.0);
-            let growth = 1.0 + row.resets_at.duration_since(pass.now).as_secs_f64() / shortest;
+            let growth =
+                1.0 + row.resets_at.duration_since(pass.now).div_duration_f64(SHORTEST_BURST);
             let to_run_out = (100.0 - limit.projected_percent.unwrap_or(100.0)) / growth;
             let can_come = row.used_percent < 100.0 && finding(row).is_none();
             can_come.then(|| to_run_out.max(self.from_percent - row.used_percent))
         };
         let windows = windows(pass, (self.window, self.from_percent), points_to_next).await?;
-        Ok(windows.iter().filter_map(finding).collect())
+        with_accounts(pass, windows.iter().filter_map(finding).collect()).await
     }
 }
 
@@ -174,18 +188,19 @@ pub(super) async fn hits(pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
         return Ok(Vec::new());
     }
     fresh.sort_by_key(|hit| hit.resets_at.is_none());
-    let reader = pass.reader.only(Filter::Workspace, fresh.iter().map(|hit| &hit.workspace));
+    let reader =
+        pass.reader.only(Filter::Workspace, fresh.iter().map(|hit| &hit.account.workspace));
     let all = reader.hits().await?;
     let finding = |hit: Hit| {
         let (time, resets_at) = (second(hit.time), hit.resets_at.map(second));
         let so_far = all.iter().filter(|it| {
-            it.workspace == hit.workspace && it.kind == hit.kind && it.time.utc <= hit.time.utc
+            it.account == hit.account && it.kind == hit.kind && it.time.utc <= hit.time.utc
         });
         let last_reset = so_far.filter_map(|it| it.resets_at.map(second)).max();
         let hours = if hit.kind.starts_with("seven_day") { 7 * 24 } else { 5 };
         let length = SignedDuration::from_hours(hours);
         let end = resets_at.filter(|reset| reset.duration_since(time) <= length);
-        let clock = |time| pass.clock(time, &hit.workspace);
+        let clock = |time| pass.clock(time, &hit.account.workspace);
         let reset = resets_at.map(|time| format!(" It resets at {}.", clock(time)));
         let (place, reset) = (place(&hit.project, &hit.machine), reset.unwrap_or_default());
         let earliest = end.unwrap_or(time) - length;
@@ -195,16 +210,34 @@ pub(super) async fn hits(pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
             title: capitalised(&format!("{} hit", limit_name(&hit.kind))),
             text: format!("It was reached at {}{place}.{reset}", clock(time)),
             details: json!({
-                "kind": hit.kind, "time": time, "resets_at": resets_at,
+                "account": hit.account.name, "kind": hit.kind, "time": time, "resets_at": resets_at,
                 "project": hit.project, "machine": hit.machine, "session_id": hit.session_id,
             }),
-            workspace: hit.workspace,
+            limit: Some(Limit { account: hit.account.name, kind: hit.kind.clone(), resets_at }),
+            workspace: hit.account.workspace,
             subject: hit.kind,
             machine: hit.machine,
             session_id: hit.session_id,
         }
     };
-    Ok(fresh.into_iter().map(finding).collect())
+    with_accounts(pass, fresh.into_iter().map(finding).collect()).await
+}
+
+/// Names the account in each subject and title, where its workspace has several.
+async fn with_accounts(
+    pass: &Pass<'_, impl Views>,
+    mut findings: Vec<Finding>,
+) -> Result<Vec<Finding>> {
+    for Finding { workspace, subject, title, limit, .. } in &mut findings {
+        if let Some(limit) = limit
+            && pass.accounts().await?.are_several_in(workspace)
+        {
+            let account = Account { workspace: workspace.clone(), name: limit.account.clone() };
+            *subject = format!("{subject}/{}", account.name);
+            *title = format!("{}: {title}", name(account.label()));
+        }
+    }
+    Ok(findings)
 }
 
 fn window(options: &mut RuleSettings) -> Result<Option<&'static str>> {
@@ -212,7 +245,10 @@ fn window(options: &mut RuleSettings) -> Result<Option<&'static str>> {
     match given.trim().to_lowercase().replace(['-', ' '], "_").as_str() {
         "five_hour" | "5h" => Ok(Some("five_hour")),
         "seven_day" | "7d" | "week" | "weekly" => Ok(Some("seven_day")),
-        _ => bail!("`window` must be five_hour or seven_day"),
+        "seven_day_opus" | "opus_weekly" | "weekly_opus" => Ok(Some("seven_day_opus")),
+        "seven_day_sonnet" | "sonnet_weekly" | "weekly_sonnet" => Ok(Some("seven_day_sonnet")),
+        "seven_day_fable" | "fable_weekly" | "weekly_fable" => Ok(Some("seven_day_fable")),
+        _ => bail!("`window` must be five_hour or seven_day, or a model's, such as seven_day_opus"),
     }
 }
 
@@ -221,14 +257,5 @@ fn which(window: Option<&str>) -> String {
 }
 
 fn limit_name(kind: &str) -> String {
-    let word = match kind {
-        "five_hour" => "five-hour",
-        "seven_day" => "weekly",
-        "seven_day_opus" => "weekly Opus",
-        "seven_day_sonnet" => "weekly Sonnet",
-        "overage" => "extra usage",
-        "unknown" | "" => "usage",
-        other => &name(other),
-    };
-    format!("{word} limit")
+    format!("{} limit", name(&wording::limit_name(kind)))
 }

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_query::limits::LimitStatus;
-use tokenledger_query::{Reader, Time, Views};
+use tokenledger_query::{Accounts, Reader, Time, Views};
 use tokenledger_store::DEFAULT_WORKSPACE;
 use tokio::sync::OnceCell;
 
@@ -70,6 +70,7 @@ pub struct Pass<'a, V> {
     pub(super) listening_since: Timestamp,
     zones: BTreeMap<String, String>,
     limits: OnceCell<Vec<LimitStatus>>,
+    accounts: OnceCell<Accounts>,
     /// The least that must arrive before any rule that was checked can find something new.
     headroom: Mutex<Rise>,
 }
@@ -78,9 +79,21 @@ impl<'a, V: Views> Pass<'a, V> {
     pub async fn begin(views: &'a V) -> Result<Self> {
         let reader = Reader::new(views);
         let zones = reader.time_zones().await?.into_iter().collect();
-        let (now, limits) = (reader.scope.now, OnceCell::new());
+        let (now, limits, accounts) = (reader.scope.now, OnceCell::new(), OnceCell::new());
         let headroom = Rise { usd: f64::INFINITY, percent: f64::INFINITY }.into();
-        Ok(Self { reader, now, listening_since: Timestamp::UNIX_EPOCH, zones, limits, headroom })
+        Ok(Self {
+            reader,
+            now,
+            listening_since: Timestamp::UNIX_EPOCH,
+            zones,
+            limits,
+            accounts,
+            headroom,
+        })
+    }
+
+    pub(super) async fn accounts(&self) -> Result<&Accounts> {
+        self.accounts.get_or_try_init(|| self.reader.accounts()).await
     }
 
     pub(super) fn headroom(&self) -> Rise {

@@ -72,6 +72,7 @@ impl Runaway {
             workspace,
             machine,
             session_id,
+            limit: None,
         })
     }
 
