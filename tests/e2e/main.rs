@@ -15,6 +15,7 @@ mod deleting;
 mod demo;
 mod destination;
 mod doctor;
+mod doubles;
 mod engine;
 mod enrolment;
 mod export_cases;

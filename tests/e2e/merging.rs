@@ -96,7 +96,11 @@ impl History {
         }
 
         let winner = lines.iter().rfind(|line| !line.is_copy).filter(|_| !withdrawn);
-        let Some(input) = winner.map(|line| line.input_tokens).or(telemetry.map(|seen| seen.0))
+        let is_cut_short = |line: &&Request| {
+            line.stop_reason.is_empty() && telemetry.is_some_and(|seen| seen.1 > line.output_tokens)
+        };
+        let whole = winner.filter(|line| !is_cut_short(line));
+        let Some(input) = whole.map(|line| line.input_tokens).or(telemetry.map(|seen| seen.0))
         else {
             return;
         };
@@ -123,7 +127,7 @@ impl History {
             let output = 100 * call;
             for seen in [1, output].into_iter().filter(|_| in_transcript) {
                 let line = Request {
-                    message_id: format!("msg_{call}"),
+                    message_id: format!("msg_{session}_{call}"),
                     ..line(&fingerprint, session, 50, seen)
                 };
                 self.observations.push(to_log_record(&line));
@@ -147,7 +151,7 @@ impl History {
             ]));
         }
         if random.bool() {
-            let (request_id, message_id) = (fingerprint.clone(), "msg_moved".to_owned());
+            let (request_id, message_id) = (fingerprint.clone(), format!("msg_{session}_moved"));
             let moved =
                 Request { message_id: message_id.clone(), ..line(&fingerprint, session, 50, 999) };
             self.observations.extend([

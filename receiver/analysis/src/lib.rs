@@ -10,6 +10,7 @@ pub mod forecast;
 pub mod hits;
 pub mod insights;
 pub mod limits;
+pub mod links;
 pub mod meter;
 mod open;
 mod pace;

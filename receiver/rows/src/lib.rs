@@ -73,6 +73,12 @@ pub struct RowOrigin<'a> {
 }
 
 impl<'a> RowOrigin<'a> {
+    /// Telemetry can come through a relay, under the relay's token. So its claims yield to those of
+    /// a transcript, though not of a copy.
+    pub fn relayed(self) -> Self {
+        Self { is_copy: true, received_micros: 0, ..self }
+    }
+
     fn host(&self) -> (Precedence, &'a str) {
         let precedence = if self.machine.is_empty() { Precedence::NONE } else { self.precedence() };
         (precedence, self.machine)

@@ -110,6 +110,9 @@ pub struct RequestRow<'a> {
     pub(super) sources: u8,
     transcript: TranscriptSide<'a>,
     telemetry: TelemetrySide<'a>,
+    /// Hashes of the span that is this report, and of the span around it.
+    pub span: Option<u64>,
+    pub within: Option<u64>,
     pub iteration: u8,
     pub effort: &'a str,
     pub client_version: &'a str,
@@ -126,6 +129,8 @@ impl<'a> RequestRow<'a> {
             sources,
             transcript,
             telemetry,
+            span: None,
+            within: None,
             iteration: 0,
             effort: "",
             client_version: "",
@@ -212,6 +217,13 @@ impl<'a> RequestRow<'a> {
         Some((self.transcript.call?, output))
     }
 
+    fn call_end(&self) -> Option<(u64, i64)> {
+        let call = self.transcript.call.or(self.telemetry.call)?;
+        let end =
+            self.time.as_millisecond() + i64::from(self.transcript.timing.to_end.unwrap_or(0));
+        (self.sources != WITHDRAWN).then_some((call, end))
+    }
+
     fn telemetry_counts(&self) -> (u32, u32, u32, u32, u32, u8) {
         let Counts { input, output, cache_read, cache_write_5m, cache_write_1h } =
             self.telemetry.counts;
@@ -267,6 +279,9 @@ columns!(RequestRow in Requests, |row| {
     o_ttft_ms: row.telemetry.ttft_ms.unwrap_or(-1),
     o_cost_nanos: row.telemetry.cost_nanos.unwrap_or(-1),
     o_calls: row.telemetry_call().as_slice(),
+    call_ends: row.call_end().as_slice(),
+    o_spans: row.span.as_slice(),
+    o_within: row.within.as_slice(),
     effort: row.effort,
     client_version: row.client_version,
     o_account: row.telemetry.account,

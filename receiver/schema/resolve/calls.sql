@@ -19,6 +19,8 @@ WITH
     FROM (
       SELECT day, request_id FROM request_facts WHERE written > {since:DateTime64(6, 'UTC')} AND written <= {until:DateTime64(6, 'UTC')}
       UNION ALL
+      SELECT day, request_id FROM call_links WHERE version > {linked_after:UInt64}
+      UNION ALL
       SELECT day, request_id
       FROM resolved_usage
       WHERE grain = 'call' AND toStartOfFifteenMinutes(time) BETWEEN {first:DateTime('UTC')} AND {last:DateTime('UTC')}
@@ -48,6 +50,7 @@ WITH
       arrayResize(outputs, call_count) AS t_outputs,
       arrayResize(arrayReverseSort(o_calls), call_count) AS o_events,
       arrayFilter(it -> NOT folded OR it = intDiv(toUInt32(ts), 900) OR (request_id, it) IN (SELECT * FROM served), quarters) AS places
+    -- resolve/linked_facts.rs looks for this subquery.
     FROM (SELECT *, quarters FROM request_facts FINAL WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending))
   ),
   merged AS (
@@ -68,6 +71,10 @@ WITH
       CANONICAL_MODEL AS canonical_model,
       toUInt8(IS_FAST_ID) AS has_fast_id,
       greatest(if(t, if(folded, t_output, t_counts.3), 0), if(folded, o_event.1, o_counts.1)) AS output_tokens,
+      -- A gateway can send the real counts only as the stream ends, after the line was written.
+      t AND NOT (o AND o_status = '' AND o_counts.2 + o_counts.3 + o_counts.4 + o_counts.5 > 0
+        AND (t_counts.2 + t_counts.4 + t_counts.5 + t_counts.6 = 0
+          OR t_detail.4 = '' AND output_tokens > if(folded, t_output, t_counts.3))) AS has_lines_counts,
       if(o AND duration >= 0, toUInt32(duration), NULL) AS duration_ms,
       if(o AND cost >= 0, cost, NULL) AS reported_nanos
     FROM facts AS f
@@ -95,6 +102,8 @@ WITH
     SELECT arraySort(groupArray((place, share, for_provider, for_workspace, for_models, first_day, last_day)))
     FROM price_discounts FINAL WHERE is_live
   ) AS discounts,
+  -- Older telemetry does not tell the two kinds of cache write apart.
+  greatest(o_counts.3, least(t * t_counts.6, o_counts.3 + o_counts.4)) AS hours_writes,
   t AND t_origin.4 != '' AS has_own_project,
   if(has_own_project, t_origin.4, dimensions['project']) AS own_project,
   if(s.machine != '' AND host.1 > 0, s.machine, host.3) AS its_machine,
@@ -199,11 +208,11 @@ SELECT
   arrayMap(claim -> cityHash64(claim.4), earlier),
   1,
   iteration = 0,
-  toUInt64(if(t, t_counts.2, o_counts.5)) AS input_tokens,
+  toUInt64(if(has_lines_counts, t_counts.2, o_counts.5)) AS input_tokens,
   output_tokens,
-  if(t, t_counts.4, o_counts.2) AS cache_read_tokens,
-  if(t, t_counts.5, o_counts.4) AS cache_write_5m_tokens,
-  if(t, t_counts.6, o_counts.3) AS cache_write_1h_tokens,
+  if(has_lines_counts, t_counts.4, o_counts.2) AS cache_read_tokens,
+  if(has_lines_counts, t_counts.5, toUInt64(o_counts.3 + o_counts.4 - hours_writes)) AS cache_write_5m_tokens,
+  if(has_lines_counts, t_counts.6, hours_writes) AS cache_write_1h_tokens,
   if(t AND nth = 1, t_detail.2, o_token_details['reasoning']),
   o_token_details['audio_input'],
   o_token_details['audio_output'],

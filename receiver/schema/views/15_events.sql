@@ -54,7 +54,7 @@ CREATE OR REPLACE VIEW errors AS
 SELECT
   CAST(ts AS DateTime64(3, 'UTC')) AS time,
   f.workspace AS workspace,
-  origin.3 AS session_id,
+  its_session AS session_id,
   if(host.1 = 0 OR ifNull(s.machine, '') = '', host.3, ifNull(s.machine, '')) AS machine,
   ifNull(s.project, '') AS project,
   CAST(f.request_id AS String) AS request_id,
@@ -64,11 +64,11 @@ SELECT
   toBool(NOT is_final) AS retried,
   toBool(bitTest(sources, 0)) AS in_transcript,
   toBool(bitTest(sources, 1)) AS in_otel
-FROM error_facts AS f FINAL
+FROM merged_errors AS f
 LEFT ANY JOIN (
   SELECT workspace, session_id, machine, project FROM merged_sessions
-  WHERE session_id GLOBAL IN (SELECT origin.3 FROM error_facts)
-) AS s ON f.workspace = s.workspace AND origin.3 = s.session_id
+  WHERE session_id GLOBAL IN (SELECT its_session FROM merged_errors)
+) AS s ON f.workspace = s.workspace AND its_session = s.session_id
 WHERE in_transcript OR request_id != '' OR (workspace, session_id, toUInt32(time)) GLOBAL NOT IN (
   SELECT workspace, origin.3, toUInt32(toUInt32(ts) + arrayJoin([-2, -1, 0, 1, 2]))
   FROM error_facts FINAL

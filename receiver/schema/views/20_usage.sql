@@ -38,7 +38,8 @@ WHERE grain = 'quarter' AND is_live;
 CREATE OR REPLACE VIEW usage_between AS
 SELECT
   time, workspace,
-  if(toUInt32(ordinal) = 1, u.request_id, concat(u.request_id, '#', toString(toUInt32(ordinal)))) AS request_id,
+  -- The exporter puts a tilde after an id that it has had to retract from another call.
+  if(toUInt32(ordinal) = 1, trimRight(u.request_id, '~'), concat(u.request_id, '#', toString(toUInt32(ordinal)))) AS request_id,
   toUInt8(u.requests) AS requests,
   session_id, machine, project, branch, model, canonical_model,
   input_tokens, output_tokens, cache_read_tokens, cache_write_5m_tokens, cache_write_1h_tokens,

@@ -29,7 +29,20 @@ SELECT
   toBool(bitTest(sources, 0)) AS in_transcript,
   toBool(bitTest(sources, 1)) AS in_otel,
   toBool(bitTest(sources, 2)) AS in_hook
-FROM tool_facts AS f FINAL;
+FROM (
+  SELECT session_id, call_hash, workspace, ts, sources, host, tool, agent_id, decision, decided_by, outcome, is_test,
+    programs, file_hash, o_ended, o_duration_ms, t_span_ms, t_held_ms, file_bytes
+  FROM tool_facts FINAL
+  WHERE session_id GLOBAL NOT IN (SELECT arrayJoin([telemetry_id, transcript_id]) FROM resumed_sessions)
+  UNION ALL
+  -- A resumed session's calls are stored under both its ids, and merge as their table would have it.
+  SELECT if(ifNull(transcript_id, '') = '', session_id, assumeNotNull(transcript_id)) AS its_session, call_hash, workspace,
+    min(ts), groupBitOr(sources), min(host), max(tool), max(agent_id), max(decision), max(decided_by), max(outcome), max(is_test),
+    groupUniqArrayArray(programs), max(file_hash), max(o_ended), max(o_duration_ms), max(t_span_ms), max(t_held_ms), max(file_bytes)
+  FROM (SELECT * FROM tool_facts WHERE session_id GLOBAL IN (SELECT arrayJoin([telemetry_id, transcript_id]) FROM resumed_sessions)) AS t
+  LEFT ANY JOIN resumed_sessions ON workspace = resumed_in AND session_id = telemetry_id
+  GROUP BY its_session, call_hash, workspace
+) AS f;
 
 CREATE OR REPLACE VIEW tool_calls AS
 SELECT

@@ -4,7 +4,7 @@ CREATE OR REPLACE VIEW activity AS
 SELECT
   CAST(ts AS DateTime64(3, 'UTC')) AS time,
   m.workspace AS workspace,
-  CAST(m.session_id AS String) AS session_id,
+  if(transcript_id = '', CAST(m.session_id AS String), transcript_id) AS session_id,
   if(host.1 = 0 OR s.machine = '', host.3, s.machine) AS machine,
   s.project AS project,
   metric,
@@ -26,6 +26,8 @@ FROM (
     WHERE cumulative
   )
 ) AS m
-LEFT ANY JOIN merged_sessions AS s ON m.workspace = s.workspace AND CAST(m.session_id AS String) = s.session_id
+LEFT ANY JOIN resumed_sessions ON m.workspace = resumed_in AND CAST(m.session_id AS String) = telemetry_id
+LEFT ANY JOIN merged_sessions AS s
+  ON m.workspace = s.workspace AND if(transcript_id = '', CAST(m.session_id AS String), transcript_id) = s.session_id
 WHERE increment != 0
 SETTINGS join_use_nulls = 0;

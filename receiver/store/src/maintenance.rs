@@ -244,6 +244,7 @@ impl Maintenance {
                     expired_at = Some(Instant::now());
                 }
                 self.session_router.reconcile().await?;
+                self.session_router.reconcile_resumed().await?;
                 anyhow::Ok(())
             };
             if let Err(error) = round.await {

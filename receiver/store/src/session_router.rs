@@ -108,6 +108,11 @@ impl SessionRouter {
         self.reconcile().await
     }
 
+    /// Too slow for each upload, since it goes by request ids.
+    pub(crate) async fn reconcile_resumed(&self) -> Result<()> {
+        self.store.move_resumed_sessions(&(self.enrolled)()).await
+    }
+
     pub async fn reconcile(&self) -> Result<()> {
         self.reconcile_sessions().await?;
         if std::mem::take(&mut self.known().are_events_pending) {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use tokenledger_rows::{Batch, Counts, ErrorRow, Pricing, RequestRow, TelemetrySide};
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::attribution::kept;
 use super::checks::{self, label, token_attribute};
@@ -52,6 +52,10 @@ pub(super) fn span_id(ids: SpanIds) -> Option<String> {
     (ids.span != 0).then(|| format!("span-{:032x}{:016x}", ids.trace, ids.span))
 }
 
+fn span_hash(ids: SpanIds) -> Option<u64> {
+    span_id(ids).map(|id| xxh3_64(id.as_bytes()))
+}
+
 /// The id of a call that has none: the same for a resend, and for no other call.
 pub(super) fn made_up_id(sender: &str, facts: std::fmt::Arguments<'_>) -> String {
     format!("{sender}-{:032x}", xxh3_128(facts.to_string().as_bytes()))
@@ -60,7 +64,7 @@ pub(super) fn made_up_id(sender: &str, facts: std::fmt::Arguments<'_>) -> String
 #[derive(Default)]
 pub(super) struct Call<'a> {
     pub(super) id: String,
-    /// The span that is this report, if it gave the call's response id.
+    /// The span that is this report.
     pub(super) span: SpanIds,
     /// The span around this report. If that restates usage, it is this call's.
     pub(super) within: SpanIds,
@@ -133,6 +137,8 @@ impl Call<'_> {
         };
         let mut row = RequestRow::from_telemetry(context.owner, &self.id, self.ended, side);
         row.effort = label(self.effort);
+        [row.span, row.within] =
+            [self.span, self.within].map(|span| span_hash(span).filter(|_| has_counts));
         batch.push_call(row, has_counts);
         if has_counts {
             supersede(context, self.within, self.ended, batch);

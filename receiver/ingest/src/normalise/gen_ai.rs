@@ -92,18 +92,17 @@ pub(super) fn span(
     {
         tokens.counts.input = first_count(&span.attributes, INPUT)?.unwrap_or(0);
     }
-    if call.id.is_empty() {
-        call.id =
-            calls::span_id(span.ids).unwrap_or_else(|| made_up_id(&call, span.end_time, span.ids));
-    } else {
-        call.span = span.ids;
-    }
     if program == Program::Copilot {
         (call.sender, call.on_plan) = ("copilot", true);
+        // All the calls of a turn have one response id.
+        call.id = made_up_id(&call, span.end_time, span.ids);
+    } else if call.id.is_empty() {
+        call.id =
+            calls::span_id(span.ids).unwrap_or_else(|| made_up_id(&call, span.end_time, span.ids));
     }
     let nanoseconds = span.end_time.checked_sub(span.start_time).filter(|_| span.start_time != 0);
     call.duration_ms = nanoseconds.and_then(|elapsed| (elapsed / 1_000_000).try_into().ok());
-    Call { within, ..call }.store(context, &span.attributes, batch, runs)
+    Call { span: span.ids, within, ..call }.store(context, &span.attributes, batch, runs)
 }
 
 pub(super) fn event(

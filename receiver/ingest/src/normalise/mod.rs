@@ -197,6 +197,7 @@ impl<'a> Normaliser<'a> {
             || resource.text(PRIVACY).trim().eq_ignore_ascii_case(STRICT);
         let context = Context {
             policy: if is_strict { &self.strict_policy } else { self.policy },
+            owner: owner.relayed(),
             ..exporters
         };
         let (batch, runs) = (&mut self.output.batch, &mut self.runs);

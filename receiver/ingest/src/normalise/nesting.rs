@@ -2,7 +2,7 @@
 //!
 //! A span with no response id is hidden by any call below it, whenever that arrives. One with an
 //! id may be a call itself, so it is hidden only if the calls below add up to exactly its counts.
-//! That is seen within one request, which is how they travel: they end together.
+//! Most come in one request and are hidden here, for good. `resolve/links/spans.sql` finds the rest.
 
 use std::collections::HashMap;
 

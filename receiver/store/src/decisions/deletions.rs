@@ -66,6 +66,7 @@ impl Store {
     pub async fn record_deletion(&self, deletion: &Deletion, selection: &Selection) -> Result<()> {
         let (id, workspace, for_good) =
             (quote(&deletion.id), quote(&deletion.workspace), DeletedKeys::FOR_GOOD);
+        let selection = self.with_linked(selection).await?;
         for table in selection.tables() {
             let until = match table {
                 Table::Sessions | Table::Runs => age_ms(table),

@@ -8,6 +8,7 @@ pub mod check_ins;
 mod copy;
 pub mod deletions;
 pub(super) mod import;
+mod linked;
 pub mod moves;
 pub mod names;
 pub mod selection;

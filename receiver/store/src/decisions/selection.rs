@@ -66,7 +66,8 @@ const USAGE: Columns = Columns {
 /// A table's columns when it is `f` and its sessions are `s`.
 fn columns(table: Table) -> Columns {
     let has_request = matches!(table, Table::Requests | Table::Errors);
-    let (request, session) = (if has_request { "f.request_id" } else { "''" }, table.session());
+    let (request, session) =
+        (if has_request { "trimRight(f.request_id, '~')" } else { "''" }, table.session());
     let machine = "if(host.1 = 0 OR s.session_machine = '', host.3, s.session_machine)";
     Columns { workspace: "f.workspace", time: "f.ts", request, session, machine }
 }
@@ -90,7 +91,11 @@ impl Selection {
             return Err("choose the rows by request, session, machine or time");
         }
         // An empty id would match every row that has none.
-        if self.requests.iter().chain(&self.sessions).any(|id| id.is_empty() || id.starts_with('#'))
+        if self
+            .stored_requests()
+            .iter()
+            .chain(&self.sessions)
+            .any(|id| id.is_empty() || id.starts_with('#'))
         {
             return Err("a request or session id is empty");
         }
@@ -115,12 +120,17 @@ impl Selection {
         others.chain(self.takes_whole_sessions().then_some(Table::Sessions))
     }
 
-    fn condition(&self, columns: &Columns) -> String {
+    /// Without the number of a call among those of one id, or the tildes of a retraction.
+    pub(super) fn stored_requests(&self) -> Vec<String> {
         let stored_id = |id: &String| match id.rsplit_once('#') {
             Some((shared, nth)) if nth.parse::<u32>().is_ok() => shared.to_owned(),
-            _ => id.clone(),
+            _ => id.trim_end_matches('~').to_owned(),
         };
-        let requests: Vec<_> = self.requests.iter().map(stored_id).collect();
+        self.requests.iter().map(stored_id).collect()
+    }
+
+    fn condition(&self, columns: &Columns) -> String {
+        let requests = self.stored_requests();
         let mut conditions = Vec::new();
         for (column, values) in [
             (columns.workspace, self.workspace.as_slice()),
@@ -153,7 +163,7 @@ impl Selection {
 
 impl Store {
     pub async fn find(&self, selection: &Selection) -> Result<Found> {
-        self.catch_up().await?;
+        let selection = &self.with_linked(selection).await?;
         let iso = "'%FT%TZ', 'UTC'";
         let usage = self.rows(format!(
             "SELECT workspace, machine, n AS requests, tokens, usd AS value_usd, first, last FROM (

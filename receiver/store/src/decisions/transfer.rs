@@ -169,19 +169,30 @@ impl Store {
         enrolled: &[String],
     ) -> Result<Vec<String>> {
         let mut unclaimed = BTreeSet::from_iter(sessions.iter().cloned());
-        let without_token = format!("NOT has([{}], host.3)", quoted(enrolled));
         for ((workspace, machine), claimed) in self.claimed_sessions(&sessions, enrolled).await? {
             self.move_if_same_machine(&claimed, (&workspace, &machine), enrolled).await?;
-            let to = Move::new((DEFAULT_WORKSPACE, ""), (&workspace, &machine));
-            for sessions in claimed.chunks(SESSIONS_PER_STATEMENT) {
-                let is_plain = |session: &str| format!("{session} IN ({})", quoted(sessions));
-                let (workspace, sessions) = (Some(DEFAULT_WORKSPACE.to_owned()), sessions.to_vec());
-                let selection = Selection { workspace, sessions, ..Selection::default() };
-                self.transfer(&selection, &without_token, is_plain, &to).await?;
-            }
+            self.move_sessions(&claimed, (&workspace, &machine), enrolled).await?;
             claimed.iter().for_each(|session| _ = unclaimed.remove(session));
         }
         Ok(Vec::from_iter(unclaimed))
+    }
+
+    /// Gives a machine what came of `sessions` without a token.
+    pub(super) async fn move_sessions(
+        &self,
+        sessions: &[String],
+        to: (&str, &str),
+        enrolled: &[String],
+    ) -> Result<()> {
+        let without_token = format!("NOT has([{}], host.3)", quoted(enrolled));
+        let to = Move::new((DEFAULT_WORKSPACE, ""), to);
+        for sessions in sessions.chunks(SESSIONS_PER_STATEMENT) {
+            let is_plain = |session: &str| format!("{session} IN ({})", quoted(sessions));
+            let (workspace, sessions) = (Some(DEFAULT_WORKSPACE.to_owned()), sessions.to_vec());
+            let selection = Selection { workspace, sessions, ..Selection::default() };
+            self.transfer(&selection, &without_token, is_plain, &to).await?;
+        }
+        Ok(())
     }
 
     /// A name in the default workspace under which no exporter has checked in is the claimant's own,

@@ -9,6 +9,9 @@ mod context;
 mod insights;
 mod invalidation;
 mod limits;
+mod link_table;
+mod linked_facts;
+mod links;
 mod progress;
 mod schedule;
 mod usage;
@@ -27,7 +30,7 @@ use self::progress::{Moment, Progress};
 use crate::{JSON_ROWS, Query, Store};
 
 /// Rebuilt from the facts, and so never backed up or missed.
-pub(crate) const DERIVED_TABLES: [&str; 11] = [
+pub(crate) const DERIVED_TABLES: [&str; 13] = [
     "workspace_contexts",
     "resolved_usage",
     "limit_days",
@@ -39,6 +42,8 @@ pub(crate) const DERIVED_TABLES: [&str; 11] = [
     "price_rates",
     "price_discounts",
     "ledger_settings",
+    "call_links",
+    "session_links",
 ];
 /// Raise this when the analysis comes to give other results, and every ledger is resolved again.
 const ANALYSIS_VERSION: u32 = 2;
@@ -182,7 +187,7 @@ impl Store {
             .bind("now", now / 1000);
         let changes: Changes = self.rows(changes).await?.pop().context("no changes came back")?;
         let rules =
-            format!("{ANALYSIS_VERSION}{}{}{}", *usage::CALLS, usage::ROLLUPS, changes.rules);
+            format!("{ANALYSIS_VERSION}{}{}{}", *linked_facts::LINKED_CALLS, usage::ROLLUPS, changes.rules);
         Ok(Changes { rules: digest(&rules), ..changes })
     }
 

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use tokenledger_analysis::Millis;
 use tokenledger_proto::attribution::TICKET_IN_BRANCH;
 
+use super::linked_facts::LINKED_CALLS;
 use super::{ALL_TIME, Pass, Replaced, micros};
 use crate::prices::with_spelling;
 use crate::{Query, notice};
@@ -33,6 +34,8 @@ struct Redo<'a> {
     workspaces: &'a [u64],
     sessions: &'a [u64],
     span: (i64, i64),
+    /// Also those whose links have a higher version.
+    linked_after: u64,
 }
 
 /// A key of `request_facts`.
@@ -57,11 +60,11 @@ impl Pass<'_> {
             self.store.wait_for_mutations().await;
         }
         if outdated.is_some() || changes.requests > 0 {
-            self.resolve_changed(
-                outdated.is_some(),
-                &Redo { workspaces: &changes.invalidated, sessions: &[], span: (first, last) },
-            )
-            .await?;
+            self.link(replaced).await?;
+            let (workspaces, linked_after) = (&changes.invalidated, self.rolled_version);
+            let redo = Redo { workspaces, sessions: &[], span: (first, last), linked_after };
+            self.resolve_changed(outdated.is_some(), &redo).await?;
+            self.purge_links(replaced).await?;
         }
         if changes.sessions > 0 && *replaced != Replaced::All {
             self.resolve_outdated_sessions().await?;
@@ -147,7 +150,7 @@ impl Pass<'_> {
             let span = (some[0].first, some.iter().fold(0, |last, it| last.max(it.last)));
             self.resolve_calls(
                 self.since,
-                &Redo { workspaces: &[], sessions, span },
+                &Redo { workspaces: &[], sessions, span, linked_after: u64::MAX },
                 &Key::default(),
                 None,
             )
@@ -164,7 +167,9 @@ impl Pass<'_> {
         last: Option<&Key>,
     ) -> Result<()> {
         let (last_day, last_id) = last.map_or((u16::MAX, ""), |(day, id)| (*day, id));
-        let insert = Query::new(&*CALLS)
+        let has_links = self.store.count("call_links", "1").await? > 0;
+        let insert = Query::new(if has_links { &*LINKED_CALLS } else { &*CALLS })
+            .bind("linked_after", redo.linked_after)
             .bind("since", micros(self.since))
             .bind("until", micros(until))
             .bind_list("workspaces", redo.workspaces)
