@@ -1,5 +1,18 @@
 -- Limits and plans by account.
 
+-- The plans that there have been. An account with none has its workspace's, and a workspace with
+-- none has always had that of its settings.
+CREATE TABLE IF NOT EXISTS plan_histories (
+  workspace String,
+  -- An account's hash, or its name if it has none. Empty for the workspace.
+  account_key String,
+  revision UInt64,
+  -- Each lasts until the next begins, and the first begins at 0.
+  plans Array(Tuple(since_ms Int64, name String, price_usd Nullable(Float64), renewal_day UInt8))
+) ENGINE = ReplacingMergeTree(revision)
+ORDER BY (workspace, account_key)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;
+
 ALTER TABLE limit_days ADD COLUMN IF NOT EXISTS account LowCardinality(String), MODIFY ORDER BY (workspace, day, account);
 ALTER TABLE limit_forecasts ADD COLUMN IF NOT EXISTS account LowCardinality(String), MODIFY ORDER BY (workspace, account);
 
@@ -20,3 +33,5 @@ ALTER TABLE limit_forecasts MODIFY COLUMN forecasts Array(Tuple(
 ALTER TABLE insight_lists MODIFY COLUMN insights Array(Tuple(
   topic String, rule String, subject String, severity String, evidence String,
   value_usd Nullable(Float64), action String, account String)) SETTINGS mutations_sync = 1;
+-- When the account's present plan began.
+ALTER TABLE limit_forecasts ADD COLUMN IF NOT EXISTS plan_since Int64;

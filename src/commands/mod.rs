@@ -20,6 +20,7 @@ mod machine;
 mod migrate_store;
 mod note;
 mod otel_headers;
+mod plan;
 mod prices;
 mod project;
 mod query;
@@ -85,6 +86,8 @@ pub enum Command {
     Project(project::Args),
     /// Owners: list, rename and merge Claude accounts
     Account(account::Args),
+    /// Owners: say which plan an account had when
+    Plan(plan::Args),
     /// Owners: correct who paid for past requests
     Billing(billing::Args),
     /// Owners: delete rows by request, session, machine or time
@@ -138,6 +141,7 @@ impl Command {
             Self::Token(args) => args.run(),
             Self::Project(args) => args.run(),
             Self::Account(args) => args.run(),
+            Self::Plan(args) => args.run(),
             Self::Billing(args) => args.run(),
             Self::Delete(args) => args.run(),
             Self::Retention(args) => args.run(),

@@ -34,6 +34,7 @@ mod otlp;
 mod overload;
 mod payers;
 mod pinning;
+mod plans;
 mod prices;
 mod projects;
 mod receiver_tls;

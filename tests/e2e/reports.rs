@@ -267,5 +267,5 @@ fn an_empty_ledger_says_so_and_then_follows_the_open_block() {
     let beside = succeed(sandbox.command(&["up", "--once", "--claude-dir"]).arg(case));
     assert!(beside.contains("3 requests in 2 sessions"), "{beside}");
     server.send_records("laptop", vec![to_log_record(&worth(1, "c", Timestamp::now()))]);
-    assert!(sandbox.say("report plan").contains("plan_price"));
+    assert!(sandbox.say("report plan").contains("tokenledger plan set"));
 }

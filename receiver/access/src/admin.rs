@@ -64,6 +64,10 @@ impl Access {
             }
             AdminRequest::ListAccounts => answer(self.store.accounts().await.map_err(Denied::from)),
             AdminRequest::ChooseName(renaming) => answer(self.choose_name(renaming).await),
+            AdminRequest::ListPlans => answer(self.plans().await),
+            AdminRequest::ChangePlan { workspace, account, change } => {
+                answer(self.change_plan(&workspace, &account, change).await)
+            }
             AdminRequest::CorrectBilling(correction) => {
                 answer(self.correct_billing(correction).await)
             }

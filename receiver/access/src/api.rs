@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 pub use tokenledger_store::decisions::billing::Correction;
 pub use tokenledger_store::decisions::deletions::Deletion;
 pub use tokenledger_store::decisions::names::{Account, NameKind};
+pub use tokenledger_store::decisions::plans::Plans;
 pub use tokenledger_store::decisions::selection::{Found, Selection};
 pub use tokenledger_store::last_seen::{LastSeen, MeterSeen};
 use tokenledger_store::{Workspace, WorkspaceKind};
@@ -145,6 +146,15 @@ pub enum AdminRequest {
     ListAccounts,
     /// The names that went.
     ChooseName(Renaming),
+    /// A list of [`Plans`].
+    ListPlans,
+    /// The [`Plans`] that then apply. With no change, the present plan is taken to have always been.
+    ChangePlan {
+        workspace: String,
+        /// Empty for the workspace's.
+        account: String,
+        change: Option<PlanChange>,
+    },
     /// What was [`Corrected`]. The ledger chooses the id, and the workspace if that is empty.
     CorrectBilling(Correction),
     /// A list of [`Correction`].
@@ -188,6 +198,18 @@ pub struct RetentionReport {
     /// What a new retention deletes at once.
     #[serde(flatten)]
     pub found: Found,
+}
+
+/// What is absent is as the plan before had it.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PlanChange {
+    pub name: Option<String>,
+    /// For a month; 0 for none.
+    pub price_usd: f64,
+    pub renewal_day: Option<u8>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
 }
 
 /// A workspace's settings. What is absent stays as it is.

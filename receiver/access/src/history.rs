@@ -49,7 +49,7 @@ impl Access {
     }
 
     /// The default one counts only if it has machines or rows.
-    async fn workspaces_in_use(&self) -> Result<BTreeSet<String>, Denied> {
+    pub(super) async fn workspaces_in_use(&self) -> Result<BTreeSet<String>, Denied> {
         let mut names =
             BTreeSet::from_iter(self.store.workspaces().await?.into_iter().map(|plan| plan.name));
         let default =

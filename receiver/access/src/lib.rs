@@ -10,6 +10,7 @@ mod corrections;
 mod edits;
 mod enrolment;
 mod history;
+mod plans;
 mod registry;
 mod secrets;
 mod shared_log;

@@ -180,7 +180,10 @@ impl Access {
         Ok(name)
     }
 
-    async fn plan(&self, name: &str) -> Result<Option<tokenledger_store::Workspace>, Denied> {
+    pub(super) async fn plan(
+        &self,
+        name: &str,
+    ) -> Result<Option<tokenledger_store::Workspace>, Denied> {
         Ok(self.store.workspaces().await?.into_iter().find(|plan| plan.name == name))
     }
 

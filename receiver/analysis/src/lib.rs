@@ -14,6 +14,7 @@ pub mod links;
 pub mod meter;
 mod open;
 mod pace;
+pub mod plans;
 pub mod projects;
 pub mod spend;
 pub mod used_up;

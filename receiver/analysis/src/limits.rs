@@ -40,6 +40,7 @@ pub struct Outlook {
     pub forecasts: Vec<Forecast>,
     /// When the clock alone will have made them wrong.
     pub expires: Option<Millis>,
+    pub plan_since: Millis,
 }
 
 /// The first day on which anything can differ after a change at the time `changed`. A hit can move
@@ -177,7 +178,7 @@ impl Limits {
         self.resets.into_iter().for_each(|reset| on(&mut days, reset).resets.push(reset));
         let days =
             days.split_off(&self.first_day).into_iter().map(|(day, found)| Day { day, ..found });
-        (days.collect(), Outlook { forecasts, expires })
+        (days.collect(), Outlook { forecasts, expires, plan_since: plan.0 })
     }
 }
 

@@ -35,7 +35,7 @@ impl Cycle {
         self.requests > 0 || self.beyond_plan_usd > 0.0 || self.plan_price_usd.is_some()
     }
 
-    pub fn is_of_default_workspace(&self) -> bool {
+    fn is_of_default_workspace(&self) -> bool {
         self.account.workspace == DEFAULT_WORKSPACE
     }
 

@@ -51,7 +51,27 @@ FROM (
   FROM session_facts FINAL)
 ARRAY JOIN times AS since, parts AS payer;
 
+-- Internal. Each workspace's plans in order of time, under no account, and those that accounts have
+-- of their own.
+CREATE OR REPLACE VIEW merged_plans AS
+SELECT
+  s.workspace AS workspace, '' AS account, kind, timezone,
+  if(notEmpty(h.plans), h.plans, CAST([(0, plan_name, plan_price, renewal_day)], toTypeName(h.plans))) AS plans
+FROM workspace_settings AS s FINAL
+LEFT ANY JOIN (SELECT workspace, plans FROM plan_histories FINAL WHERE account_key = '') AS h ON s.workspace = h.workspace
+WHERE NOT deleted
+UNION ALL
+SELECT
+  h.workspace AS workspace, if(ifNull(n.account, '') = '', account_key, assumeNotNull(n.account)) AS account, any(kind), any(timezone),
+  argMax(h.plans, h.revision)
+FROM plan_histories AS h FINAL
+INNER JOIN (SELECT workspace, kind, timezone FROM workspace_settings FINAL WHERE NOT deleted) AS s ON h.workspace = s.workspace
+LEFT ANY JOIN account_names AS n ON h.workspace = n.workspace AND account_key = n.id
+WHERE account_key != '' AND notEmpty(h.plans)
+GROUP BY workspace, account;
+
 CREATE OR REPLACE VIEW workspaces AS
-SELECT workspace, kind, plan_name, plan_price AS plan_price_usd, renewal_day, timezone
-FROM workspace_settings FINAL
-WHERE NOT deleted;
+WITH arrayLast(it -> it.1 <= toUnixTimestamp64Milli(now64(3)), plans) AS plan
+SELECT workspace, kind, plan.2 AS plan_name, plan.3 AS plan_price_usd, plan.4 AS renewal_day, timezone
+FROM merged_plans
+WHERE account = '';

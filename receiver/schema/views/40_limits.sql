@@ -59,8 +59,12 @@ SELECT
   quantileExactInclusive(0.1)(assumeNotNull(value_at_hit_usd)) AS p10_usd,
   count() AS samples,
   max(assumeNotNull(hit_time)) AS last_hit
-FROM ledger.blocks_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
+FROM ledger.blocks_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}) AS b
+LEFT ANY JOIN (SELECT workspace AS plan_workspace, account AS plan_account, plan_since FROM limit_forecasts FINAL) AS f
+  ON b.workspace = plan_workspace AND b.account = plan_account
 WHERE value_at_hit_usd > 0
+  -- A range that reaches into the present plan leaves out the hits of earlier ones.
+  AND (toUnixTimestamp64Milli(hit_time) >= ifNull(plan_since, 0) OR toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')}) <= plan_since)
 GROUP BY workspace, account;
 
 CREATE OR REPLACE VIEW learned_limits AS

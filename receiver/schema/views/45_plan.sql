@@ -1,3 +1,16 @@
+-- `since` is NULL for a first plan, and `until` for a last.
+CREATE OR REPLACE VIEW plans AS
+SELECT
+  workspace,
+  account,
+  fromUnixTimestamp64Milli(nullIf(plan.1, 0), 'UTC') AS since,
+  fromUnixTimestamp64Milli(nullIf(next_ms, 0), 'UTC') AS until,
+  plan.2 AS plan_name,
+  plan.3 AS plan_price_usd,
+  plan.4 AS renewal_day
+FROM merged_plans AS m
+ARRAY JOIN m.plans AS plan, arrayShiftLeft(arrayMap(it -> it.1, m.plans), 1) AS next_ms;
+
 -- Each local day that had usage, and today, in the billing cycles that overlap the range.
 --
 -- Few functions take a time zone that varies by row, so each quarter-hour goes through text.
@@ -26,39 +39,56 @@ WITH
   days AS (
     SELECT
       q.workspace AS workspace,
-      account,
-      w.plan_name AS plan_name,
-      w.plan_price_usd AS plan_price_usd,
-      greatest(w.renewal_day, 1) AS renewal,
+      q.account AS account,
       if(w.timezone = '', 'UTC', w.timezone) AS timezone,
       toDate(left(toString(quarter, timezone), 10)) AS day,
+      any(if(notEmpty(own.plans), own.plans, w.plans)) AS timed_plans,
       sum(quarter_requests) AS requests,
       sum(quarter_usd) AS value_usd,
       sum(quarter_beyond_usd) AS beyond_plan_usd,
       sum(quarter_unpriced) AS unpriced_calls
     FROM quarters AS q
-    LEFT ANY JOIN workspaces AS w ON q.workspace = w.workspace
-    GROUP BY ALL
+    LEFT ANY JOIN (SELECT workspace, timezone, plans FROM merged_plans WHERE account = '') AS w ON q.workspace = w.workspace
+    LEFT ANY JOIN merged_plans AS own ON q.workspace = own.workspace AND q.account = own.account
+    GROUP BY workspace, account, timezone, day
+  ),
+  cycles AS (
+    WITH
+      -- (first day, name, price, renewal day)
+      arrayMap(
+        it -> (toDate(left(toString(fromUnixTimestamp64Milli(greatest(it.1, 86400000)), timezone), 10)), it.2, it.3, it.4),
+        timed_plans) AS plans,
+      greatest(arrayLast(it -> it.1 <= day, plans).4, 1) AS renewal,
+      -- The renewals on either side of the day. A short month renews on its last day.
+      arrayMap(
+        step -> addMonths(toStartOfYear(day) + (renewal - 1), toMonth(day) - 1 + step),
+        if(toDayOfMonth(day) >= renewal OR day = toLastDayOfMonth(day), [0, 1], [-1, 0])) AS month,
+      -- A plan with another renewal day ends the cycle before it.
+      arrayMap(it -> it.1, arrayFilter((it, nth) -> nth > 1 AND it.4 != plans[nth - 1].4, plans, arrayEnumerate(plans))) AS breaks,
+      toDate(left(toString(materialize(now()), timezone), 10)) AS today
+    SELECT
+      * EXCEPT timed_plans,
+      arrayMax(arrayPushBack(arrayFilter(it -> it <= day, breaks), month[1])) AS cycle_start,
+      arrayMin(arrayPushBack(arrayFilter(it -> it > day, breaks), month[2])) AS cycle_end,
+      arrayLast(it -> it.1 < cycle_end AND it.1 <= greatest(today, cycle_start), plans) AS plan,
+      (cycle_end - cycle_start) / (month[2] - month[1]) AS share_of_month
+    FROM days
   )
 SELECT
   workspace,
   account,
   day,
-  cycle[1] AS cycle_start,
-  cycle[2] AS cycle_end,
+  cycle_start,
+  cycle_end,
   timezone,
-  plan_name,
-  plan_price_usd,
+  plan.2 AS plan_name,
+  if(share_of_month = 1, plan.3, round(plan.3 * share_of_month, 2)) AS plan_price_usd,
   requests,
   value_usd,
   beyond_plan_usd,
   unpriced_calls,
   sum(value_usd) OVER (PARTITION BY workspace, account, cycle_start ORDER BY day) AS cycle_value_usd
-FROM days
--- The renewals on either side of the day. A short month renews on its last day.
-ARRAY JOIN [arrayMap(
-  step -> addMonths(toStartOfYear(day) + (renewal - 1), toMonth(day) - 1 + step),
-  if(toDayOfMonth(day) >= renewal OR day = toLastDayOfMonth(day), [0, 1], [-1, 0]))] AS cycle
+FROM cycles
 WHERE toString(cycle_end) > left(toString(materialize({since:DateTime64(3, 'UTC')}), timezone), 10)
   AND concat(toString(cycle_start), ' 00:00:00.000') < toString(materialize({until:DateTime64(3, 'UTC')}), timezone)
 SETTINGS join_use_nulls = 0;

@@ -57,7 +57,7 @@ impl Store {
         let is_ours =
             |it: &Workspace| *it == Workspace { timezone: it.timezone.clone(), ..plan.clone() };
         Ok(stored.get("billing") == ours.get("billing")
-            && self.workspaces().await?.iter().any(is_ours))
+            && self.configured_workspace().await?.iter().any(is_ours))
     }
 
     /// No total can rise by more when `amounts` are written. On a server there is no bound, since
@@ -87,7 +87,7 @@ impl Store {
             self.write_settings(&ours, has_new_prices.then_some(&definitions.prices.book)).await?;
         }
         let default = &definitions.default_workspace;
-        if replaces || self.workspaces().await?.iter().all(|it| it.name != default.name) {
+        if replaces || self.configured_workspace().await?.is_none() {
             self.set_workspace(default).await?;
         }
         Ok(())

@@ -47,17 +47,34 @@ impl Store {
         self.rows("SELECT * FROM workspaces ORDER BY workspace").await
     }
 
+    /// The default one as the configuration last had it, whatever plan an owner has set since.
+    pub(crate) async fn configured_workspace(&self) -> Result<Option<Workspace>> {
+        let select = Query::new(
+            "SELECT workspace, kind, plan_name, plan_price AS plan_price_usd, renewal_day, timezone \
+             FROM workspace_settings FINAL WHERE workspace = {name:String} AND NOT deleted",
+        );
+        Ok(self.rows(select.bind("name", DEFAULT_WORKSPACE)).await?.pop())
+    }
+
     /// Adds a workspace or replaces its settings. Writes nothing if they are already these.
     pub async fn set_workspace(&self, workspace: &Workspace) -> Result<()> {
         workspace.check()?;
-        if self.workspaces().await?.contains(workspace) {
+        let old = match &*workspace.name {
+            DEFAULT_WORKSPACE => self.configured_workspace().await?,
+            name => self.workspaces().await?.into_iter().find(|it| it.name == name),
+        };
+        if old.as_ref() == Some(workspace) {
             return Ok(());
         }
         // One unknown zone would make the plan views fail for every workspace.
         let try_zone = Query::new("SELECT toString(now(), {zone:String})");
-        self.execute(try_zone.bind("zone", &workspace.timezone))
+        let local = self
+            .column(try_zone.bind("zone", &workspace.timezone))
             .await
             .with_context(|| format!("cannot use the time zone {:?}", workspace.timezone))?;
+        if let Some((old, local)) = old.zip(local.first().copied()) {
+            self.follow_plan_settings(&old, workspace, local).await?;
+        }
         self.write_workspace(workspace, false).await
     }
 

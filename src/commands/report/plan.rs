@@ -54,7 +54,7 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
         if cycles.iter().any(|cycle| cycle.timezone != reporter.reader.scope.timezone) {
             page.note("Cycles follow each workspace's own time zone, not this report's.");
         }
-        page.facts(&outlook(reporter, &cycles, &labels));
+        page.facts(&outlook(&cycles, &labels));
     }
     let Amounts { requests, value_usd, unpriced_calls, .. } = totals;
     let totals = json!({
@@ -65,23 +65,18 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
 }
 
 /// How each account's present cycle stands.
-pub fn outlook(reporter: &Reporter<'_>, cycles: &[Cycle], labels: &Labels) -> Vec<Fact> {
+pub fn outlook(cycles: &[Cycle], labels: &Labels) -> Vec<Fact> {
     let current = cycles.iter().filter(|cycle| cycle.is_current && cycle.is_used());
-    let fact = |cycle: &Cycle| labels.prefix(&cycle.account) + &describe(reporter, cycle);
+    let fact = |cycle: &Cycle| labels.prefix(&cycle.account) + &describe(cycle);
     current.map(|cycle| ("Plan", fact(cycle))).collect()
 }
 
-fn describe(reporter: &Reporter<'_>, cycle: &Cycle) -> String {
+fn describe(cycle: &Cycle) -> String {
     let so_far = format!("{} since {}", usd(cycle.value_usd), cycle.cycle_start);
     let Some(price) = cycle.plan_price_usd else {
-        if !cycle.is_of_default_workspace() {
-            return format!("{so_far}. This workspace has no plan price to compare that with.");
-        }
-        let file = reporter.context.home.config.join("config.toml");
         return format!(
-            "{so_far}. To compare that with your plan, set plan_price (dollars a month) and \
-             renewal_day in {}, and restart any running receiver.",
-            file.display()
+            "{so_far}. To compare that with your plan, give its price: tokenledger plan set --price USD \
+             --renewal-day DAY"
         );
     };
     let broke_even = match cycle.break_even_day {

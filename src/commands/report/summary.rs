@@ -35,7 +35,7 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
         if summary.periods.iter().any(|period| period.amounts.total_tokens > 0) {
             list_periods(&mut page, &summary.periods);
         }
-        let mut facts = now.as_ref().map(|now| now.facts(reporter)).unwrap_or_default();
+        let mut facts = now.as_ref().map(Present::facts).unwrap_or_default();
         if summary.totals.beyond_plan_usd > 0.0 {
             let value = usd(summary.totals.beyond_plan_usd);
             let text = format!("{value} of the total was served while the plan was used up.");
@@ -106,16 +106,16 @@ impl Present {
         Ok(Some(Self { live, learned_limits, limits, plan, all_limits, accounts }))
     }
 
-    fn facts(&self, reporter: &Reporter<'_>) -> Vec<Fact> {
+    fn facts(&self) -> Vec<Fact> {
         let whose = self.all_limits.iter().map(|limit| &limit.account);
         let whose = whose.chain(self.plan.iter().map(|cycle| &cycle.account));
         let labels = Labels::of(self.accounts.clone(), whose);
         let blocks = blocks::outlook(&self.live, &self.all_limits, &labels);
-        [blocks, plan::outlook(reporter, &self.plan, &labels)].concat()
+        [blocks, plan::outlook(&self.plan, &labels)].concat()
     }
 }
 
-fn headline(Totals { amounts, sessions }: &Totals, when: &str) -> String {
+fn headline(Totals { amounts, sessions, .. }: &Totals, when: &str) -> String {
     let worth = match amounts.value_usd {
         Some(value) => format!("worth {} at API prices", usd(value)),
         None => "none with a known price".into(),

@@ -18,16 +18,12 @@ use crate::support::{Sandbox, Server, succeed};
 /// A window of a $100 limit that starts `start` minutes ago. It has a dollar's call and a reading
 /// each minute, `calls` times, up to `last` minutes ago.
 fn work(plan: &mut Plan, account: &str, start: f64, calls: u32, last: f64) {
+    plan.sign_in(start, &format!("of-{account}"), account);
     for call in 1..=calls {
         let (ago, session_id) = (last + f64::from(calls - call), format!("of-{account}"));
         let request = plan.request(ago, 1.0);
         let request_id = format!("{account}-{start}-{call}");
-        plan.add(&Request {
-            request_id,
-            session_id: session_id.clone(),
-            account: account.into(),
-            ..request
-        });
+        plan.add(&Request { request_id, session_id: session_id.clone(), ..request });
         plan.add(&MeterReading {
             session_id,
             account: account.into(),
@@ -76,11 +72,8 @@ fn everything_gives_an_account_one_limit_and_one_projection() {
     let server = sandbox.serve();
     // Its one hit came at $30, which nothing may offer as a second limit.
     let mut plan = history("work", 2.0 * HOUR, 60, 0.5);
-    plan.add(&Request {
-        account: "work".into(),
-        session_id: "old".into(),
-        ..plan.request(9.0 * DAY, 30.0)
-    });
+    plan.sign_in(9.0 * DAY, "old", "work");
+    plan.add(&Request { session_id: "old".into(), ..plan.request(9.0 * DAY, 30.0) });
     let hit = LimitHit::at(plan.ago(9.0 * DAY - 5.0));
     plan.add(&LimitHit { account: "work".into(), kind: "five_hour".into(), ..hit });
     let (range, reset) = ((plan.ago(10.0 * DAY), plan.now), plan.ago(-3.0 * HOUR));
@@ -160,11 +153,8 @@ fn everything_gives_an_account_one_limit_and_one_projection() {
     assert!(sentences(&sandbox, "report limits").contains(", Fable weekly, marked by hand"));
 
     let mut unread = Plan::new();
-    unread.add(&Request {
-        account: "home".into(),
-        session_id: "ide".into(),
-        ..unread.request(1.0, 0.1)
-    });
+    unread.sign_in(1.0, "ide", "home");
+    unread.add(&Request { session_id: "ide".into(), ..unread.request(1.0, 0.1) });
     server.send_records("laptop", unread.records);
     let findings: Vec<Value> =
         serde_json::from_slice(&sandbox.command(&["doctor", "--json"]).output().unwrap().stdout)
@@ -190,11 +180,7 @@ fn a_seat_learns_only_its_own_limits_and_work_beyond_its_plan_is_apart() {
     let token = sandbox.enrol(&server, "firm", "laptop").credential("token");
     let mut plan = history("first", 2.0 * HOUR, 30, 60.0);
     plan.records.extend(history("second", 1.5 * HOUR, 10, 1.0).records);
-    let request = Request {
-        account: "first".into(),
-        session_id: "of-first".into(),
-        ..plan.request(20.0, 7.0)
-    };
+    let request = Request { session_id: "of-first".into(), ..plan.request(20.0, 7.0) };
     plan.add(&request);
     let (kind, resets_at) = ("five_hour".into(), Some(plan.ago(-3.0 * HOUR)));
     plan.add(&LimitHit {

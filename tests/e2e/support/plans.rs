@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use prost::Message;
 use tokenledger_proto::Record;
 use tokenledger_proto::otlp::{self, LogRecord};
-use tokenledger_proto::records::{LimitHit, MeterReading, Request};
+use tokenledger_proto::records::{LimitHit, MeterReading, Request, Session};
 
 use super::otlp::PROTOBUF;
 use super::{Sandbox, Server};
@@ -43,6 +43,16 @@ impl Plan {
             input_tokens: (usd * INPUT_TOKENS_PER_USD).round() as u64,
             ..Request::at(self.ago(ago))
         }
+    }
+
+    /// The session is one of a subscriber's from then on.
+    pub fn sign_in(&mut self, ago: f64, session: &str, account: &str) {
+        self.add(&Session {
+            session_id: session.into(),
+            account: account.into(),
+            billing: "subscription".into(),
+            ..Session::at(self.ago(ago))
+        });
     }
 
     pub fn spend(&mut self, ago: f64, usd: f64) {

@@ -11,6 +11,7 @@ pub(super) mod import;
 mod linked;
 pub mod moves;
 pub mod names;
+pub mod plans;
 pub mod selection;
 pub mod transfer;
 
@@ -57,7 +58,10 @@ impl Store {
     }
 
     /// The values of a query with one column.
-    async fn column<T: DeserializeOwned>(&self, query: impl Into<Query>) -> Result<Vec<T>> {
+    pub(super) async fn column<T: DeserializeOwned>(
+        &self,
+        query: impl Into<Query>,
+    ) -> Result<Vec<T>> {
         let rows = self.backend.query(query.into().format("JSONCompactEachRow")).await?;
         Ok(json_rows(&rows)?.into_iter().map(|(value,)| value).collect())
     }

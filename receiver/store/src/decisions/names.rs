@@ -86,7 +86,7 @@ impl Store {
     /// Of a deleted workspace.
     pub async fn forget_choices(&self, workspace: &str) -> Result<()> {
         let its = format!("workspace = {}", quote(workspace));
-        for table in ["chosen_names", "corrected_ranges", "workspace_contexts"] {
+        for table in ["chosen_names", "corrected_ranges", "plan_histories", "workspace_contexts"] {
             self.delete_any(table, &its).await?;
         }
         Ok(())

@@ -44,6 +44,14 @@ impl Store {
         self.invalidate(span.bind("name", name), async { Ok(self.execute(change).await?) }).await
     }
 
+    /// Makes a `change` that bears on a workspace's limits, and on none of its calls.
+    pub(crate) async fn change_limits(&self, name: &str, change: Query) -> Result<()> {
+        let (earliest, latest) = ALL_TIME;
+        let span =
+            Query::new(format!("{latest}, {earliest} FROM (SELECT {{name:String}} AS workspace)"));
+        self.invalidate(span.bind("name", name), async { Ok(self.execute(change).await?) }).await
+    }
+
     /// `span` is two columns, the first and the last second, and the rows that they come from.
     async fn invalidate(
         &self,
@@ -77,7 +85,8 @@ impl Store {
     pub(crate) async fn invalidate_settings(&self) -> Result<()> {
         let (_in_flight, (first, last)) = (self.resolver.begin_write(0), ALL_TIME);
         let teams = "FROM (SELECT workspace FROM workspace_settings WHERE kind = 'team' \
-            UNION ALL SELECT workspace FROM chosen_names UNION ALL SELECT workspace FROM corrected_ranges) GROUP BY workspace";
+            UNION ALL SELECT workspace FROM chosen_names UNION ALL SELECT workspace FROM corrected_ranges \
+            UNION ALL SELECT workspace FROM plan_histories) GROUP BY workspace";
         Ok(self
             .execute(format!("{INSERT} SELECT cityHash64(workspace), {first}, {last} {teams}"))
             .await?)

@@ -12,6 +12,7 @@ use tokenledger_analysis::{Millis, hits};
 
 use super::usage::{Touched, batches};
 use super::{ALL_TIME, Pass, Replaced, cut_quarters};
+use crate::decisions::plans::Plans;
 use crate::{JSON_ROWS, Query, Store};
 
 /// These bound the memory that an analysis takes, and the length of its parameters.
@@ -23,6 +24,7 @@ const STORED: &str = "SELECT workspace, account, day, blocks, windows FROM limit
     WHERE workspace IN {workspaces:Array(String)} AND day >= {day:Int32} ORDER BY day";
 const FORECAST_OWNERS: &str = "SELECT workspace, account FROM limit_forecasts FINAL \
     WHERE workspace IN {workspaces:Array(String)} AND (notEmpty(forecasts) OR expires IS NOT NULL)";
+const PLANS: &str = "SELECT * FROM merged_plans WHERE workspace IN {workspaces:Array(String)}";
 
 /// Whose limits they are.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -52,11 +54,7 @@ impl Pass<'_> {
         struct Named {
             workspace: String,
         }
-        let whole = match replaced {
-            Replaced::None => None,
-            Replaced::Invalidated => Some(self.is_invalidated()),
-            Replaced::All => Some("1".into()),
-        };
+        let whole = self.replaced_workspaces(replaced);
         let mut changes = Vec::from_iter(self.changes.limits.clone());
         changes.extend(self.changes.expired.iter().map(|name| (name.clone(), self.now)));
         if let Some(whole) = &whole {
@@ -124,14 +122,17 @@ impl Pass<'_> {
         // Those that have results are among them, so that one which has gone is emptied.
         let mut owners = BTreeSet::from_iter(store.rows::<Owner>(of_batch(FORECAST_OWNERS)).await?);
         owners.extend(hits.keys().chain(stored.keys()).chain(sightings.keys()).cloned());
+        let plans = store.by_account::<Plans>(of_batch(PLANS)).await?;
         let mut begin = |owner: &Owner| {
+            let shared = Owner { account: String::new(), ..owner.clone() };
+            let plans = plans.get(owner).or(plans.get(&shared)).into_iter().flatten();
             Limits::new(
                 self.now,
                 first_days[&owner.workspace],
                 stored.remove(owner).unwrap_or_default(),
                 hits.remove(owner).unwrap_or_default(),
                 &sightings.remove(owner).unwrap_or_default(),
-                Vec::new(),
+                plans.flat_map(|it| it.plans.price_changes()).collect(),
             )
         };
         let mut accounts =

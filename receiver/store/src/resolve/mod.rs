@@ -186,8 +186,12 @@ impl Store {
             .bind("until", micros(until))
             .bind("now", now / 1000);
         let changes: Changes = self.rows(changes).await?.pop().context("no changes came back")?;
-        let rules =
-            format!("{ANALYSIS_VERSION}{}{}{}", *linked_facts::LINKED_CALLS, usage::ROLLUPS, changes.rules);
+        let rules = format!(
+            "{ANALYSIS_VERSION}{}{}{}",
+            *linked_facts::LINKED_CALLS,
+            usage::ROLLUPS,
+            changes.rules
+        );
         Ok(Changes { rules: digest(&rules), ..changes })
     }
 
