@@ -157,6 +157,7 @@ fn the_transcripts_of_cowork_and_xcode_are_found_and_routine_records_are_no_news
     terminal
         .request("a", at(0), 1)
         .add(json!({"type": "file-history-delta"}))
+        .add(json!({"type": "frame-link"}))
         .add(json!({"type": "bridge-session"}));
     let xcode = "home/Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig";
     sandbox.begin(xcode, "xcode", "/nowhere/Compass").request("b", at(0), 1);

@@ -65,6 +65,26 @@ fn two_folders_and_a_switch_within_one_keep_their_own_meters() {
 }
 
 #[test]
+fn a_transcript_that_names_its_account_is_believed_until_the_folder_switches() {
+    let (sandbox, now) = (Sandbox::new(), Timestamp::now());
+    sandbox.sign_in("claude", "own");
+    let [plain, owned, bridged] =
+        ["plain", "owned", "bridged"].map(|id| sandbox.begin("claude", id, "/nowhere/shop"));
+    owned.add(json!({"type": "session-owner", "accountUuid": "CANARY-work"}));
+    bridged.add(json!({"type": "bridge-session", "ownerAccountUuid": "CANARY-work"}));
+    for session in [&plain, &owned, &bridged] {
+        session.request(&session.session, now - 2.hours(), 1);
+    }
+    sandbox.say("up --once");
+    sandbox.sign_in("claude", "third");
+    owned.request("later", Timestamp::now(), 1);
+    sandbox.say("export");
+    let by_account = "SELECT arraySort(groupArray(request_id)) FROM usage GROUP BY account ORDER BY 1";
+    assert_eq!(sandbox.ask(by_account), "['bridged','owned']\n['later']\n['plain']");
+    assert!(!sandbox.serve().dump().to_uppercase().contains("CANARY"));
+}
+
+#[test]
 fn a_pinned_workspace_never_takes_the_queue_of_another_account() {
     let (owner, now) = (Sandbox::new(), Timestamp::now());
     let server = owner.serve_with_tokens();

@@ -15,6 +15,53 @@ record! {
     }
 }
 
+impl SkippedLines {
+    /// Claude Code's record types that hold no usage. Older exporters report some as unknown.
+    pub const ROUTINE_TYPES: &[&str] = &[
+        "agent-color",
+        "agent-name",
+        "agent-setting",
+        "api-request-blob",
+        "api-request-shape",
+        "artifact-autoreact-ledger",
+        "artifact-comment-monitor",
+        "atis-latch",
+        "attribution-snapshot",
+        "bridge-session",
+        "content-replacement",
+        "continued-in",
+        "dev-mods",
+        "ended-by-model",
+        "file-history-delta",
+        "file-history-snapshot",
+        "frame-link",
+        "history-suppression",
+        "isolation-latch",
+        "last-prompt",
+        "launched",
+        "marble-origami-commit",
+        "marble-origami-reset",
+        "marble-origami-snapshot",
+        "mode",
+        "observer-ref",
+        "permission-mode",
+        "pr-link",
+        "queue-operation",
+        "relocated",
+        "result",
+        "session-name",
+        "session-owner",
+        "speculation-accept",
+        "started",
+        "summary",
+        "tag",
+        "teleport-skipped-branch",
+        "teleported-from",
+        "tools-used",
+        "worktree-state",
+    ];
+}
+
 record! {
     /// Lets the receiver tell an idle machine from a silent one.
     Heartbeat = "tokenledger.heartbeat" {

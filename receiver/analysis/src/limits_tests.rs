@@ -87,7 +87,10 @@ fn the_meter_stands_until_a_point_has_been_tracked_since() {
 
     let closed = account.forecast(NOW + 4 * HOUR);
     assert_eq!((closed.resets_at, closed.limit_usd), (None, Some(100.0)));
-    assert_eq!(account.update(0, NOW + 29 * DAY), Outlook { forecasts: vec![], expires: None });
+    assert_eq!(
+        account.update(0, NOW + 29 * DAY),
+        Outlook { forecasts: vec![], expires: None, plan_since: 0 }
+    );
 }
 
 #[test]

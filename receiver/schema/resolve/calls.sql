@@ -238,7 +238,7 @@ SELECT
   client_version,
   o_cache_miss_cause,
   cityHash64(r.workspace, r.session_id, s.lent_hash),
-  if(billing = 'metered', arrayFirst(
+  if(paid_by = 'metered', arrayFirst(
     it -> (it.3 = '' OR it.3 = provider) AND (it.4 = '' OR it.4 = lower(r.workspace)) AND (empty(it.5) OR has(it.5, canonical_model))
       AND intDiv(toUInt32(time), 86400) BETWEEN it.6 AND it.7,
     discounts).2, 0)

@@ -225,8 +225,8 @@ SELECT
   CAST(f.lines AS UInt64) AS lines
 FROM machine_facts AS f FINAL
 WHERE kind = 'skipped_lines'
-  -- Older exporters do not know that these hold no usage.
-  AND record_type NOT IN ('bridge-session', 'file-history-delta')
+  -- schema.rs writes these out.
+  AND record_type NOT IN (ROUTINE_TYPES)
 -- Files whose ids were made with a shared salt are reported again under the machine's own.
 QUALIFY startsWith(file_id, 'h-ffff') = max(startsWith(file_id, 'h-ffff')) OVER (PARTITION BY workspace, machine, reason, record_type);
 

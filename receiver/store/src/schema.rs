@@ -12,9 +12,10 @@ use anyhow::{Context, Result, ensure};
 use backon::{ExponentialBuilder, Retryable};
 use include_dir::{Dir, include_dir};
 use serde::Deserialize;
+use tokenledger_proto::records::SkippedLines;
 use tokio::time::timeout;
 
-use super::{DATABASE, Definitions, Query, Store, StoreError, notice};
+use super::{DATABASE, Definitions, Query, Store, StoreError, notice, quote};
 use crate::resolve::digest;
 
 static SCHEMA: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/../schema");
@@ -114,8 +115,10 @@ impl Store {
             self.record(number, "").await?;
         }
 
+        let routine = Vec::from_iter(SkippedLines::ROUTINE_TYPES.iter().map(|it| quote(it)));
         let in_ours = |view: String| {
             view.replace(&format!(" {DATABASE}."), &format!(" {}.", self.backend.database()))
+                .replace("ROUTINE_TYPES", &routine.join(", "))
         };
         let scripts = SCHEMA.get_dir("views").into_iter().flat_map(files);
         let views = Vec::from_iter(scripts.flat_map(|(_, script)| statements(script)).map(in_ours));

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tokenledger_proto::account::stored_id;
 use tokenledger_proto::cloud_provider;
 use tokenledger_proto::records::Session;
 use tokenledger_proto::repository::remote_id;
@@ -26,6 +27,9 @@ pub(super) struct Whose {
     place: Option<Place>,
     billing: Word,
     provider: Word,
+    /// The account that the transcript itself names, and the time of its first request after that.
+    owner: Word,
+    owner_since_ms: Option<i64>,
     /// A hash of what was last announced.
     announced: u64,
     /// Lines that the file has gained were written after this, whatever their own times say.
@@ -53,6 +57,14 @@ impl Parser<'_> {
             _ => "",
         }
         .into();
+    }
+
+    /// Only newer clients name the account, and not in every session.
+    pub(super) fn note_owner(&mut self, line: &Line<'_>, key: &str) {
+        let owner = stored_id(&line.get(key).text());
+        if !owner.is_empty() && self.whose.owner != owner {
+            (self.whose.owner, self.whose.owner_since_ms) = (owner.into(), None);
+        }
     }
 
     /// Takes the session's first directory from the first line of its own that names one.
@@ -91,8 +103,22 @@ impl Parser<'_> {
         }
     }
 
+    /// The transcript's word holds until the folder is seen to switch accounts. Empty in a
+    /// subagent's file leaves it to the session.
     pub(super) fn account_at(&self, time: Timestamp) -> &str {
-        self.sign_ins.at(time.as_millisecond().max(self.written_after_ms))
+        let (whose, time) = (&self.whose, self.written_at(time));
+        let since = whose.owner_since_ms.unwrap_or(time);
+        match () {
+            () if self.is_side_file && !self.sign_ins.has_switched() => "",
+            () if whose.owner.is_empty() || self.sign_ins.has_switched_within(since, time) => {
+                self.sign_ins.at(time)
+            }
+            () => &whose.owner,
+        }
+    }
+
+    fn written_at(&self, time: Timestamp) -> i64 {
+        time.as_millisecond().max(self.written_after_ms)
     }
 
     /// Again each day, since a ledger's retention may refuse what is older. A subagent's file has
@@ -101,6 +127,8 @@ impl Parser<'_> {
         if self.is_side_file || origin.is_copy {
             return;
         }
+        let written = self.written_at(origin.time);
+        self.whose.owner_since_ms.get_or_insert(written);
         let (whose, account) = (&self.whose, self.account_at(origin.time));
         let provider = match line.message.id.bytes() {
             id if id.starts_with(b"\"msg_bdrk_") => "aws.bedrock",

@@ -22,31 +22,6 @@ use crate::readers::Reading;
 use crate::sources::lines::LineParser;
 use crate::sources::{Commands, Found, Surroundings, clean};
 
-/// Record types that are understood and hold nothing for the ledger.
-const WITHOUT_USAGE: &[&str] = &[
-    "agent-color",
-    "agent-name",
-    "agent-setting",
-    "api-request-blob",
-    "api-request-shape",
-    "atis-latch",
-    "attribution-snapshot",
-    "bridge-session",
-    "content-replacement",
-    "file-history-delta",
-    "file-history-snapshot",
-    "last-prompt",
-    "mode",
-    "permission-mode",
-    "pr-link",
-    "queue-operation",
-    "result",
-    "started",
-    "summary",
-    "tag",
-    "tools-used",
-    "worktree-state",
-];
 /// Unknown types beyond this many in one file are counted together.
 const MAX_UNKNOWN_TYPES: usize = 32;
 
@@ -192,6 +167,8 @@ impl Parser<'_> {
             ("user", _) => self.user(line, time),
             ("api-request", _) => self.state.clock.note_attempt(time),
             ("api-request-route", _) => self.route(line),
+            ("session-owner", _) => self.note_owner(line, "accountUuid"),
+            ("bridge-session", _) => self.note_owner(line, "ownerAccountUuid"),
             ("call-started", _) => self.begin_call(line, time),
             ("assistant", _) => self.assistant(line, origin(self)),
             ("progress", _) => self.progress(line, origin(self)),
@@ -206,7 +183,7 @@ impl Parser<'_> {
             ("custom-title", _) => self.title(line, origin(self), true),
             ("fork-context-ref", _) => self.state.is_inheriting = true,
             ("attachment" | "system", _) => {}
-            (kind, _) if WITHOUT_USAGE.contains(&kind) => {}
+            (kind, _) if SkippedLines::ROUTINE_TYPES.contains(&kind) => {}
             (kind, _) => self.count_unknown_type(kind),
         }
     }

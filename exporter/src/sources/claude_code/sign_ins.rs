@@ -1,4 +1,4 @@
-//! Which account a Claude folder was signed in to, and when. A transcript does not say, and
+//! Which account a Claude folder was signed in to, and when. Most transcripts do not say, and
 //! `.claude.json` has only the present one, so each look at it is remembered.
 
 use std::collections::HashMap;
@@ -65,6 +65,10 @@ impl SignIns {
 
     pub(super) fn has_switched(&self) -> bool {
         self.accounts.len() > 1
+    }
+
+    pub(super) fn has_switched_within(&self, after_ms: i64, until_ms: i64) -> bool {
+        self.accounts.iter().skip(1).any(|(since, _)| after_ms < *since && *since <= until_ms)
     }
 }
 
