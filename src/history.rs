@@ -1,16 +1,17 @@
 //! Brings what only this home's ledger holds to the ledger that the machine has logged in to:
 //! telemetry, the history of transcripts that are gone, and what was deleted.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
-use reqwest::Method;
 use reqwest::header::CONTENT_ENCODING;
+use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use tokenledger_access::AccessStorage;
-use tokenledger_exporter::client::{Home, Remote, service_token};
+use tokenledger_exporter::client::{Home, Refused, Remote, service_token};
 use tokenledger_exporter::{Destination, Options, Sender};
 use tokenledger_files::versioned;
 use tokenledger_proto::ledger::is_temporary_rejection;
@@ -90,12 +91,11 @@ pub async fn bring_along(context: &Context, destination: &Destination) -> Result
         let (ledger, options) = (Ledger::connect(context).await?, context.client().options()?);
         let read = async |query| ledger.query(query).await;
         let (own, through_ms) = own_rows(context, &options, &ledger).await?;
-        let own = OwnRows {
-            since_ms: earlier.as_ref().map_or(0, |earlier| earlier.through_ms - OVERLAP_MS),
-            ..own
-        };
-        let (remote, mut total) = (Remote::new(destination.clone())?, Intake::default());
+        let mut total = Intake::default();
         if earlier.as_ref().is_none_or(|earlier| through_ms > earlier.through_ms) {
+            let (remote, accounts) = admitted(destination, history::accounts(read).await?).await?;
+            let since_ms = earlier.as_ref().map_or(0, |earlier| earlier.through_ms - OVERLAP_MS);
+            let own = OwnRows { since_ms, accounts, ..own };
             let _bar = earlier
                 .is_none()
                 .then(|| progress::bar("Bringing this machine's ledger along", None));
@@ -121,6 +121,41 @@ pub async fn bring_along(context: &Context, destination: &Destination) -> Result
     bring
         .await
         .context("cannot bring this machine's own ledger along yet; the next export tries again")
+}
+
+/// Where to send, and the accounts that the workspace takes unless it takes all that are `known`.
+async fn admitted(
+    destination: &Destination,
+    mut known: BTreeSet<String>,
+) -> Result<(Remote, Option<Vec<String>>)> {
+    let signed_in = destination.signed_in();
+    known.extend(signed_in.iter().cloned());
+    let takes = async |account: &str| {
+        let (remote, (name, body)) =
+            (Remote::new(destination.for_account(account))?, history::empty_piece()?);
+        match post(&remote, name, body).await {
+            Err(error)
+                if error
+                    .downcast_ref()
+                    .is_some_and(|it: &Refused| it.status == StatusCode::CONFLICT) =>
+            {
+                Ok(false)
+            }
+            answer => answer.map(|_| true),
+        }
+    };
+    if known.len() < 2 || takes("anyone").await? {
+        return Ok((Remote::new(destination.clone())?, None));
+    }
+    let mut taken = Vec::new();
+    for account in signed_in {
+        if takes(&account).await? {
+            taken.push(account);
+        }
+    }
+    let first =
+        taken.first().context("the workspace takes no Claude account that is signed in here")?;
+    Ok((Remote::new(destination.for_account(first))?, Some(taken)))
 }
 
 /// For a login that is not saved yet, since a running exporter sends as soon as it is.
@@ -170,6 +205,7 @@ async fn own_rows<'a>(
         machine_key: options.machine_id.key_for(&id),
         others: tokens.into_iter().map(|holder| holder.name).collect(),
         since_ms: 0,
+        accounts: None,
         names: &options.names,
         titles: options.titles,
     };
@@ -180,7 +216,7 @@ async fn post(remote: &Remote, name: &str, body: Vec<u8>) -> Result<Intake> {
     let request = remote.request(Method::POST, &format!("{}/{name}", history::ROUTE));
     remote
         .send(
-            remote.destination().with_accounts(request).header(CONTENT_ENCODING, "gzip").body(body),
+            remote.destination().with_account(request).header(CONTENT_ENCODING, "gzip").body(body),
         )
         .await
 }

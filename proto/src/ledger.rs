@@ -42,6 +42,9 @@ pub struct CheckIn {
     pub machine_key: String,
     pub machine: String,
     pub is_strict: bool,
+    /// The [`crate::account::stored_id`] of each account that is signed in.
+    #[serde(default)]
+    pub accounts: Vec<String>,
     /// The exporter saw this stream's uploads acknowledged, up to but not including `uploads`.
     pub stream: u64,
     pub uploads: u64,

@@ -42,6 +42,8 @@ pub struct OwnRows<'a> {
     /// The names of other machines' tokens in the default workspace. All else there came from here.
     pub others: Vec<String>,
     pub since_ms: i64,
+    /// If given, the sessions of any other account stay behind.
+    pub accounts: Option<Vec<String>>,
     pub names: &'a Names,
     pub titles: bool,
 }
@@ -61,6 +63,21 @@ pub async fn extent(read: impl AsyncFn(Query) -> Result<Vec<u8>>) -> Result<(Str
     ));
     let found: Option<Extent> = rows(read, query).await?.pop();
     Ok(found.map(|found| (found.id, found.newest_ms)).unwrap_or_default())
+}
+
+/// All that the ledger has seen.
+pub async fn accounts(read: impl AsyncFn(Query) -> Result<Vec<u8>>) -> Result<BTreeSet<String>> {
+    #[derive(Deserialize)]
+    struct Account {
+        id: String,
+    }
+    let all = rows(read, "SELECT DISTINCT arrayJoin(mapKeys(accounts)) AS id FROM session_facts");
+    Ok(all.await?.into_iter().map(|Account { id }| id).collect())
+}
+
+/// The name and body of a piece with no rows, which only asks whether the sender is admitted.
+pub fn empty_piece() -> Result<(&'static str, Vec<u8>)> {
+    Ok((Table::Sessions.name(), gzip(&[])?))
 }
 
 async fn rows<T: DeserializeOwned>(
@@ -143,6 +160,9 @@ impl OwnRows<'_> {
                 }
                 let mut wanted =
                     format!("({own}) AND toUnixTimestamp64Milli(f.ts) >= {}", self.since_ms);
+                if let Some(accounts) = &self.accounts {
+                    wanted += &of_accounts(table, &quoted(accounts));
+                }
                 if table == Table::SessionEvents && !self.titles {
                     wanted += " AND f.kind != 'session_title'";
                 }
@@ -158,6 +178,21 @@ impl OwnRows<'_> {
         }
         Ok(())
     }
+}
+
+/// More conditions, which leave out what is any other account's.
+fn of_accounts(table: Table, listed: &str) -> String {
+    let session = table.session();
+    let own = match table {
+        Table::Requests => format!("has(['', '-', {listed}], toString(f.o_account))"),
+        Table::Limits => format!("has(['', {listed}], toString(f.account))"),
+        Table::Sessions => format!("hasAll([{listed}], mapKeys(f.accounts))"),
+        _ => "1".into(),
+    };
+    format!(
+        " AND {own} AND {session} NOT IN (SELECT session_id FROM session_facts \
+         WHERE session_id != '' AND NOT hasAll([{listed}], mapKeys(accounts)))"
+    )
 }
 
 fn gzip(bytes: &[u8]) -> std::io::Result<Vec<u8>> {

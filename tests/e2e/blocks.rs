@@ -110,7 +110,14 @@ impl History {
         let holding = |blocks: &[Block], time| {
             blocks.iter().position(|block| (block.start..block.end).contains(&time))
         };
-        for &(time, is_priced) in &self.calls {
+        // A call is taken to have begun half a minute before its time.
+        let weekly = (self.calls[9].0, Some(self.calls[9].0 + HOUR));
+        let is_beyond = |time: i64| {
+            let mut hits = self.hits.iter().chain([&weekly]);
+            hits.any(|(hit, reset)| time - 30_000 > *hit && Some(time) < *reset)
+        };
+        let calls = Vec::from_iter(self.calls.iter().copied().filter(|call| !is_beyond(call.0)));
+        for &(time, is_priced) in &calls {
             let index = holding(&blocks, time).unwrap_or_else(|| {
                 let hour = time - time % HOUR;
                 let ends = blocks.iter().map(|block| block.end).filter(|end| *end <= time);
@@ -129,7 +136,7 @@ impl History {
             let before = |(time, is_priced): &&(i64, bool)| {
                 *is_priced && *time >= block.start && Some(*time) <= block.hit
             };
-            block.dollars_at_hit = self.calls.iter().filter(before).count() as i64;
+            block.dollars_at_hit = calls.iter().filter(before).count() as i64;
         }
         blocks.sort_by_key(|block| block.start);
         blocks

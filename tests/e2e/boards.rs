@@ -162,7 +162,7 @@ fn every_panel_shows_the_known_figures() {
     open("overview")
         .shows("Am I about to hit the limit?", &["* | * | - | * | 1 | 0"])
         .shows("What is using it?", &["19 | +280% | blog | 0.5263"])
-        .shows("Is the plan worth it?", &["19 | 2.375 | - | 5"])
+        .shows("Is the plan worth it?", &["18 | 2.25 | - | 5"])
         .shows("Is anything missing?", &["0.2 | 0 | 1 | 2"])
         .shows("Value by model", &by_model)
         .shows("Top projects", &["blog | 10", "shop | 9"])
@@ -187,15 +187,16 @@ fn every_panel_shows_the_known_figures() {
         .shows(
             "Value by block",
             &[
-                "2026-08-10 09:00:00 | Hit the limit | 9",
+                "2026-08-10 09:00:00 | Hit the limit | 8",
                 "2026-08-12 23:00:00 | Within the limit | 10",
+                "* | Beyond the plan | 1",
             ],
         )
         .shows(
             "Past blocks",
             &[
                 "2026-08-12 23:00:00 | 2026-08-13 04:00:00 | default | 2 | 3000000 | - | 10 | ...",
-                "2026-08-10 09:00:00 | 2026-08-10 14:00:00 | default | 3 | 3100000 | 8 | 9 | ...",
+                "2026-08-10 09:00:00 | 2026-08-10 14:00:00 | default | 2 | * | 8 | 8 | ...",
             ],
         )
         .shows("Limit hits", &["2026-08-10 10:00:00 | five-hour | 14400 | shop"])

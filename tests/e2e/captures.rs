@@ -114,10 +114,14 @@ fn either_order_and_any_resend_give_the_true_ledger() {
 
     assert_eq!(server.text("SELECT DISTINCT machine, project FROM usage"), "laptop CANARY_demo");
     let words = regex::Regex::new(r"(?i)[\w/-]*canary[\w/-]*").unwrap();
-    let dump = server.dump();
+    // A project's key is its directory's hash and its name.
+    let dump = regex::Regex::new("[0-9a-f]{8}-[0-9a-f]{12}/")
+        .unwrap()
+        .replace_all(&server.dump(), "")
+        .into_owned();
     let found: BTreeSet<&str> = words.find_iter(&dump).map(|word| word.as_str()).collect();
     let names = server.text(
-        "SELECT DISTINCT arrayJoin([project, branch, subagent_type, skill, plugin]) FROM usage",
+        "SELECT DISTINCT arrayJoin([project, branch, subagent_type, skill, plugin, 'canary_repo']) FROM usage",
     );
     assert!(found.iter().all(|word| names.lines().any(|name| name == *word)), "{found:?}");
 

@@ -78,7 +78,7 @@ fn a_vendors_headers_go_only_to_that_vendor() {
         in_shell(&format!("{line} {}", named.url), &vendor.url);
         in_shell(&format!("{line} {}", named.url), "");
     }
-    assert_eq!(named.take_events(), ["request"]);
+    assert_eq!(named.take_events(), ["request", "session"]);
     assert!(!named.was_sent_header("x-key"));
 
     in_shell("export", &vendor.url);

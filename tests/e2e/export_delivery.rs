@@ -69,13 +69,13 @@ fn a_batch_is_kept_retried_split_or_set_aside_as_the_answer_demands() {
     assert!(fail(&mut export(&[(401, PROTOBUF)])).contains("HTTP 401"));
     assert!(fail(&mut export(&[(200, "text/html")])).contains("not OTLP"));
     succeed(&mut export(&[(503, PROTOBUF), (413, PROTOBUF), (200, PROTOBUF), (200, PROTOBUF)]));
-    assert_eq!(received(), [4, 4, 2, 2]);
+    assert_eq!(received(), [5, 5, 2, 3], "each file adds a record of its session");
 
     machine.write("claude/projects/p/b.jsonl", requests(4..7));
     fail(&mut export(&[(500, PROTOBUF)]));
     machine.write("claude/projects/p/c.jsonl", requests(7..8));
     let message = fail(&mut export(&[(400, PROTOBUF), (400, PROTOBUF), (200, PROTOBUF)]));
-    assert_eq!(received(), [4, 3, 1], "the refused batch does not block the next");
+    assert_eq!(received(), [6, 4, 2], "the refused batch does not block the next");
     assert!(message.contains("set aside") && message.contains("HTTP 400"), "{message}");
     let set_aside = fs::read_dir(machine.path("tokenledger/state/exporter/outbox/set-aside"));
     assert_eq!(set_aside.unwrap().count(), 2, "the batch and its reason");
@@ -122,7 +122,7 @@ fn gzip_is_accepted_on_each_protocol_and_rejections_are_explained() {
         let message = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success(), "{message}");
         assert!(
-            message.contains("did not keep 1 of them") && message.contains("retention"),
+            message.contains("did not keep 2 of them") && message.contains("retention"),
             "{message}"
         );
     }

@@ -133,7 +133,7 @@ fn a_login_to_this_homes_ledger_ends_with_that_ledger_and_its_deletions_do_not()
 fn facts(ask: impl Fn(&str) -> String) -> BTreeSet<String> {
     [
         "* EXCEPT (workspace, host, t_origin), t_origin.3, t_origin.4, t_origin.5 FROM request_facts FINAL",
-        "* EXCEPT (workspace, host) FROM session_facts FINAL",
+        "* EXCEPT (workspace, host, checkout), checkout.4, checkout.5, checkout.6 FROM session_facts FINAL",
         "* EXCEPT (workspace, host) FROM tool_facts FINAL",
         "* EXCEPT (workspace, host) FROM metric_facts FINAL",
         "* EXCEPT (workspace, host, origin), origin.3 FROM limit_facts FINAL",
@@ -215,6 +215,8 @@ fn rows_that_are_brought_along_are_the_senders_own_and_are_checked() {
     let row = json!({
         "session_id": "s", "workspace": "default", "ts": 1_786_525_200_000_i64, "host": [0, 1, "forged"],
         "place": [0, 1, "/home/CANARY/shop", "main"], "ticket": "fix the CANARY",
+        "checkout": [3, true, 0, "/home/CANARY/shop", "CANARY", ["h.example/CANARY"], false],
+        "payers": {"1": "1/CANARY/a CANARY/CANARY"}, "accounts": {"CANARY": 1}, "signs": 0,
         "attribution": [0, 1, [1, {"owner": "CANARY@example.com", "prompt": "CANARY"}, {"a CANARY": "x"}]],
     });
     let post = |token: &str, body: &str| {

@@ -15,7 +15,7 @@ fn a_new_price_in_the_settings_leaves_past_cycles_alone() {
     session.request("old", now - (70 * 24).hours(), 150).request("new", now, 50);
     let configure = |settings: &str| {
         sandbox.write("tokenledger/config.toml", settings);
-        sandbox.say("export");
+        sandbox.say("up --once");
         sandbox.ask(CYCLES)
     };
     configure("");
@@ -51,7 +51,7 @@ fn an_owner_dates_the_plans_of_a_workspace_and_of_one_account(sandbox: Sandbox) 
             session.request(&format!("{dir}{day}"), time, 10);
         }
     }
-    sandbox.say("export --claude-dir claude --claude-dir work");
+    sandbox.say("up --once --claude-dir claude --claude-dir work");
     for (account, name) in
         sandbox.json("account list").as_array().unwrap().iter().zip(["own", "work"])
     {

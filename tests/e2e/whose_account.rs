@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::otlp::claude_event;
 use crate::support::sessions::Transcript;
-use crate::support::{Sandbox, fail, succeed};
+use crate::support::{Sandbox, Server, eventually, fail, succeed};
 
 fn read_meter(sandbox: &Sandbox, session: &Transcript, percent: u32, reset: Timestamp) {
     let limits = json!({"five_hour": {"used_percentage": percent, "resets_at": reset.as_second()}});
@@ -79,7 +79,8 @@ fn a_transcript_that_names_its_account_is_believed_until_the_folder_switches() {
     sandbox.sign_in("claude", "third");
     owned.request("later", Timestamp::now(), 1);
     sandbox.say("export");
-    let by_account = "SELECT arraySort(groupArray(request_id)) FROM usage GROUP BY account ORDER BY 1";
+    let by_account =
+        "SELECT arraySort(groupArray(request_id)) FROM usage GROUP BY account ORDER BY 1";
     assert_eq!(sandbox.ask(by_account), "['bridged','owned']\n['later']\n['plain']");
     assert!(!sandbox.serve().dump().to_uppercase().contains("CANARY"));
 }
@@ -118,4 +119,36 @@ fn a_pinned_workspace_never_takes_the_queue_of_another_account() {
     owner.say("workspace set solo --kind team");
     machine.say("export");
     assert_eq!(stored(), "first\nstray\nsecond");
+}
+
+#[test]
+fn a_login_brings_only_the_history_of_the_account_that_the_workspace_is_for() {
+    for is_same_ledger in [false, true] {
+        let (machine, other) = (Sandbox::new(), Sandbox::new());
+        let own_server = machine.serve();
+        for who in ["former", "present"] {
+            machine.sign_in("claude", who);
+            machine.begin("claude", who, "/nowhere/shop").request(who, Timestamp::now(), 1);
+            machine.say("export");
+            let side = json!({
+                "request_id": format!("{who}-side"), "session.id": who, "model": "claude-opus-5",
+                "user.account_uuid": format!("CANARY-{who}"), "output_tokens": 1,
+            });
+            own_server.send_events(&[claude_event("api_request", Timestamp::now(), side)]);
+        }
+        let other_server = other.serve_with_tokens();
+        let (owner, server) =
+            if is_same_ledger { (&machine, &own_server) } else { (&other, &other_server) };
+        owner.say("workspace create solo");
+        let code = owner.say("machine invite --workspace solo");
+        machine.run(&["login", &server.url("http"), "--code", code.trim()]);
+        machine.say("export");
+        let held = |server: &Server, workspace: &str| {
+            server.text(&format!(
+                "SELECT request_id FROM usage WHERE workspace = '{workspace}' ORDER BY 1"
+            ))
+        };
+        eventually("the move", || (held(server, "solo") == "present\npresent-side").then_some(()));
+        assert!(held(&own_server, "default").starts_with("former\nformer-side"));
+    }
 }

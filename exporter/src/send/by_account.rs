@@ -58,8 +58,7 @@ impl Sender {
         if accounts.is_empty() {
             return Ok(());
         }
-        let signed_in =
-            Vec::from_iter(self.destination.accounts.iter().flat_map(|it| it.signed_in()));
+        let signed_in = self.destination.signed_in();
         // The first to be sent may pin the workspace.
         accounts.sort_by_key(|account| {
             signed_in.iter().position(|it| it == account).unwrap_or(usize::MAX)
@@ -90,8 +89,7 @@ impl Sender {
     }
 
     fn for_account(&self, account: &str) -> Self {
-        let mut destination = self.destination.clone();
-        destination.accounts.iter_mut().for_each(|it| it.only = Some(account.to_owned()));
+        let destination = self.destination.for_account(account);
         Self { destination, client: self.client.clone(), refused: Default::default() }
     }
 

@@ -75,6 +75,7 @@ impl Sender {
             machine_key: options.machine_id.key_for(&identity.ledger),
             machine: options.machine.clone(),
             is_strict: options.names.is_strict(),
+            accounts: self.destination.signed_in(),
             stream,
             uploads,
         };

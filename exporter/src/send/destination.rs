@@ -128,13 +128,21 @@ impl Destination {
         self.accounts = Some(Accounts { salt: salt.to_owned(), claude_dirs, only: None });
     }
 
-    /// Adds the headers that [`Self::declare_accounts`] asked for, of every account.
-    pub fn with_accounts(&self, request: RequestBuilder) -> RequestBuilder {
-        self.accounts.iter().fold(request, |request, accounts| accounts.declare_all(request))
+    /// Adds the headers that [`Self::declare_accounts`] asked for.
+    pub fn with_account(&self, request: RequestBuilder) -> RequestBuilder {
+        self.accounts.iter().fold(request, |request, accounts| accounts.declare_one(request))
     }
 
-    pub(super) fn with_account(&self, request: RequestBuilder) -> RequestBuilder {
-        self.accounts.iter().fold(request, |request, accounts| accounts.declare_one(request))
+    /// The accounts that it can declare, in the order of their folders.
+    pub fn signed_in(&self) -> Vec<String> {
+        self.accounts.iter().flat_map(Accounts::signed_in).collect()
+    }
+
+    /// For sending one account's usage.
+    pub fn for_account(&self, account: &str) -> Self {
+        let mut destination = self.clone();
+        destination.accounts.iter_mut().for_each(|it| it.only = Some(account.to_owned()));
+        destination
     }
 
     pub fn certificates(&self) -> &Certificates {

@@ -98,8 +98,16 @@ impl Access {
                 if let Some(may_move) = may_move.take() {
                     may_move.await?;
                 }
-                // Only the sessions that it sends again tell its history from a namesake's.
-                match self.store.is_shared(&key, there).await? {
+                // Only the sessions that it sends again tell its history from a namesake's, or from
+                // that of an account which the workspace does not take.
+                let is_choosy = there.workspace != here.workspace
+                    && authenticated
+                        .accounts
+                        .as_ref()
+                        .is_some_and(|it| it.needs_ids() || it.needs_emails());
+                let is_mixed =
+                    is_choosy && self.store.has_several_accounts(there, &check_in.accounts).await?;
+                match is_mixed || self.store.is_shared(&key, there).await? {
                     true => needs_resend = true,
                     false => self.move_history(there, &here).await?,
                 }

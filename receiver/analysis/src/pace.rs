@@ -131,7 +131,8 @@ fn span(uses: &[Use], since: Millis, now: Millis) -> Millis {
     (now - DELAY - since).max(busy + wait.map_or(0, |_| busy / (count as Millis - 1))).max(SECOND)
 }
 
-/// One large call, or many at once, are no pace: no third of the time may have most of the amount.
+/// One large call, or many at once, are no pace: no call may stand far above all the others, and no
+/// third of the time may have most of the amount.
 fn is_steady(uses: &[Use], since: Millis, now: Millis) -> bool {
     let (most, third) = (0.7 * total(uses), (now - since) / 3);
     let (mut within, mut oldest) = (0.0, 0);
@@ -142,8 +143,11 @@ fn is_steady(uses: &[Use], since: Millis, now: Millis) -> bool {
         }
         within <= most
     };
+    let count: u64 = uses.iter().map(|it| it.count).sum();
+    let largest = total(uses) * (2.0 / count as f64).max(0.35);
     now - since >= YOUNGEST_BURST
-        && uses.iter().map(|it| it.count).sum::<u64>() >= 3
+        && count >= 3
+        && uses.iter().all(|it| it.amount <= largest * it.count.max(1) as f64)
         && uses.iter().all(is_spread)
 }
 

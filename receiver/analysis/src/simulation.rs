@@ -247,3 +247,14 @@ fn one_large_call_a_flurry_or_a_burst_that_has_ended_is_no_alarm() {
         }
     }
 }
+
+#[test]
+fn one_large_call_after_steady_work_is_no_burst() {
+    for seconds in (5..=110).step_by(15) {
+        let mut ledger = Ledger::new(Calibrated, Kind::FiveHour, NOW + 3 * HOUR);
+        (2..40).rev().for_each(|nth| ledger.spend(NOW - nth * MINUTE, 1.0, 1.0));
+        ledger.spend(NOW - 30_000, 10.0, 0.0);
+        let left = ledger.time_left(NOW + (seconds - 30) * 1000).unwrap() / MINUTE;
+        assert!((35..=70).contains(&left), "{left} minutes after {seconds} s");
+    }
+}

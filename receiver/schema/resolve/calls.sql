@@ -108,17 +108,18 @@ WITH
   if(has_own_project, t_origin.4, dimensions['project']) AS own_project,
   if(s.machine != '' AND host.1 > 0, s.machine, host.3) AS its_machine,
   toUnixTimestamp64Milli(time) AS ms,
-  -- Who paid. A model with no name at all is taken to be Claude.
+  -- Who paid. Claude's ids say so, but a gateway's alias, which has no version, says nothing.
   multiIf(
-    match(canonical_model, 'claude|^(opus|sonnet|haiku|fable|mythos)|^(unknown)?$'), 'anthropic',
+    match(canonical_model, 'claude|^(opus|sonnet|haiku|fable|mythos)'), 'anthropic',
     match(canonical_model, '^(gpt|o[0-9]|codex|chatgpt)'), 'openai',
     match(canonical_model, '^gem(ini|ma)'), 'gcp.gemini',
     startsWith(canonical_model, 'deepseek'), 'deepseek',
     startsWith(canonical_model, 'grok'), 'x_ai',
     startsWith(canonical_model, 'glm'), 'zai',
     match(canonical_model, '^(kimi|moonshot)'), 'moonshot_ai',
-    startsWith(canonical_model, 'qwen'), 'alibaba',
-    'other') AS vendor,
+    match(canonical_model, '^(qwen|qwq)'), 'alibaba',
+    match(canonical_model, '[0-9]|(stral|xtral|llama|minimax|nemotron|doubao|hunyuan|longcat|sonar|command|coder)'), 'other',
+    'anthropic') AS vendor,
   r.workspace IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team') AS is_team,
   o AND o_account NOT IN ('', '-') AS is_signed_in,
   o AND o_account = '-' AS is_signed_out,

@@ -31,7 +31,7 @@ SELECT workspace, session_id, host.3 AS machine, if(ifNull(project_name, '') = '
   if(session_id = '', '', arraySort((id, first) -> first, mapKeys(accounts), mapValues(accounts))[1]) AS first_account,
   if(session_id = '', 0, CAST(signs AS UInt8)) AS plan_signs,
   cityHash64(machine, project, branch, first_attribution, prompt_ticket, first_account, plan_signs, payers) AS lent_hash
-FROM session_facts AS f FINAL
+FROM (SELECT * FROM session_facts FINAL) AS f
 LEFT ANY JOIN project_keys ON workspace = named_in AND its_key = project_key;
 
 -- Internal. Who paid for a session from each millisecond on. The first also stands for all before it.
@@ -57,14 +57,14 @@ CREATE OR REPLACE VIEW merged_plans AS
 SELECT
   s.workspace AS workspace, '' AS account, kind, timezone,
   if(notEmpty(h.plans), h.plans, CAST([(0, plan_name, plan_price, renewal_day)], toTypeName(h.plans))) AS plans
-FROM workspace_settings AS s FINAL
+FROM (SELECT * FROM workspace_settings FINAL) AS s
 LEFT ANY JOIN (SELECT workspace, plans FROM plan_histories FINAL WHERE account_key = '') AS h ON s.workspace = h.workspace
 WHERE NOT deleted
 UNION ALL
 SELECT
   h.workspace AS workspace, if(ifNull(n.account, '') = '', account_key, assumeNotNull(n.account)) AS account, any(kind), any(timezone),
   argMax(h.plans, h.revision)
-FROM plan_histories AS h FINAL
+FROM (SELECT * FROM plan_histories FINAL) AS h
 INNER JOIN (SELECT workspace, kind, timezone FROM workspace_settings FINAL WHERE NOT deleted) AS s ON h.workspace = s.workspace
 LEFT ANY JOIN account_names AS n ON h.workspace = n.workspace AND account_key = n.id
 WHERE account_key != '' AND notEmpty(h.plans)

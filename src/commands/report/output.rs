@@ -34,9 +34,11 @@ impl Report {
     pub fn with_columns(
         name: &'static str,
         page: Page,
-        columns: Vec<String>,
+        mut columns: Vec<String>,
         rows: &[impl Serialize],
     ) -> Self {
+        // A spreadsheet may count on the places of the others.
+        columns.sort_by_key(|name| matches!(&**name, "account" | "beyond_plan_usd"));
         let rows = rows.iter().map(|row| json!(row)).collect();
         Self { name, page, columns, rows, extra: json!({}) }
     }

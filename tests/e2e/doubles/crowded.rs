@@ -50,28 +50,6 @@ fn links_made_a_few_at_a_time_equal_a_rebuild() {
     sandbox.run(&["backup", &backup]);
     fresh.run(&["restore", &backup]);
     let rebuilt = fresh.serve();
-    for (n, s) in [("a", &server), ("b", &rebuilt)] {
-        for (m, q) in [
-            (
-                "u",
-                "SELECT session_id, time, request_id, total_tokens, in_transcript, duration_ms FROM usage ORDER BY ALL",
-            ),
-            (
-                "l",
-                "SELECT * EXCEPT (version, partner_written) FROM call_links FINAL WHERE is_live ORDER BY session_id, request_id",
-            ),
-            (
-                "s",
-                "SELECT * EXCEPT version FROM session_links FINAL WHERE is_live ORDER BY session_id",
-            ),
-            (
-                "f",
-                "SELECT t_origin.3, o_session, request_id, ts, quarters, t_counts, t_calls, o_counts, o_calls, call_ends FROM request_facts FINAL ORDER BY request_id",
-            ),
-        ] {
-            std::fs::write(format!("/tmp/doubles-probe/{n}{m}"), s.text(q)).unwrap();
-        }
-    }
     for sql in [
         "SELECT session_id, time, request_id, total_tokens, in_transcript, duration_ms FROM usage ORDER BY ALL",
         "SELECT * FROM resumed_sessions ORDER BY ALL",

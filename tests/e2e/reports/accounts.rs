@@ -128,7 +128,9 @@ fn everything_gives_an_account_one_limit_and_one_projection() {
     assert_eq!(sandbox.json(&format!("report daily --account {home}"))["totals"]["requests"], 205);
     for report in ["blocks", "plan"] {
         assert!(sandbox.say(&format!("report {report}")).contains("Account"));
-        assert!(sandbox.say(&format!("report {report} --csv")).starts_with("workspace,account,"));
+        assert!(
+            sandbox.say(&format!("report {report} --csv")).contains(",account,beyond_plan_usd\n")
+        );
     }
     let mut rows = [
         format!("{work}: five-hour | 0.6 | 40 | ..."),

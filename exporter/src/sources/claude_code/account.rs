@@ -54,11 +54,6 @@ impl Accounts {
         self.all().iter().map(Account::stored_id).filter(|id| !id.is_empty()).collect()
     }
 
-    /// For what may hold the usage of every account that is signed in.
-    pub(crate) fn declare_all(&self, request: RequestBuilder) -> RequestBuilder {
-        self.declare(&self.all(), request)
-    }
-
     /// For one account's queue, or else for what is the sole account's or holds no usage.
     pub(crate) fn declare_one(&self, request: RequestBuilder) -> RequestBuilder {
         let mut accounts = self.all();

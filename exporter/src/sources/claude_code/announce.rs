@@ -39,6 +39,8 @@ pub(super) struct Whose {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Place {
     name: Word,
+    /// Under strict privacy the state holds no name either.
+    is_hashed: bool,
     id: String,
     is_repository: bool,
     /// Hashed, though not yet for strict privacy.
@@ -69,8 +71,16 @@ impl Parser<'_> {
 
     /// Takes the session's first directory from the first line of its own that names one.
     pub(super) fn note_place(&mut self, line: &Line<'_>) {
-        if self.whose.place.is_none() && line.cwd.is_set() && !self.origin(line, None).is_copy {
+        let names = &self.options.names;
+        let is_known =
+            self.whose.place.as_ref().is_some_and(|it| names.is_strict() || !it.is_hashed);
+        if !is_known && line.cwd.is_set() && !self.origin(line, None).is_copy {
             self.whose.place = self.place_of(line);
+        }
+        if let Some(place) =
+            self.whose.place.as_mut().filter(|it| names.is_strict() && !it.is_hashed)
+        {
+            (place.name, place.is_hashed) = (names.name(&place.name).into(), true);
         }
     }
 
@@ -87,7 +97,8 @@ impl Parser<'_> {
             false => self.surroundings.checkout(Path::new(first_dir(path, &cwd)), machine),
         };
         Some(Place {
-            name: clean::name(&checkout.name),
+            name: self.options.names.name(&clean::name(&checkout.name)).into(),
+            is_hashed: self.options.names.is_strict(),
             is_repository: checkout.is_repository,
             remotes: checkout.remotes.iter().map(|address| remote_id(address)).collect(),
             is_named_as_remote: checkout.is_named_as_remote(),
@@ -95,7 +106,7 @@ impl Parser<'_> {
         })
     }
 
-    /// A copy from another session keeps the place that it has in its own line.
+    /// As it may be sent. A copy from another session keeps the place that it has in its own line.
     pub(super) fn project(&self, line: &Line<'_>) -> Word {
         match &self.whose.place {
             Some(place) => place.name.clone(),
@@ -153,7 +164,7 @@ impl Parser<'_> {
         };
         if let Some(place) = &whose.place {
             let names = &self.options.names;
-            record.project = names.name(&place.name);
+            record.project = place.name.to_string();
             record.checkout.clone_from(&place.id);
             record.is_repository = place.is_repository;
             record.remotes =

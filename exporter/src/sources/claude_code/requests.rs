@@ -142,10 +142,11 @@ impl Parser<'_> {
             skill: name(line.skill),
             plugin: name(line.plugin),
             mcp_server: name(line.mcp_server),
-            project: self.project(line),
+            project: "".into(),
             branch: name(line.branch),
         };
         attribution.apply_privacy(&self.options.names);
+        attribution.project = self.project(line);
         attribution
     }
 }

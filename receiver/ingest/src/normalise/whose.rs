@@ -129,13 +129,17 @@ impl<'a> Context<'a> {
             .unwrap_or_else(|| self.resource.text(key))
     }
 
-    /// The repository's name, as telemetry gives it.
+    /// The repository's name, as telemetry gives it. What names no machine may be a strict one's.
     pub(super) fn repository<'t>(self, record: &'t Attributes<'_>) -> Option<&'t str>
     where
         'a: 't,
     {
+        let (policy, owner) = (self.policy, self.owner);
+        let may_be_private = owner.machine.is_empty()
+            && !policy.names.is_strict()
+            && policy.rules.strict.iter().any(|(workspace, _)| workspace == owner.workspace);
         Some(last_component(self.either(record, "vcs.repository.name").trim()))
-            .filter(|name| !name.is_empty())
+            .filter(|name| !name.is_empty() && !may_be_private)
     }
 
     /// Keeps only a name and hashes, since anything else could be a path or an address.

@@ -44,6 +44,16 @@ impl Store {
         Ok(!self.backend.query(others.bind("machine", &place.machine)).await?.is_empty())
     }
 
+    /// Whether its sessions and `signed_in` are, between them, of more than one account.
+    pub async fn has_several_accounts(&self, place: &Place, signed_in: &[String]) -> Result<bool> {
+        let select = Query::new(
+            "SELECT length(arrayDistinct(arrayConcat(groupUniqArrayArray(mapKeys(accounts)), {signed_in:Array(String)}))) \
+             FROM session_facts FINAL WHERE workspace = {workspace:String} AND host.3 = {machine:String}",
+        );
+        let select = select.bind("workspace", &place.workspace).bind("machine", &place.machine);
+        Ok(self.number(select.bind_names("signed_in", signed_in)).await? > 1)
+    }
+
     /// Forgets the names in a deleted workspace. That each exporter was there stays, so that the
     /// deletion follows it, and as a service's, which has no history to move.
     pub async fn forget_names(&self, workspace: &str) -> Result<()> {

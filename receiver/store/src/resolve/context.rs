@@ -25,7 +25,7 @@ const CHOICES: &str = "SELECT workspace, kind, key, name FROM chosen_names FINAL
     WHERE workspace IN {workspaces:Array(String)} AND name != ''";
 const SIGN_INS: &str = "SELECT workspace, min(account.2) AS first, account.1 AS id, host.3 AS machine, \
     toBool(max(bitTest(signs, 0))) AS is_in_telemetry, \
-    toBool(workspace IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team')) AS is_team \
+    toBool(workspace GLOBAL IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team')) AS is_team \
     FROM session_facts FINAL ARRAY JOIN CAST(accounts AS Array(Tuple(String, Int64))) AS account \
     WHERE workspace IN {workspaces:Array(String)} GROUP BY workspace, id, machine ORDER BY first, id";
 
