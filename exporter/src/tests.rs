@@ -49,7 +49,7 @@ impl Machine {
         file.write_all(text.to_string().as_bytes()).unwrap();
     }
 
-    /// Runs a new exporter, and returns how many records it queued.
+    /// Runs a new exporter, and returns how many records it queued besides those of sessions.
     fn export(&mut self) -> usize {
         let mut exporter = Exporter::open(self.options()).unwrap();
         exporter.pass(Scope::All, &Progress::default()).unwrap();
@@ -75,7 +75,7 @@ impl Machine {
             }
             fs::remove_file(path).unwrap();
         }
-        self.received.len() - before
+        self.received[before..].iter().filter(|it| it["event"] != "tokenledger.session").count()
     }
 
     /// The input and output tokens of each billed call, sorted.

@@ -3,6 +3,9 @@
 -- Under a fingerprint, the millisecond at which each of t_calls and o_calls ended.
 ALTER TABLE request_facts
   ADD COLUMN IF NOT EXISTS call_ends SimpleAggregateFunction(maxMap, Map(UInt64, Int64)) CODEC(ZSTD(1));
+-- A merged row that is restored or moved has only the earliest of its calls' times.
+ALTER TABLE request_facts MODIFY COLUMN quarters
+  MATERIALIZED arrayDistinct(arrayMap(ms -> toUInt32(intDiv(ms, 900000)), arrayPushFront(mapValues(call_ends), toUnixTimestamp64Milli(ts))));
 -- Hashes of the spans that reported the call, and of those that it was made within.
 ALTER TABLE request_facts
   ADD COLUMN IF NOT EXISTS o_spans SimpleAggregateFunction(groupUniqArrayArray, Array(UInt64)) CODEC(ZSTD(1));

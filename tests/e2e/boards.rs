@@ -188,8 +188,8 @@ fn every_panel_shows_the_known_figures() {
             "Value by block",
             &[
                 "2026-08-10 09:00:00 | Hit the limit | 8",
+                "2026-08-10 10:00:00 | Beyond the plan | 1",
                 "2026-08-12 23:00:00 | Within the limit | 10",
-                "* | Beyond the plan | 1",
             ],
         )
         .shows(

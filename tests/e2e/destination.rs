@@ -82,7 +82,7 @@ fn a_vendors_headers_go_only_to_that_vendor() {
     assert!(!named.was_sent_header("x-key"));
 
     in_shell("export", &vendor.url);
-    assert_eq!(vendor.take_events(), ["request"]);
+    assert_eq!(vendor.take_events(), ["request", "session"]);
     assert!(vendor.was_sent_header("x-key"));
 }
 

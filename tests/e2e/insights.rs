@@ -267,8 +267,7 @@ fn every_insight_fires_with_its_evidence_and_otherwise_stays_quiet() {
     assert!(text.contains(subagents) && !text.contains("fires-6:"), "{text}");
     assert!(sandbox.say("report insights --workspace quiet-7").ends_with("Nothing stands out."));
     let csv = sandbox.say("report insights --workspace fires-7 --csv");
-    let head =
-        "workspace,rule,subject,severity,evidence,value_usd,action\nfires-7,prompt_too_long,shop,";
+    let head = "workspace,rule,subject,severity,evidence,value_usd,action,account\nfires-7,prompt_too_long,shop,";
     assert!(csv.starts_with(head), "{csv}");
     assert!(
         fail(&mut sandbox.command(&words("report insights --since 7d"))).contains("seven days")

@@ -56,7 +56,8 @@ pub fn assert_same_views(one: &Server, other: &Server, calls: &[String]) {
     }
 }
 
-const PACED: [&str; 4] = ["last_hour_usd", "percent_per_hour", "projected_percent", "runs_out_at"];
+const PACED: [&str; 5] =
+    ["last_hour_usd", "usd_per_hour", "percent_per_hour", "projected_percent", "runs_out_at"];
 
 /// Fractions can be added up in another order.
 fn is_alike(one: &Value, other: &Value) -> bool {
