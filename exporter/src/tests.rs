@@ -257,11 +257,14 @@ fn state_shrinks_when_transcripts_are_deleted() {
 fn a_newer_reader_goes_over_the_transcripts_again_and_resends_no_request() {
     let mut machine = Machine::new();
     machine.append("s.jsonl", format!("{}\n", reply("req_a", "a", 1, 2)));
-    assert_eq!([machine.export(), machine.export()], [2, 0]);
+    assert_eq!([machine.export(), machine.export()], [1, 0]);
     let journal = machine.options().dir.join("journal");
     let mut bytes = fs::read(&journal).unwrap();
     bytes[b"tokenledger state\n".len()] = 2;
     fs::write(&journal, bytes).unwrap();
-    assert_eq!([machine.export(), machine.export()], [1, 0]);
-    assert_eq!(machine.received[2]["event"], "tokenledger.session");
+    assert_eq!([machine.export(), machine.export()], [0, 0]);
+    assert_eq!(
+        Vec::from_iter(machine.received[2..].iter().map(|it| &it["event"])),
+        ["tokenledger.session"]
+    );
 }

@@ -14,82 +14,6 @@ INSERT INTO resolved_usage (
   stop_reason, status, region, service_tier, entry_point, client_version, cache_miss_cause, session_hash,
   discount)
 WITH
-  pending AS (
-    SELECT day, request_id
-    FROM (
-      SELECT day, request_id FROM request_facts WHERE written > {since:DateTime64(6, 'UTC')} AND written <= {until:DateTime64(6, 'UTC')}
-      UNION ALL
-      SELECT day, request_id FROM call_links WHERE version > {linked_after:UInt64}
-      UNION ALL
-      SELECT day, request_id
-      FROM resolved_usage
-      WHERE grain = 'call' AND toStartOfFifteenMinutes(time) BETWEEN {first:DateTime('UTC')} AND {last:DateTime('UTC')}
-        AND (has({workspaces:Array(UInt64)}, cityHash64(workspace)) OR has({sessions:Array(UInt64)}, session_hash)))
-    WHERE (day > {after_day:UInt16} OR day = {after_day:UInt16} AND request_id > {after_id:String})
-      AND (day < {last_day:UInt16} OR day = {last_day:UInt16} AND request_id <= {last_id:String})
-  ),
-  -- Folded calls can name as many quarter-hours as there are calls, so theirs are looked up.
-  served AS (
-    SELECT request_id, intDiv(toUInt32(time), 900) AS quarter
-    FROM resolved_usage
-    WHERE grain = 'call' AND (toStartOfFifteenMinutes(time), request_id) GLOBAL IN (
-      SELECT toDateTime(arrayJoin(quarters) * 900, 'UTC'), request_id
-      FROM request_facts
-      WHERE day = 0 AND (day, request_id) GLOBAL IN (SELECT * FROM pending) AND (notEmpty(t_calls) OR notEmpty(o_calls)))
-    GROUP BY workspace, quarter, request_id, ordinal
-    HAVING argMax(is_live, version)
-  ),
-  facts AS (
-    WITH arrayReverseSort(arrayFilter(output -> output != 4294967295, mapValues(t_calls))) AS outputs
-    SELECT
-      *,
-      notEmpty(t_calls) OR notEmpty(o_calls) AS folded,
-      length(outputs) AS t_count,
-      length(o_calls) AS o_count,
-      greatest(1, length(t_calls), o_count) AS call_count,
-      arrayResize(outputs, call_count) AS t_outputs,
-      arrayResize(arrayReverseSort(o_calls), call_count) AS o_events,
-      arrayFilter(it -> NOT folded OR it = intDiv(toUInt32(ts), 900) OR (request_id, it) IN (SELECT * FROM served), quarters) AS places
-    -- resolve/linked_facts.rs looks for this subquery.
-    FROM (SELECT *, quarters FROM request_facts FINAL WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending))
-  ),
-  merged AS (
-    WITH
-      if(folded, o_event.3, o_duration_ms) AS duration,
-      if(folded, o_event.4, o_cost_nanos) AS cost
-    SELECT
-      f.*,
-      nth,
-      intDiv(toUInt32(ts), 900) = quarter AS is_in_place,
-      if(is_in_place, CAST(ts AS DateTime64(3, 'UTC')), toDateTime64(quarter * 900, 3, 'UTC')) AS time,
-      if(folded, nth <= t_count, bitAnd(sources, 5) = 1) AS t,
-      if(folded, nth <= o_count, bitAnd(sources, 2) = 2 OR bitAnd(sources, 56) = 24) AS o,
-      if(folded OR iteration = 0, t OR o, t AND t_counts.2 + t_counts.3 + t_counts.4 + t_counts.5 + t_counts.6 > 0) AS is_call,
-      if(o_session != '', CAST(o_session AS String), t_origin.3) AS session_id,
-      toLowCardinality(if(t, toString(t_model), toString(o_model))) AS model,
-      -- prices/spelling.rs writes these two out.
-      CANONICAL_MODEL AS canonical_model,
-      toUInt8(IS_FAST_ID) AS has_fast_id,
-      greatest(if(t, if(folded, t_output, t_counts.3), 0), if(folded, o_event.1, o_counts.1)) AS output_tokens,
-      -- A gateway can send the real counts only as the stream ends, after the line was written.
-      t AND NOT (o AND o_status = '' AND o_counts.2 + o_counts.3 + o_counts.4 + o_counts.5 > 0
-        AND (t_counts.2 + t_counts.4 + t_counts.5 + t_counts.6 = 0
-          OR t_detail.4 = '' AND output_tokens > if(folded, t_output, t_counts.3))) AS has_lines_counts,
-      if(o AND duration >= 0, toUInt32(duration), NULL) AS duration_ms,
-      if(o AND cost >= 0, cost, NULL) AS reported_nanos
-    FROM facts AS f
-    -- A row for each place that it can have had. Those that it has left are marked as empty.
-    ARRAY JOIN places AS quarter
-    ARRAY JOIN range(1, 1 + call_count) AS nth, t_outputs AS t_output, o_events AS o_event
-  ),
-  -- Machines in different workspaces can hold copies of one transcript.
-  copies AS (
-    SELECT request_id AS copied_id, arraySort(groupArray((host.1, host.2, toString(workspace), host.3))) AS claims
-    FROM request_facts
-    WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending) AND bitAnd(sources, 5) = 1
-    GROUP BY request_id
-    HAVING uniqExact(workspace) > 1
-  ),
   arraySlice(claims, 1, greatest(0, toInt64(indexOf(claims.3, r.workspace)) - 1)) AS earlier,
   if(o, o_attribution, s.first_attribution) AS attribution,
   attribution.2 AS dimensions,
@@ -243,9 +167,88 @@ SELECT
     it -> (it.3 = '' OR it.3 = provider) AND (it.4 = '' OR it.4 = lower(r.workspace)) AND (empty(it.5) OR has(it.5, canonical_model))
       AND intDiv(toUInt32(time), 86400) BETWEEN it.6 AND it.7,
     discounts).2, 0)
-FROM merged AS r
+-- As a plain subquery it would be analysed again for each use of a column, which takes three times as long.
+FROM view(
+  WITH
+    pending AS (
+      SELECT day, request_id
+      FROM (
+        SELECT day, request_id FROM request_facts WHERE written > {since:DateTime64(6, 'UTC')} AND written <= {until:DateTime64(6, 'UTC')}
+        UNION ALL
+        SELECT day, request_id FROM call_links WHERE version > {linked_after:UInt64}
+        UNION ALL
+        SELECT day, request_id
+        FROM resolved_usage
+        WHERE grain = 'call' AND toStartOfFifteenMinutes(time) BETWEEN {first:DateTime('UTC')} AND {last:DateTime('UTC')}
+          AND (has({workspaces:Array(UInt64)}, cityHash64(workspace)) OR has({sessions:Array(UInt64)}, session_hash)))
+      WHERE (day > {after_day:UInt16} OR day = {after_day:UInt16} AND request_id > {after_id:String})
+        AND (day < {last_day:UInt16} OR day = {last_day:UInt16} AND request_id <= {last_id:String})
+    ),
+    -- Folded calls can name as many quarter-hours as there are calls, so theirs are looked up.
+    served AS (
+      SELECT request_id, intDiv(toUInt32(time), 900) AS quarter
+      FROM resolved_usage
+      WHERE grain = 'call' AND (toStartOfFifteenMinutes(time), request_id) GLOBAL IN (
+        SELECT toDateTime(arrayJoin(quarters) * 900, 'UTC'), request_id
+        FROM request_facts
+        WHERE day = 0 AND (day, request_id) GLOBAL IN (SELECT * FROM pending) AND (notEmpty(t_calls) OR notEmpty(o_calls)))
+      GROUP BY workspace, quarter, request_id, ordinal
+      HAVING argMax(is_live, version)
+    ),
+    facts AS (
+      WITH arrayReverseSort(arrayFilter(output -> output != 4294967295, mapValues(t_calls))) AS outputs
+      SELECT
+        *,
+        notEmpty(t_calls) OR notEmpty(o_calls) AS folded,
+        length(outputs) AS t_count,
+        length(o_calls) AS o_count,
+        greatest(1, length(t_calls), o_count) AS call_count,
+        arrayResize(outputs, call_count) AS t_outputs,
+        arrayResize(arrayReverseSort(o_calls), call_count) AS o_events,
+        arrayFilter(it -> NOT folded OR it = intDiv(toUInt32(ts), 900) OR (request_id, it) IN (SELECT * FROM served), quarters) AS places
+      -- resolve/linked_facts.rs looks for this subquery.
+      FROM (SELECT *, quarters FROM request_facts FINAL WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending))
+    ),
+    merged AS (
+      WITH
+        if(folded, o_event.3, o_duration_ms) AS duration,
+        if(folded, o_event.4, o_cost_nanos) AS cost
+      SELECT
+        f.*,
+        nth,
+        intDiv(toUInt32(ts), 900) = quarter AS is_in_place,
+        if(is_in_place, CAST(ts AS DateTime64(3, 'UTC')), toDateTime64(quarter * 900, 3, 'UTC')) AS time,
+        if(folded, nth <= t_count, bitAnd(sources, 5) = 1) AS t,
+        if(folded, nth <= o_count, bitAnd(sources, 2) = 2 OR bitAnd(sources, 56) = 24) AS o,
+        if(folded OR iteration = 0, t OR o, t AND t_counts.2 + t_counts.3 + t_counts.4 + t_counts.5 + t_counts.6 > 0) AS is_call,
+        if(o_session != '', CAST(o_session AS String), t_origin.3) AS session_id,
+        toLowCardinality(if(t, toString(t_model), toString(o_model))) AS model,
+        -- prices/spelling.rs writes these two out.
+        CANONICAL_MODEL AS canonical_model,
+        toUInt8(IS_FAST_ID) AS has_fast_id,
+        greatest(if(t, if(folded, t_output, t_counts.3), 0), if(folded, o_event.1, o_counts.1)) AS output_tokens,
+        -- A gateway can send the real counts only as the stream ends, after the line was written.
+        t AND NOT (o AND o_status = '' AND o_counts.2 + o_counts.3 + o_counts.4 + o_counts.5 > 0
+          AND (t_counts.2 + t_counts.4 + t_counts.5 + t_counts.6 = 0
+            OR t_detail.4 = '' AND output_tokens > if(folded, t_output, t_counts.3))) AS has_lines_counts,
+        if(o AND duration >= 0, toUInt32(duration), NULL) AS duration_ms,
+        if(o AND cost >= 0, cost, NULL) AS reported_nanos
+      FROM facts AS f
+      -- A row for each place that it can have had. Those that it has left are marked as empty.
+      ARRAY JOIN places AS quarter
+      ARRAY JOIN range(1, 1 + call_count) AS nth, t_outputs AS t_output, o_events AS o_event
+    ),
+    -- Machines in different workspaces can hold copies of one transcript.
+    copies AS (
+      SELECT request_id AS copied_id, arraySort(groupArray((host.1, host.2, toString(workspace), host.3))) AS claims
+      FROM request_facts
+      WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending) AND bitAnd(sources, 5) = 1
+      GROUP BY request_id
+      HAVING uniqExact(workspace) > 1
+    )
+  SELECT merged.*, claims FROM merged LEFT ANY JOIN copies ON request_id = copied_id
+) AS r
 LEFT ANY JOIN merged_sessions AS s ON r.workspace = s.workspace AND r.session_id = s.session_id
-LEFT ANY JOIN copies ON request_id = copied_id
 ASOF LEFT JOIN (SELECT model AS priced_model, valid_from, long_prompt_above, longer_prompts_above, peak_hours_mask, off_peak_factor FROM prices) AS p
   ON canonical_model = p.priced_model AND time >= p.valid_from
 ASOF LEFT JOIN merged_payers ON r.workspace = payer_workspace AND r.session_id = payer_session AND ms >= payer_since

@@ -51,27 +51,28 @@ FROM (
   FROM session_facts FINAL)
 ARRAY JOIN times AS since, parts AS payer;
 
--- Internal. Each workspace's plans in order of time, under no account, and those that accounts have
--- of their own.
-CREATE OR REPLACE VIEW merged_plans AS
+-- Internal. Each workspace's plans, in order of time.
+CREATE OR REPLACE VIEW workspace_plans AS
 SELECT
-  s.workspace AS workspace, '' AS account, kind, timezone,
+  s.workspace AS workspace, kind, timezone,
   if(notEmpty(h.plans), h.plans, CAST([(0, plan_name, plan_price, renewal_day)], toTypeName(h.plans))) AS plans
-FROM (SELECT * FROM workspace_settings FINAL) AS s
-LEFT ANY JOIN (SELECT workspace, plans FROM plan_histories FINAL WHERE account_key = '') AS h ON s.workspace = h.workspace
-WHERE NOT deleted
-UNION ALL
-SELECT
-  h.workspace AS workspace, if(ifNull(n.account, '') = '', account_key, assumeNotNull(n.account)) AS account, any(kind), any(timezone),
-  argMax(h.plans, h.revision)
-FROM (SELECT * FROM plan_histories FINAL) AS h
-INNER JOIN (SELECT workspace, kind, timezone FROM workspace_settings FINAL WHERE NOT deleted) AS s ON h.workspace = s.workspace
-LEFT ANY JOIN account_names AS n ON h.workspace = n.workspace AND account_key = n.id
-WHERE account_key != '' AND notEmpty(h.plans)
+FROM (SELECT * FROM workspace_settings FINAL WHERE NOT deleted) AS s
+LEFT ANY JOIN (SELECT workspace, plans FROM plan_histories FINAL WHERE account_key = '') AS h ON s.workspace = h.workspace;
+
+-- Internal. Those that accounts have of their own.
+CREATE OR REPLACE VIEW account_plans AS
+SELECT workspace, if(ifNull(account_name, '') = '', key, assumeNotNull(account_name)) AS account, argMax(own, revision) AS plans
+FROM (SELECT workspace, account_key AS key, plans AS own, revision FROM plan_histories FINAL WHERE key != '' AND notEmpty(own)) AS h
+LEFT ANY JOIN account_keys ON workspace = named_in AND key = account_key
 GROUP BY workspace, account;
+
+-- Internal. A workspace's are under no account.
+CREATE OR REPLACE VIEW merged_plans AS
+SELECT workspace, '' AS account, timezone, plans FROM workspace_plans
+UNION ALL
+SELECT a.workspace, account, timezone, a.plans FROM account_plans AS a INNER JOIN workspace_plans AS w ON a.workspace = w.workspace;
 
 CREATE OR REPLACE VIEW workspaces AS
 WITH arrayLast(it -> it.1 <= toUnixTimestamp64Milli(now64(3)), plans) AS plan
 SELECT workspace, kind, plan.2 AS plan_name, plan.3 AS plan_price_usd, plan.4 AS renewal_day, timezone
-FROM merged_plans
-WHERE account = '';
+FROM workspace_plans;

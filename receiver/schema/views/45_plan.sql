@@ -11,10 +11,10 @@ SELECT
 FROM merged_plans AS m
 ARRAY JOIN m.plans AS plan, arrayShiftLeft(arrayMap(it -> it.1, m.plans), 1) AS next_ms;
 
--- Each local day that had usage, and today, in the billing cycles that overlap the range.
+-- Internal. Each local day that had usage, and today, from a month before the range to a month after it.
 --
 -- Few functions take a time zone that varies by row, so each quarter-hour goes through text.
-CREATE OR REPLACE VIEW plan_days_between AS
+CREATE OR REPLACE VIEW merged_plan_days AS
 WITH
   quarters AS (
     SELECT
@@ -32,54 +32,49 @@ WITH
     GROUP BY workspace, account, quarter
     UNION ALL
     SELECT workspace, account, now('UTC'), 0, 0, 0, 0
-    FROM workspaces
+    FROM (SELECT workspace, kind FROM workspace_settings FINAL WHERE NOT deleted) AS w
     LEFT JOIN (SELECT DISTINCT workspace, account FROM resolved_usage FINAL WHERE grain = 'quarter' AND is_live AND is_on_plan) AS a USING workspace
     WHERE kind = 'subscription' OR account != ''
-  ),
-  days AS (
-    SELECT
-      q.workspace AS workspace,
-      q.account AS account,
-      if(w.timezone = '', 'UTC', w.timezone) AS timezone,
-      toDate(left(toString(quarter, timezone), 10)) AS day,
-      any(if(notEmpty(own.plans), own.plans, w.plans)) AS timed_plans,
-      sum(quarter_requests) AS requests,
-      sum(quarter_usd) AS value_usd,
-      sum(quarter_beyond_usd) AS beyond_plan_usd,
-      sum(quarter_unpriced) AS unpriced_calls
-    FROM quarters AS q
-    LEFT ANY JOIN (SELECT workspace, timezone, plans FROM merged_plans WHERE account = '') AS w ON q.workspace = w.workspace
-    LEFT ANY JOIN merged_plans AS own ON q.workspace = own.workspace AND q.account = own.account
-    GROUP BY workspace, account, timezone, day
-  ),
-  cycles AS (
-    WITH
-      -- (first day, name, price, renewal day)
-      arrayMap(
-        it -> (toDate(left(toString(fromUnixTimestamp64Milli(greatest(it.1, 86400000)), timezone), 10)), it.2, it.3, it.4),
-        timed_plans) AS plans,
-      greatest(arrayLast(it -> it.1 <= day, plans).4, 1) AS renewal,
-      -- The renewals on either side of the day. A short month renews on its last day.
-      arrayMap(
-        step -> addMonths(toStartOfYear(day) + (renewal - 1), toMonth(day) - 1 + step),
-        if(toDayOfMonth(day) >= renewal OR day = toLastDayOfMonth(day), [0, 1], [-1, 0])) AS month,
-      -- A plan with another renewal day ends the cycle before it.
-      arrayMap(it -> it.1, arrayFilter((it, nth) -> nth > 1 AND it.4 != plans[nth - 1].4, plans, arrayEnumerate(plans))) AS breaks,
-      toDate(left(toString(materialize(now()), timezone), 10)) AS today
-    SELECT
-      * EXCEPT timed_plans,
-      arrayMax(arrayPushBack(arrayFilter(it -> it <= day, breaks), month[1])) AS cycle_start,
-      arrayMin(arrayPushBack(arrayFilter(it -> it > day, breaks), month[2])) AS cycle_end,
-      arrayLast(it -> it.1 < cycle_end AND it.1 <= greatest(today, cycle_start), plans) AS plan,
-      (cycle_end - cycle_start) / (month[2] - month[1]) AS share_of_month
-    FROM days
   )
+SELECT
+  q.workspace AS workspace,
+  q.account AS account,
+  if(w.timezone = '', 'UTC', w.timezone) AS timezone,
+  toDate(left(toString(quarter, timezone), 10)) AS day,
+  any(if(notEmpty(own.plans), own.plans, w.plans)) AS timed_plans,
+  sum(quarter_requests) AS requests,
+  sum(quarter_usd) AS value_usd,
+  sum(quarter_beyond_usd) AS beyond_plan_usd,
+  sum(quarter_unpriced) AS unpriced_calls
+FROM quarters AS q
+LEFT ANY JOIN workspace_plans AS w ON q.workspace = w.workspace
+LEFT ANY JOIN account_plans AS own ON q.workspace = own.workspace AND q.account = own.account
+GROUP BY workspace, account, timezone, day
+SETTINGS join_use_nulls = 0;
+
+-- Those in the billing cycles that overlap the range.
+CREATE OR REPLACE VIEW plan_days_between AS
+WITH
+  -- (first day, name, price, renewal day)
+  arrayMap(
+    it -> (toDate(left(toString(fromUnixTimestamp64Milli(greatest(it.1, 86400000)), timezone), 10)), it.2, it.3, it.4),
+    timed_plans) AS plans,
+  greatest(arrayLast(it -> it.1 <= day, plans).4, 1) AS renewal,
+  -- The renewals on either side of the day. A short month renews on its last day.
+  arrayMap(
+    step -> addMonths(toStartOfYear(day) + (renewal - 1), toMonth(day) - 1 + step),
+    if(toDayOfMonth(day) >= renewal OR day = toLastDayOfMonth(day), [0, 1], [-1, 0])) AS month,
+  -- A plan with another renewal day ends the cycle before it.
+  arrayMap(it -> it.1, arrayFilter((it, nth) -> nth > 1 AND it.4 != plans[nth - 1].4, plans, arrayEnumerate(plans))) AS breaks,
+  toDate(left(toString(materialize(now()), timezone), 10)) AS today,
+  arrayLast(it -> it.1 < cycle_end AND it.1 <= greatest(today, cycle_start), plans) AS plan,
+  (cycle_end - cycle_start) / (month[2] - month[1]) AS share_of_month
 SELECT
   workspace,
   account,
   day,
-  cycle_start,
-  cycle_end,
+  arrayMax(arrayPushBack(arrayFilter(it -> it <= day, breaks), month[1])) AS cycle_start,
+  arrayMin(arrayPushBack(arrayFilter(it -> it > day, breaks), month[2])) AS cycle_end,
   timezone,
   plan.2 AS plan_name,
   if(share_of_month = 1, plan.3, round(plan.3 * share_of_month, 2)) AS plan_price_usd,
@@ -88,10 +83,9 @@ SELECT
   beyond_plan_usd,
   unpriced_calls,
   sum(value_usd) OVER (PARTITION BY workspace, account, cycle_start ORDER BY day) AS cycle_value_usd
-FROM cycles
+FROM ledger.merged_plan_days(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
 WHERE toString(cycle_end) > left(toString(materialize({since:DateTime64(3, 'UTC')}), timezone), 10)
-  AND concat(toString(cycle_start), ' 00:00:00.000') < toString(materialize({until:DateTime64(3, 'UTC')}), timezone)
-SETTINGS join_use_nulls = 0;
+  AND concat(toString(cycle_start), ' 00:00:00.000') < toString(materialize({until:DateTime64(3, 'UTC')}), timezone);
 
 CREATE OR REPLACE VIEW plan_days AS
 SELECT * FROM ledger.plan_days_between(since = '1970-01-01', until = '2100-01-01');

@@ -170,7 +170,7 @@ impl Maintenance {
     async fn summary(&self) -> Result<Summary> {
         let summary = self.store.rows(format!(
             "SELECT (SELECT sum(number) FROM ({DECISION_HASHES})) AS digest, ({EPOCH}) AS epoch, {RETENTION_COLUMNS}, \
-             (SELECT groupArray(workspace) FROM workspaces) AS workspaces, \
+             (SELECT groupArray(workspace) FROM workspace_settings FINAL WHERE NOT deleted) AS workspaces, \
              (SELECT groupUniqArray((workspace, machine)) FROM machine_check_ins FINAL \
               WHERE is_strict AND NOT has_moved AND machine != '') AS strict"
         ));
