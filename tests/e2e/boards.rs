@@ -281,15 +281,17 @@ fn every_panel_shows_the_known_figures() {
         .shows(
             "Value so far in each cycle",
             &[
+                &on(monday, "default: beyond the plan | 1"),
                 &on(monday, "default: price | 8"),
-                &on(monday, "default: value | 9"),
+                &on(monday, "default: value | 8"),
+                &on(wednesday, "default: beyond the plan | 1"),
                 &on(wednesday, "default: price | 8"),
-                &on(wednesday, "default: value | 19"),
+                &on(wednesday, "default: value | 18"),
             ],
         )
         .shows(
             "Billing cycles",
-            &["2026-08-08 to 2026-09-07 | default | - | 8 | 5 | 1 | 2026-08-10 | 2.375 | 19 | -"],
+            &["2026-08-08 to 2026-09-07 | default | - | 8 | 4 | 1 | 2026-08-10 | 2.25 | 18 | 1"],
         );
 
     open("machines")

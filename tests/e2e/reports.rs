@@ -252,7 +252,7 @@ fn an_empty_ledger_says_so_and_then_follows_the_open_block() {
         used >= 7199.0 && (4.0 * 3600.0..=5.0 * 3600.0 + 1.0).contains(&(used + left + 1.0)),
         "{live}"
     );
-    assert!((figure("projected_usd") - 30.0 * (used + left) / used).abs() < 1e-6, "{live}");
+    assert_eq!([figure("usd_per_hour"), figure("projected_usd")], [0.0, 30.0], "it has been idle");
     let summary = sandbox.say("report").split_whitespace().collect::<Vec<_>>().join(" ");
     for part in [
         "2 requests in 1 session",

@@ -102,7 +102,7 @@ fn each_destination_gets_what_it_lacks_and_no_more() {
     };
     machine.make_request("a");
     machine.say("note issue --id 1 --started-at now --session s");
-    assert_eq!(to_collector(), ["note", "request"]);
+    assert_eq!(to_collector(), ["note", "request", "session"]);
     let shown = machine.say(&format!("export --dry-run --endpoint {}", server.url("http")));
     assert!(shown.contains("tokenledger.note") && shown.contains("of-a"), "{shown}");
 
@@ -111,7 +111,7 @@ fn each_destination_gets_what_it_lacks_and_no_more() {
     export_to(&machine, &server);
     assert_eq!(server.text(REQUESTS), "a b");
     assert_eq!(server.text(WITHOUT_TRANSCRIPT), "limit_hit 1\nnote 1");
-    assert_eq!(to_collector(), ["limit_hit", "request"]);
+    assert_eq!(to_collector(), ["limit_hit", "request", "session"]);
     assert_eq!(to_collector(), [""; 0]);
     assert!(!export_to(&machine, &server).contains("Sent"));
 
@@ -155,7 +155,7 @@ fn records_that_an_older_receiver_rejects_wait_for_its_upgrade() {
     // They hold up nothing, and what was accepted is not sent with them for ever.
     machine.make_request("b");
     fail(&mut export());
-    assert_eq!(older.take_events(), ["request"]);
+    assert_eq!(older.take_events(), ["request", "session"]);
     older.seen.lock().unwrap().rejects = None;
     remarks(&mut export());
     assert_eq!(older.take_events(), ["note"]);
@@ -176,7 +176,7 @@ fn records_wait_until_the_receivers_clock_is_right() {
     let server = receiver.start(&mut clock::shifted(receiver.command(&["serve"]), -TWO_YEARS));
     let address = server.url("http").replace("http://", "");
     let said = fail(&mut machine.command(&words(&format!("export --endpoint {address}"))));
-    assert!(said.contains("cannot take 1 of them yet") && said.contains("clock"), "{said}");
+    assert!(said.contains("cannot take 2 of them yet") && said.contains("clock"), "{said}");
     assert_eq!(server.text(REQUESTS), "old");
 
     fs::remove_file(machine.path("claude/projects/p/s.jsonl")).unwrap();

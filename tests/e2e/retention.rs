@@ -47,7 +47,7 @@ fn an_owner_sets_the_retention_and_the_ledger_keeps_it(home: Sandbox) {
     make_requests(&home, &[2, 50]);
     let said = home.remarks("export");
     assert!(
-        said.contains("did not keep 1 of them") && said.contains("retention of 30 days"),
+        said.contains("did not keep 2 of them") && said.contains("retention of 30 days"),
         "{said}"
     );
     assert_eq!(server.text(REQUESTS), "1 2");

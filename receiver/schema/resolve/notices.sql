@@ -8,8 +8,11 @@ SELECT
   toUnixTimestamp64Milli(n.time) AS time,
   session_id, machine_rank, machine_received, machine, manual
 FROM (
-  SELECT *, indexOf(['seven_day_overage_included', 'seven_day', 'overage', 'unknown'], kind) AS vagueness
+  SELECT *, indexOf(['seven_day_overage_included', 'overage', 'unknown'], kind) AS vagueness
   FROM limit_notices
   WHERE workspace IN {workspaces:Array(String)}
-  QUALIFY manual OR vagueness = min(vagueness) OVER (PARTITION BY workspace, time, session_id, manual)
+  WINDOW alike AS (PARTITION BY workspace, time, session_id, manual)
+  QUALIFY manual OR if(kind = 'seven_day',
+    NOT max(startsWith(kind, 'seven_day_')) OVER alike,
+    vagueness = min(vagueness) OVER alike)
 ) AS n

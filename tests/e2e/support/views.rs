@@ -49,15 +49,17 @@ pub fn assert_same_views(one: &Server, other: &Server, calls: &[String]) {
             let (ours, theirs) = (&ours[place], &theirs[place]);
             // A column that goes by the clock may differ from one moment to the next.
             let has_moved = || {
-                !is_alike(ours, &later[place]) || call == "limit_status" && PACED.contains(&name)
+                !is_alike(ours, &later[place])
+                    || matches!(&**call, "limit_status" | "live_blocks")
+                        && PACED.iter().any(|part| name.contains(part))
             };
             assert!(is_alike(ours, theirs) || has_moved(), "{name} of {call}: {ours}, {theirs}");
         }
     }
 }
 
-const PACED: [&str; 5] =
-    ["last_hour_usd", "usd_per_hour", "percent_per_hour", "projected_percent", "runs_out_at"];
+/// In the names of the columns that each ledger works out at its own moment.
+const PACED: [&str; 4] = ["last_hour_usd", "_per_", "projected_", "runs_out_at"];
 
 /// Fractions can be added up in another order.
 fn is_alike(one: &Value, other: &Value) -> bool {
