@@ -135,6 +135,13 @@ fn open(archive: &Path) {
     let said = String::from_utf8_lossy(&output.stderr);
     assert!(said.contains("Nothing new"), "{said}");
 
+    // That version did not read that these were paid for with a key.
+    let payers = "SELECT DISTINCT billing FROM usage WHERE is_subagent";
+    assert_eq!(server.text(payers), "subscription");
+    succeed(&mut export(&owner, "subagents", &server.url("http")));
+    assert_eq!(server.text(payers), "metered");
+    assert_holds(&server, "subagents", "in_transcript");
+
     let member = Sandbox::new();
     fs::rename(owner.path("member"), member.path("tokenledger")).unwrap();
     assert!(member.say("status --offline").contains("Exporter"));

@@ -110,6 +110,10 @@ impl Pass<'_> {
         } else {
             self.changes.requests
         };
+        // As in a new ledger. Planning the statement is most of what a small pass takes.
+        if total == 0 {
+            return Ok(());
+        }
         let (mut after, mut done, mut reported) = (Key::default(), 0, Instant::now());
         loop {
             let boundary = Query::new(format!(
