@@ -236,6 +236,25 @@ impl Context {
             *privacy == Privacy::Strict
         }
     }
+
+    /// Gives what `read` makes of the settings once config.toml has changed, and while it is sound.
+    pub fn follow<T: Clone + Send>(
+        &self,
+        read: fn(&Settings) -> Option<T>,
+    ) -> impl Fn() -> Option<T> + Send + Sync + use<T> {
+        let home = self.home.clone();
+        let last = Mutex::new((read_text(&home.config_file()).ok().flatten(), None));
+        move || {
+            let (seen, value) = &mut *last.lock().expect("no panic while locked");
+            // An editor may empty or remove the file as it saves it.
+            let text = read_text(&home.config_file()).ok()?.filter(|text| !text.is_empty())?;
+            if seen.as_ref() != Some(&text) {
+                *value = Settings::in_home(&home, &text).ok().as_ref().and_then(read);
+                *seen = Some(text);
+            }
+            value.clone()
+        }
+    }
 }
 
 /// A listener's address when any free port will do.

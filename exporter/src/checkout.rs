@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use tokenledger_files::read_text;
-use tokenledger_proto::repository::remote_address;
+use tokenledger_proto::repository::{remote_address, remote_id};
 use tokenledger_proto::{MachineId, last_component};
 
 const HOME: &str = "(home)";
@@ -52,10 +52,15 @@ impl Checkout {
         };
         Self {
             name: if is_home(root) { HOME } else { last_component(root) }.to_owned(),
-            id: machine.checkout_id(&comparable(root)),
+            id: machine.checkout_id(&if is_home(root) { HOME.into() } else { comparable(root) }),
             remotes: repository.as_ref().map(|(_, git)| remotes(git)).unwrap_or_default(),
             is_repository: repository.is_some(),
         }
+    }
+
+    /// As they are sent, before strict privacy.
+    pub fn remote_ids(&self) -> Vec<String> {
+        self.remotes.iter().map(|address| remote_id(address)).collect()
     }
 
     pub(crate) fn is_named_as_remote(&self) -> bool {
@@ -179,7 +184,7 @@ mod tests {
         assert_eq!(spellings.map(|dir| of(dir).id), [(); 3].map(|()| of(r"C:\SRC\PetShop").id));
         assert_ne!(of("/nowhere/api").id, of("/nowhere/API").id);
         for home in ["/home/CANARY", "/Users/CANARY/", r"C:\Users\CANARY", "/mnt/c/Users/CANARY"] {
-            assert_eq!(of(home).name, "(home)", "{home}");
+            assert_eq!((&*of(home).name, of(home).id), ("(home)", of("/root").id), "{home}");
         }
     }
 }

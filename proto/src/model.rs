@@ -14,8 +14,15 @@ fn model_without_account(model: &str) -> &str {
 /// A model's name with nothing private in it. Local servers answer with the path of their weights.
 pub fn public_model(model: &str) -> &str {
     let model = model_without_account(model);
-    let is_path =
-        model.starts_with(['/', '~', '.']) || model.contains('\\') || model.contains(":/");
+    // A Vertex AI resource begins with the caller's project.
+    let is_resource = model.starts_with("projects/");
+    if let Some(start) = model.find("/publishers/").filter(|_| is_resource) {
+        return &model[start + 1..];
+    }
+    let is_path = is_resource
+        || model.starts_with(['/', '~', '.'])
+        || model.contains('\\')
+        || model.contains(":/");
     if is_path { last_component(model) } else { model }
 }
 
@@ -72,6 +79,11 @@ mod tests {
             assert_eq!(public_model(&format!("{folder}qwen.gguf")), "qwen.gguf");
         }
         assert_eq!(public_model("vendor/model"), "vendor/model");
+        assert_eq!(
+            public_model("projects/CANARY/locations/eu/publishers/a/models/m"),
+            "publishers/a/models/m"
+        );
+        assert_eq!(public_model("projects/CANARY/locations/eu/endpoints/7"), "7");
     }
 
     /// Stored rows are keyed by it, so it must never change.

@@ -65,9 +65,13 @@ impl Args {
             return Vec::new();
         }
         let home = Home::locate().ok().filter(|_| !self.no_forecast);
-        let cached = |home| forecast::cached(&home, &signed_in_account(&input.claude_dir()), now);
-        let forecasts = home.map(cached).unwrap_or_default();
-        compose(input, &forecasts, self.wrap.is_none(), now)
+        let cached = |home: Home| {
+            let account = signed_in_account(&input.claude_dir());
+            let (forecasts, fetched) = forecast::cached(&home, &account, now)?;
+            Some((forecasts, input.read_at(&home.exporter()).is_some_and(|read| read < fetched)))
+        };
+        let (forecasts, is_newer) = home.and_then(cached).unwrap_or_default();
+        compose(input, (&forecasts, is_newer), self.wrap.is_none(), now)
     }
 
     fn record(&self, input: &StatusInput) -> Result<()> {
@@ -83,10 +87,11 @@ impl Args {
     }
 }
 
-/// Our parts of the line. The model and the context are left to a wrapped command.
+/// Our parts of the line. The model and the context are left to a wrapped command. An idle session
+/// has an old reading, which yields to a higher forecast that `is_newer`.
 fn compose(
     input: &StatusInput,
-    forecasts: &[Forecast],
+    (forecasts, is_newer): (&[Forecast], bool),
     is_alone: bool,
     now: Timestamp,
 ) -> Vec<String> {
@@ -101,6 +106,14 @@ fn compose(
         let forecast = forecasts
             .iter()
             .find(|forecast| forecast.window == window && forecast.resets_second > now.as_second());
+        let is_outdated = |reading: &MeterReading| {
+            forecast.is_some_and(|it| {
+                is_newer
+                    && is_same_window(reading.resets_at.map(Timestamp::as_second), it)
+                    && it.used_percent >= reading.used_percentage + 2.0
+            })
+        };
+        let reading = reading.filter(|reading| !is_outdated(reading));
         parts.extend(meter(reading, forecast, now).map(|meter| format!("{name} {meter}")));
     }
     for forecast in forecasts.iter().filter(|it| it.resets_second > now.as_second()) {
@@ -132,14 +145,15 @@ fn meter(
     };
     let mut text = format!("{mark}{}%", used.floor());
     text.extend(reset.map(|reset| format!(" ({})", between(now.as_second(), reset))));
-    // Another reset time means another window, or another account.
-    let is_same = |forecast: &&Forecast| {
-        reset.is_some_and(|reset| reset.abs_diff(forecast.resets_second) <= SAME_RESET_SECONDS)
-    };
-    if let Some(forecast) = forecast.filter(is_same).filter(|_| used < 100.0) {
+    if let Some(forecast) = forecast.filter(|it| is_same_window(reset, it) && used < 100.0) {
         text += &outlook(forecast, used, now.as_second());
     }
     Some(text)
+}
+
+/// Another reset time means another window, or another account.
+fn is_same_window(reset: Option<i64>, forecast: &Forecast) -> bool {
+    reset.is_some_and(|reset| reset.abs_diff(forecast.resets_second) <= SAME_RESET_SECONDS)
 }
 
 /// As in ` ~$102 left (calibrated 5m ago), out in 1h30m`. The dollars follow `used`, which is newer
@@ -208,8 +222,13 @@ mod tests {
             limit_second: Some(NOW - 300),
             runs_out_second: Some(NOW + 5400),
         };
-        compose(&StatusInput::parse(input.as_bytes(), now).unwrap(), &[forecast], false, now)
-            .concat()
+        compose(
+            &StatusInput::parse(input.as_bytes(), now).unwrap(),
+            (&[forecast], false),
+            false,
+            now,
+        )
+        .concat()
     }
 
     #[test]

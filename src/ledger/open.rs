@@ -1,6 +1,7 @@
 //! Opens the store as the settings describe it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
@@ -166,6 +167,7 @@ fn with_prices(context: &Context, prices: FromFiles) -> Result<Definitions> {
         prices,
         metered: context.settings.billing == Billing::Metered,
         default_workspace: default_workspace(&context.settings)?,
+        follow_workspace: Arc::new(context.follow(|settings| default_workspace(settings).ok())),
         run_settings: context.settings.run_settings(),
     })
 }

@@ -296,3 +296,22 @@ fn the_newest_weekly_notice_stands() {
         format!("100 {} {}", expected[0], expected[1])
     );
 }
+
+#[test]
+fn a_limit_that_is_lifted_shows_in_old_figures_or_in_a_new_window() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve_with_tokens();
+    for (workspace, reset) in [("same", RESET), ("new", -4.5 * HOUR)] {
+        let mut plan = Plan::new();
+        plan.read(90.0, "s1", "five_hour", 25.0, RESET);
+        plan.read(70.0, "s1", "five_hour", 99.0, RESET);
+        plan.hit(2.0 * HOUR, 50.0);
+        plan.spend(20.0, 5.0);
+        plan.read(19.9, "s1", "five_hour", 25.0, reset);
+        plan.send_to(workspace, &sandbox, &server);
+    }
+    assert_eq!(server.text("SELECT DISTINCT billing FROM usage"), "subscription");
+    let open =
+        "SELECT workspace, value_usd, round(seconds_left / 1800) FROM live_blocks ORDER BY 1";
+    assert_eq!(server.text(open), "new 5 9\nsame 55 6");
+}

@@ -51,7 +51,7 @@ fn keys_clouds_and_other_vendors_are_metered_and_a_seat_is_not() {
         "message": {"id": "msg_bdrk_01", "model": "claude-opus-5", "usage": {"output_tokens": 1}},
     }));
     let mut routed = session("routed");
-    for model in ["gpt-5.5", "anthropic/claude-opus-5", "in-house"] {
+    for model in ["gpt-5.5", "anthropic/claude-opus-5", "in-house-2"] {
         routed.model = model;
         routed.route("login").request(&model[..3], at(0), 1);
     }
@@ -163,4 +163,36 @@ fn work_while_the_plan_is_used_up_is_apart_and_an_owner_can_correct_a_range() {
         fail(&mut sandbox.command(&words("billing set metered --machine none")))
             .contains("no request")
     );
+}
+
+#[test]
+fn a_model_id_tells_its_cloud_and_finds_its_price_as_a_gateway_spells_it() {
+    let sandbox = Sandbox::new();
+    let models = [
+        ("Claude Opus 5", "anthropic subscription 1"),
+        ("smart", "anthropic subscription 0"),
+        ("gpt-5.5(high)", "openai metered 1"),
+        ("deepseek,deepseek-chat", "deepseek metered 1"),
+        ("databricks-claude-opus-5", "anthropic metered 1"),
+        ("bedrock-claude-opus-5", "aws.bedrock metered 1"),
+        (
+            "arn:aws:bedrock:us-east-1:CANARY:application-inference-profile/abc",
+            "aws.bedrock metered 0",
+        ),
+        (
+            "projects/CANARY/locations/eu/publishers/anthropic/models/claude-opus-5",
+            "gcp.vertex_ai metered 1",
+        ),
+    ];
+    for (nth, (model, _)) in models.into_iter().enumerate() {
+        let mut session = sandbox.begin("claude", &nth.to_string(), "/nowhere/shop");
+        session.model = model;
+        session.request(&format!("r{nth}"), at(0), 1);
+    }
+    let server = sandbox.serve();
+    sandbox.say("export");
+    let found = server
+        .text("SELECT provider, billing, value_usd IS NOT NULL FROM usage ORDER BY request_id");
+    assert_eq!(Vec::from_iter(found.lines()), models.map(|(_, expected)| expected));
+    assert!(!server.dump().contains("CANARY"));
 }

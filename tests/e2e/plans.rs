@@ -35,7 +35,10 @@ fn a_new_price_in_the_settings_leaves_past_cycles_alone() {
     // The settings speak only when they change.
     sandbox.say("plan set --price 20 --name Pro");
     assert_eq!(configure("plan_name = 'Huge'\nplan_price = 200"), "Huge 200\nPro 20");
-    assert_eq!(sandbox.ask("SELECT plan_price_usd FROM workspaces"), "20");
+    let (server, price) = (sandbox.serve(), "SELECT plan_price_usd FROM workspaces");
+    assert_eq!(server.text(price), "20");
+    sandbox.write("tokenledger/config.toml", "plan_price = 50");
+    assert_eq!(server.text(price), "50");
 }
 
 on_both_back_ends!(an_owner_dates_the_plans_of_a_workspace_and_of_one_account);

@@ -152,3 +152,31 @@ fn a_login_brings_only_the_history_of_the_account_that_the_workspace_is_for() {
         assert!(held(&own_server, "default").starts_with("former\nformer-side"));
     }
 }
+
+#[test]
+fn a_session_that_is_copied_or_shared_between_folders_keeps_its_accounts() {
+    let (sandbox, now) = (Sandbox::new(), Timestamp::now());
+    let export = || sandbox.say("up --once --claude-dir work --claude-dir own --claude-dir linked");
+    ["work", "own", "linked"].into_iter().for_each(|dir| sandbox.sign_in(dir, dir));
+    let first = sandbox.begin("work", "s", "/nowhere/shop");
+    first.request("before", now - 50.minutes(), 10).hit(
+        "five_hour",
+        now - 40.minutes(),
+        now + 1.hour(),
+    );
+    export();
+    let copy = sandbox.begin("own", "s", "/nowhere/shop");
+    std::fs::copy(&first.path, &copy.path).unwrap();
+    copy.request("after", now - 30.minutes(), 2);
+
+    let id = "11111111-1111-4111-8111-111111111111";
+    std::os::unix::fs::symlink(sandbox.path("work/projects"), sandbox.path("linked/projects"))
+        .unwrap();
+    sandbox.begin("linked", id, "/nowhere/shop").request("shared", now - 20.minutes(), 1);
+    sandbox.write(format!("linked/session-env/{id}/hook"), "");
+    export();
+    assert_eq!(
+        sandbox.ask("SELECT value_usd, limit_hit FROM blocks ORDER BY 1"),
+        "1 false\n2 false\n10 true"
+    );
+}

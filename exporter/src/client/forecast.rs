@@ -62,21 +62,18 @@ fn wanted(home: &Home) -> BTreeSet<String> {
     fs::read_to_string(note_path(home)).unwrap_or_default().lines().map(str::to_owned).collect()
 }
 
-/// The forecast of the account with this id, if there is a recent one. It also asks for the next.
-pub fn cached(home: &Home, account: &str, now: Timestamp) -> Vec<Forecast> {
+/// A recent forecast of the account with this id, and when it was fetched. It also asks for the next.
+pub fn cached(home: &Home, account: &str, now: Timestamp) -> Option<(Vec<Forecast>, Timestamp)> {
     if !wanted(home).contains(account) {
         let note = fs::File::options().create(true).append(true).open(note_path(home));
         let _ = note.and_then(|mut note| note.write_all(format!("{account}\n").as_bytes()));
     }
-    let Some(Fetched { time, mut windows }) = Saved::recent(home, now).accounts.remove(account)
-    else {
-        return Vec::new();
-    };
+    let Fetched { time, mut windows } = Saved::recent(home, now).accounts.remove(account)?;
     if now.duration_since(time) > PACE_SHOWN_FOR {
         let short = windows.iter_mut().filter(|forecast| forecast.window == "five_hour");
         short.for_each(|forecast| forecast.runs_out_second = None);
     }
-    windows
+    Some((windows, time))
 }
 
 /// Fetches a new copy if a status line has run since the last try, and says whether one had.

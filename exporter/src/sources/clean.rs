@@ -60,9 +60,16 @@ pub(super) fn tool(text: &str) -> String {
 }
 
 pub(super) fn model(text: &str) -> Word {
-    static MODEL: Alphabet = Alphabet::with(b"-_.:/@[]+", true);
+    static MODEL: Alphabet = Alphabet::with(b"-_.:/@[]+,()", true);
     let model = public_model(text);
-    if !model.is_empty() && MODEL.spells(model, MAX_ID) { model } else { "unknown" }.into()
+    // Some gateways answer with a display name, such as `Claude Sonnet 4.5`.
+    let most_words = if model.starts_with("Claude ") { 3 } else { 1 };
+    if model.splitn(most_words, ' ').all(|word| !word.is_empty() && MODEL.spells(word, MAX_ID)) {
+        model
+    } else {
+        "unknown"
+    }
+    .into()
 }
 
 /// A name that a person chose, on one line and of bounded length.

@@ -7,6 +7,8 @@ record! {
     /// session's first request of each day, and with the first after any change.
     Session = "tokenledger.session" {
         session_id: String = "session.id",
+        /// Its line is older than its file, so any other report of the moment knows better.
+        is_copy: bool = "is_copy",
         /// The last name of its repository's main work tree, or else of its first directory.
         project: String = "project",
         /// A [`crate::MachineId::checkout_id`] of that directory.

@@ -127,11 +127,29 @@ impl Limits {
         self.older_blocks.last().map_or(0, |block| block.end).max(self.first_day * DAY)
     }
 
+    /// A window that the meter showed before the last one's reset has ended that one early.
+    fn anchors(&self) -> Vec<(Millis, Millis)> {
+        let mut anchors = blocks::anchors(&self.resets);
+        for seen in self.seen.iter().filter(|it| it.kind == Kind::FiveHour) {
+            let next = anchors.partition_point(|(_, end)| *end < seen.end);
+            let Some([before, its]) = next.checked_sub(1).and_then(|at| anchors.get_mut(at..=next))
+            else {
+                continue;
+            };
+            let shown = seen.sightings[0].first;
+            let hit = self.hits.iter().rfind(|hit| hit.is(Kind::FiveHour) && hit.time < shown);
+            let start = seen.start().max(hit.map_or(0, |hit| spend::after(hit.time)));
+            if shown + CLOCK_SLACK < before.1 && before.0 < start {
+                (before.1, its.0) = (start, start);
+            }
+        }
+        anchors
+    }
+
     /// The moments at which [`Self::finish`] needs the spend to be divided. It needs none before the first.
     pub fn cuts(&self) -> BTreeSet<Millis> {
         let from = self.blocks_from();
-        let anchors =
-            blocks::anchors(&self.resets).into_iter().flat_map(|(start, end)| [start, end]);
+        let anchors = self.anchors().into_iter().flat_map(|(start, end)| [start, end]);
         let hits = self.hits.iter().map(|hit| spend::after(hit.time));
         let mut cuts = BTreeSet::from_iter(anchors.chain(hits).filter(|cut| *cut > from));
         cuts.extend(pace::cuts(self.now).chain([from, self.now + CLOCK_SLACK]));
@@ -147,7 +165,7 @@ impl Limits {
     pub fn finish(self, mut spend: Vec<Spend>) -> (Vec<Day>, Outlook) {
         spend.sort_by_key(|part| part.first);
         let hit_times = self.hits.iter().filter(|hit| hit.is(Kind::FiveHour)).map(|hit| hit.time);
-        let anchors = blocks::anchors(&self.resets);
+        let anchors = self.anchors();
         let mut new =
             blocks::fold(self.blocks_from(), &anchors, &Vec::from_iter(hit_times), &spend);
         for block in &mut new {

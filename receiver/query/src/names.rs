@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
-use tokenledger_store::quote;
+use tokenledger_store::{quote, quoted};
 
 use crate::{Filter, Reader, Views};
 
@@ -36,9 +36,26 @@ impl<V: Views> Reader<'_, V> {
 
     /// What the checkout with this id is called, which may differ between workspaces.
     pub async fn projects_of_checkout(&self, id: &str) -> Result<Vec<String>> {
+        self.projects_in("project_names", &format!("checkout = {}", quote(id))).await
+    }
+
+    /// Those with the `origin` of `remotes`, or with any of them and the same `name`.
+    pub async fn projects_of_remotes(&self, name: &str, remotes: &[String]) -> Result<Vec<String>> {
+        let (name, remotes) = (quote(name), format!("[{}]", quoted(remotes)));
+        let condition = format!(
+            "(remotes[1] = {remotes}[1] OR project = {name} AND hasAny(remotes, {remotes}))"
+        );
+        self.projects_in("project_remotes", &condition).await
+    }
+
+    pub async fn has_remote(&self, project: &str) -> Result<bool> {
+        let condition = format!("lowerUTF8(project) = lowerUTF8({})", quote(project));
+        Ok(!self.projects_in("project_remotes", &condition).await?.is_empty())
+    }
+
+    async fn projects_in(&self, view: &str, condition: &str) -> Result<Vec<String>> {
         let from = format!(
-            "(SELECT DISTINCT project FROM project_names WHERE checkout = {} AND {}) ORDER BY project",
-            quote(id),
+            "(SELECT DISTINCT project FROM {view} WHERE {condition} AND {}) ORDER BY project",
             self.scope.in_workspaces()
         );
         let rows: Vec<HashMap<String, String>> =

@@ -53,8 +53,8 @@ WITH
   multiIf(
     corrected_billing != '', corrected_billing,
     dimensions['billing'] != '', dimensions['billing'],
-    -- Routers put the vendor before the model.
-    provider != 'anthropic' OR r.model LIKE '%/%', 'metered',
+    -- Routers and resellers put a name before the model's.
+    provider != 'anthropic' OR match(r.model, '[/,]|(?i)^(databricks|snowflake|copilot|kiro|antigravity|openrouter)'), 'metered',
     -- A transcript does not mark a return to a route that it has used before.
     has_both_routes AND bitTest(s.plan_signs, 0) AND (is_signed_in OR is_signed_out), if(is_signed_in, 'subscription', 'metered'),
     payer_billing != '', payer_billing,
@@ -108,8 +108,9 @@ SELECT
   multiIf(
     mapContains(dimensions, 'provider'), dimensions['provider'],
     payer_provider != '', payer_provider,
-    r.model LIKE '%anthropic.claude%' OR r.model = 'unnamed-arn' OR startsWith(request_id, 'req_bdrk_'), 'aws.bedrock',
-    r.model LIKE 'claude%@%' OR startsWith(request_id, 'req_vrtx_'), 'gcp.vertex_ai',
+    match(r.model, 'anthropic\\.claude|^unnamed-arn$|(?i)^(aws|bedrock)[-_:/]') OR startsWith(request_id, 'req_bdrk_'), 'aws.bedrock',
+    match(r.model, '^claude.*@|^publishers/|(?i)^vertex([-_]?ai)?[-_:/]') OR startsWith(request_id, 'req_vrtx_'), 'gcp.vertex_ai',
+    match(r.model, '(?i)^(azure|foundry)[-_:]'), 'azure.ai.inference',
     toString(vendor)) AS provider,
   if(is_beyond_plan, 'beyond_plan', paid_by),
   if(has_plan, its_account, ''),

@@ -34,6 +34,14 @@ SELECT workspace, session_id, host.3 AS machine, if(ifNull(project_name, '') = '
 FROM (SELECT * FROM session_facts FINAL) AS f
 LEFT ANY JOIN project_keys ON workspace = named_in AND its_key = project_key;
 
+-- Internal. The hashes of each project's remotes.
+CREATE OR REPLACE VIEW project_remotes AS
+SELECT DISTINCT workspace, remotes, project_name AS project
+FROM (
+  SELECT DISTINCT workspace, checkout.6 AS remotes, concat(if(checkout.1 = 1, remotes[1], checkout.5), '/', checkout.4) AS its_key
+  FROM session_facts FINAL WHERE notEmpty(remotes)) AS s
+INNER JOIN project_keys ON workspace = named_in AND its_key = project_key;
+
 -- Internal. Who paid for a session from each millisecond on. The first also stands for all before it.
 CREATE OR REPLACE VIEW merged_payers AS
 SELECT

@@ -1,5 +1,6 @@
-//! Keeps the ledger's prices those of the files, with no restart.
+//! Keeps the ledger's prices, and its default workspace's plan, those of the files, with no restart.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -37,7 +38,14 @@ impl Store {
         }
         let _alone = self.settings_lock.lock().await;
         let current = self.definitions.lock().expect("no panic while locked").clone();
-        let Some(current) = current else { return Ok(()) };
+        let Some(mut current) = current else { return Ok(()) };
+        if let Some(new) =
+            (current.follow_workspace)().filter(|it| *it != current.default_workspace)
+        {
+            self.set_workspace(&new).await?;
+            Arc::make_mut(&mut current).default_workspace = new;
+            *self.definitions.lock().expect("no panic while locked") = Some(Arc::clone(&current));
+        }
         let (files, stamp) = (&current.prices.files, current.prices.files.stamp());
         if current.prices.stamp.as_ref().is_none_or(|read| *read == stamp) {
             return Ok(());

@@ -1,6 +1,7 @@
 //! The receiver's settings and prices, as rows that the views and the resolve step read.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde::Deserialize;
@@ -13,15 +14,19 @@ use crate::resolve::digest;
 use crate::{Store, Workspace};
 
 /// What the settings define in the store.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Definitions {
     pub prices: FromFiles,
     /// Claude Code's requests are paid for by the token, where nothing else says.
     pub metered: bool,
     pub default_workspace: Workspace,
+    pub follow_workspace: Follower,
     /// The budget and the phases, as the timeline views take them among their filters.
     pub run_settings: Vec<(&'static str, Vec<String>)>,
 }
+
+/// Gives the default workspace as the settings have it now, if they can be read.
+pub type Follower = Arc<dyn Fn() -> Option<Workspace> + Send + Sync>;
 
 type Settings = BTreeMap<String, Vec<String>>;
 

@@ -36,6 +36,16 @@ fn folder(typed: &str) -> Option<PathBuf> {
 async fn projects_at(reporter: &Reporter<'_>, folder: &Path) -> Result<Vec<String>> {
     let options = reporter.context.client().dry_run_options()?;
     let checkout = Checkout::of(folder, &options.machine_id);
-    let known = reporter.reader.projects_of_checkout(&checkout.id).await?;
-    Ok(if known.is_empty() { vec![options.names.name(&checkout.name)] } else { known })
+    let (reader, name) = (&reporter.reader, options.names.name(&checkout.name));
+    let remotes = Vec::from_iter(checkout.remote_ids().iter().map(|id| options.names.name(id)));
+    let mut known = reader.projects_of_checkout(&checkout.id).await?;
+    if known.is_empty() && !remotes.is_empty() {
+        known = reader.projects_of_remotes(&name, &remotes).await?;
+        if known.is_empty() && reader.has_remote(&name).await? {
+            // Its namesake is another repository. This is the name that it would get.
+            let hash = checkout.id.rsplit('-').next().and_then(|hash| hash.get(..4));
+            known.push(format!("{name}~{}", hash.unwrap_or_default()));
+        }
+    }
+    Ok(if known.is_empty() { vec![name] } else { known })
 }

@@ -69,10 +69,21 @@ pub const RESUMED: Case = Case {
     ],
 };
 
-pub static CASES: [Case; 17] = [
+pub static CASES: [Case; 18] = [
     OLD_TELEMETRY,
     RETRACTED,
     RESUMED,
+    Case {
+        name: "lines with no counts, and a new session id after a resume",
+        uploads: |w| {
+            [
+                vec![w.line("s", "r0", HOUR_BEFORE), w.unfinished("s", "msg1", zeroed(THIRD))],
+                vec![w.event("s", "r0", HOUR_BEFORE)],
+                vec![w.event("new", "", THIRD)],
+            ]
+        },
+        expected: &["s - 20+0>70 to", "s r0 5+0>30 to"],
+    },
     Case {
         name: "events with no ids and prompts of one size",
         uploads: |w| {

@@ -14,6 +14,9 @@ fn a_folder_means_the_project_of_its_repository() {
     sandbox.write("home/shop/.git/worktrees/fix/commondir", "../..\n");
     sandbox.write("home/fix/.git", "gitdir: ../shop/.git/worktrees/fix\n");
     sandbox.write("home/other/shop/.git/config", remote("two/shop"));
+    // No session has been in these two.
+    sandbox.write("home/unrelated/shop/.git/config", remote("three/shop"));
+    sandbox.write("home/clone/.git/config", remote("two/shop"));
     for file in ["shop/api/main.rs", "shop/blog/index.md", "blog/index.md"] {
         sandbox.write(format!("home/{file}"), "");
     }
@@ -40,6 +43,8 @@ fn a_folder_means_the_project_of_its_repository() {
         ("shop", "blog", "8"),
         ("shop", "./blog", "3"),
         ("shop", "mistyped", ""),
+        ("unrelated/shop", ".", ""),
+        ("clone", ".", "4"),
     ] {
         let mut report = sandbox.command(&["report", "projects", "--json", "-p", typed]);
         let report = succeed(report.current_dir(sandbox.path("home").join(here)));

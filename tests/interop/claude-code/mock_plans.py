@@ -11,6 +11,7 @@ Json = dict[str, Any]
 
 # Dollars per million tokens: input, output, cache reads, five-minute and one-hour cache writes.
 PRICES = {
+    "claude-opus-5-6": (4, 20, 0.20, 5, 8),
     "claude-sonnet-5-6": (2, 10, 0.10, 2.50, 4),
     "claude-haiku-4-5": (1, 5, 0.10, 1.25, 2),
     "claude-haiku-5-5": (0.10, 0.50, 0.01, 0.125, 0.20),

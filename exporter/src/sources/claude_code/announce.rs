@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use tokenledger_proto::account::stored_id;
 use tokenledger_proto::cloud_provider;
 use tokenledger_proto::records::Session;
-use tokenledger_proto::repository::remote_id;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::discovery::{first_dir, is_coworks};
@@ -20,6 +19,8 @@ use crate::sources::clean;
 /// Each task runs in a directory with a made-up name.
 const COWORK: &str = "(cowork)";
 const DAY_MS: i64 = 86_400_000;
+/// A file is made once its first reply is complete.
+const COPY_SLACK_MS: i64 = 600_000;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Whose {
@@ -46,6 +47,13 @@ struct Place {
     /// Hashed, though not yet for strict privacy.
     remotes: Vec<String>,
     is_named_as_remote: bool,
+}
+
+impl Whose {
+    /// After a hit, a session is often copied to another account's folder and goes on there.
+    pub(super) fn announce_again(&mut self) {
+        self.announced = 0;
+    }
 }
 
 impl Parser<'_> {
@@ -100,7 +108,7 @@ impl Parser<'_> {
             name: self.options.names.name(&clean::name(&checkout.name)).into(),
             is_hashed: self.options.names.is_strict(),
             is_repository: checkout.is_repository,
-            remotes: checkout.remotes.iter().map(|address| remote_id(address)).collect(),
+            remotes: checkout.remote_ids(),
             is_named_as_remote: checkout.is_named_as_remote(),
             id: checkout.id,
         })
@@ -114,17 +122,14 @@ impl Parser<'_> {
         }
     }
 
-    /// The transcript's word holds until the folder is seen to switch accounts. Empty in a
-    /// subagent's file leaves it to the session.
-    pub(super) fn account_at(&self, time: Timestamp) -> &str {
+    /// The transcript's word holds until the folder is seen to switch accounts.
+    fn account_at(&self, time: Timestamp) -> &str {
         let (whose, time) = (&self.whose, self.written_at(time));
         let since = whose.owner_since_ms.unwrap_or(time);
-        match () {
-            () if self.is_side_file && !self.sign_ins.has_switched() => "",
-            () if whose.owner.is_empty() || self.sign_ins.has_switched_within(since, time) => {
-                self.sign_ins.at(time)
-            }
-            () => &whose.owner,
+        if whose.owner.is_empty() || self.sign_ins.has_switched_within(since, time) {
+            self.sign_ins.at(time)
+        } else {
+            &whose.owner
         }
     }
 
@@ -144,10 +149,13 @@ impl Parser<'_> {
         let provider = match line.message.id.bytes() {
             id if id.starts_with(b"\"msg_bdrk_") => "aws.bedrock",
             id if id.starts_with(b"\"msg_vrtx_") => "gcp.vertex_ai",
+            _ if line.message.model.bytes().starts_with(b"\"arn:") => "aws.bedrock",
             _ => whose.provider.as_str(),
         };
+        let is_copy = origin.time.as_millisecond() < self.created_ms - COPY_SLACK_MS;
         let parts = [&origin.session_id, account, &whose.billing, provider];
-        let day = origin.time.as_millisecond() / DAY_MS + i64::from(whose.place.is_some());
+        let flags = 2 * i64::from(whose.place.is_some()) + i64::from(is_copy);
+        let day = 4 * (origin.time.as_millisecond() / DAY_MS) + flags;
         let digest = parts
             .iter()
             .fold(day as u64, |digest, part| digest.rotate_left(7) ^ xxh3_64(part.as_bytes()));
@@ -157,6 +165,7 @@ impl Parser<'_> {
         let mut record = Session {
             time: origin.time,
             session_id: origin.session_id.clone(),
+            is_copy,
             account: account.to_owned(),
             billing: whose.billing.to_string(),
             provider: provider.to_owned(),

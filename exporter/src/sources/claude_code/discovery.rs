@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::discover::path_key;
 
 /// Claude Desktop gives each Cowork task a Claude folder of its own, below this one.
-const COWORK: &str = "local-agent-mode-sessions";
+pub(super) const COWORK: &str = "local-agent-mode-sessions";
 const XCODE: &str = "Library/Developer/Xcode/CodingAssistant/ClaudeAgentConfig";
 
 /// Claude Code's folders: those `chosen`, else those in `CLAUDE_CONFIG_DIR`, else both defaults and
@@ -69,11 +69,17 @@ pub(super) fn is_coworks(path: &Path) -> bool {
 
 /// The Claude folder that a transcript is in. Links in its path may have been resolved.
 pub(super) fn claude_dir_of<'a>(transcript: &'a Path, dirs: &'a [PathBuf]) -> Option<&'a Path> {
+    claude_dirs_of(transcript, dirs).first().copied()
+}
+
+/// All that it is in.
+pub(super) fn claude_dirs_of<'a>(transcript: &'a Path, dirs: &'a [PathBuf]) -> Vec<&'a Path> {
     let holds = |dir: &&PathBuf| {
         dir.join("projects").canonicalize().is_ok_and(|root| transcript.starts_with(root))
     };
     let by_name = || transcript.ancestors().find(|dir| dir.ends_with("projects"))?.parent();
-    dirs.iter().find(holds).map(PathBuf::as_path).or_else(by_name)
+    let holders = Vec::from_iter(dirs.iter().filter(holds).map(PathBuf::as_path));
+    if holders.is_empty() { Vec::from_iter(by_name()) } else { holders }
 }
 
 /// Claude Code files a session under the directory that it began in, with other marks as hyphens.
@@ -95,11 +101,14 @@ pub(super) fn is_side_file(path: &Path) -> bool {
     name.starts_with(b"agent-") || name.ends_with(b".record")
 }
 
+pub(super) fn is_uuid(name: &str) -> bool {
+    name.len() == 36 && name.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-')
+}
+
 /// The session that the path names, for records that name none.
 pub(super) fn session_id(path: &Path) -> Cow<'_, str> {
     let subagents = path.ancestors().find(|dir| dir.ends_with("subagents"));
     let session = subagents.and_then(Path::parent).unwrap_or(path);
     let name = session.file_stem().unwrap_or_default().to_string_lossy();
-    let is_uuid = name.len() == 36 && name.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-');
-    if is_uuid { name } else { format!("x-{:016x}", path_key(session)).into() }
+    if is_uuid(&name) { name } else { format!("x-{:016x}", path_key(session)).into() }
 }

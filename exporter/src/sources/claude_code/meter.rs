@@ -16,7 +16,7 @@ use tokenledger_proto::records::MeterReading;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::discovery::claude_dir_of;
-use super::sign_ins::SignIns;
+use super::sign_ins::{SignIns, dir_key};
 use super::{claude_dirs, recover};
 use crate::sources::json::Scanner;
 use crate::{Batch, Outbox};
@@ -45,6 +45,8 @@ pub struct StatusInput {
 struct Seen {
     work: String,
     queued: Vec<Queued>,
+    /// The [`dir_key`] of its Claude folder.
+    dir: Option<u64>,
 }
 
 /// The last reading of one window that was queued.
@@ -105,16 +107,16 @@ impl StatusInput {
     /// Queues the readings that say something new. It waits for neither the network nor the disk.
     pub fn record(&self, exporter_dir: &Path, machine: &str) -> io::Result<()> {
         let Some(first) = self.readings.first() else { return Ok(()) };
-        let dir = exporter_dir.join("meter");
-        let path = dir.join(format!("{:016x}", xxh3_64(first.session_id.as_bytes())));
+        let path = seen_path(exporter_dir, &first.session_id);
         let before = versioned::read_if_sound::<Seen>(&path, VERSION);
         let mut seen = before.clone().unwrap_or_default();
         let readings = self.new_readings(&mut seen);
         if before.as_ref() == Some(&seen) {
             return Ok(());
         }
-        let (sign_ins, mut batch) =
-            (SignIns::observe(&self.claude_dir(), exporter_dir, true), Batch::default());
+        let (claude_dir, mut batch) = (self.claude_dir(), Batch::default());
+        let sign_ins = SignIns::observe(&claude_dir, exporter_dir, true);
+        seen.dir = Some(dir_key(&claude_dir));
         for reading in readings {
             batch.add(&MeterReading {
                 account: sign_ins.at(i64::MAX).to_owned(),
@@ -123,10 +125,16 @@ impl StatusInput {
         }
         Outbox::new(exporter_dir).push_unsynced(machine, &batch)?;
         if before.is_none() {
-            durable::create_dir(&dir)?;
-            forget_old_sessions(&dir)?;
+            durable::create_dir(durable::dir_of(&path))?;
+            forget_old_sessions(durable::dir_of(&path))?;
         }
         fs::write(path, versioned::encode(VERSION, &seen)?)
+    }
+
+    /// When the session last had a reply or a new figure, once that is recorded.
+    pub fn read_at(&self, exporter_dir: &Path) -> Option<Timestamp> {
+        let path = seen_path(exporter_dir, &self.readings.first()?.session_id);
+        path.metadata().ok()?.modified().ok()?.try_into().ok()
     }
 
     /// When a status line on this machine last had something new to note.
@@ -154,6 +162,15 @@ impl StatusInput {
         }
         new
     }
+}
+
+fn seen_path(exporter_dir: &Path, session_id: &str) -> PathBuf {
+    exporter_dir.join("meter").join(format!("{:016x}", xxh3_64(session_id.as_bytes())))
+}
+
+/// The Claude folder in which the session last ran a status line.
+pub(super) fn noted_dir(exporter_dir: &Path, session_id: &str) -> Option<u64> {
+    versioned::read_if_sound::<Seen>(&seen_path(exporter_dir, session_id), VERSION)?.dir
 }
 
 fn forget_old_sessions(dir: &Path) -> io::Result<()> {

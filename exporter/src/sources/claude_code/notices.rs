@@ -40,8 +40,9 @@ impl Parser<'_> {
             });
         }
         if let Some(hit) = hit {
-            let account = self.account_at(hit.time).to_owned();
-            self.found.records.add(&LimitHit { account, ..hit });
+            // It has its session's account, which a copy in another account's folder cannot change.
+            self.found.records.add(&hit);
+            self.whose.announce_again();
         }
     }
 

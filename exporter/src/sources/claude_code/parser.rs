@@ -64,6 +64,7 @@ pub(super) struct Parser<'a> {
     pub(super) transcript: &'a Transcript,
     pub(super) surroundings: &'a Surroundings,
     pub(super) sign_ins: Arc<SignIns>,
+    pub(super) created_ms: i64,
     /// No line that is yet to be read was written before this.
     pub(super) written_after_ms: i64,
     /// A copy, since threads that share one take turns at it.
@@ -81,9 +82,10 @@ impl<'a> LineParser<'a> for Parser<'a> {
     fn new(reading: &Reading<'a>, (state, mut whose): Self::State) -> Self {
         let Reading { options, transcript, surroundings, .. } = *reading;
         let sign_ins = surroundings.sign_ins.of(transcript, options);
-        let created = sign_ins.has_switched().then(|| transcript.created()).flatten();
+        let created_ms = transcript.created().map_or(0, Timestamp::as_millisecond);
         let read_at = std::mem::replace(&mut whose.read_at_ms, Timestamp::now().as_millisecond());
-        let written_after_ms = created.map_or(0, Timestamp::as_millisecond).max(read_at);
+        let written_after_ms =
+            if sign_ins.has_switched() { created_ms.max(read_at) } else { read_at };
         let (commands, is_side_file) = (options.commands.clone(), is_side_file(&transcript.path));
         let meta = is_side_file.then(|| Meta::beside(&transcript.path));
         let meta = meta.flatten().unwrap_or_default();
@@ -92,6 +94,7 @@ impl<'a> LineParser<'a> for Parser<'a> {
             transcript,
             surroundings,
             sign_ins,
+            created_ms,
             written_after_ms,
             commands,
             is_side_file,

@@ -13,8 +13,9 @@ use tokenledger_files::{durable, versioned};
 use tokenledger_proto::account::stored_id;
 
 use super::account::signed_in_account;
-use super::discovery::{claude_dir_of, is_coworks};
+use super::discovery::{COWORK, claude_dir_of, claude_dirs_of, is_coworks, is_uuid, session_id};
 use super::line::Line;
+use super::meter;
 use crate::Options;
 use crate::discover::{Stamp, Transcript, path_key};
 
@@ -31,8 +32,7 @@ pub(super) struct SignIns {
 impl SignIns {
     /// Looks at `claude_dir` now. With `saves`, what it sees is kept in `exporter_dir`.
     pub(super) fn observe(claude_dir: &Path, exporter_dir: &Path, saves: bool) -> Self {
-        let real = claude_dir.canonicalize().unwrap_or_else(|_| claude_dir.to_owned());
-        let path = exporter_dir.join("sign-ins").join(format!("{:016x}", path_key(&real)));
+        let path = exporter_dir.join("sign-ins").join(format!("{:016x}", dir_key(claude_dir)));
         let mut known: Self = versioned::read_if_sound(&path, VERSION).unwrap_or_default();
         let (now, account) = (Timestamp::now().as_millisecond(), signed_in_account(claude_dir));
         if account.is_empty() {
@@ -93,7 +93,13 @@ fn login_time(claude_dir: &Path, after: i64, until: i64) -> Option<i64> {
 #[derive(Default)]
 pub(crate) struct SignInCache {
     saves: bool,
-    by_root: Mutex<HashMap<u64, Arc<SignIns>>>,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    dirs_by_root: HashMap<u64, Vec<PathBuf>>,
+    by_dir: HashMap<PathBuf, Arc<SignIns>>,
 }
 
 impl SignInCache {
@@ -107,23 +113,56 @@ impl SignInCache {
             let accounts = vec![(0, tasks_account(path, dirs))];
             return SignIns { accounts, last_seen: 0 }.into();
         }
-        let observe = |dir| SignIns::observe(dir, &options.dir, self.saves);
-        let mut by_root = self.by_root.lock().expect("no panic while locked");
-        let known = by_root.entry(transcript.root);
-        Arc::clone(
-            known.or_insert_with(|| {
-                claude_dir_of(path, dirs).map(observe).unwrap_or_default().into()
-            }),
-        )
+        let mut seen = self.seen.lock().expect("no panic while locked");
+        let Seen { dirs_by_root, by_dir } = &mut *seen;
+        let holders = dirs_by_root.entry(transcript.root).or_insert_with(|| {
+            claude_dirs_of(path, dirs).into_iter().map(Path::to_owned).collect()
+        });
+        let Some(dir) = writer(path, holders, &options.dir) else { return Arc::default() };
+        let observe = || SignIns::observe(dir, &options.dir, self.saves).into();
+        Arc::clone(by_dir.entry(dir.clone()).or_insert_with(observe))
     }
 }
 
-/// That of a Cowork task's own folder, or else the one whose id is among the folders above it.
+/// Accounts' folders can share their transcripts through a link. A session's own is the one whose
+/// status line it ran, or else the one in which the client keeps its other files.
+fn writer<'a>(
+    transcript: &Path,
+    holders: &'a [PathBuf],
+    exporter_dir: &Path,
+) -> Option<&'a PathBuf> {
+    if holders.len() < 2 {
+        return holders.first();
+    }
+    let session = session_id(transcript);
+    let noted = meter::noted_dir(exporter_dir, &session);
+    let has_files = |dir: &&PathBuf| {
+        ["session-env", "file-history"].iter().any(|kind| dir.join(kind).join(&*session).exists())
+    };
+    let by_status_line = holders.iter().find(|dir| Some(dir_key(dir)) == noted);
+    by_status_line.or_else(|| holders.iter().find(has_files)).or(holders.first())
+}
+
+pub(super) fn dir_key(claude_dir: &Path) -> u64 {
+    path_key(&claude_dir.canonicalize().unwrap_or_else(|_| claude_dir.to_owned()))
+}
+
+/// That of a Cowork task's own folder, or else the one whose id is among the folders above it. Those
+/// begin with the account's.
 fn tasks_account(transcript: &Path, dirs: &[PathBuf]) -> String {
     let own = claude_dir_of(transcript, &[]).map(signed_in_account).filter(|id| !id.is_empty());
     let is_above =
         |id: &String| transcript.iter().any(|name| stored_id(&name.to_string_lossy()) == *id);
-    own.or_else(|| dirs.iter().map(|dir| signed_in_account(dir)).find(is_above)).unwrap_or_default()
+    own.or_else(|| dirs.iter().map(|dir| signed_in_account(dir)).find(is_above)).unwrap_or_else(
+        || {
+            let first =
+                transcript.iter().skip_while(|name| *name != COWORK).nth(1).unwrap_or_default();
+            Some(first.to_string_lossy())
+                .filter(|name| is_uuid(name))
+                .map(|id| stored_id(&id))
+                .unwrap_or_default()
+        },
+    )
 }
 
 #[cfg(test)]

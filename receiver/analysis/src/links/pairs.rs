@@ -66,15 +66,29 @@ pub(super) fn find<'a>(
         |line, event| distance(line, event, NARROW_SLACK).filter(|_| finishes(event, line)),
     );
     pairing.accept(unfinished);
+
+    // Both at once: a line with no counts, and an id in telemetry that no call has tied to it yet.
+    let mut blind = pairing.candidates(
+        |line| &line.fact.line_model,
+        |event| &event.fact.event_model,
+        |line, event| {
+            let is_blind = line.fact.is_folded() && line.fact.line_prompt == [0; 3];
+            distance(line, event, NARROW_SLACK).filter(|_| is_blind && finishes(event, line))
+        },
+    );
+    keep_the_resumed(&mut blind, sessions);
+    let sure = pairing.pairs.len();
+    pairing.accept(blind);
+    pairing.pairs[sure..]
+        .iter()
+        .for_each(|(line, event)| sessions.note_shared(line.fact, event.fact));
+    sessions.find_resumed();
     pairing.pairs
 }
 
 /// Two sessions can make calls of one size side by side, so it takes more than one such call to
 /// show that an event and a line of different sessions are the same.
 fn keep_the_proven<'a>(across: &mut Vec<Pair<'a>>, sure: &[Pair<'a>], sessions: &mut Sessions<'a>) {
-    let between = |(line, event): &Pair<'a>| {
-        (line.fact.line_session.as_str(), event.fact.event_session.as_str())
-    };
     let mut prompts = BTreeMap::<_, BTreeSet<_>>::new();
     for pair in across.iter().chain(sure) {
         sessions.relate(between(pair).0, between(pair).1);
@@ -87,6 +101,25 @@ fn keep_the_proven<'a>(across: &mut Vec<Pair<'a>>, sure: &[Pair<'a>], sessions: 
             || sessions.share_a_call(ours, theirs)
             || is_same_reply && (theirs.is_empty() || sessions.could_resume(ours, theirs))
     });
+}
+
+/// Only the times agree. That is enough where the line's session is known to send telemetry, or
+/// where they agree more than once.
+fn keep_the_resumed<'a>(blind: &mut Vec<Pair<'a>>, sessions: &mut Sessions<'a>) {
+    let mut lines = BTreeMap::<_, BTreeSet<_>>::new();
+    for pair in blind.iter() {
+        sessions.relate(between(pair).0, between(pair).1);
+        lines.entry(between(pair)).or_default().insert(pair.0.id());
+    }
+    blind.retain(|pair| {
+        let (ours, theirs) = between(pair);
+        sessions.could_resume(ours, theirs)
+            && (sessions.has_events(ours) || lines[&(ours, theirs)].len() > 1)
+    });
+}
+
+fn between<'a>((line, event): &Pair<'a>) -> (&'a str, &'a str) {
+    (&line.fact.line_session, &event.fact.event_session)
 }
 
 /// Whether `event` has the final counts of a call whose `line` kept the opening ones.

@@ -75,6 +75,7 @@ impl<'a> Sessions<'a> {
     /// An unmarked fork looks the same, until its maker's transcript comes. But its own telemetry
     /// starts after the calls that it copied, and it has no lines from before them.
     pub(super) fn find_resumed(&mut self) {
+        self.resumed.clear();
         for (telemetry, transcripts) in &self.shared {
             for (transcript, since) in transcripts {
                 let is_fork = self.first_event.get(transcript).is_some_and(|own| own > since)

@@ -14,6 +14,8 @@ use super::{Context, Rejection};
 use crate::otlp::Attributes;
 
 const MAX_REMOTES: usize = 8;
+/// Of two reports of one moment the earlier received stands, and a copy counts as far later.
+const COPY_DELAY_MICROS: u64 = 1 << 60;
 /// In `o_account`.
 pub(super) const SIGNED_OUT: &str = "-";
 
@@ -53,7 +55,9 @@ impl Evidence {
         }
         let payer =
             [billing(&record.billing), label(&record.provider), &stored_id(&record.account)];
-        whose.note_payer(record.time, context.owner.received_micros, payer);
+        let received =
+            context.owner.received_micros + u64::from(record.is_copy) * COPY_DELAY_MICROS;
+        whose.note_payer(record.time, received, payer);
         Ok(())
     }
 

@@ -15,7 +15,9 @@
       (1, if(lines > events AND arraySum(line_prompt) > 0, cityHash64(t_model, line_prompt), 0)),
       (2, if(events > lines AND arraySum(event_prompt) > 0, cityHash64(o_model, event_prompt), 0)),
       (1, if(lines > events AND is_unfinished, cityHash64(t_model, line_hash), 0)),
-      (2, if(events > lines AND (is_answer OR arraySum(event_prompt) = 0), cityHash64(o_model, event_hash), 0))]),
+      (2, if(events > lines AND (is_answer OR arraySum(event_prompt) = 0), cityHash64(o_model, event_hash), 0)),
+      (1, if(lines > events AND is_folded AND arraySum(line_prompt) = 0, cityHash64(t_model), 0)),
+      (2, if(events > lines AND is_answer, cityHash64(o_model), 0))]),
     arrayMap(message -> (3, if(message = xxh3(''), cityHash64(3, t_model, line_prompt), message)), mapKeys(t_calls))) AS ties
 SELECT DISTINCT arrayJoin(sessions) AS session
 FROM (
