@@ -42,10 +42,11 @@ RUNNING = chart(
     f"""
     SELECT toDateTime(toString(day), {ZONE}) AS bucket, concat({HOLDER}, line.1) AS series, line.2 AS value
     FROM (
-      SELECT *, sum(beyond_plan_usd) OVER (PARTITION BY workspace, account, cycle_start ORDER BY day) AS beyond
+      SELECT *,
+        sum(beyond_plan_usd) OVER (PARTITION BY workspace, account, cycle_start ORDER BY day) AS beyond
       FROM {account_wide("plan_days")})
-    ARRAY JOIN [(': value', cycle_value_usd), (': price', plan_price_usd), (': beyond the plan', nullIf(beyond, 0))]
-      AS line
+    ARRAY JOIN [(': value', cycle_value_usd), (': price', plan_price_usd),
+      (': beyond the plan', nullIf(beyond, 0))] AS line
     WHERE value IS NOT NULL
     ORDER BY bucket, series""",
     USD_AXIS,

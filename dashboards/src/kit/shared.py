@@ -57,7 +57,8 @@ def ago(time: str) -> str:
 
 # An idle account has no rows, and still makes its workspace's other accounts need their names.
 _HAS_SEVERAL = """(uniqExact(account) OVER (PARTITION BY workspace) > 1
-        OR workspace IN (SELECT workspace FROM account_names GROUP BY workspace HAVING uniqExact(account) > 1))"""
+        OR workspace IN (SELECT workspace FROM account_names GROUP BY workspace
+          HAVING uniqExact(account) > 1))"""
 _ACCOUNT = "if(account = '', '(no account)', account)"
 # A row's workspace, and its account if the workspace has several.
 HOLDER = f"concat(workspace, if({_HAS_SEVERAL}, concat(', ', {_ACCOUNT}), ''))"

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::meter::Kind;
 use crate::{DAY, MINUTE, Millis};
 
-/// A reply that was under way at a hit can still bring a lower figure.
+/// A reply that was under way at a hit can still bring a lower figure, but not a far lower one.
 const IN_FLIGHT: Millis = 2 * MINUTE;
+const FAR_LOWER: i64 = 60;
 
 /// A hit, or one session's readings of one figure.
 #[derive(Debug, Clone, Deserialize)]
@@ -16,6 +17,7 @@ pub struct Mark {
     pub account: String,
     pub kind: String,
     pub resets_at: Millis,
+    pub percent: i64,
     pub first: Millis,
     pub last: Millis,
 }
@@ -64,9 +66,10 @@ pub fn spans(full: &[Mark], lower: &[Mark]) -> Vec<Span> {
         let is_its = |it: &&Mark| {
             it.account == *account && meter.is_some_and(|meter| meter.name() == it.kind)
         };
-        let lower = Vec::from_iter(lower.iter().filter(is_its).map(|it| it.first));
+        let lower = Vec::from_iter(lower.iter().filter(is_its));
         let is_lifted = |after: Millis, before| {
-            lower.iter().any(|time| (after + IN_FLIGHT..before).contains(time))
+            let wait = |it: &Mark| if it.percent < FAR_LOWER { 1 } else { IN_FLIGHT };
+            lower.iter().any(|it| (after + wait(it)..before).contains(&it.first))
         };
         for run in times.chunk_by(|a, b| !is_lifted(*a, *b)) {
             let (since, last) = (run[0], run[run.len() - 1]);
@@ -92,7 +95,14 @@ mod tests {
     fn marks(kind: &str, minutes: &[i64]) -> Vec<Mark> {
         let mark = |minute: &i64| {
             let (first, last) = (minute * MINUTE, minute * MINUTE);
-            Mark { account: "a".into(), kind: kind.into(), resets_at: 300 * MINUTE, first, last }
+            Mark {
+                account: "a".into(),
+                kind: kind.into(),
+                resets_at: 300 * MINUTE,
+                percent: 95,
+                first,
+                last,
+            }
         };
         minutes.iter().map(mark).collect()
     }
@@ -112,5 +122,7 @@ mod tests {
         );
         assert_eq!(minutes("seven_day_opus", &[60], &[90]), [("opus".into(), 60, 300)]);
         assert_eq!(minutes("overage", &[60], &[]), []);
+        let cleared = Mark { percent: 3, ..marks("five_hour", &[61]).remove(0) };
+        assert_eq!(spans(&marks("five_hour", &[60]), &[cleared]), []);
     }
 }

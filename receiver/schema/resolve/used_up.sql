@@ -1,6 +1,6 @@
 -- The hits and the readings of 100% whose windows end from `since` on, or else the lower readings.
 -- An idle session repeats an old figure, so each run of one figure counts from its start.
-SELECT workspace, account, kind, resets_at, run[1].1 AS first, run[-1].1 AS last
+SELECT workspace, account, kind, resets_at, run[1].2 AS percent, run[1].1 AS first, run[-1].1 AS last
 FROM (
   WITH
     toUnixTimestamp64Milli(time) AS ms,
@@ -11,4 +11,4 @@ FROM (
     AND (NOT {is_full:Bool} OR percent = 100 AND reset_ms >= {since:Int64})
   GROUP BY workspace, account, limit_name, reset_ms, session_id, if(l.kind = 'limit_hit', ms, 0))
 ARRAY JOIN arraySplit((mark, change) -> change != 0, marks, arrayDifference(marks.2)) AS run
-WHERE (run[1].2 = 100) = {is_full:Bool}
+WHERE (percent = 100) = {is_full:Bool}

@@ -27,7 +27,9 @@ def same(what: str, found: object, wanted: object) -> None:
 
 def labels(ledger: Product, served: list[Json]) -> dict[str, str]:
     """The ledger's name for each account, which is that on the account's first request."""
-    shown = {row["request_id"]: row["account"] for row in ledger.rows("SELECT request_id, account FROM usage")}
+    shown = {
+        row["request_id"]: row["account"] for row in ledger.rows("SELECT request_id, account FROM usage")
+    }
     names = {it["account"].uuid: shown.get(it["request_id"], "") for it in reversed(served) if it["account"]}
     assert len(set(names.values()) - {""}) == 2, f"two accounts, not {names}"
     return names
@@ -77,7 +79,11 @@ def compare_meters(ledger: Product, served: list[Json], read: dict[str, Json], u
     for uuid, meters in read.items():
         rows = ledger.rows(f"SELECT {columns} FROM limit_status WHERE account = '{names[uuid]}'")
         status = {row["window"]: row for row in rows}
-        same("resets", {name: row["reset"] for name, row in status.items()}, {k: v[1] for k, v in meters.items()})
+        same(
+            "resets",
+            {name: row["reset"] for name, row in status.items()},
+            {k: v[1] for k, v in meters.items()},
+        )
         same("weekly meter", status["seven_day"]["official_percent"], meters["seven_day"][0])
         percent = 100 if uuid == used_up.uuid else meters["five_hour"][0]
         assert round(status["five_hour"]["used_percent"]) == percent, (status, percent)
@@ -165,11 +171,13 @@ def main() -> None:
             compare_requests(day.full, day.served())
             compare_limits(day.full, day.served(), refusal, [day.own, day.work])
             compare_meters(day.full, day.served(), day.read, day.own)
-            print(f"subscriber: {len(day.served())} requests, two accounts' blocks and meters, and a hit match")
+            print(
+                f"subscriber: {len(day.served())} requests, two accounts' blocks and meters, and a hit match"
+            )
 
             # With no meter, only the account that was refused knows when its window ends.
             in_transcripts = [request for request in day.served() if not request["kind"].startswith("side:")]
-            with day.plain.serving():
+            with day.plain.serving(*(f"--{port}=127.0.0.1:0" for port in ("http", "grpc", "sql"))):
                 compare_requests(day.plain, in_transcripts)
                 compare_limits(day.plain, in_transcripts, refusal, [day.own])
             print(f"subscriber: so do the {len(in_transcripts)} requests and the hit from transcripts alone")

@@ -43,7 +43,9 @@ def send(address: str, listings: dict[str, Listing]) -> None:
 
     spans = [span(number, *item) for number, item in enumerate(listings.items(), 1)]
     body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).encode()
-    request = urllib.request.Request(f"http://{address}/v1/traces", body, {"content-type": "application/json"})
+    request = urllib.request.Request(
+        f"http://{address}/v1/traces", body, {"content-type": "application/json"}
+    )
     with urllib.request.urlopen(request) as reply:
         assert json.load(reply) == {}
 
@@ -64,7 +66,9 @@ def check(product: Product, file: Path) -> None:
     assert own in makers and len(makers) > 200 and len(claudes) > 300
 
     def calls() -> dict[str, dict[str, Any]]:
-        return {row["model"]: row for row in product.rows("SELECT model, canonical_model, value_usd FROM usage")}
+        return {
+            row["model"]: row for row in product.rows("SELECT model, canonical_model, value_usd FROM usage")
+        }
 
     def update() -> dict[str, Any]:
         return json.loads(product.run("prices", "update", "--from", file, "--json"))
@@ -72,7 +76,9 @@ def check(product: Product, file: Path) -> None:
     with product.serving() as addresses:
         send(addresses["http"], makers | claudes)
         before = calls()
-        unknown = {before[model]["canonical_model"] for model in claudes if before[model]["value_usd"] is None}
+        unknown = {
+            before[model]["canonical_model"] for model in claudes if before[model]["value_usd"] is None
+        }
         assert unknown <= {"claude", "claude-v1", "claude-instant", "claude-sonnet-4-1"}, unknown
 
         (product.folder / "tokenledger/prices.toml").write_text(
@@ -83,7 +89,9 @@ def check(product: Product, file: Path) -> None:
         after = calls()
         assert math.isclose(after[own]["value_usd"], OUTPUT / 1e6)
         # The built-in book may know of a change that has come since the catalogue was made.
-        dated = {row["model"] for row in product.rows("SELECT model FROM prices WHERE valid_from > '2026-12-31'")}
+        dated = {
+            row["model"] for row in product.rows("SELECT model FROM prices WHERE valid_from > '2026-12-31'")
+        }
         wrong = {
             model: (after[model]["value_usd"], worth(listing))
             for model, listing in makers.items()
@@ -96,7 +104,9 @@ def check(product: Product, file: Path) -> None:
         assert not again["added"] and not again["changed"], again
         sources = product.rows("SELECT source FROM prices WHERE origin = 'catalogue'")
         assert sources and all(row["source"].startswith(f"{file.name}, read on ") for row in sources)
-    print(f"{len(first['added'])} new models; {len(makers)} makers' ids and {len(claudes)} of Claude's were tried")
+    print(
+        f"{len(first['added'])} new models; {len(makers)} makers' ids, {len(claudes)} of Claude's"
+    )
 
 
 def main() -> None:
