@@ -1,6 +1,7 @@
 //! The ledger on disk: durability, prices, and what a reader may do.
 
 use jiff::{SignedDuration, Timestamp};
+use serde_json::Value;
 use tokenledger_proto::Record;
 use tokenledger_proto::otlp::to_log_record;
 use tokenledger_proto::records::Request;
@@ -79,19 +80,27 @@ fn a_time_filter_reads_only_its_part_of_the_ledger(sandbox: Sandbox) {
             at,
         ))
     });
-    for some in Vec::from_iter(requests).chunks(10_000) {
+    let requests = Vec::from_iter(requests);
+    let day = "time >= '2026-03-01 00:00:00' AND time < '2026-03-02 00:00:00'";
+    let count = |condition| format!("SELECT count() FROM usage WHERE {condition}");
+    // The day is resolved twice, so it is in two parts until they merge.
+    server.send_records("laptop", requests[..10_000].to_vec());
+    assert_eq!(server.text(&count(day)), "144");
+    for some in requests.chunks(10_000) {
         server.send_records("laptop", some.to_vec());
     }
-    let sql = "SELECT count() AS found FROM usage WHERE time >= '2026-03-01 00:00:00' AND time < '2026-03-02 00:00:00'";
-    assert_eq!(server.text(sql), "144");
-    let estimate = server.rows(&format!("EXPLAIN ESTIMATE {sql}"));
-    let read = estimate
-        .iter()
-        .find(|row| row["table"].as_str().unwrap().starts_with("resolved_usage"))
-        .unwrap()["rows"]
-        .as_u64()
-        .unwrap();
-    assert!(read <= 2 * 4096, "{read} rows were read");
+    assert_eq!(server.text(&count(day)), "144");
+
+    let estimate = |condition| {
+        let tables = server.rows(&format!("EXPLAIN ESTIMATE {}", count(condition)));
+        let is_usage = |row: &&Value| row["table"].as_str().unwrap().starts_with("resolved_usage");
+        let usage = tables.iter().find(is_usage).unwrap();
+        ["parts", "marks", "rows"].map(|name| usage[name].as_u64().unwrap())
+    };
+    // Timing decides how many parts there are, and where their granules end.
+    let ([.., all_rows], [parts, granules, rows]) = (estimate("1"), estimate(day));
+    assert!(granules <= 2 * parts, "{granules} granules of {parts} parts were read");
+    assert!(rows <= all_rows / 2, "{rows} of {all_rows} rows were read");
 }
 
 #[test]
