@@ -38,6 +38,16 @@ const SETTINGS: [(&str, &str); 6] = [
     UTC,
     WHOLE_NUMBERS,
 ];
+/// Planning is most of what our statements take. engine-config/users.xml gives the reason for each.
+/// A server refuses a setting that it does not know, so none is newer than [`OLDEST_VERSION`].
+const QUICK_PLANNING: [(&str, &str); 6] = [
+    ("join_algorithm", "hash"),
+    ("optimize_and_compare_chain", "0"),
+    ("query_plan_remove_unused_columns", "0"),
+    ("compile_expressions", "0"),
+    ("compile_aggregate_expressions", "0"),
+    ("compile_sort_description", "0"),
+];
 const UTC: (&str, &str) = ("session_timezone", "UTC");
 const WHOLE_NUMBERS: (&str, &str) = ("output_format_json_quote_64bit_integers", "0");
 
@@ -200,7 +210,7 @@ async fn fetch_until(
 #[async_trait]
 impl Backend for Server {
     async fn query(&self, query: Query) -> Result<Vec<u8>, StoreError> {
-        self.run(&self.in_database(&SETTINGS), query).await
+        self.run(&self.in_database(&[SETTINGS, QUICK_PLANNING].concat()), query).await
     }
 
     async fn read(&self, query: Query) -> Result<Answer, StoreError> {
@@ -210,7 +220,9 @@ impl Backend for Server {
         };
         let client = match self.is_read_only_user.get_or_try_init(greet).await? {
             true => self.in_database(&[]),
-            false => self.in_database(&[UTC, WHOLE_NUMBERS, ("readonly", "1")]),
+            false => self.in_database(
+                &[&QUICK_PLANNING[..], &[UTC, WHOLE_NUMBERS, ("readonly", "1")]].concat(),
+            ),
         };
         let limit = ResultLimit::new(&query.settings)?;
         let body = self.within(QUERY_TIMEOUT, fetch_until(limit.bytes(), &client, &query)).await?;
