@@ -55,6 +55,24 @@ fn readings_are_shown_and_stored_once() {
 }
 
 #[test]
+fn an_idle_session_shows_what_other_sessions_have_read_since() {
+    let machine = Sandbox::new();
+    let _server = machine.serve();
+    let reset = Timestamp::now().as_second() + 9000;
+    let meter = |session: &str, percent: f64| {
+        let mut input = input(percent, reset);
+        input["session_id"] = session.into();
+        let line = line(&machine, &[], input);
+        line.split_once("5h ").unwrap().1.split_once(' ').unwrap().0.to_owned()
+    };
+    assert_eq!([meter("idle", 12.0), meter("busy", 40.0)], ["12%", "40%"]);
+    machine.say("export");
+    assert_eq!([meter("idle", 12.0), meter("busy", 40.0)], ["~40%", "40%"]);
+    // Its own next reading is newer than the forecast, even if it is lower.
+    assert_eq!(meter("idle", 3.0), "3%");
+}
+
+#[test]
 fn the_users_own_line_survives_every_fault() {
     let machine = Sandbox::new();
     let own = |input: String| line(&machine, &["--wrap", "echo own; exit 3"], input);

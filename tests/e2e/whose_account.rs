@@ -86,6 +86,31 @@ fn a_transcript_that_names_its_account_is_believed_until_the_folder_switches() {
 }
 
 #[test]
+fn a_cowork_task_is_the_accounts_whose_folder_it_is_in() {
+    let sandbox = Sandbox::new();
+    let (own, other, organisation) = (
+        "11111111-1111-4111-8111-111111111111",
+        "22222222-2222-4222-8222-222222222222",
+        "33333333-3333-4333-8333-333333333333",
+    );
+    sandbox.write("home/.claude.json", json!({"oauthAccount": {"accountUuid": own}}).to_string());
+    let task = |account: &str| {
+        format!(
+            "home/.config/Claude/local-agent-mode-sessions/{account}/{organisation}/task/.claude"
+        )
+    };
+    for (dir, id) in [("home/.claude", "terminal"), (&task(own), "own"), (&task(other), "other")] {
+        sandbox.begin(dir, id, "/nowhere/shop").request(id, Timestamp::now(), 1);
+    }
+    let server = sandbox.serve();
+    succeed(sandbox.command(&["export"]).env_remove("CLAUDE_CONFIG_DIR"));
+    let by_account = "SELECT arraySort(groupArray(request_id)), account != '' \
+        FROM usage GROUP BY account ORDER BY 1";
+    assert_eq!(server.text(by_account), "['other'] 1\n['own','terminal'] 1");
+    assert!(!server.dump().contains(&other[..13]));
+}
+
+#[test]
 fn a_pinned_workspace_never_takes_the_queue_of_another_account() {
     let (owner, now) = (Sandbox::new(), Timestamp::now());
     let server = owner.serve_with_tokens();
