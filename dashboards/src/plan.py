@@ -7,7 +7,8 @@ from kit.shared import ACCOUNT_WIDE, HOLDER, whose
 from kit.sql import ZONE, account_wide, matches
 
 SETTINGS = (
-    "The price, renewal day and time zone are `plan_price`, `renewal_day` and `timezone` in config.toml."
+    "The price, renewal day and time zone are `plan_price`, `renewal_day` and `timezone` in config.toml. "
+    "`tokenledger plan set` gives a plan dates, or one account its own."
 )
 MULTIPLE = TIMES.warns({1: "green"})
 
