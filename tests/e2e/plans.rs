@@ -1,5 +1,6 @@
 //! Plans have dates.
 
+use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
 use crate::support::plans::{DAY, HOUR, Plan};
@@ -90,6 +91,22 @@ fn an_owner_dates_the_plans_of_a_workspace_and_of_one_account(sandbox: Sandbox) 
         refused("plan set --price 5 --since 2026-05-01 --until 2026-04-01")
             .contains("before it ends")
     );
+}
+
+#[test]
+fn a_plan_is_judged_by_its_monthly_price_when_a_cycle_is_cut_short() {
+    let sandbox = Sandbox::new();
+    let (server, mut plan) = (sandbox.serve_with_tokens(), Plan::new());
+    plan.spend(29.0 * DAY, 30.0);
+    plan.send_to("home", &sandbox, &server);
+    let today = Timestamp::now().to_zoned(TimeZone::UTC).date();
+    for date in [today - 1.day(), today + 2.days()] {
+        sandbox.say(&format!("plan set --price 100 --since {date} --renewal-day {}", date.day()));
+    }
+    let is_short =
+        "SELECT plan_price_usd < 11 FROM plan_cycles WHERE is_current AND workspace = 'home'";
+    assert_eq!(server.text(is_short), "1");
+    assert_eq!(server.text("SELECT value_usd FROM insights WHERE rule = 'plan_fit'"), "70");
 }
 
 #[test]

@@ -15,9 +15,12 @@ LEFT JOIN (
   GROUP BY workspace, account
 ) AS h USING (workspace, account)
 FULL JOIN (
-  SELECT toString(workspace) AS workspace, toString(account) AS account, plan_price_usd
-  FROM plan_cycles_between(since = {now:DateTime('UTC')}, until = {until:DateTime('UTC')})
-  WHERE is_current
+  -- A month's price, which a cycle that is cut short does not have.
+  SELECT toString(holder.workspace) AS workspace, toString(holder.account) AS account,
+    arrayLast(it -> it.1 < (toInt64(now) + 1) * 1000, if(notEmpty(own.plans), own.plans, w.plans)).3 AS plan_price_usd
+  FROM plan_holders AS holder
+  LEFT ANY JOIN workspace_plans AS w ON holder.workspace = w.workspace
+  LEFT ANY JOIN account_plans AS own ON holder.workspace = own.workspace AND holder.account = own.account
 ) AS p USING (workspace, account)
 ORDER BY account
 SETTINGS join_use_nulls = 0

@@ -11,6 +11,14 @@ SELECT
 FROM merged_plans AS m
 ARRAY JOIN m.plans AS plan, arrayShiftLeft(arrayMap(it -> it.1, m.plans), 1) AS next_ms;
 
+-- Internal. The accounts that have used a plan, and each subscription workspace that has none yet.
+CREATE OR REPLACE VIEW plan_holders AS
+SELECT workspace, account
+FROM (SELECT workspace, kind FROM workspace_settings FINAL WHERE NOT deleted) AS w
+LEFT JOIN (SELECT DISTINCT workspace, account FROM resolved_usage FINAL WHERE grain = 'quarter' AND is_live AND is_on_plan) AS a USING workspace
+WHERE kind = 'subscription' OR account != ''
+SETTINGS join_use_nulls = 0;
+
 -- Internal. Each local day that had usage, and today, from a month before the range to a month after it.
 --
 -- Few functions take a time zone that varies by row, so each quarter-hour goes through text.
@@ -31,10 +39,7 @@ WITH
       AND time < least({until:DateTime64(3, 'UTC')} + INTERVAL 32 DAY, toDateTime64(4102444800, 3, 'UTC'))
     GROUP BY workspace, account, quarter
     UNION ALL
-    SELECT workspace, account, now('UTC'), 0, 0, 0, 0
-    FROM (SELECT workspace, kind FROM workspace_settings FINAL WHERE NOT deleted) AS w
-    LEFT JOIN (SELECT DISTINCT workspace, account FROM resolved_usage FINAL WHERE grain = 'quarter' AND is_live AND is_on_plan) AS a USING workspace
-    WHERE kind = 'subscription' OR account != ''
+    SELECT workspace, account, now('UTC'), 0, 0, 0, 0 FROM plan_holders
   )
 SELECT
   q.workspace AS workspace,
@@ -52,20 +57,10 @@ LEFT ANY JOIN account_plans AS own ON q.workspace = own.workspace AND q.account 
 GROUP BY workspace, account, timezone, day
 SETTINGS join_use_nulls = 0;
 
--- Those in the billing cycles that overlap the range.
+-- Those in the billing cycles that overlap the range. It is in layers since an alias is planned
+-- again wherever it is used.
 CREATE OR REPLACE VIEW plan_days_between AS
 WITH
-  -- (first day, name, price, renewal day)
-  arrayMap(
-    it -> (toDate(left(toString(fromUnixTimestamp64Milli(greatest(it.1, 86400000)), timezone), 10)), it.2, it.3, it.4),
-    timed_plans) AS plans,
-  greatest(arrayLast(it -> it.1 <= day, plans).4, 1) AS renewal,
-  -- The renewals on either side of the day. A short month renews on its last day.
-  arrayMap(
-    step -> addMonths(toStartOfYear(day) + (renewal - 1), toMonth(day) - 1 + step),
-    if(toDayOfMonth(day) >= renewal OR day = toLastDayOfMonth(day), [0, 1], [-1, 0])) AS month,
-  -- A plan with another renewal day ends the cycle before it.
-  arrayMap(it -> it.1, arrayFilter((it, nth) -> nth > 1 AND it.4 != plans[nth - 1].4, plans, arrayEnumerate(plans))) AS breaks,
   toDate(left(toString(materialize(now()), timezone), 10)) AS today,
   arrayLast(it -> it.1 < cycle_end AND it.1 <= greatest(today, cycle_start), plans) AS plan,
   (cycle_end - cycle_start) / (month[2] - month[1]) AS share_of_month
@@ -73,8 +68,8 @@ SELECT
   workspace,
   account,
   day,
-  arrayMax(arrayPushBack(arrayFilter(it -> it <= day, breaks), month[1])) AS cycle_start,
-  arrayMin(arrayPushBack(arrayFilter(it -> it > day, breaks), month[2])) AS cycle_end,
+  cycle_start,
+  cycle_end,
   timezone,
   plan.2 AS plan_name,
   if(share_of_month = 1, plan.3, round(plan.3 * share_of_month, 2)) AS plan_price_usd,
@@ -83,7 +78,27 @@ SELECT
   beyond_plan_usd,
   unpriced_calls,
   sum(value_usd) OVER (PARTITION BY workspace, account, cycle_start ORDER BY day) AS cycle_value_usd
-FROM ledger.merged_plan_days(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})
+FROM (
+  WITH
+    greatest(arrayLast(it -> it.1 <= day, plans).4, 1) AS renewal,
+    -- A plan with another renewal day ends the cycle before it.
+    arrayMap(it -> it.1, arrayFilter((it, nth) -> nth > 1 AND it.4 != plans[nth - 1].4, plans, arrayEnumerate(plans))) AS breaks
+  SELECT
+    *,
+    -- The renewals on either side of the day. A short month renews on its last day.
+    arrayMap(
+      step -> addMonths(toStartOfYear(day) + (renewal - 1), toMonth(day) - 1 + step),
+      if(toDayOfMonth(day) >= renewal OR day = toLastDayOfMonth(day), [0, 1], [-1, 0])) AS month,
+    arrayMax(arrayPushBack(arrayFilter(it -> it <= day, breaks), month[1])) AS cycle_start,
+    arrayMin(arrayPushBack(arrayFilter(it -> it > day, breaks), month[2])) AS cycle_end
+  FROM (
+    SELECT
+      *,
+      -- (first day, name, price, renewal day)
+      arrayMap(
+        it -> (toDate(left(toString(fromUnixTimestamp64Milli(greatest(it.1, 86400000)), timezone), 10)), it.2, it.3, it.4),
+        timed_plans) AS plans
+    FROM ledger.merged_plan_days(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')})))
 WHERE toString(cycle_end) > left(toString(materialize({since:DateTime64(3, 'UTC')}), timezone), 10)
   AND concat(toString(cycle_start), ' 00:00:00.000') < toString(materialize({until:DateTime64(3, 'UTC')}), timezone);
 

@@ -32,7 +32,7 @@ impl Store {
         let backgrounds =
             self.by_workspace(at(include_str!("../../../schema/resolve/background.sql"))).await?;
         let accounts = at(include_str!("../../../schema/resolve/account_background.sql"));
-        let mut accounts = self.by_workspace(accounts.bind("until", now / 1000 + 1)).await?;
+        let mut accounts = self.by_workspace(accounts).await?;
         let rates: Vec<Rates> = self.rows(RATES).await?;
 
         let find = |(workspace, mut background): (String, Vec<_>)| {
