@@ -207,8 +207,8 @@ FROM view(
         arrayResize(outputs, call_count) AS t_outputs,
         arrayResize(arrayReverseSort(o_calls), call_count) AS o_events,
         arrayFilter(it -> NOT folded OR it = intDiv(toUInt32(ts), 900) OR (request_id, it) IN (SELECT * FROM served), quarters) AS places
-      -- resolve/linked_facts.rs looks for this subquery.
-      FROM (SELECT *, quarters FROM request_facts FINAL WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending))
+      -- resolve/calls.rs puts the pending rows of request_facts here.
+      FROM ($FACTS)
     ),
     merged AS (
       WITH

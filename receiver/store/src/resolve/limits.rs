@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokenledger_analysis::limits::{self, Day, Limits};
 use tokenledger_analysis::meter::{Kind, Sighting};
@@ -12,8 +11,8 @@ use tokenledger_analysis::{Millis, hits};
 
 use super::usage::{Touched, batches};
 use super::{ALL_TIME, Pass, Replaced, cut_quarters};
+use crate::Query;
 use crate::decisions::plans::Plans;
-use crate::{JSON_ROWS, Query, Store};
 
 /// These bound the memory that an analysis takes, and the length of its parameters.
 const WORKSPACES_AT_ONCE: usize = 32;
@@ -98,8 +97,8 @@ impl Pass<'_> {
         let (store, names) =
             (self.store, Vec::from_iter(batch.iter().map(|(name, _)| name.clone())));
         let of_batch = |sql| Query::new(sql).bind_names("workspaces", &names);
-        let notices =
-            store.by_account(of_batch(include_str!("../../../schema/resolve/notices.sql")));
+        let notices = store
+            .grouped::<Owner, _>(of_batch(include_str!("../../../schema/resolve/notices.sql")));
         let mut hits = HashMap::<_, _>::from_iter(
             notices.await?.into_iter().map(|(owner, notices)| (owner, hits::group(notices))),
         );
@@ -112,17 +111,17 @@ impl Pass<'_> {
         let earliest = first_days.values().copied().min().unwrap_or(0);
 
         let stored = of_batch(STORED).bind("day", limits::stored_since(earliest));
-        let mut stored = store.by_account::<Day>(stored).await?;
+        let mut stored = store.grouped::<Owner, Day>(stored).await?;
         let [short, long] =
             Kind::ALL.map(|kind| limits::sightings_since(earliest, kind).max(EVER) / 1000);
         let sightings = of_batch(include_str!("../../../schema/resolve/sightings.sql"));
         let sightings = sightings.bind("short_since", short).bind("long_since", long);
-        let mut sightings = store.by_account::<Sighting>(sightings).await?;
+        let mut sightings = store.grouped::<Owner, Sighting>(sightings).await?;
 
         // Those that have results are among them, so that one which has gone is emptied.
         let mut owners = BTreeSet::from_iter(store.rows::<Owner>(of_batch(FORECAST_OWNERS)).await?);
         owners.extend(hits.keys().chain(stored.keys()).chain(sightings.keys()).cloned());
-        let plans = store.by_account::<Plans>(of_batch(PLANS)).await?;
+        let plans = store.grouped::<Owner, Plans>(of_batch(PLANS)).await?;
         let mut begin = |owner: &Owner| {
             let shared = Owner { account: String::new(), ..owner.clone() };
             let plans = plans.get(owner).or(plans.get(&shared)).into_iter().flatten();
@@ -175,27 +174,10 @@ impl Pass<'_> {
                 .bind_names("workspaces", workspaces)
                 .bind_list("cuts", cuts)
                 .bind_list("cut_quarters", &cut_quarters(cuts));
-            for (owner, more) in self.store.by_account(select).await? {
+            for (owner, more) in self.store.grouped::<Owner, _>(select).await? {
                 spend.entry(owner).or_default().extend(more);
             }
         }
         Ok(spend)
-    }
-}
-
-impl Store {
-    /// The rows of a query that has the columns `workspace` and `account`, by those columns.
-    async fn by_account<T: DeserializeOwned>(
-        &self,
-        query: Query,
-    ) -> Result<HashMap<Owner, Vec<T>>> {
-        let (body, mut rows) =
-            (self.backend.query(query.format(JSON_ROWS)).await?, HashMap::<_, Vec<T>>::new());
-        for line in body.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
-            rows.entry(serde_json::from_slice(line)?)
-                .or_default()
-                .push(serde_json::from_slice(line)?);
-        }
-        Ok(rows)
     }
 }

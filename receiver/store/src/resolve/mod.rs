@@ -5,18 +5,19 @@
 //! simply run again, and receivers that share a server need no lock. `insights` reads weeks of
 //! calls, and so is run apart and less often. `schedule` says when each runs.
 
+mod calls;
 mod context;
 mod insights;
 mod invalidation;
 mod limits;
 mod link_table;
-mod linked_facts;
 mod links;
 mod progress;
 mod schedule;
 mod usage;
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -188,7 +189,7 @@ impl Store {
         let changes: Changes = self.rows(changes).await?.pop().context("no changes came back")?;
         let rules = format!(
             "{ANALYSIS_VERSION}{}{}{}",
-            *linked_facts::LINKED_CALLS,
+            *calls::LINKED_CALLS,
             usage::ROLLUPS,
             changes.rules
         );
@@ -205,16 +206,24 @@ impl Store {
         &self,
         query: Query,
     ) -> Result<HashMap<String, Vec<T>>> {
-        #[derive(Deserialize)]
-        struct Owned<'a> {
-            #[serde(borrow)]
-            workspace: std::borrow::Cow<'a, str>,
+        #[derive(Deserialize, PartialEq, Eq, Hash)]
+        struct Key {
+            workspace: String,
         }
+        let rows = self.grouped(query).await?.into_iter();
+        Ok(rows.map(|(Key { workspace }, rows)| (workspace, rows)).collect())
+    }
+
+    /// The rows of a query, by those of its columns that `K` has.
+    async fn grouped<K: DeserializeOwned + Eq + Hash, T: DeserializeOwned>(
+        &self,
+        query: Query,
+    ) -> Result<HashMap<K, Vec<T>>> {
         let (body, mut rows) =
             (self.backend.query(query.format(JSON_ROWS)).await?, HashMap::<_, Vec<T>>::new());
         for line in body.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()) {
-            let Owned { workspace } = serde_json::from_slice(line)?;
-            rows.entry(workspace.into_owned()).or_default().push(serde_json::from_slice(line)?);
+            let key = serde_json::from_slice(line)?;
+            rows.entry(key).or_default().push(serde_json::from_slice(line)?);
         }
         Ok(rows)
     }

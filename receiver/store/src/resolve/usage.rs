@@ -1,7 +1,6 @@
 //! From the facts to calls, and from calls to rollups.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -9,13 +8,10 @@ use serde::Deserialize;
 use tokenledger_analysis::Millis;
 use tokenledger_proto::attribution::TICKET_IN_BRANCH;
 
-use super::linked_facts::LINKED_CALLS;
+use super::calls::{CALLS, LINKED_CALLS};
 use super::{ALL_TIME, Pass, Replaced, micros};
-use crate::prices::with_spelling;
 use crate::{Query, notice};
 
-pub(super) static CALLS: LazyLock<String> =
-    LazyLock::new(|| with_spelling(include_str!("../../../schema/resolve/calls.sql")));
 pub(super) const ROLLUPS: &str = include_str!("../../../schema/resolve/rollups.sql");
 /// These bound a statement's memory, and the length of its parameters.
 const ROWS_PER_STATEMENT: u64 = 250_000;

@@ -1,22 +1,26 @@
-//! Has `calls.sql` read the facts through their links. A ledger with none is spared the joins.
+//! `calls.sql` in its two forms: with the facts read through their links, and for a ledger that has
+//! none, without the joins.
 
 use std::sync::LazyLock;
 
 use tokenledger_rows::Table;
 
-use super::usage::CALLS;
+use crate::prices::with_spelling;
 
 const PLAIN: &str = "SELECT *, quarters FROM request_facts FINAL WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending)";
 const LINKED: &str = include_str!("../../../schema/resolve/links/linked_facts.sql");
 
+pub(super) static CALLS: LazyLock<String> = LazyLock::new(|| statement(PLAIN));
 pub(super) static LINKED_CALLS: LazyLock<String> = LazyLock::new(|| {
     let columns = Vec::from_iter(Table::Requests.columns());
     let linked = Vec::from_iter(columns.iter().copied().map(linked_column));
     let code = Vec::from_iter(LINKED.lines().filter(|line| !line.starts_with("--"))).join("\n");
-    let facts =
-        code.replace("$COLUMNS", &columns.join(", ")).replace("$LINKED", &linked.join(", "));
-    CALLS.replace(PLAIN, &facts)
+    statement(&code.replace("$COLUMNS", &columns.join(", ")).replace("$LINKED", &linked.join(", ")))
 });
+
+fn statement(facts: &str) -> String {
+    with_spelling(include_str!("../../../schema/resolve/calls.sql")).replace("$FACTS", facts)
+}
 
 /// A link is about a request's own row. Those of its iterations go only where it is a copy.
 fn linked_column(name: &str) -> String {
