@@ -6,12 +6,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use tokenledger_files::read_text;
-use tokenledger_proto::repository::{remote_address, remote_id};
+use tokenledger_proto::repository::{MAX_REMOTES, remote_address, remote_id};
 use tokenledger_proto::{MachineId, last_component};
 
 const HOME: &str = "(home)";
 const CLAUDES_WORKTREES: &str = "/.claude/worktrees/";
-const MAX_REMOTES: usize = 8;
 
 /// A transcript can come from another system, or from another user's home.
 static USUAL_HOMES: LazyLock<Regex> = LazyLock::new(|| {

@@ -2,6 +2,9 @@
 
 use crate::account;
 
+/// So many of a checkout's remotes are sent and stored.
+pub const MAX_REMOTES: usize = 8;
+
 /// A repository's address as `host/owner/name`, however it is spelt: with any scheme, user, port or
 /// letter case, and with or without `.git`. `None` for a path, which names nothing on another machine.
 pub fn remote_address(url: &str) -> Option<String> {

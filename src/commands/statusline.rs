@@ -9,14 +9,13 @@ use anyhow::{Context as _, Result};
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_exporter::client::{Home, forecast};
 use tokenledger_exporter::{StatusInput, signed_in_account};
-use tokenledger_proto::forecast::Forecast;
+use tokenledger_proto::forecast::{Forecast, SAME_RESET};
 use tokenledger_proto::records::MeterReading;
 use tokenledger_proto::wording::{about_usd, capitalised, printable, short_duration};
 
 use crate::config::Context;
 
 const SEPARATOR: &str = " · ";
-const SAME_RESET_SECONDS: u64 = 120;
 /// One model's limit takes room on the line only from here on.
 const NEAR_PERCENT: f64 = 80.0;
 
@@ -153,7 +152,9 @@ fn meter(
 
 /// Another reset time means another window, or another account.
 fn is_same_window(reset: Option<i64>, forecast: &Forecast) -> bool {
-    reset.is_some_and(|reset| reset.abs_diff(forecast.resets_second) <= SAME_RESET_SECONDS)
+    reset.is_some_and(|reset| {
+        reset.abs_diff(forecast.resets_second) <= SAME_RESET.unsigned_abs().as_secs()
+    })
 }
 
 /// As in ` ~$102 left (calibrated 5m ago), out in 1h30m`. The dollars follow `used`, which is newer

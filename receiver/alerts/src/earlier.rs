@@ -1,13 +1,11 @@
 //! Whether an alert that was raised before makes a finding old news.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::Deserialize;
+use tokenledger_proto::forecast::SAME_RESET;
 use tokenledger_query::Accounts;
 
 use super::message::{Finding, Limit};
-
-/// Resets that are this close are one.
-const SAME_RESET: SignedDuration = SignedDuration::from_mins(2);
 
 /// The last alert of one rule, subject and account.
 #[derive(Deserialize)]

@@ -1,13 +1,10 @@
 //! A plan's limits: how they stand, the official meter's history, and hits.
 
 use anyhow::Result;
-use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
+use tokenledger_proto::forecast::SAME_RESET;
 
 use crate::{Account, Filter, Reader, Time, Views};
-
-/// Resets that are this close are one.
-const SAME_RESET: SignedDuration = SignedDuration::from_mins(2);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct LimitStatus {

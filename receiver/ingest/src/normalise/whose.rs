@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jiff::Timestamp;
 use tokenledger_proto::account::stored_id;
 use tokenledger_proto::records::Session;
-use tokenledger_proto::repository::{remote_address, remote_id};
+use tokenledger_proto::repository::{MAX_REMOTES, remote_address, remote_id};
 use tokenledger_proto::{Names, last_component};
 use tokenledger_rows::{Batch, CheckoutClaim, RowOrigin, SessionRow, Whose};
 
@@ -13,7 +13,6 @@ use super::checks::{self, label};
 use super::{Context, Rejection};
 use crate::otlp::Attributes;
 
-const MAX_REMOTES: usize = 8;
 /// Of two reports of one moment the earlier received stands, and a copy counts as far later.
 const COPY_DELAY_MICROS: u64 = 1 << 60;
 /// In `o_account`.
