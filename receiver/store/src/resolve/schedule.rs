@@ -221,16 +221,18 @@ impl Store {
         if timeout(longest, news).await.is_err() {
             return;
         }
-        let written = Instant::now();
-        let is_urgent = || {
+        let noticed = Instant::now();
+        let is_due = || {
             let backlog = self.resolver.backlog();
-            backlog.bytes >= IMPORT_BYTES
+            // A reader's pass puts it off.
+            backlog.usage.written.map_or(noticed, |(first, _)| first).elapsed() >= DELAYS.0
+                || backlog.bytes >= IMPORT_BYTES
                 || backlog.has_invalidations
                 || backlog.is_watched()
                 || backlog.usage.last_run.is_none()
         };
         sleep(DELAYS.1).await;
-        while written.elapsed() < DELAYS.0 && !is_urgent() {
+        while !is_due() {
             sleep(DELAYS.1).await;
         }
     }
