@@ -2,26 +2,40 @@
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
+use prost::Message;
+use tokenledger_proto::otlp::{export_request, resource_attributes};
 
 use crate::measure::{Process, print_header, seconds};
 use crate::support::Sandbox;
 use crate::support::otlp::PROTOBUF;
+use crate::support::plans::{DAY, HOUR, Plan};
 use crate::workload::{CapturedEvents, Upload};
 
-/// Sessions of `length` requests over 13 months, with meter readings. One a month ends in a hit.
-fn history(captured: &mut CapturedEvents, requests: usize, length: usize) -> [Vec<u8>; 2] {
-    let (mut upload, sessions) = (Upload::default(), (requests / length) as i64);
+/// Thirteen months. Up to a month ago it is sessions of `length` requests, with meter readings, and
+/// one a month ends in a hit. Those disagree about the limit, so the last days show one of $100.
+fn history(captured: &mut CapturedEvents, requests: usize, length: usize) -> [Vec<u8>; 3] {
+    let mut recent = Plan::new();
+    for (ago, calls) in [(2.0 * DAY, 40), (DAY, 40), (2.0 * HOUR, 20)] {
+        recent.metered(ago, 0, calls);
+    }
+    let (mut upload, sessions) = (Upload::default(), ((requests - 100) / length) as i64);
     let duration = SignedDuration::from_secs(25 * length as i64);
     for nth in 0..sessions {
-        let end = Timestamp::now() - SignedDuration::from_mins(5 + nth * 395 * 24 * 60 / sessions);
+        let end = recent.ago(30.0 * DAY + 365.0 * DAY * nth as f64 / sessions as f64);
         upload.add_session(captured, end - duration, length);
-        if nth % (sessions / 13) == 1 {
+        if nth % (sessions / 12) == 1 {
             upload.add_limit_hit(end);
         }
     }
-    upload.bodies(captured, "laptop").0
+    assert_eq!(upload.requests + 100, requests);
+    let [records, events] = upload.bodies(captured, "laptop").0;
+    [records, events, export_request(resource_attributes("laptop"), recent.records).encode_to_vec()]
 }
+
+/// How many accounts have a five-hour limit. With none, they would be quicker to analyse.
+const CALIBRATED: &str =
+    "SELECT count() FROM limit_status WHERE limit_basis = 'calibrated' AND `window` = 'five_hour'";
 
 #[test]
 fn thousand_accounts() {
@@ -44,8 +58,7 @@ fn thousand_accounts() {
             );
         }
     }
-    let learned = "SELECT count() FROM limit_status WHERE limit_basis = 'learned'";
-    assert_eq!(server.text(learned), ACCOUNTS.to_string());
+    assert_eq!(server.text(CALIBRATED), ACCOUNTS.to_string());
     print_header(&[
         "1,000 accounts of 900 requests over 13 months",
         "Seconds",
@@ -71,7 +84,7 @@ fn thousand_accounts() {
             Process::receiver_of(&sandbox).memory_mib("VmHWM")
         );
     };
-    row("All analysed again", &|| assert_eq!(server.text(learned), ACCOUNTS.to_string()));
+    row("All analysed again", &|| assert_eq!(server.text(CALIBRATED), ACCOUNTS.to_string()));
     row("Then `report limits --since 395d`", &|| {
         assert!(sandbox.say("report limits --since 395d").contains("w999"))
     });
@@ -81,24 +94,24 @@ fn thousand_accounts() {
 fn trickle() {
     const INTERVAL: Duration = Duration::from_secs(5);
     const REQUESTS: u32 = 24;
-    print_header(&[
-        "`up` on 20,000 requests, with another every 5 s",
-        "Share of a core",
-        "Five-hour limit, $",
-    ]);
+    print_header(&["`up` on 20,000 requests, with another every 5 s", "Share of a core"]);
     let webhook = "alerts.webhook = 'http://127.0.0.1:1'";
-    for (what, channel, length) in [
-        ("Alone", "", 400),
-        ("With an alert channel", webhook, 400),
-        ("The same, where any request can cross a threshold", webhook, 10),
+    // At this price the limit is worth $5, so that 1% of it is one request.
+    let low_price = "[[model]]\nids = ['claude-opus-5']\nrates = { input = 0.25 }";
+    let low_threshold = format!("{webhook}\nalerts.rules.limit_near.percent = 1");
+    for (what, channel, prices) in [
+        ("Alone", "", ""),
+        ("With an alert channel", webhook, ""),
+        ("The same, where any request can cross a threshold", &low_threshold, low_price),
     ] {
         let (sandbox, mut captured) = (Sandbox::new(), CapturedEvents::new());
         sandbox.write("tokenledger/config.toml", channel);
+        sandbox.write("tokenledger/prices.toml", prices);
         let server = sandbox.start(&mut sandbox.command(&["up"]));
         let send = |body| {
             assert!(server.post("logs", PROTOBUF).body(body).send().unwrap().status().is_success())
         };
-        history(&mut captured, 20_000, length).into_iter().for_each(send);
+        history(&mut captured, 20_000, 398).into_iter().for_each(send);
         server.text("SELECT count() FROM insights");
         let receiver = Process::receiver_of(&sandbox);
         let before = receiver.settled_cpu();
@@ -109,9 +122,8 @@ fn trickle() {
             }
         });
         let share = 100.0 * (receiver.cpu() - before) / wall;
-        let limit =
-            server.text("SELECT round(limit_usd, 2) FROM limit_status WHERE window = 'five_hour'");
-        println!("| {what} | {share:.1}% | {limit} |");
+        println!("| {what} | {share:.1}% |");
+        assert_eq!(server.text(CALIBRATED), "1");
         assert_eq!(server.text("SELECT count() FROM usage"), (20_000 + REQUESTS).to_string());
     }
 }
