@@ -2,35 +2,31 @@
 
 use std::time::Duration;
 
-use jiff::SignedDuration;
-use prost::Message;
-use tokenledger_proto::otlp::{export_request, resource_attributes};
+use jiff::{SignedDuration, Timestamp};
 
 use crate::measure::{Process, print_header, seconds};
 use crate::support::Sandbox;
 use crate::support::otlp::PROTOBUF;
-use crate::support::plans::{DAY, HOUR, Plan};
 use crate::workload::{CapturedEvents, Upload};
 
 /// Thirteen months. Up to a month ago it is sessions of `length` requests, with meter readings, and
 /// one a month ends in a hit. Those disagree about the limit, so the last days show one of $100.
-fn history(captured: &mut CapturedEvents, requests: usize, length: usize) -> [Vec<u8>; 3] {
-    let mut recent = Plan::new();
-    for (ago, calls) in [(2.0 * DAY, 40), (DAY, 40), (2.0 * HOUR, 20)] {
-        recent.metered(ago, 0, calls);
+fn history(captured: &mut CapturedEvents, requests: usize, length: usize) -> [Vec<u8>; 2] {
+    let (mut upload, now) = (Upload::default(), Timestamp::now());
+    for (hours, calls) in [(48, 40), (24, 40), (2, 20)] {
+        upload.add_metered_window(captured, now - SignedDuration::from_hours(hours), calls);
     }
-    let (mut upload, sessions) = (Upload::default(), ((requests - 100) / length) as i64);
+    let sessions = ((requests - upload.requests) / length) as i64;
     let duration = SignedDuration::from_secs(25 * length as i64);
     for nth in 0..sessions {
-        let end = recent.ago(30.0 * DAY + 365.0 * DAY * nth as f64 / sessions as f64);
+        let end = now - SignedDuration::from_hours(30 * 24 + nth * 365 * 24 / sessions);
         upload.add_session(captured, end - duration, length);
         if nth % (sessions / 12) == 1 {
             upload.add_limit_hit(end);
         }
     }
-    assert_eq!(upload.requests + 100, requests);
-    let [records, events] = upload.bodies(captured, "laptop").0;
-    [records, events, export_request(resource_attributes("laptop"), recent.records).encode_to_vec()]
+    assert_eq!(upload.requests, requests);
+    upload.bodies(captured, "laptop").0
 }
 
 /// How many accounts have a five-hour limit. With none, they would be quicker to analyse.

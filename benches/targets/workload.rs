@@ -11,6 +11,7 @@ use tokenledger_proto::records::{
 use tokenledger_proto::{Record, Value};
 
 use crate::support::otlp::attributes;
+use crate::support::plans::INPUT_TOKENS_PER_USD;
 use crate::support::{Sandbox, fixtures, read_json};
 
 const MODELS: [&str; 5] = [
@@ -253,6 +254,34 @@ impl Upload {
             let attributes = attributes(&json!({"session.id": session_id, "type": "added"}));
             self.points.push(json!({"timeUnixNano": time.as_nanosecond().to_string(), "asInt": random.u8(1..), "attributes": attributes}));
         }
+    }
+
+    /// A five-hour window of a $100 limit: a dollar's call each minute, and a reading after each.
+    pub fn add_metered_window(
+        &mut self,
+        captured: &mut CapturedEvents,
+        start: Timestamp,
+        calls: u8,
+    ) {
+        let session_id = uuid(&mut captured.random);
+        for call in 1..=calls {
+            let time = start + SignedDuration::from_mins(call.into());
+            self.records.push(to_log_record(&Request {
+                request_id: request(&mut captured.random, &session_id, time, 0).request_id,
+                session_id: session_id.clone(),
+                model: "claude-opus-5".into(),
+                input_tokens: INPUT_TOKENS_PER_USD as u64,
+                ..Request::at(time)
+            }));
+            self.records.push(to_log_record(&MeterReading {
+                session_id: session_id.clone(),
+                window: "five_hour".into(),
+                used_percentage: call.into(),
+                resets_at: Some(start + SignedDuration::from_hours(5)),
+                ..MeterReading::at(time)
+            }));
+        }
+        self.requests += usize::from(calls);
     }
 
     pub fn add_limit_hit(&mut self, time: Timestamp) {
