@@ -330,6 +330,9 @@ fn a_day_of_calls_with_random_ids_is_read_without_the_other_days() {
         };
         server.send_spans(json!({}), &(0..1500).map(call).collect::<Vec<_>>());
     }
+    // Each background pass left a part that spans every day. Another setting has one pass redo them all.
+    server.stop();
+    let server = sandbox.start(sandbox.command(&["serve"]).env("TOKENLEDGER_BILLING", "metered"));
     let read = |condition: &str| {
         let sql = format!("SELECT sum(input_tokens) AS tokens FROM usage WHERE {condition}");
         let reply: Value = serde_json::from_str(&server.query(&sql, "JSON")).unwrap();
