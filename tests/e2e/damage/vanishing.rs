@@ -1,9 +1,12 @@
 //! The data directory is taken from under a running receiver.
 
 use std::fs;
+use std::path::Path;
+
+use nix::sys::signal::Signal;
 
 use super::{REQUESTS, copy, data, filled, open, readiness, upload};
-use crate::support::{Server, eventually};
+use crate::support::{Sandbox, Server, eventually};
 
 #[track_caller]
 fn assert_refuses(server: &Server) {
@@ -12,6 +15,13 @@ fn assert_refuses(server: &Server) {
 
 fn await_ready(server: &Server) {
     eventually("the receiver to be ready", || (readiness(server) == 200).then_some(()));
+}
+
+/// A write may have been under way, and what that leaves in its place takes a moment to go.
+fn move_back(sandbox: &Sandbox, folder: &Path) {
+    eventually("nothing in its place", || {
+        (!folder.exists() && fs::rename(sandbox.path("away"), folder).is_ok()).then_some(())
+    });
 }
 
 #[test]
@@ -23,14 +33,29 @@ fn uploads_are_refused_while_it_is_moved_away_and_taken_when_it_is_back() {
         let said = server.log().len();
         assert_refuses(&server);
         eventually("a word in the log", || server.log()[said..].contains("moved").then_some(()));
-        assert!(!folder.exists());
-        fs::rename(sandbox.path("away"), folder).unwrap();
+        move_back(&sandbox, &folder);
         await_ready(&server);
         assert_eq!(upload(&server, 5), 200);
     }
     drop(server);
     let opening = open(&sandbox);
     assert_eq!((opening.requests, opening.marks, opening.said.as_str()), (1010, marks, ""));
+}
+
+#[test]
+fn what_a_write_leaves_in_its_place_is_not_taken_for_another_ledger() {
+    let sandbox = filled();
+    let (marks, server) = (open(&sandbox).marks, sandbox.serve());
+    server.signal(Signal::SIGSTOP);
+    fs::rename(data(&sandbox), sandbox.path("away")).unwrap();
+    sandbox.write("tokenledger/data/ledger/clickhouse/store/abc/abcd/tmp_insert_1/data.bin", "1");
+    server.signal(Signal::SIGCONT);
+    move_back(&sandbox, &data(&sandbox));
+    await_ready(&server);
+    assert_eq!(upload(&server, 5), 200);
+    drop(server);
+    let opening = open(&sandbox);
+    assert_eq!((opening.requests, opening.marks), (1005, marks));
 }
 
 #[test]
@@ -54,7 +79,8 @@ fn a_copy_in_its_place_or_laid_over_it_is_opened_and_renews_the_epoch() {
     assert_eq!(upload(&server, 20), 200);
 
     fs::rename(data(&sandbox), sandbox.path("away")).unwrap();
-    copy("-RP", &backup, &data(&sandbox));
+    // So that it is not put inside a folder that a write under way has made again.
+    copy("-RP", &backup.join("."), &data(&sandbox));
     eventually("an upload to be taken", || (upload(&server, 5) == 200).then_some(()));
     await_ready(&server);
     let opening = open(&sandbox);

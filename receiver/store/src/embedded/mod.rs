@@ -8,6 +8,7 @@ mod condition;
 mod engine;
 mod incident;
 mod layout;
+mod leftovers;
 mod manifest;
 mod mend;
 mod opened;

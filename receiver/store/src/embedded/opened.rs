@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use super::condition::SECOND_LOOK;
 use super::engine::Engine;
 use super::layout::{self, Layout};
+use super::leftovers::Folders;
 use super::manifest::Manifest;
 use super::mend;
 use super::survey::{Depth, Survey};
@@ -27,6 +28,7 @@ struct Files {
     /// As configured. The layout has it with links resolved.
     path: PathBuf,
     layout: Layout,
+    folders: Folders,
     lock: Option<FileId>,
     listing: Mutex<Listing>,
 }
@@ -52,7 +54,9 @@ impl Opened {
             let (manifest, is_saved) = mend::mend(library, &layout, depth, must_rebuild)?;
             let listing = Listing { manifest, file: FileId::at(&layout.manifest()), is_saved };
             let (path, lock) = (path.to_owned(), FileId::of(lock));
-            let files = Files { path, layout: layout.clone(), lock, listing: listing.into() };
+            let folders = Folders::of(&layout);
+            let files =
+                Files { path, layout: layout.clone(), folders, lock, listing: listing.into() };
             // Saved first, so that a part which the engine drops is missed even after a kill.
             files.note(|_| false)?;
             let engine = Engine::start(library, &layout)
@@ -243,7 +247,9 @@ impl Files {
     fn tidy(&self) {
         let is_in_place = self.check_place(&self.listing()).is_ok();
         let _ = self.note_parts(|_| true);
-        if is_in_place && let Ok(survey) = self.survey(Depth::Changes) {
+        if !is_in_place {
+            self.folders.remove_leftovers(&self.layout);
+        } else if let Ok(survey) = self.survey(Depth::Changes) {
             mend::free_merged_parts(&survey);
         }
     }
