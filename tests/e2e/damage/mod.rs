@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use prost::Message;
+use reqwest::blocking::RequestBuilder;
 use serde_json::Value;
 use tokenledger_proto::Record;
 use tokenledger_proto::otlp::{export_request, resource_attributes, to_log_record};
@@ -35,7 +36,13 @@ fn upload(server: &Server, count: usize) -> u16 {
         })
     };
     let body = export_request(resource_attributes("laptop"), (0..count).map(request).collect());
-    server.post("logs", PROTOBUF).body(body.encode_to_vec()).send().unwrap().status().as_u16()
+    status(server.post("logs", PROTOBUF).body(body.encode_to_vec()))
+}
+
+/// 0 for no reply. A receiver that opens another ledger closes its idle connections, and a request
+/// may just have been put on one.
+fn status(request: RequestBuilder) -> u16 {
+    request.send().map_or(0, |reply| reply.status().as_u16())
 }
 
 /// A stopped ledger of 1,000 requests in one part.
@@ -92,7 +99,7 @@ fn examine(sandbox: &Sandbox, command: &[&str]) -> (bool, String) {
 }
 
 fn readiness(server: &Server) -> u16 {
-    server.client.get(server.url("http") + "/readyz").send().unwrap().status().as_u16()
+    status(server.client.get(server.url("http") + "/readyz"))
 }
 
 /// Every file below `folder`, with its size.
