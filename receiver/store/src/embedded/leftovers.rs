@@ -19,11 +19,12 @@ impl Folders {
     /// For when the engine has stopped. No such part was acknowledged, and a merge's sources went
     /// with the ledger.
     pub(super) fn remove_leftovers(&self, layout: &Layout) {
+        // A copy that is just beginning to arrive can look the same. The stamp comes first, so that
+        // whatever arrives after the look at the folder changes it.
+        let before = place::stamp(&layout.folder);
         if !has_only_parts(layout) {
             return;
         }
-        // A copy that is just beginning to arrive can look the same.
-        let before = place::stamp(&layout.folder);
         std::thread::sleep(SECOND_LOOK);
         if place::stamp(&layout.folder) == before && fs::remove_dir_all(&layout.data).is_ok() {
             for (path, _) in self.0.iter().take_while(|(path, id)| FileId::at(path) != *id) {
