@@ -12,11 +12,12 @@ FOLDER = Path(__file__).resolve().parent
 
 def generate() -> dict[Path, str]:
     sys.path.insert(0, str(FOLDER / "src"))
-    files = {}
-    for source in sorted(FOLDER.glob("src/*.py")):
-        board = runpy.run_path(str(source))["BOARD"].json(source.stem)
-        files[FOLDER / f"{source.stem}.json"] = json.dumps(board, indent=1, ensure_ascii=False) + "\n"
-    return files
+    sources = sorted(FOLDER.glob("src/*.py"))
+    dashboards = {source.stem: runpy.run_path(str(source))["DASHBOARD"] for source in sources}
+    return {
+        FOLDER / f"{name}.json": json.dumps(it.json(name, dashboards), indent=1, ensure_ascii=False) + "\n"
+        for name, it in dashboards.items()
+    }
 
 
 def main() -> None:

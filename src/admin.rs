@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tokenledger_access::Access;
 use tokenledger_access::api::{self, AdminRequest};
 use tokenledger_exporter::client::Remote;
-use tokenledger_exporter::{Destination, Protocol, env_var};
+use tokenledger_exporter::env_var;
 use tokenledger_store::Store;
 
 use crate::config::Context;
@@ -69,31 +69,41 @@ impl Flags {
     }
 }
 
-async fn reach(context: &Context, endpoint: Option<String>) -> Result<Connection> {
+const NEEDS_TOKEN: &str = "another machine's receiver needs an owner's token in \
+    TOKENLEDGER_OWNER_TOKEN; make one there with `tokenledger token create --owner NAME`";
+
+/// The receiver and the owner's token, if the user means one that is not this home's.
+pub fn other_receiver(
+    context: &Context,
+    endpoint: Option<String>,
+) -> Result<Option<(Remote, String)>> {
     let token = env_var(TOKEN_VARIABLE).map(|token| token.trim().to_owned());
-    let usual = context.client().chosen_endpoint()?;
-    let needs_token = || {
-        format!(
-            "another machine's receiver needs an owner's token in {TOKEN_VARIABLE}; make one \
-             there with `tokenledger token create --owner NAME`"
-        )
-    };
-    if let Some(endpoint) = endpoint.or(usual.clone().filter(|_| token.is_some())) {
-        let remote = context.client().remote_at(&endpoint)?;
-        let token = token.with_context(needs_token)?;
-        remote.warning().inspect(|warning| eprintln!("Warning: {warning}."));
+    let usual = context.client().chosen_endpoint()?.filter(|_| token.is_some());
+    let Some(endpoint) = endpoint.or(usual) else { return Ok(None) };
+    let remote = context.client().remote_at(&endpoint)?;
+    let token = token.context(NEEDS_TOKEN)?;
+    remote.warning().inspect(|warning| eprintln!("Warning: {warning}."));
+    Ok(Some((remote, token)))
+}
+
+/// A machine that only sends must not be given an empty ledger of its own.
+pub fn ensure_own_ledger(context: &Context) -> Result<()> {
+    let has_ledger = context.home.data.exists() || open::is_on_server(&context.settings);
+    ensure!(has_ledger || context.client().chosen_endpoint()?.is_none(), NEEDS_TOKEN);
+    Ok(())
+}
+
+async fn reach(context: &Context, endpoint: Option<String>) -> Result<Connection> {
+    if let Some((remote, token)) = other_receiver(context, endpoint)? {
         return Ok(Connection::Receiver { remote: Box::new(remote), token, own: None });
     }
     match store_lock::find_or_lock(&context.home).await? {
         LockState::Receiver(running) => {
-            let own = Destination::new(&running.local.http.to_string(), Protocol::default())?;
-            let (remote, token) = (Remote::new(own)?.into(), running.local.token.clone());
+            let (remote, token) = (running.remote()?.into(), running.local.token.clone());
             Ok(Connection::Receiver { remote, token, own: Some(running.into()) })
         }
         LockState::Acquired(lock) => {
-            // A machine that only sends must not be given an empty ledger of its own.
-            let has_ledger = context.home.data.exists() || open::is_on_server(&context.settings);
-            ensure!(has_ledger || usual.is_none(), needs_token());
+            ensure_own_ledger(context)?;
             let access = open::access(context, store(context).await?).await?;
             Ok(Connection::Opened { access: access.into(), _lock: lock })
         }

@@ -17,6 +17,7 @@ use tokenledger_exporter::client::Home;
 use tokenledger_files::read_text;
 
 use crate::phases::Phases;
+use crate::zone::Zone;
 
 const VERSION: u32 = 1;
 
@@ -266,6 +267,12 @@ impl Settings {
     pub fn serve_briefly(&mut self) {
         (self.http, self.grpc, self.sql) = (ANY_PORT.into(), ANY_PORT.into(), ANY_PORT.into());
         (self.alerts, self.digest) = Default::default();
+    }
+
+    /// The zone that the dashboards keep to, so that their days are those of the reports.
+    pub fn named_timezone(&self) -> Result<Option<String>> {
+        let zone = self.timezone.as_deref().map(str::parse::<Zone>).transpose()?;
+        Ok(zone.map(|zone| zone.iana_name()))
     }
 
     pub fn checked_alerts(&self) -> Result<Alerts> {

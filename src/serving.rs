@@ -1,6 +1,7 @@
 //! This home's receiver, running in this process.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +25,7 @@ pub const CATCH_UP: Duration = Duration::from_secs(30);
 
 pub struct Serving {
     pub receiver: Receiver,
+    pub running: Running,
     pub store: Store,
     context: Context,
     sockets: Sockets,
@@ -39,10 +41,11 @@ impl Serving {
         let sql_password = options.sql_password.clone();
         let receiver =
             Receiver::start(options, &sockets, store.clone(), Arc::clone(&access)).await?;
-        lock.announce(&receiver, sql_password)?;
+        let running = Running::of(&receiver, sql_password);
+        lock.announce(&running)?;
         history::expect_more(&context.home, false)?;
         context.client().note_if_own_login();
-        Ok(Self { receiver, store, context: context.clone(), sockets, access, lock })
+        Ok(Self { receiver, running, store, context: context.clone(), sockets, access, lock })
     }
 
     /// Gives `send` this machine's destination. If that is this home's ledger and no receiver runs,
@@ -135,7 +138,8 @@ impl Serving {
         let sql_password = options.sql_password.clone();
         self.receiver = Receiver::start(options, &sockets, self.store.clone(), access).await?;
         (self.context, self.sockets) = (context, sockets);
-        if let Err(error) = self.lock.announce(&self.receiver, sql_password) {
+        self.running = Running::of(&self.receiver, sql_password);
+        if let Err(error) = self.lock.announce(&self.running) {
             tracing::warn!("{error:#}");
         }
         Ok(())
@@ -182,6 +186,12 @@ impl Serving {
     }
 }
 
+/// It holds the SQL port's password, unless the settings do.
+pub fn sql_password_file(context: &Context) -> Result<PathBuf> {
+    context.home.secret(SQL_PASSWORD_FILE)?;
+    Ok(context.home.state.join(SQL_PASSWORD_FILE))
+}
+
 fn options(context: &Context) -> Result<Options> {
     let Context { home, settings } = context;
     Ok(Options {
@@ -201,6 +211,7 @@ fn options(context: &Context) -> Result<Options> {
         spool: open::spool(context)?,
         metrics_endpoint: settings.metrics_endpoint.clone(),
         alerts: settings.checked_alerts()?,
+        timezone: settings.named_timezone()?,
     })
 }
 

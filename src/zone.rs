@@ -65,6 +65,12 @@ impl Zone {
         self.name.clone().unwrap_or_else(|| closest(&self.rules))
     }
 
+    /// What a browser calls it, or the zone that is most like it.
+    pub fn iana_name(&self) -> String {
+        let name = self.name.clone().filter(|name| !name.starts_with("Fixed/"));
+        name.unwrap_or_else(|| closest(&self.rules))
+    }
+
     /// What to call it in a message.
     pub fn label(&self) -> &str {
         self.name.as_deref().map_or("local time", |name| name.trim_start_matches("Fixed/"))

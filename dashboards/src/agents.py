@@ -1,15 +1,14 @@
 """What your own agents cost, and for whom."""
 
-from kit.board import Board, variable
-from kit.fields import COUNT, FAULTS, PERCENT, SECONDS, TEXT, TIME, TOKENS, USD, USD_AXIS
-from kit.panels import chart, ranking, stat, table
-from kit.shared import VALUE
-from kit.sql import IN_RANGE, NAMES, USAGE, between, chosen, key, label, largest, matches, over_time
+from kit.dashboard import Dashboard, Section, variable
+from kit.fields import COUNT, FAULTS, NAME, PERCENT, SECONDS, TEXT, TIME, TOKENS, USD, USD_AXIS, link
+from kit.panels import chart, stat, table
+from kit.sql import IN_RANGE, NAMES, between, chosen, key, label, matches, over_time, range_keys
+from kit.wording import VALUE
 
 DIMENSIONS = "agent task_type owner ticket pr outcome run_type query_source billing sender provider"
 HOW_TO = "Start a program with `tokenledger run --agent NAME`"
-COLOURS = {"success": {"color": "green"}, "failure": {"color": "red"}, "cancelled": {"color": "orange"}}
-OUTCOME = TEXT.colour("text").coloured().set({"mappings": [{"type": "value", "options": COLOURS}]})
+OUTCOME = TEXT.states({"success": "green", "failure": "red", "cancelled": "orange"})
 
 BREAKDOWN = variable(
     "breakdown",
@@ -24,9 +23,10 @@ BREAKDOWN = variable(
 )
 
 
-def breakdown(dimension: str) -> str:
-    """Totals for each value of the dimension that a SQL expression names."""
-    return between("breakdown").replace("(", f"(dimension = {dimension}, ", 1)
+def broken_down(view: str) -> str:
+    """The rows of a view that have a `name` in the dimension that is chosen."""
+    dimension = f"arrayStringConcat(CAST({chosen('breakdown')} AS Array(String)))"
+    return between(view).replace("(", f"(dimension = {dimension}, ", 1) + "\n    WHERE name != ''"
 
 
 TOTALS = stat(
@@ -51,9 +51,21 @@ TOTALS = stat(
     },
 )
 
+ABOUT_BREAKDOWN = f"By the dimension or custom attribute chosen above, for the calls that have it. {VALUE}"
+NO_NAMES = f"No call in this range has it. {HOW_TO}"
+NAMED = f"(SELECT time, name AS its_name, value_usd FROM {broken_down('named_rollups')})"
+
+OVER_TIME = chart(
+    "Value by ${breakdown:text}",
+    ABOUT_BREAKDOWN,
+    over_time("its_name", "sum(value_usd)", NAMED),
+    USD_AXIS,
+    empty=NO_NAMES,
+)
+
 CHOSEN = table(
     "Breakdown",
-    f"By the dimension or custom attribute chosen above, for the calls that have it. {VALUE}",
+    ABOUT_BREAKDOWN,
     f"""
     SELECT
       name AS "Name",
@@ -65,39 +77,47 @@ CHOSEN = table(
       usd_per_success AS "Per success",
       metered_usd AS "Metered",
       value_usd AS "Value"
-    FROM {breakdown(f"arrayStringConcat(CAST({chosen('breakdown')} AS Array(String)))")}
-    WHERE name != ''
+    FROM {broken_down("breakdown")}
     ORDER BY value_usd DESC, name, workspace
     LIMIT 500""",
     {
+        "Name": NAME,
         **dict.fromkeys(["Requests", "Runs", "Succeeded"], COUNT.width(110)),
         "Tokens": TOKENS.width(110),
         **dict.fromkeys(["Per success", "Metered"], USD.width(120)),
         "Value": USD.bar().width(240),
     },
-    empty=f"No call in this range has it. {HOW_TO}",
+    empty=NO_NAMES,
 ).sized(height=8)
 
 RUNS = table(
     "Runs",
-    "The latest runs, each above the runs that it started. Value includes theirs, and Own does not.",
+    "The latest runs, each above the runs that it started. Value includes theirs, and Own does not. "
+    "Click a run to see where its time went.",
     f"""
     SELECT
       concat(if(depth = 0, '', concat(repeat('· ', depth - 1), '└ ')), {label("agent")}) AS "Agent",
-      task_type AS "Task",
-      ticket AS "Ticket",
+      nullIf(task_type, '') AS "Task",
+      nullIf(ticket, '') AS "Ticket",
       left(run_id, 8) AS "Run",
       started AS "Started",
       dateDiff('second', started, finished) AS "Took",
       nullIf(outcome, '') AS "Outcome",
       requests AS "Requests",
       own_value_usd AS "Own",
-      value_usd AS "Value"
-    FROM {between("runs")}
+      value_usd AS "Value",
+      {key("if(empty(ids), run_id, arrayStringConcat(ids, ','))")} AS session_key,
+      {range_keys("started - 60", "greatest(ifNull(finished, started), last_seen) + 60")}
+    FROM {between("runs")} AS r
+    LEFT ANY JOIN (
+      SELECT workspace, id AS run_id, ids, last_seen FROM {between("timelines", ["workspace"])} WHERE kind = 'run'
+    ) AS t USING (workspace, run_id)
     ORDER BY path_started[1] DESC, workspace, arrayZip(path_started, path)
     LIMIT 500""",
     {
-        "Run": COUNT.set({"unit": "string"}).width(100),
+        "Run": TEXT.set({"unit": "string"})
+        .width(100)
+        .links(link("run", "Where its time went", has_range=True, session="session_key")),
         "Started": TIME.width(130),
         "Took": SECONDS.width(100),
         "Outcome": OUTCOME.width(110),
@@ -122,25 +142,9 @@ WITHOUT_USAGE = table(
     empty="Every call came with its usage",
 ).sized(height=5)
 
-
-def having(column: str) -> str:
-    return f"{USAGE}\nWHERE {column} != ''"
-
-
-BOARD = Board(
+DASHBOARD = Dashboard(
     "Agents",
     "What your own agents cost, by agent, ticket, owner or any attribute, and the tree of their runs.",
-    [
-        [TOTALS],
-        [chart("Value by agent", VALUE, over_time("agent", "sum(value_usd)", having("agent")), USD_AXIS)],
-        [CHOSEN],
-        [
-            ranking("Top tickets", VALUE, largest("ticket", "sum(value_usd)", having("ticket")), USD),
-            ranking("Top pull requests", VALUE, largest("pr", "sum(value_usd)", having("pr")), USD),
-            ranking("Top owners", VALUE, largest("owner", "sum(value_usd)", having("owner")), USD),
-        ],
-        [RUNS],
-        [WITHOUT_USAGE],
-    ],
+    [[TOTALS], [OVER_TIME], [CHOSEN], [RUNS], Section("Gaps", [[WITHOUT_USAGE]], is_optional=True)],
     variables=[BREAKDOWN],
 )

@@ -1,37 +1,28 @@
-"""The official meter and its forecast, five-hour blocks, hits, and when the usage happens."""
+"""The limits now and where they are heading, the official meter, five-hour blocks and hits."""
 
-from kit.board import Board
-from kit.fields import (
-    COUNT,
-    ESTIMATE,
-    HIDDEN,
-    PERCENT,
-    SECONDS,
-    TEXT,
-    TIME,
-    TOKENS,
-    USD,
-    USD_AXIS,
-    Field,
-    link,
-)
-from kit.panels import chart, table
-from kit.shared import ACCOUNT_WIDE, HOLDER, OF_LIMIT, VALUE, ago, limit_name, whose
-from kit.sql import IN_RANGE, SINCE, USAGE, ZONE, account_wide, key, label, matches
+from kit.dashboard import Dashboard, Section
+from kit.fields import ESTIMATE, HIT, NAME, PERCENT, SECONDS, TEXT, TIME, USD, USD_AXIS, Field, link
+from kit.panels import PLAIN_LEGEND, Panel, chart, projection, table
+from kit.shared import METER, OF_LIMIT, USED
+from kit.sql import ACCOUNT_FILTERS, IN_RANGE, NOW, SINCE, key, label, matches, of_accounts, range_keys
+from kit.wording import VALUE, ago, limit_name, whose
 
+ACCOUNTS = matches(*ACCOUNT_FILTERS)
 WINDOW = whose(limit_name("`window`"))
-METER = PERCENT.bar().warns({0.8: "orange", 1: "red"}, base="green").set({"max": 1, "fieldMinMax": False})
-NO_READINGS = "No readings: make `tokenledger statusline` Claude Code's status line"
+COLOURS = {"five_hour": "blue", "seven_day": "purple"}
+SHARE = Field({"unit": "percentunit", "max": 1})
+NO_READINGS = "No readings of the meter. `tokenledger setup` records them"
 
-NOW = table(
+STATUS = table(
     "The limits now",
     "What is used is the official meter where that is fresh, else an estimate on the basis named. What 100% "
     "is worth is calibrated from the meter, else learned from hits. Unseen is the share of the meter's rise "
-    f"in four weeks that tracked requests do not explain. {ACCOUNT_WIDE}",
+    "in four weeks that tracked requests do not explain.",
     f"""
     SELECT
       {WINDOW} AS "Limit",
-      used_percent / 100 AS "Used",
+      {USED} AS "Used",
+      tracked_usd AS "Tracked",
       left_usd AS "Left",
       projected_percent / 100 AS "Heading for",
       runs_out_at AS "Runs out",
@@ -45,38 +36,106 @@ NOW = table(
           if(limit_samples = 1, ', ', 's, '), {ago("limit_time")})) AS "Its basis",
       unseen_share AS "Unseen"
     FROM limit_status
-    WHERE {matches("workspace")}
+    WHERE {ACCOUNTS}
     ORDER BY workspace, account, `window`""",
     {
-        "Used": METER.width(220),
+        "Used": METER.width(180),
+        "Tracked": USD.width(85),
         "Left": ESTIMATE.width(70),
         "Heading for": OF_LIMIT.coloured().width(110),
         "Runs out": TIME.warns({1: "red"}).coloured().width(125),
         "Resets": TIME.width(125),
         "Basis": TEXT.width(170),
         "100% is": ESTIMATE.width(85),
-        "Its basis": TEXT.width(290),
+        "Its basis": TEXT.wrapped(),
         "Unseen": PERCENT.warns({0.15: "orange"}).coloured().width(80),
     },
     empty=NO_READINGS,
 ).sized(height=5)
 
+
+def heading(title: str, window: str, clock: str) -> Panel:
+    """The window that is open, from its start to its reset."""
+    return projection(
+        title,
+        "The window that is open now, whatever the range. The projection keeps the present pace until the "
+        "limit runs out or resets. Of several accounts, the one nearest this limit.",
+        f"""
+        WITH
+          toUnixTimestamp64Milli(assumeNotNull(window_start)) AS opens,
+          toUnixTimestamp64Milli(assumeNotNull(resets_at)) AS closes,
+          least(toUnixTimestamp64Milli(now64()), closes) AS latest
+        SELECT
+          point.1 AS at,
+          max(point.2) / 100 AS "Used",
+          max(point.3) / 100 AS "Projected",
+          max(point.4) / 100 AS "Limit",
+          max(point.5) / 100 AS "Limit hit",
+          trimRight(any(holder), ': ') AS account_name
+        FROM (
+          SELECT *, {whose("''")} AS holder
+          FROM limit_status
+          WHERE `window` = '{window}' AND resets_at IS NOT NULL AND used_percent IS NOT NULL AND {ACCOUNTS}
+          ORDER BY used_percent DESC, workspace, account
+          LIMIT 1) AS status
+        LEFT ANY JOIN (
+          SELECT workspace, account, groupArray((toUnixTimestamp64Milli(time), percent, is_hit)) AS seen
+          FROM (
+            SELECT workspace, account, time, toFloat64(used_percent) AS percent, false AS is_hit
+            FROM {of_accounts("meter_history", since=f"{NOW} - INTERVAL 7 DAY", until=NOW)}
+            WHERE `window` = '{window}' AND resets_at > now()
+            UNION ALL
+            SELECT workspace, account, time, 100, true
+            FROM limit_hits
+            WHERE kind = '{window}' AND time >= now() - INTERVAL 7 DAY AND {ACCOUNTS})
+          GROUP BY workspace, account) AS past USING (workspace, account)
+        ARRAY JOIN arrayConcat(
+          [(opens, 0, NULL, 100, NULL), (latest, used_percent, used_percent, NULL, NULL),
+            (closes, NULL, if(runs_out_at IS NULL, least(100, ifNull(projected_percent, used_percent)), NULL),
+              100, NULL),
+            (ifNull(toUnixTimestamp64Milli(runs_out_at), closes), NULL, if(runs_out_at IS NULL, NULL, 100),
+              NULL, NULL)],
+          arrayMap(it -> (it.1, it.2, NULL, NULL, if(it.3, 100, NULL)),
+            arrayFilter(it -> it.1 BETWEEN opens AND latest, seen))) AS point
+        GROUP BY at
+        ORDER BY at""",
+        SHARE,
+        {
+            "at": Field({"unit": f"time:{clock}"}),
+            "Used": TEXT.colour(COLOURS[window]).set({"custom.fillOpacity": 15}),
+            "Projected": TEXT.colour(COLOURS[window]).dashed(),
+            "Limit": TEXT.colour("red").dashed().set({"custom.lineWidth": 1}),
+            "Limit hit": HIT,
+        },
+        empty="No window is open, or its limit is not known yet",
+    )
+
+
 HISTORY = chart(
     "The official meter",
-    f"The percentages that Claude Code gave its status line. Each falls to 0 at its reset. {ACCOUNT_WIDE}",
+    "The percentages that Claude Code gave its status line. Each falls to 0 at its reset. A dot is a hit.",
     f"""
-    SELECT at, {WINDOW} AS series, percent / 100 AS value
-    FROM (
-      SELECT workspace, account, `window`, toDateTime(point.1, 'UTC') AS at, argMax(point.2, time) AS percent
-      FROM {account_wide("meter_history")}
-      ARRAY JOIN [(time, used_percent), (window_start + 1, 0), (resets_at, 0)] AS point
-      WHERE at BETWEEN {SINCE} AND now()
-      GROUP BY workspace, account, `window`, at)
+    SELECT * FROM (
+      SELECT at, {WINDOW} AS series, percent / 100 AS value
+      FROM (
+        SELECT workspace, account, `window`, toDateTime(point.1, 'UTC') AS at, argMax(point.2, time) AS percent
+        FROM {of_accounts("meter_history")}
+        ARRAY JOIN [(time, used_percent), (window_start + 1, 0), (resets_at, 0)] AS point
+        WHERE at BETWEEN {SINCE} AND now()
+        GROUP BY workspace, account, `window`, at)
+      UNION ALL
+      SELECT DISTINCT toDateTime(time, 'UTC'), 'Limit hit', 1 FROM limit_hits WHERE {IN_RANGE} AND {ACCOUNTS})
     ORDER BY at, series""",
-    Field({"unit": "percentunit", "max": 1}),
+    SHARE,
     style="steps",
-    fields={"/five-hour$/": Field().colour("blue"), "/weekly$/": Field().colour("purple")},
+    fields={
+        "/^five-hour$/": TEXT.colour(COLOURS["five_hour"]),
+        "/^weekly$/": TEXT.colour(COLOURS["seven_day"]),
+        "Limit hit": HIT,
+    },
+    empty=NO_READINGS,
 )
+HISTORY.body["options"]["legend"] = PLAIN_LEGEND
 
 
 def leaders(column: str, name: str, most: int) -> str:
@@ -89,7 +148,7 @@ def leaders(column: str, name: str, most: int) -> str:
 MOVERS = table(
     "What moved the meter",
     "The latest 200 windows that had a reading, with shares of the value tracked in each. Click one for "
-    f"its sessions. {ACCOUNT_WIDE}",
+    "its sessions.",
     f"""
     SELECT
       {WINDOW} AS "Limit",
@@ -98,57 +157,33 @@ MOVERS = table(
       value_usd AS "Tracked",
       {leaders("projects", label("x.name"), 3)} AS "Projects",
       {leaders("models", "replaceOne(x.name, 'claude-', '')", 2)} AS "Models",
-      {leaders("sessions", "left(x.name, 8)", 2)} AS "Sessions",
       {key("workspace")} AS workspace_key,
-      toString(toUnixTimestamp64Milli(window_start)) AS since_ms,
-      toString(toUnixTimestamp64Milli(resets_at)) AS until_ms
-    FROM {account_wide("meter_windows")}
+      {range_keys("window_start", "resets_at")}
+    FROM {of_accounts("meter_windows")}
     ORDER BY resets_at DESC, workspace, account
     LIMIT 200""",
     {
         "Reset": TIME.width(125).links(
-            link("sessions", "Sessions in this window", ("since_ms", "until_ms"), workspace="workspace_key")
+            link("sessions", "Sessions in this window", has_range=True, workspace="workspace_key")
         ),
         "Peak": METER.width(200),
         "Tracked": USD.width(90),
-        "Projects": TEXT.width(360),
-        "Models": TEXT.width(240),
-        "Sessions": TEXT.width(240),
-        **dict.fromkeys(["workspace_key", "since_ms", "until_ms"], HIDDEN),
     },
     empty=NO_READINGS,
 )
 
-LIVE = table(
-    "The open block",
-    "What is tracked in the five-hour block that is open now. Where it is heading is in The limits now. "
-    f"{ACCOUNT_WIDE}",
-    f"""
-    SELECT
-      {HOLDER} AS "Workspace",
-      value_usd AS "Used",
-      requests AS "Requests",
-      block_start AS "Started",
-      dateDiff('second', now(), block_end) AS "Resets in"
-    FROM blocks_between(since = now('UTC'), until = now('UTC') + 1)
-    WHERE block_start <= now() AND {matches("workspace")}
-    ORDER BY value_usd DESC, workspace, account""",
-    {"Used": USD, "Requests": COUNT, "Started": TIME, "Resets in": SECONDS},
-    empty="No block is open",
-).sized(height=4)
-
 BLOCKS = chart(
     "Value by block",
     "Each bar is a five-hour block, at its start. Work that was served while the plan was used up is in "
-    f"no block, and is shown by the hour. {VALUE} {ACCOUNT_WIDE}",
+    f"no block, and is shown by the hour. {VALUE}",
     f"""
     SELECT at, series, sum(value_usd) AS value
     FROM (
       SELECT toDateTime(block_start, 'UTC') AS at,
         if(limit_hit, 'Hit the limit', 'Within the limit') AS series, value_usd
-      FROM {account_wide("blocks")}
+      FROM {of_accounts("blocks")}
       UNION ALL
-      SELECT toStartOfHour(time), 'Beyond the plan', value_usd FROM {account_wide("beyond_plan")})
+      SELECT toStartOfHour(time), 'Beyond the plan', value_usd FROM {of_accounts("beyond_plan")})
     GROUP BY at, series
     HAVING value IS NOT NULL
     ORDER BY at, series""",
@@ -160,41 +195,9 @@ BLOCKS = chart(
     },
 )
 
-PAST = table(
-    "Past blocks",
-    f"The latest 200. Click one for its sessions. {ACCOUNT_WIDE}",
-    f"""
-    SELECT
-      block_start AS "Start",
-      block_end AS "Reset",
-      {HOLDER} AS "Workspace",
-      requests AS "Requests",
-      total_tokens AS "Tokens",
-      value_at_hit_usd AS "Hit at",
-      value_usd AS "Value",
-      {key("workspace")} AS workspace_key,
-      toString(toUnixTimestamp64Milli(block_start)) AS since_ms,
-      toString(toUnixTimestamp64Milli(block_end)) AS until_ms
-    FROM {account_wide("blocks")}
-    ORDER BY block_start DESC, workspace, account
-    LIMIT 200""",
-    {
-        "Start": TIME.width(125).links(
-            link("sessions", "Sessions in this block", ("since_ms", "until_ms"), workspace="workspace_key")
-        ),
-        "Reset": TIME.width(125),
-        "Requests": COUNT,
-        "Tokens": TOKENS,
-        "Hit at": USD.warns({0: "red"}).coloured(),
-        "Value": USD.bar().width(170),
-        **dict.fromkeys(["workspace_key", "since_ms", "until_ms"], HIDDEN),
-    },
-    empty="No blocks in this range",
-)
-
 HITS = table(
     "Limit hits",
-    f"Every kind of limit, with repeated notices counted once. {ACCOUNT_WIDE}",
+    "The latest 200, of every kind of limit, with repeated notices counted once.",
     f"""
     SELECT
       time AS "Time",
@@ -202,46 +205,22 @@ HITS = table(
       dateDiff('second', time, resets_at) AS "Wait",
       {label("project")} AS "Project"
     FROM limit_hits
-    WHERE {IN_RANGE} AND {matches("workspace")}
+    WHERE {IN_RANGE} AND {ACCOUNTS}
     ORDER BY time DESC
     LIMIT 200""",
-    {"Time": TIME.width(125), "Wait": SECONDS},
+    {"Time": TIME.width(125), "Wait": SECONDS, "Project": NAME},
     empty="No limit was hit in this range",
-)
+).sized(9, 8)
 
-HOURS = [f"{hour:02}" for hour in range(24)]
-HOUR_COLUMNS = ",\n      ".join(f'sumIf(usd, hour = {int(hour)}) AS "{hour}"' for hour in HOURS)
-HEAT = Field(
-    {
-        "unit": "currencyUSD",
-        "decimals": 0,
-        "min": 0,
-        "noValue": " ",
-        "color": {"mode": "continuous-blues"},
-        "custom.cellOptions": {"type": "color-background", "mode": "basic"},
-        "custom.align": "center",
-        "custom.minWidth": 50,
-    }
-)
-WEEK = table(
-    "Value by hour of the week",
-    f"Added up over the range, in your time zone. {VALUE}",
-    f"""
-    SELECT
-      ['Mon', 'Tue', 'Wed', 'Thu', 'Fri', 'Sat', 'Sun'][weekday] AS "Day",
-      {HOUR_COLUMNS}
-    FROM (
-      SELECT toDayOfWeek(time, 0, {ZONE}) AS weekday, toHour(time, {ZONE}) AS hour, sum(value_usd) AS usd
-      FROM {USAGE}
-      GROUP BY weekday, hour)
-    GROUP BY weekday
-    ORDER BY weekday""",
-    {"Day": TEXT.width(60), "/^[0-9]+$/": HEAT},
-)
-
-BOARD = Board(
+DASHBOARD = Dashboard(
     "Limits",
-    "How near each limit you are, what moved the meter, and how past blocks went.",
-    [[NOW], [HISTORY], [MOVERS], [LIVE], [BLOCKS], [PAST.sized(15), HITS], [WEEK]],
+    "How near each limit you are, where it is heading, and how past windows went.",
+    [
+        [STATUS],
+        [heading("These five hours", "five_hour", "HH:mm"), heading("This week", "seven_day", "ddd HH:mm")],
+        Section("In this range", [[HISTORY], [BLOCKS, HITS], [MOVERS]]),
+    ],
+    filters=ACCOUNT_FILTERS,
     days=14,
+    refresh="30s",
 )

@@ -1,20 +1,49 @@
 """Who is sending, and how far the figures can be trusted."""
 
-from kit.board import Board
-from kit.fields import AGO, COUNT, FAULTS, HIDDEN, PERCENT, TEXT, TOKENS, USD, USD_AXIS, Field, link
-from kit.panels import chart, note, stat, table
-from kit.shared import VALUE
+from kit.dashboard import Dashboard, Section
+from kit.fields import (
+    AGO,
+    COUNT,
+    FAULTS,
+    GREY,
+    MODEL,
+    NAME,
+    PERCENT,
+    TEXT,
+    TOKENS,
+    USD,
+    USD_AXIS,
+    Field,
+    link,
+)
+from kit.panels import chart, stat, table
 from kit.sql import IN_RANGE, between, key, label, matches, over_time
+from kit.wording import VALUE
 
+STATES = {"active": "green", "idle": "blue", "silent": "red", "unwatched": GREY}
+ABOUT_STATES = (
+    "An active machine made a request in the last 15 minutes. An idle one still sends heartbeats. A silent "
+    "one is off, or its exporter has stopped. An unwatched one has never sent a heartbeat."
+)
 QUALITY = between("quality")
 SOURCES = (
     "Transcripts know the project and the branch. Telemetry adds durations, the client's own cost, and "
     "side calls that leave no transcript."
 )
 
+COUNTS = stat(
+    "Machines now",
+    ABOUT_STATES,
+    f"""
+    SELECT {", ".join(f"countIf(state = '{state}') AS {state.capitalize()}" for state in STATES)}
+    FROM {between("machines")}""",
+    {state.capitalize(): COUNT.warns({1: colour}) for state, colour in STATES.items()},
+).sized(9)
+
 TOTALS = stat(
     "Data quality",
-    SOURCES,
+    f"{SOURCES} Chat on claude.ai and in the apps, cloud sessions, and machines that send nothing count "
+    "toward the same limits, but leave no trace here.",
     f"""
     SELECT
       sum(requests) AS "Requests",
@@ -32,17 +61,18 @@ TOTALS = stat(
     },
 )
 
+# It comes last, because Grafana keeps the room for sixty rows even if there are three.
 MACHINES = table(
     "Machines",
-    "The share is of the workspace's value, and models are listed from the one worth most. An idle machine "
-    "still sends heartbeats; a silent one is off, or its exporter has stopped. Click one for its sessions.",
+    f"{ABOUT_STATES} The share is of the workspace's value, and models are listed from the one worth most. "
+    "Click a machine for its sessions.",
     f"""
     SELECT
       {label("machine")} AS "Machine",
+      state AS "State",
       workspace AS "Workspace",
       arrayStringConcat(arrayMap(name -> replaceOne(name, 'claude-', ''), models), ', ') AS "Models",
       sessions AS "Sessions",
-      state AS "State",
       last_request AS "Last activity",
       last_upload AS "Last upload",
       share AS "Share",
@@ -51,17 +81,17 @@ MACHINES = table(
     FROM {between("machines")}
     ORDER BY value_usd DESC, machine, workspace""",
     {
-        "Machine": TEXT.width(160).links(link("sessions", "Sessions on this machine", machine="machine_key")),
+        "Machine": NAME.width(180).links(link("sessions", "Sessions on this machine", machine="machine_key")),
         "Workspace": TEXT.width(120),
         "Sessions": COUNT.width(90),
-        "State": TEXT.width(100),
+        "State": TEXT.states(STATES).width(110),
         "Last activity": AGO.width(150),
         "Last upload": AGO.width(150),
         "Share": PERCENT.width(80),
         "Value": USD.bar().width(220),
-        "machine_key": HIDDEN,
     },
-).sized(height=7)
+    empty="No machine has sent anything",
+).sized(height=62)
 
 BY_SOURCE = chart(
     "Requests by source",
@@ -87,7 +117,7 @@ UNPRICED = table(
     GROUP BY model
     HAVING "Calls" > 0
     ORDER BY "Calls" DESC, model""",
-    {"Calls": COUNT.width(70), "Tokens": TOKENS.width(90)},
+    {"Model": MODEL, "Calls": COUNT.width(70), "Tokens": TOKENS.width(90)},
     empty="Every call has a price",
 ).sized(7, 6)
 
@@ -105,7 +135,7 @@ DISAGREEMENT = table(
     GROUP BY model
     HAVING "Calls" > 0
     ORDER BY abs("Ours" - "Client's") DESC, model""",
-    {"Calls": COUNT.width(70), "Ours": USD.width(90), "Client's": USD.width(90)},
+    {"Model": MODEL, "Calls": COUNT.width(70), "Ours": USD.width(90), "Client's": USD.width(90)},
     empty="No disagreement found",
 ).sized(height=6)
 
@@ -123,7 +153,7 @@ SKIPPED = table(
     GROUP BY ALL
     ORDER BY "Lines" DESC, "Machine", "Type"
     LIMIT 200""",
-    {"Lines": COUNT.width(70)},
+    {"Machine": NAME, "Lines": COUNT.width(70)},
     empty="Every line was understood",
 ).sized(8, 6)
 
@@ -142,28 +172,17 @@ REFUSED = table(
     GROUP BY ALL
     ORDER BY "Last refused" DESC, "Machine"
     LIMIT 200""",
-    {"Last refused": AGO.width(150)},
+    {"Machine": NAME, "Last refused": AGO.width(150)},
     empty="No upload was refused",
 ).sized(height=5)
 
-UNSEEN = note(
-    "What cannot be seen",
-    """
-    Chat on **claude.ai** and in the apps, **cloud sessions** of Claude Code, and any **machine that sends
-    nothing** all count toward the same limits, but leave no trace here. If you hit a limit well below the
-    learned one, look there first.
-    """,
-).sized(height=3)
-
-BOARD = Board(
-    "Machines and data quality",
-    "Each machine's share and last upload, and what the ledger lacks or cannot price.",
+DASHBOARD = Dashboard(
+    "Machines",
+    "Each machine's state and share, and what the ledger lacks or cannot price.",
     [
-        [TOTALS],
-        [MACHINES],
+        [COUNTS, TOTALS],
         [chart("Value by machine", VALUE, over_time("machine", "sum(value_usd)"), USD_AXIS), BY_SOURCE],
-        [UNPRICED, DISAGREEMENT, SKIPPED],
-        [REFUSED],
-        [UNSEEN],
+        Section("Gaps in the ledger", [[UNPRICED, DISAGREEMENT, SKIPPED], [REFUSED]], is_optional=True),
+        Section("Every machine", [[MACHINES]]),
     ],
 )

@@ -1,10 +1,23 @@
 """What each model was used for, and what the cache saved."""
 
-from kit.board import Board
-from kit.fields import COUNT, HIDDEN, MILLISECONDS, PERCENT, TEXT, TOKENS, USD, USD_AXIS, Field, link
-from kit.panels import chart, ranking, stat, table
-from kit.shared import NEEDS_TELEMETRY, VALUE, value_by_model
-from kit.sql import BUCKET, IN_RANGE, USAGE, between, key, label, largest, matches, over_time
+from kit.dashboard import Dashboard, Section
+from kit.fields import (
+    COUNT,
+    MILLISECONDS,
+    MODEL,
+    MODEL_SERIES,
+    NAME,
+    PERCENT,
+    TOKENS,
+    USD,
+    USD_AXIS,
+    Field,
+    link,
+)
+from kit.panels import PLAIN_LEGEND, Panel, chart, ranking, stat, table
+from kit.shared import value_by_model
+from kit.sql import BUCKET, IN_RANGE, USAGE, between, chosen, key, label, largest, matches
+from kit.wording import NEEDS_TELEMETRY, NO_TELEMETRY, VALUE
 
 CLASS_COLOURS = {"Cache read": "green", "Cache write": "yellow", "Input": "blue", "Output": "purple"}
 
@@ -45,7 +58,7 @@ MODELS = table(
     FROM {between("models")}
     ORDER BY value_usd DESC, model, workspace""",
     {
-        "Model": TEXT.width(220).links(link("sessions", "Sessions on this model", model="model_key")),
+        "Model": MODEL.width(220).links(link("sessions", "Sessions on this model", model="model_key")),
         "Requests": COUNT,
         "Tokens": TOKENS,
         "Cache hits": PERCENT,
@@ -54,7 +67,6 @@ MODELS = table(
         "Median time": MILLISECONDS,
         "95th pct": MILLISECONDS,
         "Value": USD.missing("no price").bar().width(220),
-        "model_key": HIDDEN,
     },
 ).sized(height=7)
 
@@ -87,39 +99,78 @@ HIT_RATE = chart(
     Field({"unit": "percentunit", "max": 1}).colour("green"),
     style="lines",
 )
+HIT_RATE.body["options"]["legend"] = PLAIN_LEGEND
 
-LATENCY = chart(
-    "Latency",
-    f"From a request to the end of its answer, and to its first token. {NEEDS_TELEMETRY}",
-    f"""
-    SELECT
-      {BUCKET} AS bucket,
-      quantileExactArray(0.95)(durations_ms) AS "95th percentile",
-      quantileExactArray(0.5)(durations_ms) AS "Median",
-      quantileExactOrNullArray(0.5)(ttfts_ms) AS "Median to first token"
-    FROM {USAGE}
-    WHERE notEmpty(durations_ms)
-    GROUP BY bucket
-    ORDER BY bucket""",
-    MILLISECONDS,
-    style="lines",
-    fields={
-        "95th percentile": Field().colour("purple"),
-        "Median": Field().colour("blue"),
-        "Median to first token": Field().colour("green"),
-    },
+
+def latency(title: str, about: str, timings: str) -> Panel:
+    panel = chart(
+        title,
+        f"{about} It shows the six models with the most timed requests. {NEEDS_TELEMETRY}",
+        f"""
+        SELECT bucket, {label("name")} AS series, median AS value
+        FROM (
+          SELECT *, dense_rank() OVER (ORDER BY timed DESC, name) AS place
+          FROM (
+            SELECT {BUCKET} AS bucket, toString(canonical_model) AS name,
+              quantileExactArray(0.5)({timings}) AS median,
+              sum(sum(length({timings}))) OVER (PARTITION BY name) AS timed
+            FROM {USAGE}
+            WHERE notEmpty({timings})
+            GROUP BY bucket, name))
+        WHERE place <= 6
+        ORDER BY bucket, series""",
+        MILLISECONDS,
+        style="lines",
+        fields=MODEL_SERIES,
+        empty=NO_TELEMETRY,
+    )
+    panel.body["options"]["legend"] = PLAIN_LEGEND
+    return panel
+
+
+# Every request is an attempt too, and a failed one has the name of its cause.
+ATTEMPTS = f"""(
+      SELECT time, '' AS cause, toUInt64(requests) AS attempts FROM {USAGE}
+      UNION ALL
+      SELECT time, if(category = '', 'unknown', replaceAll(category, '_', ' ')), 1
+      FROM errors
+      WHERE {IN_RANGE} AND {matches("workspace", "machine", "project")}
+        AND (empty({chosen("model")}) OR has({chosen("model")}, model)
+          OR model IN (SELECT model FROM {USAGE} WHERE notEmpty({chosen("model")}))))"""
+ABOUT_ERRORS = (
+    "Failed attempts, also those that were tried again, as a share of all attempts. "
+    "The model filter leaves out those that name no model."
 )
+RATE = Field({"unit": "percentunit"})
 
 ERRORS = chart(
-    "Errors",
-    "Failed attempts, also those that were tried again. The model filter does not apply.",
-    over_time(
-        "replaceAll(category, '_', ' ')",
-        "count()",
-        f"errors WHERE {IN_RANGE} AND {matches('workspace', 'machine', 'project')}",
-    ),
-    COUNT,
+    "Error rate",
+    ABOUT_ERRORS,
+    f"""
+    SELECT bucket, cause AS series, share AS value
+    FROM (
+      SELECT {BUCKET} AS bucket, cause, sum(attempts) / sum(sum(attempts)) OVER (PARTITION BY bucket) AS share
+      FROM {ATTEMPTS}
+      GROUP BY bucket, cause)
+    WHERE cause != ''
+    ORDER BY bucket, series""",
+    RATE,
+    empty="No attempt failed in this range",
 )
+ERRORS.body["options"]["legend"] = PLAIN_LEGEND
+
+CAUSES = table(
+    "Errors by cause",
+    ABOUT_ERRORS,
+    f"""
+    SELECT cause AS "Cause", failed AS "Attempts", share AS "Rate"
+    FROM (SELECT cause, sum(attempts) AS failed, failed / sum(failed) OVER () AS share
+      FROM {ATTEMPTS} GROUP BY cause)
+    WHERE cause != ''
+    ORDER BY failed DESC, cause""",
+    {"Cause": NAME, "Attempts": COUNT.width(90), "Rate": RATE.set({"decimals": 2}).width(80)},
+    empty="No attempt failed in this range",
+).sized(8, 8)
 
 EFFORT = ranking(
     "Value by effort",
@@ -128,8 +179,23 @@ EFFORT = ranking(
     USD,
 )
 
-BOARD = Board(
-    "Models and cache",
+DASHBOARD = Dashboard(
+    "Models",
     "What each model and token class is worth, what the cache saves, and how the API behaves.",
-    [[TOTALS], [MODELS], [value_by_model(), CLASSES], [HIT_RATE, LATENCY], [ERRORS.sized(16), EFFORT]],
+    [
+        [TOTALS],
+        [MODELS],
+        [value_by_model(), CLASSES],
+        [HIT_RATE.sized(16), EFFORT],
+        Section(
+            "Latency and errors",
+            [
+                [
+                    latency("Latency by model", "The median time to the end of an answer.", "durations_ms"),
+                    latency("Time to the first token", "The median, by model.", "ttfts_ms"),
+                ],
+                [ERRORS, CAUSES],
+            ],
+        ),
+    ],
 )

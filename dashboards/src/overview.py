@@ -1,188 +1,219 @@
-"""The four questions, each a click away from its detail."""
+"""How near the limits are, then what the usage is worth, then what to change."""
 
-from kit.board import Board
-from kit.fields import COUNT, ESTIMATE, FAULTS, PERCENT, TEXT, TIMES, USD, Field, link
-from kit.panels import Panel, ranking, stat, table
-from kit.shared import ACCOUNT_WIDE, OF_LIMIT, VALUE, ago, session_table, value_by_model, whose
-from kit.sql import (
-    PREVIOUS,
-    PREVIOUS_SINCE,
-    PREVIOUS_UNTIL,
-    SINCE,
-    THIS,
-    TWO_PERIODS,
-    UNTIL,
-    label,
-    largest,
-    matches,
-)
+from kit.dashboard import Dashboard, Section
+from kit.fields import COUNT, ESTIMATE, FAULTS, NAME, TEXT, TIME, USD, link
+from kit.panels import gauges, ranking, stat, table, tiles
+from kit.shared import METER, OF_LIMIT, USED, session_table, value_by_model
+from kit.sql import FILTERS, NOW, SINCE, UNTIL, USAGE, ZONE, between, largest, matches, of_accounts
+from kit.wording import HOLDER, VALUE, ago, dollars, local, phrases, whose
 
-BEFORE = "The previous period is the one of equal length just before the range."
+WHOLE_ACCOUNT = "It is the whole account's, so of the filters only the workspace applies."
+WORKSPACE = matches("workspace")
 
 
-def question(title: str, about: str, board: str, sql: str, fields: dict[str, Field]) -> Panel:
-    linked = {name: field.links(link(board, "See the detail")) for name, field in fields.items()}
-    return stat(title, about, sql, linked, listed=True)
+def clock(time: str) -> str:
+    return f"if(`window` = 'five_hour', {local(time, '%R')}, {local(time, '%a %R')})"
 
 
-def change(now: str, before: str) -> str:
-    """A signed percentage as text, since no unit of Grafana's shows a plus."""
-    percent = f"round(100 * {now} / nullIf({before}, 0)) - 100"
-    return f"concat(if({percent} > 0, '+', ''), toString({percent}), '%')"
+OUTLOOK = f"""multiIf(
+        resets_at IS NULL, if(is_known OR `window` = 'five_hour', 'No window is open', 'Not known yet'),
+        used_percent IS NULL, concat({dollars("tracked_usd")}, ' tracked so far'),
+        used_percent >= 100, 'Used up',
+        runs_out_at IS NOT NULL, concat('Runs out at ', {clock("runs_out_at")}),
+        percent_per_hour > 0, concat('Lasts, at this pace, to ', round(projected_percent), '%'),
+        'Not rising')"""
+BASIS = f"""multiIf(
+        basis = 'official', concat('Official meter, ', {ago("basis_time")}),
+        basis != 'none', 'An estimate',
+        is_known AND resets_at IS NULL, '',
+        'To read the meter, run `tokenledger setup`')"""
+TITLE = whose("if(`window` = 'five_hour', 'Five-hour limit', 'Weekly limit')")
+RESET = f"concat('Resets at ', {clock('resets_at')})"
 
-
-LIMIT = question(
-    "Am I about to hit the limit?",
-    "The official meter where it is fresh, else an estimate on the basis named. Of several accounts, "
-    f"the one nearest a limit, which the basis names. {ACCOUNT_WIDE} {BEFORE}",
-    "limits",
+LIMITS = gauges(
+    "Limits",
+    "As of now, whatever the range: the official meter where it is fresh, else an estimate. Of several "
+    f"accounts, the one nearest a limit. {WHOLE_ACCOUNT}",
     f"""
-    WITH (
-      SELECT countIf(time >= {SINCE}), countIf(time < {PREVIOUS_UNTIL})
-      FROM limit_hits
-      WHERE time >= {PREVIOUS_SINCE} AND time < {UNTIL} AND {matches("workspace")}
-    ) AS hits
-    SELECT
-      used / 100 AS "Five-hour limit used",
-      projected / 100 AS "Projected at the reset",
-      weekly / 100 AS "Weekly limit used",
-      basis_and_age AS "Basis",
-      hits.1 AS "Limit hits",
-      hits.2 AS "In the previous period"
+    SELECT {phrases("title", OUTLOOK, RESET, BASIS)} AS name,
+      {USED} AS value
     FROM (
-      SELECT argMax((five_hour, heading_for, week, named), (nearest, workspace, account)) AS it,
-        it.1 AS used, it.2 AS projected, it.3 AS weekly, it.4 AS basis_and_age
+      SELECT *, dense_rank() OVER (ORDER BY nearest DESC, workspace, account) AS place
       FROM (
-        SELECT *, {whose("its_basis")} AS named
+        SELECT *, {TITLE} AS title,
+          max(ifNull(used_percent, -1)) OVER (PARTITION BY workspace, account) AS nearest
         FROM (
-          WITH `window` = 'five_hour' AS is_short
-          SELECT
-            workspace,
-            account,
-            maxIf(used_percent, is_short) AS five_hour,
-            maxIf(projected_percent, is_short) AS heading_for,
-            maxIf(used_percent, `window` = 'seven_day') AS week,
-            ifNull(greatest(five_hour, week), -1) AS nearest,
-            argMax(concat(basis, ', ', {ago("basis_time")}), used_percent + 200 * is_short) AS its_basis
-          FROM limit_status
-          WHERE `window` IN ('five_hour', 'seven_day') AND {matches("workspace")}
-          GROUP BY workspace, account)))""",
-    {
-        "Five-hour limit used": OF_LIMIT,
-        "Projected at the reset": OF_LIMIT,
-        "Weekly limit used": OF_LIMIT,
-        "Basis": TEXT,
-        "Limit hits": COUNT,
-        "In the previous period": COUNT,
-    },
-).sized(height=7)
+          SELECT * FROM (
+            SELECT true AS is_known, workspace, account, toString(`window`) AS `window`, used_percent,
+              projected_percent, percent_per_hour, tracked_usd, runs_out_at, resets_at,
+              toString(basis) AS basis, basis_time
+            FROM limit_status
+            WHERE `window` IN ('five_hour', 'seven_day') AND {WORKSPACE}
+            UNION ALL
+            -- An account that has used a plan has both limits, even before they are known.
+            SELECT DISTINCT false, workspace, account, arrayJoin(['five_hour', 'seven_day']),
+              NULL, NULL, NULL, NULL, NULL, NULL, 'none', NULL
+            FROM {of_accounts("blocks", ["workspace"], f"{NOW} - INTERVAL 28 DAY", NOW)})
+          ORDER BY is_known DESC
+          LIMIT 1 BY workspace, account, `window`)))
+    WHERE place = 1
+    ORDER BY `window`""",
+    OF_LIMIT.links(link("limits", "See the limits")),
+    empty="No plan was used in the last four weeks, so no limit applies",
+).sized(15)
 
-USE = question(
-    "What is using it?",
-    f"{VALUE} {BEFORE}",
-    "projects",
-    f"""
-    WITH sum(now_usd) AS total, sum(before_usd) AS total_before
-    SELECT
-      total AS "Value",
-      {change("total", "total_before")} AS "Change",
-      argMax({label("project")}, now_usd) AS "Top project",
-      max(now_usd) / nullIf(total, 0) AS "Its share"
-    FROM (
-      SELECT project, sumIf(value_usd, {THIS}) AS now_usd, sumIf(value_usd, {PREVIOUS}) AS before_usd
-      FROM {TWO_PERIODS}
-      GROUP BY project)""",
-    {"Value": USD.colour("blue"), "Change": TEXT, "Top project": TEXT, "Its share": PERCENT},
+MONTH = f"toDateTime(toString(toStartOfMonth(now(), {ZONE})), {ZONE})"
+LAST_MONTH = f"toTimeZone(addMonths({MONTH}, -1), 'UTC')"
+MONTH_DAYS = f"toDayOfMonth(toLastDayOfMonth({MONTH}))"
+PLAN_TILE = phrases(
+    "if(plans > 1, concat('Value of ', plans, ' plans this cycle'), 'Plan value this cycle')",
+    "concat(toDecimalString(multiple, 1), '× the price')",
+    f"concat('Heading for ', {dollars('projected')}, ' by ', formatDateTime(renews, '%b %d'))",
+)
+SPEND_TILE = phrases(
+    "'Spend this month'", "'Paid by the token'", f"concat('Heading for ', {dollars('heading_for')})"
 )
 
-PLAN = question(
-    "Is the plan worth it?",
-    "API-equivalent value in the billing cycle in which the range ends, and as a multiple of the plan's "
-    f"price. Several accounts are added up. Work beyond the plan is not part of it. {ACCOUNT_WIDE}",
-    "plan",
+PAYING = tiles(
+    "What you pay for",
+    "As of now, whatever the range. A plan's value is what its usage in this billing cycle would have cost "
+    "at API prices; only the workspace filter applies to it. Spend is what is paid by the token in this "
+    "calendar month: API keys, clouds, and work beyond a plan. Projections keep the pace so far.",
     f"""
-    SELECT
-      sumIfOrNull(value_usd, age = 1) AS "This cycle",
-      sumIf(value_usd, age = 1 AND plan_price_usd > 0) / nullIf(sumIf(plan_price_usd, age = 1), 0)
-        AS "Times the price",
-      sumIf(projected_usd, age = 1) AS "Projected",
-      sumIfOrNull(value_usd, age = 2) AS "The previous cycle"
+    SELECT tile.1 AS name, tile.2 AS value
     FROM (
-      SELECT *, row_number() OVER (PARTITION BY workspace, account ORDER BY cycle_start DESC) AS age
-      FROM plan_cycles_between(since = least({UNTIL}, now('UTC')) - INTERVAL 31 DAY, until = {UNTIL})
-      WHERE {matches("workspace")})""",
-    {
-        "This cycle": USD,
-        "Times the price": TIMES.warns({1: "green"}).missing("no price set"),
-        "Projected": USD,
-        "The previous cycle": USD,
-    },
+      SELECT *, (uses_plan OR plans > 0 AND NOT spends) AS has_plan,
+        this_month * {MONTH_DAYS} / greatest((now() - {MONTH}) / 86400, 1) AS heading_for
+      FROM (
+        SELECT count() AS plans, max(requests > 0 OR ifNull(plan_price_usd, 0) > 0) AS uses_plan,
+          sum(value_usd) AS plan_usd, sum(projected_usd) AS projected, max(cycle_end) AS renews,
+          sumIf(value_usd, plan_price_usd > 0) / nullIf(sum(plan_price_usd), 0) AS multiple
+        FROM {of_accounts("plan_cycles", ["workspace"], NOW, f"{NOW} + 1")}) AS on_plan
+      CROSS JOIN (
+        SELECT count() > 0 AS spends,
+          sum(if(time >= toStartOfDay(now(), {ZONE}), value_usd, 0)) AS today,
+          sum(if(time >= {MONTH}, value_usd, 0)) AS this_month,
+          sum(if(time < {MONTH}, value_usd, 0)) AS last_month
+        FROM {between("rollups", since=LAST_MONTH, until=f"toStartOfHour({NOW}) + 3600")}
+        WHERE billing != 'subscription') AS by_token)
+    ARRAY JOIN [
+      ({PLAN_TILE}, plan_usd, has_plan),
+      ({SPEND_TILE}, this_month, spends),
+      ('Spend today', today, spends AND NOT has_plan),
+      ('Spend last month', last_month, spends AND NOT has_plan)] AS tile
+    WHERE tile.3""",
+    USD,
+    empty="Nothing in this month or the last",
 )
 
-QUALITY = question(
-    "Is anything missing?",
-    "A request that both the transcript and telemetry reported is the most certain. Unpriced calls are in "
-    f"no total. Chat on claude.ai and cloud sessions are never seen. {BEFORE}",
-    "machines",
+# As in `report`, whole days are compared with as many whole days, and only if the history holds them.
+END = f"least({UNTIL}, addDays(toStartOfDay(now(), {ZONE}), 1))"
+IS_DAYS = f"toStartOfDay({SINCE}, {ZONE}) = {SINCE} AND toStartOfDay({END}, {ZONE}) = {END}"
+BEFORE = f"""toDateTime(if({IS_DAYS},
+        addDays(toTimeZone({SINCE}, {ZONE}), -round(({END} - {SINCE}) / 86400)),
+        {SINCE} - (least({UNTIL}, {NOW}) - {SINCE})), 'UTC')"""
+
+TOTAL = stat(
+    "In this range",
+    f"{VALUE} The change is from the period of the same length just before. There is none for a day in "
+    "progress, or if the history begins in that period.",
     f"""
-    WITH in_transcript AND in_otel AS in_both
+    WITH {BEFORE} AS before
     SELECT
-      sumIf(requests, {THIS} AND in_both) / nullIf(sumIf(requests, {THIS}), 0) AS "Seen by both sources",
-      sumIf(requests, {PREVIOUS} AND in_both) / nullIf(sumIf(requests, {PREVIOUS}), 0)
-        AS "In the previous period",
-      sumIf(unpriced_calls, {THIS}) AS "Unpriced calls",
-      uniqExactIf(machine, {THIS}) AS "Machines seen"
-    FROM {TWO_PERIODS}""",
+      value AS "Value",
+      if(({UNTIL} <= now() OR {END} - {SINCE} > 90000 OR NOT ({IS_DAYS})) AND EXISTS (
+          SELECT 1 FROM usage_names WHERE time < before + 86400 AND {matches(*FILTERS)}),
+        concat(if(percent > 0, '+', ''), toString(percent), '%'), NULL) AS "Change",
+      request_count AS "Requests",
+      sessions AS "Sessions",
+      unpriced AS "Unpriced calls"
+    FROM (
+      SELECT
+        sumIf(value_usd, is_this) AS value,
+        round(100 * value / nullIf(sumIf(value_usd, NOT is_this), 0)) - 100 AS percent,
+        sumIf(requests, is_this) AS request_count,
+        uniqExactIf((workspace, session_id), is_this AND session_id != '') AS sessions,
+        sumIf(unpriced_calls, is_this) AS unpriced
+      FROM (
+        SELECT true AS is_this, workspace, session_id, requests, unpriced_calls, value_usd
+        FROM {USAGE}
+        UNION ALL
+        SELECT false, '', '', 0, 0, value_usd
+        FROM {between("rollups", since=BEFORE, until=SINCE)}))""",
     {
-        "Seen by both sources": PERCENT,
-        "In the previous period": PERCENT,
-        "Unpriced calls": FAULTS,
-        "Machines seen": COUNT,
+        "Value": USD.links(link("projects", "Value by project")),
+        "Requests": COUNT.links(link("models", "Requests by model")),
+        "Sessions": COUNT.links(link("sessions", "Every session")),
+        "Unpriced calls": FAULTS.links(link("machines", "Data quality")),
     },
+    listed=True,
+).sized(6)
+
+INSIGHTS = table(
+    "Insights",
+    "What stands out in the last seven days, whatever the range: warnings first, and then by what each is "
+    f"worth. {WHOLE_ACCOUNT}",
+    f"""
+    SELECT initcap(severity) AS "Kind", {whose("evidence")} AS "Finding", value_usd AS "Worth",
+      action AS "What to do"
+    FROM insights
+    WHERE {WORKSPACE}
+    ORDER BY severity != 'warning', value_usd DESC, workspace, account, rule, subject
+    LIMIT 500""",
+    {
+        "Kind": TEXT.states({"Warning": "orange", "Notice": "blue"}).width(90),
+        "Finding": TEXT.wrapped(),
+        "Worth": ESTIMATE.width(70),
+        "What to do": TEXT.wrapped(),
+    },
+    empty="Nothing stands out",
 )
 
 PROJECTS = ranking(
     "Top projects",
-    f"A project is the repository in which a session started. {VALUE}",
+    f"A project is the repository in which a session started. Click one for its sessions. {VALUE}",
     largest("project", "sum(value_usd)"),
-    USD.links(link("projects", "Projects and activity")),
+    USD,
+    name=NAME.links(link("sessions", "Sessions in this project", project="name_key")),
 )
 
+ACCOUNTS = table(
+    "Accounts nearest a limit",
+    f"As of now, where there are several accounts. {WHOLE_ACCOUNT}",
+    f"""
+    SELECT holder AS "Account", five_hour AS "Five-hour", weekly AS "Weekly", runs_out AS "Runs out"
+    FROM (
+      SELECT {HOLDER} AS holder, count() OVER () AS accounts, min(runs_out_at) AS runs_out,
+        maxIf({USED}, `window` = 'five_hour') AS five_hour, maxIf({USED}, `window` = 'seven_day') AS weekly
+      FROM limit_status
+      WHERE {WORKSPACE}
+      GROUP BY workspace, account)
+    WHERE accounts > 1
+    ORDER BY greatest(ifNull(five_hour, -1), ifNull(weekly, -1)) DESC, holder
+    LIMIT 500""",
+    {"Five-hour": METER, "Weekly": METER, "Runs out": TIME.warns({1: "red"}).coloured().width(125)},
+    empty="There is only one account",
+).sized(16)
 
-def insights(topic: str, view: str, height: int) -> Panel:
-    coloured = {"warning": {"text": "●", "color": "orange"}, "notice": {"text": "●", "color": "blue"}}
-    return table(
-        f"Insights: {topic}",
-        f"About the last seven days, whatever the range. Orange is a warning. {ACCOUNT_WIDE}",
-        f"""
-        SELECT severity AS " ", {whose("evidence")} AS "Finding", value_usd AS "Worth", action AS "What to do"
-        FROM {view}
-        WHERE {matches("workspace")}
-        ORDER BY severity != 'warning', value_usd DESC, workspace, account, rule, subject""",
-        {
-            " ": TEXT.coloured().set(
-                {"mappings": [{"type": "value", "options": coloured}], "custom.width": 60}
-            ),
-            "Finding": TEXT.wrapped(),
-            "Worth": ESTIMATE.width(70),
-            "What to do": TEXT.wrapped(),
-        },
-        empty="Nothing stands out",
-    ).sized(height=height)
+TEAM = f"{USAGE}\nWHERE workspace IN (SELECT workspace FROM workspaces WHERE kind = 'team')"
+MACHINES = ranking(
+    "Top machines",
+    f"Of team workspaces. Click one for its sessions. {VALUE}",
+    largest("machine", "sum(value_usd)", TEAM),
+    USD,
+    name=NAME.links(link("sessions", "Sessions on this machine", machine="name_key")),
+    empty="No team workspace has usage in this range",
+)
 
-
-BOARD = Board(
+DASHBOARD = Dashboard(
     "Overview",
-    "How near the limit you are, what uses it, what the plan is worth, and what is missing.",
+    "How near the limits you are, what the usage is worth, and what to change.",
     [
-        [LIMIT, USE, PLAN, QUALITY],
-        [value_by_model().sized(17), PROJECTS],
-        [insights("limits and plan", "plan_insights", 4)],
-        [insights("unseen usage", "unseen_insights", 5), insights("early hits", "hit_insights", 5)],
-        [
-            insights("where the value goes", "usage_insights", 7),
-            insights("gaps in the ledger", "data_insights", 7),
-        ],
-        [session_table("Top sessions", 10).sized(height=12)],
+        [LIMITS, PAYING],
+        [TOTAL, value_by_model()],
+        [INSIGHTS],
+        Section("Accounts and team", [[ACCOUNTS, MACHINES]], is_optional=True),
+        Section("Where it went", [[PROJECTS.sized(8), session_table("Top sessions", 8, is_brief=True)]]),
     ],
+    refresh="30s",
 )

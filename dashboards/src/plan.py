@@ -1,70 +1,108 @@
 """What the subscription's usage would have cost at API prices."""
 
-from kit.board import Board
-from kit.fields import COUNT, FAULTS, TEXT, TIMES, USD, USD_AXIS, Field
-from kit.panels import chart, stat, table
-from kit.shared import ACCOUNT_WIDE, HOLDER, whose
-from kit.sql import ZONE, account_wide, matches
+from kit.dashboard import Dashboard
+from kit.fields import COUNT, FAULTS, HIT, TEXT, TIME, TIMES, USD, USD_AXIS
+from kit.panels import projection, stat, table
+from kit.sql import ACCOUNT_FILTERS, NOW, UNTIL, matches, of_accounts
+from kit.wording import HOLDER
 
-SETTINGS = (
-    "The price, renewal day and time zone are `plan_price`, `renewal_day` and `timezone` in config.toml. "
-    "`tokenledger plan set` gives a plan dates, or one account its own."
-)
 MULTIPLE = TIMES.warns({1: "green"})
+WHICH = "The billing cycle in which the range ends, whole. Several accounts are added up."
+NO_CYCLE = "No plan was used in this billing cycle"
+
+END = f"least({UNTIL} - 1, {NOW})"
 
 CURRENT = stat(
     "This billing cycle",
-    "API-equivalent value so far, whatever the range. It is not a cost: a subscription is not billed by "
-    f"the token. Of several accounts, the one worth most is shown, and named with its renewal. {SETTINGS}",
+    f"{WHICH} Value is not a cost: a plan is not billed by the token. The price, renewal day and time zone "
+    "are `plan_price`, `renewal_day` and `timezone` in config.toml. `tokenledger plan set` gives a plan "
+    "dates, or one account its own.",
     f"""
     SELECT
-      value_usd AS "API-equivalent value",
-      plan_price_usd AS "Plan price",
-      multiple AS "Times the price",
-      formatDateTime(break_even_day, '%b %d') AS "Broke even",
-      projected_usd AS "Projected",
-      {whose("formatDateTime(cycle_end, '%b %d')")} AS "Renews"
-    FROM plan_cycles_between(since = now('UTC'), until = now('UTC') + 1)
-    WHERE is_current AND {matches("workspace")}
-    ORDER BY value_usd DESC, workspace, account
-    LIMIT 1""",
-    {
-        "API-equivalent value": USD.colour("blue"),
-        "Plan price": USD.missing("not set"),
-        "Times the price": MULTIPLE,
-        "Projected": USD,
-    },
-    empty="No subscription workspace",
+      sum(value_usd) AS "Value",
+      sum(plan_price_usd) AS "Plan price",
+      sumIf(value_usd, plan_price_usd > 0) / nullIf(sum(plan_price_usd), 0) AS "Times the price",
+      if(count() = 1, formatDateTime(any(break_even_day), '%b %d'), NULL) AS "Broke even",
+      sum(projected_usd) AS "Heading for",
+      formatDateTime(max(cycle_end), '%b %d') AS "Renews"
+    FROM {of_accounts("plan_cycles", since=END, until=f"{END} + 1")}
+    HAVING count() > 0""",
+    {"Value": USD, "Plan price": USD.missing("not set"), "Times the price": MULTIPLE, "Heading for": USD},
+    empty=NO_CYCLE,
 )
 
-RUNNING = chart(
-    "Value so far in each cycle",
-    f"It starts again at each renewal. Above the price line, the plan has paid for itself. {ACCOUNT_WIDE}",
+
+def midnight(day: str) -> str:
+    """In Unix milliseconds. Few functions take a zone that varies by row, so this finds its offset."""
+    noon = f"(toDateTime({day}, 'UTC') + 43200)"
+    ahead = f"(toDateTime(toString({noon}, timezone), 'UTC') - {noon})"
+    return f"toInt64(toUInt32({noon}) - 43200 - {ahead}) * 1000"
+
+
+NOW_MS = "toInt64(toUInt32(now())) * 1000"
+
+RUNNING = projection(
+    "Value so far, and where it is heading",
+    f"{WHICH} Above the price, the plan has paid for itself. The projection keeps the cycle's pace so far. "
+    "A dot marks each day on which a limit was hit.",
     f"""
-    SELECT toDateTime(toString(day), {ZONE}) AS bucket, concat({HOLDER}, line.1) AS series, line.2 AS value
+    WITH
+      least(greatest({NOW_MS}, opens), closes) AS latest,
+      arraySort(arrayDistinct(days.1)) AS ends,
+      arrayMap(last -> arraySum(it -> if(it.1 <= last, it.2, 0), days), ends) AS totals,
+      arrayMap(last -> arraySum(it -> if(it.1 <= last, it.3, 0), days), ends) AS beyond,
+      arrayMap(last -> arrayExists(it -> it.1 = last AND it.4, days), ends) AS hits
+    SELECT
+      point.1 AS at,
+      max(point.2) AS "Value",
+      max(point.3) AS "Projected",
+      max(point.4) AS "Plan price",
+      max(point.5) AS "Beyond the plan",
+      max(point.6) AS "Limit hit"
     FROM (
-      SELECT *,
-        sum(beyond_plan_usd) OVER (PARTITION BY workspace, account, cycle_start ORDER BY day) AS beyond
-      FROM {account_wide("plan_days")})
-    ARRAY JOIN [(': value', cycle_value_usd), (': price', plan_price_usd),
-      (': beyond the plan', nullIf(beyond, 0))] AS line
-    WHERE value IS NOT NULL
-    ORDER BY bucket, series""",
+      SELECT groupArrayArray(its_days) AS days, min(its_start) AS opens, max(its_end) AS closes,
+        sum(its_price) AS price, sum(its_usd) AS total,
+        sum(its_usd * its_length / greatest(its_days_gone, 1)) AS projected
+      FROM (
+        SELECT {midnight("cycle_start")} AS its_start, {midnight("cycle_end")} AS its_end,
+          any(plan_price_usd) AS its_price, sum(value_usd) AS its_usd, cycle_end - cycle_start AS its_length,
+          (toDateTime(toString(materialize(now()), timezone), 'UTC') - toDateTime(cycle_start, 'UTC')) / 86400
+            AS its_days_gone,
+          groupArray((least(day_end, {NOW_MS}), value_usd, beyond_plan_usd,
+            arrayExists(hit -> hit >= day_start AND hit < day_end, hit_times))) AS its_days
+        FROM (
+          SELECT *, {midnight("day")} AS day_start, {midnight("day + 1")} AS day_end
+          FROM {of_accounts("plan_days", since=END, until=f"{END} + 1")}) AS d
+        LEFT ANY JOIN (
+          SELECT workspace, account, groupArray(toUnixTimestamp64Milli(time)) AS hit_times
+          FROM limit_hits
+          WHERE time >= {END} - INTERVAL 32 DAY AND {matches(*ACCOUNT_FILTERS)}
+          GROUP BY workspace, account) AS h USING (workspace, account)
+        GROUP BY workspace, account, cycle_start, cycle_end, timezone)
+      HAVING count() > 0)
+    ARRAY JOIN arrayConcat(
+      [(opens, 0, NULL, price, NULL, NULL), (closes, NULL, if(latest < closes, projected, NULL), price, NULL, NULL),
+        (latest, total, if(latest < closes, total, NULL), NULL, NULL, NULL)],
+      arrayMap((last, usd, more, is_hit) -> (last, usd, NULL, NULL, nullIf(more, 0), if(is_hit, usd, NULL)),
+        ends, totals, beyond, hits)) AS point
+    GROUP BY at
+    ORDER BY at""",
     USD_AXIS,
-    style="lines",
-    fields={
-        "/: value$/": Field({"custom.fillOpacity": 15, "custom.lineInterpolation": "stepAfter"}).colour(
-            "blue"
-        ),
-        "/: beyond the plan$/": Field({"custom.lineInterpolation": "stepAfter"}).colour("orange"),
-        "/: price$/": Field({"custom.lineStyle": {"fill": "dash", "dash": [8, 6]}}).colour("green"),
+    {
+        "at": TIME,
+        "Value": TEXT.colour("blue").set({"custom.fillOpacity": 15}),
+        "Projected": TEXT.colour("blue").dashed(),
+        "Plan price": TEXT.colour("green").dashed(),
+        "Beyond the plan": TEXT.colour("orange"),
+        "Limit hit": HIT,
     },
+    empty=NO_CYCLE,
 ).sized(height=10)
 
 CYCLES = table(
     "Billing cycles",
     "Each cycle that overlaps the range, whole. Unpriced calls are in no total, and work that was served "
-    f"while the plan was used up is not in its value. {ACCOUNT_WIDE}",
+    "while the plan was used up is not in its value.",
     f"""
     SELECT
       concat(toString(cycle_start), ' to ', toString(cycle_end - 1)) AS "Cycle",
@@ -77,7 +115,7 @@ CYCLES = table(
       multiple AS "Times the price",
       value_usd AS "Value",
       nullIf(beyond_plan_usd, 0) AS "Beyond the plan"
-    FROM {account_wide("plan_cycles")}
+    FROM {of_accounts("plan_cycles")}
     ORDER BY cycle_start DESC, workspace, account""",
     {
         "Cycle": TEXT.width(220),
@@ -90,9 +128,10 @@ CYCLES = table(
     },
 ).sized(height=7)
 
-BOARD = Board(
-    "Plan value",
+DASHBOARD = Dashboard(
+    "Plan",
     "What your usage would have cost at API prices, against the price of the plan.",
     [[CURRENT], [RUNNING], [CYCLES]],
+    filters=ACCOUNT_FILTERS,
     days=60,
 )

@@ -1,27 +1,49 @@
 """Where the value went, and what came of it."""
 
-from kit.board import Board
-from kit.fields import AGO, COUNT, HIDDEN, PERCENT, SECONDS, TEXT, USD, USD_AXIS, Field, link
+from kit.dashboard import Dashboard, Section
+from kit.fields import AGO, COUNT, NAME, PERCENT, SECONDS, USD, USD_AXIS, Field, link
 from kit.panels import chart, stat, table
-from kit.shared import NEEDS_TELEMETRY, VALUE
 from kit.sql import BUCKET, IN_RANGE, USAGE, between, key, label, matches, over_time
+from kit.wording import NEEDS_TELEMETRY, NO_TELEMETRY, VALUE
 
-ACTIVITY = f"activity WHERE {IN_RANGE} AND {matches('workspace', 'machine', 'project')}"
+# A commit has no model.
+ACTIVITY_FILTERS = ("workspace", "machine", "project")
+ACTIVITY = f"activity WHERE {IN_RANGE} AND {matches(*ACTIVITY_FILTERS)}"
 ABOUT_ACTIVITY = f"{NEEDS_TELEMETRY} The model filter does not apply."
-LINES = """sumIfOrNull(value, metric = 'lines' AND type = 'added') AS "Lines added",
-      sumIfOrNull(value, metric = 'lines' AND type = 'removed') AS "Lines removed\""""
-OUTPUT = f"""{LINES},
-      sumIfOrNull(value, metric = 'commits') AS "Commits",
-      sumIfOrNull(value, metric = 'pull_requests') AS "Pull requests",
-      sumIf(value, metric = 'edit_decisions' AND type = 'accept')
-        / nullIf(sumIf(value, metric = 'edit_decisions'), 0) AS "Edits accepted",
-      sumIfOrNull(value, metric = 'active_seconds') AS "Active time\""""
+ABOUT_OUTPUT = (
+    "Dollars per commit and per pull request are the value of the sessions that report their activity, "
+    f"over their count. {ABOUT_ACTIVITY}"
+)
+# Each session's activity and value. One that reports no activity would only inflate the ratios.
+SESSIONS = f"""(
+      SELECT *, max(metric != 'usd') OVER (PARTITION BY workspace, session_id) AS reports_activity
+      FROM (
+        SELECT workspace, session_id, toString(project) AS project, toString(metric) AS metric, type,
+          sum(value) AS amount
+        FROM {ACTIVITY}
+        GROUP BY ALL
+        UNION ALL
+        SELECT workspace, session_id, toString(project), 'usd', '', ifNull(sum(value_usd), 0)
+        FROM {between("rollups", ACTIVITY_FILTERS)}
+        WHERE session_id != ''
+        GROUP BY workspace, session_id, project))
+    WHERE reports_activity"""
+OUTPUT = """sumIf(amount, metric = 'commits') AS "Commits",
+      sumIf(amount, metric = 'usd') / nullIf("Commits", 0) AS "Per commit",
+      sumIf(amount, metric = 'pull_requests') AS "Pull requests",
+      sumIf(amount, metric = 'usd') / nullIf("Pull requests", 0) AS "Per pull request",
+      sumIf(amount, metric = 'lines' AND type = 'added') AS "Lines added",
+      sumIf(amount, metric = 'lines' AND type = 'removed') AS "Lines removed",
+      sumIf(amount, metric = 'edit_decisions' AND type = 'accept')
+        / nullIf(sumIf(amount, metric = 'edit_decisions'), 0) AS "Edits accepted",
+      sumIfOrNull(amount, metric = 'active_seconds') AS "Active time\""""
 OUTPUT_FIELDS = {
     **dict.fromkeys(["Lines added", "Lines removed", "Commits", "Pull requests"], COUNT),
+    **dict.fromkeys(["Per commit", "Per pull request"], USD),
     "Edits accepted": PERCENT,
     "Active time": SECONDS,
 }
-PROJECT = TEXT.links(link("sessions", "Sessions in this project", project="project_key"))
+PROJECT = NAME.links(link("sessions", "Sessions in this project", project="project_key"))
 
 PROJECTS = table(
     "Projects",
@@ -44,7 +66,6 @@ PROJECTS = table(
         "Cache hits": PERCENT.width(100),
         "Last used": AGO.width(130),
         "Value": USD.bar().width(190),
-        "project_key": HIDDEN,
     },
 )
 
@@ -57,7 +78,7 @@ BRANCHES = table(
     GROUP BY project, branch
     ORDER BY "Value" DESC, project, branch
     LIMIT 200""",
-    {"Value": USD.bar().width(190)},
+    {"Project": NAME, "Value": USD.bar().width(170)},
 )
 
 LINES_CHANGED = chart(
@@ -66,38 +87,46 @@ LINES_CHANGED = chart(
     f"""
     SELECT
       {BUCKET} AS bucket,
-      {LINES}
+      sumIfOrNull(value, type = 'added') AS "Lines added",
+      sumIfOrNull(value, type = 'removed') AS "Lines removed"
     FROM {ACTIVITY} AND metric = 'lines'
     GROUP BY bucket
     ORDER BY bucket""",
     COUNT,
     fields={"Lines added": Field().colour("green"), "Lines removed": Field().colour("purple")},
+    empty=NO_TELEMETRY,
+)
+
+TOTALS = stat(
+    "What came of it",
+    ABOUT_OUTPUT,
+    f"SELECT {OUTPUT}\nFROM {SESSIONS}\nHAVING count() > 0",
+    OUTPUT_FIELDS,
+    empty=NO_TELEMETRY,
 )
 
 BY_PROJECT = table(
     "Activity by project",
-    ABOUT_ACTIVITY,
+    ABOUT_OUTPUT,
     f"""
     SELECT
       {label("project")} AS "Project",
       {OUTPUT},
       {key("project")} AS project_key
-    FROM {ACTIVITY}
+    FROM {SESSIONS}
     GROUP BY project
-    ORDER BY "Lines added" DESC, project
+    ORDER BY "Commits" DESC, project
     LIMIT 500""",
-    OUTPUT_FIELDS | {"Project": PROJECT, "project_key": HIDDEN},
-    empty="No telemetry in this range",
+    OUTPUT_FIELDS | {"Project": PROJECT},
+    empty=NO_TELEMETRY,
 ).sized(height=8)
 
-BOARD = Board(
-    "Projects and activity",
-    "Value by project and branch, and the lines, commits and pull requests that came of it.",
+DASHBOARD = Dashboard(
+    "Projects",
+    "Value by project and branch, and the commits and pull requests that came of it.",
     [
         [chart("Value by project", VALUE, over_time("project", "sum(value_usd)"), USD_AXIS)],
         [PROJECTS.sized(14), BRANCHES],
-        [stat("Activity", ABOUT_ACTIVITY, f"SELECT {OUTPUT}\nFROM {ACTIVITY}", OUTPUT_FIELDS)],
-        [LINES_CHANGED],
-        [BY_PROJECT],
+        Section("Activity", [[TOTALS], [BY_PROJECT], [LINES_CHANGED]]),
     ],
 )

@@ -1,29 +1,40 @@
 """Where the time of one session or run went."""
 
-from kit.board import Board, variable
-from kit.fields import COUNT, FAULTS, MILLISECONDS, TEXT, TIME, TOKENS, USD, Field, link
-from kit.panels import Panel, chart, stat, table
-from kit.shared import VALUE
-from kit.sql import SINCE, UNTIL, between, chosen, key, label
+from kit.dashboard import Dashboard, Section, variable
+from kit.fields import COUNT, FAULTS, GREY, MILLISECONDS, MODEL, TEXT, TIME, TOKENS, USD, Field, link
+from kit.panels import LABEL_WIDTH, PLAIN_LEGEND, Panel, chart, lanes, stat, table
+from kit.sql import SINCE, UNTIL, between, chosen, key, label, range_keys
+from kit.wording import VALUE, local, phrases
 
-NOT_AVAILABLE = "not available"
 NEEDS_NOTES = "Recorded with `tokenledger note`"
 DURATION = MILLISECONDS.set({"decimals": 1})
-STATES = {"Model": "blue", "Tools": "green", "Waiting for the user": "yellow", "Other": "#8e8e8e"}
-PHASE_COLOURS = {
+CLOCK = Field({"unit": "dthms"}).missing("not reported")
+STATES = {"Model": "blue", "Tools": "green", "Waiting for you": "yellow", "Other": GREY}
+PHASES = {
     "plan": "super-light-blue",
     "build": "purple",
     "review": "super-light-green",
-    "other": "text",
+    "other": "dark-purple",
 }
+PHASE = TEXT.states(PHASES).width(90)
 
+# They narrow the list of sessions and runs.
+FILTERS = ("workspace", "machine", "project")
+NAME = phrases(
+    "if(kind = 'run', concat('run of ', if(agent = '', 'an agent', agent)), project)",
+    local("first_seen", "%b %d, %R"),
+    "if(title != '', title, left(id, 8))",
+)
 # A run's value lists the runs and sessions below it. A session's is its id, which links can give.
 SUBJECT = variable(
     "session",
     f"""
-    SELECT {key("arrayStringConcat(ids, ',')")} AS value,
-      concat(if(kind = 'run', 'run', {label("project")}), ' ', left(id, 8)) AS text
-    FROM {between("timelines")}
+    SELECT {key("arrayStringConcat(ids, ',')")} AS value, {NAME} AS text
+    FROM {between("timelines", FILTERS)} AS t
+    LEFT ANY JOIN (
+      SELECT workspace, session_id AS id, title, '' AS agent FROM session_titles
+      UNION ALL
+      SELECT workspace, run_id, '', agent FROM merged_runs) AS named USING (workspace, id)
     ORDER BY last_seen DESC, id
     LIMIT 1000""",
     many=False,
@@ -36,79 +47,107 @@ def view(name: str) -> str:
     return f"{name}_between(since = {SINCE}, until = {UNTIL},\n      filters = {filters})"
 
 
-WHOLE = f"FROM {view('timeline')}\n    WHERE slice = 0\n    ORDER BY wall_ms DESC\n    LIMIT 1"
+WHOLE = f"(SELECT * FROM {view('timeline')} WHERE slice = 0 ORDER BY wall_ms DESC LIMIT 1)"
+
+
+def parts(columns: dict[str, str]) -> str:
+    """Parts of the total in whole seconds. Their running sums are rounded, so that they still add up."""
+    selected, before = [], "0"
+    for name, column in columns.items():
+        so_far = f"{before} + ifNull({column}, 0)"
+        seconds = f"intDiv({so_far} + 500, 1000) - intDiv({before} + 500, 1000)"
+        selected.append(f'if({column} IS NULL, NULL, {seconds}) AS "{name}"')
+        before = so_far
+    return ",\n      ".join(selected)
+
+
+STATE_COLUMNS = dict(zip(STATES, ["model_ms", "tool_ms", "waiting_ms", "other_ms"], strict=True))
 
 SPLIT = stat(
     "Where the time went",
-    "Model, tools, waiting and other add up to the wall clock; overlapping spans count once. Glue is the "
-    "time outside every subagent. Only what is in the range counts: click a figure to fit the range to it.",
+    "The four parts add up to the total, since things that overlap count once. What a program does not "
+    "report is under Other. Only what is in the range counts: click the total to fit the range to it.",
     f"""
     SELECT
-      wall_ms AS "Wall clock",
-      if(over_budget, wall_ms - budget_ms, 0) AS "Over budget by",
-      model_ms AS "Model",
-      tool_ms AS "Tools",
-      waiting_ms AS "Waiting for the user",
-      other_ms AS "Other",
-      glue_ms AS "Glue",
-      missing_transcripts AS "Missing transcripts",
+      intDiv(wall_ms + 500, 1000) AS "Total",
+      {parts(STATE_COLUMNS)},
       {key(IDS)} AS session_key,
-      toString(toUnixTimestamp64Milli(started_at) - 1000) AS since_ms,
-      toString(toUnixTimestamp64Milli(ended_at) + 1000) AS until_ms
-    {WHOLE}""",
+      {range_keys("started_at - 1", "ended_at + 2")}
+    FROM {WHOLE}""",
     {
-        "/.*/": DURATION.missing(NOT_AVAILABLE).links(
-            link("run", "Fit the range to this run", ("since_ms", "until_ms"), session="session_key")
-        ),
-        "Over budget by": Field().warns({1: "orange"}),
-        **{name: Field().colour(colour) for name, colour in STATES.items()},
-        "Missing transcripts": FAULTS,
+        "Total": CLOCK.links(link("run", "Fit the range to it", has_range=True, session="session_key")),
+        **{name: CLOCK.colour(colour) for name, colour in STATES.items()},
     },
     empty="Nothing was recorded in this range",
+).sized(17)
+
+DELEGATED = stat(
+    "The same time, by who worked",
+    "These two add up to the total as well. Subagents that overlap count once.",
+    f"""
+    SELECT {parts({"Subagents": "subagent_ms", "Main thread alone": "glue_ms"})}
+    FROM {WHOLE}""",
+    {"Subagents": CLOCK, "Main thread alone": CLOCK},
 )
 
 TIMELINE = chart(
     "Timeline",
-    "The wall clock in 240 equal slices. A moment is the model's if any request was in flight, else a "
+    "The share of each moment, in 240 slices. A moment is the model's if any request was in flight, else a "
     "tool's if any was running.",
     f"""
-    SELECT
-      started_at AS time,
-      model_ms AS "Model",
-      tool_ms AS "Tools",
-      waiting_ms AS "Waiting for the user",
-      other_ms AS "Other"
+    SELECT started_at AS time, {", ".join(f'{column} AS "{name}"' for name, column in STATE_COLUMNS.items())}
     FROM {view("timeline")}
     WHERE slice > 0 AND wall_ms > 0
     ORDER BY time""",
     MILLISECONDS,
     fields={name: Field().colour(colour) for name, colour in STATES.items()},
 ).sized(height=7)
-
-LANES = chart(
-    "Subagents at work",
-    "One line for each, from its start to its last sign of life, in the colour of its phase.",
-    f"""
-    SELECT time, concat(hop, ' (', phase, ')') AS series, max(lane) AS value
-    FROM (
-      SELECT *, row_number() OVER (ORDER BY started_at DESC, hop) AS lane
-      FROM {view("timeline_hops")})
-    ARRAY JOIN [started_at, ended_at] AS time
-    GROUP BY time, series
-    ORDER BY time, series""",
-    COUNT,
-    style="lines",
-    fields={rf"/\({phase}\)$/": Field().colour(colour) for phase, colour in PHASE_COLOURS.items()},
-).sized(height=7)
-# Both charts span the whole width and have only a time axis, so that they line up.
-TIME_AXIS = Field({"custom.axisPlacement": "auto"}).override("time") | {
-    "matcher": {"id": "byType", "options": "time"}
+TIMELINE.body["options"]["legend"] = PLAIN_LEGEND
+TIMELINE.body["fieldConfig"]["defaults"]["custom"] |= {
+    "barWidthFactor": 1,
+    "stacking": {"mode": "percent", "group": "A"},
+    "axisWidth": LABEL_WIDTH,
+    "axisLabel": "Share of the time",
 }
-for panel, style in (TIMELINE, {"barWidthFactor": 1}), (LANES, {"lineWidth": 8, "showPoints": "never"}):
-    panel.body["fieldConfig"]["defaults"]["custom"] |= style | {"axisPlacement": "hidden"}
-    panel.body["fieldConfig"]["overrides"].append(TIME_AXIS)
-    panel.body["options"]["legend"] = {"showLegend": True, "displayMode": "list", "placement": "bottom"}
-LANES.body["options"]["tooltip"] = {"mode": "single", "sort": "none"}
+
+LANES = lanes(
+    "Subagents at work",
+    "A lane for each type of subagent, in the colour of its phase, from its start to its last sign of life.",
+    f"""
+    SELECT time, agent_type AS series, if(running > 0, indexOf({list(PHASES)}, phase), NULL) AS value
+    FROM (
+      SELECT time, agent_type, any(phase) AS phase,
+        sum(sum(event.2)) OVER (PARTITION BY agent_type ORDER BY time) AS running
+      FROM (
+        SELECT agent_type, any(phase) AS phase, groupArray((started_at, ended_at)) AS spans,
+          groupUniqArrayArray(arrayConcat(spans.1, spans.2)) OVER () AS times
+        FROM {view("timeline_hops")}
+        GROUP BY agent_type)
+      -- Grafana ends a lane's bar at any time for which the lane has no value.
+      ARRAY JOIN arrayConcat(arrayMap(at -> (at, 0), times), arrayMap(span -> (span.1, 1), spans),
+        arrayMap(span -> (span.2, -1), spans)) AS event
+      GROUP BY event.1 AS time, agent_type)
+    ORDER BY time, series""",
+    PHASES,
+    empty="No subagents were reported",
+)
+
+WARNINGS = table(
+    "Worth knowing",
+    "The time budget is the receiver's `run_budget_minutes`. Without a transcript, some time is under Other.",
+    f"""
+    SELECT remark AS "Remark"
+    FROM {WHOLE}
+    ARRAY JOIN [
+      if(over_budget, concat('It took ', formatReadableTimeDelta(intDiv(wall_ms - budget_ms + 999, 1000)),
+        ' more than the time budget of ', formatReadableTimeDelta(intDiv(budget_ms, 1000)), '.'), ''),
+      if(missing_transcripts > 0, concat('Transcripts that are missing: ', missing_transcripts, '.'), '')
+    ] AS remark
+    WHERE remark != ''""",
+    {},
+    empty="Nothing",
+).sized(height=3)
+WARNINGS.body["options"]["showHeader"] = False
 
 HOPS = table(
     "Subagents",
@@ -119,7 +158,7 @@ HOPS = table(
       phase AS "Phase",
       started_at AS "Started",
       arrayStringConcat(arrayFilter(remark -> remark != '', [
-        if(ifNull(finished, true), '', 'UNFINISHED'),
+        if(ifNull(finished, true), '', 'unfinished'),
         if(shape = 'background', shape, ''),
         if(resumed > 0, 'resumed', ''),
         if(parent_hop = '', '', concat('in ', parent_hop))]), ', ') AS "Remarks",
@@ -128,22 +167,22 @@ HOPS = table(
     ORDER BY started_at, hop
     LIMIT 2000""",
     {
-        "Phase": TEXT.width(90),
+        "Phase": PHASE,
         "Started": TIME.set({"unit": "time:HH:mm:ss"}).width(100),
         "Took": DURATION.bar().width(240),
     },
     empty="No subagents were reported",
 ).sized(16, 8)
 
-PHASES = table(
+BY_PHASE = table(
     "Phases",
     "By the agent's type, as the receiver's `phases` setting maps it. Overlapping subagents count once.",
     f"""
     SELECT phase AS "Phase", count() AS "Subagents", any(phase_ms) AS "Time"
     FROM {view("timeline_hops")}
     GROUP BY workspace, phase
-    ORDER BY indexOf(['plan', 'build', 'review', 'other'], phase)""",
-    {"Subagents": COUNT.width(100), "Time": DURATION.bar().width(220)},
+    ORDER BY indexOf({list(PHASES)}, phase)""",
+    {"Phase": PHASE, "Subagents": COUNT.width(100), "Time": DURATION.bar().width(220)},
     empty="No subagents were reported",
 ).sized(height=8)
 
@@ -166,7 +205,7 @@ FILES = table(
     "Files read most often",
     "Only a salted hash of the path leaves a machine. There, `tokenledger report run` shows the names.",
     f"""
-    SELECT file_id AS "Hash of the path", reads AS "Reads", bytes AS "Size", tokens AS "Estimated tokens"
+    SELECT file_id AS "File (a hash)", reads AS "Reads", bytes AS "Size", tokens AS "Estimated tokens"
     FROM {view("timeline_files")}
     ORDER BY reads DESC, tokens DESC, file_id
     LIMIT 100""",
@@ -175,18 +214,22 @@ FILES = table(
 )
 
 
-def value_by(dimension: str) -> Panel:
+def value_by(dimension: str, name: Field = TEXT) -> Panel:
     return table(
         f"Value by {dimension}",
-        f"{VALUE} A * marks a row that has some.",
+        f"{VALUE} Unpriced counts them.",
         f"""
-        SELECT concat({label("name")}, if(unpriced_calls > 0, ' *', '')) AS "Name",
-          total_tokens AS "Tokens", value_usd AS "Value"
+        SELECT {label("name")} AS "{dimension.capitalize()}", total_tokens AS "Tokens",
+          nullIf(unpriced_calls, 0) AS "Unpriced", value_usd AS "Value"
         FROM {view("timeline_costs")}
         WHERE dimension = '{dimension}'
         ORDER BY value_usd DESC, name""",
-        {"Tokens": TOKENS.width(95), "Value": USD.width(80)},
-        empty=NOT_AVAILABLE,
+        {
+            dimension.capitalize(): name,
+            "Tokens": TOKENS.width(95),
+            "Unpriced": FAULTS.coloured().width(90),
+            "Value": USD.bar().width(170),
+        },
     ).sized(height=7)
 
 
@@ -214,57 +257,61 @@ ISSUES = table(
 ).sized(16, 8)
 
 SIZES = table(
-    "Sizes",
+    "Time by size of issue",
     "A suggested score is the median relative to m = 2. It needs two sizes, m among them, with two "
     "finished issues each.",
     f"""
-    SELECT size AS "Size", samples AS "Samples", median_ms AS "Median", score AS "Score"
+    SELECT size AS "Size", samples AS "Finished", median_ms AS "Median", score AS "Score"
     FROM {view("timeline_sizes")}
     ORDER BY median_ms, size""",
-    {"Samples": COUNT, "Median": DURATION, "Score": COUNT.missing("insufficient samples").width(160)},
+    {"Finished": COUNT, "Median": DURATION, "Score": COUNT.missing("too few issues").width(160)},
     empty="No issues",
 ).sized(height=8)
 
 WAVES = table(
-    "Waves",
-    "Barrier idle time is the sum of the wave's length less each issue's.",
+    "Waves of issues",
+    "A wave is issues that were worked on together. Idle is how long they waited for the slowest, in all.",
     f"""
-    SELECT wave AS "Wave", arrayStringConcat(issues, ', ') AS "Issues", wall_ms AS "Wall clock",
-      slowest_issue AS "Slowest", idle_ms AS "Barrier idle"
+    SELECT wave AS "Wave", arrayStringConcat(issues, ', ') AS "Issues", wall_ms AS "Took",
+      slowest_issue AS "Slowest", idle_ms AS "Idle"
     FROM {view("timeline_waves")}
     ORDER BY wave""",
     {
         "Wave": COUNT.width(70),
         "Slowest": TEXT.width(120),
-        **dict.fromkeys(["Wall clock", "Barrier idle"], DURATION.width(120)),
+        **dict.fromkeys(["Took", "Idle"], DURATION.width(120)),
     },
     empty="No waves",
 ).sized(16, 6)
 
 FENCES = table(
-    "Fence hits",
-    "Issues whose files overlapped with other work.",
+    "Issues that touched the same files",
+    "Their files overlapped with other work: the fence hits of `tokenledger note`.",
     f"""
     SELECT issue AS "Issue", length(overlap) AS "Files", action AS "Action"
     FROM {view("timeline_fences")}
     ORDER BY time, issue""",
     {"Files": COUNT},
-    empty="No fence hits",
+    empty="No issues overlapped",
 ).sized(height=6)
 
-BOARD = Board(
+DASHBOARD = Dashboard(
     "Run",
-    "Where the time of one session or run went. The model filter does not apply.",
+    "Where the time of one session or run went.",
     [
-        [SPLIT],
+        [SPLIT, DELEGATED],
         [TIMELINE],
-        [LANES],
-        [HOPS, PHASES],
-        [TOOLS, FILES],
-        [value_by(dimension) for dimension in ("role", "model", "issue", "size")],
-        [ISSUES, SIZES],
-        [WAVES, FENCES],
+        Section("Subagents", [[LANES], [HOPS, BY_PHASE]], is_optional=True),
+        Section("Tools and files", [[TOOLS, FILES]], is_optional=True),
+        Section("Value", [[value_by("role"), value_by("model", MODEL)]], is_optional=True),
+        Section(
+            "Issues",
+            [[ISSUES, SIZES], [value_by("issue"), value_by("size")], [WAVES.sized(14), FENCES]],
+            is_optional=True,
+        ),
+        Section("Remarks", [[WARNINGS]], is_optional=True),
     ],
+    filters=FILTERS,
     variables=[SUBJECT],
-    days=2,
+    days=7,
 )

@@ -1,12 +1,40 @@
 """One session, request by request."""
 
-from kit.board import Board
-from kit.fields import COUNT, MILLISECONDS, PERCENT, SECONDS, TIME, TOKENS, USD, Field
-from kit.panels import Panel, chart, ranking, stat, table
-from kit.shared import SESSION, SESSION_LINK_COLUMNS, VALUE, session_link
-from kit.sql import IN_RANGE, between, label, largest, matches
+from kit.dashboard import Dashboard, Section, variable
+from kit.fields import (
+    COUNT,
+    MILLISECONDS,
+    MODEL,
+    PERCENT,
+    SECONDS,
+    TEXT,
+    THREADS,
+    TIME,
+    TOKENS,
+    USD,
+    USD_AXIS,
+    Field,
+)
+from kit.panels import PLAIN_LEGEND, Panel, chart, ranking, stat, table
+from kit.shared import SESSION_KEYS, SESSION_NAME, session_link
+from kit.sql import IN_RANGE, between, key, label, largest, matches
+from kit.wording import VALUE, local, phrases
 
-CALLS = between("usage", session_id="session")
+# They narrow the list of sessions.
+FILTERS = ("workspace", "machine", "project")
+SESSION = variable(
+    "session",
+    f"""
+    SELECT {key("session_id")} AS value,
+      {phrases("project", "branch", local("first_request", "%b %d, %R"), SESSION_NAME)} AS text
+    FROM {between("sessions", FILTERS)}
+    ORDER BY last_request DESC, session_id
+    LIMIT 1 BY session_id
+    LIMIT 1000""",
+    many=False,
+)
+
+CALLS = between("usage", ["workspace", "session"])
 THIS_SESSION = matches("workspace", session="session_id")
 # The client's own small calls, as for a title, leave no transcript and name their purpose.
 SIDE_CALL = "NOT in_transcript AND NOT match(query_source, '^(repl_main_thread|sdk|$)')"
@@ -15,41 +43,48 @@ WHO = f"multiIf(is_subagent, {SUBAGENT}, {SIDE_CALL}, 'side call', 'main thread'
 
 TOTALS = stat(
     "This session",
-    "Only its calls in the range count. Click a figure to fit the range to them, or to see where "
+    "Only its calls in the range count. Click its start to fit the range to them, or its span to see where "
     f"the time went. {VALUE}",
     f"""
     SELECT
-      {label("project")} AS "Project",
       value_usd AS "Value",
-      requests AS "Requests",
+      {label("project")} AS "Project",
+      nullIf(branch, '') AS "Branch",
+      first_request AS "Started",
       dateDiff('second', first_request, last_request) AS "Span",
-      peak_context_tokens AS "Peak context",
+      requests AS "Requests",
       cache_hit_rate AS "Cache hits",
-      {SESSION_LINK_COLUMNS}
-    FROM {between("sessions", session_id="session")}
+      {SESSION_KEYS}
+    FROM {between("sessions", ["workspace", "session"])}
     ORDER BY value_usd DESC
     LIMIT 1""",
     {
         "Value": USD,
+        "Started": TIME.links(session_link("Fit the range to this session")),
+        "Span": SECONDS.links(session_link("Where the time went", "run")),
         "Requests": COUNT,
-        "Span": SECONDS,
-        "Peak context": TOKENS,
         "Cache hits": PERCENT,
-        "/.*/": Field().links(
-            session_link("Fit the range to this session"), session_link("Where the time went", "run")
-        ),
     },
     empty="The session made no call in this range",
 )
 
+CUMULATIVE = chart(
+    "Value so far",
+    f"Added up from its first call in the range. A steep stretch is a dear one. {VALUE}",
+    f"""
+    SELECT time, sum(sum(value_usd)) OVER (ORDER BY time) AS "Value"
+    FROM {CALLS}
+    GROUP BY time
+    ORDER BY time""",
+    USD_AXIS,
+    style="steps",
+    fields={"Value": TEXT.colour("blue")},
+)
 
-def points(colour: str, size: int) -> Field:
-    style = {"custom.drawStyle": "points", "custom.showPoints": "always", "custom.pointSize": size}
-    return Field(style).colour(colour)
 
-
-def value_by(title: str, column: str) -> Panel:
-    return ranking(f"Value by {title}", VALUE, largest(column, "sum(value_usd)", CALLS), USD).sized(height=5)
+def value_by(title: str, column: str, name: Field = TEXT) -> Panel:
+    sql = largest(column, "sum(value_usd)", CALLS)
+    return ranking(f"Value by {title}", VALUE, sql, USD, name=name).sized(height=6)
 
 
 CONTEXT = chart(
@@ -73,11 +108,13 @@ CONTEXT = chart(
     TOKENS,
     style="lines",
     fields={
-        "Main thread": Field({"custom.fillOpacity": 12}).colour("blue"),
-        "Subagents": points("purple", 4),
-        "Compaction": points("yellow", 12),
+        "Main thread": THREADS["Main thread"].set({"custom.fillOpacity": 12, "custom.showPoints": "never"}),
+        "Subagents": THREADS["Subagents"].points(4),
+        "Compaction": TEXT.colour("yellow").points(12),
     },
 )
+for panel in CUMULATIVE, CONTEXT:
+    panel.body["options"]["legend"] = PLAIN_LEGEND
 
 ACCOUNTING = table(
     "The client's own accounting",
@@ -93,7 +130,7 @@ ACCOUNTING = table(
     WHERE {THIS_SESSION}""",
     {"Cost": USD, "API time": MILLISECONDS, "Lines added": COUNT, "Removed": COUNT},
     empty="The client wrote no total for this session",
-).sized(height=5)
+).sized(height=4)
 
 REQUESTS = table(
     "Every request",
@@ -101,7 +138,7 @@ REQUESTS = table(
     f"""
     SELECT
       time AS "Time",
-      model AS "Model",
+      canonical_model AS "Model",
       {WHO} AS "Made by",
       input_tokens AS "Input",
       cache_read_tokens AS "Cache read",
@@ -115,23 +152,25 @@ REQUESTS = table(
     LIMIT 20000""",
     {
         "Time": TIME.set({"unit": "time:MMM D, HH:mm:ss"}).width(150),
-        "Model": Field().width(220),
+        "Model": MODEL.width(240),
         **dict.fromkeys(["Input", "Cache read", "Cache write", "Output"], COUNT),
         "Duration": MILLISECONDS,
         "Reported": USD.set({"decimals": 4}),
         "Value": USD.set({"decimals": 4}).bar().width(200),
     },
-).sized(height=12)
+).sized(height=17)
 
-BOARD = Board(
+DASHBOARD = Dashboard(
     "Session",
-    "One session: how its context grew, and what each request was worth.",
+    "One session: how its value and its context grew, and what each request was worth.",
     [
         [TOTALS],
-        [CONTEXT],
-        [value_by("model", "canonical_model"), value_by("subagent", WHO), ACCOUNTING],
+        [CUMULATIVE, CONTEXT],
+        [value_by("model", "canonical_model", MODEL), value_by("subagent", WHO)],
         [REQUESTS],
+        Section("What the client says", [[ACCOUNTING]], is_optional=True),
     ],
+    filters=FILTERS,
     variables=[SESSION],
-    days=2,
+    days=7,
 )

@@ -74,12 +74,15 @@ pub struct Options {
     /// Where to send the receiver's own metrics over OTLP/HTTP.
     pub metrics_endpoint: Option<String>,
     pub alerts: Alerts,
+    /// The zone of the dashboards' days, by its IANA name. With none, it is the browser's.
+    pub timezone: Option<String>,
 }
 
 pub struct Receiver {
     addresses: Addresses,
     local: Local,
     requires_token: bool,
+    has_tls: bool,
     monitor: Arc<Monitor>,
     spool: Option<Arc<Spool>>,
     stop: CancellationToken,
@@ -137,8 +140,10 @@ impl Receiver {
             requires_token,
         );
         tasks.spawn(writing);
+        let has_tls = tls.is_some();
         let listeners = Listeners { tasks: &tasks, stop: &stop, tls };
-        let http = listeners.serve_here_too(http, otlp.clone()).await?;
+        let pages = tokenledger_web::router(store.clone(), Arc::clone(&access), options.timezone);
+        let http = listeners.serve_here_too(http, otlp.clone().merge(pages)).await?;
         let mut local = Local { http, sql: None, token: access.host_token().to_owned() };
         listeners.serve(grpc, otlp);
         if let Some(sql) = sql {
@@ -158,7 +163,7 @@ impl Receiver {
                 None => maintenance.maintain().await,
             }
         }));
-        Ok(Self { addresses, local, requires_token, monitor, spool, stop, tasks })
+        Ok(Self { addresses, local, requires_token, has_tls, monitor, spool, stop, tasks })
     }
 
     /// Where it listens, with any port 0 resolved.
@@ -172,6 +177,10 @@ impl Receiver {
 
     pub fn requires_token(&self) -> bool {
         self.requires_token
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.has_tls
     }
 
     /// Waits, for at most `limit`, until all that it has acknowledged can be queried.

@@ -8,7 +8,7 @@ use jiff::{Timestamp, ToSpan, Zoned};
 use tempfile::TempDir;
 use tokenledger_exporter::client::Home;
 
-use super::report;
+use super::{dashboard, report};
 use crate::config::{ANY_PORT, Context, Settings};
 use crate::ledger::store_lock::{self, LockState};
 use crate::ledger::{Ledger, open};
@@ -64,7 +64,10 @@ pub async fn run(context: &Context, once: bool) -> Result<ExitCode> {
     if !once && matches!(shown, Some(Ok(()))) {
         eprintln!();
         serving.describe();
-        eprintln!("Look around from another terminal, with `report` or `query`:");
+        dashboard::announce(context, &serving.running).await;
+        eprintln!(
+            "\nFrom another terminal, give `report`, `query` or `dashboard` the demo's home:"
+        );
         eprintln!("  TOKENLEDGER_HOME={} tokenledger report daily", context.home.config.display());
         eprintln!("Ctrl-C stops the demo and removes it.");
         stop.cancelled().await;

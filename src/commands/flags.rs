@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::config::{Context, Privacy, Settings};
 
 /// Which machine, which folders and which receiver.
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[group(id = "route")]
 pub struct Route {
     /// The receiver's URL [default: that of `login`, else this home's own receiver]
@@ -23,7 +23,7 @@ pub struct Route {
 }
 
 /// What is sent, and how.
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[group(id = "content")]
 pub struct Content {
     /// http/protobuf, http/json or grpc [default: http/protobuf]

@@ -5,12 +5,14 @@ mod alerts;
 mod backup;
 mod billing;
 mod completions;
+mod dashboard;
 mod delete;
 mod demo;
 mod digest;
 mod engine;
 mod export;
 mod flags;
+mod grafana;
 mod health;
 mod hook;
 mod limit;
@@ -46,6 +48,10 @@ use anyhow::Result;
 pub enum Command {
     /// Start the ledger, import this machine's Claude Code history, and keep receiving
     Up(up::Args),
+    /// Open the built-in dashboards in a browser, starting what they need
+    Dashboard(dashboard::Args),
+    /// Run Grafana with the same dashboards, or write the files for your own
+    Grafana(grafana::Args),
     /// Receive OTLP into the ledger, and serve SQL
     Serve(serve::Args),
     /// Send the usage in this machine's Claude Code transcripts to a receiver
@@ -120,6 +126,8 @@ impl Command {
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Up(args) => args.run(),
+            Self::Dashboard(args) => args.run(),
+            Self::Grafana(args) => args.run(),
             Self::Serve(args) => args.run(),
             Self::Export(args) => args.run(),
             Self::Setup(args) => args.run(),

@@ -11,7 +11,7 @@ use crate::ledger::store_lock::{self, LockState};
 use crate::runtime;
 use crate::serving::Serving;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[group(id = "serve")]
 #[command(next_help_heading = "Receiver")]
 pub struct Args {

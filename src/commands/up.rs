@@ -3,15 +3,16 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use tokio_util::sync::CancellationToken;
 
-use super::{demo, export, report, serve};
+use super::{dashboard, demo, export, report, serve};
 use crate::config::{Context, Settings};
-use crate::ledger::store_lock::{self, LockState};
+use crate::ledger::store_lock::{self, LockState, Running, StoreLock};
 use crate::ledger::{Ledger, open};
-use crate::runtime;
 use crate::serving::{CATCH_UP, Serving};
+use crate::{admin, runtime};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Args {
     /// Import, print the summary and exit
     #[arg(long)]
@@ -23,6 +24,18 @@ pub struct Args {
     serve: serve::Args,
     #[command(flatten)]
     export: export::Args,
+    /// Standard output is another command's, so there is no summary.
+    #[arg(skip)]
+    is_quiet: bool,
+}
+
+/// A running receiver, for a command that needs one.
+pub struct Visit<'a> {
+    pub context: &'a Context,
+    pub running: Running,
+    pub stop: &'a CancellationToken,
+    /// It runs in this process, and so only for as long as the visit lasts.
+    pub is_started_here: bool,
 }
 
 impl Args {
@@ -59,41 +72,69 @@ impl Args {
                     bail!("a receiver for this home is already running, as process {}", other.pid)
                 }
             };
+            if !self.once {
+                let visitor = async |Visit { context, running, stop, .. }: Visit<'_>| {
+                    stop.run_until_cancelled(dashboard::announce(context, &running)).await;
+                    stop.cancelled().await;
+                    Ok(())
+                };
+                return self.keep_up(&context, lock, visitor).await;
+            }
             let store = open::store(&context).await?;
-            let mut serving;
-            let outcome = if self.once {
-                let stop = runtime::stop_signal()?;
-                serving = Serving::start(&context, lock, store).await?;
-                stop.run_until_cancelled(import(&context, &serving))
-                    .await
-                    .unwrap_or(Ok(ExitCode::FAILURE))
-            } else {
-                let (stop, hangups) = runtime::stop_and_reload_signals()?;
-                serving = Serving::start(&context, lock, store).await?;
-                // Telemetry is worth receiving even if the history could not be read.
-                if let Some(Err(error)) = stop.run_until_cancelled(import(&context, &serving)).await
-                {
-                    eprintln!("tokenledger: {error:#}");
-                }
-                if !stop.is_cancelled() {
-                    serving.describe();
-                }
-                let watch = async {
-                    if !stop.is_cancelled()
-                        && let Err(error) = export::watch(&self.export, &stop).await
-                    {
-                        eprintln!("tokenledger: cannot watch the transcripts: {error:#}");
-                    }
-                };
-                let serve = async {
-                    let _ends_the_watch = stop.clone().drop_guard();
-                    serving.keep_serving(&stop, hangups, |settings| self.apply(settings)).await
-                };
-                tokio::join!(watch, serve).1.map(|()| ExitCode::SUCCESS)
-            };
+            let stop = runtime::stop_signal()?;
+            let serving = Serving::start(&context, lock, store).await?;
+            let outcome = stop.run_until_cancelled(self.import(&context, &serving)).await;
             serving.stop().await;
-            outcome
+            outcome.unwrap_or(Ok(ExitCode::FAILURE))
         })
+    }
+
+    /// Imports, and then receives and watches until `visitor` returns or a signal comes.
+    async fn keep_up(
+        &self,
+        context: &Context,
+        lock: StoreLock,
+        visitor: impl AsyncFnOnce(Visit<'_>) -> Result<()>,
+    ) -> Result<ExitCode> {
+        let store = open::store(context).await?;
+        let (stop, hangups) = runtime::stop_and_reload_signals()?;
+        let mut serving = Serving::start(context, lock, store).await?;
+        // Telemetry is worth receiving even if the history could not be read.
+        if let Some(Err(error)) = stop.run_until_cancelled(self.import(context, &serving)).await {
+            eprintln!("tokenledger: {error:#}");
+        }
+        if stop.is_cancelled() {
+            serving.stop().await;
+            return Ok(ExitCode::SUCCESS);
+        }
+        serving.describe();
+        let running = serving.running.clone();
+        let visit = async {
+            let _ends_the_rest = stop.clone().drop_guard();
+            visitor(Visit { context, running, stop: &stop, is_started_here: true }).await
+        };
+        let watch = async {
+            if let Err(error) = export::watch(&self.export, &stop).await {
+                eprintln!("tokenledger: cannot watch the transcripts: {error:#}");
+            }
+        };
+        let serve = async {
+            let _ends_the_rest = stop.clone().drop_guard();
+            serving.keep_serving(&stop, hangups, |settings| self.apply(settings)).await
+        };
+        let (visited, (), served) = tokio::join!(visit, watch, serve);
+        serving.stop().await;
+        served.and(visited).map(|()| ExitCode::SUCCESS)
+    }
+
+    async fn import(&self, context: &Context, serving: &Serving) -> Result<ExitCode> {
+        let code = export::import(context).await?;
+        serving.receiver.catch_up(CATCH_UP).await;
+        if !self.is_quiet {
+            let ledger = Ledger::Opened { store: serving.store.clone(), _lock: None };
+            report::print_summary(context, &ledger).await?;
+        }
+        Ok(code)
     }
 
     fn apply(&self, settings: &mut Settings) {
@@ -102,10 +143,28 @@ impl Args {
     }
 }
 
-async fn import(context: &Context, serving: &Serving) -> Result<ExitCode> {
-    let code = export::import(context).await?;
-    serving.receiver.catch_up(CATCH_UP).await;
-    let ledger = Ledger::Opened { store: serving.store.clone(), _lock: None };
-    report::print_summary(context, &ledger).await?;
-    Ok(code)
+/// Gives `visitor` this home's receiver. If none runs, `up` does until `visitor` returns.
+pub fn with_receiver(
+    context: Context,
+    visitor: impl AsyncFnOnce(Visit<'_>) -> Result<()>,
+) -> Result<ExitCode> {
+    let context = &context;
+    runtime::block_on(async {
+        match store_lock::find_or_lock(&context.home).await? {
+            LockState::Receiver(running) => {
+                let stop = &runtime::stop_signal()?;
+                visitor(Visit { context, running, stop, is_started_here: false }).await?;
+                Ok(ExitCode::SUCCESS)
+            }
+            LockState::Acquired(lock) => {
+                admin::ensure_own_ledger(context)?;
+                context.client().destination()?;
+                runtime::start_logging(&context.settings);
+                eprintln!("No receiver is running, so this command runs one, as `up` does.");
+                let mut up = Args { is_quiet: true, ..Args::default() };
+                up.export.unattended = true;
+                up.keep_up(context, lock, visitor).await
+            }
+        }
+    })
 }

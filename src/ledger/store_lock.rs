@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use tokenledger_exporter::client::Home;
+use tokenledger_exporter::client::{Home, Remote};
+use tokenledger_exporter::{Destination, Protocol};
 use tokenledger_files::read_text;
 use tokenledger_receiver::{Addresses, Local, Receiver};
 use tokenledger_store::notice;
@@ -28,6 +29,26 @@ pub struct Running {
     pub addresses: Addresses,
     pub local: Local,
     pub sql_password: String,
+    #[serde(default)]
+    pub has_tls: bool,
+}
+
+impl Running {
+    pub fn of(receiver: &Receiver, sql_password: String) -> Self {
+        Self {
+            version: VERSION,
+            pid: std::process::id(),
+            addresses: receiver.addresses(),
+            local: receiver.local().clone(),
+            sql_password,
+            has_tls: receiver.has_tls(),
+        }
+    }
+
+    /// Its access routes, which take `local.token`.
+    pub fn remote(&self) -> Result<Remote> {
+        Remote::new(Destination::new(&self.local.http.to_string(), Protocol::default())?)
+    }
 }
 
 #[allow(clippy::large_enum_variant, reason = "a command has one, and briefly")]
@@ -123,11 +144,8 @@ impl StoreLock {
         self.0.lock().expect("no panic while locked")
     }
 
-    pub fn announce(&self, receiver: &Receiver, sql_password: String) -> Result<()> {
-        let (addresses, local) = (receiver.addresses(), receiver.local().clone());
-        let running =
-            Running { version: VERSION, pid: std::process::id(), addresses, local, sql_password };
-        self.locks().announce(serde_json::to_vec_pretty(&running)?)
+    pub fn announce(&self, running: &Running) -> Result<()> {
+        self.locks().announce(serde_json::to_vec_pretty(running)?)
     }
 
     /// Removes our announcement.

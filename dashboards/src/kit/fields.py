@@ -4,32 +4,32 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .sql import FILTERS
-
 Json = dict[str, Any]
 
 NEUTRAL = "text"
 ACCENT = "blue"
+GREY = "#8e8e8e"
+# `Dashboard` puts the filters that both ends of a link have in its place.
+KEPT_FILTERS = "KEPT_FILTERS"
 
 
-def uid(board: str) -> str:
-    return f"tokenledger-{board}"
+def uid(dashboard: str) -> str:
+    return f"tokenledger-{dashboard}"
 
 
-def link(board: str, title: str, times: tuple[str, str] | None = None, **variables: str) -> Json:
-    """A link to a board that keeps the time range and filters.
+def link(dashboard: str, title: str, *, has_range: bool = False, **variables: str) -> Json:
+    """A link to a dashboard that keeps the time range and filters.
 
     `variable=column` sets a variable from a column of the clicked row, made with `sql.key`.
-    `times` names two columns of Unix milliseconds, as text, that replace the range.
+    With `has_range`, the row's `sql.range_keys` replace the range.
     """
 
     def cell(column: str) -> str:
         return f"${{__data.fields.{column}:percentencode}}"
 
-    parts = [f"from={cell(times[0])}&to={cell(times[1])}" if times else "${__url_time_range}"]
-    parts += [f"${{{name}:queryparam}}" for name in FILTERS if name not in variables]
-    parts += [f"var-{name}={cell(column)}" for name, column in variables.items()]
-    return {"title": title, "url": f"/d/{uid(board)}?{'&'.join(parts)}"}
+    times = f"from={cell('since_ms')}&to={cell('until_ms')}" if has_range else "${__url_time_range}"
+    parts = [times, *(f"var-{name}={cell(column)}" for name, column in variables.items()), KEPT_FILTERS]
+    return {"title": title, "url": f"/d/{uid(dashboard)}?{'&'.join(parts)}"}
 
 
 def thresholds(base: str, steps: Mapping[float, str]) -> Json:
@@ -62,6 +62,20 @@ class Field:
 
     def coloured(self) -> "Field":
         return self.set({"custom.cellOptions": {"type": "color-text"}})
+
+    def states(self, colours: Mapping[str, str]) -> "Field":
+        """A column of a few words, each in its colour."""
+        options = {word: {"color": colour} for word, colour in colours.items()}
+        return self.colour(NEUTRAL).coloured().set({"mappings": [{"type": "value", "options": options}]})
+
+    def dashed(self) -> "Field":
+        style = {"custom.lineStyle": {"fill": "dash", "dash": [6, 6]}, "custom.fillOpacity": 0}
+        return self.set(style | {"custom.showPoints": "never", "custom.lineInterpolation": "linear"})
+
+    def points(self, size: int) -> "Field":
+        return self.set(
+            {"custom.drawStyle": "points", "custom.showPoints": "always", "custom.pointSize": size}
+        )
 
     def wrapped(self) -> "Field":
         return self.set({"custom.wrapText": True})
@@ -97,15 +111,31 @@ AGO = Field({"unit": "dateTimeFromNow"})
 # A count that should be zero.
 FAULTS = COUNT.warns({1: "orange"})
 
-# By pattern, the last match winning: a family keeps its hue, and older versions take other shades.
-MODEL_COLOURS = {
-    "/(fable|mythos)/": "yellow",
-    "/opus/": "purple",
-    "/opus-5$/": "super-light-purple",
-    "/opus-[34]/": "dark-purple",
-    "/sonnet/": "blue",
-    "/sonnet-5-/": "super-light-blue",
-    "/sonnet-[34]/": "dark-blue",
-    "/haiku/": "green",
-    "/haiku-5/": "super-light-green",
+HIT = Field().colour("red").points(10)
+
+# A project, machine or agent has the colour of its name, wherever it is drawn.
+BY_NAME = {"color": {"mode": "palette-classic-by-name"}}
+NAME = Field(BY_NAME)
+# By pattern, the first match winning: a family keeps its hue, and other versions take other shades.
+_MODEL_COLOURS = {
+    "(fable|mythos)": "yellow",
+    "opus-5$": "super-light-purple",
+    "opus-[34]": "dark-purple",
+    "opus": "purple",
+    "sonnet-5-": "super-light-blue",
+    "sonnet-[34]": "dark-blue",
+    "sonnet": "blue",
+    "haiku-5": "super-light-green",
+    "haiku": "green",
 }
+# Of overrides, the last match wins.
+MODEL_SERIES = {f"/{pattern}/": TEXT.colour(colour) for pattern, colour in reversed(_MODEL_COLOURS.items())}
+MODEL = NAME.set(
+    {
+        "mappings": [
+            {"type": "regex", "options": {"pattern": f".*{pattern}.*", "result": {"color": colour}}}
+            for pattern, colour in _MODEL_COLOURS.items()
+        ]
+    }
+)
+THREADS = {"Main thread": TEXT.colour("blue"), "Subagents": TEXT.colour("purple")}

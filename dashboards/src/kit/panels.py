@@ -1,14 +1,20 @@
-"""The kinds of panel. A query's column names are the names shown."""
+"""The kinds of panel. A query's column names are the names shown, but for `*_key` and `*_ms`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from textwrap import dedent
 from typing import Literal
 
-from .fields import NEUTRAL, Field, Json, thresholds
+from .fields import BY_NAME, GREY, HIDDEN, NEUTRAL, TEXT, Field, Json, thresholds
 
 DATA_SOURCE = {"type": "grafana-clickhouse-datasource", "uid": "clickhouse"}
 UNKNOWN = "–"
+NOTHING = "Nothing in this range"
+# Columns that are only for links.
+_KEYS = ".*_(key|ms)$"
+_EACH_ROW = {"calcs": [], "fields": "/^value$/", "values": True}
+PLAIN_LEGEND = {"showLegend": True, "displayMode": "list", "placement": "bottom"}
+# Of the axis of charts that must line up with `lanes`.
+LABEL_WIDTH = 130
 
 # By a column's or series' name, or by a /pattern/.
 Fields = Mapping[str, Field]
@@ -29,12 +35,9 @@ class Panel:
 def stat(
     title: str, about: str, sql: str, fields: Fields, *, listed: bool = False, empty: str = UNKNOWN
 ) -> Panel:
-    """The columns of one row as big numbers side by side, or `listed` one under another.
-
-    Columns named `*_key` or `*_ms` are for links, and are not shown.
-    """
+    """The columns of one row as big numbers side by side, or `listed` one under another."""
     options = {
-        "reduceOptions": {"calcs": ["lastNotNull"], "fields": "/^(?!.*_(key|ms)$).*/", "values": False},
+        "reduceOptions": {"calcs": ["lastNotNull"], "fields": f"/^(?!{_KEYS}).*/", "values": False},
         "orientation": "horizontal" if listed else "vertical",
         "textMode": "value_and_name",
         "colorMode": "value",
@@ -48,21 +51,43 @@ def stat(
     return Panel(_panel("stat", title, about, sql, options, defaults, overrides), 6 if listed else 4)
 
 
-def table(title: str, about: str, sql: str, fields: Fields, *, empty: str = UNKNOWN) -> Panel:
+def tiles(title: str, about: str, sql: str, unit: Field, *, empty: str) -> Panel:
+    """A big number for each row of `name` and `value`, so the data decides which there are.
+
+    A name is a title and then remarks, joined by `wording.phrases`.
+    """
+    panel = stat(title, about, sql, {"value": unit}, empty=empty)
+    panel.body["options"] |= {"reduceOptions": _EACH_ROW, "orientation": "horizontal"}
+    return panel
+
+
+def gauges(title: str, about: str, sql: str, unit: Field, *, empty: str) -> Panel:
+    """A gauge from 0 to 1 for each row, as in `tiles`. With no rows, the built-in pages leave it out."""
+    options = {
+        "reduceOptions": _EACH_ROW,
+        "orientation": "vertical",
+        "shape": "gauge",
+        "barShape": "rounded",
+        "textMode": "value_and_name",
+        "showThresholdMarkers": False,
+    }
+    defaults = unit.properties | {"min": 0, "max": 1, "noValue": empty}
+    return Panel(_panel("gauge", title, about, sql, options, defaults, _dashes(empty)), 7)
+
+
+def table(title: str, about: str, sql: str, fields: Fields, *, empty: str = NOTHING) -> Panel:
     """`empty` is shown when there are no rows."""
     defaults = {"noValue": empty, "custom": {"align": "auto", "minWidth": 60}}
     options = {"showHeader": True, "cellHeight": "sm"}
-    return Panel(
-        _panel("table", title, about, sql, options, defaults, _dashes(empty) + _overrides(fields)), 9
-    )
+    overrides = _dashes(empty) + _overrides({**fields, f"/^{_KEYS}/": HIDDEN})
+    return Panel(_panel("table", title, about, sql, options, defaults, overrides), 9)
 
 
-def ranking(title: str, about: str, sql: str, unit: Field, *, empty: str = "Nothing in this range") -> Panel:
-    """Sorted bars from the columns `name` and `amount`.
-
-    It is a table, because Grafana's bar gauge cuts names short.
-    """
-    panel = table(title, about, sql, {"amount": unit.bar()}, empty=empty)
+def ranking(
+    title: str, about: str, sql: str, unit: Field, *, name: Field = TEXT, empty: str = NOTHING
+) -> Panel:
+    """Sorted bars from `sql.largest`. It is a table, because Grafana's bar gauge cuts names short."""
+    panel = table(title, about, sql, {"name": name, "amount": unit.bar()}, empty=empty)
     panel.body["options"]["showHeader"] = False
     return panel.sized(height=8)
 
@@ -75,10 +100,13 @@ def chart(
     *,
     style: Literal["bars", "lines", "steps"] = "bars",
     fields: Fields | None = None,
+    calc: Literal["sum", "max", "lastNotNull"] | None = None,
+    empty: str = NOTHING,
 ) -> Panel:
     """Amounts as stacked bars, or levels as lines or steps, from rows sorted by their first column, a time.
 
     Either each further column is a series, or a column `series` names the series of a number.
+    The legend gives each one's `calc`: unless it is named, the total of bars and the peak of lines.
     """
     bars = style == "bars"
     custom = {
@@ -93,23 +121,56 @@ def chart(
     }
     if style == "steps":
         custom |= {"lineInterpolation": "stepAfter", "showPoints": "never", "fillOpacity": 15}
-    defaults: Json = {"color": {"mode": "palette-classic"}, "min": 0, "custom": custom} | unit.properties
+    defaults: Json = BY_NAME | {"min": 0, "noValue": empty, "custom": custom} | unit.properties
     fields = dict(fields or {})
     if " AS series" in sql:
         defaults["displayName"] = "${__field.labels.series}"
-        fields["other"] = Field().colour("#8e8e8e")
-    legend = {"showLegend": True, "displayMode": "table", "placement": "right"}
+        fields["other"] = Field().colour(GREY)
+    calcs = [calc or ("sum" if bars else "max")]
+    legend = {"showLegend": True, "displayMode": "table", "placement": "right", "calcs": calcs}
     options = {
-        "legend": legend
-        | ({"calcs": ["sum"], "sortBy": "Total", "sortDesc": True} if bars else {"calcs": ["max"]}),
+        "legend": legend | ({"sortBy": "Total", "sortDesc": True} if calcs == ["sum"] else {}),
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
-    return Panel(_panel("timeseries", title, about, sql, options, defaults, _overrides(fields)), 8)
+    overrides = _dashes(empty) + _overrides(fields)
+    return Panel(_panel("timeseries", title, about, sql, options, defaults, overrides), 8)
 
 
-def note(title: str, markdown: str) -> Panel:
-    options = {"mode": "markdown", "content": dedent(markdown).strip()}
-    return Panel({"type": "text", "title": title, "options": options}, 4)
+def projection(title: str, about: str, sql: str, unit: Field, fields: Fields, *, empty: str) -> Panel:
+    """Lines that may reach past the time range, over a first column `at` of Unix milliseconds.
+
+    A column of text says whose they are. Only the built-in pages show it.
+    """
+    panel = chart(title, about, sql, unit, style="lines", fields=fields, empty=empty)
+    panel.body["type"] = "trend"
+    panel.body["targets"][0] |= {"queryType": "table", "format": 1}
+    panel.body["options"] |= {"xField": "at", "legend": PLAIN_LEGEND}
+    panel.body["fieldConfig"]["defaults"]["custom"]["showPoints"] = "never"
+    # The defaults apply to this column too, whose axis must not start in 1970.
+    defaults = panel.body["fieldConfig"]["defaults"]
+    limits = Field({name: defaults.pop(name) for name in ("min", "max") if name in defaults})
+    panel.body["fieldConfig"]["overrides"].append(limits.override("/^(?!at$)/"))
+    return panel
+
+
+def lanes(title: str, about: str, sql: str, states: Mapping[str, str], *, empty: str) -> Panel:
+    """A labelled lane for each `series`. A value is a place in `states`, from 1, or NULL for a gap."""
+    names = {str(nth): {"text": name, "color": states[name]} for nth, name in enumerate(states, 1)}
+    defaults = {
+        "displayName": "${__field.labels.series}",
+        "color": {"mode": "fixed", "fixedColor": GREY},
+        "mappings": [{"type": "value", "options": names}],
+        "noValue": empty,
+        "custom": {"fillOpacity": 85, "lineWidth": 0, "axisWidth": LABEL_WIDTH},
+    }
+    options = {
+        "mergeValues": True,
+        "showValue": "never",
+        "rowHeight": 0.7,
+        "legend": PLAIN_LEGEND,
+        "tooltip": {"mode": "single", "sort": "none"},
+    }
+    return Panel(_panel("state-timeline", title, about, sql, options, defaults, []), 7)
 
 
 def _dashes(empty: str) -> list[Json]:
@@ -124,7 +185,7 @@ def _overrides(fields: Fields) -> list[Json]:
 def _panel(
     kind: str, title: str, about: str, sql: str, options: Json, defaults: Json, overrides: list[Json]
 ) -> Json:
-    is_series = kind == "timeseries"
+    is_series = kind in ("timeseries", "state-timeline")
     target = {
         "refId": "A",
         "datasource": DATA_SOURCE,

@@ -1,20 +1,21 @@
-"""SQL fragments that tie a query to the board's time range and filters."""
+"""SQL fragments that tie a query to the dashboard's time range and filters."""
+
+from collections.abc import Sequence
 
 FILTERS = ("workspace", "machine", "project", "model")
+# Limits and plans are a whole account's.
+ACCOUNT_FILTERS = ("workspace", "account")
 
 # On a server, a view's arguments lose their time zone on the way in.
 SINCE = "toDateTime($__fromTime, 'UTC')"
-UNTIL = "toDateTime($__toTime, 'UTC')"
+# Grafana names the last second of a range, and a view takes the first after it.
+UNTIL = "(toDateTime($__toTime, 'UTC') + 1)"
+NOW = "now('UTC')"
 # Grafana spells it in lower case, which ClickHouse refuses.
 ZONE = "replaceOne('${__timezone}', 'utc', 'UTC')"
 
-_LENGTH = "($__toTime - $__fromTime)"
-PREVIOUS_SINCE = f"{SINCE} - {_LENGTH}"
-# The previous period counts only as far as this one has run.
-PREVIOUS_UNTIL = f"least({UNTIL}, now('UTC')) - {_LENGTH}"
-
-# The viewer's day, or the hour in a range of up to three days.
-BUCKET = f"if({_LENGTH} > 259200, toStartOfDay(time, {ZONE}), toStartOfHour(time, {ZONE}))"
+# The viewer's day, or the hour in a range of up to three days, one of which may have 25 hours.
+BUCKET = f"if($__toTime - $__fromTime > 262800, toStartOfDay(time, {ZONE}), toStartOfHour(time, {ZONE}))"
 IN_RANGE = f"time >= {SINCE} AND time < {UNTIL}"
 
 
@@ -47,26 +48,27 @@ def matches(*variables: str, **columns: str) -> str:
     )
 
 
-def between(view: str, since: str = SINCE, until: str = UNTIL, **more_filters: str) -> str:
-    """A call of VIEW_between with the board's filters, and any more as `column=variable`."""
-    pairs = {name: name for name in FILTERS} | more_filters
-    filters = ", ".join(f"'{column}', {chosen(variable)}" for column, variable in pairs.items())
-    return f"{view}_between(since = {since}, until = {until},\n      filters = map({filters}))"
+def between(view: str, filters: Sequence[str] = FILTERS, since: str = SINCE, until: str = UNTIL) -> str:
+    """A call of VIEW_between with the variables `filters`."""
+    columns = {"session": "session_id"}
+    pairs = ", ".join(f"'{columns.get(name, name)}', {chosen(name)}" for name in filters)
+    return f"{view}_between(since = {since}, until = {until},\n      filters = map({pairs}))"
 
 
-def account_wide(view: str) -> str:
-    """A VIEW_between of blocks or plans, to which only the workspace filter applies."""
-    return f"(SELECT * FROM {view}_between(since = {SINCE}, until = {UNTIL}) WHERE {matches('workspace')})"
+def of_accounts(
+    view: str, filters: Sequence[str] = ACCOUNT_FILTERS, since: str = SINCE, until: str = UNTIL
+) -> str:
+    """A VIEW_between of blocks, limits or plans, which takes no filters itself."""
+    return f"(SELECT * FROM {view}_between(since = {since}, until = {until}) WHERE {matches(*filters)})"
+
+
+def range_keys(since: str, until: str) -> str:
+    """The columns of a link that opens the range from `since` up to, and without, `until`."""
+    return f"""toString(toUnixTimestamp64Milli(toDateTime64({since}, 3))) AS since_ms,
+      toString(toUnixTimestamp64Milli(toDateTime64({until}, 3)) - 1) AS until_ms"""
 
 
 USAGE = between("rollups")
-# Rows of this period and the one before; THIS and PREVIOUS tell them apart.
-TWO_PERIODS = f"""(
-  SELECT true AS is_this, * FROM {USAGE}
-  UNION ALL
-  SELECT false, * FROM {between("rollups", PREVIOUS_SINCE, PREVIOUS_UNTIL)})"""
-THIS = "is_this"
-PREVIOUS = "NOT is_this"
 NAMES = f"usage_names WHERE last_time >= {SINCE} AND time < {UNTIL}"
 
 
@@ -89,9 +91,9 @@ ORDER BY bucket, series"""
 def largest(name: str, amount: str, source: str = USAGE, most: int = 8) -> str:
     """The `most` largest names by an aggregate, for a ranking."""
     return f"""
-SELECT {label(name)} AS name, {amount} AS amount
+SELECT {label(name)} AS name, {amount} AS amount, {key(name)} AS name_key
 FROM {source}
-GROUP BY name
+GROUP BY {name}
 HAVING amount > 0
 ORDER BY amount DESC, name
 LIMIT {most}"""

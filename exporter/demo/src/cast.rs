@@ -1,4 +1,4 @@
-//! The demo's machines, projects, models and tools, each with how often it comes up.
+//! The demo's machines, projects, models, tools and skills, each with how often it comes up.
 
 use fastrand::Rng;
 
@@ -80,19 +80,31 @@ pub static HAIKU: Model = Model {
 /// Not in the price book.
 pub static PREVIEW: Model = Model { id: "claude-demo-preview", ..SONNET };
 
-pub const TOOLS: [(u32, Option<&str>); 9] = [
+pub const TOOLS: [(u32, Option<&str>); 10] = [
     (24, Some("Read")),
     (22, Some("Bash")),
     (20, Some("Edit")),
     (9, Some("Grep")),
     (4, Some("Write")),
     (3, Some("Agent")),
-    (2, Some("mcp__tracker__get_issue")),
+    (1, Some("mcp__tracker__get_issue")),
+    (1, Some("mcp__browser__take_screenshot")),
     (1, Some("WebFetch")),
     (15, None),
 ];
 pub const SUBAGENT_TOOLS: [(u32, Option<&str>); 3] =
     [(5, Some("Read")), (3, Some("Grep")), (2, Some("Glob"))];
+
+pub const SKILLS: [(u32, &str); 4] =
+    [(5, ""), (3, "code-review"), (2, "write-tests"), (1, "release-notes")];
+/// A session's title is one of these, and then its branch's or its project's name.
+pub const TASKS: [(u32, &str); 5] = [
+    (3, "Fix flaky tests in"),
+    (3, "Add error handling to"),
+    (2, "Review"),
+    (2, "Speed up"),
+    (1, "Update dependencies of"),
+];
 
 pub fn pick<'a, T>(rng: &mut Rng, choices: &'a [(u32, T)]) -> &'a T {
     let mut tickets = choices.iter().flat_map(|(weight, choice)| (0..*weight).map(move |_| choice));

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use jiff::SignedDuration;
 use tokenledger_proto::Record;
-use tokenledger_proto::records::{ApiError, Compaction, CostSummary, Request, SkippedLines, Turn};
+use tokenledger_proto::records::{ApiError, Compaction, CostSummary, Request, SessionTitle, SkippedLines, Turn};
 
 use super::cast::{self, MACHINES};
 use super::month::{Call, Month, Session};
@@ -11,11 +11,17 @@ use super::post::Post;
 
 pub fn tell(month: &Month, rng: &mut Rng, post: &mut Post) {
     for session in &month.sessions {
-        let mut turn_start = None;
+        post.record(session.machine, &title(rng, session));
+        let (mut turn_start, mut skill, mut mcp_server) = (None, "", "");
         for call in &session.calls {
             let began = call.began();
             let prompted_at = turn_start.is_none().then_some(began);
-            post.record(session.machine, &Request { prompted_at, ..request(session, call) });
+            if prompted_at.is_some() {
+                skill = cast::pick::<&str>(rng, &cast::SKILLS);
+            }
+            let part = Request { skill: skill.into(), mcp_server: mcp_server.into(), ..request(session, call) };
+            post.record(session.machine, &Request { prompted_at, ..part });
+            mcp_server = call.tool.and_then(|tool| tool.split("__").nth(1)).unwrap_or_default();
             if let Some(tokens) = call.compacted_from {
                 let compaction = Compaction {
                     line_id: format!("{}-compaction", call.id),
@@ -56,6 +62,18 @@ pub fn tell(month: &Month, rng: &mut Rng, post: &mut Post) {
         ..SkippedLines::at(month.now - SignedDuration::from_hours(30))
     };
     post.record(&MACHINES[0].1, &skipped);
+}
+
+fn title(rng: &mut Rng, session: &Session) -> SessionTitle {
+    let subject = match session.branch {
+        "main" | "develop" => session.project,
+        branch => branch.trim_start_matches("fix/"),
+    };
+    SessionTitle {
+        session_id: session.id.clone(),
+        title: format!("{} {}", cast::pick(rng, &cast::TASKS), subject.replace('-', " ")),
+        ..SessionTitle::at(session.calls[0].time)
+    }
 }
 
 fn request(session: &Session, call: &Call) -> Request {

@@ -12,7 +12,7 @@ use tokenledger_store::WorkspaceKind;
 
 use super::api::TokenInfo;
 use super::secrets::token_hash;
-use super::state::{Code, Purpose, State, Workspace};
+use super::state::{Code, Purpose, SignIn, State, Workspace};
 
 /// Stands in an allowlist whose last addresses were removed at once. An empty one admits everyone.
 const NOBODY: &str = "";
@@ -46,6 +46,8 @@ enum Action {
     AddCode(String, Code),
     UseCode(String),
     RemoveCode(String),
+    AddSignIn(String, SignIn),
+    RemoveSignIn(String),
 }
 
 /// The edits that turn `old` into `new`.
@@ -83,6 +85,12 @@ pub(super) fn between(old: &State, new: &State) -> Vec<Edit> {
             (Some(_), Some(after)) => add(after.workspace(), Action::UseCode(hash)),
         }
     }
+    for (hash, _, after) in differences(&old.sign_ins, &new.sign_ins) {
+        match after {
+            None => add("", Action::RemoveSignIn(hash)),
+            Some(after) => add("", Action::AddSignIn(hash, after.clone())),
+        }
+    }
     edits
 }
 
@@ -111,7 +119,7 @@ fn workspace_actions<'a>(old: &'a Workspace, new: &'a Workspace) -> impl Iterato
 
 impl Edit {
     pub(super) fn apply(&self, state: &mut State) {
-        let State { workspaces, tokens, codes } = state;
+        let State { workspaces, tokens, codes, sign_ins } = state;
         let workspace = workspaces.get_mut(&self.workspace);
         match (self.action.clone(), workspace) {
             (Action::AddWorkspace(new), None) => _ = workspaces.insert(self.workspace.clone(), new),
@@ -141,6 +149,8 @@ impl Edit {
                 }
             }
             (Action::RemoveCode(hash), _) => _ = codes.remove(&hash),
+            (Action::AddSignIn(hash, sign_in), _) => _ = sign_ins.insert(hash, sign_in),
+            (Action::RemoveSignIn(hash), _) => _ = sign_ins.remove(&hash),
             (_, None) => {}
             (Action::SetKind(kind), Some(workspace)) => workspace.kind = kind,
             (Action::SetSalt(salt), Some(workspace)) => workspace.salt = salt,

@@ -1,4 +1,4 @@
-//! Who may send usage, into which workspace, and who may administer the ledger.
+//! Who may send usage, into which workspace, and who may administer or look at the ledger.
 //!
 //! Nothing here is kept in the `ledger` database, all of which its readers can see.
 
@@ -18,14 +18,17 @@ mod state;
 mod throttle;
 mod tokens;
 mod transfer;
+mod viewers;
 mod workspaces;
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
 use http::HeaderMap;
+use http::uri::Authority;
 use tokenledger_store::maintenance::Maintenance;
 use tokenledger_store::{DEFAULT_WORKSPACE, Store, WAKE_TIMEOUT};
 use tokio::time::timeout;
@@ -37,6 +40,7 @@ use self::enrolment::Throttles;
 use self::registry::Registry;
 use self::state::State;
 pub use self::transfer::AccessStorage;
+pub use self::viewers::{LINK_LIFETIME, SESSION_LIFETIME, Viewer};
 
 /// How long a request waits for a receiver that was idle to read what it has missed. An upload
 /// then goes ahead, since Claude Code would not send it again. Anything else with a token must retry.
@@ -247,6 +251,13 @@ impl Access {
 /// A header's value, or nothing.
 pub fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
     headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().trim()
+}
+
+/// By its spelling: a name that merely resolves to loopback is foreign.
+pub fn is_loopback(authority: &Authority) -> bool {
+    let host = authority.host().trim_matches(['[', ']']);
+    host.eq_ignore_ascii_case("localhost")
+        || host.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 pub fn required_token(headers: &HeaderMap) -> Result<&str, Denied> {

@@ -120,6 +120,7 @@ impl Registry {
                 let (old, now) = (self.state(), Timestamp::now());
                 let mut new = State::clone(&old);
                 new.codes.retain(|_, code| code.expires > now);
+                new.sign_ins.retain(|_, sign_in| sign_in.expires > now);
                 let answer = edit(&mut new)?;
                 if new == *old {
                     return Ok(answer);

@@ -18,6 +18,9 @@ pub(super) struct State {
     pub(super) tokens: BTreeMap<String, TokenInfo>,
     /// By the code's hash.
     pub(super) codes: BTreeMap<String, Code>,
+    /// By the hash of the link's code or the session's secret.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) sign_ins: BTreeMap<String, SignIn>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -51,6 +54,23 @@ pub(super) struct Candidate {
     pub(super) name: String,
     pub(super) os: String,
     pub(super) address: String,
+}
+
+/// A browser's right to the built-in dashboards.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct SignIn {
+    pub(super) kind: SignInKind,
+    pub(super) address: String,
+    /// `None` if the receiver's own user asked for it.
+    pub(super) owner_token_hash: Option<String>,
+    pub(super) expires: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum SignInKind {
+    Link,
+    Session,
 }
 
 impl Workspace {

@@ -19,12 +19,13 @@ pub enum AccessStorage<'a> {
 }
 
 impl AccessStorage<'_> {
-    /// The state less its codes, or nothing if there are no workspaces or tokens. A receiver may
-    /// be running.
+    /// The state less its codes and sign-ins, or nothing if there are no workspaces or tokens. A
+    /// receiver may be running.
     pub async fn snapshot(&self) -> Result<Vec<u8>> {
         let scratch = tempfile::tempdir()?;
         let mut state = State::clone(&*self.open(scratch.path()).await?.latest().await?);
         state.codes.clear();
+        state.sign_ins.clear();
         Ok(if state == State::default() { Vec::new() } else { registry::encode(&state) })
     }
 

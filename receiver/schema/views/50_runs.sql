@@ -78,19 +78,25 @@ SETTINGS join_use_nulls = 0;
 CREATE OR REPLACE VIEW agent_usage AS
 SELECT * FROM ledger.agent_usage_between(since = '1970-01-01', until = '2100-01-01', filters = map());
 
--- Totals for each value of a dimension, or of a custom attribute given as `attr:KEY`. The cost of
--- a success includes that of the failures beside it.
-CREATE OR REPLACE VIEW breakdown_between AS
+-- Internal. Rollups with their `name` in a dimension, or in a custom attribute given as `attr:KEY`.
+CREATE OR REPLACE VIEW named_rollups_between AS
 WITH {dimension:String} AS chosen
 SELECT
-  workspace,
+  *,
   multiIf(
     chosen = 'agent', agent, chosen = 'task_type', task_type, chosen = 'run_type', run_type,
     chosen = 'ticket', ticket, chosen = 'pr', pr, chosen = 'owner', owner, chosen = 'outcome', outcome,
     chosen = 'run_id', run_id, chosen = 'parent_run_id', parent_run_id,
     chosen = 'query_source', query_source, chosen = 'billing', billing,
     chosen = 'sender', sender, chosen = 'provider', provider,
-    attributes[substring(chosen, 6)]) AS name,
+    attributes[substring(chosen, 6)]) AS name
+FROM ledger.agent_rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))});
+
+-- Totals for each of those names. The cost of a success includes that of the failures beside it.
+CREATE OR REPLACE VIEW breakdown_between AS
+SELECT
+  workspace,
+  name,
   sum(u.requests) AS requests, sum(u.input_tokens) AS input_tokens, sum(u.output_tokens) AS output_tokens,
   sum(u.cache_read_tokens) AS cache_read_tokens, sum(u.cache_write_tokens) AS cache_write_tokens,
   sum(u.total_tokens) AS total_tokens, sum(u.value_usd) AS value_usd, sum(u.unpriced_calls) AS unpriced_calls,
@@ -100,5 +106,5 @@ SELECT
   uniqExactIf(run_id, run_id != '') AS runs,
   uniqExactIf(run_id, run_id != '' AND outcome = 'success') AS successes,
   sumIf(u.value_usd, run_id != '') / nullIf(successes, 0) AS usd_per_success
-FROM ledger.agent_rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))}) AS u
+FROM ledger.named_rollups_between(dimension = {dimension:String}, since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))}) AS u
 GROUP BY workspace, name;

@@ -16,7 +16,7 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, Query as UrlQuery, Request, State};
 use axum::response::Response;
 use axum::routing::get;
-use tokenledger_store::{Answer, Query, Store};
+use tokenledger_store::{Answer, Store};
 use tokio::sync::Semaphore;
 
 use self::failure::Failure;
@@ -25,16 +25,13 @@ pub use self::reply::STALE_HEADER;
 /// The SQL port's one user.
 pub const READER: &str = "reader";
 
-/// Statements that run at once. Each may take its own share of memory.
-const RUNNING: usize = 4;
-/// Statements that run or wait their turn: a board sends all its panels' together.
+/// Statements that run or wait their turn: a dashboard sends all its panels' together.
 const ADMITTED: usize = 128;
 
 struct Port {
     store: Store,
     password: String,
     admitted: Semaphore,
-    running: Arc<Semaphore>,
 }
 
 /// A URL's query string.
@@ -52,12 +49,7 @@ impl Arguments {
 }
 
 pub(crate) fn router(store: Store, password: &str) -> Router {
-    let port = Port {
-        store,
-        password: password.to_owned(),
-        admitted: Semaphore::new(ADMITTED),
-        running: Arc::new(Semaphore::new(RUNNING)),
-    };
+    let port = Port { store, password: password.to_owned(), admitted: Semaphore::new(ADMITTED) };
     Router::new()
         .route("/ping", get(reply::ALIVE))
         .route("/", get(handle).post(handle))
@@ -82,18 +74,10 @@ impl Port {
         credentials::check(request.headers(), arguments, &self.password)?;
         let _place = self.admitted.try_acquire().map_err(|_| Failure::Busy(ADMITTED))?;
         let revision = request::protocol_revision(arguments)?;
-        let mut answer = self.run(request::read(arguments, request).await?).await?;
+        let mut answer = self.store.read_in_turn(request::read(arguments, request).await?).await?;
         if revision > 0 && answer.format.eq_ignore_ascii_case("Native") {
             answer.body = native::reframe(&answer.body, revision)?;
         }
         Ok(answer)
-    }
-
-    async fn run(&self, query: Query) -> Result<Answer, Failure> {
-        let turn = Arc::clone(&self.running).acquire_owned().await.expect("it is never closed");
-        let store = self.store.clone();
-        // A statement runs on when its client hangs up, so its turn lives in a task of its own.
-        let running = tokio::spawn(async move { (store.read(query).await, turn).0 });
-        Ok(running.await.map_err(|error| Failure::Unavailable(error.to_string()))??)
     }
 }

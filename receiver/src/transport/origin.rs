@@ -1,10 +1,9 @@
 //! Tells the requests that only seem to come from this machine: those of web pages, proxies and tunnels.
 
-use std::net::IpAddr;
-
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri, Version, header};
+use tokenledger_access::is_loopback;
 
 use super::header_text;
 use crate::ingest::Refusal;
@@ -23,7 +22,7 @@ const FORWARDING_HEADERS: [&str; 9] = [
 ];
 
 /// Any web page can make a browser send to loopback, but the browser then names the page's
-/// origin. A name that merely resolves to loopback is foreign too.
+/// origin.
 pub(crate) fn refuse_foreign_origin(headers: &HeaderMap) -> Result<(), Refusal> {
     let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
     let is_own = Uri::try_from(origin.as_bytes())
@@ -50,10 +49,4 @@ pub(super) fn is_from_elsewhere(head: &Parts) -> bool {
         || head.headers.keys().any(|name| is_forwarding(name.as_str()))
         || hosts
             .any(|host| !host.is_some_and(|host| is_loopback(&host) || host.host() == "0.0.0.0"))
-}
-
-fn is_loopback(authority: &Authority) -> bool {
-    let host = authority.host().trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost")
-        || host.parse::<IpAddr>().is_ok_and(|address| address.to_canonical().is_loopback())
 }

@@ -51,7 +51,7 @@ use serde::de::DeserializeOwned;
 pub use server::{Server, ServerOptions, WAKE_TIMEOUT};
 pub use settings::Definitions;
 pub use spool::SpoolOptions;
-use tokio::sync::{Notify, RwLock};
+use tokio::sync::{Notify, RwLock, Semaphore};
 use tokio::task::JoinSet;
 pub use traffic::Traffic;
 pub use workspaces::{DEFAULT_WORKSPACE, Workspace, WorkspaceKind};
@@ -61,6 +61,8 @@ use self::cluster::Cluster;
 use self::resolve::Resolver;
 
 pub const DATABASE: &str = "ledger";
+/// Readers' statements that a receiver runs at once. Each may take its own share of memory.
+const RUNNING_READS: usize = 4;
 
 /// What a reader's statement gave.
 #[derive(Debug)]
@@ -151,6 +153,7 @@ pub struct Store {
     settings_lock: Arc<tokio::sync::Mutex<()>>,
     replacements: Arc<Notify>,
     resolver: Arc<Resolver>,
+    read_turns: Arc<Semaphore>,
     workspace_locks: Arc<Mutex<HashMap<String, Arc<RwLock<()>>>>>,
     /// A deletion has it alone, or an alert about what it deletes could be raised again.
     pub deletion_lock: Arc<RwLock<()>>,
@@ -169,6 +172,7 @@ impl Store {
             settings_lock: Arc::default(),
             replacements,
             resolver,
+            read_turns: Arc::new(Semaphore::new(RUNNING_READS)),
             workspace_locks,
             deletion_lock,
             traffic: Traffic::default(),
@@ -233,6 +237,15 @@ impl Store {
             .is_err();
         query.sql = view_arguments::in_utc(&query.sql);
         Ok(Answer { is_stale, ..self.backend.read(query).await? })
+    }
+
+    /// Like [`Self::read`], once few enough others are running.
+    pub async fn read_in_turn(&self, query: Query) -> Result<Answer, StoreError> {
+        let turn = Arc::clone(&self.read_turns).acquire_owned().await.expect("it is never closed");
+        let store = self.clone();
+        // A statement runs on when its client hangs up, so its turn lives in a task of its own.
+        let running = tokio::spawn(async move { (store.read(query).await, turn).0 });
+        running.await.map_err(|error| StoreError::Unavailable(error.to_string()))?
     }
 
     pub async fn insert(&self, statement: String, rows: Bytes) -> Result<(), StoreError> {

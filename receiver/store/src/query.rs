@@ -40,7 +40,7 @@ impl Query {
     }
 
     /// Gives `{name:Array(String)}` a list of texts.
-    pub(crate) fn bind_names<'a>(
+    pub fn bind_names<'a>(
         mut self,
         name: &str,
         texts: impl IntoIterator<Item = &'a String>,

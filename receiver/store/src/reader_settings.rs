@@ -43,12 +43,15 @@ pub(super) fn readonly_settings(
     for (name, most) in LIMITS {
         statement += &format!("{name} = {}, ", limit(asked, (name, most))?);
     }
-    for name in CHOICES {
-        if let Some(value) = value_of(asked, name) {
-            statement += &format!("{name} = {}, ", quote(value));
-        }
+    for (name, value) in choices(asked) {
+        statement += &format!("{name} = {}, ", quote(value));
     }
     Ok(statement + "readonly = 1")
+}
+
+/// Those of the settings asked for that only shape the answer.
+pub(super) fn choices(asked: &[(String, String)]) -> impl Iterator<Item = (&'static str, &str)> {
+    CHOICES.into_iter().filter_map(|name| Some((name, value_of(asked, name)?)))
 }
 
 fn value_of<'a>(asked: &'a [(String, String)], name: &str) -> Option<&'a str> {

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use super::cluster::Cluster;
 use super::error::code_in;
-use super::reader_settings::{ResultLimit, engine_error};
+use super::reader_settings::{self, ResultLimit, engine_error};
 use super::{Answer, Backend, Query, Store, StoreError, notice};
 
 /// The first long-term release on which every view runs.
@@ -220,9 +220,11 @@ impl Backend for Server {
         };
         let client = match self.is_read_only_user.get_or_try_init(greet).await? {
             true => self.in_database(&[]),
-            false => self.in_database(
-                &[&QUICK_PLANNING[..], &[UTC, WHOLE_NUMBERS, ("readonly", "1")]].concat(),
-            ),
+            false => {
+                let asked = Vec::from_iter(reader_settings::choices(&query.settings));
+                let ours = [UTC, WHOLE_NUMBERS, ("readonly", "1")];
+                self.in_database(&[&QUICK_PLANNING[..], &asked, &ours].concat())
+            }
         };
         let limit = ResultLimit::new(&query.settings)?;
         let body = self.within(QUERY_TIMEOUT, fetch_until(limit.bytes(), &client, &query)).await?;

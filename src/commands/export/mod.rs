@@ -27,7 +27,7 @@ use crate::terminal::progress;
 /// How often the bar moves. An export that is quicker than this shows none.
 const TICK: Duration = Duration::from_millis(150);
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Exporter")]
 pub struct Args {

@@ -8,6 +8,7 @@ datasources:
     isDefault: true
     jsonData:
       protocol: http
+      secure: false
       host: $LEDGER_SQL_HOST
       port: $LEDGER_SQL_PORT
       username: $LEDGER_SQL_USER

@@ -1,0 +1,131 @@
+//! An owner asks for a link, the link becomes a cookie, and the cookie opens every other route.
+
+use std::sync::Arc;
+
+use axum::extract::{Query, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::{Extension, Json};
+use cookie::time::Duration;
+use cookie::{Cookie, SameSite};
+use serde::{Deserialize, Serialize};
+use tokenledger_access::api::IssuedCode;
+use tokenledger_access::{SESSION_LIFETIME, Viewer, header_text};
+
+use crate::refusal::Refusal;
+use crate::{Site, origin};
+
+/// POST a [`LinkRequest`] with an owner's token, and get an [`IssuedCode`] for [`link`].
+pub const LINKS: &str = "/access/v1/dashboard-link";
+pub(crate) const SIGN_IN: &str = "/dashboards/sign-in";
+/// Cookies know no ports, so each receiver's has its own in its name.
+const COOKIE_PREFIX: &str = "tokenledger-";
+
+#[derive(Serialize, Deserialize)]
+pub struct LinkRequest {
+    /// The receiver's URL, as the browser will reach it.
+    pub address: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Link {
+    #[serde(default)]
+    code: String,
+}
+
+/// A request's good cookie.
+#[derive(Clone)]
+pub(crate) struct Session {
+    secret: String,
+    viewer: Arc<Viewer>,
+}
+
+pub fn link(address: &str, code: &str) -> String {
+    format!("{address}{SIGN_IN}?code={code}")
+}
+
+pub(crate) async fn issue_link(
+    State(site): State<Arc<Site>>,
+    headers: HeaderMap,
+    Json(request): Json<LinkRequest>,
+) -> Result<Json<IssuedCode>, Refusal> {
+    if headers.contains_key(header::ORIGIN) {
+        return Err(Refusal::from_another_site());
+    }
+    Ok(Json(site.access.issue_link(&headers, &request.address).await?))
+}
+
+pub(crate) async fn follow_link(
+    State(site): State<Arc<Site>>,
+    Query(Link { code }): Query<Link>,
+    head: Parts,
+) -> Response {
+    let home = Redirect::to("overview");
+    let sign_in = async {
+        origin::refuse_other_sites(&head)?;
+        let viewer = site.access.viewer_of_link(&code).await?;
+        origin::require_own(&head, &viewer)?;
+        let secret = site.access.sign_in(&code).await?;
+        Ok::<_, Refusal>(set_cookie(&viewer, &secret, SESSION_LIFETIME.as_secs()))
+    };
+    match sign_in.await {
+        Ok(cookie) => (cookie, home).into_response(),
+        // A browser may load a link ahead of time, or get it again from its history.
+        Err(_) if session(&site, &head).await.is_ok() => home.into_response(),
+        Err(refusal) => refusal.into_page(),
+    }
+}
+
+pub(crate) async fn sign_out(
+    State(site): State<Arc<Site>>,
+    Extension(Session { secret, viewer }): Extension<Session>,
+) -> Result<Response, Refusal> {
+    site.access.sign_out(&secret).await?;
+    Ok((StatusCode::NO_CONTENT, set_cookie(&viewer, "", 0)).into_response())
+}
+
+pub(crate) async fn require_session(
+    State(site): State<Arc<Site>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let (mut head, body) = request.into_parts();
+    match session(&site, &head).await {
+        Ok(session) => {
+            head.extensions.insert(session);
+            next.run(Request::from_parts(head, body)).await
+        }
+        Err(refusal) if header_text(&head.headers, "accept").contains("text/html") => {
+            refusal.into_page()
+        }
+        Err(refusal) => refusal.into_response(),
+    }
+}
+
+/// Other receivers on this host send their cookies along, so each is tried.
+async fn session(site: &Site, head: &Parts) -> Result<Session, Refusal> {
+    origin::refuse_other_sites(head)?;
+    // Another program's cookie need not be ASCII.
+    let lines = head.headers.get_all(header::COOKIE).iter();
+    let cookies =
+        lines.flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_ref())));
+    let ours = cookies.flatten().filter(|cookie| cookie.name().starts_with(COOKIE_PREFIX));
+    let secrets = Vec::from_iter(ours.map(|cookie| cookie.value().to_owned()));
+    let (secret, viewer) = site.access.viewer_of_session(&secrets).await?;
+    origin::require_own(head, &viewer)?;
+    Ok(Session { secret, viewer: Arc::new(viewer) })
+}
+
+fn set_cookie(viewer: &Viewer, secret: &str, seconds: i64) -> [(header::HeaderName, String); 1] {
+    let address = &viewer.address;
+    let name = format!("{COOKIE_PREFIX}{}", address.port_u16().unwrap_or_default());
+    let cookie = Cookie::build((name, secret))
+        .path(format!("{}/dashboards", address.path().trim_end_matches('/')))
+        .max_age(Duration::seconds(seconds))
+        .http_only(true)
+        .same_site(SameSite::Strict)
+        .secure(address.scheme_str() == Some("https"));
+    [(header::SET_COOKIE, cookie.to_string())]
+}

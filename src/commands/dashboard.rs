@@ -1,0 +1,99 @@
+//! `tokenledger dashboard`
+
+use std::net::Ipv4Addr;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use reqwest::Method;
+use tokenledger_access::LINK_LIFETIME;
+use tokenledger_access::api::IssuedCode;
+use tokenledger_exporter::client::Remote;
+use tokenledger_web::{LINKS, LinkRequest};
+
+use super::up::{self, Visit};
+use crate::config::{Context, LogFormat};
+use crate::ledger::store_lock::Running;
+use crate::{admin, runtime};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print the link, which signs one browser in, and open nothing
+    #[arg(long)]
+    print_url: bool,
+    /// Another machine's receiver, with TOKENLEDGER_OWNER_TOKEN set [default: with that variable,
+    /// the exporter's endpoint; without it, this machine's ledger]
+    #[arg(long, value_name = "URL")]
+    endpoint: Option<String>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let context = Context::load()?;
+        if let Some((remote, token)) = admin::other_receiver(&context, self.endpoint.clone())? {
+            return runtime::block_on(async {
+                self.show(link(&remote, &token, remote.endpoint()).await?).await?;
+                Ok(ExitCode::SUCCESS)
+            });
+        }
+        up::with_receiver(context, async |Visit { running, stop, is_started_here, .. }| {
+            let show = async {
+                self.show(own_link(&running).await?).await?;
+                if is_started_here {
+                    eprintln!("Ctrl-C stops it. `tokenledger service install` keeps one running.");
+                    std::future::pending::<()>().await;
+                }
+                Ok(())
+            };
+            stop.run_until_cancelled(show).await.unwrap_or(Ok(()))
+        })
+    }
+
+    async fn show(&self, link: String) -> Result<()> {
+        println!("{link}");
+        if !self.print_url {
+            // It blocks for as long as a browser runs in the terminal.
+            match tokio::task::spawn_blocking(move || webbrowser::open(&link)).await? {
+                Ok(()) => eprintln!("Opening that link in your browser."),
+                Err(_) => eprintln!("No browser was found. Open that link {}.", validity()),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Says where the dashboards of a receiver that has just started are.
+pub async fn announce(context: &Context, running: &Running) {
+    // JSON logs go to a collector, which is no place for a link that signs in.
+    if matches!(context.settings.log_format, LogFormat::Json) {
+        return;
+    }
+    match own_link(running).await {
+        Ok(link) => {
+            eprintln!("\nDashboards: {link}");
+            eprintln!("Open it {}. `tokenledger dashboard` makes another.", validity());
+        }
+        Err(error) => eprintln!("tokenledger: cannot make a link to the dashboards: {error:#}"),
+    }
+}
+
+fn validity() -> String {
+    format!("within {} minutes; it works once", LINK_LIFETIME.as_mins())
+}
+
+async fn own_link(running: &Running) -> Result<String> {
+    let public = running.addresses.http;
+    // A container publishes the port that it listens on everywhere, but not the private one.
+    let address = match public.ip().is_unspecified() && !running.has_tls {
+        true => (Ipv4Addr::LOCALHOST, public.port()).into(),
+        false => running.local.http,
+    };
+    let (remote, address) = (running.remote()?, format!("http://{address}"));
+    running.while_alive(link(&remote, &running.local.token, &address)).await
+}
+
+async fn link(receiver: &Remote, token: &str, address: &str) -> Result<String> {
+    let request = receiver.request(Method::POST, LINKS).bearer_auth(token);
+    let request = request.json(&LinkRequest { address: address.to_owned() });
+    let IssuedCode { code, .. } = receiver.send(request).await?;
+    Ok(tokenledger_web::link(address, &code))
+}
