@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::measure::{Host, Process, print_header, quantile, seconds};
-use crate::support::grafana::{Board, board_names};
+use crate::support::grafana::{Dashboard, dashboard_names};
 use crate::support::otlp::{JSON, PROTOBUF};
 use crate::support::{SQL_PASSWORD, Sandbox, Server};
 use crate::workload::{CapturedEvents, Upload};
@@ -57,7 +57,7 @@ fn compare(ledgers: &[Ledger]) {
         &[&["Dashboard: ms (times the floor)"], &*Vec::from_iter(names.iter().map(String::as_str))]
             .concat(),
     );
-    for (row, name) in board_names().iter().enumerate() {
+    for (row, name) in dashboard_names().iter().enumerate() {
         let cell = |times: &Vec<(f64, f64)>| {
             format!("{:.0} ({:.1})", 1000.0 * times[row].0, times[row].0 / times[row].1)
         };
@@ -101,26 +101,26 @@ impl Ledger {
 
         let (now, mut captured) = (Timestamp::now(), CapturedEvents::new());
         let time = |name: &String| {
-            let mut board = Board::open(
+            let mut dashboard = Dashboard::open(
                 &server,
                 name,
                 (now - SignedDuration::from_hours(24 * DAYS as i64), now),
             );
             if !tokens.is_empty() {
-                board = board.choose("workspace", &["w0"]).with_first_options();
+                dashboard = dashboard.choose("workspace", &["w0"]).with_first_options();
             }
             // A ledger in use always has some fresh parts.
             server.post("logs", PROTOBUF).body(captured.one_turn()).send().unwrap();
             server.text("SELECT count() FROM insights");
             std::thread::sleep(Duration::from_millis(500));
             let (queries, floor) =
-                (board.statements(), vec!["SELECT 1".into(); board.statements().len()]);
+                (dashboard.statements(), vec!["SELECT 1".into(); dashboard.statements().len()]);
             let rounds = [(); 5].map(|()| {
                 (seconds(|| run_all(&server, &queries)), seconds(|| run_all(&server, &floor)))
             });
             (quantile(rounds.map(|round| round.0), 0.5), quantile(rounds.map(|round| round.1), 0.5))
         };
-        board_names().iter().map(time).collect()
+        dashboard_names().iter().map(time).collect()
     }
 
     /// Thirty days up to now, of sessions that start between 07:00 and 19:00.

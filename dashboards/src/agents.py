@@ -110,8 +110,9 @@ RUNS = table(
       {range_keys("started - 60", "greatest(ifNull(finished, started), last_seen) + 60")}
     FROM {between("runs")} AS r
     LEFT ANY JOIN (
-      SELECT workspace, id AS run_id, ids, last_seen FROM {between("timelines", ["workspace"])} WHERE kind = 'run'
-    ) AS t USING (workspace, run_id)
+      SELECT workspace, id AS run_id, ids, last_seen
+      FROM {between("timelines", ["workspace"])}
+      WHERE kind = 'run') AS t USING (workspace, run_id)
     ORDER BY path_started[1] DESC, workspace, arrayZip(path_started, path)
     LIMIT 500""",
     {

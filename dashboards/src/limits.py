@@ -47,7 +47,6 @@ STATUS = table(
         "Resets": TIME.width(125),
         "Basis": TEXT.width(170),
         "100% is": ESTIMATE.width(85),
-        "Its basis": TEXT.wrapped(),
         "Unseen": PERCENT.warns({0.15: "orange"}).coloured().width(80),
     },
     empty=NO_READINGS,
@@ -113,15 +112,21 @@ def heading(title: str, window: str, clock: str) -> Panel:
 
 HISTORY = chart(
     "The official meter",
-    "The percentages that Claude Code gave its status line. Each falls to 0 at its reset. A dot is a hit.",
+    "The percentages that Claude Code gave its status line. Each falls to 0 at its reset, and a dot is a "
+    "hit. Of many accounts, it shows the four whose meters read highest on average.",
     f"""
     SELECT * FROM (
       SELECT at, {WINDOW} AS series, percent / 100 AS value
       FROM (
-        SELECT workspace, account, `window`, toDateTime(point.1, 'UTC') AS at, argMax(point.2, time) AS percent
-        FROM {of_accounts("meter_history")}
+        SELECT workspace, account, `window`, toDateTime(point.1, 'UTC') AS at,
+          argMax(point.2, time) AS percent
+        FROM (
+          SELECT *, dense_rank() OVER (ORDER BY usual DESC, workspace, account) AS place
+          FROM (
+            SELECT *, avg(used_percent) OVER (PARTITION BY workspace, account) AS usual
+            FROM {of_accounts("meter_history")}))
         ARRAY JOIN [(time, used_percent), (window_start + 1, 0), (resets_at, 0)] AS point
-        WHERE at BETWEEN {SINCE} AND now()
+        WHERE place <= 4 AND at BETWEEN {SINCE} AND now()
         GROUP BY workspace, account, `window`, at)
       UNION ALL
       SELECT DISTINCT toDateTime(time, 'UTC'), 'Limit hit', 1 FROM limit_hits WHERE {IN_RANGE} AND {ACCOUNTS})
@@ -194,6 +199,7 @@ BLOCKS = chart(
         "Beyond the plan": Field().colour("orange"),
     },
 )
+BLOCKS.body["options"]["legend"]["placement"] = "bottom"
 
 HITS = table(
     "Limit hits",

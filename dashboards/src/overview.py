@@ -142,6 +142,7 @@ TOTAL = stat(
         FROM {between("rollups", since=BEFORE, until=SINCE)}))""",
     {
         "Value": USD.links(link("projects", "Value by project")),
+        "Change": TEXT.missing("nothing to compare"),
         "Requests": COUNT.links(link("models", "Requests by model")),
         "Sessions": COUNT.links(link("sessions", "Every session")),
         "Unpriced calls": FAULTS.links(link("machines", "Data quality")),

@@ -44,14 +44,16 @@ NOW_MS = "toInt64(toUInt32(now())) * 1000"
 RUNNING = projection(
     "Value so far, and where it is heading",
     f"{WHICH} Above the price, the plan has paid for itself. The projection keeps the cycle's pace so far. "
-    "A dot marks each day on which a limit was hit.",
+    "A dot marks each time that a limit was hit.",
     f"""
     WITH
       least(greatest({NOW_MS}, opens), closes) AS latest,
-      arraySort(arrayDistinct(days.1)) AS ends,
-      arrayMap(last -> arraySum(it -> if(it.1 <= last, it.2, 0), days), ends) AS totals,
-      arrayMap(last -> arraySum(it -> if(it.1 <= last, it.3, 0), days), ends) AS beyond,
-      arrayMap(last -> arrayExists(it -> it.1 = last AND it.4, days), ends) AS hits
+      arrayMap(start -> least(start + 86400000, latest), days.1) AS ends,
+      arraySort(arrayDistinct(arrayConcat(days.1, ends, hits))) AS times,
+      -- A day's value is spread evenly over it.
+      arrayMap(time -> arrayMap(
+        (start, end) -> clamp((time - start) / greatest(end - start, 1), 0, 1), days.1, ends),
+        times) AS shares
     SELECT
       point.1 AS at,
       max(point.2) AS "Value",
@@ -60,7 +62,8 @@ RUNNING = projection(
       max(point.5) AS "Beyond the plan",
       max(point.6) AS "Limit hit"
     FROM (
-      SELECT groupArrayArray(its_days) AS days, min(its_start) AS opens, max(its_end) AS closes,
+      SELECT sumMap(its_days.1, its_days.2, its_days.3) AS days, groupUniqArrayArray(its_hits) AS hits,
+        min(its_start) AS opens, max(its_end) AS closes,
         sum(its_price) AS price, sum(its_usd) AS total,
         sum(its_usd * its_length / greatest(its_days_gone, 1)) AS projected
       FROM (
@@ -68,23 +71,27 @@ RUNNING = projection(
           any(plan_price_usd) AS its_price, sum(value_usd) AS its_usd, cycle_end - cycle_start AS its_length,
           (toDateTime(toString(materialize(now()), timezone), 'UTC') - toDateTime(cycle_start, 'UTC')) / 86400
             AS its_days_gone,
-          groupArray((least(day_end, {NOW_MS}), value_usd, beyond_plan_usd,
-            arrayExists(hit -> hit >= day_start AND hit < day_end, hit_times))) AS its_days
+          groupArray((day_start, value_usd, beyond_plan_usd)) AS its_days,
+          arrayFilter(hit -> hit >= its_start AND hit < its_end, any(hit_times)) AS its_hits
         FROM (
-          SELECT *, {midnight("day")} AS day_start, {midnight("day + 1")} AS day_end
+          SELECT *, {midnight("day")} AS day_start
           FROM {of_accounts("plan_days", since=END, until=f"{END} + 1")}) AS d
         LEFT ANY JOIN (
-          SELECT workspace, account, groupArray(toUnixTimestamp64Milli(time)) AS hit_times
+          SELECT workspace, account, groupArray(toInt64(toStartOfFifteenMinutes(time)) * 1000) AS hit_times
           FROM limit_hits
           WHERE time >= {END} - INTERVAL 32 DAY AND {matches(*ACCOUNT_FILTERS)}
           GROUP BY workspace, account) AS h USING (workspace, account)
         GROUP BY workspace, account, cycle_start, cycle_end, timezone)
       HAVING count() > 0)
     ARRAY JOIN arrayConcat(
-      [(opens, 0, NULL, price, NULL, NULL), (closes, NULL, if(latest < closes, projected, NULL), price, NULL, NULL),
-        (latest, total, if(latest < closes, total, NULL), NULL, NULL, NULL)],
-      arrayMap((last, usd, more, is_hit) -> (last, usd, NULL, NULL, nullIf(more, 0), if(is_hit, usd, NULL)),
-        ends, totals, beyond, hits)) AS point
+      [(opens, 0, NULL, price, NULL, NULL),
+        (latest, total, if(latest < closes, total, NULL), NULL, NULL, NULL),
+        (closes, NULL, if(latest < closes, projected, NULL), price, NULL, NULL)],
+      arrayMap(
+        (time, usd, beyond) -> (time, usd, NULL, NULL, nullIf(beyond, 0), if(has(hits, time), usd, NULL)),
+        times,
+        arrayMap(share -> arrayDotProduct(share, days.2), shares),
+        arrayMap(share -> arrayDotProduct(share, days.3), shares))) AS point
     GROUP BY at
     ORDER BY at""",
     USD_AXIS,

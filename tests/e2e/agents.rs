@@ -1,4 +1,4 @@
-//! Attribution, billing, the tree of runs, and the report and board that show them.
+//! Attribution, billing, the tree of runs, and the report and dashboard that show them.
 
 use prost::Message;
 use serde_json::{Value, json};
@@ -6,7 +6,7 @@ use tokenledger_proto::Record;
 use tokenledger_proto::otlp::{export_request, to_log_record};
 use tokenledger_proto::records::{Request, Run};
 
-use crate::support::grafana::Board;
+use crate::support::grafana::Dashboard;
 use crate::support::otlp::{JSON, PROTOBUF, claude_event, logs_request, time};
 use crate::support::spans::{chat, span, traces_request};
 use crate::support::{Sandbox, Server, fail, succeed};
@@ -252,7 +252,7 @@ fn send_runs(server: &Server) {
 }
 
 #[test]
-fn costs_roll_up_the_tree_in_the_report_and_on_the_board() {
+fn costs_roll_up_the_tree_in_the_report_and_on_the_dashboard() {
     let sandbox = Sandbox::new();
     let server = sandbox.serve();
     assert!(sandbox.run(&["report", "agents"]).contains("tokenledger run --agent"));
@@ -290,27 +290,30 @@ fn costs_roll_up_the_tree_in_the_report_and_on_the_board() {
         fail(&mut sandbox.command(&["report", "agents", "--since", "soon"])).contains("--since")
     );
 
-    Board::open(&server, "agents", (time("2026-08-10T00:00:00Z"), time("2026-08-17T00:00:00Z")))
-        .choose("breakdown", &["attr:customer"])
-        .shows("Agents in the range", &["15 | 0 | 4 | 0.5 | 7.5 | 0"])
-        .shows(
-            "Breakdown",
-            &[
-                "globex | default | 2 | 12000000 | 2 | 0 | - | 12 | 12",
-                "acme | default | 2 | 3000000 | 2 | 2 | 1.5 | 3 | 3",
-            ],
-        )
-        .shows("Top tickets", &["PRX-42 | 15"])
-        .shows("Top pull requests", &["7 | 15"])
-        .shows(
-            "Runs",
-            &[
-                "lead |  | PRX-42 | a0 | * | 0 | success | 4 | 1 | 15",
-                "└ builder |  | PRX-42 | b1 | * | 0 | success | 2 | 2 | 10",
-                "· └ reviewer |  | PRX-42 | c3 | * | - | - | 1 | 8 | 8",
-                "└ builder |  | PRX-42 | b2 | * | 0 | failure | 1 | 4 | 4",
-            ],
-        );
+    Dashboard::open(
+        &server,
+        "agents",
+        (time("2026-08-10T00:00:00Z"), time("2026-08-17T00:00:00Z")),
+    )
+    .choose("breakdown", &["attr:customer"])
+    .shows("Agents in the range", &["15 | 0 | 4 | 0.5 | 7.5 | 0"])
+    .shows(
+        "Breakdown",
+        &[
+            "globex | default | 2 | 12000000 | 2 | 0 | - | 12 | 12",
+            "acme | default | 2 | 3000000 | 2 | 2 | 1.5 | 3 | 3",
+        ],
+    )
+    .shows("Value by ${breakdown:text}", &["* | acme | 3", "* | globex | 12"])
+    .shows(
+        "Runs",
+        &[
+            "lead | - | PRX-42 | a0 | * | 0 | success | 4 | 1 | 15 | a0,b1,b2,c3 | ...",
+            "└ builder | - | PRX-42 | b1 | * | 0 | success | 2 | 2 | 10 | b1,c3 | ...",
+            "· └ reviewer | - | PRX-42 | c3 | * | - | - | 1 | 8 | 8 | c3 | ...",
+            "└ builder | - | PRX-42 | b2 | * | 0 | failure | 1 | 4 | 4 | b2 | ...",
+        ],
+    );
 
     for (id, parent) in [("e1", "e2"), ("e2", "e1")] {
         let resource = json!({"tokenledger.run_id": id, "tokenledger.parent_run_id": parent});

@@ -7,7 +7,7 @@ use tokenledger_proto::otlp::{self, LogRecord};
 use tokenledger_proto::records::{ApiError, Request};
 
 use crate::support::access::words;
-use crate::support::grafana::Board;
+use crate::support::grafana::Dashboard;
 use crate::support::plans::{DAY, HOUR, Plan};
 use crate::support::{Sandbox, Server, fail};
 
@@ -275,11 +275,14 @@ fn every_insight_fires_with_its_evidence_and_otherwise_stays_quiet() {
 
     let plan = Plan::new();
     let open = |workspace| {
-        Board::open(&server, "overview", (plan.ago(30.0 * DAY), Timestamp::now()))
+        Dashboard::open(&server, "overview", (plan.ago(30.0 * DAY), Timestamp::now()))
             .choose("workspace", &[workspace])
     };
-    open("fires-0").shows("Insights: limits and plan", &["warning | * | 50 | ..."]);
-    open("fires-2").shows("Insights: where the value goes", &["notice | * | 2.3 | ..."]);
-    open("fires-9").shows("Insights: unseen usage", &["warning | * | 60 | ..."]);
-    open("fires-12").shows("Insights: gaps in the ledger", &["warning | * | 4 | ..."]);
+    open("fires-0").shows("Insights", &["Warning | * | 50 | ...", "Notice | * | 90 | ..."]);
+    for workspace in ["fires-2", "fires-9", "fires-12"] {
+        let report = sandbox.json(&format!("report insights --workspace {workspace}"));
+        let reported = report["rows"].as_array().unwrap().iter().map(|row| row["evidence"].as_str().unwrap());
+        let shown = open(workspace).rows("Insights");
+        assert!(!shown.is_empty() && shown.iter().map(|row| &*row[1]).eq(reported), "{shown:?}");
+    }
 }

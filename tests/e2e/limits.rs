@@ -1,4 +1,4 @@
-//! The forecast and its basis in the view, the report, the board and the status line; `limit mark`.
+//! The forecast and its basis in the view, the report, the dashboard and the status line; `limit mark`.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use tokenledger_proto::forecast::ROUTE;
 use tokenledger_proto::records::{LimitHit, Request};
 
 use crate::support::access::{status, words};
-use crate::support::grafana::Board;
+use crate::support::grafana::Dashboard;
 use crate::support::plans::{DAY, HOUR, Plan};
 use crate::support::{Sandbox, eventually, fail, succeed};
 
@@ -125,17 +125,17 @@ fn the_forecast_names_its_basis_everywhere_that_it_is_shown() {
     assert_eq!(report["history"].as_array().unwrap().last().unwrap()["used_percent"], 38);
 
     let plan = Plan::new();
-    let open = |board| {
-        Board::open(&server, board, (plan.ago(3.0 * DAY), plan.now))
+    let open = |dashboard| {
+        Dashboard::open(&server, dashboard, (plan.ago(3.0 * DAY), plan.now))
             .choose("workspace", &["official"])
     };
-    open("overview").shows("Am I about to hit the limit?", &["0.38 | * | - | * | 0 | 0"]);
+    open("overview").shows("Limits", &["* | 0.38", "* | -"]);
     open("limits")
-        .shows("The limits now", &["five-hour | 0.38 | 62 | * | * | * | * | 100 | * | 0"])
+        .shows("The limits now", &["five-hour | 0.38 | 38 | 62 | * | * | * | * | 100 | * | 0"])
         .shows(
             "What moved the meter",
             &[
-                "five-hour | * | 0.38 | 38 | blog 50%, shop 50% | opus-5 100% | s1 50%, s2 50% | ...",
+                "five-hour | * | 0.38 | 38 | blog 50%, shop 50% | opus-5 100% | ...",
                 "five-hour | * | 0.6 | 60 | shop 100% | ...",
                 "five-hour | * | 0.6 | 60 | shop 100% | ...",
             ],

@@ -4,7 +4,7 @@ use jiff::{Timestamp, ToSpan};
 use serde_json::json;
 
 use crate::support::access::{status, telemetry, words};
-use crate::support::grafana::Board;
+use crate::support::grafana::Dashboard;
 use crate::support::otlp::JSON;
 use crate::support::spans::{chat, span, traces_request};
 use crate::support::{Sandbox, fail};
@@ -100,7 +100,7 @@ fn another_account_is_refused_and_its_queue_is_held() {
         owner.json("report quality --machine member")["refusals"][0]["reason"],
         "email_not_listed"
     );
-    Board::open(&server, "machines", (started, Timestamp::now() + 1.second())).shows(
+    Dashboard::open(&server, "machines", (started, Timestamp::now() + 1.second())).shows(
         "Refused uploads",
         &[
             "member | crew | E-mail address not listed | *",

@@ -12,7 +12,7 @@ use tokenledger_proto::records::{Compaction, LimitHit, Request};
 use unicode_width::UnicodeWidthStr;
 
 use crate::support::access::words;
-use crate::support::grafana::Board;
+use crate::support::grafana::Dashboard;
 use crate::support::inbox::hours_to_noon;
 use crate::support::otlp::{claude_event, time};
 use crate::support::{Sandbox, fail, fixtures, succeed};
@@ -215,8 +215,12 @@ fn days_are_counted_by_the_zones_own_rules_and_calls_with_no_session_only_in_tot
     assert_eq!(pick(&json!([sessions["totals"]]), "requests value_usd"), "17 18");
     assert!(sandbox.say("report sessions").contains("No session"));
     assert_eq!(sandbox.json("report summary")["totals"]["sessions"], 1);
-    Board::open(&server, "sessions", (time("2025-01-01T00:00:00Z"), time("2025-09-01T00:00:00Z")))
-        .shows("Sessions in the range", &["1 | 1 | 1 | ..."]);
+    Dashboard::open(
+        &server,
+        "sessions",
+        (time("2025-01-01T00:00:00Z"), time("2025-09-01T00:00:00Z")),
+    )
+    .shows("Sessions in the range", &["1 | 1 | 1 | ..."]);
 }
 
 #[test]

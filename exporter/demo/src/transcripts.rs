@@ -3,7 +3,9 @@
 use fastrand::Rng;
 use jiff::SignedDuration;
 use tokenledger_proto::Record;
-use tokenledger_proto::records::{ApiError, Compaction, CostSummary, Request, SessionTitle, SkippedLines, Turn};
+use tokenledger_proto::records::{
+    ApiError, Compaction, CostSummary, Request, SessionTitle, SkippedLines, Turn,
+};
 
 use super::cast::{self, MACHINES};
 use super::month::{Call, Month, Session};
@@ -19,7 +21,11 @@ pub fn tell(month: &Month, rng: &mut Rng, post: &mut Post) {
             if prompted_at.is_some() {
                 skill = cast::pick::<&str>(rng, &cast::SKILLS);
             }
-            let part = Request { skill: skill.into(), mcp_server: mcp_server.into(), ..request(session, call) };
+            let part = Request {
+                skill: skill.into(),
+                mcp_server: mcp_server.into(),
+                ..request(session, call)
+            };
             post.record(session.machine, &Request { prompted_at, ..part });
             mcp_server = call.tool.and_then(|tool| tool.split("__").nth(1)).unwrap_or_default();
             if let Some(tokens) = call.compacted_from {

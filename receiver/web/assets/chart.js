@@ -4,7 +4,7 @@ import { isAboutOne } from "./address.js";
 import { valueTicks } from "./axes.js";
 import { html, refill, svg } from "./dom.js";
 import { textOf } from "./fields.js";
-import { drawPlot, fittedRange, reading } from "./plot.js";
+import { axisWidth, drawPlot, fittedRange, reading } from "./plot.js";
 import { DAY, HOUR } from "./range.js";
 import { drawLegend, isHidden, peak, seriesOf, sum } from "./series.js";
 import { formatTick } from "./units.js";
@@ -102,7 +102,7 @@ function readingAt({ values, field }, nth) {
 export function drawChart(panel, frame, view) {
   const { times, series: all } = seriesOf(panel, frame);
   const [axis, { defaults }] = [timeAxis(panel, frame, times, view), panel.fieldConfig];
-  const { stacking, drawStyle, axisWidth = 52, axisLabel } = defaults.custom ?? {};
+  const { stacking, drawStyle, axisLabel } = defaults.custom ?? {};
   const [hasBars, isShares] = [drawStyle === "bars", stacking?.mode === "percent"];
   const container = html("div", { class: `chart ${panel.options.legend?.placement}` });
   const whose = panel.type === "trend" && frame.rows[0].find((cell) => typeof cell === "string");
@@ -145,7 +145,7 @@ export function drawChart(panel, frame, view) {
       ];
     };
     const height = 36 * panel.gridPos.h - 60;
-    const plot = drawPlot({ ...axis, label: panel.title, height, left: axisWidth, times, draw: drawData, tooltip }, view);
+    const plot = drawPlot({ ...axis, label: panel.title, height, left: axisWidth(defaults), times, draw: drawData, tooltip }, view);
     const legend = drawLegend(panel, all, view, draw);
     legend.append(whose ? html("span", { class: "whose" }, whose) : "");
     refill(container, plot, legend);

@@ -1,6 +1,9 @@
 // Grafana's colours as those of page.css, which has each for light and for dark.
 
 const PALETTE_SIZE = 12;
+/** The places whose colours no model of Claude's has. */
+const UNLIKE_FIXED = [3, 6, 11];
+const NO_NAME = "(none)";
 const STORAGE_KEY = "tokenledger-colours";
 const MOST_REMEMBERED = 2000;
 
@@ -37,24 +40,29 @@ function hash(name) {
 /**
  * Gives each name that has no colour yet the one that its companions use least. It then keeps it.
  * @param {string[]} names those that are shown together, the most important first
+ * @param {boolean} isBesideFixed they are shown with things whose colours are fixed, as Claude's models' are
  */
-export function introduce(names) {
-  const [keys, uses] = [[...new Set(names.map(hash))], Array(PALETTE_SIZE).fill(0)];
-  keys.filter((key) => places.has(key)).forEach((key) => uses[Number(places.get(key))]++);
+export function introduce(names, isBesideFixed) {
+  const keys = [...new Set(names.filter((name) => name !== NO_NAME).map(hash))];
   const strangers = keys.filter((key) => !places.has(key));
+  if (strangers.length === 0) {
+    return;
+  }
+  const uses = Array.from({ length: PALETTE_SIZE }, (_, place) => Number(isBesideFixed && !UNLIKE_FIXED.includes(place)));
+  // A name that is shown alone, as under a filter, will later be shown with others that were.
+  const weight = keys.length === 1 ? 1 / MOST_REMEMBERED : 0;
+  places.forEach((place, key) => (uses[place] += keys.includes(key) ? 1 : weight));
   for (const key of strangers) {
     const place = uses.indexOf(Math.min(...uses));
     places.set(key, place);
     uses[place]++;
   }
-  if (strangers.length > 0) {
-    store();
-  }
+  store();
 }
 
 /** @param {string} name */
 export function colourOfName(name) {
-  return `var(--palette-${places.get(hash(name)) ?? hash(name) % PALETTE_SIZE})`;
+  return name === NO_NAME ? "#8e8e8e" : `var(--palette-${places.get(hash(name)) ?? hash(name) % PALETTE_SIZE})`;
 }
 
 /**

@@ -2,12 +2,12 @@
 
 import { html, svg } from "./dom.js";
 import { colourOf, mapped } from "./fields.js";
-import { drawPlot, fittedRange, reading } from "./plot.js";
+import { axisWidth, drawPlot, fittedRange, reading } from "./plot.js";
 import { seriesOf } from "./series.js";
 
 /** @import { Plot } from "./plot.js" */
 
-const [LANE_HEIGHT, BAR_HEIGHT, LONGEST_LABEL] = [28, 18, 18];
+const [LANE_HEIGHT, BAR_HEIGHT, LETTER_WIDTH] = [28, 18, 7];
 
 /** @type {Draw} */
 export function drawLanes(panel, frame, view) {
@@ -19,7 +19,8 @@ export function drawLanes(panel, frame, view) {
   const draw = ({ x, left, right, top }) =>
     series.flatMap(({ name, values }, lane) => {
       const middle = top + (lane + 0.5) * LANE_HEIGHT;
-      const label = name.length > LONGEST_LABEL ? `${name.slice(0, LONGEST_LABEL - 1)}…` : name;
+      const room = Math.floor(left / LETTER_WIDTH);
+      const label = name.length > room ? `${name.slice(0, room - 1)}…` : name;
       const bar = (/** @type {number} */ value, /** @type {number} */ nth) => {
         const width = Math.max(x(times[nth + 1] ?? times[nth]) - x(times[nth]), 2);
         const box = { x: x(times[nth]), y: middle - BAR_HEIGHT / 2, width, height: BAR_HEIGHT };
@@ -45,7 +46,7 @@ export function drawLanes(panel, frame, view) {
     label: panel.title,
     range: fittedRange(view, times[0], times[times.length - 1]),
     height: series.length * LANE_HEIGHT + 36,
-    left: field.custom?.axisWidth ?? 0,
+    left: axisWidth(field),
     span: 0,
     zoomsTo: "s",
     times,

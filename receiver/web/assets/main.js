@@ -27,8 +27,8 @@ const refresher = html("div", { class: "refresh" }, iconButton("refresh", "Refre
 const main = html(
   "main",
   { id: "main", tabindex: -1 },
-  html("div", { class: "heading" }, html("div", {}, title, about), rangePicker.element, refresher),
-  filterBar,
+  html("div", { class: "heading" }, title, about),
+  html("div", { class: "toolbar" }, filterBar, rangePicker.element, refresher),
   notices,
   grid,
 );

@@ -25,7 +25,15 @@ import { startOf } from "./range.js";
  * @property {(nth: number) => Content[]} tooltip
  */
 
-const [TOP, RIGHT, AXIS_HEIGHT, TICK_WIDTH, SHORTEST_DRAG] = [10, 10, 24, 84, 6];
+const [TOP, RIGHT, AXIS_HEIGHT, TICK_WIDTH, SHORTEST_DRAG] = [10, 10, 24, 68, 6];
+
+/**
+ * The room for an axis of names, less on a phone.
+ * @param {Field} field
+ */
+export function axisWidth({ custom }) {
+  return Math.min(custom?.axisWidth ?? 52, Math.max(innerWidth / 5, 76));
+}
 
 /** @type {WeakMap<View, TimeRange>} */
 const fittedRanges = new WeakMap();

@@ -34,7 +34,9 @@ export function seriesOf(panel, { columns, rows }) {
   if (panel.options.legend?.sortDesc) {
     found.sort((one, other) => Number(one.name === "other") - Number(other.name === "other") || sum(other.values) - sum(one.values));
   }
-  introduce(found.filter(({ field }) => isColouredByName(field)).map(({ name }) => name));
+  const names = found.filter(({ field }) => isColouredByName(field)).map(({ name }) => name);
+  const colours = (/** @type {Override} */ { matcher, properties }) => matcher.id === "byRegexp" && properties.some(({ id }) => id === "color");
+  introduce(names, panel.fieldConfig.overrides.some(colours));
   return { times, series: found.map((it) => ({ ...it, colour: colourOf(it.field, it.name) ?? "var(--muted)" })) };
 }
 

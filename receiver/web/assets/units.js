@@ -128,7 +128,7 @@ export function format(value, { unit = "short", decimals }, zone) {
 export function formatTick(value, field, zone) {
   switch (field.unit) {
     case "currencyUSD":
-      return `$${compact(value)}`.replace("$-", "-$");
+      return value < 10 && value >= 0.05 && value % 1 ? dollars(value, 2) : `$${compact(value)}`;
     case "percentunit":
       return `${compact(100 * value)}%`;
     case "ms":

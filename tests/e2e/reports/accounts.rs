@@ -10,7 +10,7 @@ use tokenledger_proto::forecast::ROUTE;
 use tokenledger_proto::records::{LimitHit, MeterReading, Request};
 
 use super::pick;
-use crate::support::grafana::Board;
+use crate::support::grafana::Dashboard;
 use crate::support::inbox::Inbox;
 use crate::support::plans::{DAY, HOUR, Plan};
 use crate::support::{Sandbox, Server, succeed};
@@ -98,8 +98,14 @@ fn everything_gives_an_account_one_limit_and_one_projection() {
         let limit = &sandbox.json(&format!("report {report}"))[list][0];
         assert!(agrees(second(&limit["runs_out_at"])), "{limit}");
     }
-    let limits = Board::open(&server, "limits", range);
-    limits.shows("The limits now", &["five-hour | 0.6 | 40 | * | * | * | * | 100 | ..."]);
+    let limits = Dashboard::open(&server, "limits", range);
+    limits.shows("The limits now", &["five-hour | 0.6 | 60 | 40 | * | * | * | * | 100 | ..."]);
+    // The projection ends at the limit, when the reports say that it runs out.
+    let heading = limits.rows("These five hours");
+    let end = heading.iter().find(|row| row[2] == "1").unwrap();
+    assert!(agrees(end[0].parse::<i64>().unwrap() / 1000), "{heading:?}");
+    let gauges = Dashboard::open(&server, "overview", range).rows("Limits");
+    assert!(gauges[0][0].starts_with("Five-hour limit · Runs out at "), "{gauges:?}");
     let rival = |sql: &String| sql.contains("live_blocks") || sql.contains("learned_limits");
     assert!(!limits.statements().iter().any(rival));
     sign_in(&sandbox, "work");
@@ -133,14 +139,13 @@ fn everything_gives_an_account_one_limit_and_one_projection() {
         );
     }
     let mut rows = [
-        format!("{work}: five-hour | 0.6 | 40 | ..."),
-        format!("{home}: five-hour | 0.85 | 15 | ..."),
+        format!("{work}: five-hour | 0.6 | 60 | 40 | ..."),
+        format!("{home}: five-hour | 0.85 | 85 | 15 | ..."),
     ];
     rows.sort();
     limits.shows("The limits now", &[&rows[0], &rows[1]]).draw_all();
-    Board::open(&server, "overview", range)
-        .shows("Am I about to hit the limit?", &["0.85 | 0.85 | - | ..."]);
-    Board::open(&server, "plan", range).draw_all();
+    Dashboard::open(&server, "overview", range).shows("Limits", &["* | 0.85", "* | -"]);
+    Dashboard::open(&server, "plan", range).draw_all();
     let digest = sentences(&sandbox, "digest --dry-run");
     assert!(digest.contains("Accounts: ") && digest.matches(&work).count() == 1, "{digest}");
 
@@ -216,5 +221,5 @@ fn a_seat_learns_only_its_own_limits_and_work_beyond_its_plan_is_apart() {
         assert!(!text(&name(&server, "second")).contains("Beyond"), "{line}");
     }
     let blocks = ["* | Hit the limit | 30", "* | Within the limit | 10", "* | Beyond the plan | 7"];
-    Board::open(&server, "limits", range).shows("Value by block", &blocks);
+    Dashboard::open(&server, "limits", range).shows("Value by block", &blocks);
 }

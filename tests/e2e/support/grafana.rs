@@ -1,4 +1,4 @@
-//! Runs a board's queries as Grafana and its ClickHouse plugin would.
+//! Runs a dashboard's queries as Grafana and its ClickHouse plugin would.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -15,7 +15,7 @@ fn folder() -> PathBuf {
 }
 
 /// The `NAME` of every `dashboards/NAME.json`.
-pub fn board_names() -> Vec<String> {
+pub fn dashboard_names() -> Vec<String> {
     let files = fs::read_dir(folder()).unwrap().map(|entry| entry.unwrap().file_name());
     let mut names: Vec<String> =
         files.filter_map(|file| Some(file.to_str()?.strip_suffix(".json")?.to_owned())).collect();
@@ -23,8 +23,8 @@ pub fn board_names() -> Vec<String> {
     names
 }
 
-/// A board as a viewer has it open.
-pub struct Board<'a> {
+/// A dashboard as a viewer has it open.
+pub struct Dashboard<'a> {
     server: &'a Server,
     name: String,
     json: Value,
@@ -40,7 +40,7 @@ struct Frame {
     rows: Vec<Vec<Value>>,
 }
 
-impl<'a> Board<'a> {
+impl<'a> Dashboard<'a> {
     /// In UTC, with each variable at All or else at its first option.
     pub fn open(server: &'a Server, name: &str, range: (Timestamp, Timestamp)) -> Self {
         let json = read_json(folder().join(format!("{name}.json")));
@@ -94,11 +94,8 @@ impl<'a> Board<'a> {
     /// `...` for the remaining cells.
     #[track_caller]
     pub fn shows(&self, title: &str, expected: &[&str]) -> &Self {
-        let panel = self.panels().find(|panel| panel["title"] == title);
-        let frame = self.draw(panel.unwrap_or_else(|| panic!("{} has no {title:?}", self.name)));
-        let row = |(index, row): (usize, &Vec<Value>)| {
+        let row = |(index, mut cells): (usize, Vec<String>)| {
             let wanted: Vec<&str> = expected.get(index).unwrap_or(&"").split(" | ").collect();
-            let mut cells: Vec<String> = row.iter().map(cell).collect();
             for (cell, wanted) in cells.iter_mut().zip(&wanted) {
                 if matches!(*wanted, "*" | "...") {
                     *cell = (*wanted).into();
@@ -109,9 +106,17 @@ impl<'a> Board<'a> {
             }
             cells.join(" | ")
         };
-        let shown: Vec<String> = frame.rows.iter().enumerate().map(row).collect();
+        let shown: Vec<String> = self.rows(title).into_iter().enumerate().map(row).collect();
         assert_eq!(shown, expected, "{}: {title}", self.name);
         self
+    }
+
+    /// A panel's cells, written as for [`Self::shows`].
+    #[track_caller]
+    pub fn rows(&self, title: &str) -> Vec<Vec<String>> {
+        let panel = self.panels().find(|panel| panel["title"] == title);
+        let frame = self.draw(panel.unwrap_or_else(|| panic!("{} has no {title:?}", self.name)));
+        frame.rows.iter().map(|row| row.iter().map(cell).collect()).collect()
     }
 
     /// Runs every panel's query, and checks that Grafana could draw what it gives.
@@ -130,7 +135,7 @@ impl<'a> Board<'a> {
         }
     }
 
-    /// What Grafana sends when the board is opened: its variables' queries and its panels'.
+    /// What Grafana sends when the dashboard is opened: its variables' queries and its panels'.
     pub fn statements(&self) -> Vec<String> {
         let variables =
             list(&self.json["templating"]["list"]).iter().map(|variable| &variable["query"]);
@@ -138,8 +143,17 @@ impl<'a> Board<'a> {
         variables.chain(panels).map(|sql| self.expand(text(sql))).collect()
     }
 
+    pub fn ids_and_titles(&self) -> Vec<(u64, String)> {
+        let named = |panel: &Value| (panel["id"].as_u64().unwrap(), text(&panel["title"]).into());
+        self.panels().map(named).collect()
+    }
+
+    /// With those of the collapsed rows.
     fn panels(&self) -> impl Iterator<Item = &Value> {
-        list(&self.json["panels"]).iter().filter(|panel| panel["type"] != "text")
+        list(&self.json["panels"]).iter().flat_map(|panel| match panel["panels"].as_array() {
+            Some(inner) => inner.as_slice(),
+            None => std::slice::from_ref(panel),
+        })
     }
 
     fn draw(&self, panel: &Value) -> Frame {
@@ -160,7 +174,8 @@ impl<'a> Board<'a> {
             .replace_all(sql, |found: &Captures| self.variables[&found[1]].clone())
             .replace("${__timezone}", self.zone)
             .replace("$__fromTime", &format!("toDateTime({})", self.range.0.as_second()))
-            .replace("$__toTime", &format!("toDateTime({})", self.range.1.as_second()));
+            // Grafana's ranges end with their last second.
+            .replace("$__toTime", &format!("toDateTime({})", self.range.1.as_second() - 1));
         assert!(!sql.contains("$__") && !sql.contains("${"), "an unknown macro in {sql}");
         sql
     }
@@ -206,8 +221,15 @@ impl Frame {
         }
 
         match text(&panel["type"]) {
+            "stat" | "gauge" if panel["options"]["reduceOptions"]["values"] == true => {
+                require(kinds == "sn" && has("value"), "each row must be a name and a value")
+            }
             "stat" => require(self.rows.len() <= 1, "a stat shows one row"),
-            "timeseries" => {
+            "trend" => {
+                let times = self.rows.iter().map(|row| text(&row[0]).parse::<i64>().unwrap());
+                require(times.is_sorted_by(|one, next| one < next), "times must ascend")
+            }
+            "timeseries" | "state-timeline" => {
                 let is_wide =
                     kinds.strip_prefix('t').is_some_and(|rest| !rest.contains(['s', 't']));
                 require(is_wide || (kinds == "tsn" && has("series")), "a chart has other columns")?;

@@ -1,6 +1,7 @@
 //! Runs the built binary in a throwaway home, with a cleared environment.
 
 pub mod access;
+pub mod browser;
 pub mod clickhouse;
 pub mod clock;
 pub mod collector;

@@ -1,4 +1,4 @@
-//! `note`, and what it adds to the report and the board.
+//! `note`, and what it adds to the report and the dashboard.
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -8,7 +8,7 @@ use tokenledger_proto::records::{Request, Run, SessionMark, Subagent, ToolCall};
 
 use super::{at, canaries, export, fields, queued_canaries, report, says, text, with_input};
 use crate::support::access::words;
-use crate::support::grafana::Board;
+use crate::support::grafana::Dashboard;
 use crate::support::otlp::claude_event;
 use crate::support::{Sandbox, Server, fail, succeed};
 
@@ -137,27 +137,32 @@ fn notes_add_issues_sizes_waves_and_fences() {
         ],
     );
 
-    Board::open(
+    Dashboard::open(
         &server,
         "run",
         (minute(-5), Timestamp::now() + jiff::SignedDuration::from_hours(1)),
     )
-    .choose("session", &["shop s1"])
+    .choose("session", &["shop · Aug 10, 09:01 · s1"])
+    .shows("Where the time went", &["12000 | 360 | 120 | 480 | 11040 | s1 | ..."])
+    .shows("The same time, by who worked", &["300 | 11700"])
     .shows(
-        "Where the time went",
-        &["12000000 | 10200000 | 360000 | 120000 | 480000 | 11040000 | 11700000 | 0 | s1 | ..."],
+        "Worth knowing",
+        &["It took 2 hours and 50 minutes more than the time budget of 30 minutes."],
     )
     .shows(
         "Subagents at work",
-        &["2026-08-10 09:15:00 | builder (build) | 1", "2026-08-10 09:20:00 | builder (build) | 1"],
+        &["2026-08-10 09:15:00 | builder | 2", "2026-08-10 09:20:00 | builder | -"],
     )
     .shows("Subagents", &["builder | build | 2026-08-10 09:15:00 |  | 300000"])
     .shows("Phases", &["build | 1 | 300000"])
     .shows("Tool calls", &["(test runs) | 1 | 1 | 120000", "Bash | 1 | 1 | 120000"])
-    .shows("Value by role", &["orchestrator * | 5000000 | 20", "builder | 1000000 | 5"])
-    .shows("Sizes", &["s | 2 | 480000 | 1", "m | 2 | 2400000 | 2", "xl | 0 | - | -"])
-    .shows("Waves", &["1 | A, B | 3000000 | B | 2640000", "2 | 7, D | - | D | -"])
-    .shows("Fence hits", &["D | 2 | deferred", "C | 0 | proceeded"])
+    .shows("Value by role", &["orchestrator | 5000000 | 1 | 20", "builder | 1000000 | - | 5"])
+    .shows(
+        "Time by size of issue",
+        &["s | 2 | 480000 | 1", "m | 2 | 2400000 | 2", "xl | 0 | - | -"],
+    )
+    .shows("Waves of issues", &["1 | A, B | 3000000 | B | 2640000", "2 | 7, D | - | D | -"])
+    .shows("Issues that touched the same files", &["D | 2 | deferred", "C | 0 | proceeded"])
     .draw_all();
 
     // A third sample moves the median, and a half rounds up: 2 × 50 / 40.

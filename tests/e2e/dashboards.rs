@@ -1,13 +1,17 @@
-//! Every board's queries, on an empty ledger and on one whose figures were worked out by hand.
+//! Every dashboard's queries, on an empty ledger and on one whose figures were worked out by hand.
 
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokenledger_proto::Record;
 use tokenledger_proto::otlp::to_log_record;
-use tokenledger_proto::records::{Compaction, CostSummary, LimitHit, Request, SkippedLines};
+use tokenledger_proto::records::{
+    Compaction, CostSummary, LimitHit, Request, SessionTitle, SkippedLines, ToolCall,
+};
 
-use crate::support::grafana::{Board, board_names};
+use crate::support::grafana::{Dashboard, dashboard_names};
 use crate::support::otlp::{attributes, claude_event, time};
+use crate::support::plans::Plan;
 use crate::support::{Sandbox, Server};
 
 /// Monday to Sunday.
@@ -15,12 +19,12 @@ fn week() -> (Timestamp, Timestamp) {
     (time("2026-08-10T00:00:00Z"), time("2026-08-17T00:00:00Z"))
 }
 
-fn draw_every_board(server: &Server) {
+fn draw_every_dashboard(server: &Server) {
     let mut variables = Vec::new();
-    for name in board_names() {
-        let board = Board::open(server, &name, week());
-        board.list_all_options(&mut variables);
-        board.draw_all();
+    for name in dashboard_names() {
+        let dashboard = Dashboard::open(server, &name, week());
+        dashboard.list_all_options(&mut variables);
+        dashboard.draw_all();
     }
 }
 
@@ -43,9 +47,10 @@ fn send_known_history(server: &Server) {
     let monday = |clock: &str| time(&format!("2026-08-10T{clock}:00Z"));
     let s1 = |id, clock| call(id, monday(clock), "s1", "shop");
     let laptop = [
-        call("before", time("2026-08-05T09:00:00Z"), "s0", "shop"),
-        Request { effort: "high".into(), ..s1("first", "09:10") },
+        call("before", time("2026-08-03T09:00:00Z"), "s0", "shop"),
+        Request { effort: "high".into(), skill: "review".into(), ..s1("first", "09:10") },
         Request {
+            mcp_server: "tracker".into(),
             input_tokens: 0,
             cache_read_tokens: 1_000_000,
             output_tokens: 100_000,
@@ -62,6 +67,19 @@ fn send_known_history(server: &Server) {
     let mut records: Vec<_> = laptop.iter().map(to_log_record).collect();
     let session_id = || "s1".to_owned();
     records.extend([
+        to_log_record(&SessionTitle {
+            session_id: session_id(),
+            title: "A first look".into(),
+            ..SessionTitle::at(monday("09:10"))
+        }),
+        to_log_record(&ToolCall {
+            session_id: session_id(),
+            call_id: "t1".into(),
+            tool: "mcp__tracker__get_issue".into(),
+            ended_at: Some(monday("09:12")),
+            outcome: "failure".into(),
+            ..ToolCall::at(monday("09:11"))
+        }),
         to_log_record(&Compaction {
             line_id: "c1".into(),
             session_id: session_id(),
@@ -129,14 +147,14 @@ fn send_known_history(server: &Server) {
 }
 
 #[test]
-fn every_board_draws_on_an_empty_ledger() {
+fn every_dashboard_draws_on_an_empty_ledger() {
     let sandbox = Sandbox::new();
     let server = sandbox.serve();
-    draw_every_board(&server);
-    Board::open(&server, "overview", week())
-        .shows("Am I about to hit the limit?", &["- | - | - | - | 0 | 0"])
-        .shows("What is using it?", &["- | - | - | -"])
-        .shows("Is anything missing?", &["- | - | 0 | 0"]);
+    draw_every_dashboard(&server);
+    Dashboard::open(&server, "overview", week())
+        .shows("Limits", &[])
+        .shows("What you pay for", &["* | 0"])
+        .shows("In this range", &["- | - | 0 | 0 | 0"]);
 }
 
 #[test]
@@ -146,7 +164,7 @@ fn every_panel_shows_the_known_figures() {
     // The machine's own zone must not move any range.
     let server = sandbox.start(sandbox.command(&["serve"]).env("TZ", "America/New_York"));
     send_known_history(&server);
-    let open = |name| Board::open(&server, name, week());
+    let open = |name| Dashboard::open(&server, name, week());
     let (monday, wednesday) = ("2026-08-10 00:00:00", "2026-08-12 00:00:00");
     let on = |day: &str, rest: &str| format!("{day} | {rest}");
     let by_model = [
@@ -155,24 +173,32 @@ fn every_panel_shows_the_known_figures() {
         &on(wednesday, "claude-opus-5 | 10"),
     ];
     let sessions = [
-        "s2 | blog | desktop | 2026-08-12 23:30:00 | 600 | 2 | 2000000 | 0 | 0 | 10 | s2 | 1786577340000 | 1786578060000",
-        "s1 | shop | laptop | 2026-08-10 09:10:00 | 3600 | 3 | 1000000 | 0.3333 | 0.1111 | 9 | ...",
+        "s2 | blog | main | 2026-08-12 23:30:00 | desktop | 600 | 2 | 2000000 | 0 | 0 | 10 | s2 | 1786577340000 | 1786578059999",
+        "A first look | shop | main | 2026-08-10 09:10:00 | laptop | 3600 | 3 | 1000000 | 0.3333 | 0.1111 | 9 | ...",
     ];
 
     open("overview")
-        .shows("Am I about to hit the limit?", &["* | * | - | * | 1 | 0"])
-        .shows("What is using it?", &["19 | +280% | blog | 0.5263"])
-        .shows("Is the plan worth it?", &["18 | 2.25 | - | 5"])
-        .shows("Is anything missing?", &["0.2 | 0 | 1 | 2"])
+        .shows("In this range", &["19 | +280% | 5 | 2 | 1"])
         .shows("Value by model", &by_model)
-        .shows("Top projects", &["blog | 10", "shop | 9"])
-        .shows("Top sessions", &sessions);
+        .shows("Top projects", &["blog | 10 | blog", "shop | 9 | shop"])
+        .shows(
+            "Top sessions",
+            &[
+                "s2 | blog | main | 2026-08-12 23:30:00 | 10 | ...",
+                "A first look | shop | main | 2026-08-10 09:10:00 | 9 | ...",
+            ],
+        )
+        .shows("Accounts nearest a limit", &[])
+        .shows("Top machines", &[]);
+    // As in `report`, a period is not compared with one in which the history begins.
+    Dashboard::open(&server, "overview", (week().0, time("2026-08-18T00:00:00Z")))
+        .shows("In this range", &["19 | - | ..."]);
     open("overview")
         .in_zone("Asia/Tokyo")
         .choose("machine", &["desktop"])
         .shows("Value by model", &["2026-08-13 00:00:00 | claude-opus-5 | 10"]);
 
-    Board::open(&server, "overview", (week().0, time("2026-08-11T00:00:00Z"))).shows(
+    Dashboard::open(&server, "overview", (week().0, time("2026-08-11T00:00:00Z"))).shows(
         "Value by model",
         &["2026-08-10 09:00:00 | claude-opus-5 | 8", "2026-08-10 10:00:00 | claude-haiku-4-5 | 1"],
     );
@@ -183,7 +209,6 @@ fn every_panel_shows_the_known_figures() {
         on(day, &cells.join(" | "))
     };
     open("limits")
-        .shows("The open block", &["default | 5 | 1 | ..."])
         .shows(
             "Value by block",
             &[
@@ -192,35 +217,36 @@ fn every_panel_shows_the_known_figures() {
                 "2026-08-12 23:00:00 | Within the limit | 10",
             ],
         )
-        .shows(
-            "Past blocks",
-            &[
-                "2026-08-12 23:00:00 | 2026-08-13 04:00:00 | default | 2 | 3000000 | - | 10 | ...",
-                "2026-08-10 09:00:00 | 2026-08-10 14:00:00 | default | 2 | * | 8 | 8 | ...",
-            ],
-        )
         .shows("Limit hits", &["2026-08-10 10:00:00 | five-hour | 14400 | shop"])
-        .shows(
-            "Value by hour of the week",
-            &[&week_row("Mon", &[(9, "8"), (10, "1")]), &week_row("Wed", &[(23, "10")])],
-        );
+        .shows("The official meter", &["2026-08-10 10:00:00 | Limit hit | 1"]);
 
     open("sessions")
         .shows("Sessions in the range", &["2 | 9.5 | 10 | 1500000 | 0.0526"])
         .shows(
             "Main threads and subagents",
             &[
-                &on(monday, "Main threads | 8"),
+                &on(monday, "Main thread | 8"),
                 &on(monday, "Subagents | 1"),
-                &on(wednesday, "Main threads | 10"),
+                &on(wednesday, "Main thread | 10"),
             ],
         )
-        .shows("Value by subagent type", &["Explore | 1"])
+        .shows(
+            "Value by hour of the week",
+            &[&week_row("Mon", &[(9, "8"), (10, "1")]), &week_row("Wed", &[(23, "10")])],
+        )
         .shows("Sessions", &sessions);
 
+    open("tools")
+        .shows("Skills", &["review | 1 | 1 | 5"])
+        .shows("MCP servers", &["tracker | 1 | 1 | 3"])
+        .shows("Subagent types", &["Explore | 1 | 1 | 1"])
+        .shows("Value by skill", &[&on(monday, "review | 5")])
+        .shows("Tool calls", &["get_issue | tracker | 1 | 60000 | 60000 | 1"]);
+
     open("session")
-        .choose("session", &["shop s1"])
-        .shows("This session", &["shop | 9 | 3 | 3600 | 1000000 | 0.3333 | s1 | ..."])
+        .choose("session", &["shop · main · Aug 10, 09:10 · A first look"])
+        .shows("This session", &["9 | shop | main | 2026-08-10 09:10:00 | 3600 | 3 | 0.3333 | s1 | ..."])
+        .shows("Value so far", &["* | 5", "* | 8", "2026-08-10 10:10:00 | 9"])
         .shows(
             "Context size per request",
             &[
@@ -230,15 +256,15 @@ fn every_panel_shows_the_known_figures() {
                 "2026-08-10 10:10:00 | - | 1000000 | -",
             ],
         )
-        .shows("Value by model", &["claude-opus-5 | 8", "claude-haiku-4-5 | 1"])
-        .shows("Value by subagent", &["main thread | 8", "Explore | 1"])
+        .shows("Value by model", &["claude-opus-5 | 8 | *", "claude-haiku-4-5 | 1 | *"])
+        .shows("Value by subagent", &["main thread | 8 | *", "Explore | 1 | *"])
         .shows("The client's own accounting", &["9.5 | - | 40 | -"])
         .shows(
             "Every request",
             &[
                 "2026-08-10 09:10:00 | claude-opus-5 | main thread | 1000000 | 0 | 0 | 0 | 2000 | 6 | 5",
                 "2026-08-10 09:40:00 | claude-opus-5 | main thread | 0 | 1000000 | 0 | 100000 | - | - | 3",
-                "2026-08-10 10:10:00 | claude-haiku-4-5-20251001 | Explore | 1000000 | 0 | 0 | 0 | - | - | 1",
+                "2026-08-10 10:10:00 | claude-haiku-4-5 | Explore | 1000000 | 0 | 0 | 0 | - | - | 1",
             ],
         );
 
@@ -258,9 +284,12 @@ fn every_panel_shows_the_known_figures() {
             &[&on(monday, "0.5 | 0 | 6 | 2.5"), &on(wednesday, "0 | 0 | 10 | 0")],
         )
         .shows("Cache hit rate", &[&on(monday, "0.3333"), &on(wednesday, "0")])
-        .shows("Latency", &[&on(monday, "2000 | 2000 | 500")])
-        .shows("Errors", &[&on(monday, "overloaded | 1")])
-        .shows("Value by effort", &["(none) | 14", "high | 5"]);
+        .shows("Latency by model", &[&on(monday, "claude-opus-5 | 2000")])
+        .shows("Time to the first token", &[&on(monday, "claude-opus-5 | 500")])
+        .shows("Error rate", &[&on(monday, "overloaded | 0.25")])
+        .shows("Errors by cause", &["overloaded | 1 | 0.1667"])
+        .shows("Value by effort", &["(none) | 14 | *", "high | 5 | *"]);
+    open("models").choose("model", &["claude-haiku-4-5"]).shows("Errors by cause", &[]);
 
     open("projects")
         .shows("Value by project", &[&on(monday, "shop | 9"), &on(wednesday, "blog | 10")])
@@ -272,21 +301,26 @@ fn every_panel_shows_the_known_figures() {
             ],
         )
         .shows("Branches", &["main | blog | 10", "main | shop | 9"])
-        .shows("Activity", &["40 | 7 | 2 | 1 | 0.75 | 90"])
+        // The $10 of `s2`, which reports no activity, is in neither ratio.
+        .shows("What came of it", &["2 | 4.5 | 1 | 9 | 40 | 7 | 0.75 | 90"])
         .shows("Lines changed", &[&on(monday, "40 | 7")])
-        .shows("Activity by project", &["shop | 40 | 7 | 2 | 1 | 0.75 | 90 | shop"]);
+        .shows("Activity by project", &["shop | 2 | 4.5 | 1 | 9 | 40 | 7 | 0.75 | 90 | shop"]);
 
+    let at = |day: &str, rest: &str| {
+        on(&time(&format!("2026-{day}:00Z")).as_millisecond().to_string(), rest)
+    };
     open("plan")
-        .shows("This billing cycle", &["5 | 8 | 0.625 | - | ..."])
+        .shows("This billing cycle", &["18 | 8 | 2.25 | Aug 10 | - | Sep 08"])
         .shows(
-            "Value so far in each cycle",
+            "Value so far, and where it is heading",
             &[
-                &on(monday, "default: beyond the plan | 1"),
-                &on(monday, "default: price | 8"),
-                &on(monday, "default: value | 8"),
-                &on(wednesday, "default: beyond the plan | 1"),
-                &on(wednesday, "default: price | 8"),
-                &on(wednesday, "default: value | 18"),
+                &at("08-08T00:00", "0 | - | 8 | - | -"),
+                &at("08-10T00:00", "0 | - | - | - | -"),
+                &at("08-10T10:00", "3.3333 | - | - | 0.4167 | 3.3333"),
+                &at("08-11T00:00", "8 | - | - | 1 | -"),
+                &at("08-12T00:00", "8 | - | - | 1 | -"),
+                &at("08-13T00:00", "18 | - | - | 1 | -"),
+                &at("09-08T00:00", "18 | - | 8 | - | -"),
             ],
         )
         .shows(
@@ -296,12 +330,13 @@ fn every_panel_shows_the_known_figures() {
 
     open("machines")
         .choose("machine", &["laptop", "desktop"])
+        .shows("Machines now", &["0 | 0 | 0 | 2"])
         .shows("Data quality", &["5 | 0.2 | 0.8 | 0 | 1 | 1"])
         .shows(
             "Machines",
             &[
-                "desktop | default | opus-5, mystery | 1 | unwatched | 2026-08-12 23:40:00 | * | 0.5263 | 10 | desktop",
-                "laptop | default | opus-5, haiku-4-5 | 1 | unwatched | 2026-08-10 10:10:00 | * | 0.4737 | 9 | laptop",
+                "desktop | unwatched | default | opus-5, mystery | 1 | 2026-08-12 23:40:00 | * | 0.5263 | 10 | desktop",
+                "laptop | unwatched | default | opus-5, haiku-4-5 | 1 | 2026-08-10 10:10:00 | * | 0.4737 | 9 | laptop",
             ],
         )
         .shows("Value by machine", &[&on(monday, "laptop | 9"), &on(wednesday, "desktop | 10")])
@@ -317,7 +352,39 @@ fn every_panel_shows_the_known_figures() {
         .shows("Our value against the client's cost", &["claude-opus-5 | 1 | 5 | 6"])
         .shows("Lines not understood", &["laptop | novel | 3"]);
 
-    draw_every_board(&server);
+    draw_every_dashboard(&server);
+}
+
+#[test]
+fn the_overview_adapts_to_a_key_and_to_a_team() {
+    let sandbox = Sandbox::new();
+    sandbox.write("tokenledger/config.toml", "billing = 'metered'");
+    let server = sandbox.serve();
+    let now = Timestamp::now();
+    let last_month = now.to_zoned(TimeZone::UTC).first_of_month().unwrap().yesterday().unwrap();
+    let calls =
+        [call("now", now, "s1", "shop"), call("then", last_month.timestamp(), "s2", "shop")];
+    server.send_records("laptop", calls.iter().map(to_log_record).collect());
+
+    let mut seats = Plan::new();
+    for (account, percent) in [("one", 30.0), ("other", 85.5)] {
+        seats.sign_in(30.0, account, account);
+        seats.add(&Request { session_id: account.into(), ..seats.request(20.0, 2.0) });
+        seats.read(1.0, account, "five_hour", percent, -240.0);
+    }
+    seats.send_to("crew", &sandbox, &server);
+    sandbox.say("workspace set crew --kind team");
+
+    let range = (now - SignedDuration::from_hours(24), now + SignedDuration::from_hours(1));
+    let open = |name| Dashboard::open(&server, "overview", range).choose("workspace", &[name]);
+    open("default")
+        .shows("Limits", &[])
+        .shows("What you pay for", &["* | 5", "Spend today | 5", "Spend last month | 5"])
+        .shows("Top machines", &[]);
+    open("crew")
+        .shows("Limits", &["* | 0.85", "* | -"])
+        .shows("Accounts nearest a limit", &["* | 0.85 | - | *", "* | 0.3 | - | *"])
+        .shows("Top machines", &["* | 4 | *"]);
 }
 
 #[test]
@@ -341,11 +408,11 @@ fn awkward_names_filter_exactly() {
         let input_tokens = 200_000 * index as u64;
         let request = Request { input_tokens, ..call(&id, at, &id, "shop") };
         server.send_records(name, vec![to_log_record(&request)]);
-        let failed = json!({"request_id": id, "session.id": id, "status_code": 529});
+        let failed = json!({"request_id": id, "session.id": id, "model": "claude-opus-5", "status_code": 529});
         server.send_events(&[claude_event("api_error", at, failed)]);
     }
 
-    let open = |name| Board::open(&server, name, week());
+    let open = |name| Dashboard::open(&server, name, week());
     // No name sorts first, so it is the "(none)" that gets chosen.
     for (usd, name) in (1..).zip(names).filter(|(_, name)| *name != "(none)") {
         let label = if name.is_empty() { "(none)" } else { name };
@@ -369,5 +436,5 @@ fn awkward_names_filter_exactly() {
         .choose("model", &["claude-opus-5"])
         .choose("workspace", &["default"])
         .shows("Models", &["claude-opus-5 | default | 4 | 2000000 | ..."])
-        .shows("Errors", &["* | overloaded | 4"]);
+        .shows("Errors by cause", &["overloaded | 4 | 0.5"]);
 }
