@@ -3,8 +3,10 @@
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
+use crate::chromium::Chromium;
 use crate::measure::{Host, Process, print_header, quantile, seconds};
 use crate::support::grafana::{Dashboard, dashboard_names};
 use crate::support::otlp::{JSON, PROTOBUF};
@@ -49,6 +51,45 @@ fn dashboards_10_million_random() {
     compare(&[Ledger { requests: 10_000_000, has_random_ids: true, ..SMALL }]);
 }
 
+/// The built-in Overview in Chromium, beside its queries alone and an empty page.
+#[test]
+fn overview_in_a_browser() {
+    const ROUNDS: usize = 15;
+    let host = Host::now();
+    let (sandbox, server, _) = MILLION.start();
+    let mut browser = Chromium::start();
+    let first_visit = browser.load(&sandbox.say("dashboard --print-url"));
+
+    let today = Timestamp::now().to_zoned(TimeZone::UTC).start_of_day().unwrap().timestamp();
+    let days = |count: i64| today + SignedDuration::from_hours(24 * count);
+    let queries =
+        Dashboard::open(&server, "overview", (days(1 - DAYS as i64), days(1))).statements();
+    let [overview, empty] =
+        ["dashboards/overview", "healthz"].map(|path| format!("{}/{path}", server.url("http")));
+    let rounds = [(); ROUNDS].map(|()| {
+        [
+            browser.load(&overview),
+            browser.load(&empty),
+            1000.0 * seconds(|| run_all(&server, &queries)),
+        ]
+    });
+    let [drawn, empty, queries] =
+        [0, 1, 2].map(|nth| quantile(rounds.map(|round| round[nth]), 0.5));
+    let allowed = 2.0 * queries + empty;
+    print_header(&[
+        "Fully drawn, ms",
+        "Queries alone",
+        "Empty page",
+        "Of the target",
+        "First visit",
+    ]);
+    println!(
+        "| {drawn:.0} | {queries:.0} | {empty:.0} | {:.2} | {first_visit:.0} |",
+        drawn / allowed
+    );
+    host.print_stolen();
+}
+
 fn compare(ledgers: &[Ledger]) {
     let host = Host::now();
     let columns = Vec::from_iter(ledgers.iter().map(|ledger| ledger.time_dashboards()));
@@ -77,8 +118,8 @@ impl Ledger {
         format!("{} requests{ids}{workspaces}", self.requests)
     }
 
-    /// For each, the seconds that its queries take, and that as many `SELECT 1` do: medians of five.
-    fn time_dashboards(self) -> Vec<(f64, f64)> {
+    /// A receiver that holds it and has come to rest, and the tokens of its workspaces.
+    fn start(self) -> (Sandbox, Server, Vec<String>) {
         let sandbox = Sandbox::new();
         let server =
             sandbox.start(sandbox.command(&["serve"]).env("TOKENLEDGER_PLAN_PRICE", "200"));
@@ -98,7 +139,12 @@ impl Ledger {
         server.text("SELECT count() FROM insights");
         Process::receiver_of(&sandbox).settled_cpu();
         print_sizes(&server, self.requests);
+        (sandbox, server, tokens)
+    }
 
+    /// For each, the seconds that its queries take, and that as many `SELECT 1` do: medians of five.
+    fn time_dashboards(self) -> Vec<(f64, f64)> {
+        let (_sandbox, server, tokens) = self.start();
         let (now, mut captured) = (Timestamp::now(), CapturedEvents::new());
         let time = |name: &String| {
             let mut dashboard = Dashboard::open(

@@ -2,6 +2,7 @@
 //! check that the work was done right, never how long it took. Linux only.
 
 mod accounts;
+mod chromium;
 mod dashboards;
 mod floods;
 mod history;

@@ -10,7 +10,7 @@ pub fn cache() -> PathBuf {
     std::env::var_os("TOKENLEDGER_CI_CACHE").map_or_else(default, PathBuf::from)
 }
 
-fn project(path: &str) -> PathBuf {
+pub fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 

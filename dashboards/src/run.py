@@ -223,6 +223,7 @@ def value_by(dimension: str, name: Field = TEXT) -> Panel:
           nullIf(unpriced_calls, 0) AS "Unpriced", value_usd AS "Value"
         FROM {view("timeline_costs")}
         WHERE dimension = '{dimension}'
+        QUALIFY max(name != '(outside issues)') OVER ()
         ORDER BY value_usd DESC, name""",
         {
             dimension.capitalize(): name,

@@ -281,7 +281,8 @@ fn every_insight_fires_with_its_evidence_and_otherwise_stays_quiet() {
     open("fires-0").shows("Insights", &["Warning | * | 50 | ...", "Notice | * | 90 | ..."]);
     for workspace in ["fires-2", "fires-9", "fires-12"] {
         let report = sandbox.json(&format!("report insights --workspace {workspace}"));
-        let reported = report["rows"].as_array().unwrap().iter().map(|row| row["evidence"].as_str().unwrap());
+        let reported =
+            report["rows"].as_array().unwrap().iter().map(|row| row["evidence"].as_str().unwrap());
         let shown = open(workspace).rows("Insights");
         assert!(!shown.is_empty() && shown.iter().map(|row| &*row[1]).eq(reported), "{shown:?}");
     }

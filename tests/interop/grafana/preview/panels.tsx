@@ -1,6 +1,8 @@
-// Grafana's panels are not on npm, but the components that they draw with are.
+// Grafana's panels are not on npm, but the components that most of them draw with
+// are. A gauge is drawn as a bar, and a trend and a state timeline as time series.
 
 import {
+  dateTime,
   displayNameOverrideProcessor,
   type FieldConfigPropertyItem,
   FieldType,
@@ -10,11 +12,11 @@ import {
   PanelPlugin,
   type PanelPluginMeta,
   type PanelProps,
-  renderTextPanelMarkdown,
   standardFieldConfigEditorRegistry,
+  VizOrientation,
 } from "@grafana/data";
 import { setPluginImportUtils } from "@grafana/runtime";
-import { BigValue, TimeSeries, useTheme2, VizRepeater } from "@grafana/ui";
+import { BarGauge, BigValue, TimeSeries, useTheme2, VizRepeater } from "@grafana/ui";
 import { TableNG } from "@grafana/ui/unstable";
 import type { ComponentType } from "react";
 
@@ -67,8 +69,25 @@ function Table(props: Props<"table">) {
   return <TableNG {...view} data={data.series[0]} />;
 }
 
-function Text({ options }: Props<"text">) {
-  return <div dangerouslySetInnerHTML={{ __html: renderTextPanelMarkdown(options.content) }} />;
+function Gauge(props: Props<"gauge">) {
+  const theme = useTheme2();
+  const { data, options, fieldConfig, replaceVariables, timeZone, width, height } = props;
+  const reduction = { data: data.series, reduceOptions: options.reduceOptions, fieldConfig, replaceVariables };
+  const values = getFieldDisplayValues({ ...reduction, theme, timeZone });
+  const layout = { theme, width, height: height / values.length, orientation: VizOrientation.Horizontal };
+  return values.map(({ display, field }, nth) => <BarGauge key={nth} {...layout} value={display} field={field} />);
+}
+
+function Trend(props: Props<"trend">) {
+  const [frame] = props.data.series;
+  const x = frame?.fields.find((field) => field.name === props.options.xField);
+  if (!x) {
+    return <Empty {...props} />;
+  }
+  const fields = frame.fields.map((field) => (field === x ? { ...x, type: FieldType.time } : field));
+  const [from, to] = [x.values[0], x.values.at(-1)].map((time) => dateTime(time));
+  const data = { ...props.data, series: [{ ...frame, fields }] };
+  return <Chart {...(props as Props<"timeseries">)} data={data} timeRange={{ from, to, raw: { from, to } }} />;
 }
 
 function property(id: string): FieldConfigPropertyItem {
@@ -90,23 +109,22 @@ function plugin<Options>(id: string, Panel: ComponentType<PanelProps<Options>>, 
   const made = new PanelPlugin(Panel).useFieldConfig({
     useCustomConfig: (builder) => custom.match(/\S+/g)?.forEach((name) => builder.addCustomEditor(property(name))),
   });
-  made.meta = { id, name: id, info: { version: "preview" }, skipDataQuery: id === "text" } as PanelPluginMeta;
+  made.meta = { id, name: id, info: { version: "preview" } } as PanelPluginMeta;
   return [id, made as PanelPlugin] as const;
 }
 
 export function installPanels(): void {
   const standard = "displayName unit min max fieldMinMax decimals color noValue thresholds mappings links";
   standardFieldConfigEditorRegistry.setInit(() => standard.split(" ").map(property));
+  const ofCharts = `axisLabel axisPlacement axisWidth barAlignment barWidthFactor drawStyle fillOpacity lineInterpolation
+    lineStyle lineWidth pointSize showPoints spanNulls stacking`;
   const plugins = Object.fromEntries([
     plugin("stat", Stat),
-    plugin("text", Text),
+    plugin("gauge", Gauge),
     plugin("table", Table, "align cellOptions hideFrom.viz minWidth width wrapText"),
-    plugin(
-      "timeseries",
-      Chart,
-      `axisPlacement axisSoftMax barAlignment barMaxWidth barWidthFactor drawStyle fillOpacity hideFrom insertNulls
-       lineInterpolation lineStyle lineWidth pointSize showPoints spanNulls stacking thresholdsStyle`,
-    ),
+    plugin("timeseries", Chart, ofCharts),
+    plugin("trend", Trend, ofCharts),
+    plugin("state-timeline", Chart),
   ]);
   setPluginImportUtils({ getPanelPluginFromCache: (id) => plugins[id], importPanelPlugin: async (id) => plugins[id] });
 }

@@ -1,5 +1,5 @@
-// Draws each board in Chromium, fails on any error, and saves a picture.
-// Arguments: Chromium, the preview's address, the folder for pictures, and the boards' files.
+// Draws each dashboard in Chromium, fails on any error, and saves a picture.
+// Arguments: Chromium, the preview's address, the folder for pictures, and the dashboards' files.
 
 import { existsSync, readFileSync } from "node:fs";
 import { basename, dirname } from "node:path";
@@ -7,40 +7,42 @@ import { basename, dirname } from "node:path";
 import type { Panel, VariableModel } from "@grafana/schema";
 import { chromium, type Page } from "playwright-core";
 
+import { panelsOf } from "./preview/panels-of";
+
 const [executablePath, address, pictures, ...paths] = process.argv.slice(2);
 const WIDTH = 1440;
 const ROW_PIXELS = 38;
 const CONTROLS_PIXELS = 72;
 
-interface Board {
+interface Definition {
   name: string;
   uid: string;
   panels: Panel[];
   templating: { list: VariableModel[] };
 }
 
-function read(path: string): Board {
+function read(path: string): Definition {
   return { name: basename(path, ".json"), ...JSON.parse(readFileSync(path, "utf8")) };
 }
 
-/** The variable of a board that is about one thing, such as a session. */
-function subject(board: Board): string | undefined {
-  return board.templating.list.find((variable) => variable.type === "query" && !variable.multi)?.name;
+/** The variable of a dashboard that is about one thing, such as a session. */
+function subject(dashboard: Definition): string | undefined {
+  return dashboard.templating.list.find((variable) => variable.type === "query" && !variable.multi)?.name;
 }
 
-/** The links of the boards drawn so far. */
+/** The links of the dashboards drawn so far. */
 const links: string[] = [];
 
-/** A board about one thing is opened as a viewer would open it, by a link. */
-function pathTo(board: Board): string {
-  const leadsHere = (link: string) => link.startsWith(`/d/${board.uid}?`) && link.includes(`var-${subject(board)}=`);
+/** A dashboard about one thing is opened as a viewer would open it, by a link. */
+function pathTo(dashboard: Definition): string {
+  const leadsHere = (link: string) => link.startsWith(`/d/${dashboard.uid}?`) && link.includes(`var-${subject(dashboard)}=`);
   // The demo's month has no month before it to compare with.
-  return links.find(leadsHere) ?? `/d/${board.uid}${board.name === "overview" ? "?from=now-13d/d&to=now/d" : ""}`;
+  return links.find(leadsHere) ?? `/d/${dashboard.uid}${dashboard.name === "overview" ? "?from=now-13d/d&to=now/d" : ""}`;
 }
 
 /** Returns what went wrong. */
-async function draw(page: Page, board: Board): Promise<string[]> {
-  const { name, panels } = board;
+async function draw(page: Page, dashboard: Definition): Promise<string[]> {
+  const [name, panels] = [dashboard.name, panelsOf(dashboard)];
   const rows = Math.max(...panels.map(({ gridPos }) => gridPos!.y + gridPos!.h));
   await page.setViewportSize({ width: WIDTH, height: rows * ROW_PIXELS + CONTROLS_PIXELS });
 
@@ -49,7 +51,7 @@ async function draw(page: Page, board: Board): Promise<string[]> {
   page.removeAllListeners();
   page.on("response", (response) => (queries += Number(response.url().endsWith("/query"))));
   const failed = new Promise((resolve) => page.on("pageerror", (error) => resolve(faults.push(error.message))));
-  await page.goto(address + pathTo(board));
+  await page.goto(address + pathTo(dashboard));
   await Promise.race([failed, page.waitForFunction("window.isLoaded?.()")]);
   // Charts draw once their legends have been measured.
   await page.waitForLoadState("networkidle");
@@ -87,9 +89,9 @@ try {
   const page = await browser.newPage({ locale: "en-US", timezoneId: "UTC" });
   page.setDefaultTimeout(180_000);
   await page.route((url) => url.hostname !== "127.0.0.1", (route) => route.abort());
-  const boards = paths.map(read).sort((a, b) => Number(!!subject(a)) - Number(!!subject(b)));
-  for (const board of boards) {
-    for (const fault of await draw(page, board)) {
+  const dashboards = paths.map(read).sort((a, b) => Number(!!subject(a)) - Number(!!subject(b)));
+  for (const dashboard of dashboards) {
+    for (const fault of await draw(page, dashboard)) {
       console.error(fault);
       process.exitCode = 1;
     }

@@ -1,4 +1,4 @@
-// Draws the board that the address names, as in /d/tokenledger-overview?var-project=shop.
+// Draws the dashboard that the address names, as in /d/tokenledger-overview?var-project=shop.
 
 import "@fontsource/inter/latin-400.css";
 import "@fontsource/inter/latin-500.css";
@@ -15,6 +15,7 @@ import { BrowserRouter } from "react-router-dom";
 
 import { installDataSource } from "./data-source";
 import { installPanels } from "./panels";
+import { panelsOf } from "./panels-of";
 
 declare global {
   interface Window {
@@ -42,21 +43,21 @@ function gridItem({ type, title, description, gridPos, options, fieldConfig, dat
 }
 
 /** The schema types these as any text, and Grafana would show a misspelt one without complaint. */
-function checkNames(board: string): void {
-  for (const [, unit] of board.matchAll(/"(?:unit":|unit","value":)"([^"]*)"/g)) {
+function checkNames(dashboard: string): void {
+  for (const [, unit] of dashboard.matchAll(/"(?:unit":|unit","value":)"([^"]*)"/g)) {
     if (!(unit in getValueFormatterIndex()) && !/^(time|suffix|prefix):/.test(unit)) {
       throw new Error(`there is no unit ${unit}`);
     }
   }
-  for (const [, calcs] of board.matchAll(/"calcs":(\[[^\]]*\])/g)) {
+  for (const [, calcs] of dashboard.matchAll(/"calcs":(\[[^\]]*\])/g)) {
     (JSON.parse(calcs) as string[]).forEach((calc) => fieldReducers.get(calc));
   }
 }
 
 async function main(): Promise<void> {
   const name = location.pathname.replace("/d/tokenledger-", "");
-  const board: Dashboard = await (await fetch(`/boards/${name}.json`)).json();
-  checkNames(JSON.stringify(board));
+  const dashboard: Dashboard = await (await fetch(`/dashboards/${name}.json`)).json();
+  checkNames(JSON.stringify(dashboard));
 
   const theme = createTheme({ colors: { mode: "dark" } });
   config.theme2 = theme;
@@ -64,14 +65,14 @@ async function main(): Promise<void> {
   setAppEvents(new EventBusSrv());
   installPanels();
 
-  const items = (board.panels as Panel[]).map(gridItem);
+  const items = panelsOf(dashboard).map(gridItem);
   const scene = new scenes.EmbeddedScene({
-    $timeRange: new scenes.SceneTimeRange(board.time),
-    $variables: new scenes.SceneVariableSet({ variables: board.templating?.list?.map(variable) ?? [] }),
+    $timeRange: new scenes.SceneTimeRange(dashboard.time),
+    $variables: new scenes.SceneVariableSet({ variables: dashboard.templating?.list?.map(variable) ?? [] }),
     controls: [
       new scenes.VariableValueSelectors({}),
       new scenes.SceneControlsSpacer(),
-      new scenes.SceneTimePicker({ quickRanges: board.timepicker?.quick_ranges }),
+      new scenes.SceneTimePicker({ quickRanges: dashboard.timepicker?.quick_ranges }),
     ],
     body: new scenes.SceneGridLayout({ children: items }),
   });

@@ -1,24 +1,30 @@
-// Grafana's own types for a board, in a form that a JSON literal can meet.
+// Grafana's own types for a dashboard, in a form that a JSON literal can meet.
 
 import type { DataLink } from "@grafana/data";
-import type { Dashboard, FieldConfig, Panel, TableFieldOptions } from "@grafana/schema";
+import type { Dashboard, FieldConfig, Panel, RowPanel, TableFieldOptions } from "@grafana/schema";
+import type * as gauge from "@grafana/schema/dist/esm/raw/composable/gauge/panelcfg/x/GaugePanelCfg_types.gen";
 import type * as stat from "@grafana/schema/dist/esm/raw/composable/stat/panelcfg/x/StatPanelCfg_types.gen";
+import type * as lanes from "@grafana/schema/dist/esm/raw/composable/statetimeline/panelcfg/x/StateTimelinePanelCfg_types.gen";
 import type * as table from "@grafana/schema/dist/esm/raw/composable/table/panelcfg/x/TablePanelCfg_types.gen";
-import type * as text from "@grafana/schema/dist/esm/raw/composable/text/panelcfg/x/TextPanelCfg_types.gen";
 import type * as timeseries from "@grafana/schema/dist/esm/raw/composable/timeseries/panelcfg/x/TimeSeriesPanelCfg_types.gen";
+import type * as trend from "@grafana/schema/dist/esm/raw/composable/trend/panelcfg/x/TrendPanelCfg_types.gen";
 
 export interface PanelOptions {
+  gauge: gauge.Options;
   stat: stat.Options;
   table: table.Options;
-  text: text.Options;
   timeseries: timeseries.Options;
+  trend: trend.Options;
+  "state-timeline": lanes.Options;
 }
 
 interface CustomFields {
+  gauge: never;
   stat: never;
   table: TableFieldOptions;
-  text: never;
   timeseries: timeseries.FieldConfig;
+  trend: trend.FieldConfig;
+  "state-timeline": lanes.FieldConfig;
 }
 
 /** Keys become optional, since Grafana fills in defaults, and enums become their strings. */
@@ -40,7 +46,9 @@ interface Target {
   rawSql: string;
 }
 
-export type CheckedBoard = AsJson<Dashboard>;
+export type CheckedDashboard = AsJson<Dashboard>;
+
+export type CheckedRow = AsJson<Omit<RowPanel, "panels">>;
 
 export type CheckedField<Kind extends keyof PanelOptions> = AsJson<
   Omit<FieldConfig, "custom" | "links"> & {
@@ -57,7 +65,7 @@ export type CheckedPanel<Kind extends keyof PanelOptions> = AsJson<Omit<Panel, "
 };
 
 // The check must be able to fail.
-export const mistakes: [CheckedBoard, CheckedPanel<"stat">, CheckedField<"timeseries">] = [
+export const mistakes: [CheckedDashboard, CheckedPanel<"stat">, CheckedField<"timeseries">] = [
   // @ts-expect-error no such key
   { refreshes: "5m" },
   // @ts-expect-error no such mode
