@@ -4,11 +4,11 @@
     <ledger_reader>
       <readonly>1</readonly>
       <session_timezone>UTC</session_timezone>
-      <!-- Planning is most of what the boards' queries take, and these shorten it. -->
+      <!-- Planning is most of what the dashboards' queries take, and these shorten it. -->
       <join_algorithm>hash</join_algorithm>
       <optimize_and_compare_chain>0</optimize_and_compare_chain>
       <query_plan_remove_unused_columns>0</query_plan_remove_unused_columns>
-      <!-- Compiling slows the boards' queries by up to half a second, and gains nothing on them. -->
+      <!-- Compiling slows the dashboards' queries by up to half a second, and gains nothing on them. -->
       <compile_expressions>0</compile_expressions>
       <compile_aggregate_expressions>0</compile_aggregate_expressions>
       <compile_sort_description>0</compile_sort_description>

@@ -1,1 +1,1 @@
-"""What boards are built from."""
+"""What dashboards are built from."""

@@ -131,7 +131,7 @@ pub(super) fn no_such_workspace(name: &str) -> Denied {
     Denied::NotFound(format!("there is no workspace {name:?}; see `tokenledger workspace list`"))
 }
 
-/// A machine's or token's name, which is shown in terminals and on boards.
+/// A machine's or token's name, which is shown in terminals and on dashboards.
 pub(super) fn checked_name(name: &str) -> Result<String, Denied> {
     let is_plain =
         |letter: char| letter.is_alphanumeric() || " -_.,:@/#+()'\u{2019}".contains(letter);

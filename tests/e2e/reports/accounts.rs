@@ -1,4 +1,4 @@
-//! Two accounts of one workspace, in reports, boards, alerts, the status line and `doctor`.
+//! Two accounts of one workspace, in reports, dashboards, alerts, the status line and `doctor`.
 
 use std::fs;
 

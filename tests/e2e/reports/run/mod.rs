@@ -1,4 +1,4 @@
-//! `report run` and the Run board, with `hook` and `note`, which feed them.
+//! `report run` and the Run dashboard, with `hook` and `note`, which feed them.
 
 mod captures;
 mod hooks;

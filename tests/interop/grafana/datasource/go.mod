@@ -1,4 +1,4 @@
-module tokenledger/boards
+module tokenledger/datasource
 
 go 1.26.8
 

@@ -16,7 +16,7 @@ import {
   VizOrientation,
 } from "@grafana/data";
 import { setPluginImportUtils } from "@grafana/runtime";
-import { BarGauge, BigValue, TimeSeries, useTheme2, VizRepeater } from "@grafana/ui";
+import { BarGauge, BarGaugeDisplayMode, BigValue, TimeSeries, useTheme2, VizRepeater } from "@grafana/ui";
 import { TableNG } from "@grafana/ui/unstable";
 import type { ComponentType } from "react";
 
@@ -75,7 +75,9 @@ function Gauge(props: Props<"gauge">) {
   const reduction = { data: data.series, reduceOptions: options.reduceOptions, fieldConfig, replaceVariables };
   const values = getFieldDisplayValues({ ...reduction, theme, timeZone });
   const layout = { theme, width, height: height / values.length, orientation: VizOrientation.Horizontal };
-  return values.map(({ display, field }, nth) => <BarGauge key={nth} {...layout} value={display} field={field} />);
+  return values.map(({ display, field }, nth) => (
+    <BarGauge key={nth} {...layout} displayMode={BarGaugeDisplayMode.Basic} value={display} field={field} />
+  ));
 }
 
 function Trend(props: Props<"trend">) {
