@@ -3,6 +3,7 @@
 from kit.dashboard import Dashboard, Section, variable
 from kit.fields import COUNT, FAULTS, NAME, PERCENT, SECONDS, TEXT, TIME, TOKENS, USD, USD_AXIS, link
 from kit.panels import chart, stat, table
+from kit.shared import run_value
 from kit.sql import IN_RANGE, NAMES, between, chosen, key, label, matches, over_time, range_keys
 from kit.wording import VALUE
 
@@ -106,8 +107,8 @@ RUNS = table(
       requests AS "Requests",
       own_value_usd AS "Own",
       value_usd AS "Value",
-      {key("if(empty(ids), run_id, arrayStringConcat(ids, ','))")} AS session_key,
-      {range_keys("started - 60", "greatest(ifNull(finished, started), last_seen) + 60")}
+      {key(run_value("if(empty(ids), [run_id], ids)"))} AS session_key,
+      {range_keys("started - 60", "greatest(ifNull(finished, started), last_seen) + 60", may_go_on=True)}
     FROM {between("runs")} AS r
     LEFT ANY JOIN (
       SELECT workspace, id AS run_id, ids, last_seen
@@ -131,7 +132,7 @@ RUNS = table(
 
 WITHOUT_USAGE = table(
     "Calls without usage",
-    "These came with no token counts, so no total has them. The project and model filters do not apply.",
+    "These came with no token counts, so no total has them. Only the workspace and machine filters apply.",
     f"""
     SELECT {label("agent")} AS "Agent", model AS "Model", count() AS "Calls", remedy AS "Remedy"
     FROM calls_without_usage

@@ -4,14 +4,15 @@ from kit.dashboard import Dashboard, Section
 from kit.fields import ESTIMATE, HIT, NAME, PERCENT, SECONDS, TEXT, TIME, USD, USD_AXIS, Field, link
 from kit.panels import PLAIN_LEGEND, Panel, chart, projection, table
 from kit.shared import METER, OF_LIMIT, USED
-from kit.sql import ACCOUNT_FILTERS, IN_RANGE, NOW, SINCE, key, label, matches, of_accounts, range_keys
+from kit.sql import ACCOUNT_FILTERS, IN_RANGE, NOW, SINCE, UNTIL, key, label, matches, of_accounts, range_keys
 from kit.wording import VALUE, ago, limit_name, whose
 
 ACCOUNTS = matches(*ACCOUNT_FILTERS)
 WINDOW = whose(limit_name("`window`"))
+END = f"least({UNTIL} - 1, {NOW})"
 COLOURS = {"five_hour": "blue", "seven_day": "purple"}
 SHARE = Field({"unit": "percentunit", "max": 1})
-NO_READINGS = "No readings of the meter. `tokenledger setup` records them"
+NO_READINGS = "No readings of the meter. On a plan, `tokenledger setup` records them. An API key has none"
 
 STATUS = table(
     "The limits now",
@@ -46,6 +47,7 @@ STATUS = table(
         "Runs out": TIME.warns({1: "red"}).coloured().width(125),
         "Resets": TIME.width(125),
         "Basis": TEXT.width(170),
+        "Its basis": TEXT.width(290),
         "100% is": ESTIMATE.width(85),
         "Unseen": PERCENT.warns({0.15: "orange"}).coloured().width(80),
     },
@@ -70,7 +72,7 @@ def heading(title: str, window: str, clock: str) -> Panel:
           max(point.3) / 100 AS "Projected",
           max(point.4) / 100 AS "Limit",
           max(point.5) / 100 AS "Limit hit",
-          trimRight(any(holder), ': ') AS account_name
+          trimRight(any(holder), ': ') AS "Account"
         FROM (
           SELECT *, {whose("''")} AS holder
           FROM limit_status
@@ -106,7 +108,7 @@ def heading(title: str, window: str, clock: str) -> Panel:
             "Limit": TEXT.colour("red").dashed().set({"custom.lineWidth": 1}),
             "Limit hit": HIT,
         },
-        empty="No window is open, or its limit is not known yet",
+        empty="This needs an open window of a plan, and a limit that is known",
     )
 
 
@@ -118,15 +120,18 @@ HISTORY = chart(
     SELECT * FROM (
       SELECT at, {WINDOW} AS series, percent / 100 AS value
       FROM (
-        SELECT workspace, account, `window`, toDateTime(point.1, 'UTC') AS at,
-          argMax(point.2, time) AS percent
+        SELECT workspace, account, `window`, toDateTime(greatest(point.1, {SINCE}), 'UTC') AS at,
+          argMax(point.2, (point.1, time)) AS percent
         FROM (
           SELECT *, dense_rank() OVER (ORDER BY usual DESC, workspace, account) AS place
           FROM (
             SELECT *, avg(used_percent) OVER (PARTITION BY workspace, account) AS usual
-            FROM {of_accounts("meter_history")}))
-        ARRAY JOIN [(time, used_percent), (window_start + 1, 0), (resets_at, 0)] AS point
-        WHERE place <= 4 AND at BETWEEN {SINCE} AND now()
+            -- Where the meter stood at the start may have been read up to a week before.
+            FROM {of_accounts("meter_history", since=f"{SINCE} - INTERVAL 7 DAY")}
+            WHERE resets_at > {SINCE}))
+        ARRAY JOIN [(time, used_percent), (window_start + 1, 0), (resets_at, 0),
+          (if(resets_at > {END}, {END}, time), used_percent)] AS point
+        WHERE place <= 4 AND point.1 <= {END}
         GROUP BY workspace, account, `window`, at)
       UNION ALL
       SELECT DISTINCT toDateTime(time, 'UTC'), 'Limit hit', 1 FROM limit_hits WHERE {IN_RANGE} AND {ACCOUNTS})
@@ -163,16 +168,24 @@ MOVERS = table(
       {leaders("projects", label("x.name"), 3)} AS "Projects",
       {leaders("models", "replaceOne(x.name, 'claude-', '')", 2)} AS "Models",
       {key("workspace")} AS workspace_key,
+      {key("account")} AS account_key,
       {range_keys("window_start", "resets_at")}
     FROM {of_accounts("meter_windows")}
     ORDER BY resets_at DESC, workspace, account
     LIMIT 200""",
     {
         "Reset": TIME.width(125).links(
-            link("sessions", "Sessions in this window", has_range=True, workspace="workspace_key")
+            link(
+                "sessions",
+                "Sessions in this window",
+                has_range=True,
+                workspace="workspace_key",
+                account="account_key",
+            )
         ),
         "Peak": METER.width(200),
         "Tracked": USD.width(90),
+        "Projects": TEXT.width(420),
     },
     empty=NO_READINGS,
 )
@@ -199,7 +212,7 @@ BLOCKS = chart(
         "Beyond the plan": Field().colour("orange"),
     },
 )
-BLOCKS.body["options"]["legend"]["placement"] = "bottom"
+BLOCKS.body["options"]["legend"] |= PLAIN_LEGEND
 
 HITS = table(
     "Limit hits",

@@ -16,7 +16,7 @@ from kit.fields import (
 )
 from kit.panels import PLAIN_LEGEND, Panel, chart, ranking, stat, table
 from kit.shared import value_by_model
-from kit.sql import BUCKET, IN_RANGE, USAGE, between, chosen, key, label, largest, matches
+from kit.sql import BUCKET, EVENTS, USAGE, between, chosen, key, label, largest
 from kit.wording import NEEDS_TELEMETRY, NO_TELEMETRY, VALUE
 
 CLASS_COLOURS = {"Cache read": "green", "Cache write": "yellow", "Input": "blue", "Output": "purple"}
@@ -134,7 +134,7 @@ ATTEMPTS = f"""(
       UNION ALL
       SELECT time, if(category = '', 'unknown', replaceAll(category, '_', ' ')), 1
       FROM errors
-      WHERE {IN_RANGE} AND {matches("workspace", "machine", "project")}
+      WHERE {EVENTS}
         AND (empty({chosen("model")}) OR has({chosen("model")}, model)
           OR model IN (SELECT model FROM {USAGE} WHERE notEmpty({chosen("model")}))))"""
 ABOUT_ERRORS = (

@@ -4,11 +4,23 @@ from kit.dashboard import Dashboard, Section
 from kit.fields import COUNT, ESTIMATE, FAULTS, NAME, TEXT, TIME, USD, link
 from kit.panels import gauges, ranking, stat, table, tiles
 from kit.shared import METER, OF_LIMIT, USED, session_table, value_by_model
-from kit.sql import FILTERS, NOW, SINCE, UNTIL, USAGE, ZONE, between, largest, matches, of_accounts
-from kit.wording import HOLDER, VALUE, ago, dollars, local, phrases, whose
+from kit.sql import (
+    ACCOUNT_FILTERS,
+    FILTERS,
+    NOW,
+    SINCE,
+    UNTIL,
+    USAGE,
+    ZONE,
+    between,
+    largest,
+    matches,
+    of_accounts,
+)
+from kit.wording import HOLDER, VALUE, ago, dollars, limit_name, local, phrases, whose
 
-WHOLE_ACCOUNT = "It is the whole account's, so of the filters only the workspace applies."
-WORKSPACE = matches("workspace")
+WHOLE_ACCOUNT = "It is the whole account's, so only the workspace and account filters apply."
+HOLDERS = matches(*ACCOUNT_FILTERS)
 
 
 def clock(time: str) -> str:
@@ -20,15 +32,17 @@ OUTLOOK = f"""multiIf(
         used_percent IS NULL, concat({dollars("tracked_usd")}, ' tracked so far'),
         used_percent >= 100, 'Used up',
         runs_out_at IS NOT NULL, concat('Runs out at ', {clock("runs_out_at")}),
-        percent_per_hour > 0, concat('Lasts, at this pace, to ', round(projected_percent), '%'),
+        percent_per_hour > 0, concat('On course for ', least(round(projected_percent), 99), '%'),
         'Not rising')"""
 BASIS = f"""multiIf(
         basis = 'official', concat('Official meter, ', {ago("basis_time")}),
         basis != 'none', 'An estimate',
         is_known AND resets_at IS NULL, '',
         'To read the meter, run `tokenledger setup`')"""
-TITLE = whose("if(`window` = 'five_hour', 'Five-hour limit', 'Weekly limit')")
-RESET = f"concat('Resets at ', {clock('resets_at')})"
+KIND = limit_name("`window`")
+TITLE = whose(f"concat(upper(left({KIND}, 1)), substring({KIND}, 2), ' limit')")
+# Unless the meter or a hit has told it, the reset is worked out from the first request.
+RESET = f"concat('Resets at ', if(is_reset_known, '', 'about '), {clock('resets_at')})"
 
 LIMITS = gauges(
     "Limits",
@@ -46,14 +60,15 @@ LIMITS = gauges(
           SELECT * FROM (
             SELECT true AS is_known, workspace, account, toString(`window`) AS `window`, used_percent,
               projected_percent, percent_per_hour, tracked_usd, runs_out_at, resets_at,
-              toString(basis) AS basis, basis_time
+              toString(basis) AS basis, basis_time,
+              basis = 'official' OR official_time IS NOT NULL AS is_reset_known
             FROM limit_status
-            WHERE `window` IN ('five_hour', 'seven_day') AND {WORKSPACE}
+            WHERE {HOLDERS}
             UNION ALL
             -- An account that has used a plan has both limits, even before they are known.
             SELECT DISTINCT false, workspace, account, arrayJoin(['five_hour', 'seven_day']),
-              NULL, NULL, NULL, NULL, NULL, NULL, 'none', NULL
-            FROM {of_accounts("blocks", ["workspace"], f"{NOW} - INTERVAL 28 DAY", NOW)})
+              NULL, NULL, NULL, NULL, NULL, NULL, 'none', NULL, false
+            FROM {of_accounts("blocks", since=f"{NOW} - INTERVAL 28 DAY", until=NOW)})
           ORDER BY is_known DESC
           LIMIT 1 BY workspace, account, `window`)))
     WHERE place = 1
@@ -77,7 +92,7 @@ SPEND_TILE = phrases(
 PAYING = tiles(
     "What you pay for",
     "As of now, whatever the range. A plan's value is what its usage in this billing cycle would have cost "
-    "at API prices; only the workspace filter applies to it. Spend is what is paid by the token in this "
+    "at API prices; it is the whole account's. Spend is what is paid by the token in this "
     "calendar month: API keys, clouds, and work beyond a plan. Projections keep the pace so far.",
     f"""
     SELECT tile.1 AS name, tile.2 AS value
@@ -88,7 +103,7 @@ PAYING = tiles(
         SELECT count() AS plans, max(requests > 0 OR ifNull(plan_price_usd, 0) > 0) AS uses_plan,
           sum(value_usd) AS plan_usd, sum(projected_usd) AS projected, max(cycle_end) AS renews,
           sumIf(value_usd, plan_price_usd > 0) / nullIf(sum(plan_price_usd), 0) AS multiple
-        FROM {of_accounts("plan_cycles", ["workspace"], NOW, f"{NOW} + 1")}) AS on_plan
+        FROM {of_accounts("plan_cycles", since=NOW, until=f"{NOW} + 1")}) AS on_plan
       CROSS JOIN (
         SELECT count() > 0 AS spends,
           sum(if(time >= toStartOfDay(now(), {ZONE}), value_usd, 0)) AS today,
@@ -155,10 +170,11 @@ INSIGHTS = table(
     "What stands out in the last seven days, whatever the range: warnings first, and then by what each is "
     f"worth. {WHOLE_ACCOUNT}",
     f"""
-    SELECT initcap(severity) AS "Kind", {whose("evidence")} AS "Finding", value_usd AS "Worth",
+    SELECT initcap(severity) AS "Kind", {whose("evidence", may_be_of_all=True)} AS "Finding",
+      value_usd AS "Worth",
       action AS "What to do"
     FROM insights
-    WHERE {WORKSPACE}
+    WHERE {matches("workspace")} AND (account = '' OR {matches("account")})
     ORDER BY severity != 'warning', value_usd DESC, workspace, account, rule, subject
     LIMIT 500""",
     {
@@ -180,20 +196,20 @@ PROJECTS = ranking(
 
 ACCOUNTS = table(
     "Accounts nearest a limit",
-    f"As of now, where there are several accounts. {WHOLE_ACCOUNT}",
+    f"As of now, where there are several accounts. Weekly may be the limit of one model. {WHOLE_ACCOUNT}",
     f"""
     SELECT holder AS "Account", five_hour AS "Five-hour", weekly AS "Weekly", runs_out AS "Runs out"
     FROM (
       SELECT {HOLDER} AS holder, count() OVER () AS accounts, min(runs_out_at) AS runs_out,
-        maxIf({USED}, `window` = 'five_hour') AS five_hour, maxIf({USED}, `window` = 'seven_day') AS weekly
+        maxIf({USED}, `window` = 'five_hour') AS five_hour, maxIf({USED}, `window` != 'five_hour') AS weekly
       FROM limit_status
-      WHERE {WORKSPACE}
+      WHERE {HOLDERS}
       GROUP BY workspace, account)
-    WHERE accounts > 1
+    WHERE accounts > 1 AND coalesce(five_hour, weekly) IS NOT NULL
     ORDER BY greatest(ifNull(five_hour, -1), ifNull(weekly, -1)) DESC, holder
     LIMIT 500""",
     {"Five-hour": METER, "Weekly": METER, "Runs out": TIME.warns({1: "red"}).coloured().width(125)},
-    empty="There is only one account",
+    empty="There is only one account, or no limit is known",
 ).sized(16)
 
 TEAM = f"{USAGE}\nWHERE workspace IN (SELECT workspace FROM workspaces WHERE kind = 'team')"

@@ -13,7 +13,7 @@ NO_CYCLE = "No plan was used in this billing cycle"
 END = f"least({UNTIL} - 1, {NOW})"
 
 CURRENT = stat(
-    "This billing cycle",
+    "Billing cycle",
     f"{WHICH} Value is not a cost: a plan is not billed by the token. The price, renewal day and time zone "
     "are `plan_price`, `renewal_day` and `timezone` in config.toml. `tokenledger plan set` gives a plan "
     "dates, or one account its own.",
@@ -24,9 +24,9 @@ CURRENT = stat(
       sumIf(value_usd, plan_price_usd > 0) / nullIf(sum(plan_price_usd), 0) AS "Times the price",
       if(count() = 1, formatDateTime(any(break_even_day), '%b %d'), NULL) AS "Broke even",
       sum(projected_usd) AS "Heading for",
-      formatDateTime(max(cycle_end), '%b %d') AS "Renews"
+      formatDateTime(max(cycle_end), '%b %d') AS "Renewal"
     FROM {of_accounts("plan_cycles", since=END, until=f"{END} + 1")}
-    HAVING count() > 0""",
+    HAVING sum(requests) > 0 OR "Plan price" > 0""",
     {"Value": USD, "Plan price": USD.missing("not set"), "Times the price": MULTIPLE, "Heading for": USD},
     empty=NO_CYCLE,
 )
@@ -82,7 +82,7 @@ RUNNING = projection(
           WHERE time >= {END} - INTERVAL 32 DAY AND {matches(*ACCOUNT_FILTERS)}
           GROUP BY workspace, account) AS h USING (workspace, account)
         GROUP BY workspace, account, cycle_start, cycle_end, timezone)
-      HAVING count() > 0)
+      HAVING total > 0 OR price > 0)
     ARRAY JOIN arrayConcat(
       [(opens, 0, NULL, price, NULL, NULL),
         (latest, total, if(latest < closes, total, NULL), NULL, NULL, NULL),

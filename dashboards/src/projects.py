@@ -3,12 +3,12 @@
 from kit.dashboard import Dashboard, Section
 from kit.fields import AGO, COUNT, NAME, PERCENT, SECONDS, USD, USD_AXIS, Field, link
 from kit.panels import chart, stat, table
-from kit.sql import BUCKET, IN_RANGE, USAGE, between, key, label, matches, over_time
+from kit.sql import BUCKET, EVENTS, USAGE, between, key, label, over_time
 from kit.wording import NEEDS_TELEMETRY, NO_TELEMETRY, VALUE
 
 # A commit has no model.
-ACTIVITY_FILTERS = ("workspace", "machine", "project")
-ACTIVITY = f"activity WHERE {IN_RANGE} AND {matches(*ACTIVITY_FILTERS)}"
+ACTIVITY_FILTERS = ("workspace", "account", "machine", "project")
+ACTIVITY = f"activity WHERE {EVENTS}"
 ABOUT_ACTIVITY = f"{NEEDS_TELEMETRY} The model filter does not apply."
 ABOUT_OUTPUT = (
     "Dollars per commit and per pull request are the value of the sessions that report their activity, "
@@ -47,7 +47,8 @@ PROJECT = NAME.links(link("sessions", "Sessions in this project", project="proje
 
 PROJECTS = table(
     "Projects",
-    f"A project is the repository in which a session started. Click one for its sessions. {VALUE}",
+    "A project is the repository in which a session started. Click one for its sessions. Calls of your own "
+    f"agents may have neither, and are on the Agents dashboard. {VALUE}",
     f"""
     SELECT
       {label("project")} AS "Project",

@@ -3,13 +3,15 @@
 from kit.dashboard import Dashboard, Section, variable
 from kit.fields import COUNT, FAULTS, GREY, MILLISECONDS, MODEL, TEXT, TIME, TOKENS, USD, Field, link
 from kit.panels import LABEL_WIDTH, PLAIN_LEGEND, Panel, chart, lanes, stat, table
+from kit.requests import request_table
+from kit.shared import run_value
 from kit.sql import SINCE, UNTIL, between, chosen, key, label, range_keys
 from kit.wording import VALUE, local, phrases
 
 NEEDS_NOTES = "Recorded with `tokenledger note`"
 DURATION = MILLISECONDS.set({"decimals": 1})
 CLOCK = Field({"unit": "dthms"}).missing("not reported")
-STATES = {"Model": "blue", "Tools": "green", "Waiting for you": "yellow", "Other": GREY}
+STATES = {"Model": "blue", "Tools alone": "green", "Waiting for you": "yellow", "Other": GREY}
 PHASES = {
     "plan": "super-light-blue",
     "build": "purple",
@@ -29,7 +31,7 @@ NAME = phrases(
 SUBJECT = variable(
     "session",
     f"""
-    SELECT {key("arrayStringConcat(ids, ',')")} AS value, {NAME} AS text
+    SELECT {key(f"if(kind = 'run', {run_value('ids')}, id)")} AS value, {NAME} AS text
     FROM {between("timelines", FILTERS)} AS t
     LEFT ANY JOIN (
       SELECT workspace, session_id AS id, title, '' AS agent FROM session_titles
@@ -40,10 +42,15 @@ SUBJECT = variable(
     many=False,
 ) | {"label": "Session or run"}
 IDS = f"arrayStringConcat(CAST({chosen('session')} AS Array(String)))"
+ID_LIST = f"splitByChar(',', {IDS})"
+
+
+def is_covered(column: str) -> str:
+    return f"{column} != '' AND has({ID_LIST}, {column})"
 
 
 def view(name: str) -> str:
-    filters = f"map('workspace', {chosen('workspace')}, 'id', splitByChar(',', {IDS}))"
+    filters = f"map('workspace', {chosen('workspace')}, 'id', {ID_LIST})"
     return f"{name}_between(since = {SINCE}, until = {UNTIL},\n      filters = {filters})"
 
 
@@ -65,17 +72,24 @@ STATE_COLUMNS = dict(zip(STATES, ["model_ms", "tool_ms", "waiting_ms", "other_ms
 
 SPLIT = stat(
     "Where the time went",
-    "The four parts add up to the total, since things that overlap count once. What a program does not "
-    "report is under Other. Only what is in the range counts: click the total to fit the range to it.",
+    "The four parts add up to the total, since things that overlap count once: a tool that runs beside a "
+    "request is the model's time. What a program does not report is under Other. "
+    "Only what is in the range counts: click the total to fit the range to it.",
     f"""
     SELECT
       intDiv(wall_ms + 500, 1000) AS "Total",
       {parts(STATE_COLUMNS)},
       {key(IDS)} AS session_key,
-      {range_keys("started_at - 1", "ended_at + 2")}
-    FROM {WHOLE}""",
+      {range_keys("least(started_at, began) - 1", "greatest(ended_at, ended) + 2", may_go_on=True)}
+    FROM {WHOLE} AS part
+    CROSS JOIN (
+      SELECT minOrNull(time) - 60 AS began, maxOrNull(last_time) + 60 AS ended
+      FROM usage_names
+      WHERE {is_covered("session_id")}) AS sessions""",
     {
-        "Total": CLOCK.links(link("run", "Fit the range to it", has_range=True, session="session_key")),
+        "Total": CLOCK.links(
+            link("run", "Fit the range to all of it", has_range=True, session="session_key")
+        ),
         **{name: CLOCK.colour(colour) for name, colour in STATES.items()},
     },
     empty="Nothing was recorded in this range",
@@ -132,22 +146,18 @@ LANES = lanes(
     empty="No subagents were reported",
 )
 
-WARNINGS = table(
-    "Worth knowing",
-    "The time budget is the receiver's `run_budget_minutes`. Without a transcript, some time is under Other.",
+MISSING = table(
+    "Missing transcripts",
+    "Telemetry or a parent told of them, but no exporter has sent them.",
     f"""
-    SELECT remark AS "Remark"
+    SELECT concat('Transcripts that are missing: ', missing_transcripts,
+      '. Some of their time is under Other, and their value may be too low.') AS "Remark"
     FROM {WHOLE}
-    ARRAY JOIN [
-      if(over_budget, concat('It took ', formatReadableTimeDelta(intDiv(wall_ms - budget_ms + 999, 1000)),
-        ' more than the time budget of ', formatReadableTimeDelta(intDiv(budget_ms, 1000)), '.'), ''),
-      if(missing_transcripts > 0, concat('Transcripts that are missing: ', missing_transcripts, '.'), '')
-    ] AS remark
-    WHERE remark != ''""",
-    {},
-    empty="Nothing",
+    WHERE missing_transcripts > 0""",
+    {"Remark": TEXT.wrapped()},
+    empty="None is missing",
 ).sized(height=3)
-WARNINGS.body["options"]["showHeader"] = False
+MISSING.body["options"]["showHeader"] = False
 
 HOPS = table(
     "Subagents",
@@ -188,15 +198,17 @@ BY_PHASE = table(
 
 TOOLS = table(
     "Tool calls",
-    "By tool. The rows in brackets are among the shell's calls: tests, and the programs that you named.",
+    "Each call's whole time, so calls that overlap add up to more than the total above. The last rows are "
+    "among the shell's calls: tests, and the programs that you named.",
     f"""
     SELECT
-      multiIf(kind = 'tool', name, kind = 'test', '(test runs)', concat('(runs of ', name, ')')) AS "Tool",
+      multiIf(kind = 'tool', name, kind = 'test', 'Among them, test runs',
+        concat('Among them, runs of ', name)) AS "Tool",
       calls AS "Calls",
       failures AS "Failed",
       duration_ms AS "Time"
     FROM {view("timeline_tools")}
-    ORDER BY kind = 'tool', duration_ms DESC, name""",
+    ORDER BY kind != 'tool', duration_ms DESC, name""",
     {"Calls": COUNT.width(80), "Failed": COUNT.width(80), "Time": DURATION.bar().width(240)},
     empty="No tool calls were reported",
 ).sized(14, 11)
@@ -219,7 +231,8 @@ def value_by(dimension: str, name: Field = TEXT) -> Panel:
         f"Value by {dimension}",
         f"{VALUE} Unpriced counts them.",
         f"""
-        SELECT {label("name")} AS "{dimension.capitalize()}", total_tokens AS "Tokens",
+        SELECT if(dimension = 'role' AND name = 'orchestrator', 'Main thread', {label("name")})
+            AS "{dimension.capitalize()}", total_tokens AS "Tokens",
           nullIf(unpriced_calls, 0) AS "Unpriced", value_usd AS "Value"
         FROM {view("timeline_costs")}
         WHERE dimension = '{dimension}'
@@ -296,6 +309,8 @@ FENCES = table(
     empty="No issues overlapped",
 ).sized(height=6)
 
+CALLS = f"{between('usage', ['workspace'])}\nWHERE {is_covered('session_id')} OR {is_covered('run_id')}"
+
 DASHBOARD = Dashboard(
     "Run",
     "Where the time of one session or run went.",
@@ -310,7 +325,8 @@ DASHBOARD = Dashboard(
             [[ISSUES, SIZES], [value_by("issue"), value_by("size")], [WAVES.sized(14), FENCES]],
             is_optional=True,
         ),
-        Section("Remarks", [[WARNINGS]], is_optional=True),
+        Section("Requests", [[request_table(CALLS)]], is_optional=True),
+        Section("Gaps", [[MISSING]], is_optional=True),
     ],
     filters=FILTERS,
     variables=[SUBJECT],

@@ -16,7 +16,8 @@ from kit.fields import (
     Field,
 )
 from kit.panels import PLAIN_LEGEND, Panel, chart, ranking, stat, table
-from kit.shared import SESSION_KEYS, SESSION_NAME, session_link
+from kit.requests import SIDE_CALL, WHO, request_table
+from kit.shared import SESSION_KEYS, SESSION_NAME, session_link, whole_sessions
 from kit.sql import IN_RANGE, between, key, label, largest, matches
 from kit.wording import VALUE, local, phrases
 
@@ -34,33 +35,33 @@ SESSION = variable(
     many=False,
 )
 
-CALLS = between("usage", ["workspace", "session"])
+# With no session to choose, the variable is empty, as is the id of a call that has none.
+CALLS = f"(SELECT * FROM {between('usage', ['workspace', 'session'])} WHERE session_id != '')"
 THIS_SESSION = matches("workspace", session="session_id")
-# The client's own small calls, as for a title, leave no transcript and name their purpose.
-SIDE_CALL = "NOT in_transcript AND NOT match(query_source, '^(repl_main_thread|sdk|$)')"
-SUBAGENT = "if(subagent_type = '', 'subagent', subagent_type)"
-WHO = f"multiIf(is_subagent, {SUBAGENT}, {SIDE_CALL}, 'side call', 'main thread')"
 
 TOTALS = stat(
     "This session",
-    "Only its calls in the range count. Click its start to fit the range to them, or its span to see where "
-    f"the time went. {VALUE}",
+    "Only its calls in the range count. Click In the range to fit the range to the whole session, or Span to "
+    f"see where the time went. {VALUE}",
     f"""
     SELECT
       value_usd AS "Value",
       {label("project")} AS "Project",
       nullIf(branch, '') AS "Branch",
-      first_request AS "Started",
+      began AS "Started",
       dateDiff('second', first_request, last_request) AS "Span",
       requests AS "Requests",
       cache_hit_rate AS "Cache hits",
+      if(began < first_request OR ended > last_request, 'Only a part', 'All of it') AS "In the range",
       {SESSION_KEYS}
-    FROM {between("sessions", ["workspace", "session"])}
+    FROM {between("sessions", ["workspace", "session"])} AS part
+    {whole_sessions(matches(session="session_id"))}
     ORDER BY value_usd DESC
     LIMIT 1""",
     {
         "Value": USD,
-        "Started": TIME.links(session_link("Fit the range to this session")),
+        "Started": TIME,
+        "In the range": TEXT.marks({"Only a part": "orange"}).links(session_link("Show the whole session")),
         "Span": SECONDS.links(session_link("Where the time went", "run")),
         "Requests": COUNT,
         "Cache hits": PERCENT,
@@ -132,34 +133,6 @@ ACCOUNTING = table(
     empty="The client wrote no total for this session",
 ).sized(height=4)
 
-REQUESTS = table(
-    "Every request",
-    "In order, up to 20,000. Reported cost and duration come from telemetry.",
-    f"""
-    SELECT
-      time AS "Time",
-      canonical_model AS "Model",
-      {WHO} AS "Made by",
-      input_tokens AS "Input",
-      cache_read_tokens AS "Cache read",
-      cache_write_5m_tokens + cache_write_1h_tokens AS "Cache write",
-      output_tokens AS "Output",
-      duration_ms AS "Duration",
-      reported_usd AS "Reported",
-      value_usd AS "Value"
-    FROM {CALLS}
-    ORDER BY time, request_id
-    LIMIT 20000""",
-    {
-        "Time": TIME.set({"unit": "time:MMM D, HH:mm:ss"}).width(150),
-        "Model": MODEL.width(240),
-        **dict.fromkeys(["Input", "Cache read", "Cache write", "Output"], COUNT),
-        "Duration": MILLISECONDS,
-        "Reported": USD.set({"decimals": 4}),
-        "Value": USD.set({"decimals": 4}).bar().width(200),
-    },
-).sized(height=17)
-
 DASHBOARD = Dashboard(
     "Session",
     "One session: how its value and its context grew, and what each request was worth.",
@@ -167,7 +140,7 @@ DASHBOARD = Dashboard(
         [TOTALS],
         [CUMULATIVE, CONTEXT],
         [value_by("model", "canonical_model", MODEL), value_by("subagent", WHO)],
-        [REQUESTS],
+        [request_table(CALLS)],
         Section("What the client says", [[ACCOUNTING]], is_optional=True),
     ],
     filters=FILTERS,

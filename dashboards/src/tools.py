@@ -3,7 +3,7 @@
 from kit.dashboard import Dashboard
 from kit.fields import COUNT, MILLISECONDS, NAME, PERCENT, USD, USD_AXIS
 from kit.panels import Panel, chart, table
-from kit.sql import IN_RANGE, USAGE, label, matches, over_time
+from kit.sql import EVENTS, USAGE, label, over_time
 from kit.wording import VALUE
 
 
@@ -46,7 +46,7 @@ CALLS = table(
         avg(toUInt8(if(decision = 'reject', true, NOT success))) AS failed,
         arrayMap(ms -> if(count(duration_ms) = 0, NULL, ms), quantilesExact(0.5, 0.95)(duration_ms)) AS times
       FROM tool_calls
-      WHERE {IN_RANGE} AND {matches("workspace", "machine", "project")}
+      WHERE {EVENTS}
       GROUP BY tool)
     ORDER BY calls DESC, tool
     LIMIT 200""",

@@ -19,7 +19,7 @@ interface Variable {
 
 interface Panel {
   id: number;
-  type: "row" | "stat" | "gauge" | "table" | "timeseries" | "trend" | "state-timeline";
+  type: "row" | "stat" | "bargauge" | "table" | "timeseries" | "trend" | "state-timeline";
   title: string;
   description: string;
   gridPos: { x: number; y: number; w: number; h: number };

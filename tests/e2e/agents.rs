@@ -308,10 +308,10 @@ fn costs_roll_up_the_tree_in_the_report_and_on_the_dashboard() {
     .shows(
         "Runs",
         &[
-            "lead | - | PRX-42 | a0 | * | 0 | success | 4 | 1 | 15 | a0,b1,b2,c3 | ...",
-            "└ builder | - | PRX-42 | b1 | * | 0 | success | 2 | 2 | 10 | b1,c3 | ...",
-            "· └ reviewer | - | PRX-42 | c3 | * | - | - | 1 | 8 | 8 | c3 | ...",
-            "└ builder | - | PRX-42 | b2 | * | 0 | failure | 1 | 4 | 4 | b2 | ...",
+            "lead | - | PRX-42 | a0 | * | 0 | success | 4 | 1 | 15 | a0,b1,b2,c3, | ...",
+            "└ builder | - | PRX-42 | b1 | * | 0 | success | 2 | 2 | 10 | b1,c3, | ...",
+            "· └ reviewer | - | PRX-42 | c3 | * | - | - | 1 | 8 | 8 | c3, | ...",
+            "└ builder | - | PRX-42 | b2 | * | 0 | failure | 1 | 4 | 4 | b2, | ...",
         ],
     );
 

@@ -11,7 +11,7 @@ use tokenledger_proto::records::{
 
 use crate::support::grafana::{Dashboard, dashboard_names};
 use crate::support::otlp::{attributes, claude_event, time};
-use crate::support::plans::Plan;
+use crate::support::plans::{DAY, Plan};
 use crate::support::{Sandbox, Server};
 
 /// Monday to Sunday.
@@ -245,7 +245,7 @@ fn every_panel_shows_the_known_figures() {
 
     open("session")
         .choose("session", &["shop · main · Aug 10, 09:10 · A first look"])
-        .shows("This session", &["9 | shop | main | 2026-08-10 09:10:00 | 3600 | 3 | 0.3333 | s1 | ..."])
+        .shows("This session", &["9 | shop | main | 2026-08-10 09:10:00 | 3600 | 3 | 0.3333 | All of it | s1 | ..."])
         .shows("Value so far", &["* | 5", "* | 8", "2026-08-10 10:10:00 | 9"])
         .shows(
             "Context size per request",
@@ -257,13 +257,13 @@ fn every_panel_shows_the_known_figures() {
             ],
         )
         .shows("Value by model", &["claude-opus-5 | 8 | *", "claude-haiku-4-5 | 1 | *"])
-        .shows("Value by subagent", &["main thread | 8 | *", "Explore | 1 | *"])
+        .shows("Value by subagent", &["Main thread | 8 | *", "Explore | 1 | *"])
         .shows("The client's own accounting", &["9.5 | - | 40 | -"])
         .shows(
             "Every request",
             &[
-                "2026-08-10 09:10:00 | claude-opus-5 | main thread | 1000000 | 0 | 0 | 0 | 2000 | 6 | 5",
-                "2026-08-10 09:40:00 | claude-opus-5 | main thread | 0 | 1000000 | 0 | 100000 | - | - | 3",
+                "2026-08-10 09:10:00 | claude-opus-5 | Main thread | 1000000 | 0 | 0 | 0 | 2000 | 6 | 5",
+                "2026-08-10 09:40:00 | claude-opus-5 | Main thread | 0 | 1000000 | 0 | 100000 | - | - | 3",
                 "2026-08-10 10:10:00 | claude-haiku-4-5 | Explore | 1000000 | 0 | 0 | 0 | - | - | 1",
             ],
         );
@@ -310,7 +310,7 @@ fn every_panel_shows_the_known_figures() {
         on(&time(&format!("2026-{day}:00Z")).as_millisecond().to_string(), rest)
     };
     open("plan")
-        .shows("This billing cycle", &["18 | 8 | 2.25 | Aug 10 | - | Sep 08"])
+        .shows("Billing cycle", &["18 | 8 | 2.25 | Aug 10 | - | Sep 08"])
         .shows(
             "Value so far, and where it is heading",
             &[
@@ -372,6 +372,15 @@ fn the_overview_adapts_to_a_key_and_to_a_team() {
         seats.add(&Request { session_id: account.into(), ..seats.request(20.0, 2.0) });
         seats.read(1.0, account, "five_hour", percent, -240.0);
     }
+    seats.read(3.0 * DAY, "one", "seven_day", 16.0, -DAY);
+    seats.sign_in(4.0 * DAY, "one", "one");
+    seats.add(&LimitHit {
+        session_id: "one".into(),
+        kind: "seven_day_opus".into(),
+        resets_at: Some(seats.ago(-DAY)),
+        ..LimitHit::at(seats.ago(10.0))
+    });
+    let yesterday = (seats.ago(2.0 * DAY), seats.ago(DAY));
     seats.send_to("crew", &sandbox, &server);
     sandbox.say("workspace set crew --kind team");
 
@@ -381,10 +390,19 @@ fn the_overview_adapts_to_a_key_and_to_a_team() {
         .shows("Limits", &[])
         .shows("What you pay for", &["* | 5", "Spend today | 5", "Spend last month | 5"])
         .shows("Top machines", &[]);
+    Dashboard::open(&server, "plan", range)
+        .choose("workspace", &["default"])
+        .shows("Billing cycle", &[]);
+    // The meter stands where it was last read, from one end of a past range to the other.
+    Dashboard::open(&server, "limits", yesterday).shows("The official meter", &["* | * | 0.16"; 2]);
+    // One model's limit, used up, is nearer than the other account's 85%.
+    let gauges = open("crew").rows("Limits");
+    assert!(gauges[2][0].contains(": Opus weekly limit · Used up · Resets at "), "{gauges:?}");
     open("crew")
-        .shows("Limits", &["* | 0.85", "* | -"])
-        .shows("Accounts nearest a limit", &["* | 0.85 | - | *", "* | 0.3 | - | *"])
+        .shows("Accounts nearest a limit", &["* | 0.3 | 1 | *", "* | 0.85 | - | *"])
         .shows("Top machines", &["* | 4 | *"]);
+    let (_, account) = open("crew").options("account").pop().unwrap();
+    open("crew").choose("account", &[&account]).shows("In this range", &["2 | ..."]);
 }
 
 #[test]

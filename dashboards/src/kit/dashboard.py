@@ -47,9 +47,9 @@ def variable(name: str, sql: str, *, many: bool = True) -> Json:
 def filter_variable(name: str) -> Json:
     """A drop-down of the values that a dimension has in the range."""
     source = NAMES
-    # The limits and the plan have something to say about an account that was idle in the range.
+    # The limits have something to say about an account that was idle in the range.
     if name == "account":
-        source = "(SELECT account FROM accounts UNION ALL SELECT account FROM limit_status)"
+        source = f"(SELECT account FROM {NAMES} UNION ALL SELECT account FROM limit_status) WHERE name != ''"
     return variable(
         name,
         f"""

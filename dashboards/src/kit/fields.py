@@ -63,10 +63,14 @@ class Field:
     def coloured(self) -> "Field":
         return self.set({"custom.cellOptions": {"type": "color-text"}})
 
-    def states(self, colours: Mapping[str, str]) -> "Field":
-        """A column of a few words, each in its colour."""
+    def marks(self, colours: Mapping[str, str]) -> "Field":
+        """Gives some words a colour."""
         options = {word: {"color": colour} for word, colour in colours.items()}
-        return self.colour(NEUTRAL).coloured().set({"mappings": [{"type": "value", "options": options}]})
+        return self.colour(NEUTRAL).set({"mappings": [{"type": "value", "options": options}]})
+
+    def states(self, colours: Mapping[str, str]) -> "Field":
+        """A table's column of a few words, each in its colour."""
+        return self.marks(colours).coloured()
 
     def dashed(self) -> "Field":
         style = {"custom.lineStyle": {"fill": "dash", "dash": [6, 6]}, "custom.fillOpacity": 0}

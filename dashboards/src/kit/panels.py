@@ -62,17 +62,20 @@ def tiles(title: str, about: str, sql: str, unit: Field, *, empty: str) -> Panel
 
 
 def gauges(title: str, about: str, sql: str, unit: Field, *, empty: str) -> Panel:
-    """A gauge from 0 to 1 for each row, as in `tiles`. With no rows, the built-in pages leave it out."""
+    """A gauge from 0 to 1 for each row, as in `tiles`. With no rows, the built-in pages leave it out.
+
+    They draw dials. Grafana gets bars, because its dial has no room for the remarks.
+    """
     options = {
         "reduceOptions": _EACH_ROW,
-        "orientation": "vertical",
-        "shape": "gauge",
-        "barShape": "rounded",
-        "textMode": "value_and_name",
-        "showThresholdMarkers": False,
+        "orientation": "horizontal",
+        "displayMode": "basic",
+        "namePlacement": "top",
+        "showUnfilled": True,
+        "text": {"titleSize": 15, "valueSize": 32},
     }
     defaults = unit.properties | {"min": 0, "max": 1, "noValue": empty}
-    return Panel(_panel("gauge", title, about, sql, options, defaults, _dashes(empty)), 7)
+    return Panel(_panel("bargauge", title, about, sql, options, defaults, _dashes(empty)), 7)
 
 
 def table(title: str, about: str, sql: str, fields: Fields, *, empty: str = NOTHING) -> Panel:

@@ -15,7 +15,7 @@ from .fields import (
     link,
 )
 from .panels import Panel, chart, table
-from .sql import between, key, label, over_time, range_keys
+from .sql import SINCE, UNTIL, between, key, label, matches, over_time, range_keys
 from .wording import VALUE
 
 OF_LIMIT = PERCENT.warns({0.8: "orange", 1: "red"}, base="green")
@@ -23,10 +23,27 @@ METER = PERCENT.bar().set(OF_LIMIT.properties | {"max": 1, "fieldMinMax": False}
 # Reports round it down too, so that 100% is never shown early.
 USED = "floor(used_percent) / 100"
 
-# These two read the `sessions` view.
+# It reads the `sessions` view.
 SESSION_NAME = "if(title != '', title, left(session_id, 8))"
+
+
+def whole_sessions(condition: str) -> str:
+    """Joins `sessions` to when each `began` and `ended`, whatever the range and the filters leave of it."""
+    return f"""LEFT ANY JOIN (
+      SELECT workspace, session_id, min(time) AS began, max(last_time) AS ended
+      FROM usage_names
+      WHERE {matches("workspace")} AND {condition}
+      GROUP BY workspace, session_id) AS whole USING (workspace, session_id)"""
+
+
+# They read that join.
 SESSION_KEYS = f"""{key("session_id")} AS session_key,
-      {range_keys("first_request - 60", "last_request + 60")}"""
+      {range_keys("began - 60", "ended + 60", may_go_on=True)}"""
+
+
+def run_value(ids: str) -> str:
+    """Run's variable for a run: the ids at and below it. The last comma tells it from a session."""
+    return f"concat(arrayStringConcat({ids}, ','), ',')"
 
 
 def session_link(title: str, dashboard: str = "session") -> Json:
@@ -42,7 +59,7 @@ def value_by_model() -> Panel:
 
 def session_table(title: str, most: int, *, is_brief: bool = False) -> Panel:
     details = {
-        "Machine": (label("machine"), NAME),
+        "Machine": (label("machine"), NAME.width(110)),
         "Span": (
             "dateDiff('second', first_request, last_request)",
             SECONDS.width(90).links(session_link("Where the time went", "run")),
@@ -54,8 +71,8 @@ def session_table(title: str, most: int, *, is_brief: bool = False) -> Panel:
     }
     columns = {
         "Session": (SESSION_NAME, TEXT.links(session_link("Open this session"))),
-        "Project": (label("project"), NAME),
-        "Branch": ("nullIf(branch, '')", TEXT),
+        "Project": (label("project"), NAME.width(130)),
+        "Branch": ("nullIf(branch, '')", TEXT.width(150)),
         "Started": ("first_request", TIME.width(125)),
         **({} if is_brief else details),
         "Value": ("value_usd", USD.bar().width(170)),
@@ -63,13 +80,14 @@ def session_table(title: str, most: int, *, is_brief: bool = False) -> Panel:
     selected = ",\n          ".join(f'{sql} AS "{name}"' for name, (sql, _) in columns.items())
     return table(
         title,
-        f"The {most} sessions worth most, counting only their calls in the range. Click one to open it. "
+        f"The {most} sessions worth most, counting only their calls in the range. Click one for all of it. "
         "A session shows its title where titles are switched on, and else the start of its id.",
         f"""
         SELECT
           {selected},
           {SESSION_KEYS}
-        FROM {between("sessions")}
+        FROM {between("sessions")} AS part
+        {whole_sessions(f"time BETWEEN {SINCE} - INTERVAL 90 DAY AND {UNTIL} + INTERVAL 90 DAY")}
         ORDER BY value_usd DESC, session_id
         LIMIT {most}""",
         {name: field for name, (_, field) in columns.items()},

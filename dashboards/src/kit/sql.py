@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-FILTERS = ("workspace", "machine", "project", "model")
+FILTERS = ("workspace", "account", "machine", "project", "model")
 # Limits and plans are a whole account's.
 ACCOUNT_FILTERS = ("workspace", "account")
 
@@ -62,14 +62,23 @@ def of_accounts(
     return f"(SELECT * FROM {view}_between(since = {since}, until = {until}) WHERE {matches(*filters)})"
 
 
-def range_keys(since: str, until: str) -> str:
-    """The columns of a link that opens the range from `since` up to, and without, `until`."""
-    return f"""toString(toUnixTimestamp64Milli(toDateTime64({since}, 3))) AS since_ms,
-      toString(toUnixTimestamp64Milli(toDateTime64({until}, 3)) - 1) AS until_ms"""
+def range_keys(since: str, until: str, *, may_go_on: bool = False) -> str:
+    """The columns of a link that opens the range from `since` up to, and without, `until`.
+
+    What `may_go_on` and was under way in the last three hours gets a range that keeps up with it.
+    """
+    end = f"toString(toUnixTimestamp64Milli(toDateTime64({until}, 3)) - 1)"
+    if may_go_on:
+        end = f"if({until} BETWEEN now() - INTERVAL 3 HOUR AND now() + 120, 'now', {end})"
+    return f"toString(toUnixTimestamp64Milli(toDateTime64({since}, 3))) AS since_ms,\n      {end} AS until_ms"
 
 
 USAGE = between("rollups")
 NAMES = f"usage_names WHERE last_time >= {SINCE} AND time < {UNTIL}"
+# For errors, tool calls and activity, which have an account only through their session, and no model filter.
+EVENTS = f"""{IN_RANGE} AND {matches("workspace", "machine", "project")}
+  AND (empty({chosen("account")})
+    OR session_id IN (SELECT session_id FROM {NAMES} AND has({chosen("account")}, account)))"""
 
 
 def over_time(name: str, amount: str, source: str = USAGE, most: int = 6) -> str:

@@ -33,18 +33,22 @@ def ago(time: str) -> str:
 
 
 # An idle account has no rows, and still makes its workspace's other accounts need their names.
-_HAS_SEVERAL = """(uniqExact(account) OVER (PARTITION BY workspace) > 1
-        OR workspace IN (SELECT workspace FROM account_names GROUP BY workspace
-          HAVING uniqExact(account) > 1))"""
+_HAS_SEVERAL_NAMED = """workspace IN (
+          SELECT workspace FROM account_names GROUP BY workspace HAVING uniqExact(account) > 1)"""
+_HAS_SEVERAL = f"(uniqExact(account) OVER (PARTITION BY workspace) > 1 OR {_HAS_SEVERAL_NAMED})"
 _ACCOUNT = "if(account = '', '(no account)', account)"
 # A row's workspace, and its account if the workspace has several.
 HOLDER = f"concat(workspace, if({_HAS_SEVERAL}, concat(', ', {_ACCOUNT}), ''))"
 
 
-def whose(text: str) -> str:
-    """Text, led by its row's workspace if the rows have several, and by its account if that has."""
+def whose(text: str, *, may_be_of_all: bool = False) -> str:
+    """Text, led by its row's workspace if the rows have several, and by its account if that has.
+
+    With `may_be_of_all`, a row with no account is about the whole workspace.
+    """
+    is_named = f"account != '' AND {_HAS_SEVERAL_NAMED}" if may_be_of_all else _HAS_SEVERAL
     return f"""concat(if(uniqExact(workspace) OVER () > 1, concat(workspace, ': '), ''),
-        if({_HAS_SEVERAL}, concat({_ACCOUNT}, ': '), ''), {text})"""
+        if({is_named}, concat({_ACCOUNT}, ': '), ''), {text})"""
 
 
 def limit_name(kind: str) -> str:

@@ -54,7 +54,7 @@ WHERE calls > 0 OR (
   started >= {since:DateTime64(3, 'UTC')} AND started < {until:DateTime64(3, 'UTC')}
   AND (empty(allowed['workspace']) OR has(allowed['workspace'], r.workspace))
   AND (empty(allowed['machine']) OR has(allowed['machine'], r.machine))
-  AND empty(allowed['project']) AND empty(allowed['model']) AND empty(allowed['session_id']))
+  AND empty(allowed['project']) AND empty(allowed['model']) AND empty(allowed['session_id']) AND empty(allowed['account']))
 SETTINGS join_use_nulls = 0;
 
 CREATE OR REPLACE VIEW runs AS

@@ -84,7 +84,10 @@ export function expand(url, view, cell) {
     }
     return String(new URLSearchParams(view.variables[variable].map((value) => [`var-${variable}`, value])));
   };
-  return linkTo(name, query.replace(/\$\{([\w.]+)(?::\w+)?\}/g, fill));
+  const own = new URLSearchParams(query.replace(/\$\{([\w.]+)(?::\w+)?\}/g, fill));
+  // A filter that does not apply there comes back with the next dashboard that has it.
+  const filters = [...parameters()].filter(([it]) => it.startsWith("var-") && it !== "var-session" && !own.has(it));
+  return linkTo(name, [...own, ...filters, ...(own.has("var-session") ? listRange(view.dashboard, "list-") : [])]);
 }
 
 /**
@@ -93,4 +96,14 @@ export function expand(url, view, cell) {
  */
 export function isAboutOne(dashboard) {
   return dashboard.templating.list.some(({ name }) => name === "session");
+}
+
+/**
+ * The range that was chosen for the other dashboards, which one about a session keeps as `list-from` and `list-to`.
+ * @param {Dashboard} current
+ * @param {"" | "list-"} prefix for the parameters that it gives
+ */
+export function listRange(current, prefix) {
+  const kept = isAboutOne(current) ? "list-" : "";
+  return ["from", "to"].flatMap((end) => parameters().getAll(kept + end).map((value) => [prefix + end, value]));
 }

@@ -35,10 +35,12 @@ export function timeTicks({ from, to }, most, zone, isByDay) {
   const [count, unit, length] = TIME_STEPS.find(([, , length]) => isEnough(length)) ?? TIME_STEPS[TIME_STEPS.length - 1];
   const above = { s: "m", m: "h", h: "d", d: "d" }[unit] ?? "y";
   const ticks = [];
-  for (let time = startOf(from, above, zone); time <= to; time = add(time, count, unit, zone)) {
+  // Hours go by the clock, which may be changed on the way.
+  const isRound = (/** @type {number} */ time) => unit !== "h" || zone.wall(time).getUTCHours() % count === 0;
+  for (let time = startOf(from, above, zone); time <= to; time = add(time, unit === "h" ? 1 : count, unit, zone)) {
     const isDate = length >= DAY || time === startOf(time, "d", zone);
     const pattern = unit === "M" ? "MMM YYYY" : isDate ? "MMM D" : unit === "s" ? "HH:mm:ss" : "HH:mm";
-    if (time >= from) {
+    if (time >= from && isRound(time)) {
       ticks.push({ time, label: zone.format(time, pattern) });
     }
   }

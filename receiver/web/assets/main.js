@@ -13,6 +13,7 @@ import { Zone } from "./zone.js";
 
 /** @type {Record<string, number>} */
 const REFRESH_SECONDS = { off: Infinity, "10s": 10, "30s": 30, "1m": 60, "5m": 300 };
+const READING_TIME = 20_000;
 
 const dashboards = await api.dashboards();
 const [navigation, rangePicker] = [new Navigation(dashboards), new RangePicker()];
@@ -37,7 +38,7 @@ document.body.append(navigation.element, main);
 /** @type {{ name: string, filters: Filter[], frames: import("./panel.js").PanelFrame[] } | undefined} */
 let page;
 let loading = new AbortController();
-let loadedAt = 0;
+let [loadedAt, touchedAt] = [0, 0];
 
 /** @param {string} name */
 function open(name) {
@@ -138,10 +139,15 @@ async function show(isOtherData = false) {
 for (const event of [NAVIGATED, "popstate"]) {
   addEventListener(event, () => show(true));
 }
+for (const event of ["pointermove", "keydown"]) {
+  addEventListener(event, () => (touchedAt = Date.now()));
+}
 // A page that nobody sees asks for nothing, so a ClickHouse service may sleep.
 setInterval(() => {
   const isDue = Date.now() - loadedAt >= 1000 * REFRESH_SECONDS[interval.value];
-  if (isDue && !document.hidden && main.getAttribute("aria-busy") === "false") {
+  // Drawing a chart again would take its tooltip or selection from whoever is using it.
+  const isInUse = document.querySelector(".pointed") && Date.now() - touchedAt < READING_TIME;
+  if (isDue && !isInUse && !document.hidden && main.getAttribute("aria-busy") === "false") {
     void show();
   }
 }, 1000);

@@ -1,14 +1,12 @@
 // The bar at the top: a tab for each dashboard, the theme, and signing out.
 
-import { go, isAboutOne, linkTo, parameters, remember } from "./address.js";
+import { go, isAboutOne, linkTo, listRange, parameters, remember } from "./address.js";
 import { signOut } from "./api.js";
 import { html, iconButton, refill } from "./dom.js";
 
 export class Navigation {
   #tabs = html("nav", { "aria-label": "Dashboards" });
   #dashboards;
-  /** @type {string[][]} the range that was chosen before a session's took its place */
-  #ownRange = [];
 
   /** @param {Record<string, Dashboard>} dashboards */
   constructor(dashboards) {
@@ -28,12 +26,14 @@ export class Navigation {
 
   /** @param {string} current */
   show(current) {
-    const [all, isOnOne] = [[...parameters()], isAboutOne(this.#dashboards[current])];
+    const [all, shown] = [[...parameters()], this.#dashboards[current]];
     const range = all.filter(([name]) => name === "from" || name === "to");
-    this.#ownRange = isOnOne ? this.#ownRange : range;
+    const filters = all.filter(([name]) => name.startsWith("var-") && name !== "var-session");
     const tabs = Object.entries(this.#dashboards).map(([name, dashboard]) => {
-      const isKept = (/** @type {string} */ it) => it.startsWith("var-") && (it !== "var-session" || isAboutOne(dashboard));
-      const href = linkTo(name, [...(isAboutOne(dashboard) ? range : this.#ownRange), ...all.filter(([it]) => isKept(it))]);
+      // A run's value has a comma, and is no session.
+      const session = all.filter(([it, value]) => it === "var-session" && (name === current || !value.includes(",")));
+      const own = isAboutOne(dashboard) ? [...range, ...session, ...listRange(shown, "list-")] : listRange(shown, "");
+      const href = linkTo(name, [...own, ...filters]);
       return html("a", { href, "aria-current": name === current && "page", "data-key": name }, dashboard.title);
     });
     refill(this.#tabs, ...tabs);

@@ -11,7 +11,7 @@ import { drawTable } from "./table.js";
 /** @type {Record<string, Draw>} */
 const DRAW = {
   stat: drawStat,
-  gauge: drawGauges,
+  bargauge: drawGauges,
   table: drawTable,
   timeseries: drawChart,
   trend: drawChart,
@@ -24,8 +24,6 @@ export class PanelFrame {
   #title;
   #body;
   #save;
-  /** @type {Frame | undefined} */
-  #frame;
 
   /**
    * @param {Panel} panel
@@ -33,11 +31,10 @@ export class PanelFrame {
    */
   constructor(panel, { isOptional, level }) {
     this.#panel = panel;
-    this.#isOptional = isOptional || panel.type === "gauge";
+    this.#isOptional = isOptional || panel.type === "bargauge";
     this.#title = html(level, { id: `title-${panel.id}` }, titleOf(panel));
     this.#body = html("div", { class: "body loading", "--rows": Math.min(panel.gridPos.h, 12) });
-    const onclick = () => this.#frame && download(panel, this.#frame, String(this.#title.textContent));
-    this.#save = iconButton("download", "Download as CSV", { onclick, hidden: true });
+    this.#save = iconButton("download", "Download as CSV", { hidden: true });
     const about = html("p", { class: "about", hidden: true }, ...prose(panel.description));
     const explain = iconButton("info", "What this counts", { "aria-expanded": "false" });
     explain.onclick = () => explain.setAttribute("aria-expanded", String(!about.toggleAttribute("hidden")));
@@ -61,7 +58,8 @@ export class PanelFrame {
       const hasData = frame.rows.length > 0;
       const empty = html("p", { class: "message" }, ...prose(panel.fieldConfig.defaults.noValue ?? ""));
       this.#title.textContent = titleOf(panel, view);
-      this.#show(hasData ? DRAW[panel.type](panel, frame, view) : empty, hasData ? frame : undefined);
+      this.#show(hasData ? DRAW[panel.type](panel, frame, view) : empty, hasData);
+      this.#save.onclick = () => download(panel, frame, view, titleOf(panel, view));
       this.element.hidden = this.#isOptional && !hasData;
     } catch (error) {
       if (!signal.aborted) {
@@ -83,11 +81,9 @@ export class PanelFrame {
 
   /**
    * @param {HTMLElement} content
-   * @param {Frame} [frame]
    */
-  #show(content, frame) {
-    this.#frame = frame;
-    this.#save.hidden = !frame || this.#panel.type === "stat" || this.#panel.type === "gauge";
+  #show(content, hasData = false) {
+    this.#save.hidden = !hasData || this.#panel.type === "stat" || this.#panel.type === "bargauge";
     this.#body.className = "body";
     refill(this.#body, content);
   }

@@ -48,6 +48,16 @@ export class Zone {
   }
 
   /**
+   * In ISO 8601, with the local date.
+   * @param {number} time
+   */
+  iso(time) {
+    const offset = this.#offset(time);
+    const size = new Date(Math.abs(offset)).toISOString().slice(11, 16);
+    return this.wall(time).toISOString().replace(/(\.000)?Z/, `${offset < 0 ? "-" : "+"}${size}`);
+  }
+
+  /**
    * @param {number} time
    * @param {string} pattern of YYYY, MMM, ddd, D, HH, mm and ss
    */

@@ -221,7 +221,7 @@ impl Frame {
         }
 
         match text(&panel["type"]) {
-            "stat" | "gauge" if panel["options"]["reduceOptions"]["values"] == true => {
+            "stat" | "bargauge" if panel["options"]["reduceOptions"]["values"] == true => {
                 require(kinds == "sn" && has("value"), "each row must be a name and a value")
             }
             "stat" => require(self.rows.len() <= 1, "a stat shows one row"),

@@ -33,12 +33,12 @@ after(async () => {
   await product.stop();
 });
 
-/** One request of `dollars`, an hour ago, with `name` for every name that telemetry can give. */
-function request(id, name, dollars) {
+/** One request of `dollars`, with `name` for every name that telemetry can give. */
+function request(id, name, dollars, { session = id, ago = 3_600_000 } = {}) {
   const attributes = (values) => Object.entries(values).map(([key, value]) => ({ key, value: { stringValue: String(value) } }));
-  const event = { "event.name": "api_request", request_id: id, "session.id": id, model: "claude-opus-5", input_tokens: 200_000 * dollars };
+  const event = { "event.name": "api_request", request_id: id, "session.id": session, model: "claude-opus-5", input_tokens: 200_000 * dollars };
   const record = {
-    timeUnixNano: `${Date.now() - 3_600_000}000000`,
+    timeUnixNano: `${Date.now() - ago}000000`,
     body: { stringValue: "claude_code.api_request" },
     attributes: attributes({ ...event, "skill.name": name, "mcp_server.name": name }),
   };
@@ -111,6 +111,19 @@ test("sixty machines fit one page", async () => {
   await viewer.open("machines");
   assert.equal((await viewer.rows("Machines")).length, 60);
   assert.equal(await viewer.panel("Machines").locator(".state").count(), 60);
+});
+
+test("a session opens whole, and keeps up while it goes on", async () => {
+  const call = (id, ago) => request(id, "laptop", 100, { session: "long", ago });
+  await send([call("old", 40 * 864e5), call("recent", 600_000)]);
+  await viewer.open("session?var-session=long");
+  assert.equal((await viewer.tiles("This session"))["In the range"], "Only a part");
+  await viewer.open("overview");
+  await viewer.click(viewer.panel("Top sessions").getByRole("link", { name: "long" }));
+  await send([call("new", 1000)]);
+  await viewer.click(viewer.page.getByRole("button", { name: "Refresh now" }));
+  const { Value, "In the range": share } = await viewer.tiles("This session");
+  assert.deepEqual([Value, share], ["$300.00", "All of it"]);
 });
 
 test("a panel that fails says why, and the others still draw", async () => {

@@ -62,7 +62,7 @@ test("the figures are those of the reports", async () => {
 
   const byDay = {};
   for (const [time, , amount] of (await viewer.csv("Value by model")).trim().split("\r\n").slice(1).map((line) => line.split(","))) {
-    byDay[day(Date.parse(time))] = (byDay[day(Date.parse(time))] ?? 0) + Number(amount);
+    byDay[time.slice(0, 10)] = (byDay[time.slice(0, 10)] ?? 0) + Number(amount);
   }
   assert.deepEqual(
     Object.entries(byDay).map(([date, amount]) => [date, usd(amount)]),
@@ -75,7 +75,7 @@ test("the figures are those of the reports", async () => {
   assert.equal(parseInt(Change), Math.round((100 * week.value_usd) / week.previous_value_usd) - 100);
 
   await viewer.open("plan");
-  assert.equal((await viewer.tiles("This billing cycle")).Value, usd(cycle.value_usd));
+  assert.equal((await viewer.tiles("Billing cycle")).Value, usd(cycle.value_usd));
   for (const [name, title, heading, field] of [
     ["projects", "Projects", "Project", "project"],
     ["models", "Models", "Model", "model"],
@@ -145,19 +145,20 @@ test("links lead from the total to a session, its requests and its run", async (
 
   await viewer.click(viewer.panel("Sessions").locator("tbody a").first());
   const { Value, Requests, Project } = await viewer.tiles("This session");
-  assert.deepEqual([Value, Requests, Project], [sessions[0].Value, sessions[0].Requests, "billing-api"]);
+  const session = product.report("sessions").rows.find((row) => row.session_id === viewer.parameters().get("var-session"));
+  assert.deepEqual([Value, Requests, Project], [usd(session.value_usd), count(session.requests), "billing-api"]);
   assert.match(await page.locator('[data-variable="session"]').textContent(), RegExp(sessions[0].Session));
   assert.equal((await viewer.csv("Every request")).trim().split("\r\n").length - 1, Number(Requests));
   assert.equal(usd(Number((await viewer.csv("Value so far")).trim().split(",").at(-1))), Value);
 
   await viewer.click(viewer.panel("This session").getByRole("link", { name: /^Span/ }));
-  const seconds = (text) => [...text.matchAll(/(\d+)([hms])/g)].reduce((sum, [, n, unit]) => sum + n * { h: 3600, m: 60, s: 1 }[unit], 0);
+  const seconds = (text) => [...text.matchAll(/(\d+) ([hms])/g)].reduce((sum, [, n, unit]) => sum + n * { h: 3600, m: 60, s: 1 }[unit], 0);
   const [all, ...parts] = Object.values(await viewer.tiles("Where the time went")).map(seconds);
   const byWorker = Object.values(await viewer.tiles("The same time, by who worked")).map(seconds);
   assert.ok(all > 0);
   assert.deepEqual([parts, byWorker].map((some) => some.reduce((sum, part) => sum + part)), [all, all]);
-  await viewer.back();
-  await viewer.back();
+  await viewer.reload();
+  await viewer.click(page.locator('nav a[data-key="sessions"]'));
   assert.deepEqual(await viewer.rows("Sessions"), sessions);
 
   await viewer.open("agents");
@@ -169,6 +170,7 @@ test("links lead from the total to a session, its requests and its run", async (
   const byModel = (await viewer.rows("Value by model")).reduce((sum, row) => sum + amount(row.Value), 0);
   assert.ok(Math.abs(byModel - amount(worth)) < 0.03, `${byModel} is not ${worth}`);
   assert.ok(!(await page.locator("section > h2:visible").allTextContents()).includes("Issues"));
+  assert.ok((await viewer.rows("Every request")).length > 0);
 });
 
 test("tables sort and page, legends toggle, and the theme switches, all in the address", async () => {

@@ -2,7 +2,7 @@
 
 import type { DataLink } from "@grafana/data";
 import type { Dashboard, FieldConfig, Panel, RowPanel, TableFieldOptions } from "@grafana/schema";
-import type * as gauge from "@grafana/schema/dist/esm/raw/composable/gauge/panelcfg/x/GaugePanelCfg_types.gen";
+import type * as gauge from "@grafana/schema/dist/esm/raw/composable/bargauge/panelcfg/x/BarGaugePanelCfg_types.gen";
 import type * as stat from "@grafana/schema/dist/esm/raw/composable/stat/panelcfg/x/StatPanelCfg_types.gen";
 import type * as lanes from "@grafana/schema/dist/esm/raw/composable/statetimeline/panelcfg/x/StateTimelinePanelCfg_types.gen";
 import type * as table from "@grafana/schema/dist/esm/raw/composable/table/panelcfg/x/TablePanelCfg_types.gen";
@@ -10,7 +10,7 @@ import type * as timeseries from "@grafana/schema/dist/esm/raw/composable/timese
 import type * as trend from "@grafana/schema/dist/esm/raw/composable/trend/panelcfg/x/TrendPanelCfg_types.gen";
 
 export interface PanelOptions {
-  gauge: gauge.Options;
+  bargauge: gauge.Options;
   stat: stat.Options;
   table: table.Options;
   timeseries: timeseries.Options;
@@ -19,7 +19,7 @@ export interface PanelOptions {
 }
 
 interface CustomFields {
-  gauge: never;
+  bargauge: never;
   stat: never;
   table: TableFieldOptions;
   timeseries: timeseries.FieldConfig;

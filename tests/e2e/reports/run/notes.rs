@@ -145,18 +145,15 @@ fn notes_add_issues_sizes_waves_and_fences() {
     .choose("session", &["shop · Aug 10, 09:01 · s1"])
     .shows("Where the time went", &["12000 | 360 | 120 | 480 | 11040 | s1 | ..."])
     .shows("The same time, by who worked", &["300 | 11700"])
-    .shows(
-        "Worth knowing",
-        &["It took 2 hours and 50 minutes more than the time budget of 30 minutes."],
-    )
+    .shows("Missing transcripts", &[])
     .shows(
         "Subagents at work",
         &["2026-08-10 09:15:00 | builder | 2", "2026-08-10 09:20:00 | builder | -"],
     )
     .shows("Subagents", &["builder | build | 2026-08-10 09:15:00 |  | 300000"])
     .shows("Phases", &["build | 1 | 300000"])
-    .shows("Tool calls", &["(test runs) | 1 | 1 | 120000", "Bash | 1 | 1 | 120000"])
-    .shows("Value by role", &["orchestrator | 5000000 | 1 | 20", "builder | 1000000 | - | 5"])
+    .shows("Tool calls", &["Bash | 1 | 1 | 120000", "Among them, test runs | 1 | 1 | 120000"])
+    .shows("Value by role", &["Main thread | 5000000 | 1 | 20", "builder | 1000000 | - | 5"])
     .shows(
         "Time by size of issue",
         &["s | 2 | 480000 | 1", "m | 2 | 2400000 | 2", "xl | 0 | - | -"],

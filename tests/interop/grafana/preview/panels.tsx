@@ -1,5 +1,5 @@
 // Grafana's panels are not on npm, but the components that most of them draw with
-// are. A gauge is drawn as a bar, and a trend and a state timeline as time series.
+// are. A trend and a state timeline are drawn as time series.
 
 import {
   dateTime,
@@ -13,10 +13,9 @@ import {
   type PanelPluginMeta,
   type PanelProps,
   standardFieldConfigEditorRegistry,
-  VizOrientation,
 } from "@grafana/data";
 import { setPluginImportUtils } from "@grafana/runtime";
-import { BarGauge, BarGaugeDisplayMode, BigValue, TimeSeries, useTheme2, VizRepeater } from "@grafana/ui";
+import { BarGauge, BigValue, TimeSeries, useTheme2, VizRepeater } from "@grafana/ui";
 import { TableNG } from "@grafana/ui/unstable";
 import type { ComponentType } from "react";
 
@@ -69,15 +68,13 @@ function Table(props: Props<"table">) {
   return <TableNG {...view} data={data.series[0]} />;
 }
 
-function Gauge(props: Props<"gauge">) {
+function Gauge(props: Props<"bargauge">) {
   const theme = useTheme2();
   const { data, options, fieldConfig, replaceVariables, timeZone, width, height } = props;
   const reduction = { data: data.series, reduceOptions: options.reduceOptions, fieldConfig, replaceVariables };
   const values = getFieldDisplayValues({ ...reduction, theme, timeZone });
-  const layout = { theme, width, height: height / values.length, orientation: VizOrientation.Horizontal };
-  return values.map(({ display, field }, nth) => (
-    <BarGauge key={nth} {...layout} displayMode={BarGaugeDisplayMode.Basic} value={display} field={field} />
-  ));
+  const layout = { theme, width, height: height / values.length };
+  return values.map(({ display, field }, nth) => <BarGauge key={nth} {...options} {...layout} value={display} field={field} />);
 }
 
 function Trend(props: Props<"trend">) {
@@ -122,7 +119,7 @@ export function installPanels(): void {
     lineStyle lineWidth pointSize showPoints spanNulls stacking`;
   const plugins = Object.fromEntries([
     plugin("stat", Stat),
-    plugin("gauge", Gauge),
+    plugin("bargauge", Gauge),
     plugin("table", Table, "align cellOptions hideFrom.viz minWidth width wrapText"),
     plugin("timeseries", Chart, ofCharts),
     plugin("trend", Trend, ofCharts),
