@@ -68,6 +68,7 @@ TOTALS = stat(
     },
     empty="The session made no call in this range",
 )
+TOTALS.body["options"]["text"]["valueSize"] = 20
 
 CUMULATIVE = chart(
     "Value so far",

@@ -63,6 +63,11 @@ fn nothing_answers_without_a_session_or_to_another_origin() {
     assert!(again.status() == 401 && !again.headers().contains_key("set-cookie"));
     assert!(again.text().unwrap().contains("tokenledger dashboard"));
 
+    // Loopback needs no token to send usage, but it does to get a link.
+    let links = format!("{}/access/v1/dashboard-link", server.url("http"));
+    let ask = request(Method::POST, &links).json(&json!({"address": server.url("http")}));
+    assert_eq!(status(ask), 401);
+
     let unused = sandbox.say("dashboard --print-url");
     let code = unused.split_once("code=").unwrap().1;
     let browser = Browser::sign_in(&sandbox.say("dashboard --print-url"));

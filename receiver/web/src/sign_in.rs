@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Query, Request, State};
+use axum::extract::{FromRequest, Query, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Json};
@@ -48,13 +48,18 @@ pub fn link(address: &str, code: &str) -> String {
 
 pub(crate) async fn issue_link(
     State(site): State<Arc<Site>>,
-    headers: HeaderMap,
-    Json(request): Json<LinkRequest>,
+    request: Request,
 ) -> Result<Json<IssuedCode>, Refusal> {
+    let headers = request.headers().clone();
     if headers.contains_key(header::ORIGIN) {
         return Err(Refusal::from_another_site());
     }
-    Ok(Json(site.access.issue_link(&headers, &request.address).await?))
+    // A stranger's body is never waited for.
+    site.access.require_owner(&headers).await?;
+    let Json(LinkRequest { address }) = Json::from_request(request, &())
+        .await
+        .map_err(|error| Refusal::new(error.status(), &error.body_text()))?;
+    Ok(Json(site.access.issue_link(&headers, &address).await?))
 }
 
 pub(crate) async fn follow_link(
