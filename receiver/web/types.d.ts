@@ -48,8 +48,7 @@ interface Field {
   color?: { mode: string; fixedColor?: string };
   thresholds?: { steps: { color: string; value: number | null }[] };
   mappings?: (
-    | { type: "value"; options: Record<string, Mapped> }
-    | { type: "regex"; options: { pattern: string; result: Mapped } }
+    { type: "value"; options: Record<string, Mapped> } | { type: "regex"; options: { pattern: string; result: Mapped } }
   )[];
   links?: { title: string; url: string }[];
   custom?: {

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use axum::body::Body;
 use axum::http::StatusCode;
 use bytes::Bytes;
-use tokenledger_store::{Backend, StoreError};
+use tokenledger_store::{Backend, Query, RUNNING_READS, StoreError};
 use tokio::task::{JoinSet, yield_now};
 use tower::ServiceExt;
 
@@ -53,7 +53,7 @@ async fn statements_take_turns_even_when_their_clients_hang_up() {
 
     let mut clients: JoinSet<_> = (0..ADMITTED).map(|_| ask()).collect();
     settle().await;
-    assert_eq!(held.started.load(SeqCst), RUNNING);
+    assert_eq!(held.started.load(SeqCst), RUNNING_READS);
     let one_too_many = ask().await.unwrap();
     assert_eq!(one_too_many.status(), StatusCode::SERVICE_UNAVAILABLE);
     assert_eq!(one_too_many.headers()["x-clickhouse-exception-code"], "202");
@@ -61,11 +61,11 @@ async fn statements_take_turns_even_when_their_clients_hang_up() {
     clients.shutdown().await;
     let next = tokio::spawn(ask());
     settle().await;
-    assert_eq!(held.started.load(SeqCst), RUNNING);
+    assert_eq!(held.started.load(SeqCst), RUNNING_READS);
 
-    held.release.add_permits(RUNNING + 1);
+    held.release.add_permits(RUNNING_READS + 1);
     let answer = next.await.unwrap().unwrap();
     assert_eq!(answer.status(), StatusCode::OK);
     assert_eq!(answer.headers()[STALE_HEADER], "1", "this store cannot resolve");
-    assert_eq!(held.started.load(SeqCst), RUNNING + 1);
+    assert_eq!(held.started.load(SeqCst), RUNNING_READS + 1);
 }

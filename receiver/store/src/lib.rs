@@ -62,7 +62,7 @@ use self::resolve::Resolver;
 
 pub const DATABASE: &str = "ledger";
 /// Readers' statements that a receiver runs at once. Each may take its own share of memory.
-const RUNNING_READS: usize = 4;
+pub const RUNNING_READS: usize = 4;
 
 /// What a reader's statement gave.
 #[derive(Debug)]

@@ -105,5 +105,9 @@ export function isAboutOne(dashboard) {
  */
 export function listRange(current, prefix) {
   const kept = isAboutOne(current) ? "list-" : "";
-  return ["from", "to"].flatMap((end) => parameters().getAll(kept + end).map((value) => [prefix + end, value]));
+  return ["from", "to"].flatMap((end) =>
+    parameters()
+      .getAll(kept + end)
+      .map((value) => [prefix + end, value]),
+  );
 }

@@ -6,7 +6,9 @@
  */
 async function ask(path, request = {}) {
   const response = await fetch(path, request).catch((error) => {
-    throw request.signal?.aborted ? error : new Error("The receiver does not answer. `tokenledger dashboard` starts it.");
+    throw request.signal?.aborted
+      ? error
+      : new Error("The receiver does not answer. `tokenledger dashboard` starts it.");
   });
   if (response.status === 401) {
     throw new Error("This browser is no longer signed in. Run `tokenledger dashboard` for a new link.");

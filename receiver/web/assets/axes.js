@@ -32,7 +32,8 @@ function steps(unit, length, counts) {
  */
 export function timeTicks({ from, to }, most, zone, isByDay) {
   const isEnough = (/** @type {number} */ length) => (to - from) / length <= most && (!isByDay || length >= DAY);
-  const [count, unit, length] = TIME_STEPS.find(([, , length]) => isEnough(length)) ?? TIME_STEPS[TIME_STEPS.length - 1];
+  const [count, unit, length] =
+    TIME_STEPS.find(([, , length]) => isEnough(length)) ?? TIME_STEPS[TIME_STEPS.length - 1];
   const above = { s: "m", m: "h", h: "d", d: "d" }[unit] ?? "y";
   const ticks = [];
   // Hours go by the clock, which may be changed on the way.

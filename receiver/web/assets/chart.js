@@ -46,9 +46,13 @@ function bars(series, times, span, { x, left, right }, y) {
  * @param {Scale} y
  */
 function line({ values, colour, field: { custom = {} } }, times, { x, left, right, bottom }, y) {
-  const points = values.flatMap((value, nth) => (value === null ? [] : [[Math.min(Math.max(x(times[nth]), left), right), y(value)]]));
+  const points = values.flatMap((value, nth) =>
+    value === null ? [] : [[Math.min(Math.max(x(times[nth]), left), right), y(value)]],
+  );
   const isStep = custom.lineInterpolation === "stepAfter";
-  const path = points.map(([at, height], nth) => (nth === 0 ? `M${at} ${height}` : isStep ? `H${at}V${height}` : `L${at} ${height}`)).join("");
+  const path = points
+    .map(([at, height], nth) => (nth === 0 ? `M${at} ${height}` : isStep ? `H${at}V${height}` : `L${at} ${height}`))
+    .join("");
   const isLine = custom.drawStyle !== "points";
   const hasDots = !isLine || points.length === 1 || (custom.showPoints === "auto" && points.length <= MOST_DOTS);
   const dots = hasDots && points.map(([at, height]) => `M${at} ${height}h0`).join("");
@@ -56,7 +60,13 @@ function line({ values, colour, field: { custom = {} } }, times, { x, left, righ
     "g",
     { "--colour": colour },
     isLine && !!custom.fillOpacity && svg("path", { class: "area", d: `${path}V${bottom}H${points[0][0]}Z` }),
-    isLine && svg("path", { class: "line", d: path, "stroke-width": custom.lineWidth, "stroke-dasharray": custom.lineStyle?.dash.join(" ") }),
+    isLine &&
+      svg("path", {
+        class: "line",
+        d: path,
+        "stroke-width": custom.lineWidth,
+        "stroke-dasharray": custom.lineStyle?.dash.join(" "),
+      }),
     dots && svg("path", { class: "line", d: dots, "stroke-width": custom.pointSize ?? 5 }),
   );
 }
@@ -113,16 +123,23 @@ export function drawChart(panel, frame, view) {
     const top = isShares ? 1 : (all[0]?.field.max ?? peak(hasBars ? totals : series.map(({ values }) => peak(values))));
     const unit = isShares ? { unit: "percentunit" } : defaults;
     const ticks = valueTicks(top, unit.unit === "locale");
-    const asShares = (/** @type {Series} */ it) => ({ ...it, values: it.values.map((value, nth) => Number(value) / totals[nth]) });
+    const asShares = (/** @type {Series} */ it) => ({
+      ...it,
+      values: it.values.map((value, nth) => Number(value) / totals[nth]),
+    });
 
     /** @type {Plot["draw"]} */
     const drawData = (area) => {
-      const y = (/** @type {number} */ value) => area.bottom - (value / ticks[ticks.length - 1]) * (area.bottom - area.top);
+      const y = (/** @type {number} */ value) =>
+        area.bottom - (value / ticks[ticks.length - 1]) * (area.bottom - area.top);
       const grid = ticks.flatMap((tick) => [
         svg("path", { class: "grid", d: `M${area.left} ${y(tick)}H${area.right}` }),
         svg("text", { x: area.left - 8, y: y(tick) + 4, "text-anchor": "end" }, formatTick(tick, unit, view.zone)),
       ]);
-      const title = { transform: `translate(${area.left - 56} ${(area.top + area.bottom) / 2}) rotate(-90)`, "text-anchor": "middle" };
+      const title = {
+        transform: `translate(${area.left - 56} ${(area.top + area.bottom) / 2}) rotate(-90)`,
+        "text-anchor": "middle",
+      };
       // A bucket's point is in its middle, as its label is.
       const centres = times.map((time) => time + axis.span / 2);
       return [
@@ -145,7 +162,10 @@ export function drawChart(panel, frame, view) {
       ];
     };
     const height = 36 * panel.gridPos.h - 60;
-    const plot = drawPlot({ ...axis, label: panel.title, height, left: axisWidth(defaults), times, draw: drawData, tooltip }, view);
+    const plot = drawPlot(
+      { ...axis, label: panel.title, height, left: axisWidth(defaults), times, draw: drawData, tooltip },
+      view,
+    );
     const legend = drawLegend(panel, all, view, draw);
     legend.append(whose ? html("span", { class: "whose" }, whose) : "");
     refill(container, plot, legend);

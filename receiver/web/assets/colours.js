@@ -48,7 +48,9 @@ export function introduce(names, isBesideFixed) {
   if (strangers.length === 0) {
     return;
   }
-  const uses = Array.from({ length: PALETTE_SIZE }, (_, place) => Number(isBesideFixed && !UNLIKE_FIXED.includes(place)));
+  const uses = Array.from({ length: PALETTE_SIZE }, (_, place) =>
+    Number(isBesideFixed && !UNLIKE_FIXED.includes(place)),
+  );
   // A name that is shown alone, as under a filter, will later be shown with others that were.
   const weight = keys.length === 1 ? 1 / MOST_REMEMBERED : 0;
   places.forEach((place, key) => (uses[place] += keys.includes(key) ? 1 : weight));

@@ -5,7 +5,15 @@ import { shownColumns } from "./fields.js";
 import { sortedRows } from "./table.js";
 
 /** @type {Record<string, string>} the columns that charts and rankings name by their role */
-const HEADINGS = { at: "Time", bucket: "Time", time: "Time", series: "Name", name: "Name", value: "Value", amount: "Value" };
+const HEADINGS = {
+  at: "Time",
+  bucket: "Time",
+  time: "Time",
+  series: "Name",
+  name: "Name",
+  value: "Value",
+  amount: "Value",
+};
 
 /**
  * A spreadsheet would run text that starts like a formula, so that gets a quote before it.

@@ -103,5 +103,9 @@ export function icon(name) {
  * @param {Attributes} attributes
  */
 export function iconButton(name, label, attributes) {
-  return html("button", { type: "button", class: "plain", "aria-label": label, title: label, ...attributes }, icon(name));
+  return html(
+    "button",
+    { type: "button", class: "plain", "aria-label": label, title: label, ...attributes },
+    icon(name),
+  );
 }

@@ -10,7 +10,12 @@ const [MOST_UNSEARCHED, MOST_LISTED] = [8, 200];
 export class Filter {
   #menu = new Menu(() => this.#open());
   #list = html("div", { class: "options" });
-  #search = html("input", { type: "search", placeholder: "Search", "aria-label": "Search", oninput: () => this.#fill() });
+  #search = html("input", {
+    type: "search",
+    placeholder: "Search",
+    "aria-label": "Search",
+    oninput: () => this.#fill(),
+  });
   /** @type {Choice[]} */
   #options = [];
   /** @type {string[]} */
@@ -29,7 +34,9 @@ export class Filter {
   /** @param {string[]} chosen */
   show(chosen) {
     this.#chosen = chosen;
-    const labels = this.#all().filter(([value]) => chosen.includes(value)).map(([, label]) => label);
+    const labels = this.#all()
+      .filter(([value]) => chosen.includes(value))
+      .map(([, label]) => label);
     const none = this.variable.multi ? "All" : "None";
     this.#menu.label.textContent = labels.length > 2 ? `${labels.length} chosen` : labels.join(", ") || none;
     this.#menu.button.classList.toggle("active", this.variable.multi && chosen.length > 0);
@@ -64,7 +71,8 @@ export class Filter {
    */
   #all() {
     const unlisted = this.#chosen.filter((value) => !this.#options.some(([listed]) => listed === value));
-    const name = (/** @type {string} */ key) => key.replace(/\\(\\|x24|N)/g, (_, it) => ({ x24: "$", N: "(none)" })[String(it)] ?? it);
+    const name = (/** @type {string} */ key) =>
+      key.replace(/\\(\\|x24|N)/g, (_, it) => ({ x24: "$", N: "(none)" })[String(it)] ?? it);
     return [...unlisted.map((key) => /** @type {Choice} */ ([key, name(key)])), ...this.#options];
   }
 
@@ -106,6 +114,10 @@ export class Filter {
       // A filter narrows the list of sessions, which may no longer have the one that is shown.
       choose({ "var-session": [], [`var-${name}`]: next });
     };
-    return html("button", { type: "button", class: multi && "tick", "aria-pressed": String(isChosen), "data-key": key, onclick }, label);
+    return html(
+      "button",
+      { type: "button", class: multi && "tick", "aria-pressed": String(isChosen), "data-key": key, onclick },
+      label,
+    );
   }
 }

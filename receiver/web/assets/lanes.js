@@ -54,6 +54,8 @@ export function drawLanes(panel, frame, view) {
     tooltip,
   };
   const states = [...new Set(series.flatMap(({ values }) => values))].filter((value) => value !== null).sort();
-  const entries = states.map((value) => html("span", { class: "name", "--colour": colourOf(field, value) }, state(value)));
+  const entries = states.map((value) =>
+    html("span", { class: "name", "--colour": colourOf(field, value) }, state(value)),
+  );
   return html("div", { class: "chart bottom" }, drawPlot(plot, view), html("div", { class: "legend" }, ...entries));
 }

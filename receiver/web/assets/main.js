@@ -24,7 +24,12 @@ const interval = html(
   { class: "control", "aria-label": "Refresh", onchange: () => choose({ refresh: [interval.value] }) },
   ...Object.keys(REFRESH_SECONDS).map((it) => html("option", { value: it }, it === "off" ? "Paused" : `Every ${it}`)),
 );
-const refresher = html("div", { class: "refresh" }, iconButton("refresh", "Refresh now", { onclick: () => show() }), interval);
+const refresher = html(
+  "div",
+  { class: "refresh" },
+  iconButton("refresh", "Refresh now", { onclick: () => show() }),
+  interval,
+);
 const main = html(
   "main",
   { id: "main", tabindex: -1 },
@@ -76,9 +81,15 @@ function readAddress(name) {
     raw = dashboard.time;
   }
   const chosen = (/** @type {Variable} */ { name, multi }) =>
-    given.getAll(`var-${name}`).filter((value) => value && value !== "$__all").slice(0, multi ? undefined : 1);
+    given
+      .getAll(`var-${name}`)
+      .filter((value) => value && value !== "$__all")
+      .slice(0, multi ? undefined : 1);
   const variables = Object.fromEntries(dashboard.templating.list.map((it) => [it.name, chosen(it)]));
-  return { view: { name, dashboard, raw, range: /** @type {TimeRange} */ (resolve(raw, zone)), zone, variables }, problems };
+  return {
+    view: { name, dashboard, raw, range: /** @type {TimeRange} */ (resolve(raw, zone)), zone, variables },
+    problems,
+  };
 }
 
 /**

@@ -6,7 +6,12 @@ export class Menu {
   /** @param {() => void} onOpen fills `box` */
   constructor(onOpen) {
     this.label = html("span", { class: "chosen" });
-    this.button = html("button", { type: "button", class: "control", "aria-expanded": "false" }, this.label, icon("open"));
+    this.button = html(
+      "button",
+      { type: "button", class: "control", "aria-expanded": "false" },
+      this.label,
+      icon("open"),
+    );
     this.box = html("div", { class: "box", hidden: true, tabindex: -1 });
     this.element = html("div", { class: "menu" }, this.button, this.box);
     this.button.onclick = () => {

@@ -70,7 +70,9 @@ export class PanelFrame {
 
   /** @param {Error} error */
   fail({ message }) {
-    this.#show(html("p", { class: "message failure" }, html("strong", {}, "This could not be loaded. "), ...prose(message)));
+    this.#show(
+      html("p", { class: "message failure" }, html("strong", {}, "This could not be loaded. "), ...prose(message)),
+    );
     this.element.hidden = false;
   }
 

@@ -109,7 +109,9 @@ export function drawPlot(plot, { zone }) {
   };
   const zoom = (/** @type {number} */ one, /** @type {number} */ other) => {
     const unit = zoomsTo ?? "s";
-    const [from, last] = [Math.min(one, other), Math.max(one, other)].map((time) => startOf(Math.floor(time), unit, zone));
+    const [from, last] = [Math.min(one, other), Math.max(one, other)].map((time) =>
+      startOf(Math.floor(time), unit, zone),
+    );
     // A day may have 25 hours.
     const to = startOf(last + { d: 90_000_000, h: 3_600_000, s: 1000 }[unit], unit, zone) - 1;
     hide();
@@ -141,7 +143,9 @@ export function drawPlot(plot, { zone }) {
   container.onpointerleave = (event) => event.pointerType === "mouse" && hide();
   container.onpointercancel = container.onblur = hide;
   container.onkeydown = (event) => {
-    const next = { ArrowLeft: (shown < 0 ? times.length : shown) - 1, ArrowRight: shown + 1, Home: 0, End: Infinity }[event.key];
+    const next = { ArrowLeft: (shown < 0 ? times.length : shown) - 1, ArrowRight: shown + 1, Home: 0, End: Infinity }[
+      event.key
+    ];
     if (next !== undefined && !event.altKey && !event.metaKey) {
       event.preventDefault();
       anchor = event.shiftKey && zoomsTo ? (anchor ?? times[shown]) : undefined;

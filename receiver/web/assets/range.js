@@ -111,7 +111,11 @@ export function moved({ range, zone }, start, end) {
   const length = range.to + 1 - range.from;
   const move = (/** @type {number} */ time, /** @type {number} */ times) =>
     isWholeDays(range, zone)
-      ? startOf(add(time, Math.sign(times) * Math.ceil(Math.abs(times) * Math.round(length / DAY)), "d", zone), "d", zone)
+      ? startOf(
+          add(time, Math.sign(times) * Math.ceil(Math.abs(times) * Math.round(length / DAY)), "d", zone),
+          "d",
+          zone,
+        )
       : Math.round(time + times * length);
   return { from: move(range.from, start), to: move(range.to + 1, end) - 1 };
 }
@@ -125,6 +129,7 @@ export function describe({ dashboard, raw, range, zone }) {
   if (preset || isWholeDays(range, zone)) {
     return preset?.display ?? (first === last ? first : `${first} – ${last}`);
   }
-  const clock = (/** @type {number} */ time) => zone.format(time, range.to - range.from < 300_000 ? "HH:mm:ss" : "HH:mm");
+  const clock = (/** @type {number} */ time) =>
+    zone.format(time, range.to - range.from < 300_000 ? "HH:mm:ss" : "HH:mm");
   return `${first}, ${clock(range.from)} – ${first === last ? "" : `${last}, `}${clock(range.to + 1)}`;
 }

@@ -32,10 +32,14 @@ export function seriesOf(panel, { columns, rows }) {
     .filter(([, values]) => values.some((value) => value !== null))
     .map(([name, values]) => ({ name, values, field: fieldOf(panel, name) }));
   if (panel.options.legend?.sortDesc) {
-    found.sort((one, other) => Number(one.name === "other") - Number(other.name === "other") || sum(other.values) - sum(one.values));
+    found.sort(
+      (one, other) =>
+        Number(one.name === "other") - Number(other.name === "other") || sum(other.values) - sum(one.values),
+    );
   }
   const names = found.filter(({ field }) => isColouredByName(field)).map(({ name }) => name);
-  const colours = (/** @type {Override} */ { matcher, properties }) => matcher.id === "byRegexp" && properties.some(({ id }) => id === "color");
+  const colours = (/** @type {Override} */ { matcher, properties }) =>
+    matcher.id === "byRegexp" && properties.some(({ id }) => id === "color");
   introduce(names, panel.fieldConfig.overrides.some(colours));
   return { times, series: found.map((it) => ({ ...it, colour: colourOf(it.field, it.name) ?? "var(--muted)" })) };
 }
@@ -77,7 +81,13 @@ export function drawLegend(panel, all, view, redraw) {
     const shape = series.field.custom?.lineStyle ? "name dashed" : "name";
     return html(
       "button",
-      { type: "button", "aria-pressed": String(!isHidden(panel, series)), "data-key": `legend-${series.name}`, title: series.name, onclick },
+      {
+        type: "button",
+        "aria-pressed": String(!isHidden(panel, series)),
+        "data-key": `legend-${series.name}`,
+        title: series.name,
+        onclick,
+      },
       html("span", { class: shape, "--colour": series.colour }, series.name),
       total && html("span", { class: "total" }, calc === "sum" ? total : `peak ${total}`),
     );

@@ -19,7 +19,8 @@ function tile(field, link, value, ...parts) {
  * @param {View} view
  */
 function figure(field, value, view) {
-  const kind = value === null ? " unknown" : typeof value === "string" || field.unit?.startsWith("time") ? " words" : "";
+  const kind =
+    value === null ? " unknown" : typeof value === "string" || field.unit?.startsWith("time") ? " words" : "";
   return html("span", { class: `figure${kind}` }, textOf(field, value, view));
 }
 
@@ -70,7 +71,10 @@ export function drawGauges(panel, frame, view) {
     );
     const { title, remarks } = captions(name);
     remarks[0]?.classList.toggle("urgent", /^(Runs out|Used up)/.test(String(remarks[0].textContent)));
-    const parts = [html("span", { class: "dial" }, dial, figure(field, value, view)), html("span", {}, title, ...remarks)];
+    const parts = [
+      html("span", { class: "dial" }, dial, figure(field, value, view)),
+      html("span", {}, title, ...remarks),
+    ];
     return tile(field, linkOf(field, frame, row, view), value, ...parts);
   });
   return html("div", { class: "tiles gauges" }, ...gauges);

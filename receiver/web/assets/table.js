@@ -47,10 +47,13 @@ function rowMaker(columns, frame, view) {
   const style = (/** @type {Shown} */ column) => column.field.custom?.cellOptions?.type;
   const heats = columns.filter((column) => style(column) === "color-background");
   const hottest = Math.max(...heats.map((column) => largest(column, frame.rows)));
-  const tops = columns.map((column) => column.field.max ?? (style(column) === "gauge" ? largest(column, frame.rows) : hottest));
+  const tops = columns.map(
+    (column) => column.field.max ?? (style(column) === "gauge" ? largest(column, frame.rows) : hottest),
+  );
   const [first] = columns;
   // Bars end in a line if all their figures have the room of the longest.
-  const lengths = (/** @type {Shown} */ { field, index }) => frame.rows.slice(0, 500).map((row) => textOf(field, row[index], view).length);
+  const lengths = (/** @type {Shown} */ { field, index }) =>
+    frame.rows.slice(0, 500).map((row) => textOf(field, row[index], view).length);
   const widths = columns.map((column) => (style(column) === "gauge" ? Math.max(...lengths(column)) + 0.5 : 0));
 
   const cell = (/** @type {Cell[]} */ row, /** @type {Shown} */ column, /** @type {number} */ nth) => {
@@ -64,7 +67,11 @@ function rowMaker(columns, frame, view) {
       const isOwn = field.color?.mode === "fixed" && isColouredByName(first.field);
       const colour = isOwn ? colourOf(first.field, row[first.index]) : colourOf(field, value);
       const bar = html("span", { class: "bar", "--share": share, "--colour": colour });
-      return html("td", { class: "number" }, html("span", { class: "measure" }, bar, html("span", { "--letters": widths[nth] }, content)));
+      return html(
+        "td",
+        { class: "number" },
+        html("span", { class: "measure" }, bar, html("span", { "--letters": widths[nth] }, content)),
+      );
     }
     if (style(column) === "color-background") {
       return html("td", { class: "heat", "--share": share }, text);
@@ -109,7 +116,10 @@ export function drawTable(panel, frame, view) {
   const columns = shownColumns(panel, frame).filter((column) => !isNeedless(column));
   for (const { field, index } of columns.filter(({ field }) => isColouredByName(field))) {
     const names = frame.rows.map((row) => String(row[index]));
-    introduce(names.filter((name) => !mapped(field, name)), field.mappings !== undefined);
+    introduce(
+      names.filter((name) => !mapped(field, name)),
+      field.mappings !== undefined,
+    );
   }
   const [sortKey, pageKey, size] = [`sort-${panel.id}`, `page-${panel.id}`, Math.max(FEWEST_ROWS, panel.gridPos.h - 2)];
   const [makeRow, pages] = [rowMaker(columns, frame, view), Math.ceil(frame.rows.length / size)];
@@ -140,8 +150,19 @@ export function drawTable(panel, frame, view) {
     const count = `${(page - 1) * size + 1}–${(page - 1) * size + rows.length} of ${frame.rows.length.toLocaleString("en-US")}`;
     refill(
       container,
-      html("div", { class: "scroller", tabindex: 0, role: "group", "aria-labelledby": `title-${panel.id}`, "data-key": "rows" }, table),
-      pages > 1 && html("div", { class: "pager" }, count, turn("back", "Previous page", page - 1), turn("forward", "Next page", page + 1)),
+      html(
+        "div",
+        { class: "scroller", tabindex: 0, role: "group", "aria-labelledby": `title-${panel.id}`, "data-key": "rows" },
+        table,
+      ),
+      pages > 1 &&
+        html(
+          "div",
+          { class: "pager" },
+          count,
+          turn("back", "Previous page", page - 1),
+          turn("forward", "Next page", page + 1),
+        ),
     );
   };
   draw();

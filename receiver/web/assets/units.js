@@ -58,7 +58,9 @@ function percent(share, decimals) {
 /** @param {number} ms */
 function duration(ms) {
   if (Math.abs(ms) < 59_950) {
-    return Math.abs(ms) < 999.5 && ms !== 0 ? `${fixed(ms, 0)} ms` : `${number(ms / 1000, { maximumFractionDigits: 1 })} s`;
+    return Math.abs(ms) < 999.5 && ms !== 0
+      ? `${fixed(ms, 0)} ms`
+      : `${number(ms / 1000, { maximumFractionDigits: 1 })} s`;
   }
   const [large, small, length, parts] =
     ms < 3_599_500 ? ["min", "s", 1000, 60] : ms < 172_770_000 ? ["h", "min", 60_000, 60] : ["d", "h", 3_600_000, 24];
@@ -103,7 +105,9 @@ export function format(value, { unit = "short", decimals }, zone) {
     case "short":
       return compact(value);
     case "decbytes":
-      return `${compact(value).replace(/B$/, "G").replace(/(\d)([A-Z]?)$/, "$1 $2")}B`;
+      return `${compact(value)
+        .replace(/B$/, "G")
+        .replace(/(\d)([A-Z]?)$/, "$1 $2")}B`;
     case "ms":
       return duration(value);
     case "s":

@@ -54,7 +54,9 @@ export class Zone {
   iso(time) {
     const offset = this.#offset(time);
     const size = new Date(Math.abs(offset)).toISOString().slice(11, 16);
-    return this.wall(time).toISOString().replace(/(\.000)?Z/, `${offset < 0 ? "-" : "+"}${size}`);
+    return this.wall(time)
+      .toISOString()
+      .replace(/(\.000)?Z/, `${offset < 0 ? "-" : "+"}${size}`);
   }
 
   /**

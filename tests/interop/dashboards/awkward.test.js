@@ -9,7 +9,7 @@ import { usd, Viewer } from "./viewer.js";
 
 const NAMES = [
   '<img src=x onerror="alert(1)">',
-  "it's \"so\"",
+  'it\'s "so"',
   "ends\\",
   "\\N",
   "项目 проект 🙂",
@@ -35,8 +35,15 @@ after(async () => {
 
 /** One request of `dollars`, with `name` for every name that telemetry can give. */
 function request(id, name, dollars, { session = id, ago = 3_600_000 } = {}) {
-  const attributes = (values) => Object.entries(values).map(([key, value]) => ({ key, value: { stringValue: String(value) } }));
-  const event = { "event.name": "api_request", request_id: id, "session.id": session, model: "claude-opus-5", input_tokens: 200_000 * dollars };
+  const attributes = (values) =>
+    Object.entries(values).map(([key, value]) => ({ key, value: { stringValue: String(value) } }));
+  const event = {
+    "event.name": "api_request",
+    request_id: id,
+    "session.id": session,
+    model: "claude-opus-5",
+    input_tokens: 200_000 * dollars,
+  };
   const record = {
     timeUnixNano: `${Date.now() - ago}000000`,
     body: { stringValue: "claude_code.api_request" },
@@ -48,7 +55,11 @@ function request(id, name, dollars, { session = id, ago = 3_600_000 } = {}) {
 
 async function send(resourceLogs) {
   const headers = { "content-type": "application/json" };
-  const reply = await fetch(`${viewer.origin}/v1/logs`, { method: "POST", headers, body: JSON.stringify({ resourceLogs }) });
+  const reply = await fetch(`${viewer.origin}/v1/logs`, {
+    method: "POST",
+    headers,
+    body: JSON.stringify({ resourceLogs }),
+  });
   assert.deepEqual(await reply.json(), {});
 }
 
@@ -74,9 +85,15 @@ test("names stay text, and each filters to exactly its own usage", async () => {
   const [markup] = NAMES;
   const line = { sessionId: "s", timestamp: new Date(Date.now() - 60_000), cwd: `/work/${markup}`, gitBranch: markup };
   const message = { model: markup, usage: { input_tokens: 1, output_tokens: 1 } };
-  const lines = [{ ...line, type: "assistant", requestId: "t", message }, { ...line, type: "custom-title", customTitle: markup }];
+  const lines = [
+    { ...line, type: "assistant", requestId: "t", message },
+    { ...line, type: "custom-title", customTitle: markup },
+  ];
   mkdirSync(`${product.env.CLAUDE_CONFIG_DIR}/projects/p`, { recursive: true });
-  writeFileSync(`${product.env.CLAUDE_CONFIG_DIR}/projects/p/s.jsonl`, lines.map((it) => `${JSON.stringify(it)}\n`).join(""));
+  writeFileSync(
+    `${product.env.CLAUDE_CONFIG_DIR}/projects/p/s.jsonl`,
+    lines.map((it) => `${JSON.stringify(it)}\n`).join(""),
+  );
   product.run("export", "--titles", "--machine", "laptop");
 
   await viewer.open("sessions");
@@ -93,7 +110,10 @@ test("names stay text, and each filters to exactly its own usage", async () => {
     assert.equal(byName[name], nth + 1, name);
     await viewer.click(viewer.panel("Machines").getByRole("link", { name, exact: true }));
     assert.equal(await viewer.page.locator('[data-variable="machine"] .chosen').textContent(), name);
-    assert.deepEqual((await viewer.rows("Sessions")).map((row) => [row.Machine, row.Value]), [[name, usd(nth + 1)]]);
+    assert.deepEqual(
+      (await viewer.rows("Sessions")).map((row) => [row.Machine, row.Value]),
+      [[name, usd(nth + 1)]],
+    );
     await viewer.back();
   }
   const csv = await viewer.csv("Machines");

@@ -25,9 +25,15 @@ test("whole days and months follow the zone's clocks", () => {
   const zone = new Zone("Europe/Berlin");
   const range = resolve({ from: "2026-10-26", to: "2026-11-01" }, zone);
   assert.equal(ends(moved({ range, zone }, -1, -1)), "2026-10-18T22:00 2026-10-25T23:00");
-  assert.deepEqual(timeTicks(range, 4, zone, true).map(({ label }) => label), ["Oct 26", "Oct 28", "Oct 30", "Nov 1"]);
+  assert.deepEqual(
+    timeTicks(range, 4, zone, true).map(({ label }) => label),
+    ["Oct 26", "Oct 28", "Oct 30", "Nov 1"],
+  );
   const change = resolve({ from: "2026-10-25", to: "2026-10-26" }, zone);
-  assert.deepEqual(timeTicks(change, 5, zone, false).map(({ label }) => label), ["Oct 25", "12:00", "Oct 26", "12:00"]);
+  assert.deepEqual(
+    timeTicks(change, 5, zone, false).map(({ label }) => label),
+    ["Oct 25", "12:00", "Oct 26", "12:00"],
+  );
   assert.equal(new Zone("America/St_Johns").iso(Date.UTC(2026, 0, 1)), "2025-12-31T20:30:00-03:30");
   for (const from of ["soon", "2026-05-45", "2099-01-01", ""]) {
     assert.equal(resolve({ from, to: "now" }, zone), undefined, from);

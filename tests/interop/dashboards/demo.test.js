@@ -38,7 +38,10 @@ test("every dashboard draws, wide and narrow, light and dark", async () => {
     assert.ok(plots.length > 0, name);
     for (const plot of plots) {
       const shapes = await plot.locator(".bars, .line").evaluateAll((all) => all.map((shape) => shape.getBBox().width));
-      assert.ok(shapes.some((width) => width > 0), `${name} has an empty chart`);
+      assert.ok(
+        shapes.some((width) => width > 0),
+        `${name} has an empty chart`,
+      );
     }
     await viewer.lookAllRound(name);
   }
@@ -51,22 +54,37 @@ test("the figures are those of the reports", async () => {
   await viewer.open("overview");
   const { Value, Requests, Sessions, "Unpriced calls": unpriced } = await viewer.tiles("In this range");
   const { value_usd, requests, sessions, unpriced_calls } = summary.totals;
-  assert.deepEqual([Value, Requests, Sessions, unpriced], [usd(value_usd), ...[requests, sessions, unpriced_calls].map(count)]);
+  assert.deepEqual(
+    [Value, Requests, Sessions, unpriced],
+    [usd(value_usd), ...[requests, sessions, unpriced_calls].map(count)],
+  );
   assert.deepEqual(
     Object.values(await viewer.tiles("Limits")),
     product.report("limits").rows.map((limit) => `${Math.floor(limit.used_percent)}%`),
   );
   assert.equal((await viewer.tiles("What you pay for"))["Plan value this cycle"], usd(cycle.value_usd));
   const findings = (await viewer.rows("Insights")).map((row) => row.Finding);
-  assert.deepEqual(findings, product.report("insights").rows.map((row) => row.evidence).slice(0, 10));
+  assert.deepEqual(
+    findings,
+    product
+      .report("insights")
+      .rows.map((row) => row.evidence)
+      .slice(0, 10),
+  );
 
   const byDay = {};
-  for (const [time, , amount] of (await viewer.csv("Value by model")).trim().split("\r\n").slice(1).map((line) => line.split(","))) {
+  for (const [time, , amount] of (await viewer.csv("Value by model"))
+    .trim()
+    .split("\r\n")
+    .slice(1)
+    .map((line) => line.split(","))) {
     byDay[time.slice(0, 10)] = (byDay[time.slice(0, 10)] ?? 0) + Number(amount);
   }
   assert.deepEqual(
     Object.entries(byDay).map(([date, amount]) => [date, usd(amount)]),
-    month("daily").rows.filter((row) => row.value_usd !== null).map((row) => [row.day, usd(row.value_usd)]),
+    month("daily")
+      .rows.filter((row) => row.value_usd !== null)
+      .map((row) => [row.day, usd(row.value_usd)]),
   );
 
   await viewer.open("overview?from=now-6d/d&to=now/d");
@@ -125,7 +143,10 @@ test("filters, presets and zoom are in the address, and survive back and reload"
   await page.getByLabel("From", { exact: true }).fill(`${day(from)}T00:00`);
   await page.getByLabel("Until", { exact: true }).fill(`${day(Number(to) + 1)}T00:00`);
   await viewer.click(page.getByRole("button", { name: "Apply" }));
-  assert.deepEqual(["from", "to"].map((end) => viewer.parameters().get(end)), [from, to]);
+  assert.deepEqual(
+    ["from", "to"].map((end) => viewer.parameters().get(end)),
+    [from, to],
+  );
 
   await viewer.open("overview?from=soon", { mayFail: true });
   assert.match(await page.locator(".warning").textContent(), /is not a time range/);
@@ -145,25 +166,34 @@ test("links lead from the total to a session, its requests and its run", async (
 
   await viewer.click(viewer.panel("Sessions").locator("tbody a").first());
   const { Value, Requests, Project } = await viewer.tiles("This session");
-  const session = product.report("sessions").rows.find((row) => row.session_id === viewer.parameters().get("var-session"));
+  const session = product
+    .report("sessions")
+    .rows.find((row) => row.session_id === viewer.parameters().get("var-session"));
   assert.deepEqual([Value, Requests, Project], [usd(session.value_usd), count(session.requests), "billing-api"]);
   assert.match(await page.locator('[data-variable="session"]').textContent(), RegExp(sessions[0].Session));
   assert.equal((await viewer.csv("Every request")).trim().split("\r\n").length - 1, Number(Requests));
   assert.equal(usd(Number((await viewer.csv("Value so far")).trim().split(",").at(-1))), Value);
 
   await viewer.click(viewer.panel("This session").getByRole("link", { name: /^Span/ }));
-  const seconds = (text) => [...text.matchAll(/(\d+) ([hms])/g)].reduce((sum, [, n, unit]) => sum + n * { h: 3600, m: 60, s: 1 }[unit], 0);
+  const seconds = (text) =>
+    [...text.matchAll(/(\d+) ([hms])/g)].reduce((sum, [, n, unit]) => sum + n * { h: 3600, m: 60, s: 1 }[unit], 0);
   const [all, ...parts] = Object.values(await viewer.tiles("Where the time went")).map(seconds);
   const byWorker = Object.values(await viewer.tiles("The same time, by who worked")).map(seconds);
   assert.ok(all > 0);
-  assert.deepEqual([parts, byWorker].map((some) => some.reduce((sum, part) => sum + part)), [all, all]);
+  assert.deepEqual(
+    [parts, byWorker].map((some) => some.reduce((sum, part) => sum + part)),
+    [all, all],
+  );
   await viewer.reload();
   await viewer.click(page.locator('nav a[data-key="sessions"]'));
   assert.deepEqual(await viewer.rows("Sessions"), sessions);
 
   await viewer.open("agents");
   await viewer.choose("breakdown", "attr:customer");
-  assert.match(await page.locator(".panel", { hasText: "Value by attr:customer" }).locator(".legend").textContent(), /acme/);
+  assert.match(
+    await page.locator(".panel", { hasText: "Value by attr:customer" }).locator(".legend").textContent(),
+    /acme/,
+  );
   const planner = viewer.panel("Runs").locator("tr", { hasText: "planner" }).first();
   const worth = await planner.locator("td").last().textContent();
   await viewer.click(planner.getByRole("link"));
@@ -178,13 +208,19 @@ test("tables sort and page, legends toggle, and the theme switches, all in the a
   const table = viewer.panel("Sessions");
   await table.getByRole("button", { name: "Requests" }).click();
   await table.getByRole("button", { name: "Next page" }).click();
-  const sorted = product.report("sessions", "--since", "30d").rows.map((row) => row.requests).sort((one, other) => other - one);
+  const sorted = product
+    .report("sessions", "--since", "30d")
+    .rows.map((row) => row.requests)
+    .sort((one, other) => other - one);
   const chart = viewer.panel("Main threads and subagents");
   await chart.getByRole("button", { name: /^Subagents/ }).click();
   await viewer.click(page.getByRole("button", { name: "Switch between light and dark" }));
   for (const step of [() => {}, () => viewer.reload()]) {
     await step();
-    assert.deepEqual((await viewer.rows("Sessions")).map((row) => row.Requests), sorted.slice(12, 24).map(count));
+    assert.deepEqual(
+      (await viewer.rows("Sessions")).map((row) => row.Requests),
+      sorted.slice(12, 24).map(count),
+    );
     assert.equal(await chart.locator(".bars").count(), 1);
     assert.equal(await page.evaluate(() => getComputedStyle(document.body).colorScheme), "dark");
   }
@@ -198,8 +234,14 @@ test("a thing has one colour everywhere, and its companions have others", async 
     return Object.fromEntries(await viewer.panel(title).locator(".name").evaluateAll(read));
   };
   for (const [one, other] of [
-    [["projects", "Value by project"], ["overview?from=now-13d/d&to=now/d", "Top projects"]],
-    [["models", "Models"], ["overview", "Value by model"]],
+    [
+      ["projects", "Value by project"],
+      ["overview?from=now-13d/d&to=now/d", "Top projects"],
+    ],
+    [
+      ["models", "Models"],
+      ["overview", "Value by model"],
+    ],
   ]) {
     const [all, some] = [await colours(...one), await colours(...other)];
     assert.equal(new Set(Object.values(all)).size, Object.keys(all).length);
@@ -233,7 +275,10 @@ test("the keyboard reads a chart, zooms it, and sets a filter", async () => {
 });
 
 test("a page on another port gets nothing, though the browser sends it the cookie", async () => {
-  const other = createServer((_, reply) => reply.setHeader("content-type", "text/html").end("<p>")).listen(0, "127.0.0.1");
+  const other = createServer((_, reply) => reply.setHeader("content-type", "text/html").end("<p>")).listen(
+    0,
+    "127.0.0.1",
+  );
   await once(other, "listening");
   const tab = await page.context().newPage();
   try {

@@ -11,7 +11,10 @@ await page.addInitScript(() => {
   window.drawn = new Promise((resolve) => {
     const finish = () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now())));
     const isLoaded = () => document.querySelector('main[aria-busy="false"]');
-    new MutationObserver(() => isLoaded() && finish()).observe(document, { subtree: true, attributeFilter: ["aria-busy"] });
+    new MutationObserver(() => isLoaded() && finish()).observe(document, {
+      subtree: true,
+      attributeFilter: ["aria-busy"],
+    });
     addEventListener("load", () => document.scripts.length === 0 && finish());
   });
 });

@@ -94,7 +94,8 @@ export class Viewer {
 
   /** A panel's figures by their labels. */
   tiles(title) {
-    const read = (tiles) => tiles.map((tile) => [".label", ".figure"].map((part) => tile.querySelector(part).textContent));
+    const read = (tiles) =>
+      tiles.map((tile) => [".label", ".figure"].map((part) => tile.querySelector(part).textContent));
     return this.panel(title).locator(".tile").evaluateAll(read).then(Object.fromEntries);
   }
 
@@ -122,7 +123,12 @@ export class Viewer {
 
   /** Looks at the page in each width and theme, and leaves a picture of each. */
   async lookAllRound(name) {
-    for (const [viewport, colorScheme] of [[WIDE, "dark"], [NARROW, "dark"], [NARROW, "light"], [WIDE, "light"]]) {
+    for (const [viewport, colorScheme] of [
+      [WIDE, "dark"],
+      [NARROW, "dark"],
+      [NARROW, "light"],
+      [WIDE, "light"],
+    ]) {
       await this.page.setViewportSize(viewport);
       await this.page.emulateMedia({ colorScheme });
       await this.settled();

@@ -74,7 +74,9 @@ function Gauge(props: Props<"bargauge">) {
   const reduction = { data: data.series, reduceOptions: options.reduceOptions, fieldConfig, replaceVariables };
   const values = getFieldDisplayValues({ ...reduction, theme, timeZone });
   const layout = { theme, width, height: height / values.length };
-  return values.map(({ display, field }, nth) => <BarGauge key={nth} {...options} {...layout} value={display} field={field} />);
+  return values.map(({ display, field }, nth) => (
+    <BarGauge key={nth} {...options} {...layout} value={display} field={field} />
+  ));
 }
 
 function Trend(props: Props<"trend">) {
