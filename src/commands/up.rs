@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use tokenledger_exporter::Trust;
 use tokio_util::sync::CancellationToken;
 
 use super::{dashboard, demo, export, report, serve};
@@ -152,6 +153,7 @@ pub fn with_receiver(
     runtime::block_on(async {
         match store_lock::find_or_lock(&context.home).await? {
             LockState::Receiver(running) => {
+                mention_other_ledger(context);
                 let stop = &runtime::stop_signal()?;
                 visitor(Visit { context, running, stop, is_started_here: false }).await?;
                 Ok(ExitCode::SUCCESS)
@@ -159,6 +161,7 @@ pub fn with_receiver(
             LockState::Acquired(lock) => {
                 admin::ensure_own_ledger(context)?;
                 context.client().destination()?;
+                mention_other_ledger(context);
                 runtime::start_logging(&context.settings);
                 eprintln!("No receiver is running, so this command runs one, as `up` does.");
                 let mut up = Args { is_quiet: true, ..Args::default() };
@@ -167,4 +170,17 @@ pub fn with_receiver(
             }
         }
     })
+}
+
+/// A machine that has logged in elsewhere may still have its earlier ledger.
+fn mention_other_ledger(context: &Context) {
+    let destination = context.client().destination().ok();
+    if let Some(elsewhere) = destination.filter(|it| it.trust() == Trust::Named)
+        && !open::is_on_server(&context.settings)
+    {
+        eprintln!(
+            "This shows this machine's own ledger, but its usage goes to {elsewhere}. For that \
+             one, run `tokenledger dashboard --endpoint URL` with an owner's token."
+        );
+    }
 }

@@ -201,5 +201,8 @@ fn the_command_starts_what_is_needed_and_opens_a_browser() {
     let second = succeed(&mut dashboard("dashboard"));
     assert_eq!((printed.lines().count(), links(2)), (1, second.trim().into()));
     Browser::sign_in(printed.trim());
+    let elsewhere =
+        dashboard("dashboard --print-url").env("TOKENLEDGER_ENDPOINT", server.url("grpc")).output();
+    assert!(String::from_utf8(elsewhere.unwrap().stderr).unwrap().contains("its usage goes to"));
     server.stop();
 }

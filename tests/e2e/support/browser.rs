@@ -40,9 +40,10 @@ impl Browser {
         request(method, &url).header(header::COOKIE, &self.cookie)
     }
 
-    /// The rows of `api/PATH`.
+    /// The rows of `api/PATH`, once the ledger is current, which a page sees to first.
     #[track_caller]
     pub fn rows(&self, path: &str, choices: &Value) -> Value {
+        assert_eq!(self.request(Method::GET, "api/ledger").send().unwrap().status(), 200);
         let reply =
             self.request(Method::POST, &format!("api/{path}")).json(choices).send().unwrap();
         let (status, mut answer) = (reply.status(), reply.json::<Value>().unwrap());
