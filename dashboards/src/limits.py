@@ -4,12 +4,22 @@ from kit.dashboard import Dashboard, Section
 from kit.fields import ESTIMATE, HIT, NAME, PERCENT, SECONDS, TEXT, TIME, USD, USD_AXIS, Field, link
 from kit.panels import PLAIN_LEGEND, Panel, chart, projection, table
 from kit.shared import METER, OF_LIMIT, USED
-from kit.sql import ACCOUNT_FILTERS, IN_RANGE, NOW, SINCE, UNTIL, key, label, matches, of_accounts, range_keys
+from kit.sql import (
+    ACCOUNT_FILTERS,
+    IN_RANGE,
+    LATEST,
+    NOW,
+    OF_ACCOUNTS,
+    SINCE,
+    key,
+    label,
+    of_accounts,
+    range_keys,
+)
 from kit.wording import VALUE, ago, limit_name, whose
 
-ACCOUNTS = matches(*ACCOUNT_FILTERS)
 WINDOW = whose(limit_name("`window`"))
-END = f"least({UNTIL} - 1, {NOW})"
+CHOSEN_HITS = f"{IN_RANGE} AND {OF_ACCOUNTS}"
 COLOURS = {"five_hour": "blue", "seven_day": "purple"}
 SHARE = Field({"unit": "percentunit", "max": 1})
 NO_READINGS = "No readings of the meter. On a plan, `tokenledger setup` records them. An API key has none"
@@ -37,7 +47,7 @@ STATUS = table(
           if(limit_samples = 1, ', ', 's, '), {ago("limit_time")})) AS "Its basis",
       unseen_share AS "Unseen"
     FROM limit_status
-    WHERE {ACCOUNTS}
+    WHERE {OF_ACCOUNTS}
     ORDER BY workspace, account, `window`""",
     {
         "Used": METER.width(180),
@@ -76,7 +86,7 @@ def heading(title: str, window: str, clock: str) -> Panel:
         FROM (
           SELECT *, {whose("''")} AS holder
           FROM limit_status
-          WHERE `window` = '{window}' AND resets_at IS NOT NULL AND used_percent IS NOT NULL AND {ACCOUNTS}
+          WHERE `window` = '{window}' AND resets_at IS NOT NULL AND used_percent IS NOT NULL AND {OF_ACCOUNTS}
           ORDER BY used_percent DESC, workspace, account
           LIMIT 1) AS status
         LEFT ANY JOIN (
@@ -88,7 +98,7 @@ def heading(title: str, window: str, clock: str) -> Panel:
             UNION ALL
             SELECT workspace, account, time, 100, true
             FROM limit_hits
-            WHERE kind = '{window}' AND time >= now() - INTERVAL 7 DAY AND {ACCOUNTS})
+            WHERE kind = '{window}' AND time >= now() - INTERVAL 7 DAY AND {OF_ACCOUNTS})
           GROUP BY workspace, account) AS past USING (workspace, account)
         ARRAY JOIN arrayConcat(
           [(opens, 0, NULL, 100, NULL), (latest, used_percent, used_percent, NULL, NULL),
@@ -130,11 +140,11 @@ HISTORY = chart(
             FROM {of_accounts("meter_history", since=f"{SINCE} - INTERVAL 7 DAY")}
             WHERE resets_at > {SINCE}))
         ARRAY JOIN [(time, used_percent), (window_start + 1, 0), (resets_at, 0),
-          (if(resets_at > {END}, {END}, time), used_percent)] AS point
-        WHERE place <= 4 AND point.1 <= {END}
+          (if(resets_at > {LATEST}, {LATEST}, time), used_percent)] AS point
+        WHERE place <= 4 AND point.1 <= {LATEST}
         GROUP BY workspace, account, `window`, at)
       UNION ALL
-      SELECT DISTINCT toDateTime(time, 'UTC'), 'Limit hit', 1 FROM limit_hits WHERE {IN_RANGE} AND {ACCOUNTS})
+      SELECT DISTINCT toDateTime(time, 'UTC'), 'Limit hit', 1 FROM limit_hits WHERE {CHOSEN_HITS})
     ORDER BY at, series""",
     SHARE,
     style="steps",
@@ -224,7 +234,7 @@ HITS = table(
       dateDiff('second', time, resets_at) AS "Wait",
       {label("project")} AS "Project"
     FROM limit_hits
-    WHERE {IN_RANGE} AND {ACCOUNTS}
+    WHERE {CHOSEN_HITS}
     ORDER BY time DESC
     LIMIT 200""",
     {"Time": TIME.width(125), "Wait": SECONDS, "Project": NAME},

@@ -5,9 +5,9 @@ from kit.fields import COUNT, ESTIMATE, FAULTS, NAME, TEXT, TIME, USD, link
 from kit.panels import gauges, ranking, stat, table, tiles
 from kit.shared import METER, OF_LIMIT, USED, session_table, value_by_model
 from kit.sql import (
-    ACCOUNT_FILTERS,
     FILTERS,
     NOW,
+    OF_ACCOUNTS,
     SINCE,
     UNTIL,
     USAGE,
@@ -20,7 +20,6 @@ from kit.sql import (
 from kit.wording import HOLDER, VALUE, ago, dollars, limit_name, local, phrases, whose
 
 WHOLE_ACCOUNT = "It is the whole account's, so only the workspace and account filters apply."
-HOLDERS = matches(*ACCOUNT_FILTERS)
 
 
 def clock(time: str) -> str:
@@ -63,7 +62,7 @@ LIMITS = gauges(
               toString(basis) AS basis, basis_time,
               basis = 'official' OR official_time IS NOT NULL AS is_reset_known
             FROM limit_status
-            WHERE {HOLDERS}
+            WHERE {OF_ACCOUNTS}
             UNION ALL
             -- An account that has used a plan has both limits, even before they are known.
             SELECT DISTINCT false, workspace, account, arrayJoin(['five_hour', 'seven_day']),
@@ -203,7 +202,7 @@ ACCOUNTS = table(
       SELECT {HOLDER} AS holder, count() OVER () AS accounts, min(runs_out_at) AS runs_out,
         maxIf({USED}, `window` = 'five_hour') AS five_hour, maxIf({USED}, `window` != 'five_hour') AS weekly
       FROM limit_status
-      WHERE {HOLDERS}
+      WHERE {OF_ACCOUNTS}
       GROUP BY workspace, account)
     WHERE accounts > 1 AND coalesce(five_hour, weekly) IS NOT NULL
     ORDER BY greatest(ifNull(five_hour, -1), ifNull(weekly, -1)) DESC, holder

@@ -3,14 +3,13 @@
 from kit.dashboard import Dashboard
 from kit.fields import COUNT, FAULTS, HIT, TEXT, TIME, TIMES, USD, USD_AXIS
 from kit.panels import projection, stat, table
-from kit.sql import ACCOUNT_FILTERS, NOW, UNTIL, matches, of_accounts
+from kit.sql import ACCOUNT_FILTERS, LATEST, OF_ACCOUNTS, of_accounts
 from kit.wording import HOLDER
 
 MULTIPLE = TIMES.warns({1: "green"})
 WHICH = "The billing cycle in which the range ends, whole. Several accounts are added up."
 NO_CYCLE = "No plan was used in this billing cycle"
 
-END = f"least({UNTIL} - 1, {NOW})"
 
 CURRENT = stat(
     "Billing cycle",
@@ -25,7 +24,7 @@ CURRENT = stat(
       if(count() = 1, formatDateTime(any(break_even_day), '%b %d'), NULL) AS "Broke even",
       sum(projected_usd) AS "Heading for",
       formatDateTime(max(cycle_end), '%b %d') AS "Renewal"
-    FROM {of_accounts("plan_cycles", since=END, until=f"{END} + 1")}
+    FROM {of_accounts("plan_cycles", since=LATEST, until=f"{LATEST} + 1")}
     HAVING sum(requests) > 0 OR "Plan price" > 0""",
     {"Value": USD, "Plan price": USD.missing("not set"), "Times the price": MULTIPLE, "Heading for": USD},
     empty=NO_CYCLE,
@@ -75,11 +74,11 @@ RUNNING = projection(
           arrayFilter(hit -> hit >= its_start AND hit < its_end, any(hit_times)) AS its_hits
         FROM (
           SELECT *, {midnight("day")} AS day_start
-          FROM {of_accounts("plan_days", since=END, until=f"{END} + 1")}) AS d
+          FROM {of_accounts("plan_days", since=LATEST, until=f"{LATEST} + 1")}) AS d
         LEFT ANY JOIN (
           SELECT workspace, account, groupArray(toInt64(toStartOfFifteenMinutes(time)) * 1000) AS hit_times
           FROM limit_hits
-          WHERE time >= {END} - INTERVAL 32 DAY AND {matches(*ACCOUNT_FILTERS)}
+          WHERE time >= {LATEST} - INTERVAL 32 DAY AND {OF_ACCOUNTS}
           GROUP BY workspace, account) AS h USING (workspace, account)
         GROUP BY workspace, account, cycle_start, cycle_end, timezone)
       HAVING total > 0 OR price > 0)

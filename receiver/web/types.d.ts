@@ -30,7 +30,7 @@ interface Panel {
     reduceOptions?: { values: boolean };
     wideLayout?: boolean;
     showHeader?: boolean;
-    legend?: { placement: "right" | "bottom"; calcs?: ("sum" | "max" | "lastNotNull")[]; sortDesc?: boolean };
+    legend?: { placement: "right" | "bottom"; calcs?: ("sum" | "max")[]; sortDesc?: boolean };
   };
 }
 

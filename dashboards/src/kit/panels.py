@@ -103,13 +103,12 @@ def chart(
     *,
     style: Literal["bars", "lines", "steps"] = "bars",
     fields: Fields | None = None,
-    calc: Literal["sum", "max", "lastNotNull"] | None = None,
     empty: str = NOTHING,
 ) -> Panel:
     """Amounts as stacked bars, or levels as lines or steps, from rows sorted by their first column, a time.
 
     Either each further column is a series, or a column `series` names the series of a number.
-    The legend gives each one's `calc`: unless it is named, the total of bars and the peak of lines.
+    The legend gives the total of bars and the peak of lines.
     """
     bars = style == "bars"
     custom = {
@@ -129,10 +128,10 @@ def chart(
     if " AS series" in sql:
         defaults["displayName"] = "${__field.labels.series}"
         fields["other"] = Field().colour(GREY)
-    calcs = [calc or ("sum" if bars else "max")]
+    calcs = ["sum" if bars else "max"]
     legend = {"showLegend": True, "displayMode": "table", "placement": "right", "calcs": calcs}
     options = {
-        "legend": legend | ({"sortBy": "Total", "sortDesc": True} if calcs == ["sum"] else {}),
+        "legend": legend | ({"sortBy": "Total", "sortDesc": True} if bars else {}),
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
     overrides = _dashes(empty) + _overrides(fields)

@@ -11,6 +11,8 @@ SINCE = "toDateTime($__fromTime, 'UTC')"
 # Grafana names the last second of a range, and a view takes the first after it.
 UNTIL = "(toDateTime($__toTime, 'UTC') + 1)"
 NOW = "now('UTC')"
+# The last second of the range that has come.
+LATEST = f"least({UNTIL} - 1, {NOW})"
 # Grafana spells it in lower case, which ClickHouse refuses.
 ZONE = "replaceOne('${__timezone}', 'utc', 'UTC')"
 
@@ -55,11 +57,12 @@ def between(view: str, filters: Sequence[str] = FILTERS, since: str = SINCE, unt
     return f"{view}_between(since = {since}, until = {until},\n      filters = map({pairs}))"
 
 
-def of_accounts(
-    view: str, filters: Sequence[str] = ACCOUNT_FILTERS, since: str = SINCE, until: str = UNTIL
-) -> str:
+OF_ACCOUNTS = matches(*ACCOUNT_FILTERS)
+
+
+def of_accounts(view: str, since: str = SINCE, until: str = UNTIL) -> str:
     """A VIEW_between of blocks, limits or plans, which takes no filters itself."""
-    return f"(SELECT * FROM {view}_between(since = {since}, until = {until}) WHERE {matches(*filters)})"
+    return f"(SELECT * FROM {view}_between(since = {since}, until = {until}) WHERE {OF_ACCOUNTS})"
 
 
 def range_keys(since: str, until: str, *, may_go_on: bool = False) -> str:
