@@ -1,7 +1,7 @@
 //! Corporate networks: private authorities, client certificates and proxies.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::PrivateKeyDer;
@@ -79,17 +79,18 @@ fn gateway(runtime: &Runtime, authority: &Authority, expiry_year: i32, receiver:
     })
 }
 
-/// Tunnels to `port` for the user `me`, and counts the tunnels.
-fn proxy(runtime: &Runtime, port: u16, tunnels: Arc<AtomicUsize>) -> u16 {
+/// Tunnels to `port` for the user `me`, and notes that it did. How often is up to the client's
+/// pool, which opens another connection whenever it has not yet got the last one back.
+fn proxy(runtime: &Runtime, port: u16, was_used: Arc<AtomicBool>) -> u16 {
     listen(runtime, move |client| {
-        let tunnels = Arc::clone(&tunnels);
+        let was_used = Arc::clone(&was_used);
         async move {
             let (mut client, mut head) = (BufReader::new(client), String::new());
             while client.read_line(&mut head).await? > "\r\n".len() {}
             if !head.starts_with(&format!("CONNECT {HOST}:{port} ")) || !head.contains("bWU6cHc=") {
                 return client.write_all(b"HTTP/1.1 407 Who are you\r\n\r\n").await;
             }
-            tunnels.fetch_add(1, Ordering::Relaxed);
+            was_used.store(true, Ordering::Relaxed);
             client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
             let mut server = TcpStream::connect(("127.0.0.1", port)).await?;
             copy_bidirectional(&mut client, &mut server).await.map(drop)
@@ -141,15 +142,15 @@ fn exports_pass_a_private_authority_a_client_check_and_a_proxy() {
     let trusted_by_the_system = machine.write("trusted.pem", ours.pem());
     succeed(export(HOST, port, &identify).env("SSL_CERT_FILE", trusted_by_the_system));
 
-    let tunnels = Arc::new(AtomicUsize::new(0));
-    let url = format!("http://me:pw@127.0.0.1:{}", proxy(&runtime, port, Arc::clone(&tunnels)));
-    for (protocol, bypassed, expected) in [("http", "", 1), ("grpc", "", 2), ("http/json", HOST, 2)]
-    {
+    for (protocol, bypassed) in [("http", ""), ("grpc", ""), ("http/json", HOST)] {
+        let was_used = Arc::new(AtomicBool::new(false));
+        let proxy = proxy(&runtime, port, Arc::clone(&was_used));
+        let url = format!("http://me:pw@127.0.0.1:{proxy}");
         machine.make_request(&protocol.replace('/', "-"));
         let variables =
             [("HTTPS_PROXY", &*url), ("NO_PROXY", bypassed), ("TOKENLEDGER_PROTOCOL", protocol)];
         succeed(export(HOST, port, &both).envs(variables));
-        assert_eq!(tunnels.load(Ordering::Relaxed), expected, "{protocol}");
+        assert_eq!(was_used.load(Ordering::Relaxed), bypassed.is_empty(), "{protocol}");
     }
     assert_eq!(server.text("SELECT count() FROM usage"), "5");
 }
