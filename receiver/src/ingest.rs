@@ -78,15 +78,18 @@ impl Refusal {
             Self::NotFound => (StatusCode::NOT_FOUND, Code::Unimplemented),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, Code::Unimplemented),
             Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded),
-            Self::Denied(denied) => match denied {
-                Denied::Unauthenticated(_) => (StatusCode::UNAUTHORIZED, Code::Unauthenticated),
-                Denied::Forbidden(_) => (StatusCode::FORBIDDEN, Code::PermissionDenied),
-                Denied::Invalid(_) => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
-                Denied::NotFound(_) => (StatusCode::NOT_FOUND, Code::NotFound),
-                Denied::Conflict(_) => (StatusCode::CONFLICT, Code::FailedPrecondition),
-                Denied::TooManyAttempts => (StatusCode::TOO_MANY_REQUESTS, Code::ResourceExhausted),
-                Denied::Failed(_) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
-            },
+            Self::Denied(denied) => {
+                let code = match denied {
+                    Denied::Unauthenticated(_) => Code::Unauthenticated,
+                    Denied::Forbidden(_) => Code::PermissionDenied,
+                    Denied::Invalid(_) => Code::InvalidArgument,
+                    Denied::NotFound(_) => Code::NotFound,
+                    Denied::Conflict(_) => Code::FailedPrecondition,
+                    Denied::TooManyAttempts => Code::ResourceExhausted,
+                    Denied::Failed(_) => Code::Unavailable,
+                };
+                (denied.status(), code)
+            }
             Self::Unavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, Code::Unavailable),
         }
     }

@@ -27,8 +27,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
-use http::HeaderMap;
 use http::uri::Authority;
+use http::{HeaderMap, StatusCode};
 use tokenledger_store::maintenance::Maintenance;
 use tokenledger_store::{DEFAULT_WORKSPACE, Store, WAKE_TIMEOUT};
 use tokio::time::timeout;
@@ -73,6 +73,20 @@ pub enum Denied {
     Failed(#[from] anyhow::Error),
 }
 
+impl Denied {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
+            Self::Forbidden(_) => StatusCode::FORBIDDEN,
+            Self::Invalid(_) => StatusCode::BAD_REQUEST,
+            Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::Conflict(_) => StatusCode::CONFLICT,
+            Self::TooManyAttempts => StatusCode::TOO_MANY_REQUESTS,
+            Self::Failed(_) => StatusCode::SERVICE_UNAVAILABLE,
+        }
+    }
+}
+
 const NO_TOKEN: Denied = Denied::Unauthenticated(
     "this receiver needs a bearer token; run `tokenledger login` on this machine",
 );
@@ -101,6 +115,12 @@ enum Caller {
     /// A command on the receiver's own machine, run by the receiver's own user.
     Host,
     Token(TokenInfo, Arc<State>),
+}
+
+/// A caller who has been found to be an owner.
+pub struct Owner {
+    /// The host has none to keep: its token ends with its process.
+    token_hash: Option<String>,
 }
 
 impl Access {
@@ -214,10 +234,13 @@ impl Access {
         self.identify(required_token(headers)?, Intent::Other).await.map(drop)
     }
 
-    pub async fn require_owner(&self, headers: &HeaderMap) -> Result<(), Denied> {
+    pub async fn require_owner(&self, headers: &HeaderMap) -> Result<Owner, Denied> {
         let token = bearer(headers).ok_or(Denied::Unauthenticated(NOT_AN_OWNER))?;
         match self.identify(token, Intent::Other).await {
-            Ok(Caller::Host | Caller::Token(TokenInfo { role: Role::Owner, .. }, _)) => Ok(()),
+            Ok(Caller::Host) => Ok(Owner { token_hash: None }),
+            Ok(Caller::Token(TokenInfo { role: Role::Owner, .. }, _)) => {
+                Ok(Owner { token_hash: Some(secrets::token_hash(token)) })
+            }
             Ok(Caller::Token(..)) => Err(Denied::Forbidden(NOT_AN_OWNER)),
             Err(Denied::Unauthenticated(_)) => Err(Denied::Unauthenticated(NOT_AN_OWNER)),
             Err(denied) => Err(denied),
@@ -232,19 +255,28 @@ impl Access {
         if hash == secrets::token_hash(&self.host_token) {
             return Ok(self.host().await);
         }
+        let find = |state: Arc<State>| Some((state.tokens.get(&hash)?.clone(), state));
+        match self.look_up(intent, find).await? {
+            None => Err(UNKNOWN_TOKEN),
+            Some((TokenInfo { revoked: Some(_), .. }, _)) => Err(REVOKED_TOKEN),
+            Some((holder, state)) => Ok(Caller::Token(holder, state)),
+        }
+    }
+
+    /// Finds a secret that this receiver or another has issued.
+    async fn look_up<T>(
+        &self,
+        intent: Intent,
+        find: impl Fn(Arc<State>) -> Option<T>,
+    ) -> Result<Option<T>, Denied> {
         if !self.store.traffic.admit(CATCH_UP_TIMEOUT).await && intent != Intent::Upload {
             return Err(anyhow::anyhow!("the receiver is waiting for ClickHouse to wake").into());
         }
-        let mut state = self.registry.state();
-        if !state.tokens.contains_key(&hash) {
-            // Another receiver may have just issued it.
-            state = self.registry.latest().await.map_err(undisclosed)?;
+        if let Some(found) = find(self.registry.state()) {
+            return Ok(Some(found));
         }
-        match state.tokens.get(&hash).cloned() {
-            None => Err(UNKNOWN_TOKEN),
-            Some(TokenInfo { revoked: Some(_), .. }) => Err(REVOKED_TOKEN),
-            Some(holder) => Ok(Caller::Token(holder, state)),
-        }
+        // Another receiver may have just issued it.
+        Ok(find(self.registry.latest().await.map_err(undisclosed)?))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use http::HeaderMap;
 use http::uri::Uri;
 use jiff::{SignedDuration, Timestamp};
 use tokenledger_proto::random_hex;
@@ -10,7 +9,7 @@ use tokenledger_proto::random_hex;
 use super::api::IssuedCode;
 use super::secrets::token_hash;
 use super::state::{SignIn, SignInKind, State};
-use super::{Access, CATCH_UP_TIMEOUT, Denied, required_token, undisclosed};
+use super::{Access, Denied, Intent, Owner, undisclosed};
 
 pub const LINK_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
 pub const SESSION_LIFETIME: SignedDuration = SignedDuration::from_hours(14 * 24);
@@ -25,23 +24,16 @@ pub struct Viewer {
 }
 
 impl Access {
-    /// A code that signs one browser in at `address`, for an owner.
-    pub async fn issue_link(
-        &self,
-        headers: &HeaderMap,
-        address: &str,
-    ) -> Result<IssuedCode, Denied> {
-        self.require_owner(headers).await?;
+    /// A code that signs one browser in at `address`.
+    pub async fn issue_link(&self, owner: Owner, address: &str) -> Result<IssuedCode, Denied> {
         let is_web = |url: Uri| matches!(url.scheme_str(), Some("http" | "https"));
         if !address.parse().is_ok_and(is_web) {
             return Err(Denied::Invalid(format!("{address:?} is not an http or https URL")));
         }
-        let token = required_token(headers)?;
         let link = SignIn {
             kind: SignInKind::Link,
             address: address.to_owned(),
-            // The host's token ends with its process, and the viewer should outlast a restart.
-            owner_token_hash: (token != self.host_token).then(|| token_hash(token)),
+            owner_token_hash: owner.token_hash,
             expires: Timestamp::now() + LINK_LIFETIME,
         };
         let code = random_hex();
@@ -90,20 +82,13 @@ impl Access {
         if secrets.is_empty() {
             return Ok(None);
         }
-        if !self.store.traffic.admit(CATCH_UP_TIMEOUT).await {
-            return Err(anyhow::anyhow!("the receiver is waiting for ClickHouse to wake").into());
-        }
         let find = |state: Arc<State>| {
             secrets.iter().find_map(|secret| {
                 let address = live(&state, &token_hash(secret), kind)?.address.parse().ok()?;
                 Some((secret.clone(), Viewer { address }))
             })
         };
-        match find(self.registry.state()) {
-            // Another receiver may have just issued it.
-            None => Ok(find(self.registry.latest().await.map_err(undisclosed)?)),
-            found => Ok(found),
-        }
+        self.look_up(Intent::Other, find).await
     }
 }
 

@@ -50,16 +50,15 @@ pub(crate) async fn issue_link(
     State(site): State<Arc<Site>>,
     request: Request,
 ) -> Result<Json<IssuedCode>, Refusal> {
-    let headers = request.headers().clone();
-    if headers.contains_key(header::ORIGIN) {
+    if request.headers().contains_key(header::ORIGIN) {
         return Err(Refusal::from_another_site());
     }
     // A stranger's body is never waited for.
-    site.access.require_owner(&headers).await?;
+    let owner = site.access.require_owner(request.headers()).await?;
     let Json(LinkRequest { address }) = Json::from_request(request, &())
         .await
         .map_err(|error| Refusal::new(error.status(), &error.body_text()))?;
-    Ok(Json(site.access.issue_link(&headers, &address).await?))
+    Ok(Json(site.access.issue_link(owner, &address).await?))
 }
 
 pub(crate) async fn follow_link(
