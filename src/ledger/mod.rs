@@ -60,13 +60,10 @@ impl Ledger {
             Self::Opened { store, .. } => return Ok(store.read(query).await?.body),
             Self::Running { receiver, client } => (receiver, client),
         };
-        let sql_port = receiver.local.sql.context(
-            "this home's receiver keeps the ledger on a server; set clickhouse.url here too",
-        )?;
         let parameters: Vec<_> =
             query.parameters.iter().map(|(name, value)| (format!("param_{name}"), value)).collect();
         let request = client
-            .post(format!("http://{sql_port}/"))
+            .post(receiver.sql_url()?)
             .basic_auth(READER, Some(&receiver.sql_password))
             .query(&[("default_format", &query.format)])
             .query(&parameters)

@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokenledger_exporter::client::{Home, Remote};
 use tokenledger_exporter::{Destination, Protocol};
@@ -43,6 +43,14 @@ impl Running {
             sql_password,
             has_tls: receiver.has_tls(),
         }
+    }
+
+    /// Its SQL port for this machine, which has no TLS.
+    pub fn sql_url(&self) -> Result<String> {
+        let address = self.local.sql.context(
+            "this home's receiver keeps the ledger on a server; set clickhouse.url here too",
+        )?;
+        Ok(format!("http://{address}/"))
     }
 
     /// Its access routes, which take `local.token`.

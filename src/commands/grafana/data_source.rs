@@ -31,13 +31,9 @@ impl DataSource {
         }))
     }
 
-    /// By its address for this machine, which has no TLS.
     pub fn of_receiver(running: &Running) -> Result<Self> {
-        let address = running.local.sql.context(
-            "this home's receiver keeps the ledger on a server; set clickhouse.url here too",
-        )?;
         let password = Some(running.sql_password.clone());
-        Ok(Self { password, ..Self::at(&format!("http://{address}"))? })
+        Ok(Self { password, ..Self::at(&running.sql_url()?)? })
     }
 
     /// By an address that outlasts the receiver's process.

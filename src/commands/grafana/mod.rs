@@ -16,6 +16,7 @@ use self::data_source::DataSource;
 use self::launcher::{Launch, Launcher};
 use super::up::{self, Visit};
 use crate::config::Context;
+use crate::ledger::open;
 use crate::runtime;
 
 const USUAL_PORT: u16 = 3000;
@@ -65,11 +66,10 @@ fn write_only(context: &Context, folder: &Path) -> Result<()> {
     let folder = std::path::absolute(folder)?;
     let source = DataSource::as_configured(context)?;
     files::write(context, &source, &folder, &folder.join(files::DASHBOARDS))?;
-    let password = match (DataSource::on_server(&context.settings)?, &context.settings.sql_password)
-    {
-        (Some(_), _) => "that user's password".into(),
-        (None, Some(_)) => "the setting sql_password".into(),
-        (None, None) => format!("in {}", crate::serving::sql_password_file(context)?.display()),
+    let password = match context.settings.sql_password {
+        _ if open::is_on_server(&context.settings) => "that user's password".into(),
+        Some(_) => "the setting sql_password".into(),
+        None => format!("in {}", crate::serving::sql_password_file(context)?.display()),
     };
     println!("Wrote the dashboards and their provisioning files. Start Grafana with:");
     println!("  GF_PATHS_PROVISIONING={}", folder.join(files::PROVISIONING).display());
