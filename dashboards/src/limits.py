@@ -148,6 +148,7 @@ HISTORY = chart(
     ORDER BY at, series""",
     SHARE,
     style="steps",
+    legend="names",
     fields={
         "/^five-hour$/": TEXT.colour(COLOURS["five_hour"]),
         "/^weekly$/": TEXT.colour(COLOURS["seven_day"]),
@@ -155,7 +156,6 @@ HISTORY = chart(
     },
     empty=NO_READINGS,
 )
-HISTORY.body["options"]["legend"] = PLAIN_LEGEND
 
 
 def leaders(column: str, name: str, most: int) -> str:

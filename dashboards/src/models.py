@@ -14,7 +14,7 @@ from kit.fields import (
     Field,
     link,
 )
-from kit.panels import PLAIN_LEGEND, Panel, chart, ranking, stat, table
+from kit.panels import Panel, chart, ranking, stat, table
 from kit.shared import value_by_model
 from kit.sql import BUCKET, EVENTS, USAGE, between, chosen, key, label, largest
 from kit.wording import NEEDS_TELEMETRY, NO_TELEMETRY, VALUE
@@ -98,12 +98,12 @@ HIT_RATE = chart(
     ORDER BY bucket""",
     Field({"unit": "percentunit", "max": 1}).colour("green"),
     style="lines",
+    legend="names",
 )
-HIT_RATE.body["options"]["legend"] = PLAIN_LEGEND
 
 
 def latency(title: str, about: str, timings: str) -> Panel:
-    panel = chart(
+    return chart(
         title,
         f"{about} It shows the six models with the most timed requests. {NEEDS_TELEMETRY}",
         f"""
@@ -121,11 +121,10 @@ def latency(title: str, about: str, timings: str) -> Panel:
         ORDER BY bucket, series""",
         MILLISECONDS,
         style="lines",
+        legend="names",
         fields=MODEL_SERIES,
         empty=NO_TELEMETRY,
     )
-    panel.body["options"]["legend"] = PLAIN_LEGEND
-    return panel
 
 
 # Every request is an attempt too, and a failed one has the name of its cause.
@@ -155,9 +154,9 @@ ERRORS = chart(
     WHERE cause != ''
     ORDER BY bucket, series""",
     RATE,
+    legend="names",
     empty="No attempt failed in this range",
 )
-ERRORS.body["options"]["legend"] = PLAIN_LEGEND
 
 CAUSES = table(
     "Errors by cause",

@@ -2,7 +2,7 @@
 
 from kit.dashboard import Dashboard, Section, variable
 from kit.fields import COUNT, FAULTS, GREY, MILLISECONDS, MODEL, TEXT, TIME, TOKENS, USD, Field, link
-from kit.panels import LABEL_WIDTH, PLAIN_LEGEND, Panel, chart, lanes, stat, table
+from kit.panels import LABEL_WIDTH, Panel, chart, lanes, stat, table
 from kit.requests import request_table
 from kit.shared import run_value
 from kit.sql import SINCE, UNTIL, between, chosen, key, label, range_keys
@@ -114,9 +114,9 @@ TIMELINE = chart(
     WHERE slice > 0 AND wall_ms > 0
     ORDER BY time""",
     MILLISECONDS,
+    legend="names",
     fields={name: Field().colour(colour) for name, colour in STATES.items()},
 ).sized(height=7)
-TIMELINE.body["options"]["legend"] = PLAIN_LEGEND
 TIMELINE.body["fieldConfig"]["defaults"]["custom"] |= {
     "barWidthFactor": 1,
     "stacking": {"mode": "percent", "group": "A"},

@@ -15,7 +15,7 @@ from kit.fields import (
     USD_AXIS,
     Field,
 )
-from kit.panels import PLAIN_LEGEND, Panel, chart, ranking, stat, table
+from kit.panels import Panel, chart, ranking, stat, table
 from kit.requests import SIDE_CALL, WHO, request_table
 from kit.shared import SESSION_KEYS, SESSION_NAME, session_link, whole_sessions
 from kit.sql import IN_RANGE, between, key, label, largest, matches
@@ -80,6 +80,7 @@ CUMULATIVE = chart(
     ORDER BY time""",
     USD_AXIS,
     style="steps",
+    legend="names",
     fields={"Value": TEXT.colour("blue")},
 )
 
@@ -109,14 +110,13 @@ CONTEXT = chart(
     ORDER BY time""",
     TOKENS,
     style="lines",
+    legend="names",
     fields={
         "Main thread": THREADS["Main thread"].set({"custom.fillOpacity": 12, "custom.showPoints": "never"}),
         "Subagents": THREADS["Subagents"].points(4),
         "Compaction": TEXT.colour("yellow").points(12),
     },
 )
-for panel in CUMULATIVE, CONTEXT:
-    panel.body["options"]["legend"] = PLAIN_LEGEND
 
 ACCOUNTING = table(
     "The client's own accounting",

@@ -102,13 +102,14 @@ def chart(
     unit: Field,
     *,
     style: Literal["bars", "lines", "steps"] = "bars",
+    legend: Literal["figures", "names"] = "figures",
     fields: Fields | None = None,
     empty: str = NOTHING,
 ) -> Panel:
     """Amounts as stacked bars, or levels as lines or steps, from rows sorted by their first column, a time.
 
     Either each further column is a series, or a column `series` names the series of a number.
-    The legend gives the total of bars and the peak of lines.
+    The legend's figures are the total of bars and the peak of lines.
     """
     bars = style == "bars"
     custom = {
@@ -129,9 +130,10 @@ def chart(
         defaults["displayName"] = "${__field.labels.series}"
         fields["other"] = Field().colour(GREY)
     calcs = ["sum" if bars else "max"]
-    legend = {"showLegend": True, "displayMode": "table", "placement": "right", "calcs": calcs}
+    figures = {"showLegend": True, "displayMode": "table", "placement": "right", "calcs": calcs}
+    figures |= {"sortBy": "Total", "sortDesc": True} if bars else {}
     options = {
-        "legend": legend | ({"sortBy": "Total", "sortDesc": True} if bars else {}),
+        "legend": figures if legend == "figures" else PLAIN_LEGEND,
         "tooltip": {"mode": "multi", "sort": "desc"},
     }
     overrides = _dashes(empty) + _overrides(fields)
@@ -143,10 +145,10 @@ def projection(title: str, about: str, sql: str, unit: Field, fields: Fields, *,
 
     A column of text says whose they are. Only the built-in pages show it.
     """
-    panel = chart(title, about, sql, unit, style="lines", fields=fields, empty=empty)
+    panel = chart(title, about, sql, unit, style="lines", legend="names", fields=fields, empty=empty)
     panel.body["type"] = "trend"
     panel.body["targets"][0] |= {"queryType": "table", "format": 1}
-    panel.body["options"] |= {"xField": "at", "legend": PLAIN_LEGEND}
+    panel.body["options"]["xField"] = "at"
     panel.body["fieldConfig"]["defaults"]["custom"]["showPoints"] = "never"
     # The defaults apply to this column too, whose axis must not start in 1970.
     defaults = panel.body["fieldConfig"]["defaults"]
