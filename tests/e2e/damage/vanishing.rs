@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use nix::sys::signal::Signal;
 
@@ -79,8 +80,13 @@ fn a_copy_in_its_place_or_laid_over_it_is_opened_and_renews_the_epoch() {
     assert_eq!(upload(&server, 20), 200);
 
     fs::rename(data(&sandbox), sandbox.path("away")).unwrap();
-    // So that it is not put inside a folder that a write under way has made again.
-    copy("-RP", &backup.join("."), &data(&sandbox));
+    // A write under way makes folders again. The dot keeps the copy from going inside one, and `cp`
+    // fails if one appears just as it is about to make it.
+    eventually("the copy", || {
+        let mut cp = Command::new("cp");
+        cp.arg("-RP").arg(backup.join(".")).arg(data(&sandbox));
+        cp.status().unwrap().success().then_some(())
+    });
     eventually("an upload to be taken", || (upload(&server, 5) == 200).then_some(()));
     await_ready(&server);
     let opening = open(&sandbox);
