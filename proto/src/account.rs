@@ -29,6 +29,19 @@ pub fn email_hash(salt: &str, address: &str) -> String {
     hash("tokenledger email", salt, address)
 }
 
+/// What stands for a person in a team's ledger: the start of their [`email_hash`].
+pub fn person_id(email_hash: &str) -> String {
+    format!("p-{}", email_hash.get(..16).unwrap_or(email_hash))
+}
+
+/// Whether `text` is one e-mail address and nothing else.
+pub fn is_address(text: &str) -> bool {
+    !text.contains(|letter: char| letter.is_whitespace() || "<>,;*".contains(letter))
+        && text
+            .split_once('@')
+            .is_some_and(|(user, host)| !user.is_empty() && !host.is_empty() && !host.contains('@'))
+}
+
 /// Each purpose has a key of its own, so a hash made for one says nothing about another.
 pub(crate) fn hash(purpose: &str, salt: &str, text: &str) -> String {
     let mac = |key: &[u8], text: &str| {

@@ -141,8 +141,13 @@ impl OwnRows<'_> {
                 others.push(to.to_machine);
             }
         }
-        let policy =
-            Policy { rules: Arc::default(), names: self.names.clone(), use_host_name: false };
+        let policy = Policy {
+            rules: Arc::default(),
+            names: self.names.clone(),
+            use_host_name: false,
+            is_relay: false,
+            team: None,
+        };
         let nobody = RowOrigin { workspace: "", machine: "", received_micros: 0, is_copy: false };
         for table in Table::ALL.into_iter().filter(|table| *table != Table::Alerts) {
             for range in ranges_of(&read, table.name(), PIECE_ROWS).await? {

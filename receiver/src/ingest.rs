@@ -11,7 +11,7 @@ use tokenledger_access::{AccountCheck, Accounts, Denied, Mismatch};
 use tokenledger_alerts::{IngestSignal, Rise};
 use tokenledger_ingest::normalise::stored_rows::{self, Output};
 use tokenledger_ingest::normalise::{
-    LimitExceeded, Normalised, Normaliser, Policy, Tally, is_claude_codes,
+    LimitExceeded, Normalised, Normaliser, Policy, Tally, Team, is_claude_codes,
 };
 use tokenledger_ingest::otlp::{self, Attributes, Encoding, Item, Signal};
 use tokenledger_proto::Names;
@@ -285,7 +285,10 @@ impl Ingest {
         // So that telemetry and the workspace's exporters hash a name alike.
         let salt = accounts.map_or(&*self.privacy.salt, AccountCheck::salt);
         let names = Names::new(salt.as_bytes(), wants_strict || (self.privacy.is_strict)());
-        Policy { rules: self.maintenance.rules(), names, use_host_name: self.privacy.use_host_name }
+        let team = accounts.filter(|check| check.is_team());
+        let team = team.map(|check| Team { salt: salt.into(), declared: check.declared_person() });
+        let (rules, use_host_name) = (self.maintenance.rules(), self.privacy.use_host_name);
+        Policy { rules, names, use_host_name, is_relay: false, team }
     }
 
     fn normalise(

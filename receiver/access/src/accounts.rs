@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderMap;
-use tokenledger_proto::account::{ACCOUNT_HEADER, EMAIL_HEADER, account_hash, email_hash};
+use tokenledger_proto::account::{
+    ACCOUNT_HEADER, EMAIL_HEADER, account_hash, email_hash, person_id,
+};
 use tokenledger_store::WorkspaceKind;
 
 use super::api::TokenInfo;
@@ -75,6 +77,16 @@ impl AccountCheck {
 
     pub fn salt(&self) -> &str {
         &self.workspace().salt
+    }
+
+    pub fn is_team(&self) -> bool {
+        self.workspace().kind == WorkspaceKind::Team
+    }
+
+    /// Who the exporter says is signed in, if it names just one.
+    pub fn declared_person(&self) -> Option<String> {
+        let emails = &self.declared.emails;
+        emails.first().filter(|_| emails.len() == 1).map(|hash| person_id(hash))
     }
 
     /// Whether the workspace cares about the ids in a request's records.

@@ -51,6 +51,7 @@ columns!(SessionRow in Sessions, |row| {
     payers: row.whose.payers,
     accounts: row.whose.accounts,
     signs: row.whose.signs,
+    people: row.whose.people,
 } key: Key::session(row.session_id, row.last_request.as_millisecond()));
 
 crate::owned_row!(ToolRow in Tools {

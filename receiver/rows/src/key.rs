@@ -44,6 +44,11 @@ impl Key {
         Self::new(format_args!("s{id}"), last_ms)
     }
 
+    /// Of a person or one of their accounts. No row has it: it keeps all of theirs out.
+    pub fn person(id: &str) -> Self {
+        Self::new(format_args!("p{id}"), 0)
+    }
+
     pub fn request(id: &str) -> Self {
         Self::new(format_args!("r{id}"), 0)
     }

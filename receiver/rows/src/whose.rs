@@ -1,5 +1,5 @@
-//! What a session's row says of its repository, its accounts and who paid. `0009_attribution.sql`
-//! explains the columns.
+//! What a session's row says of its repository, its accounts, its people and who paid.
+//! `0009_attribution.sql` and `0013_people.sql` explain the columns.
 
 use std::collections::BTreeMap;
 
@@ -14,6 +14,7 @@ pub struct Whose {
     pub payers: BTreeMap<i64, String>,
     pub accounts: BTreeMap<String, i64>,
     pub signs: u8,
+    pub people: BTreeMap<String, i64>,
 }
 
 impl Whose {
@@ -29,6 +30,12 @@ impl Whose {
             let first = self.accounts.entry(account.to_owned()).or_insert(i64::MAX);
             *first = time.as_millisecond().min(*first);
         }
+    }
+
+    pub fn note_person(&mut self, person: &str, account: &str, received_micros: u64) {
+        // Of one request's records, the first comes first.
+        let received = received_micros as i64 + self.people.len() as i64;
+        self.people.entry(format!("{person}/{account}")).or_insert(received);
     }
 
     /// The first report stands, since a later reading of the transcript can only guess the account.

@@ -12,7 +12,7 @@ INSERT INTO resolved_usage (
   audio_output_tokens, image_output_tokens, web_searches, web_fetches, reported_nanos, durations_ms, ttfts_ms,
   peak_prompt_tokens, token_details, start_offset_ms, end_offset_ms, prompt_offset_ms, agent_id, iteration_kind,
   stop_reason, status, region, service_tier, entry_point, client_version, cache_miss_cause, session_hash,
-  discount)
+  discount, person, team)
 WITH
   arraySlice(claims, 1, greatest(0, toInt64(indexOf(claims.3, r.workspace)) - 1)) AS earlier,
   if(o, o_attribution, s.first_attribution) AS attribution,
@@ -71,7 +71,16 @@ WITH
   ms + greatest(ifNull(start_offset_ms, -30000), -300000) AS start_ms,
   has_plan AND corrected_billing = ''
     AND arrayExists(it -> start_ms > it.2 AND ms < it.3 AND position(canonical_model, it.1) > 0, used_up) AS is_beyond_plan,
-  greatest(t_to_end_ms, 0) AS last_line_ms
+  greatest(t_to_end_ms, 0) AS last_line_ms,
+  -- Whose it is. Only the request's own telemetry can show that a session changed hands.
+  splitByChar('/', if(is_signed_in,
+    arrayConcat(arrayFilter(pair -> endsWith(pair, toString(o_account)), s.signed_in), s.signed_in)[1], s.signed_in[1]))[1] AS session_person,
+  multiIf(
+    NOT is_team, '',
+    session_person != '', session_person,
+    linked_person != '', linked_person,
+    named.person != '', named.person,
+    arrayLast(it -> it.1 <= ms, enrolled.people).2) AS its_person
 SELECT
   'call',
   r.workspace,
@@ -124,7 +133,7 @@ SELECT
     nullIf(toString(upper(replaceRegexpOne(toLowCardinality(own_branch), {ticket_pattern:String}, '\\1\\2'))), ''),
     s.prompt_ticket),
   dimensions['pr'],
-  dimensions['owner'],
+  multiIf(named.name != '', named.name, dimensions['owner'] != '', dimensions['owner'], listed.name != '', listed.name, its_person),
   -- A run's outcome is known only once it ends; agent_usage has that.
   dimensions['outcome'],
   dimensions['run_id'],
@@ -167,7 +176,9 @@ SELECT
   if(paid_by = 'metered', arrayFirst(
     it -> (it.3 = '' OR it.3 = provider) AND (it.4 = '' OR it.4 = lower(r.workspace)) AND (empty(it.5) OR has(it.5, canonical_model))
       AND intDiv(toUInt32(time), 86400) BETWEEN it.6 AND it.7,
-    discounts).2, 0)
+    discounts).2, 0),
+  its_person,
+  arrayFirst(it -> it.1 <= ms AND ms < it.2, if(named.name != '', named.spans, listed.spans)).3
 -- As a plain subquery it would be analysed again for each use of a column, which takes three times as long.
 FROM view(
   WITH
@@ -255,6 +266,13 @@ ASOF LEFT JOIN (SELECT model AS priced_model, valid_from, long_prompt_above, lon
 ASOF LEFT JOIN merged_payers ON r.workspace = payer_workspace AND r.session_id = payer_session AND ms >= payer_since
 LEFT ANY JOIN project_keys AS pk ON r.workspace = pk.named_in AND concat('/', own_project) = project_key
 LEFT ANY JOIN account_keys AS ak ON r.workspace = ak.named_in AND if(account_id != '', account_id, concat('/', its_machine)) = account_key
+LEFT ANY JOIN account_people ON r.workspace = linked_in AND account_id = linked_account
+LEFT ANY JOIN (SELECT workspace AS enrolled_in, machine AS enrolled_machine, people FROM machine_enrolments FINAL) AS enrolled
+  ON r.workspace = enrolled_in AND its_machine = enrolled_machine
+LEFT ANY JOIN (SELECT workspace AS owner_in, arrayJoin([alias, name]) AS owner_key, person, name, spans FROM roster_spans) AS named
+  ON r.workspace = owner_in AND dimensions['owner'] = owner_key
+LEFT ANY JOIN (SELECT workspace AS listed_in, person AS listed_person, name, spans FROM roster_spans) AS listed
+  ON r.workspace = listed_in AND its_person = listed_person
 LEFT ANY JOIN (
   SELECT workspace AS context_workspace, has_signed_in_telemetry, arrayFirst(it -> it.key = '/', accounts).name AS usual_account
   FROM workspace_contexts FINAL

@@ -20,12 +20,13 @@ SELECT
   ) AS limits,
   (
     SELECT minMap(map(toString(workspace), arrayMin(arrayPushBack(mapKeys(payers), toUnixTimestamp64Milli(ts)))))
-    FROM session_facts WHERE written > since AND written <= until AND (checkout.1 > 0 OR notEmpty(accounts) OR notEmpty(payers))
+    FROM session_facts WHERE written > since AND written <= until AND (checkout.1 > 0 OR notEmpty(accounts) OR notEmpty(payers) OR notEmpty(people))
   ) AS evidence,
   invalid.1 AS invalidated,
   invalid.2 AS invalidated_span,
   expiry.1 AS expired,
   expiry.2 AS next_expiry,
+  toBool((SELECT countIf(kind = 'team') > 0 FROM workspace_settings)) AS has_teams,
   settings['billing'] AS billing,
   -- The epoch is renewed after damage, a restore, or a deletion that is lifted.
   concat(billing, settings['price_classes'], settings['rebuild'], (SELECT argMaxIf(mark, (number, mark), number > 1) FROM ledger_marks)) AS rules,

@@ -3,7 +3,7 @@
 INSERT INTO resolved_usage (
   workspace, session_id, machine, project, branch, model, canonical_model, price_class, is_fast, in_transcript, in_otel,
   effort, query_source, is_subagent, subagent_type, skill, plugin, mcp_server, sender, provider, billing, account, is_on_plan,
-  agent, task_type, run_type, ticket, pr, owner, call_outcome, run_id, parent_run_id, attributes, earlier_workspaces,
+  agent, task_type, run_type, ticket, pr, owner, person, team, call_outcome, run_id, parent_run_id, attributes, earlier_workspaces,
   earlier_machines, ordinal, grain, version, is_live, time, span_ms, calls, requests, input_tokens, output_tokens,
   cache_read_tokens, cache_write_5m_tokens, cache_write_1h_tokens, thinking_tokens, audio_input_tokens,
   audio_output_tokens, image_output_tokens, web_searches, web_fetches, reported_nanos, durations_ms, ttfts_ms,
@@ -12,7 +12,7 @@ WITH
   grain = 'call' AS is_call,
   (workspace, session_id, machine, project, branch, model, canonical_model, price_class, is_fast, in_transcript, in_otel,
     effort, query_source, is_subagent, subagent_type, skill, plugin, mcp_server, sender, provider, billing, account, is_on_plan,
-    agent, task_type, run_type, ticket, pr, owner, call_outcome, run_id, parent_run_id, attributes, earlier_workspaces,
+    agent, task_type, run_type, ticket, pr, owner, person, team, call_outcome, run_id, parent_run_id, attributes, earlier_workspaces,
     earlier_machines) AS dimensions,
   -- These tokens may have no price, which must not spread to other calls.
   (audio_input_tokens > 0, audio_output_tokens > 0, image_output_tokens > 0, reported_nanos IS NULL) AS kinds,

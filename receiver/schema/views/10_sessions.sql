@@ -30,7 +30,9 @@ SELECT workspace, session_id, host.3 AS machine, if(ifNull(project_name, '') = '
   place.4 AS branch, attribution.3 AS first_attribution, CAST(ticket AS String) AS prompt_ticket,
   if(session_id = '', '', arraySort((id, first) -> first, mapKeys(accounts), mapValues(accounts))[1]) AS first_account,
   if(session_id = '', 0, CAST(signs AS UInt8)) AS plan_signs,
-  cityHash64(machine, project, branch, first_attribution, prompt_ticket, first_account, plan_signs, payers) AS lent_hash
+  -- Each is `person/account`, the first to be received first.
+  if(session_id = '', [], arraySort((pair, received) -> (received, pair), mapKeys(people), mapValues(people))) AS signed_in,
+  cityHash64(machine, project, branch, first_attribution, prompt_ticket, first_account, plan_signs, payers, signed_in) AS lent_hash
 FROM (SELECT * FROM session_facts FINAL) AS f
 LEFT ANY JOIN project_keys ON workspace = named_in AND its_key = project_key;
 

@@ -63,8 +63,11 @@ SELECT
   CAST(f.status_code AS Nullable(UInt16)) AS status_code,
   toBool(NOT is_final) AS retried,
   toBool(bitTest(sources, 0)) AS in_transcript,
-  toBool(bitTest(sources, 1)) AS in_otel
+  toBool(bitTest(sources, 1)) AS in_otel,
+  ifNull(o.owner, '') AS owner,
+  ifNull(o.team, '') AS team
 FROM merged_errors AS f
+LEFT ANY JOIN session_owners AS o ON f.workspace = owned_in AND its_session = owned_session
 LEFT ANY JOIN (
   SELECT workspace, session_id, machine, project FROM merged_sessions
   WHERE session_id GLOBAL IN (SELECT its_session FROM merged_errors)

@@ -17,6 +17,8 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
   AND (empty(allowed['machine']) OR has(allowed['machine'], machine))
   AND (empty(allowed['project']) OR has(allowed['project'], project))
   AND (empty(allowed['account']) OR has(allowed['account'], account))
+  AND (empty(allowed['owner']) OR has(allowed['owner'], owner))
+  AND (empty(allowed['team']) OR has(allowed['team'], team))
   AND (empty(allowed['session_id']) OR has(allowed['session_id'], session_id))
   AND (empty(allowed['model']) OR has(allowed['model'], canonical_model) OR has(allowed['model'], model))
   AND (empty(allowed['on_plan']) OR is_on_plan)
@@ -30,7 +32,7 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
 -- What drop-downs list. It is quick, since it prices nothing.
 CREATE OR REPLACE VIEW usage_names AS
 SELECT time, addMilliseconds(time, span_ms) AS last_time, workspace, machine, project, session_id,
-  canonical_model AS model, attributes, account
+  canonical_model AS model, attributes, account, owner, team
 FROM resolved_usage FINAL
 WHERE grain = 'quarter' AND is_live;
 
@@ -55,7 +57,7 @@ SELECT
   if(is_fast, 'fast', 'standard') AS speed,
   region, service_tier, effort, entry_point, client_version, query_source, cache_miss_cause,
   is_subagent, agent_id, subagent_type, skill, plugin, mcp_server, sender, provider, billing,
-  agent, task_type, run_type, ticket, pr, owner, call_outcome, run_id, parent_run_id, attributes, account
+  agent, task_type, run_type, ticket, pr, owner, call_outcome, run_id, parent_run_id, attributes, account, team
 FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = mapUpdate({filters:Map(String, Array(String))}, map('grain', ['call']))) AS u;
 
 -- A WHERE here may pick any one workspace, so each keeps its copy of a transcript.

@@ -65,7 +65,10 @@ SELECT
   file_bytes,
   in_transcript,
   in_otel,
-  in_hook
+  in_hook,
+  owner,
+  team
 FROM merged_tool_calls AS t
+LEFT ANY JOIN session_owners ON t.workspace = owned_in AND t.session_id = owned_session
 LEFT ANY JOIN merged_sessions AS s ON t.workspace = s.workspace AND t.session_id = s.session_id
 SETTINGS join_use_nulls = 0;

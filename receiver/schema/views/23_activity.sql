@@ -11,7 +11,9 @@ SELECT
   toString(type) AS type,
   toString(tool) AS tool,
   toString(language) AS language,
-  increment AS value
+  increment AS value,
+  owner,
+  team
 FROM (
   SELECT ts, workspace, session_id, host, metric, type, tool, language, toFloat64(value) AS increment
   FROM metric_facts FINAL
@@ -29,5 +31,6 @@ FROM (
 LEFT ANY JOIN resumed_sessions ON m.workspace = resumed_in AND CAST(m.session_id AS String) = telemetry_id
 LEFT ANY JOIN merged_sessions AS s
   ON m.workspace = s.workspace AND if(transcript_id = '', CAST(m.session_id AS String), transcript_id) = s.session_id
+LEFT ANY JOIN session_owners ON m.workspace = owned_in AND if(transcript_id = '', CAST(m.session_id AS String), transcript_id) = owned_session
 WHERE increment != 0
 SETTINGS join_use_nulls = 0;

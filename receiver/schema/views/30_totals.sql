@@ -33,7 +33,7 @@ GROUP BY day, workspace, project, canonical_model;
 
 -- Calls that name no session are in no row here.
 CREATE OR REPLACE VIEW sessions_between AS
-SELECT s.*, t.title AS title
+SELECT s.* EXCEPT (owner, team), t.title AS title, s.owner AS owner, s.team AS team
 FROM (
   SELECT
     workspace,
@@ -42,6 +42,8 @@ FROM (
     max(u.last_time) AS last_request,
     argMin(u.machine, (u.time, u.machine)) AS machine,
     argMin(u.project, (u.time, u.project)) AS project,
+    argMin(u.owner, (u.time, u.owner)) AS owner,
+    argMin(u.team, (u.time, u.team)) AS team,
     argMax(u.branch, (u.last_time, u.branch)) AS branch,
     arraySort(groupUniqArray(toString(u.canonical_model))) AS models,
     sum(u.requests) AS requests, sum(u.input_tokens) AS input_tokens, sum(u.output_tokens) AS output_tokens,
@@ -139,6 +141,7 @@ FULL JOIN (
   WHERE (empty(wanted['workspace']) OR has(wanted['workspace'], workspace))
     AND (empty(wanted['machine']) OR has(wanted['machine'], machine))
 ) AS up USING (workspace, machine)
+WHERE last_request IS NOT NULL OR empty(wanted['owner']) AND empty(wanted['team'])
 SETTINGS join_use_nulls = 0;
 
 CREATE OR REPLACE VIEW machines AS

@@ -11,11 +11,14 @@ SELECT
   if(h.is_copy AND s.machine != '', s.machine, h.machine) AS machine,
   s.project AS project,
   h.manual AS manual,
-  h.notices AS notices
+  h.notices AS notices,
+  owner,
+  team
 FROM (SELECT workspace, account, arrayJoin(hits) AS h FROM limit_days FINAL) AS d
 LEFT ANY JOIN (
   SELECT * FROM merged_sessions WHERE session_id GLOBAL IN (SELECT arrayJoin(hits.session_id) FROM limit_days)
 ) AS s ON d.workspace = s.workspace AND h.session_id = s.session_id
+LEFT ANY JOIN account_owners AS o ON d.workspace = o.workspace AND d.account = o.account
 SETTINGS join_use_nulls = 0;
 
 -- Every sighting of a five-hour window's end, in a hit or in a reading of the meter.
@@ -116,8 +119,8 @@ WHERE w.last_seen >= from_ms AND w.first_seen < to_ms;
 -- Where no receiver has run to renew a forecast, it is left out once its window has ended.
 CREATE OR REPLACE VIEW limit_status AS
 SELECT
-  workspace,
-  account,
+  l.workspace AS workspace,
+  l.account AS account,
   f.kind AS `window`,
   fromUnixTimestamp64Milli(f.window_start, 'UTC') AS window_start,
   fromUnixTimestamp64Milli(f.resets_at, 'UTC') AS resets_at,
@@ -141,8 +144,11 @@ SELECT
   f.calibration_samples AS calibration_samples,
   f.unseen_share AS unseen_share,
   f.unseen_usd AS unseen_usd,
-  f.usd_per_hour AS usd_per_hour
-FROM (SELECT workspace, account, arrayJoin(forecasts) AS f FROM limit_forecasts FINAL)
+  f.usd_per_hour AS usd_per_hour,
+  ifNull(o.owner, '') AS owner,
+  ifNull(o.team, '') AS team
+FROM (SELECT workspace, account, arrayJoin(forecasts) AS f FROM limit_forecasts FINAL) AS l
+LEFT ANY JOIN account_owners AS o ON l.workspace = o.workspace AND l.account = o.account
 WHERE ifNull(resets_at > now() - 60, true);
 
 -- The block that is open now, at the pace of its forecast. Tokens with no price have no such pace, so

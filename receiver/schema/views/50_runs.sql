@@ -54,7 +54,8 @@ WHERE calls > 0 OR (
   started >= {since:DateTime64(3, 'UTC')} AND started < {until:DateTime64(3, 'UTC')}
   AND (empty(allowed['workspace']) OR has(allowed['workspace'], r.workspace))
   AND (empty(allowed['machine']) OR has(allowed['machine'], r.machine))
-  AND empty(allowed['project']) AND empty(allowed['model']) AND empty(allowed['session_id']) AND empty(allowed['account']))
+  AND empty(allowed['project']) AND empty(allowed['model']) AND empty(allowed['session_id']) AND empty(allowed['account'])
+  AND (empty(allowed['owner']) OR has(allowed['owner'], r.owner)) AND empty(allowed['team']))
 SETTINGS join_use_nulls = 0;
 
 CREATE OR REPLACE VIEW runs AS
@@ -88,6 +89,8 @@ SELECT
     chosen = 'ticket', ticket, chosen = 'pr', pr, chosen = 'owner', owner, chosen = 'outcome', outcome,
     chosen = 'run_id', run_id, chosen = 'parent_run_id', parent_run_id,
     chosen = 'query_source', query_source, chosen = 'billing', billing,
+    chosen = 'team', team, chosen = 'project', project, chosen = 'branch', branch, chosen = 'machine', machine,
+    chosen = 'model', canonical_model, chosen = 'account', account, chosen = 'session_id', session_id,
     chosen = 'sender', sender, chosen = 'provider', provider,
     attributes[substring(chosen, 6)]) AS name
 FROM ledger.agent_rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))});

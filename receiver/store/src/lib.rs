@@ -16,6 +16,7 @@ pub mod last_seen;
 pub mod maintenance;
 mod notice;
 mod old_events;
+pub mod people;
 mod place;
 pub mod prices;
 mod query;
@@ -28,6 +29,7 @@ mod schema;
 mod server;
 pub mod session_router;
 mod settings;
+mod sight;
 pub mod spool;
 mod traffic;
 mod view_arguments;
@@ -50,6 +52,7 @@ pub use recovery::Tended;
 use serde::de::DeserializeOwned;
 pub use server::{Server, ServerOptions, WAKE_TIMEOUT};
 pub use settings::Definitions;
+pub use sight::Sight;
 pub use spool::SpoolOptions;
 use tokio::sync::{Notify, RwLock, Semaphore};
 use tokio::task::JoinSet;
@@ -151,6 +154,8 @@ pub struct Store {
     definitions: Arc<Mutex<Option<Arc<Definitions>>>>,
     /// Held while those are stored.
     settings_lock: Arc<tokio::sync::Mutex<()>>,
+    /// Held while what is stored of a team is read, changed and written.
+    people_lock: Arc<tokio::sync::Mutex<()>>,
     replacements: Arc<Notify>,
     resolver: Arc<Resolver>,
     read_turns: Arc<Semaphore>,
@@ -170,6 +175,7 @@ impl Store {
             is_prepared,
             definitions,
             settings_lock: Arc::default(),
+            people_lock: Arc::default(),
             replacements,
             resolver,
             read_turns: Arc::new(Semaphore::new(RUNNING_READS)),

@@ -104,12 +104,13 @@ impl Store {
             .bind("day", workspace.renewal_day)
             .bind("zone", &workspace.timezone)
             .bind("deleted", deleted);
-        // A team's calls are metered. A removed workspace keeps its kind.
+        // A team's calls are metered, and its roster's days are in its time zone. A removed workspace
+        // keeps its kind.
         let was_team = Query::new(
             "SELECT countIf(kind = 'team') AS number FROM workspace_settings FINAL WHERE workspace = {name:String}",
         );
         let was_team = self.number(was_team.bind("name", &workspace.name)).await? > 0;
-        if was_team == (workspace.kind == WorkspaceKind::Team) {
+        if !was_team && workspace.kind != WorkspaceKind::Team {
             Ok(self.execute(insert).await?)
         } else {
             self.change_workspace(&workspace.name, insert).await

@@ -11,6 +11,7 @@ mod gen_ai;
 mod limits;
 mod nesting;
 mod other_clients;
+mod people;
 mod runs;
 mod sessions;
 pub mod stored_rows;
@@ -24,15 +25,19 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use tokenledger_proto::ledger::{STRICT, is_temporary_rejection};
 use tokenledger_proto::otlp::{MACHINE, PRIVACY};
-use tokenledger_proto::records::{LimitHit, Note, Run};
-use tokenledger_proto::{Names, Record};
+use tokenledger_proto::records::{LimitHit, Note, Run, Session};
+use tokenledger_proto::{Names, Record, Value};
 use tokenledger_rows::{Batch, RowOrigin, Rules, Sender, Source};
 
 pub use self::limits::LimitExceeded;
 use self::limits::RequestLimits;
+use self::people::People;
+pub use self::people::Team;
 use self::runs::Runs;
 use self::sessions::Sessions;
 use crate::otlp::{Attributes, Item, Log, Malformed};
+
+const HOST_NAME: &str = "host.name";
 
 /// The settings and decisions that say what is kept.
 #[derive(Clone)]
@@ -41,6 +46,10 @@ pub struct Policy {
     pub names: Names,
     /// Lets Claude Code's `host.name` name its machine.
     pub use_host_name: bool,
+    /// The sender passes on what other machines send, so its own name is only the last resort.
+    pub is_relay: bool,
+    /// Present in a team workspace.
+    pub team: Option<Team>,
 }
 
 /// Why a record can never be stored. It never quotes the sender's text.
@@ -128,6 +137,7 @@ pub struct Normaliser<'a> {
     limits: RequestLimits,
     sessions: Sessions,
     runs: Runs,
+    people: Option<People<'a>>,
     output: Normalised,
 }
 
@@ -142,7 +152,9 @@ impl<'a> Normaliser<'a> {
         };
         let (limits, sessions, runs) = Default::default();
         let strict_policy = Policy { names: policy.names.strict(), ..policy.clone() };
-        Self { policy, strict_policy, sender, now, limits, sessions, runs, output }
+        let deleted = policy.rules.deleted(&sender.workspace);
+        let people = policy.team.as_ref().map(|team| People::new(team, deleted));
+        Self { policy, strict_policy, sender, now, limits, sessions, runs, people, output }
     }
 
     /// Takes the run's context that came in the request's header.
@@ -154,7 +166,11 @@ impl<'a> Normaliser<'a> {
         if self.limits.check(self.output.batch.bytes()).is_err() {
             return;
         }
-        self.limits.spend(resource.text(MACHINE), item.as_ref().ok());
+        let machine = [MACHINE, HOST_NAME].map(|key| resource.text(key));
+        self.limits.spend(
+            machine.into_iter().find(|it| !it.is_empty()).unwrap_or_default(),
+            item.as_ref().ok(),
+        );
         let outcome =
             item.map_err(|fault| Rejection(fault.0)).and_then(|item| self.handle(resource, &item));
         self.output.tally.count(outcome);
@@ -175,14 +191,21 @@ impl<'a> Normaliser<'a> {
     }
 
     fn handle(&mut self, resource: &Attributes<'_>, item: &Item<'_>) -> Outcome {
-        let (Policy { rules, use_host_name, .. }, workspace) =
+        let person = self.people.as_mut().and_then(|people| people.of(resource, item));
+        if self.people.as_mut().is_some_and(|it| it.is_deleted(person.as_deref(), resource, item)) {
+            return Ok(Handled::Ignored);
+        }
+        let (Policy { rules, use_host_name, is_relay, .. }, workspace) =
             (self.policy, &self.sender.workspace);
         let claimed =
             |name| rules.current_name(workspace, checks::short(name), Timestamp::UNIX_EPOCH);
-        let machine = match (&self.sender.machine, resource.text(MACHINE)) {
-            (Some(machine), _) => machine,
-            (None, "") if *use_host_name => claimed(resource.text("host.name")),
-            (None, machine) => claimed(machine),
+        let named = match resource.text(MACHINE) {
+            "" if *use_host_name || *is_relay => resource.text(HOST_NAME),
+            name => name,
+        };
+        let machine = match &self.sender.machine {
+            Some(own) if !is_relay || named.is_empty() || named.contains('@') => own,
+            _ => claimed(named),
         };
         let received_micros = self.now.as_microsecond().unsigned_abs();
         let owner = RowOrigin {
@@ -223,6 +246,19 @@ impl<'a> Normaliser<'a> {
             }
             Item::Span(span) => (Source::Telemetry, gen_ai::span(context, span, batch, runs)),
         };
+        if let (Some(person), Ok(Handled::Stored)) = (&person, &outcome) {
+            let time = match item {
+                Item::Log(log) => context.log_time(log),
+                Item::Point(point) => context.time(point.time),
+                Item::Span(span) => context.time(span.end_time),
+            };
+            // A copied line's session may be another person's. No session is announced from one.
+            let is_copy = item.attributes().get("is_copy").and_then(Value::as_bool) == Some(true)
+                && !matches!(item, Item::Log(log) if event_name(log) == Session::EVENT);
+            if let (Ok(time), false) = (time, is_copy) {
+                self.runs.whose.note_person(context, (time, item.attributes()), person);
+            }
+        }
         if !machine.is_empty() && matches!(outcome, Ok(Handled::Stored)) {
             self.output.uploads.insert((machine.to_owned(), source));
         }

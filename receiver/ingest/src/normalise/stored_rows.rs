@@ -83,6 +83,7 @@ owned_row!(Session in Sessions {
     payers: BTreeMap<i64, String>,
     accounts: BTreeMap<String, i64>,
     signs: u8,
+    people: BTreeMap<String, i64>,
 } |row| Key::session(&row.session_id, row.ts));
 
 impl Checked for Request {
@@ -140,6 +141,8 @@ impl Checked for Session {
         self.ticket = kept(context, label(&self.ticket), true);
         self.checkout = context.checkout(std::mem::take(&mut self.checkout));
         self.checkout.1 = false;
+        // They were hashed for another workspace.
+        self.people.clear();
         self.payers =
             self.payers.iter().filter_map(|(time, it)| Some((*time, checked_payer(it)?))).collect();
         self.accounts = self.accounts.iter().map(|(id, first)| (stored_id(id), *first)).collect();

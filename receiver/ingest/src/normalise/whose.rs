@@ -75,6 +75,22 @@ impl Evidence {
         }
     }
 
+    /// Notes who was signed in when a record was made, and to which account.
+    pub(super) fn note_person(
+        &mut self,
+        context: Context<'_>,
+        (time, attributes): (Timestamp, &Attributes<'_>),
+        person: &str,
+    ) {
+        let session_id = checks::short(attributes.text("session.id"));
+        let ids = ["user.account_uuid", "account.id"].map(|key| attributes.text(key));
+        let account = stored_id(ids.into_iter().max().unwrap_or_default());
+        if !(session_id.is_empty() && account.is_empty()) {
+            let received = context.owner.received_micros;
+            self.of((session_id, ""), time).note_person(person, &account, received);
+        }
+    }
+
     /// Notes what one of Claude Code's events says, and gives its `o_account`.
     pub(super) fn note_event(
         &mut self,

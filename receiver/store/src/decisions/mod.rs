@@ -16,7 +16,9 @@ pub mod selection;
 pub mod transfer;
 
 use anyhow::Result;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 use tokenledger_rows::Table;
 
 use super::{Query, Store, json_rows, quote};
@@ -43,6 +45,22 @@ impl Store {
             self.uphold_deletions().await?;
         }
         Ok(())
+    }
+
+    /// Adds `rows` to a workspace in one insert, each in the place of any with its key.
+    pub(crate) async fn write_revision(
+        &self,
+        table: &str,
+        workspace: &str,
+        rows: &[impl Serialize],
+    ) -> Result<()> {
+        let revision = self.number(format!("SELECT {NEXT_REVISION} FROM {table}")).await?;
+        let revised = rows.iter().map(|row| {
+            let mut row = json!(row);
+            (row["workspace"], row["revision"]) = (workspace.into(), revision.into());
+            row
+        });
+        self.insert_json(table, Vec::from_iter(revised)).await
     }
 
     /// The value of a query with one row and column.

@@ -86,7 +86,16 @@ impl Store {
     /// Of a deleted workspace.
     pub async fn forget_choices(&self, workspace: &str) -> Result<()> {
         let its = format!("workspace = {}", quote(workspace));
-        for table in ["chosen_names", "corrected_ranges", "plan_histories", "workspace_contexts"] {
+        let of_people =
+            ["roster_periods", "seat_histories", "machine_enrolments", "resolved_owners"];
+        let others = [
+            "chosen_names",
+            "corrected_ranges",
+            "plan_histories",
+            "pull_request_merges",
+            "workspace_contexts",
+        ];
+        for table in of_people.into_iter().chain(others) {
             self.delete_any(table, &its).await?;
         }
         Ok(())

@@ -106,6 +106,8 @@ impl Store {
             }
             Table::Sessions => {
                 replaced += ", (checkout.1, false, checkout.3, checkout.4, checkout.5, checkout.6, checkout.7) AS checkout";
+                // Each workspace has its own hashes of addresses.
+                replaced += ", mapFilter((pair, received) -> 0, people) AS people";
             }
             Table::Machines => copied += &format!(" AND NOT {LAST_SEEN}"),
             _ => {}

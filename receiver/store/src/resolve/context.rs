@@ -1,5 +1,5 @@
 //! Works out what no one request can tell, before its call is resolved: the names of projects and
-//! accounts, whose the rows are that name no account, and when a plan was used up.
+//! accounts, whose the accounts are and the rows that name none, and when a plan was used up.
 //!
 //! Where that changes for calls which are resolved already, an invalidation is noted first.
 
@@ -29,11 +29,22 @@ const SIGN_INS: &str = "SELECT workspace, min(account.2) AS first, account.1 AS 
     FROM session_facts FINAL ARRAY JOIN CAST(accounts AS Array(Tuple(String, Int64))) AS account \
     WHERE workspace IN {workspaces:Array(String)} GROUP BY workspace, id, machine ORDER BY first, id";
 
+/// Of the people who were reported with an account, the first to be received.
+const LINKS: &str = "SELECT l.workspace AS workspace, id, l.person AS person, r.name AS name FROM ( \
+      SELECT toString(workspace) AS workspace, splitByChar('/', pair.1)[2] AS id, \
+        argMin(splitByChar('/', pair.1)[1], (pair.2, pair.1)) AS person \
+      FROM session_facts ARRAY JOIN CAST(people AS Array(Tuple(String, Int64))) AS pair \
+      WHERE workspace IN {workspaces:Array(String)} AND id != '' \
+        AND workspace GLOBAL IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team') GROUP BY workspace, id) AS l \
+    LEFT ANY JOIN (SELECT * FROM roster_periods FINAL WHERE is_live) AS r ON l.workspace = r.workspace AND l.person = r.person \
+    ORDER BY id SETTINGS join_use_nulls = 0";
+
 /// A row of `workspace_contexts`.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct Context {
     projects: Vec<Named>,
     accounts: Vec<Named>,
+    people: Vec<Named>,
     has_signed_in_telemetry: bool,
     used_up: Vec<Span>,
 }
@@ -48,6 +59,14 @@ struct Named {
 struct Choice {
     kind: String,
     key: String,
+    name: String,
+}
+
+/// An account's person, and their name on the roster, if they are on it.
+#[derive(Deserialize)]
+struct Link {
+    id: String,
+    person: String,
     name: String,
 }
 
@@ -120,16 +139,25 @@ impl Pass<'_> {
                 .by_workspace(of_batch(include_str!("../../../schema/resolve/checkouts.sql")))
                 .await?;
             let mut sign_ins = store.by_workspace::<SignIn>(of_batch(SIGN_INS)).await?;
+            let mut links = match self.changes.has_teams {
+                true => store.by_workspace::<Link>(of_batch(LINKS)).await?,
+                false => HashMap::new(),
+            };
             let mut choices = store.by_workspace(of_batch(CHOICES)).await?;
             let salt = if sign_ins.is_empty() { String::new() } else { store.marks().await?.id };
             let renamed = contexts.iter().map(|(name, known)| {
-                let (choices, sign_ins) = (
+                let (links, choices, sign_ins) = (
+                    links.remove(*name).unwrap_or_default(),
                     choices.remove(*name).unwrap_or_default(),
                     sign_ins.remove(*name).unwrap_or_default(),
                 );
                 let context = Context {
                     projects: project_names(checkouts.remove(*name).unwrap_or_default(), &choices),
-                    accounts: account_names(&sign_ins, &choices, &salt),
+                    accounts: account_names(&sign_ins, &choices, &links, &salt),
+                    people: links
+                        .into_iter()
+                        .map(|Link { id, person, .. }| Named { key: id, name: person })
+                        .collect(),
                     has_signed_in_telemetry: sign_ins.iter().any(|it| it.is_in_telemetry),
                     used_up: known.used_up.clone(),
                 };
@@ -223,6 +251,17 @@ impl Context {
                 None => format!("account = {}", quote(name.unwrap_or(key))),
             });
         }
+        // A metered call has no account, and yet can have its person from one.
+        let relinked = differences(&self.people, &new.people).into_iter().map(|(id, _)| quote(id));
+        let relinked = Vec::from_iter(relinked);
+        if relinked.len() >= MAX_CONDITIONS {
+            return Some("1".into());
+        } else if !relinked.is_empty() {
+            conditions.push(format!(
+                "session_id GLOBAL IN (SELECT session_id FROM session_facts WHERE hasAny(mapKeys(accounts), [{}]))",
+                relinked.join(", ")
+            ));
+        }
         let [before, after] = [self, new].map(|it| BTreeSet::from_iter(&it.used_up));
         for Span { since, until, .. } in before.symmetric_difference(&after) {
             let [since, until] =
@@ -268,11 +307,24 @@ fn project_names(checkouts: Vec<Checkout>, choices: &[Choice]) -> Vec<Named> {
 }
 
 /// `sign_ins` are oldest first. Rows that name no account go to their machine's first, and outside
-/// a team to the workspace's.
-fn account_names(sign_ins: &[SignIn], choices: &[Choice], salt: &str) -> Vec<Named> {
+/// a team to the workspace's. A person's first account has their name.
+fn account_names(
+    sign_ins: &[SignIn],
+    choices: &[Choice],
+    links: &[Link],
+    salt: &str,
+) -> Vec<Named> {
     let (chosen, mut names) = (chosen(choices, "account"), BTreeMap::new());
+    let listed = links.iter().filter(|link| !link.name.is_empty());
+    let listed = HashMap::<_, _>::from_iter(listed.map(|link| (&link.id, &link.name)));
+    let mut first_accounts = HashMap::new();
     for SignIn { id, machine, is_team, .. } in sign_ins {
-        let plain = || format!("account-{}", &digest(&format!("{salt}{id}"))[..8]);
+        let hash = digest(&format!("{salt}{id}"));
+        let plain = || match listed.get(id) {
+            Some(name) if *first_accounts.entry(name).or_insert(id) == id => name.to_string(),
+            Some(name) => format!("{name}~{}", &hash[..4]),
+            None => format!("account-{}", &hash[..8]),
+        };
         let name = chosen.get(&**id).map_or_else(plain, |name| name.to_string());
         if !is_team {
             names.entry("/".to_owned()).or_insert_with(|| name.clone());

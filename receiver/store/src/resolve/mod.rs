@@ -1,7 +1,7 @@
 //! Resolves what has changed in the facts, once, into the tables that the views read.
 //!
 //! A pass looks for rows that were `written` since the last one, and takes them through `context`,
-//! `usage` and then `limits`. Each step writes whole rows under a higher version, so a pass that is killed is
+//! `usage`, `owners` and then `limits`. Each step writes whole rows under a higher version, so a pass that is killed is
 //! simply run again, and receivers that share a server need no lock. `insights` reads weeks of
 //! calls, and so is run apart and less often. `schedule` says when each runs.
 
@@ -12,6 +12,7 @@ mod invalidation;
 mod limits;
 mod link_table;
 mod links;
+mod owners;
 mod progress;
 mod schedule;
 mod usage;
@@ -31,7 +32,8 @@ use self::progress::{Moment, Progress};
 use crate::{JSON_ROWS, Query, Store};
 
 /// Rebuilt from the facts, and so never backed up or missed.
-pub(crate) const DERIVED_TABLES: [&str; 13] = [
+pub(crate) const DERIVED_TABLES: [&str; 14] = [
+    "resolved_owners",
     "workspace_contexts",
     "resolved_usage",
     "limit_days",
@@ -80,6 +82,7 @@ struct Changes {
     /// The workspaces whose forecasts have expired, and when the next one will.
     expired: Vec<String>,
     next_expiry: Option<Millis>,
+    has_teams: bool,
     billing: String,
     /// What the rows depend on besides the facts.
     rules: String,
@@ -166,6 +169,7 @@ impl Store {
             }
             let touched =
                 if has_calls { pass.resolve_usage(&replaced).await? } else { HashMap::new() };
+            pass.resolve_owners(&replaced).await?;
             next_expiry =
                 next_expiry.into_iter().chain(pass.analyse_limits(touched, &replaced).await?).min();
             if replaced != Replaced::None {
@@ -188,9 +192,10 @@ impl Store {
             .bind("now", now / 1000);
         let changes: Changes = self.rows(changes).await?.pop().context("no changes came back")?;
         let rules = format!(
-            "{ANALYSIS_VERSION}{}{}{}",
+            "{ANALYSIS_VERSION}{}{}{}{}",
             *calls::LINKED_CALLS,
             usage::ROLLUPS,
+            owners::OWNERS,
             changes.rules
         );
         Ok(Changes { rules: digest(&rules), ..changes })

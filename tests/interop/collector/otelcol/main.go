@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log"
 
+	"github.com/open-telemetry/opentelemetry-collector-contrib/processor/filterprocessor"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
@@ -21,7 +22,8 @@ import (
 
 func components() (otelcol.Factories, error) {
 	receivers, receiversErr := otelcol.MakeFactoryMap(otlpreceiver.NewFactory())
-	processors, processorsErr := otelcol.MakeFactoryMap(batchprocessor.NewFactory())
+	processors, processorsErr := otelcol.MakeFactoryMap(
+		batchprocessor.NewFactory(), filterprocessor.NewFactory())
 	exporters, exportersErr := otelcol.MakeFactoryMap(
 		nopexporter.NewFactory(), otlpexporter.NewFactory(), otlphttpexporter.NewFactory())
 	return otelcol.Factories{
