@@ -23,7 +23,8 @@ RUN apt-get update \
     && useradd --uid 10001 --user-group --home-dir /var/lib/tokenledger --shell /usr/sbin/nologin tokenledger \
     && install -d -o tokenledger -g tokenledger -m 0700 /var/lib/tokenledger
 COPY --from=build /source/target/release/tokenledger /usr/local/bin/
-# A container's ports are beyond loopback, so every sender needs a token.
+# A container's ports are beyond loopback, so senders need a token, and the receiver makes itself a
+# certificate unless it has TOKENLEDGER_TLS_CERT or TOKENLEDGER_PLAIN_HTTP.
 ENV TOKENLEDGER_HOME=/var/lib/tokenledger \
     TOKENLEDGER_HTTP=0.0.0.0:4318 \
     TOKENLEDGER_GRPC=0.0.0.0:4317

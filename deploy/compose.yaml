@@ -30,6 +30,8 @@ services:
       TOKENLEDGER_CLICKHOUSE_USER: tokenledger
       TOKENLEDGER_CLICKHOUSE_PASSWORD: ${RECEIVER_SQL_PASSWORD:?choose a password for the receiver in ClickHouse}
       TOKENLEDGER_LOG_FORMAT: json
+      # Its ports are published only on the host's loopback.
+      TOKENLEDGER_PLAIN_HTTP: "true"
     volumes:
       - receiver:/var/lib/tokenledger
     ports:

@@ -135,6 +135,14 @@ impl AdminClient {
         }
     }
 
+    /// The receiver, unless the ledger is this home's.
+    pub fn other_receiver(&self) -> Option<&Remote> {
+        match &self.ledger {
+            Connection::Receiver { remote, own: None, .. } => Some(remote),
+            _ => None,
+        }
+    }
+
     /// Prints `answer` under `--json`, and otherwise `text`.
     pub fn show(&self, answer: &impl Serialize, text: impl std::fmt::Display) -> Result<()> {
         if self.json {

@@ -7,6 +7,7 @@ use tokenledger_exporter::client::{Client, OwnLedger, OwnReceiver};
 use crate::config::{Context, Privacy};
 use crate::ledger::open;
 use crate::ledger::store_lock::{self, Running};
+use crate::serving::on_this_machine;
 
 impl Context {
     pub fn client(&self) -> Client<'_> {
@@ -27,8 +28,8 @@ impl Context {
             ticket_from_prompt: settings.ticket_from_prompt,
             programs: &settings.programs,
             own_ledger: OwnLedger {
-                http: &settings.http,
-                grpc: &settings.grpc,
+                http: on_this_machine(settings, &settings.http),
+                grpc: on_this_machine(settings, &settings.grpc),
                 has_tls: settings.tls_cert.is_some(),
                 requires_token: settings.require_token,
                 is_on_server: open::is_on_server(settings),
@@ -39,11 +40,14 @@ impl Context {
                         .is_ok_and(|(holder, _)| holder.is_some())
                 },
                 receiver: |home| {
-                    let Running { addresses, local, .. } = store_lock::running(home)?;
+                    let Running { addresses, local, has_tls, requires_token, .. } =
+                        store_lock::running(home)?;
                     Some(OwnReceiver {
                         http: addresses.http,
                         local: local.http,
                         token: local.token,
+                        has_tls,
+                        requires_token,
                     })
                 },
             },

@@ -57,6 +57,10 @@ pub struct Settings {
     pub require_token: bool,
     pub tls_cert: Option<PathBuf>,
     pub tls_key: Option<PathBuf>,
+    /// More host names and addresses for the certificate that the receiver makes itself.
+    pub tls_names: Vec<String>,
+    /// Beyond loopback and without `tls_cert`, it makes none.
+    pub plain_http: bool,
     pub engine: Option<PathBuf>,
     /// The hash of `engine`, if that is not the pinned build.
     pub engine_sha256: Option<String>,
@@ -113,6 +117,8 @@ impl Default for Settings {
             require_token: false,
             tls_cert: None,
             tls_key: None,
+            tls_names: Vec::new(),
+            plain_http: false,
             engine: None,
             engine_sha256: None,
             retention_days: None,
@@ -266,7 +272,7 @@ impl Settings {
     /// middle of sending alerts.
     pub fn serve_briefly(&mut self) {
         (self.http, self.grpc, self.sql) = (ANY_PORT.into(), ANY_PORT.into(), ANY_PORT.into());
-        (self.alerts, self.digest) = Default::default();
+        (self.alerts, self.digest, self.tls_names) = Default::default();
     }
 
     /// The zone that the dashboards keep to, so that their days are those of the reports.

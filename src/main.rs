@@ -12,6 +12,7 @@ mod config;
 mod dates;
 mod history;
 mod ledger;
+mod own_certificate;
 mod phases;
 mod runtime;
 mod serving;

@@ -8,13 +8,16 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use tokenledger_access::Access;
 use tokenledger_exporter::{Destination, Trust};
-use tokenledger_receiver::{Addresses, Options, Privacy, READER, Receiver, Sockets, TlsFiles};
+use tokenledger_receiver::{
+    Addresses, Options, Privacy, READER, Receiver, Sockets, TlsFiles, is_beyond_loopback,
+};
 use tokenledger_store::Store;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Context, LogFormat, Settings};
 use crate::ledger::open;
 use crate::ledger::store_lock::{self, LockState, Running, StoreLock};
+use crate::own_certificate::OwnCertificate;
 use crate::runtime::Hangups;
 use crate::{catalogue, history};
 
@@ -29,6 +32,7 @@ pub struct Serving {
     pub store: Store,
     context: Context,
     sockets: Sockets,
+    own_certificate: Option<OwnCertificate>,
     access: Arc<Access>,
     lock: StoreLock,
 }
@@ -41,11 +45,22 @@ impl Serving {
         let sql_password = options.sql_password.clone();
         let receiver =
             Receiver::start(options, &sockets, store.clone(), Arc::clone(&access)).await?;
-        let running = Running::of(&receiver, sql_password);
+        let own_certificate = OwnCertificate::of(context, receiver.addresses())?;
+        OwnCertificate::remember(context, own_certificate.as_ref())?;
+        let running = Running::of(&receiver, sql_password, own_certificate.is_some());
         lock.announce(&running)?;
         history::expect_more(&context.home, false)?;
         context.client().note_if_own_login();
-        Ok(Self { receiver, running, store, context: context.clone(), sockets, access, lock })
+        Ok(Self {
+            receiver,
+            running,
+            store,
+            context: context.clone(),
+            sockets,
+            own_certificate,
+            access,
+            lock,
+        })
     }
 
     /// Gives `send` this machine's destination. If that is this home's ledger and no receiver runs,
@@ -138,11 +153,18 @@ impl Serving {
         let sql_password = options.sql_password.clone();
         self.receiver = Receiver::start(options, &sockets, self.store.clone(), access).await?;
         (self.context, self.sockets) = (context, sockets);
-        self.running = Running::of(&self.receiver, sql_password);
-        if let Err(error) = self.lock.announce(&self.running) {
+        if let Err(error) = self.announce(sql_password) {
             tracing::warn!("{error:#}");
         }
         Ok(())
+    }
+
+    fn announce(&mut self, sql_password: String) -> Result<()> {
+        let has_own_certificate = OwnCertificate::is_wanted(&self.context.settings);
+        self.running = Running::of(&self.receiver, sql_password, has_own_certificate);
+        self.lock.announce(&self.running)?;
+        self.own_certificate = OwnCertificate::of(&self.context, self.receiver.addresses())?;
+        OwnCertificate::remember(&self.context, self.own_certificate.as_ref())
     }
 
     pub fn describe(&self) {
@@ -152,7 +174,7 @@ impl Serving {
             Some(_) => "as configured".into(),
             None => format!("in {}", context.home.state.join(SQL_PASSWORD_FILE).display()),
         };
-        let has_tls = context.settings.tls_cert.is_some();
+        let has_tls = context.settings.tls_cert.is_some() || self.own_certificate.is_some();
         let scheme = if has_tls { "https" } else { "http" };
         // Whatever reads JSON logs must be able to read every line.
         let say = |line: &str| match context.settings.log_format {
@@ -160,13 +182,22 @@ impl Serving {
             LogFormat::Json => tracing::info!("{line}"),
         };
         say(&format!("Receiving OTLP on {scheme}://{http} and, for gRPC, {grpc}."));
+        if let Some(own) = &self.own_certificate {
+            let (file, fingerprint) =
+                (own.files.certificate.display(), own.certificate.fingerprint());
+            say(&format!("Its own certificate is {file}, with the fingerprint {fingerprint}."));
+            own.warning().inspect(|warning| say(&format!("Warning: {warning}.")));
+        }
         if self.receiver.requires_token() {
             say("Senders need a token; `tokenledger machine invite` lets a machine log in.");
+        } else if self.own_certificate.is_some() {
+            say(&format!(
+                "This machine sends to http://{}. Others need a token; `tokenledger machine invite` lets one log in.",
+                self.receiver.local().http
+            ));
         }
-        if !has_tls && [http, grpc].iter().chain(&sql).any(|port| !port.ip().is_loopback()) {
-            say(
-                "Warning: without --tls-cert or a TLS proxy, the network can see tokens and passwords.",
-            );
+        if !has_tls && [http, grpc].iter().chain(&sql).any(is_beyond_loopback) {
+            say("Warning: unless a proxy adds TLS, the network can see tokens and passwords.");
         }
         if let Some(sql) = sql {
             say(&format!("SQL on {scheme}://{sql} as `{READER}`; the password is {password}."));
@@ -194,9 +225,12 @@ pub fn sql_password_file(context: &Context) -> Result<PathBuf> {
 
 fn options(context: &Context) -> Result<Options> {
     let Context { home, settings } = context;
+    let own_certificate = OwnCertificate::of(context, addresses(settings)?)?;
     Ok(Options {
         require_token: settings.require_token,
-        tls: tls_files(settings)?,
+        // Whoever brings a certificate or asks for plain HTTP may have a proxy on this machine.
+        spares_own_machine: own_certificate.is_some(),
+        tls: tls_files(settings)?.or(own_certificate.map(|own| own.files)),
         sql_password: settings
             .sql_password
             .clone()
@@ -215,7 +249,17 @@ fn options(context: &Context) -> Result<Options> {
     })
 }
 
-fn addresses(settings: &Settings) -> Result<Addresses> {
+/// Where this machine reaches `listener`, one of the addresses in `settings`.
+pub fn on_this_machine(settings: &Settings, listener: &str) -> String {
+    match address(listener) {
+        Ok(address) if is_beyond_loopback(&address) && OwnCertificate::is_wanted(settings) => {
+            format!("127.0.0.1:{}", address.port())
+        }
+        _ => listener.to_owned(),
+    }
+}
+
+pub fn addresses(settings: &Settings) -> Result<Addresses> {
     Ok(Addresses {
         http: address(&settings.http)?,
         grpc: address(&settings.grpc)?,

@@ -44,6 +44,8 @@ spec:
               valueFrom:
                 secretKeyRef: {name: tokenledger-clickhouse, key: password}
             - {name: TOKENLEDGER_LOG_FORMAT, value: json}
+            # The replicas would each make a certificate of their own. An ingress adds TLS.
+            - {name: TOKENLEDGER_PLAIN_HTTP, value: "true"}
           ports:
             - {name: otlp-grpc, containerPort: 4317}
             - {name: otlp-http, containerPort: 4318}

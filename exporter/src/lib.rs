@@ -37,8 +37,8 @@ pub use exporter::{
 pub use once::{Export, export_once};
 pub use outbox::Outbox;
 pub use send::{
-    Certificates, Delivery, Destination, Protocol, SendError, Sender, TlsFailure, Trust,
-    with_tls_remedy,
+    Certificates, Delivery, Destination, Fingerprint, Protocol, ReceiverCertificate, SendError,
+    Sender, TlsFailure, Trust, with_tls_remedy,
 };
 pub use sources::Commands;
 pub use sources::claude_code::{

@@ -13,7 +13,7 @@ mod sql_port;
 mod transport;
 
 pub use ingest::Privacy;
-pub use server::{Addresses, Local, Options, Receiver};
+pub use server::{Addresses, Local, Options, Receiver, is_beyond_loopback};
 pub use sockets::Sockets;
 pub use sql_port::{READER, STALE_HEADER};
 pub use transport::tls::TlsFiles;

@@ -1,11 +1,11 @@
 //! A running receiver: its listeners, its writer and its housekeeping.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use axum::Router;
+use axum::{Extension, Router};
 use serde::{Deserialize, Serialize};
 use tokenledger_access::Access;
 use tokenledger_alerts::Alerts;
@@ -22,8 +22,9 @@ use crate::ingest::{Ingest, Privacy};
 use crate::monitor::Monitor;
 use crate::sockets::{Socket, Sockets};
 use crate::sql_port;
+use crate::transport::listener::{self, Secured};
 use crate::transport::tls::{Tls, TlsFiles};
-use crate::transport::{Transport, listener};
+use crate::transport::{FromThisMachine, Transport};
 
 /// A server that is slow must not hold up the start. The rest is then done in the background.
 const SERVER_PREPARE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -39,8 +40,12 @@ pub struct Addresses {
 impl Addresses {
     /// The SQL port always has its password, so only the OTLP ports decide whether tokens are needed.
     fn take_otlp_from_other_machines(&self) -> bool {
-        [self.http, self.grpc].iter().any(|address| !address.ip().to_canonical().is_loopback())
+        [self.http, self.grpc].iter().any(is_beyond_loopback)
     }
+}
+
+pub fn is_beyond_loopback(address: &SocketAddr) -> bool {
+    !address.ip().to_canonical().is_loopback()
 }
 
 /// How commands on the receiver's own machine reach it: on loopback and without TLS, since its
@@ -64,6 +69,9 @@ pub struct Options {
     /// Even on loopback. Beyond it, tokens are always required.
     pub require_token: bool,
     pub tls: Option<TlsFiles>,
+    /// TLS and tokens are for other machines. This one goes on as with a receiver on loopback, at
+    /// the same ports.
+    pub spares_own_machine: bool,
     pub sql_password: String,
     /// Becomes the ledger's retention, if it is given. 0 keeps rows for ever.
     pub retention_days: Option<u32>,
@@ -123,7 +131,10 @@ impl Receiver {
         let (writer, writing) = Writer::new(store.clone(), spool.clone());
         let monitor = Monitor::new(store.clone(), spool.clone(), options.metrics_endpoint);
         let monitor = Arc::new(monitor.await?);
-        let requires_token = options.require_token || addresses.take_otlp_from_other_machines();
+        let spares_own_machine = options.spares_own_machine;
+        let requires_token = options.require_token
+            || spares_own_machine
+            || addresses.take_otlp_from_other_machines();
         let ingest = Ingest::new(
             options.privacy,
             Arc::clone(&maintenance),
@@ -140,12 +151,15 @@ impl Receiver {
             requires_token,
         );
         tasks.spawn(writing);
-        let has_tls = tls.is_some();
-        let listeners = Listeners { tasks: &tasks, stop: &stop, tls };
+        let is_excused = spares_own_machine && !options.require_token;
+        let (has_tls, requires_token) =
+            (tls.is_some() && !spares_own_machine, requires_token && !is_excused);
+        let listeners =
+            Listeners { tasks: &tasks, stop: &stop, tls, spares_own_machine, is_excused };
         let pages = tokenledger_web::router(store.clone(), Arc::clone(&access), options.timezone);
         let http = listeners.serve_here_too(http, otlp.clone().merge(pages)).await?;
         let mut local = Local { http, sql: None, token: access.host_token().to_owned() };
-        listeners.serve(grpc, otlp);
+        listeners.serve(grpc, otlp).await?;
         if let Some(sql) = sql {
             let router = sql_port::router(store.clone(), &options.sql_password);
             local.sql = Some(listeners.serve_here_too(sql, router).await?);
@@ -175,10 +189,12 @@ impl Receiver {
         &self.local
     }
 
+    /// Even of this machine.
     pub fn requires_token(&self) -> bool {
         self.requires_token
     }
 
+    /// Even for this machine.
     pub fn has_tls(&self) -> bool {
         self.has_tls
     }
@@ -203,23 +219,56 @@ struct Listeners<'a> {
     tasks: &'a TaskTracker,
     stop: &'a CancellationToken,
     tls: Option<Arc<Tls>>,
+    spares_own_machine: bool,
+    /// This machine needs no token.
+    is_excused: bool,
 }
 
 impl Listeners<'_> {
-    fn serve(&self, socket: TcpListener, router: Router) {
-        self.tasks.spawn(listener::serve(socket, router, self.tls.clone(), self.stop.clone()));
+    /// Returns where this machine reaches the same port on loopback and without TLS, if it can.
+    async fn serve(&self, socket: TcpListener, router: Router) -> Result<Option<SocketAddr>> {
+        let address = socket.local_addr()?;
+        let plain = self.spares_own_machine.then(|| self.for_own_machine(router.clone()));
+        let secured = self.tls.clone().map(|tls| Secured { tls, plain_on_loopback: plain.clone() });
+        self.tasks.spawn(listener::serve(socket, router, secured, self.stop.clone()));
+        let port = address.port();
+        Ok(match plain {
+            None => Some(address).filter(|_| self.tls.is_none() && address.ip().is_loopback()),
+            Some(_) if address.ip().is_loopback() => Some(address),
+            Some(_) if address.ip() == Ipv4Addr::UNSPECIFIED => {
+                Some((Ipv4Addr::LOCALHOST, port).into())
+            }
+            Some(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+                Some((Ipv6Addr::LOCALHOST, port).into())
+            }
+            Some(plain) => {
+                let opened = self.serve_on_loopback(port, plain).await;
+                opened
+                    .inspect_err(|error| {
+                        tracing::warn!("cannot listen on 127.0.0.1:{port} too: {error}")
+                    })
+                    .ok()
+            }
+        })
     }
 
     /// Also gives `router` an address for [`Local`], opening one if `socket` will not do.
     async fn serve_here_too(&self, socket: TcpListener, router: Router) -> Result<SocketAddr> {
-        let mut address = socket.local_addr()?;
-        if self.tls.is_some() || !address.ip().is_loopback() {
-            let local = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
-            address = local.local_addr()?;
-            self.tasks.spawn(listener::serve(local, router.clone(), None, self.stop.clone()));
+        match self.serve(socket, router.clone()).await? {
+            Some(address) => Ok(address),
+            None => self.serve_on_loopback(0, self.for_own_machine(router)).await,
         }
-        self.serve(socket, router);
+    }
+
+    async fn serve_on_loopback(&self, port: u16, router: Router) -> Result<SocketAddr> {
+        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+        let address = socket.local_addr()?;
+        self.tasks.spawn(listener::serve(socket, router, None, self.stop.clone()));
         Ok(address)
+    }
+
+    fn for_own_machine(&self, router: Router) -> Router {
+        if self.is_excused { router.layer(Extension(FromThisMachine)) } else { router }
     }
 }
 

@@ -7,11 +7,15 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
 use tokenledger_access::api::{AdminRequest, Applicant, Found, Invitation, Role, TokenInfo};
+use tokenledger_exporter::Fingerprint;
+use tokenledger_exporter::client::InvitationCode;
 use tokenledger_proto::wording::{counted, printable};
 
 use super::delete::extent;
 use crate::admin::{self, AdminClient, confirm};
+use crate::config::Context;
 use crate::dates;
+use crate::own_certificate::OwnCertificate;
 use crate::terminal::listing::listing;
 
 #[derive(clap::Args)]
@@ -72,24 +76,21 @@ fn seconds(text: &str) -> Result<u32> {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        self.flags.run(async |owner, _| self.action.run(owner, self.workspace).await)
+        self.flags.run(async |owner, context| self.action.run(owner, context, self.workspace).await)
     }
 }
 
 impl Action {
-    async fn run(self, owner: &AdminClient, workspace: Option<String>) -> Result<()> {
+    async fn run(
+        self,
+        owner: &AdminClient,
+        context: &Context,
+        workspace: Option<String>,
+    ) -> Result<()> {
         match self {
             Self::Invite { uses, expires } => {
                 let request = AdminRequest::Invite { workspace, uses, valid_seconds: expires };
-                let invitation: Invitation = owner.request(request).await?;
-                eprintln!(
-                    "This code admits {} to the workspace {} until {}. Use it with \
-                     `tokenledger login URL --code CODE`.",
-                    counted(uses.into(), "machine"),
-                    printable(&invitation.workspace),
-                    clock(invitation.code.expires),
-                );
-                owner.show(&invitation, printable(&invitation.code.code))
+                invite(owner, context, request).await
             }
             Self::Approve { code, name, yes } => {
                 let inspect = AdminRequest::Inspect { code: code.clone(), workspace };
@@ -103,6 +104,7 @@ impl Action {
                 owner.show(&holder, format!("Approved {}.", printable(&holder.name)))
             }
             Self::Deny { code } => {
+                let InvitationCode { code, .. } = code.parse()?;
                 owner.request::<()>(AdminRequest::CancelCode { code }).await?;
                 owner.show(&json!({"denied": true}), "The code no longer works.")
             }
@@ -131,6 +133,55 @@ impl Action {
             Self::Revoke { name } => revoke(owner, name, workspace).await,
         }
     }
+}
+
+async fn invite(owner: &AdminClient, context: &Context, request: AdminRequest) -> Result<()> {
+    let (urls, fingerprint) = way_in(owner, context).await?;
+    let mut invitation: Invitation = owner.request(request).await?;
+    let code = InvitationCode { code: printable(&invitation.code.code), fingerprint }.to_string();
+    eprintln!(
+        "This code admits {} to the workspace {} until {}. There, run:\n",
+        counted(invitation.uses.into(), "machine"),
+        printable(&invitation.workspace),
+        clock(invitation.code.expires),
+    );
+    let url = urls.first().map_or("URL", String::as_str);
+    // A shell takes the brackets of an IPv6 address for a pattern.
+    let quote = if url.contains('[') { "'" } else { "" };
+    eprintln!("    tokenledger login {quote}{url}{quote} --code {code}\n    tokenledger setup\n");
+    if let [_, others @ ..] = &urls[..]
+        && !others.is_empty()
+    {
+        eprintln!(
+            "If it cannot reach that URL, or the address may change, use {}.",
+            others.join(" or ")
+        );
+    }
+    invitation.code.code.clone_from(&code);
+    owner.show(&invitation, code)
+}
+
+/// The receiver's URLs, as far as they are known, and the fingerprint of its own certificate.
+async fn way_in(
+    owner: &AdminClient,
+    context: &Context,
+) -> Result<(Vec<String>, Option<Fingerprint>)> {
+    if let Some(remote) = owner.other_receiver() {
+        let receiver = remote.destination();
+        let shown = match receiver.has_tls() {
+            true => Some(receiver.verified_certificate().await?),
+            false => None,
+        };
+        let own = shown.filter(|shown| shown.is_self_made());
+        let mut url = reqwest::Url::parse(receiver.endpoint())?;
+        // A login in the URL is the owner's own.
+        let _ = (url.set_username(""), url.set_password(None));
+        let url = url.as_str().trim_end_matches('/').to_owned();
+        return Ok((vec![url], own.map(|own| own.fingerprint())));
+    }
+    let Some(own) = OwnCertificate::for_invitation(context)? else { return Ok(Default::default()) };
+    own.warning().inspect(|warning| eprintln!("Warning: {warning}."));
+    Ok((own.urls(), Some(own.certificate.fingerprint())))
 }
 
 pub async fn revoke(owner: &AdminClient, name: String, workspace: Option<String>) -> Result<()> {

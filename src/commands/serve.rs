@@ -24,7 +24,7 @@ pub struct Args {
     /// Where to serve read-only SQL [default: 127.0.0.1:8123]
     #[arg(long, value_name = "ADDR")]
     sql: Option<String>,
-    /// Take OTLP only with a token from `login` or `token create`, as is always so beyond loopback
+    /// Take OTLP only with a token from `login` or `token create`, even from this machine
     #[arg(long)]
     require_token: bool,
     /// Serve every port over TLS, with the certificate chain in this PEM file
@@ -33,6 +33,13 @@ pub struct Args {
     /// The PEM file of that certificate's private key
     #[arg(long, value_name = "FILE")]
     tls_key: Option<PathBuf>,
+    /// One more host name or address for the certificate that a receiver beyond loopback makes
+    /// itself; may be repeated
+    #[arg(long = "tls-name", value_name = "NAME", conflicts_with = "tls_cert")]
+    tls_names: Vec<String>,
+    /// Make no certificate, and speak plain HTTP beyond loopback, as behind a proxy that adds TLS
+    #[arg(long, conflicts_with_all = ["tls_cert", "tls_names"])]
+    plain_http: bool,
 }
 
 impl Args {
@@ -60,6 +67,8 @@ impl Args {
 
     pub fn apply(&self, settings: &mut Settings) {
         settings.require_token |= self.require_token;
+        settings.plain_http |= self.plain_http;
+        settings.tls_names.splice(..0, self.tls_names.iter().cloned());
         settings.tls_cert = self.tls_cert.clone().or(settings.tls_cert.take());
         settings.tls_key = self.tls_key.clone().or(settings.tls_key.take());
         for (flag, setting) in [

@@ -84,8 +84,14 @@ impl Args {
         for plan in &plans {
             plan.show();
             if !self.print {
-                plan.handle()?;
                 let Plan { file, bare, wanted } = plan;
+                if !self.remove {
+                    telemetry()?.write_bundle(ClaudeEnvironment {
+                        settings: &bare.settings,
+                        shell: &env_var,
+                    })?;
+                }
+                plan.handle()?;
                 match wanted.text.clone().filter(|_| wanted.text != bare.text) {
                     Some(with) => receipts
                         .files

@@ -29,12 +29,17 @@ pub struct Running {
     pub addresses: Addresses,
     pub local: Local,
     pub sql_password: String,
+    /// What it asks of this machine's other programs.
     #[serde(default)]
     pub has_tls: bool,
+    #[serde(default)]
+    pub requires_token: bool,
+    #[serde(default)]
+    pub has_own_certificate: bool,
 }
 
 impl Running {
-    pub fn of(receiver: &Receiver, sql_password: String) -> Self {
+    pub fn of(receiver: &Receiver, sql_password: String, has_own_certificate: bool) -> Self {
         Self {
             version: VERSION,
             pid: std::process::id(),
@@ -42,6 +47,8 @@ impl Running {
             local: receiver.local().clone(),
             sql_password,
             has_tls: receiver.has_tls(),
+            requires_token: receiver.requires_token(),
+            has_own_certificate,
         }
     }
 

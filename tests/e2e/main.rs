@@ -47,6 +47,7 @@ mod resending;
 mod resolving;
 mod retention;
 mod run;
+mod second_machine;
 mod senders;
 mod service;
 mod setup;

@@ -13,8 +13,8 @@ use opentelemetry_sdk::logs::{
     BatchConfigBuilder, BatchLogProcessor, LogBatch, LogExporter, SdkLogger, SdkLoggerProvider,
 };
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
-use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::{Certificate, Url};
 use tokenledger_proto::attribution::CONTEXT_HEADER;
 use tokenledger_proto::context::{RESOURCE_VARIABLE, decode};
 
@@ -59,6 +59,11 @@ fn origin(endpoint: &str) -> Option<String> {
     Some(origin.replace("//localhost:", "//127.0.0.1:"))
 }
 
+/// The one that the receiver made for itself, which `tokenledger run` names.
+fn receivers_certificate() -> Option<Vec<Certificate>> {
+    Certificate::from_pem_bundle(&std::fs::read(variable("TOKENLEDGER_RECEIVER_CERT")?).ok()?).ok()
+}
+
 fn start(endpoint: String) -> (SdkLoggerProvider, SdkLogger) {
     let attributes = variable(RESOURCE_VARIABLE).unwrap_or_default();
     let service = variable("OTEL_SERVICE_NAME").map(|name| ("service.name".to_owned(), name));
@@ -91,7 +96,11 @@ impl Deferred {
             standard_endpoint().is_some_and(|url| origin(&url) == origin(&self.endpoint));
         let client = reqwest::blocking::Client::builder().timeout(TIMEOUT);
         let is_plain = self.endpoint.starts_with("http://");
-        let client = if is_plain { client.tls_certs_only([]) } else { client };
+        let client = match receivers_certificate() {
+            _ if is_plain => client.tls_certs_only([]),
+            Some(certificates) => client.tls_certs_only(certificates),
+            None => client,
+        };
         let mut exporter = opentelemetry_otlp::LogExporter::builder()
             .with_http()
             .with_http_client(Sender { client: client.build().ok()?, login, is_standard })

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokenledger_files::versioned;
 
 use super::{Client, Home};
-use crate::{Destination, Protocol, claude_dirs, env_var};
+use crate::{Destination, Protocol, ReceiverCertificate, claude_dirs, env_var};
 
 const VERSION: u32 = 1;
 
@@ -25,6 +25,9 @@ pub struct Credentials {
     /// The receiver is this home's own.
     #[serde(default)]
     pub is_own: bool,
+    /// The one that the receiver made for itself. No other is trusted at `endpoint`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub certificate: Option<ReceiverCertificate>,
 }
 
 fn path(home: &Home) -> PathBuf {
@@ -72,6 +75,12 @@ impl Client<'_> {
         Ok(self.login()?.filter(|login| login.is_for(endpoint)).map(|login| login.token))
     }
 
+    /// The certificate that a login at `endpoint` saved.
+    pub fn certificate_for(&self, endpoint: &str) -> Option<ReceiverCertificate> {
+        // A damaged file must not stop the login that repairs it, and it gives no token either.
+        read(self.home).ok()?.filter(|login| login.is_for(endpoint))?.certificate
+    }
+
     /// The salt to hash names with: the workspace's, so that its machines agree, else the home's.
     pub fn salt(&self, own: impl FnOnce(&Home) -> Result<String>) -> Result<String> {
         self.login()?.map_or_else(|| own(self.home), |login| Ok(login.salt))
@@ -112,6 +121,7 @@ mod tests {
             machine: "laptop".into(),
             salt: "salt".into(),
             is_own: false,
+            certificate: None,
         }
     }
 

@@ -3,6 +3,7 @@
 mod credentials;
 pub mod forecast;
 mod home;
+mod invitation;
 mod machine;
 mod remote;
 mod resolve;
@@ -16,6 +17,7 @@ use tokenledger_proto::Names;
 use crate::{Certificates, Commands, Options, claude_dirs};
 pub use credentials::{Credentials, service_token};
 pub use home::Home;
+pub use invitation::InvitationCode;
 pub use machine::Machine;
 pub use remote::{Refused, Remote};
 pub use resolve::{block_on, ensure_not_taken, reachable};
@@ -34,16 +36,17 @@ pub struct Client<'a> {
     pub titles: bool,
     pub ticket_from_prompt: bool,
     pub programs: &'a [String],
-    pub own_ledger: OwnLedger<'a>,
+    pub own_ledger: OwnLedger,
 }
 
 /// The ledger that this home has or could have. The functions read the receiver's files, which
 /// this crate does not know.
 #[derive(Clone)]
-pub struct OwnLedger<'a> {
-    /// Where its receiver is set to listen.
-    pub http: &'a str,
-    pub grpc: &'a str,
+pub struct OwnLedger {
+    /// Where its receiver is set to listen for this machine.
+    pub http: String,
+    pub grpc: String,
+    /// Even for this machine.
     pub has_tls: bool,
     pub requires_token: bool,
     pub is_on_server: bool,
@@ -59,6 +62,9 @@ pub struct OwnReceiver {
     /// Where, and with what token, this home's commands reach it.
     pub local: SocketAddr,
     pub token: String,
+    /// What it asks of this machine's other programs.
+    pub has_tls: bool,
+    pub requires_token: bool,
 }
 
 impl Client<'_> {

@@ -53,7 +53,8 @@ impl Remote {
     }
 
     pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        let response = request.send().await.map_err(|error| with_tls_remedy(error.without_url()));
+        let response =
+            request.send().await.map_err(|error| with_tls_remedy(error, &self.destination));
         let response = response.with_context(|| format!("cannot reach {self}"))?;
         let status = response.status();
         let foreign =

@@ -14,7 +14,7 @@ impl Client<'_> {
     /// The first of: the `endpoint` setting, a login elsewhere, this home's ledger, the standard
     /// variables, and a ledger at the usual address.
     pub fn destination(&self) -> Result<Destination> {
-        let OwnLedger { http, grpc, is_on_server, .. } = self.own_ledger;
+        let OwnLedger { ref http, ref grpc, is_on_server, .. } = self.own_ledger;
         let (login, running, protocol) = (self.login()?, self.own_receiver(), self.protocol()?);
         // A ledger on a server has other receivers, at the login's address.
         let is_elsewhere =
@@ -50,6 +50,7 @@ impl Client<'_> {
     ) -> Result<Destination> {
         let mut destination = Destination::from_env(endpoint, protocol)?;
         destination.prefer_certificates(self.certificates.clone());
+        destination.pin(self.certificate_for(destination.endpoint()));
         Ok(destination)
     }
 

@@ -22,7 +22,8 @@ impl Sender {
             return Err(away("this home's receiver is not running"));
         }
         let timeout = IDENTITY_TIMEOUT.min(self.destination.timeout);
-        match transport::ask(self.to_ledger(Method::GET).timeout(timeout)).await {
+        match transport::ask(self.to_ledger(Method::GET).timeout(timeout), &self.destination).await
+        {
             // A ledger tells anyone who it is, so this is a back end that guards every path.
             Ok(None) | Err(SendError::Unauthenticated(_)) if trust == Trust::Unnamed => Err(away(
                 "what listens there is not a tokenledger receiver, and nobody named that address",
@@ -81,7 +82,7 @@ impl Sender {
         };
         let request = self.destination.with_account(self.to_ledger(Method::POST)).json(&check_in);
         let request = request.timeout(CHECK_IN_TIMEOUT.min(10 * self.destination.timeout));
-        let holdings: Option<Holdings> = transport::ask(request).await?;
+        let holdings: Option<Holdings> = transport::ask(request, &self.destination).await?;
         Ok(holdings.is_some_and(|holdings| holdings.lacks_uploads))
     }
 

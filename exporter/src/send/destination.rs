@@ -12,7 +12,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{RequestBuilder, Url};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Certificates;
+use super::{Certificates, ReceiverCertificate};
 use crate::sources::claude_code::Accounts;
 
 /// Longer than OpenTelemetry's 10 s: our batches are large, and the reply waits for the disk.
@@ -60,6 +60,8 @@ pub struct Destination {
     pub(super) timeout: Duration,
     pub(super) accounts: Option<Accounts>,
     pub(super) certificates: Certificates,
+    /// It is trusted in place of every authority.
+    pub(super) pinned: Option<ReceiverCertificate>,
     pub(super) trust: Trust,
 }
 
@@ -147,6 +149,15 @@ impl Destination {
 
     pub fn certificates(&self) -> &Certificates {
         &self.certificates
+    }
+
+    pub fn pinned(&self) -> Option<&ReceiverCertificate> {
+        self.pinned.as_ref()
+    }
+
+    /// Trusts exactly `certificate`, or with `None` the usual authorities.
+    pub fn pin(&mut self, certificate: Option<ReceiverCertificate>) {
+        self.pinned = certificate;
     }
 
     /// Uses the files that `chosen` names in place of those in the standard variables.
@@ -257,6 +268,7 @@ impl Destination {
             timeout: DEFAULT_TIMEOUT,
             accounts: None,
             certificates,
+            pinned: None,
         };
         destination.gzip = match wire_setting("COMPRESSION") {
             None => !destination.is_loopback(),
@@ -285,8 +297,16 @@ impl Destination {
         Ok(())
     }
 
+    pub fn has_tls(&self) -> bool {
+        self.url.scheme() == "https"
+    }
+
+    pub fn host(&self) -> &str {
+        self.url.host_str().unwrap_or_default().trim_matches(['[', ']'])
+    }
+
     pub fn is_loopback(&self) -> bool {
-        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let host = self.host();
         host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
     }
 }

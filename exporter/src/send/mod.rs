@@ -3,6 +3,7 @@
 mod by_account;
 mod check_in;
 mod destination;
+mod pinned;
 pub(crate) mod session_accounts;
 mod split;
 mod tls;
@@ -24,6 +25,7 @@ use crate::deliveries::Deliveries;
 use crate::outbox::{Origin, Outbox, Stored};
 use crate::{Batch, strict};
 pub use destination::{Destination, Protocol, Trust};
+pub use pinned::{Fingerprint, ReceiverCertificate};
 use split::TimeValidity;
 pub use tls::{Certificates, TlsFailure, with_tls_remedy};
 use transport::{Acceptance, Outcome};

@@ -8,6 +8,8 @@ use anyhow::{Context, ensure};
 use reqwest::{Certificate, ClientBuilder, Identity};
 use rustls::{AlertDescription, CertificateError};
 
+use super::Destination;
+
 /// PEM files.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Certificates {
@@ -18,9 +20,15 @@ pub struct Certificates {
     pub client_key: Option<PathBuf>,
 }
 
-impl Certificates {
-    pub(super) fn apply(&self, mut builder: ClientBuilder) -> anyhow::Result<ClientBuilder> {
-        if let Some(path) = &self.ca {
+impl Destination {
+    pub(super) fn with_certificates(
+        &self,
+        mut builder: ClientBuilder,
+    ) -> anyhow::Result<ClientBuilder> {
+        let Certificates { ca, client, client_key } = &self.certificates;
+        if let Some(pinned) = &self.pinned {
+            builder = builder.tls_certs_only([Certificate::from_der(pinned.der())?]);
+        } else if let Some(path) = ca {
             let roots = Certificate::from_pem_bundle(read(path)?.as_bytes()).unwrap_or_default();
             ensure!(
                 !roots.is_empty(),
@@ -29,8 +37,8 @@ impl Certificates {
             );
             builder = builder.tls_certs_merge(roots);
         }
-        if let Some(path) = self.client.as_ref().or(self.client_key.as_ref()) {
-            let files = [&self.client, &self.client_key].into_iter().flatten();
+        if let Some(path) = client.as_ref().or(client_key.as_ref()) {
+            let files = [client, client_key].into_iter().flatten();
             let pem = files.map(|path| read(path)).collect::<anyhow::Result<String>>()?;
             builder =
                 builder.identity(Identity::from_pem(pem.as_bytes()).ok().with_context(|| {
@@ -59,18 +67,22 @@ pub struct TlsFailure {
 }
 
 /// `error`, or a [`TlsFailure`] that says what to do about it.
-pub fn with_tls_remedy(error: reqwest::Error) -> anyhow::Error {
-    let error = anyhow::Error::from(error);
+pub fn with_tls_remedy(error: reqwest::Error, to: &Destination) -> anyhow::Error {
+    let error = anyhow::Error::from(error.without_url());
     let cause = error.chain().find_map(tls_error);
-    let failure =
-        cause.and_then(|cause| Some(TlsFailure { remedy: remedy(cause)?, cause: cause.clone() }));
+    let failure = cause
+        .and_then(|cause| Some(TlsFailure { remedy: remedy(cause, to)?, cause: cause.clone() }));
     failure.map_or(error, Into::into)
 }
 
-fn remedy(cause: &rustls::Error) -> Option<&'static str> {
+fn remedy(cause: &rustls::Error, to: &Destination) -> Option<&'static str> {
     use AlertDescription as Alert;
     use CertificateError as Fault;
     Some(match cause {
+        rustls::Error::InvalidCertificate(_) if to.pinned.is_some() => {
+            "this is not the certificate that this machine logged in with; if the receiver has a \
+             new one, run `tokenledger login` with a new invitation, and then `tokenledger setup`"
+        }
         rustls::Error::InvalidCertificate(fault) => match fault {
             Fault::NotValidForName | Fault::NotValidForNameContext { .. } => {
                 "use a host name that the receiver's certificate lists, or have it reissued"
@@ -82,7 +94,8 @@ fn remedy(cause: &rustls::Error) -> Option<&'static str> {
                 "check this machine's clock; if it is right, the receiver needs a new certificate"
             }
             _ => {
-                "if the receiver or a proxy has a private authority, set ca_cert \
+                "if the receiver made its own certificate, run `tokenledger login` with an \
+                 invitation; if it or a proxy has a private authority, set ca_cert \
                  (TOKENLEDGER_CA_CERT) to that authority's PEM file, or add it to the system's"
             }
         },

@@ -66,7 +66,7 @@ struct Reply {
 
 pub(super) fn client(destination: &Destination) -> anyhow::Result<Client> {
     let with_tls = || {
-        let builder = destination.certificates.apply(builder(destination))?;
+        let builder = destination.with_certificates(builder(destination))?;
         builder.build().context("cannot set up TLS; check the system's and your own certificates")
     };
     let without = || builder(destination).tls_certs_only([]).build().context("cannot connect");
@@ -80,9 +80,13 @@ pub(super) fn client(destination: &Destination) -> anyhow::Result<Client> {
 }
 
 fn builder(destination: &Destination) -> ClientBuilder {
+    anonymous_builder(destination).default_headers(destination.headers.clone())
+}
+
+/// Without the headers, which hold credentials.
+pub(super) fn anonymous_builder(destination: &Destination) -> ClientBuilder {
     let mut builder = Client::builder()
         .user_agent(concat!("tokenledger/", env!("CARGO_PKG_VERSION")))
-        .default_headers(destination.headers.clone())
         .timeout(destination.timeout)
         .connect_timeout(CONNECT_TIMEOUT)
         // A redirected POST can turn into a GET that a login page answers with 200.
@@ -104,7 +108,7 @@ pub(super) async fn attempt(
         (Ok(request), Some(receipt)) => request.header(RECEIPT_HEADER, receipt.to_string()),
         (Err(error), _) => return Outcome::Invalid(format!("cannot encode the batch: {error:#}")),
     };
-    let reply = match exchange(request).await {
+    let reply = match exchange(request, destination).await {
         Ok(reply) => reply,
         Err(error) => return Outcome::Failed(unanswered(&error)),
     };
@@ -122,8 +126,9 @@ pub(super) async fn attempt(
 /// Calls one of a ledger's own routes. `None` is the answer of something that lacks the route.
 pub(super) async fn ask<T: DeserializeOwned>(
     request: RequestBuilder,
+    to: &Destination,
 ) -> Result<Option<T>, SendError> {
-    let reply = exchange(request).await.map_err(|error| unanswered(&error))?;
+    let reply = exchange(request, to).await.map_err(|error| unanswered(&error))?;
     match http_outcome(&reply) {
         _ if reply.status.is_success() => Ok(serde_json::from_slice(&reply.body).ok()),
         Outcome::Failed(SendError::Refused(_)) => Ok(None),
@@ -163,8 +168,8 @@ fn encode(client: &Client, to: &Destination, mut body: Bytes) -> anyhow::Result<
     })
 }
 
-async fn exchange(request: RequestBuilder) -> anyhow::Result<Reply> {
-    let response = request.send().await.map_err(|error| with_tls_remedy(error.without_url()))?;
+async fn exchange(request: RequestBuilder, to: &Destination) -> anyhow::Result<Reply> {
+    let response = request.send().await.map_err(|error| with_tls_remedy(error, to))?;
     let (head, mut stream) = http::Response::<reqwest::Body>::from(response).into_parts();
     let mut reply = Reply { status: head.status, headers: head.headers, body: Vec::new() };
     while let Some(frame) = std::future::poll_fn(|cx| Pin::new(&mut stream).poll_frame(cx)).await {

@@ -20,6 +20,7 @@ use tokio_util::task::TaskTracker;
 use tower::{Layer, ServiceExt};
 
 use super::tls::Tls;
+use crate::is_beyond_loopback;
 
 /// For a request's head, and so also how long an idle connection is kept. It is longer than the
 /// minute between Claude Code's metric exports.
@@ -32,10 +33,18 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(2);
 const TLS_HANDSHAKE: u8 = 0x16;
 
+/// A port that speaks TLS.
+#[derive(Clone)]
+pub(crate) struct Secured {
+    pub(crate) tls: Arc<Tls>,
+    /// Answers loopback peers that speak plain HTTP there all the same.
+    pub(crate) plain_on_loopback: Option<Router>,
+}
+
 pub(crate) async fn serve(
     listener: TcpListener,
     router: Router,
-    tls: Option<Arc<Tls>>,
+    tls: Option<Secured>,
     stop: CancellationToken,
 ) {
     let connections = TaskTracker::new();
@@ -88,7 +97,7 @@ impl Closing {
 async fn connection(
     (stream, peer): (TcpStream, SocketAddr),
     router: Router,
-    tls: Option<Arc<Tls>>,
+    tls: Option<Secured>,
     closing: Closing,
 ) -> Option<()> {
     let _ = stream.set_nodelay(true);
@@ -97,10 +106,13 @@ async fn connection(
     closing.run_until_due(peek).await?.ok()?.ok()?;
     match tls {
         None => answer(stream, peer, router, closing).await,
-        Some(tls) if first == [TLS_HANDSHAKE] => {
+        Some(Secured { tls, .. }) if first == [TLS_HANDSHAKE] => {
             let handshake = timeout(FIRST_BYTE_TIMEOUT, tls.acceptor().accept(stream));
             let stream = closing.run_until_due(handshake).await?.ok()?.ok()?;
             answer(stream, peer, router, closing).await;
+        }
+        Some(Secured { plain_on_loopback: Some(plain), .. }) if !is_beyond_loopback(&peer) => {
+            answer(stream, peer, plain, closing).await;
         }
         Some(_) => answer(stream, peer, Router::new().fallback(ask_for_tls), closing).await,
     }
@@ -132,7 +144,8 @@ async fn answer(
 /// Not a 400, which would tell an exporter that its batch is at fault.
 async fn ask_for_tls(body: Body) -> impl IntoResponse {
     super::body::discard(body);
-    let message = "this port speaks TLS; write the receiver's URL with https://";
+    let message = "this port speaks TLS; log in with the receiver's https:// URL, or start the \
+        receiver with --plain-http if a proxy adds TLS";
     (StatusCode::UPGRADE_REQUIRED, Json(serde_json::json!({"message": message})))
 }
 

@@ -27,7 +27,7 @@ use tokenledger_proto::ledger::{LEDGER_HEADER, PRIVACY_HEADER, RECEIPT_HEADER, S
 use tokenledger_rows::Sender;
 
 use self::body::Bodies;
-pub(crate) use self::origin::refuse_foreign_origin;
+pub(crate) use self::origin::{FromThisMachine, refuse_foreign_origin};
 use crate::forecast::Forecasts;
 use crate::ingest::{ExportHeaders, Ingest, Refusal};
 use crate::monitor::{Monitor, RequestStats};
@@ -88,7 +88,8 @@ impl Transport {
     }
 
     fn needs_token(&self, head: &Parts) -> bool {
-        self.require_token || origin::is_from_elsewhere(head)
+        let is_excused = head.extensions.get::<FromThisMachine>().is_some();
+        (self.require_token && !is_excused) || origin::is_from_elsewhere(head)
     }
 
     fn ledger_header(&self) -> [(&'static str, String); 1] {

@@ -21,6 +21,10 @@ const FORWARDING_HEADERS: [&str; 9] = [
     "tailscale-user-login",
 ];
 
+/// Marks a request that came from a loopback peer and without TLS, where that needs no token.
+#[derive(Clone)]
+pub(crate) struct FromThisMachine;
+
 /// Any web page can make a browser send to loopback, but the browser then names the page's
 /// origin.
 pub(crate) fn refuse_foreign_origin(headers: &HeaderMap) -> Result<(), Refusal> {

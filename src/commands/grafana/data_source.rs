@@ -9,6 +9,7 @@ use tokenledger_store::DATABASE;
 use crate::config::{Context, Settings};
 use crate::ledger::open;
 use crate::ledger::store_lock::{self, Running};
+use crate::serving::on_this_machine;
 
 pub struct DataSource {
     pub host: String,
@@ -42,10 +43,14 @@ impl DataSource {
         if let Some(source) = Self::on_server(settings)? {
             return Ok(source);
         }
-        let running = store_lock::running(&context.home)
-            .and_then(|running| Some((running.addresses.sql?.to_string(), running.has_tls)));
-        let (address, has_tls) =
-            running.unwrap_or_else(|| (settings.sql.clone(), settings.tls_cert.is_some()));
+        let running = store_lock::running(&context.home).and_then(|running| {
+            let sql =
+                if running.has_own_certificate { running.local.sql } else { running.addresses.sql };
+            Some((sql?.to_string(), running.has_tls))
+        });
+        let (address, has_tls) = running.unwrap_or_else(|| {
+            (on_this_machine(settings, &settings.sql), settings.tls_cert.is_some())
+        });
         Self::at(&format!("{}://{address}", if has_tls { "https" } else { "http" }))
     }
 

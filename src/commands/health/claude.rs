@@ -6,8 +6,10 @@ use jiff::SignedDuration;
 use tokenledger_access::api::LastSeen;
 use tokenledger_exporter::{Destination, env_var};
 use tokenledger_proto::wording::counted;
+use tokenledger_setup::bundle;
 use tokenledger_setup::settings::{
-    ClaudeEnvironment, ClaudeSettings, SettingsFile, settings_dirs, shell_words,
+    ClaudeEnvironment, ClaudeSettings, SettingsFile, certificate_variables, settings_dirs,
+    shell_words,
 };
 
 use super::finding::{Finding, ago};
@@ -80,6 +82,10 @@ fn telemetry(
         return finding(format!("on, but sent to {theirs}"))
             .warn("Unless that passes it on to the receiver, run `tokenledger setup --force`");
     }
+    theirs.pin(context.client().certificate_for(theirs.endpoint()));
+    if let Some(finding) = missing_certificate(environment, &theirs) {
+        return finding;
+    }
     match environment.headers_helper().map(shell_words).as_deref() {
         Some([program, command, endpoint]) if command == "otel-headers" => {
             if is_gone(program) {
@@ -102,6 +108,24 @@ fn telemetry(
             .fail("Run `tokenledger login` if this machine is not logged in, and then `tokenledger setup`");
     }
     finding(format!("on, sent to {theirs}"))
+}
+
+/// Claude Code reads one file, which must hold the receiver's own certificate and the shell's.
+fn missing_certificate(
+    environment: ClaudeEnvironment<'_>,
+    theirs: &Destination,
+) -> Option<Finding> {
+    let [name, ..] = certificate_variables(theirs.protocol());
+    let file = environment.get(name).unwrap_or_default();
+    let finding = |what: &str| {
+        Finding::new("Telemetry", format!("on, but Claude Code's {name} lacks {what}"))
+    };
+    if !bundle::holds(Path::new(&file), &theirs.pinned()?.pem()) {
+        return Some(finding("the receiver's certificate").fail(SET_UP));
+    }
+    let shells = env_var(name)?;
+    let is_held = bundle::holds(Path::new(&file), &std::fs::read_to_string(&shells).ok()?);
+    (!is_held).then(|| finding(&format!("what is now in {shells}")).warn(SET_UP))
 }
 
 /// The exporter reaches this home's receiver on a port of its own if that listens beyond loopback.

@@ -2,15 +2,21 @@
 
 import json
 import os
+import re
+import shutil
+import ssl
 import subprocess
 import sys
 import tempfile
+import urllib.error
+import urllib.request
 from pathlib import Path
 
 from check import compare
 from product import Product
 
 MANAGED = Path(__file__).resolve().parents[3] / "otel-config/managed-settings.json"
+NEIGHBOUR = "192.0.2.1"
 
 
 def drive(machine, *variables):
@@ -82,7 +88,46 @@ def in_a_team(folder):
         expect("managed", drive(machine, *variables))
 
 
+def with_a_second_machine(folder):
+    """The receiver makes its own certificate. `NEIGHBOUR` is this namespace's, but not loopback's."""
+    subprocess.run(["ip", "address", "add", f"{NEIGHBOUR}/32", "dev", "lo"], check=True)
+    first = Product(f"{folder}/first")
+    first.run("setup")
+
+    def status(url):
+        request = urllib.request.Request(f"{url}/v1/logs", b"{}", {"Content-Type": "application/json", "Host": "localhost"})
+        trust = ssl.create_default_context(cafile=first.folder / "tokenledger/state/tls/certificate.pem")
+        handlers = [urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)]
+        try:
+            return urllib.request.build_opener(*handlers).open(request).status
+        except urllib.error.HTTPError as refusal:
+            return refusal.status
+
+    with first.serving("--http", "0.0.0.0:4318"):
+        compare(first, drive(first), in_transcript=False)
+        assert "yes; its last request" in first.run("doctor")
+        for protocol in ["http", "grpc"]:
+            machine = Product(f"{folder}/second over {protocol}")
+            invited = subprocess.run(first.command("machine", "invite"), env=first.env, capture_output=True, text=True)
+            login = re.search(r"tokenledger (login .*)", invited.stderr)[1].split()
+            assert login[1] == f"https://{NEIGHBOUR}:4318", invited.stderr
+            machine.run(*login, "--machine", protocol)
+            machine.env["NODE_EXTRA_CA_CERTS"] = f"{folder}/ca.pem"
+            machine.run("setup", "--protocol", protocol)
+            served = drive(machine)
+            compare(first, served, in_transcript=False)
+            assert first.rows(f"SELECT count() AS n FROM usage WHERE machine = '{protocol}'") == [{"n": len(served)}]
+            assert "yes; its last request" in machine.run("doctor")
+        fetch = f"fetch('{login[1]}/healthz').then((reply) => console.log(reply.status))"
+        assert machine.run("run", "--", shutil.which("node"), "-e", fetch) == "200\n"
+        assert [status(f"{scheme}://{NEIGHBOUR}:4318") for scheme in ["https", "http"]] == [401, 426]
+    with first.serving("--http", "0.0.0.0:4318", "--plain-http"):
+        assert [status(f"http://{host}:4318") for host in [NEIGHBOUR, "127.0.0.1"]] == [401, 401]
+    print("a second machine: the client trusts the receiver's own certificate, and the first needs no token")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         on_one_machine(scratch)
         in_a_team(scratch)
+        with_a_second_machine(scratch)

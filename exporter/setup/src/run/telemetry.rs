@@ -3,12 +3,13 @@
 use anyhow::Result;
 use serde_json::Value;
 use tokenledger_exporter::client::{Client, Home, ensure_not_taken};
-use tokenledger_exporter::{Destination, Protocol, env_var};
+use tokenledger_exporter::{Destination, Protocol, ReceiverCertificate, env_var};
 use tokenledger_files::{read_text, write_private};
 use tokenledger_proto::context::{
     COPY_PREFIX, Entries, HEADERS_VARIABLE, LOGS_HEADERS_VARIABLE, RESOURCE_VARIABLE, escape,
 };
 
+use crate::bundle::Bundle;
 use crate::settings::settings_dirs;
 
 const ENDPOINT: &str = "OTEL_EXPORTER_OTLP_ENDPOINT";
@@ -110,14 +111,17 @@ impl Telemetry {
             // Repeated for logs, the general headers would override those of the settings.
             variables.entry(LOGS_HEADERS_VARIABLE.into()).or_default();
         }
+        let ours = Vec::from_iter(SIGNALS.into_iter().filter(|signal| signal_goes_to_us(signal)));
+        if let Some(certificate) = destination.pinned() {
+            add_certificate(client.home, certificate, &ours, &mut variables)?;
+            if goes_to_us {
+                // The agent library reads this.
+                let path = Bundle::default().write(client.home, certificate)?;
+                variables.insert("TOKENLEDGER_RECEIVER_CERT".into(), path.to_string_lossy().into());
+            }
+        }
         if let Some(token) = client.token_for(destination.endpoint())? {
-            let ours = SIGNALS.into_iter().filter(|signal| signal_goes_to_us(signal));
-            add_token(
-                &token,
-                &ours.collect::<Vec<_>>(),
-                in_settings(HEADERS_VARIABLE),
-                &mut variables,
-            );
+            add_token(&token, &ours, in_settings(HEADERS_VARIABLE), &mut variables);
             if goes_to_us && claude_goes_elsewhere.is_some() {
                 // The recipes and the library read these, and Claude Code does not.
                 variables.insert("TOKENLEDGER_ENDPOINT".into(), destination.endpoint().into());
@@ -155,6 +159,28 @@ fn withhold_headers(variables: &mut Entries) {
             variables.entry(headers).or_insert_with(|| general.clone());
         }
     }
+}
+
+/// Has Node, and the SDKs that send `signals`, trust the receiver's own certificate. An SDK then
+/// trusts no authority, so the general variable is set only if every signal is ours.
+fn add_certificate(
+    home: &Home,
+    certificate: &ReceiverCertificate,
+    signals: &[&str],
+    variables: &mut Entries,
+) -> Result<()> {
+    let mut names = vec!["NODE_EXTRA_CA_CERTS".to_owned()];
+    match signals.len() == SIGNALS.len() {
+        true => names.push("OTEL_EXPORTER_OTLP_CERTIFICATE".into()),
+        false => {
+            names.extend(signals.iter().map(|it| format!("OTEL_EXPORTER_OTLP_{it}_CERTIFICATE")))
+        }
+    }
+    for name in names {
+        let path = Bundle::of(inherited(&name).map(Into::into))?.write(home, certificate)?;
+        variables.insert(name, path.to_string_lossy().into_owned());
+    }
+    Ok(())
 }
 
 /// Adds the token to the headers of `signals`. The general headers go with every signal that has

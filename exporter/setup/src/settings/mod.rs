@@ -15,7 +15,7 @@ pub use file::SettingsFile;
 pub use receipts::Receipts;
 pub use status_line::StatusLine;
 pub use target::settings_dirs;
-pub use telemetry::{ClaudeEnvironment, Credential, Telemetry};
+pub use telemetry::{ClaudeEnvironment, Credential, Telemetry, certificate_variables};
 
 /// The whole of a `settings.json`.
 pub type ClaudeSettings = serde_json::Map<String, serde_json::Value>;

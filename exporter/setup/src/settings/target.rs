@@ -39,7 +39,13 @@ impl Telemetry {
             None => None,
         };
         let home = env_var("TOKENLEDGER_HOME").map(|_| client.home.config.clone());
-        Ok(Self { destination, credential, is_strict: client.is_strict, home })
+        Ok(Self {
+            destination,
+            credential,
+            is_strict: client.is_strict,
+            home,
+            own_home: client.home.clone(),
+        })
     }
 
     /// Fails if Claude Code would be pointed at a program that nobody named.
@@ -54,10 +60,11 @@ impl Telemetry {
 
     /// Whether it has no token, and the receiver is sure or likely to want one.
     pub fn lacks_token(&self, client: &Client<'_>) -> bool {
-        let OwnLedger { requires_token, http, grpc, .. } = client.own_ledger;
-        let is_public = [http, grpc].into_iter().any(|listener| reachable(listener) != listener);
-        self.credential.is_none()
-            && (!self.destination.is_loopback() || requires_token || is_public)
+        let OwnLedger { requires_token, http, grpc, .. } = &client.own_ledger;
+        let is_public = [http, grpc].into_iter().any(|listener| reachable(listener) != *listener);
+        let own = client.own_receiver();
+        let is_wanted = own.map_or(*requires_token || is_public, |own| own.requires_token);
+        self.credential.is_none() && (!self.destination.is_loopback() || is_wanted)
     }
 
     /// For a file that came from another machine, or has outlived our state: takes out what
@@ -81,8 +88,9 @@ impl Telemetry {
 /// This home's receiver, at an address that it keeps when it restarts.
 fn own_endpoint(client: &Client<'_>) -> Result<String> {
     let (listener, has_tls) = match client.own_receiver() {
-        Some(own) => (own.http.to_string(), own.http.ip().is_loopback() && own.http != own.local),
-        None => (client.own_ledger.http.to_owned(), client.own_ledger.has_tls),
+        Some(own) if own.local.port() == own.http.port() => (own.local.to_string(), own.has_tls),
+        Some(own) => (own.http.to_string(), own.has_tls),
+        None => (client.own_ledger.http.clone(), client.own_ledger.has_tls),
     };
     ensure!(!has_tls, "this home's receiver has TLS; give --endpoint the name in its certificate");
     Ok(reachable(&listener))

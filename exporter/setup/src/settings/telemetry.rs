@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::Value;
+use tokenledger_exporter::client::Home;
 use tokenledger_exporter::{Destination, Protocol};
 use tokenledger_proto::context::RESOURCE_VARIABLE;
 use tokenledger_proto::ledger::STRICT;
 use tokenledger_proto::otlp::PRIVACY;
 
 use super::ClaudeSettings;
+use crate::bundle::Bundle;
 
 const ENABLE: &str = "CLAUDE_CODE_ENABLE_TELEMETRY";
 const LOGS_EXPORTER: &str = "OTEL_LOGS_EXPORTER";
@@ -32,6 +34,8 @@ pub struct Telemetry {
     pub is_strict: bool,
     /// `TOKENLEDGER_HOME`, for those of our commands that Claude Code runs.
     pub home: Option<PathBuf>,
+    /// Where a [`Bundle`] is kept.
+    pub(super) own_home: Home,
 }
 
 /// The variables that Claude Code sees: those of its settings, over those of the shell.
@@ -151,31 +155,54 @@ impl Telemetry {
                 variables.set(name, &std::path::absolute(path)?.to_string_lossy());
             }
         }
+        if let Some(bundle) = self.bundle(before)? {
+            let [name, ..] = certificate_variables(protocol);
+            variables.set(name, &bundle.path(&self.own_home)?.to_string_lossy());
+        }
         settings.insert("env".into(), variables.env.into());
         Ok(settings)
+    }
+
+    /// Writes the file of certificates that [`Self::apply`] names, if it names one.
+    pub fn write_bundle(&self, before: ClaudeEnvironment<'_>) -> Result<()> {
+        if let (Some(bundle), Some(pinned)) = (self.bundle(before)?, self.destination.pinned()) {
+            bundle.write(&self.own_home, pinned)?;
+        }
+        Ok(())
+    }
+
+    fn bundle(&self, before: ClaudeEnvironment<'_>) -> Result<Option<Bundle>> {
+        let [name, ..] = certificate_variables(self.destination.protocol());
+        let of_users_file = |_| Bundle::of(before.get(name).map(PathBuf::from));
+        self.destination.pinned().map(of_users_file).transpose()
     }
 
     /// The variables that name a file or folder.
     pub fn paths(&self) -> Vec<(&'static str, &PathBuf)> {
         let mut paths = vec![("TOKENLEDGER_HOME", self.home.as_ref())];
-        if self.destination.endpoint().starts_with("https:") {
+        if self.destination.has_tls() {
             let files = self.destination.certificates();
-            let names = match self.destination.protocol() {
-                Protocol::Grpc => [
-                    "OTEL_EXPORTER_OTLP_CERTIFICATE",
-                    "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE",
-                    "OTEL_EXPORTER_OTLP_CLIENT_KEY",
-                ],
-                _ => ["NODE_EXTRA_CA_CERTS", "CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY"],
-            };
+            let names = certificate_variables(self.destination.protocol());
             let (client, key) = (files.client.as_ref(), files.client_key.as_ref());
             paths.extend(names.into_iter().zip([
-                files.ca.as_ref(),
+                files.ca.as_ref().filter(|_| self.destination.pinned().is_none()),
                 client.or(key),
                 key.or(client),
             ]));
         }
         paths.into_iter().filter_map(|(name, path)| Some((name, path?))).collect()
+    }
+}
+
+/// Those that give Claude Code whom to trust, a client certificate and its key.
+pub fn certificate_variables(protocol: Protocol) -> [&'static str; 3] {
+    match protocol {
+        Protocol::Grpc => [
+            "OTEL_EXPORTER_OTLP_CERTIFICATE",
+            "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE",
+            "OTEL_EXPORTER_OTLP_CLIENT_KEY",
+        ],
+        _ => ["NODE_EXTRA_CA_CERTS", "CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY"],
     }
 }
 

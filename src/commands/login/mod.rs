@@ -1,5 +1,7 @@
 //! `tokenledger login`
 
+mod trust;
+
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -7,9 +9,10 @@ use anyhow::{Context as _, Result, bail};
 use jiff::Timestamp;
 use reqwest::{Method, StatusCode};
 use tokenledger_access::api::{self, Admission, Application, IssuedCode, Membership};
-use tokenledger_exporter::client::{Credentials, Refused, Remote, service_token};
-use tokenledger_exporter::{Destination, Sender, Trust};
+use tokenledger_exporter::client::{Credentials, InvitationCode, Refused, Remote, service_token};
+use tokenledger_exporter::{Destination, Fingerprint, Protocol, Sender, Trust};
 use tokenledger_proto::wording::{counted, printable};
+use tokenledger_setup::bundle::Bundle;
 
 use crate::config::Context;
 use crate::{history, runtime};
@@ -26,6 +29,10 @@ pub struct Args {
     /// owner to approve, and waits
     #[arg(long)]
     code: Option<String>,
+    /// Of the certificate that the receiver made for itself, which it prints as it starts. An
+    /// invitation's code holds it already
+    #[arg(long, value_name = "HEX")]
+    fingerprint: Option<Fingerprint>,
     /// What to call this machine in the ledger [default: its name there so far, or its host name]
     #[arg(long, value_name = "NAME")]
     machine: Option<String>,
@@ -34,24 +41,33 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let context = Context::load()?;
-        let remote = match &self.url {
-            Some(url) => context.client().remote_at(url)?,
-            None => context.client().remote_at(context.client().destination()?.endpoint())?,
+        let invitation = self.code.as_deref().map(str::parse::<InvitationCode>).transpose()?;
+        let fingerprint = self.fingerprint.or(invitation.as_ref().and_then(|it| it.fingerprint));
+        let url = match self.url {
+            Some(url) if fingerprint.is_some() && !url.contains("://") => format!("https://{url}"),
+            Some(url) => url,
+            None => context.client().destination()?.endpoint().to_owned(),
         };
-        remote.warning().inspect(|warning| eprintln!("Warning: {warning}."));
         // A damaged file is what a new login repairs.
         let earlier = context.client().login().unwrap_or_default();
-        let earlier = earlier.filter(|login| login.is_for(remote.endpoint()));
-        let keeps_name = self.machine.is_none();
-        let name = self.machine.or_else(|| Some(earlier.as_ref()?.machine.clone()));
-        let application = Application {
-            code: self.code,
-            name: name.map_or_else(|| context.client().machine_name(), Ok)?,
-            os: std::env::consts::OS.into(),
-            previous_token: earlier.map(|login| login.token),
-            keeps_name,
-        };
         runtime::block_on(async {
+            let mut receiver =
+                context.client().destination_at(Some(&url), Some(Protocol::HttpProtobuf))?;
+            // The receiver may have another certificate by now.
+            receiver.pin(None);
+            receiver.pin(trust::certificate_of(&receiver, fingerprint, earlier.as_ref()).await?);
+            let earlier = earlier.filter(|login| trust::is_same_receiver(login, &receiver));
+            let remote = Remote::new(receiver)?;
+            remote.warning().inspect(|warning| eprintln!("Warning: {warning}."));
+            let keeps_name = self.machine.is_none();
+            let name = self.machine.or_else(|| Some(earlier.as_ref()?.machine.clone()));
+            let application = Application {
+                code: invitation.map(|invitation| invitation.code),
+                name: name.map_or_else(|| context.client().machine_name(), Ok)?,
+                os: std::env::consts::OS.into(),
+                previous_token: earlier.map(|login| login.token),
+                keeps_name,
+            };
             introduce_as_before(&context, &remote).await;
             let mut login = log_in(&remote, &application).await?;
             login.is_own = context.client().is_from_own_ledger(&login.token);
@@ -65,6 +81,11 @@ impl Args {
             }
             login.save(&context.home)?;
             describe(&context, &remote, &login);
+            if let Some(certificate) = &login.certificate
+                && let Err(error) = Bundle::refresh_all(&context.home, certificate)
+            {
+                eprintln!("Warning: {error:#}");
+            }
             if let Err(error) = bring_history(&context, destination).await {
                 eprintln!("Warning: {error:#}");
             }
@@ -124,6 +145,7 @@ async fn log_in(remote: &Remote, application: &Application) -> Result<Credential
         machine,
         salt,
         is_own: false,
+        certificate: remote.destination().pinned().cloned(),
     })
 }
 
