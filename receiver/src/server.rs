@@ -166,6 +166,7 @@ impl Receiver {
         }
         tasks.spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&access).keep_current()));
         tasks.spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&monitor).keep_log()));
+        tasks.spawn(stop.clone().run_until_cancelled_owned(Arc::clone(&monitor).keep_vitals()));
         tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
             match definitions {
                 Some(definitions) => {

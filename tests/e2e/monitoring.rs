@@ -10,8 +10,10 @@ use prost::Message;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
+use crate::support::access::telemetry;
+use crate::support::browser::Browser;
 use crate::support::otlp::{JSON, claude_event, logs_request, time};
-use crate::support::{Sandbox, Server, on_both_back_ends};
+use crate::support::{Sandbox, Server, eventually, on_both_back_ends};
 
 impl Server {
     pub fn metrics(&self) -> String {
@@ -132,3 +134,50 @@ fn metrics_logs_and_the_ingest_log_agree(sandbox: Sandbox) {
 }
 
 on_both_back_ends!(metrics_logs_and_the_ingest_log_agree);
+
+fn metrics_tell_of_the_ledger(sandbox: Sandbox) {
+    const LAST_UPLOAD: &str = "tokenledger_last_upload_timestamp_seconds";
+    let measured = || {
+        let server = sandbox.serve();
+        eventually("the size", || server.metrics().find("tokenledger_ledger_bytes"));
+        server
+    };
+    let server = measured();
+    let empty = server.metric("tokenledger_ledger_bytes");
+    assert_eq!(server.post("logs", JSON).body("[").send().unwrap().status(), 400);
+    assert!(!server.metrics().contains(LAST_UPLOAD));
+
+    let before = jiff::Timestamp::now().as_second() as f64;
+    eventually("a write that is not resolved yet", || {
+        server.send_json("logs", &telemetry(&format!("r{}", fastrand::u64(..)), json!({})));
+        (server.metric("tokenledger_refresh_lag_seconds") > 0.0).then_some(())
+    });
+    let uploaded = server.metric(LAST_UPLOAD);
+    assert!((before..=jiff::Timestamp::now().as_second() as f64).contains(&uploaded));
+
+    let browser = Browser::sign_in(&sandbox.say("dashboard --print-url"));
+    let range = json!({"from": 0, "to": 1, "timezone": "UTC", "variables": {}});
+    browser.rows("overview/options/workspace", &range);
+    let queries =
+        |reader| format!("tokenledger_query_duration_seconds_count{{reader=\"{reader}\"}}");
+    assert!(server.metric(&queries("dashboard")) >= 1.0);
+    if sandbox.clickhouse.is_none() {
+        server.text("SELECT 1");
+        let earlier = server.metric(&queries("other"));
+        server.text("SELECT 1");
+        assert!(server.metric(&queries("other")) > earlier);
+    }
+    eventually("the views", || {
+        (server.metric("tokenledger_refresh_lag_seconds") == 0.0).then_some(())
+    });
+    server.stop();
+
+    let server = measured();
+    assert!(server.metric("tokenledger_ledger_bytes") > empty);
+    let remembered = eventually("the last upload", || {
+        server.metrics().contains(LAST_UPLOAD).then(|| server.metric(LAST_UPLOAD))
+    });
+    assert!((uploaded - 60.0..=uploaded + 1.0).contains(&remembered));
+}
+
+on_both_back_ends!(metrics_tell_of_the_ledger);

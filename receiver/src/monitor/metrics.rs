@@ -12,10 +12,12 @@ use opentelemetry_otlp::MetricExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use prometheus::{Registry, TextEncoder};
+use tokenledger_store::Store;
 use tokenledger_store::spool::Spool;
 use tokio::task::spawn_blocking;
 
 use super::RequestStats;
+use super::vitals::Vitals;
 
 const DURATION_BOUNDS: [f64; 11] = [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 10.0];
 
@@ -29,7 +31,12 @@ pub(super) struct Metrics {
 }
 
 impl Metrics {
-    pub(super) fn new(spool: Option<&Arc<Spool>>, push: Option<MetricExporter>) -> Result<Self> {
+    pub(super) fn new(
+        store: &Store,
+        vitals: &Arc<Vitals>,
+        spool: Option<&Arc<Spool>>,
+        push: Option<MetricExporter>,
+    ) -> Result<Self> {
         let prometheus = Registry::new();
         let reader = opentelemetry_prometheus::exporter()
             .with_registry(prometheus.clone())
@@ -52,6 +59,7 @@ impl Metrics {
             .with_description("The running version.")
             .with_callback(move |it| it.observe(1, &version))
             .build();
+        observe_ledger(&meter, store, vitals);
         if let Some(spool) = spool {
             observe_spool(&meter, spool);
         }
@@ -94,6 +102,37 @@ impl Metrics {
             tracing::warn!("cannot send the last metrics: {error}");
         }
     }
+}
+
+fn observe_ledger(meter: &Meter, store: &Store, vitals: &Arc<Vitals>) {
+    let gauge = |name, help, read: fn(&Vitals) -> Option<u64>| {
+        let (gauge, vitals) = (meter.u64_observable_gauge(name), Arc::clone(vitals));
+        let observe = move |it: &dyn AsyncInstrument<u64>| {
+            read(&vitals).into_iter().for_each(|value| it.observe(value, &[]));
+        };
+        gauge.with_description(help).with_callback(observe).build();
+    };
+    gauge("tokenledger_ledger_bytes", "The size of the ledger's tables on disk.", Vitals::bytes);
+    gauge(
+        "tokenledger_last_upload_timestamp_seconds",
+        "When an export was last accepted.",
+        Vitals::last_upload,
+    );
+    let ledger = store.clone();
+    meter
+        .f64_observable_gauge("tokenledger_refresh_lag_seconds")
+        .with_description("The age of the oldest write that the views do not show yet.")
+        .with_callback(move |it| it.observe(ledger.resolve_lag().as_secs_f64(), &[]))
+        .build();
+    let queries = meter
+        .f64_histogram("tokenledger_query_duration_seconds")
+        .with_description("Readers' queries, with their wait for the latest usage.")
+        .with_boundaries(DURATION_BOUNDS.into())
+        .build();
+    store.read_times.send_to(move |is_for_dashboard, took| {
+        let reader = if is_for_dashboard { "dashboard" } else { "other" };
+        queries.record(took.as_secs_f64(), &[KeyValue::new("reader", reader)]);
+    });
 }
 
 fn observe_spool(meter: &Meter, spool: &Arc<Spool>) {

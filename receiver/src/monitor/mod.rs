@@ -3,6 +3,7 @@
 mod ingest_log;
 mod metrics;
 mod push;
+mod vitals;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,9 +17,11 @@ use tokenledger_store::spool::Spool;
 
 use self::ingest_log::IngestLog;
 use self::metrics::Metrics;
+use self::vitals::Vitals;
 use crate::ingest::Refusal;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(15);
+const VITALS_INTERVAL: Duration = Duration::from_secs(60);
 /// A store that is away must not hold up the receiver's stop.
 const LAST_LOG_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -47,6 +50,7 @@ impl RequestStats {
 
 pub(crate) struct Monitor {
     metrics: Metrics,
+    vitals: Arc<Vitals>,
     log: IngestLog,
     store: Store,
     spool: Option<Arc<Spool>>,
@@ -63,8 +67,9 @@ impl Monitor {
             Some(endpoint) => Some(push::exporter(&endpoint).await?),
             None => None,
         };
-        let metrics = Metrics::new(spool.as_ref(), push)?;
-        Ok(Self { metrics, log: IngestLog::new(), store, spool })
+        let vitals = Arc::default();
+        let metrics = Metrics::new(&store, &vitals, spool.as_ref(), push)?;
+        Ok(Self { metrics, vitals, log: IngestLog::new(), store, spool })
     }
 
     /// Touches only memory.
@@ -91,6 +96,9 @@ impl Monitor {
             reason,
             "export"
         );
+        if refusal.is_none() {
+            self.vitals.note_upload();
+        }
         self.metrics.record(&stats, status, took);
         self.log.record(stats, status, took, reason);
     }
@@ -113,6 +121,19 @@ impl Monitor {
         loop {
             tokio::time::sleep(LOG_INTERVAL).await;
             self.write_log().await;
+        }
+    }
+
+    /// Reads the ledger's size and its last upload now and then, for ever.
+    pub(crate) async fn keep_vitals(self: Arc<Self>) {
+        loop {
+            if self.store.is_prepared()
+                && let Err(error) = self.vitals.read(&self.store).await
+            {
+                tracing::debug!("cannot measure the ledger: {error:#}");
+            }
+            tokio::time::sleep(VITALS_INTERVAL).await;
+            self.store.traffic.until_active().await;
         }
     }
 

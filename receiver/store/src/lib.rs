@@ -20,6 +20,7 @@ pub mod people;
 mod place;
 pub mod prices;
 mod query;
+mod read_times;
 mod reader_settings;
 mod recovery;
 mod repricing;
@@ -48,6 +49,7 @@ pub use error::StoreError;
 pub use notice::notice;
 pub use place::FileId;
 pub use query::{Query, quote, quoted};
+pub use read_times::ReadTimes;
 pub use recovery::Tended;
 use serde::de::DeserializeOwned;
 pub use server::{Server, ServerOptions, WAKE_TIMEOUT};
@@ -163,6 +165,7 @@ pub struct Store {
     /// A deletion has it alone, or an alert about what it deletes could be raised again.
     pub deletion_lock: Arc<RwLock<()>>,
     pub traffic: Traffic,
+    pub read_times: ReadTimes,
 }
 
 impl Store {
@@ -182,6 +185,7 @@ impl Store {
             workspace_locks,
             deletion_lock,
             traffic: Traffic::default(),
+            read_times: ReadTimes::default(),
         }
     }
 
@@ -231,6 +235,7 @@ impl Store {
 
     /// Runs a user's statement, once the views show what had been written.
     pub async fn read(&self, mut query: Query) -> Result<Answer, StoreError> {
+        let _timed = self.read_times.begin(&query);
         // A ledger that cannot be written, as on a full disk, is still read.
         let is_stale = self
             .prepare_for(&query)

@@ -35,6 +35,11 @@ impl Store {
         self.catch_up_to(Some(Instant::now())).await
     }
 
+    /// The age of this process's oldest write that the views do not show yet.
+    pub fn resolve_lag(&self) -> Duration {
+        self.resolver.backlog().usage.written.map_or(Duration::ZERO, |(first, _)| first.elapsed())
+    }
+
     /// Returns once nothing that this process has deleted or changed is left in a derived table.
     pub async fn apply_invalidations(&self) -> Result<()> {
         let has_any = self.resolver.backlog().has_invalidations;
