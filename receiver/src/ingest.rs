@@ -1,19 +1,17 @@
 //! One export request, from its bytes to durable rows. Both transports end here.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::io::Read;
 use std::sync::{Arc, Mutex};
 
 use axum::http::StatusCode;
 use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
-use tokenledger_access::{AccountCheck, Accounts, Denied, Mismatch};
+use tokenledger_access::{AccountCheck, Accounts, Denied};
 use tokenledger_alerts::{IngestSignal, Rise};
 use tokenledger_ingest::normalise::stored_rows::{self, Output};
-use tokenledger_ingest::normalise::{
-    LimitExceeded, Normalised, Normaliser, Policy, Tally, Team, is_claude_codes,
-};
-use tokenledger_ingest::otlp::{self, Attributes, Encoding, Item, Signal};
+use tokenledger_ingest::normalise::{LimitExceeded, Normalised, Normaliser, Policy, Tally, Team};
+use tokenledger_ingest::otlp::{self, Encoding, Signal};
 use tokenledger_proto::Names;
 use tokenledger_proto::ledger::Receipt;
 use tokenledger_rows::{Batch, MachineRow, RowOrigin, Sender, Source, Table};
@@ -23,6 +21,8 @@ use tokenledger_store::writer::Writer;
 use tokenledger_store::{DEFAULT_WORKSPACE, StoreError};
 use tokio::sync::Semaphore;
 use tonic::Code;
+
+use crate::accounts::{Seen, note_refusal};
 
 /// A larger body is decoded off the threads that serve connections.
 const INLINE_BYTES: usize = 64 << 10;
@@ -81,7 +81,7 @@ impl Refusal {
             Self::Denied(denied) => {
                 let code = match denied {
                     Denied::Unauthenticated(_) => Code::Unauthenticated,
-                    Denied::Forbidden(_) => Code::PermissionDenied,
+                    Denied::Forbidden(_) | Denied::Withheld(_) => Code::PermissionDenied,
                     Denied::Invalid(_) => Code::InvalidArgument,
                     Denied::NotFound(_) => Code::NotFound,
                     Denied::Conflict(_) => Code::FailedPrecondition,
@@ -175,7 +175,12 @@ impl Ingest {
             normalised = self.decode(&export, claimant.clone()).await?.0;
         }
         let workspace = &sender.as_ref().unwrap_or(&export.sender).workspace;
-        self.check_accounts(export.accounts.as_ref(), seen).await?;
+        self.check_accounts(export.accounts.as_ref(), seen.accounts).await?;
+        if let Some(check) = &export.accounts {
+            for cause in seen.objections {
+                note_refusal(&check.refuse(cause), &mut normalised.batch);
+            }
+        }
         let is_from_exporter =
             normalised.uploads.iter().any(|(_, source)| *source == Source::Transcript);
         self.note_uploads(workspace, Timestamp::now(), &mut normalised);
@@ -206,7 +211,7 @@ impl Ingest {
         self: &Arc<Self>,
         export: &Arc<Export>,
         sender: Sender,
-    ) -> Result<(Normalised, Accounts), Refusal> {
+    ) -> Result<(Normalised, Seen), Refusal> {
         if !export.gzipped && export.body.len() <= INLINE_BYTES {
             return self.normalise(export, &sender);
         }
@@ -269,8 +274,10 @@ impl Ingest {
         if let Some(accounts) = accounts
             && let Err(mismatch) = accounts.pass(seen).await
         {
+            let mut batch = Batch::default();
+            note_refusal(&mismatch, &mut batch);
             // The sender is owed the reason, whether or not that could be stored.
-            let _ = self.writer.write(refusal_row(&mismatch)).await;
+            let _ = self.writer.write(batch).await;
             return Err(mismatch.denied);
         }
         Ok(())
@@ -288,23 +295,21 @@ impl Ingest {
         let team = accounts.filter(|check| check.is_team());
         let team = team.map(|check| Team { salt: salt.into(), declared: check.declared_person() });
         let (rules, use_host_name) = (self.maintenance.rules(), self.privacy.use_host_name);
-        Policy { rules, names, use_host_name, is_relay: false, team }
+        let is_relay = accounts.is_some_and(AccountCheck::is_relay);
+        Policy { rules, names, use_host_name, is_relay, team }
     }
 
-    fn normalise(
-        &self,
-        export: &Export,
-        sender: &Sender,
-    ) -> Result<(Normalised, Accounts), Refusal> {
+    fn normalise(&self, export: &Export, sender: &Sender) -> Result<(Normalised, Seen), Refusal> {
         let body = if export.gzipped { self.inflate(&export.body)? } else { export.body.clone() };
-        let (now, mut seen) = (Timestamp::now(), Accounts::default());
+        let (now, mut seen) = (Timestamp::now(), Seen::default());
         let policy = &self.policy(export.accounts.as_ref(), export.headers.wants_strict);
         let mut normaliser =
             Normaliser::new(policy, sender, now).within(&export.headers.run_context);
         otlp::decode(export.signal, export.encoding, &body, &mut |resource, item| {
-            if let (Some(accounts), Ok(item)) = (&export.accounts, &item) {
-                note_account(accounts, resource, item, &mut seen);
-            }
+            let item = item.and_then(|item| match &export.accounts {
+                Some(check) => Ok(seen.admit(check, resource, &item).map(|()| item)?),
+                None => Ok(item),
+            });
             normaliser.take(resource, item)
         })
         .map_err(|fault| Refusal::Malformed(fault.to_string()))?;
@@ -343,41 +348,6 @@ impl Ingest {
             normalised.batch.push(&MachineRow { sources: source as u8, ..row });
         }
     }
-}
-
-/// Adds the account that one record names, if the workspace cares.
-fn note_account(
-    check: &AccountCheck,
-    resource: &Attributes<'_>,
-    item: &Item<'_>,
-    seen: &mut Accounts,
-) {
-    let note = |key, seen: &mut BTreeSet<String>| {
-        for text in [item.attributes().text(key), resource.text(key)] {
-            if !text.trim().is_empty() && !seen.contains(text) {
-                seen.insert(text.to_owned());
-            }
-        }
-    };
-    if check.needs_ids() {
-        note("user.account_uuid", &mut seen.ids);
-    }
-    if check.needs_emails() && is_claude_codes(resource, item) {
-        note("user.email", &mut seen.emails);
-    }
-}
-
-/// One row an hour, however often the machine tries.
-fn refusal_row(Mismatch { workspace, machine, reason, .. }: &Mismatch) -> Batch {
-    let now = Timestamp::now();
-    let key = format!("{reason}/{}/{machine}", now.as_second() / 3600);
-    let received_micros = now.as_microsecond().unsigned_abs();
-    let owner = RowOrigin { workspace, machine, received_micros, is_copy: false };
-    let row =
-        MachineRow { reason: (*reason).into(), ..MachineRow::seen(owner, "refusal", key, now) };
-    let mut batch = Batch::default();
-    batch.push(&row);
-    batch
 }
 
 fn unavailable(error: impl ToString) -> Refusal {

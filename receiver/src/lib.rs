@@ -3,6 +3,7 @@
 //! This crate is the listeners, routes and background tasks. `transport` takes a request off the
 //! wire, and `ingest` has it authenticated, turned into rows and made durable before the reply.
 
+mod accounts;
 mod forecast;
 pub mod history;
 mod ingest;

@@ -6,7 +6,9 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::json;
-use tokenledger_access::api::{AdminRequest, Applicant, Found, Invitation, Role, TokenInfo};
+use tokenledger_access::api::{
+    AdminRequest, Applicant, Found, Invitation, Named, OpenInvitation, Role, TokenInfo,
+};
 use tokenledger_exporter::Fingerprint;
 use tokenledger_exporter::client::InvitationCode;
 use tokenledger_proto::wording::{counted, printable};
@@ -39,21 +41,46 @@ enum Action {
         /// How long it lasts, such as 30m, 12h or 7d
         #[arg(long, default_value = "1h", value_name = "TIME", value_parser = seconds)]
         expires: u32,
+        /// In a team, bind its machines to the person with this e-mail address
+        #[arg(long, value_name = "ADDRESS")]
+        person: Option<String>,
     },
+    /// List the invitations that can still be used
+    Invitations,
     /// Let in the machine on which `tokenledger login` printed this code
     Approve {
         code: String,
         /// What to call it [default: what it calls itself]
         #[arg(long)]
         name: Option<String>,
+        /// In a team, bind it to the person with this e-mail address
+        #[arg(long, value_name = "ADDRESS")]
+        person: Option<String>,
         /// Do not ask
         #[arg(long, short)]
         yes: bool,
     },
-    /// Turn away the machine that printed this code, or withdraw an invitation
+    /// Turn away the machine that printed this code, or withdraw an invitation by its code or id
     Deny { code: String },
     /// List the machines that have logged in
     List,
+    /// Let machines read the ledger: a subscription's workspace, or in a team their person's usage
+    Grant(Chosen),
+    /// Take the right to read away from machines. They go on sending
+    Withhold(Chosen),
+    /// Say whose a team's machine is
+    ///
+    /// A first binding covers its past too, and a later one applies from now.
+    Bind {
+        name: String,
+        /// The person's e-mail address
+        address: String,
+        /// It has always been theirs: replace its earlier bindings
+        #[arg(long)]
+        always: bool,
+    },
+    /// Make a team's machine nobody's from now on
+    Unbind { name: String },
     /// Rename a machine, in its history too
     Rename { name: String, new_name: String },
     /// Make one machine of several names, in its history and from now on
@@ -66,6 +93,15 @@ enum Action {
     },
     /// Stop a machine's token from working. Its history stays
     Revoke { name: String },
+}
+
+#[derive(clap::Args)]
+struct Chosen {
+    #[arg(required_unless_present = "all", value_name = "NAME")]
+    names: Vec<String>,
+    /// Every machine that is logged in to the workspace
+    #[arg(long, conflicts_with = "names")]
+    all: bool,
 }
 
 fn seconds(text: &str) -> Result<u32> {
@@ -88,18 +124,21 @@ impl Action {
         workspace: Option<String>,
     ) -> Result<()> {
         match self {
-            Self::Invite { uses, expires } => {
-                let request = AdminRequest::Invite { workspace, uses, valid_seconds: expires };
+            Self::Invite { uses, expires, person } => {
+                let request =
+                    AdminRequest::Invite { workspace, uses, valid_seconds: expires, person };
                 invite(owner, context, request).await
             }
-            Self::Approve { code, name, yes } => {
+            Self::Invitations => list_invitations(owner, workspace).await,
+            Self::Approve { code, name, person, yes } => {
                 let inspect = AdminRequest::Inspect { code: code.clone(), workspace };
                 let Applicant { name: own_name, os, address, workspace } =
                     owner.request(inspect).await?;
                 let row = [own_name, os, address, workspace.clone()];
                 eprintln!("{}", listing(["Machine", "OS", "Address", "Workspace"], [row]));
                 confirm("Let this machine in?", yes)?;
-                let request = AdminRequest::Approve { code, workspace: Some(workspace), name };
+                let request =
+                    AdminRequest::Approve { code, workspace: Some(workspace), name, person };
                 let holder: TokenInfo = owner.request(request).await?;
                 owner.show(&holder, format!("Approved {}.", printable(&holder.name)))
             }
@@ -108,17 +147,16 @@ impl Action {
                 owner.request::<()>(AdminRequest::CancelCode { code }).await?;
                 owner.show(&json!({"denied": true}), "The code no longer works.")
             }
-            Self::List => {
-                let mut machines: Vec<TokenInfo> =
-                    owner.request(AdminRequest::ListHolders { workspace }).await?;
-                machines.retain(|holder| holder.role == Role::Machine);
-                let rows = machines.iter().cloned().map(|machine| {
-                    let TokenInfo { workspace, name, os, address, created, revoked, .. } = machine;
-                    let revoked = revoked.map(clock).unwrap_or_default();
-                    [workspace, name, os, address, clock(created), revoked]
-                });
-                let headings = ["Workspace", "Machine", "OS", "Address", "Logged in", "Revoked"];
-                owner.show(&machines, listing(headings, rows))
+            Self::List => list(owner, workspace).await,
+            Self::Grant(chosen) => set_reading(owner, chosen, workspace, true).await,
+            Self::Withhold(chosen) => set_reading(owner, chosen, workspace, false).await,
+            Self::Bind { name, address, always: is_for_all_time } => {
+                let person = Some(address);
+                bind(owner, AdminRequest::Bind { name, workspace, person, is_for_all_time }).await
+            }
+            Self::Unbind { name } => {
+                let (person, is_for_all_time) = (None, false);
+                bind(owner, AdminRequest::Bind { name, workspace, person, is_for_all_time }).await
             }
             Self::Rename { name, new_name } => {
                 let holder: TokenInfo =
@@ -182,6 +220,62 @@ async fn way_in(
     let Some(own) = OwnCertificate::for_invitation(context)? else { return Ok(Default::default()) };
     own.warning().inspect(|warning| eprintln!("Warning: {warning}."));
     Ok((own.urls(), Some(own.certificate.fingerprint())))
+}
+
+async fn list_invitations(owner: &AdminClient, workspace: Option<String>) -> Result<()> {
+    let open: Vec<Named<OpenInvitation>> =
+        owner.request(AdminRequest::ListInvitations { workspace }).await?;
+    let rows = open.iter().map(|Named { item, owner }| {
+        let OpenInvitation { id, workspace, uses_left, expires, .. } = item;
+        [id.clone(), workspace.clone(), uses_left.to_string(), clock(*expires), owner.clone()]
+    });
+    owner.show(&open, listing(["Id", "Workspace", "Uses left", "Expires", "For"], rows))
+}
+
+async fn list(owner: &AdminClient, workspace: Option<String>) -> Result<()> {
+    let mut machines: Vec<Named<TokenInfo>> =
+        owner.request(AdminRequest::ListHolders { workspace }).await?;
+    machines.retain(|holder| holder.item.role == Role::Machine);
+    let rows = machines.iter().map(|Named { item, owner }| {
+        let TokenInfo { workspace, name, os, address, created, revoked, may_read, .. } =
+            item.clone();
+        let reads = if may_read && revoked.is_none() { "yes" } else { "no" };
+        let revoked = revoked.map(clock).unwrap_or_default();
+        [workspace, name, owner.clone(), reads.into(), os, address, clock(created), revoked]
+    });
+    let headings =
+        ["Workspace", "Machine", "Person", "May read", "OS", "Address", "Logged in", "Revoked"];
+    owner.show(&machines, listing(headings, rows))
+}
+
+async fn set_reading(
+    owner: &AdminClient,
+    Chosen { names, all }: Chosen,
+    workspace: Option<String>,
+    may_read: bool,
+) -> Result<()> {
+    let request = AdminRequest::SetReading { names: (!all).then_some(names), workspace, may_read };
+    let machines: Vec<TokenInfo> = owner.request(request).await?;
+    let count = counted(machines.len() as u64, "machine");
+    owner.show(
+        &machines,
+        format!("{count} may {} read.", if may_read { "now" } else { "no longer" }),
+    )
+}
+
+async fn bind(owner: &AdminClient, request: AdminRequest) -> Result<()> {
+    let bound: Named<TokenInfo> = owner.request(request).await?;
+    let (name, person) = (printable(&bound.item.name), printable(&bound.owner));
+    if person.is_empty() {
+        return owner.show(&bound, format!("{name} is nobody's from now on."));
+    }
+    if bound.owner == bound.item.person {
+        eprintln!("The roster does not name that address, so it shows by its id.");
+    }
+    if !bound.item.may_read {
+        eprintln!("The machine may not read until you run `tokenledger machine grant` for it.");
+    }
+    owner.show(&bound, format!("Bound {name} to {person}."))
 }
 
 pub async fn revoke(owner: &AdminClient, name: String, workspace: Option<String>) -> Result<()> {

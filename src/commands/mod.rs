@@ -38,6 +38,7 @@ mod setup;
 mod statusline;
 mod token;
 mod up;
+mod viewer;
 mod workspace;
 
 use std::process::ExitCode;
@@ -84,10 +85,12 @@ pub enum Command {
     Logout(logout::Args),
     /// Owners: create, change and delete workspaces
     Workspace(workspace::Args),
-    /// Owners: invite, approve, list, rename and revoke machines
+    /// Owners: invite, approve, list, bind, rename and revoke machines
     Machine(machine::Args),
-    /// Owners: make and revoke tokens for CI, agents and other owners
+    /// Owners: make and revoke tokens for CI, relays, scrapers and other owners
     Token(token::Args),
+    /// Owners: say who may sign in to the dashboards, and what they see
+    Viewer(viewer::Args),
     /// Owners: rename and merge projects
     Project(project::Args),
     /// Owners: list, rename and merge Claude accounts
@@ -147,6 +150,7 @@ impl Command {
             Self::Workspace(args) => args.run(),
             Self::Machine(args) => args.run(),
             Self::Token(args) => args.run(),
+            Self::Viewer(args) => args.run(),
             Self::Project(args) => args.run(),
             Self::Account(args) => args.run(),
             Self::Plan(args) => args.run(),

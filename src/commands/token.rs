@@ -27,10 +27,17 @@ enum Action {
     Create {
         name: String,
         /// Make an owner's token instead, for giving these commands from another machine
-        #[arg(long)]
+        #[arg(long, group = "role")]
         owner: bool,
+        /// Make a token for a Collector or gateway that passes on the usage of many people and
+        /// machines. It reads nothing
+        #[arg(long, group = "role")]
+        relay: bool,
+        /// Make a token that can only read /metrics
+        #[arg(long, group = "role")]
+        scraper: bool,
     },
-    /// List the service and owner tokens
+    /// List the tokens that are not machines'
     List,
     /// Stop a token from working
     Revoke { name: String },
@@ -45,12 +52,16 @@ impl Args {
 impl Action {
     async fn run(self, owner: &AdminClient, workspace: Option<String>) -> Result<()> {
         match self {
-            Self::Create { name, owner: is_owner } => {
-                let request = AdminRequest::CreateToken { name, workspace, owner: is_owner };
+            Self::Create { name, owner: is_owner, relay, scraper } => {
+                let (role, place) = match (is_owner, relay, scraper) {
+                    (true, ..) => (Role::Owner, "TOKENLEDGER_OWNER_TOKEN"),
+                    (_, true, _) => (Role::Relay, "the relay's Authorization header"),
+                    (.., true) => (Role::Scraper, "the scraper's Authorization header"),
+                    _ => (Role::Service, "TOKENLEDGER_TOKEN"),
+                };
+                let request = AdminRequest::CreateToken { name, workspace, role };
                 let issued: IssuedToken = owner.request(request).await?;
-                let variable =
-                    if is_owner { "TOKENLEDGER_OWNER_TOKEN" } else { "TOKENLEDGER_TOKEN" };
-                eprintln!("Keep this token in {variable}. It cannot be shown again.");
+                eprintln!("Keep this token in {place}. It cannot be shown again.");
                 owner.show(&issued, printable(&issued.token))
             }
             Self::List => {
@@ -59,9 +70,8 @@ impl Action {
                 tokens.retain(|holder| holder.role != Role::Machine);
                 let rows = tokens.iter().cloned().map(|token| {
                     let TokenInfo { workspace, name, role, created, revoked, .. } = token;
-                    let role = if role == Role::Owner { "owner" } else { "service" };
                     let revoked = revoked.map(clock).unwrap_or_default();
-                    [workspace, name, role.into(), clock(created), revoked]
+                    [workspace, name, role.word().into(), clock(created), revoked]
                 });
                 let headings = ["Workspace", "Name", "Role", "Created", "Revoked"];
                 owner.show(&tokens, listing(headings, rows))

@@ -127,6 +127,12 @@ impl Action {
             Self::List => list(owner, None).await,
             Self::Set { name, plan } => {
                 let terms = plan.terms()?;
+                if terms.kind == Some(WorkspaceKind::Subscription) && is_team(owner, &name).await? {
+                    eprintln!(
+                        "Its machines would now read everyone's usage, so they lose the right to \
+                         read. `tokenledger machine grant` gives it back."
+                    );
+                }
                 owner
                     .request::<()>(AdminRequest::ChangeWorkspace { workspace: name.clone(), terms })
                     .await?;
@@ -150,6 +156,11 @@ impl Action {
             }
         }
     }
+}
+
+async fn is_team(owner: &AdminClient, name: &str) -> Result<bool> {
+    let workspaces: Vec<WorkspaceListing> = owner.request(AdminRequest::ListWorkspaces).await?;
+    Ok(workspaces.iter().any(|it| it.plan.name == name && it.plan.kind == WorkspaceKind::Team))
 }
 
 async fn list(owner: &AdminClient, only: Option<&str>) -> Result<()> {

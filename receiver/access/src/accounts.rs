@@ -12,7 +12,7 @@ use tokenledger_proto::account::{
 };
 use tokenledger_store::WorkspaceKind;
 
-use super::api::TokenInfo;
+use super::api::{Role, TokenInfo};
 use super::state::{State, Workspace};
 use super::{Access, Denied, UNKNOWN_TOKEN, header_text};
 
@@ -35,10 +35,21 @@ pub struct AccountCheck {
     declared: Accounts,
 }
 
-#[derive(Clone, Copy)]
-enum Cause {
+/// Why a workspace does not take an account's usage.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
     OtherAccount,
     EmailNotListed,
+}
+
+impl Cause {
+    /// What a relay is told of one record.
+    pub fn of_record(self) -> &'static str {
+        match self {
+            Self::OtherAccount => "the workspace is for another Claude account",
+            Self::EmailNotListed => "the workspace does not list the record's e-mail address",
+        }
+    }
 }
 
 /// A refusal, and what the ledger should record of it.
@@ -83,10 +94,14 @@ impl AccountCheck {
         self.workspace().kind == WorkspaceKind::Team
     }
 
+    pub fn is_relay(&self) -> bool {
+        self.holder.role == Role::Relay
+    }
+
     /// Who the exporter says is signed in, if it names just one.
     pub fn declared_person(&self) -> Option<String> {
         let emails = &self.declared.emails;
-        emails.first().filter(|_| emails.len() == 1).map(|hash| person_id(hash))
+        emails.first().filter(|_| emails.len() == 1 && !self.is_relay()).map(|hash| person_id(hash))
     }
 
     /// Whether the workspace cares about the ids in a request's records.
@@ -96,6 +111,17 @@ impl AccountCheck {
 
     pub fn needs_emails(&self) -> bool {
         !self.workspace().emails.is_empty()
+    }
+
+    /// Judges one record's accounts by themselves, and pins nothing.
+    pub fn objection(&self, seen: &Accounts) -> Option<Cause> {
+        let Workspace { salt, account, emails: listed, .. } = self.workspace();
+        if seen.emails.iter().any(|email| !listed.contains(&email_hash(salt, email))) {
+            return Some(Cause::EmailNotListed);
+        }
+        let is_other =
+            |id: &String| account.as_ref().is_some_and(|it| *it != account_hash(salt, id));
+        seen.ids.iter().any(is_other).then_some(Cause::OtherAccount)
     }
 
     /// Pins the workspace if this is its first upload with an account.
@@ -129,7 +155,7 @@ impl AccountCheck {
         !matches!(tokio::time::timeout(PIN_TIMEOUT, pin).await, Ok(Ok(false)))
     }
 
-    fn refuse(&self, cause: Cause) -> Mismatch {
+    pub fn refuse(&self, cause: Cause) -> Mismatch {
         let TokenInfo { workspace, name: machine, .. } = &self.holder;
         let (reason, message) = match cause {
             Cause::OtherAccount => (

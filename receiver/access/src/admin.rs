@@ -1,5 +1,7 @@
 //! Carries out owners' orders.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::Value;
 
@@ -9,7 +11,12 @@ use super::{Access, Denied};
 impl Access {
     /// The caller has established that an owner gave the order.
     pub async fn handle(&self, request: AdminRequest) -> Result<Value, Denied> {
+        let is_merge = matches!(request, AdminRequest::MergeMachines { .. });
+        let before = self.registry.state();
         let answer = self.answer(request).await;
+        if is_merge || !Arc::ptr_eq(&before, &self.registry.state()) {
+            self.note_enrolments().await;
+        }
         self.store.apply_invalidations().await?;
         answer
     }
@@ -30,22 +37,38 @@ impl Access {
             AdminRequest::DeleteWorkspace { workspace, dry_run } => {
                 answer(self.delete_workspace(&workspace, dry_run).await)
             }
-            AdminRequest::Invite { workspace, uses, valid_seconds } => {
-                answer(self.invite(workspace.as_deref(), uses, valid_seconds).await)
+            AdminRequest::Invite { workspace, uses, valid_seconds, person } => answer(
+                self.invite(workspace.as_deref(), uses, valid_seconds, person.as_deref()).await,
+            ),
+            AdminRequest::ListInvitations { workspace } => {
+                answer(self.invitations(workspace.as_deref()).await)
             }
             AdminRequest::Inspect { code, workspace } => {
                 answer(self.inspect(&code, workspace.as_deref()).await)
             }
-            AdminRequest::Approve { code, workspace, name } => {
-                answer(self.approve(&code, workspace.as_deref(), name.as_deref()).await)
+            AdminRequest::Approve { code, workspace, name, person } => {
+                let (name, person) = (name.as_deref(), person.as_deref());
+                answer(self.approve(&code, workspace.as_deref(), name, person).await)
             }
             AdminRequest::CancelCode { code } => answer(self.cancel_code(&code).await),
-            AdminRequest::CreateToken { name, workspace, owner } => {
-                answer(self.create_token(&name, workspace.as_deref(), owner).await)
+            AdminRequest::CreateToken { name, workspace, role } => {
+                answer(self.create_token(&name, workspace.as_deref(), role).await)
             }
             AdminRequest::ListHolders { workspace } => {
-                answer(self.tokens(workspace.as_deref()).await)
+                answer(self.holders(workspace.as_deref()).await)
             }
+            AdminRequest::SetReading { names, workspace, may_read } => {
+                answer(self.set_reading(names.as_deref(), workspace.as_deref(), may_read).await)
+            }
+            AdminRequest::Bind { name, workspace, person, is_for_all_time } => {
+                let (workspace, person) = (workspace.as_deref(), person.as_deref());
+                answer(self.bind(&name, workspace, person, is_for_all_time).await)
+            }
+            AdminRequest::AddViewer { who, role, workspace, teams } => {
+                answer(self.add_viewer(&who, role, workspace.as_deref(), &teams).await)
+            }
+            AdminRequest::ListViewers => answer(self.viewers().await),
+            AdminRequest::RemoveViewer { who } => answer(self.remove_viewer(&who).await),
             AdminRequest::Rename { name, workspace, new_name } => {
                 answer(self.rename(&name, workspace.as_deref(), &new_name).await)
             }

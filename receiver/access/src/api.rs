@@ -31,6 +31,9 @@ pub struct Application {
     /// Asks for the name that goes with `previous_token`, which an owner may have changed.
     #[serde(default)]
     pub keeps_name: bool,
+    /// As in its check-ins. It tells a machine that has been here before.
+    #[serde(default)]
+    pub machine_key: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -87,6 +90,12 @@ pub enum AdminRequest {
         workspace: Option<String>,
         uses: u32,
         valid_seconds: u32,
+        /// The address of the person whom its machines are bound to.
+        person: Option<String>,
+    },
+    /// A list of [`Named`] [`OpenInvitation`].
+    ListInvitations {
+        workspace: Option<String>,
     },
     /// The [`Applicant`] that printed the code.
     Inspect {
@@ -98,8 +107,10 @@ pub enum AdminRequest {
         code: String,
         workspace: Option<String>,
         name: Option<String>,
+        /// An address.
+        person: Option<String>,
     },
-    /// Cancels an invitation, or turns an applicant away.
+    /// Cancels an invitation, also by its id, or turns an applicant away.
     CancelCode {
         code: String,
     },
@@ -107,11 +118,40 @@ pub enum AdminRequest {
     CreateToken {
         name: String,
         workspace: Option<String>,
-        owner: bool,
+        role: Role,
     },
-    /// A list of [`TokenInfo`].
+    /// A list of [`Named`] [`TokenInfo`].
     ListHolders {
         workspace: Option<String>,
+    },
+    /// A list of [`TokenInfo`]: the machines named, or with no names all that are logged in.
+    SetReading {
+        names: Option<Vec<String>>,
+        workspace: Option<String>,
+        may_read: bool,
+    },
+    /// A [`Named`] [`TokenInfo`].
+    Bind {
+        name: String,
+        workspace: Option<String>,
+        /// An address. Without one, the machine becomes nobody's.
+        person: Option<String>,
+        is_for_all_time: bool,
+    },
+    /// A [`Named`] [`ListedViewer`]. It takes the place of any entry for `who`.
+    AddViewer {
+        /// An address, or `@` and a domain.
+        who: String,
+        role: ViewerRole,
+        workspace: Option<String>,
+        teams: Vec<String>,
+    },
+    /// A list of [`Named`] [`ListedViewer`].
+    ListViewers,
+    /// A [`ViewerRemoval`].
+    RemoveViewer {
+        /// As it was added, or its id.
+        who: String,
     },
     /// A [`TokenInfo`].
     Rename {
@@ -242,6 +282,56 @@ pub struct Invitation {
     pub code: IssuedCode,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct OpenInvitation {
+    pub id: String,
+    pub workspace: String,
+    pub uses_left: u32,
+    pub expires: Timestamp,
+    /// Whom its machines are bound to, if anyone.
+    pub person: String,
+}
+
+/// Something that may be a person's.
+#[derive(Serialize, Deserialize)]
+pub struct Named<T> {
+    #[serde(flatten)]
+    pub item: T,
+    /// Their name on the roster, or else their id. Empty if it is nobody's.
+    pub owner: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ViewerRole {
+    /// Sees the ledger, or all of one workspace. It gives no owner's commands.
+    Owner,
+    Team,
+    #[serde(rename = "self")]
+    Own,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListedViewer {
+    pub id: String,
+    /// With its `@`. Empty in an entry for an address.
+    pub domain: String,
+    /// Empty for a domain, and where no team's workspace is meant.
+    pub person: String,
+    pub role: ViewerRole,
+    /// Empty for the whole ledger.
+    pub workspace: String,
+    pub teams: Vec<String>,
+    pub added: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ViewerRemoval {
+    pub id: String,
+    /// The domains whose entries still admit the address, or may if it was removed by its id.
+    pub domains: Vec<String>,
+}
+
 /// The name and OS are the machine's own words.
 #[derive(Serialize, Deserialize)]
 pub struct Applicant {
@@ -257,8 +347,24 @@ pub struct Applicant {
 pub enum Role {
     Machine,
     Service,
+    /// Passes on the usage of many people, machines and accounts, and reads nothing.
+    Relay,
+    /// Only reads `/metrics`.
+    Scraper,
     /// Administers the ledger about every workspace, and cannot send usage.
     Owner,
+}
+
+impl Role {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Machine => "machine",
+            Self::Service => "service",
+            Self::Relay => "relay",
+            Self::Scraper => "scraper",
+            Self::Owner => "owner",
+        }
+    }
 }
 
 /// Whoever has one token.
@@ -266,13 +372,43 @@ pub enum Role {
 pub struct TokenInfo {
     pub name: String,
     pub role: Role,
-    /// Empty for an owner.
+    /// Empty for an owner and a scraper.
     pub workspace: String,
     pub os: String,
     /// Where it logged in from.
     pub address: String,
     pub created: Timestamp,
     pub revoked: Option<Timestamp>,
+    /// Whether a machine may read the ledger, as far as its workspace and person allow.
+    #[serde(default)]
+    pub may_read: bool,
+    /// Whom a team's machine is bound to, if anyone.
+    #[serde(default)]
+    pub person: String,
+    /// The binding replaces all earlier ones.
+    #[serde(default)]
+    pub is_for_all_time: bool,
+    /// Of the machine's key, if it gave one when it logged in.
+    #[serde(default)]
+    pub key_hash: String,
+}
+
+impl TokenInfo {
+    pub(crate) fn new(name: String, role: Role, workspace: String) -> Self {
+        Self {
+            name,
+            role,
+            workspace,
+            os: String::new(),
+            address: String::new(),
+            created: Timestamp::now(),
+            revoked: None,
+            may_read: false,
+            person: String::new(),
+            is_for_all_time: false,
+            key_hash: String::new(),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]

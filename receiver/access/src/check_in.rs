@@ -11,7 +11,9 @@ use tokenledger_store::decisions::check_ins::{Place, Token};
 use tokenledger_store::decisions::moves::Move;
 
 use super::api::Role;
-use super::{Access, AccountCheck, Caller, Denied, Intent, NOT_A_MACHINE, bearer, secrets};
+use super::{
+    Access, AccountCheck, Caller, Denied, Intent, NOT_A_MACHINE, ONLY_METRICS, bearer, secrets,
+};
 
 /// A sender that has been let in.
 pub struct Authenticated {
@@ -51,7 +53,8 @@ impl Access {
         };
         let token = match holder.role {
             Role::Machine => Token::Machine,
-            Role::Service => Token::Service,
+            Role::Service | Role::Relay => Token::Service,
+            Role::Scraper => return Err(ONLY_METRICS),
             Role::Owner => {
                 return Err(Denied::Forbidden(
                     "an owner's token cannot send usage; use `tokenledger login` or a service token",

@@ -4,7 +4,7 @@
 //! was changed, and only an addition makes a record: an edit to one that is gone does nothing.
 //! Whatever is applied in between, a right that was taken away stays away. This is a stored format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -12,10 +12,7 @@ use tokenledger_store::WorkspaceKind;
 
 use super::api::TokenInfo;
 use super::secrets::token_hash;
-use super::state::{Code, Purpose, SignIn, State, Workspace};
-
-/// Stands in an allowlist whose last addresses were removed at once. An empty one admits everyone.
-const NOBODY: &str = "";
+use super::state::{Code, NOBODY, Purpose, SignIn, State, ViewerEntry, Workspace};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Edit {
@@ -29,7 +26,7 @@ pub(super) struct Edit {
 #[serde(rename_all = "snake_case")]
 enum Action {
     AddWorkspace(Workspace),
-    /// With its tokens and invitations. It outlasts the workspace's other edits, so it holds only
+    /// With its tokens, invitations and viewers. It outlasts the workspace's other edits, so it holds only
     /// a hash of the name.
     RemoveWorkspace(String),
     SetKind(WorkspaceKind),
@@ -42,12 +39,27 @@ enum Action {
     AddToken(String, TokenInfo),
     RenameToken(String, String),
     RevokeToken(String, Timestamp),
+    SetReading(String, bool),
+    /// Only if it is still bound as it `was`, unless this unbinds it.
+    BindToken {
+        hash: String,
+        was: String,
+        person: String,
+        is_for_all_time: bool,
+    },
     RemoveToken(String),
     AddCode(String, Code),
     UseCode(String),
+    BarFromCode(String, BTreeSet<String>),
     RemoveCode(String),
     AddSignIn(String, SignIn),
+    /// An action of its own, since a receiver that knows no guests would take it for an owner's.
+    AddGuestSignIn(String, SignIn),
     RemoveSignIn(String),
+    SetViewerSalt(String),
+    AddViewer(String, ViewerEntry),
+    ChangeViewer(String, ViewerEntry),
+    RemoveViewer(String),
 }
 
 /// The edits that turn `old` into `new`.
@@ -69,12 +81,8 @@ pub(super) fn between(old: &State, new: &State) -> Vec<Edit> {
             (_, None) => add("", Action::RemoveToken(hash)),
             (None, Some(after)) => add(&after.workspace, Action::AddToken(hash, after.clone())),
             (Some(before), Some(after)) => {
-                if before.name != after.name {
-                    add(&after.workspace, Action::RenameToken(hash.clone(), after.name.clone()));
-                }
-                if let (None, Some(time)) = (before.revoked, after.revoked) {
-                    add(&after.workspace, Action::RevokeToken(hash, time));
-                }
+                token_actions(&hash, before, after)
+                    .for_each(|action| add(&after.workspace, action));
             }
         }
     }
@@ -82,13 +90,35 @@ pub(super) fn between(old: &State, new: &State) -> Vec<Edit> {
         match (before, after) {
             (_, None) => add("", Action::RemoveCode(hash)),
             (None, Some(after)) => add(after.workspace(), Action::AddCode(hash, after.clone())),
-            (Some(_), Some(after)) => add(after.workspace(), Action::UseCode(hash)),
+            (Some(before), Some(after)) => {
+                code_actions(&hash, before, after)
+                    .for_each(|action| add(after.workspace(), action));
+            }
         }
     }
     for (hash, _, after) in differences(&old.sign_ins, &new.sign_ins) {
         match after {
             None => add("", Action::RemoveSignIn(hash)),
+            Some(after) if after.guest.is_some() => {
+                add("", Action::AddGuestSignIn(hash, after.clone()));
+            }
             Some(after) => add("", Action::AddSignIn(hash, after.clone())),
+        }
+    }
+    if old.viewer_salt != new.viewer_salt {
+        add("", Action::SetViewerSalt(new.viewer_salt.clone()));
+    }
+    for (hash, before, after) in differences(&old.viewers, &new.viewers) {
+        match (before, after) {
+            (_, None) => add("", Action::RemoveViewer(hash)),
+            (Some(before), Some(after)) if before.workspace == after.workspace => {
+                add(&after.workspace, Action::ChangeViewer(hash, after.clone()));
+            }
+            // An edit is erased with its workspace, so none may rest on one within another.
+            (before, Some(after)) => {
+                before.inspect(|_| add("", Action::RemoveViewer(hash.clone())));
+                add(&after.workspace, Action::AddViewer(hash, after.clone()));
+            }
         }
     }
     edits
@@ -117,9 +147,39 @@ fn workspace_actions<'a>(old: &'a Workspace, new: &'a Workspace) -> impl Iterato
     fields.into_iter().flatten().chain(allowed).chain(disallowed)
 }
 
+fn token_actions(hash: &str, old: &TokenInfo, new: &TokenInfo) -> impl Iterator<Item = Action> {
+    let is_rebound = (&old.person, old.is_for_all_time) != (&new.person, new.is_for_all_time);
+    let actions = [
+        (old.name != new.name).then(|| Action::RenameToken(hash.into(), new.name.clone())),
+        (old.may_read != new.may_read).then(|| Action::SetReading(hash.into(), new.may_read)),
+        is_rebound.then(|| Action::BindToken {
+            hash: hash.into(),
+            was: old.person.clone(),
+            person: new.person.clone(),
+            is_for_all_time: new.is_for_all_time,
+        }),
+        new.revoked
+            .filter(|_| old.revoked.is_none())
+            .map(|at| Action::RevokeToken(hash.into(), at)),
+    ];
+    actions.into_iter().flatten()
+}
+
+fn code_actions(hash: &str, old: &Code, new: &Code) -> impl Iterator<Item = Action> {
+    let mut actions = [None, None];
+    if let (Purpose::Invitation(old), Purpose::Invitation(new)) = (&old.purpose, &new.purpose) {
+        let marks = &new.barred - &old.barred;
+        actions = [
+            (old.uses_left != new.uses_left).then(|| Action::UseCode(hash.into())),
+            (!marks.is_empty()).then(|| Action::BarFromCode(hash.into(), marks)),
+        ];
+    }
+    actions.into_iter().flatten()
+}
+
 impl Edit {
     pub(super) fn apply(&self, state: &mut State) {
-        let State { workspaces, tokens, codes, sign_ins } = state;
+        let State { workspaces, tokens, codes, sign_ins, viewers, viewer_salt } = state;
         let workspace = workspaces.get_mut(&self.workspace);
         match (self.action.clone(), workspace) {
             (Action::AddWorkspace(new), None) => _ = workspaces.insert(self.workspace.clone(), new),
@@ -139,18 +199,44 @@ impl Edit {
             (Action::RevokeToken(hash, time), _) => {
                 tokens.entry(hash).and_modify(|token| _ = token.revoked.get_or_insert(time));
             }
+            (Action::SetReading(hash, may_read), _) => {
+                tokens.entry(hash).and_modify(|token| token.may_read = may_read);
+            }
+            (Action::BindToken { hash, was, person, is_for_all_time }, _) => {
+                let token = tokens.get_mut(&hash);
+                if let Some(token) = token.filter(|token| token.person == was || person.is_empty())
+                {
+                    (token.person, token.is_for_all_time) = (person, is_for_all_time);
+                }
+            }
             (Action::RemoveToken(hash), _) => _ = tokens.remove(&hash),
             (Action::AddCode(hash, code), _) => _ = codes.entry(hash).or_insert(code),
             (Action::UseCode(hash), _) => {
-                if let Some(Code { purpose: Purpose::Invitation { uses_left, .. }, .. }) =
-                    codes.get_mut(&hash)
-                {
-                    *uses_left = uses_left.saturating_sub(1);
+                if let Some(offer) = codes.get_mut(&hash).and_then(Code::offer_mut) {
+                    offer.uses_left = offer.uses_left.saturating_sub(1);
+                }
+            }
+            (Action::BarFromCode(hash, marks), _) => {
+                if let Some(offer) = codes.get_mut(&hash).and_then(Code::offer_mut) {
+                    offer.barred.extend(marks);
                 }
             }
             (Action::RemoveCode(hash), _) => _ = codes.remove(&hash),
-            (Action::AddSignIn(hash, sign_in), _) => _ = sign_ins.insert(hash, sign_in),
+            (Action::AddSignIn(hash, sign_in) | Action::AddGuestSignIn(hash, sign_in), _) => {
+                sign_ins.insert(hash, sign_in);
+            }
             (Action::RemoveSignIn(hash), _) => _ = sign_ins.remove(&hash),
+            (Action::SetViewerSalt(salt), _) if viewer_salt.is_empty() => *viewer_salt = salt,
+            (Action::SetViewerSalt(_), _) => {}
+            (Action::AddViewer(hash, entry), _) => _ = viewers.insert(hash, entry),
+            (Action::ChangeViewer(hash, entry), _) => {
+                if let Some(old) =
+                    viewers.get_mut(&hash).filter(|it| it.workspace == entry.workspace)
+                {
+                    *old = entry;
+                }
+            }
+            (Action::RemoveViewer(hash), _) => _ = viewers.remove(&hash),
             (_, None) => {}
             (Action::SetKind(kind), Some(workspace)) => workspace.kind = kind,
             (Action::SetSalt(salt), Some(workspace)) => workspace.salt = salt,
@@ -186,78 +272,5 @@ impl Edit {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::api::Role;
-
-    /// Makes one change of the kinds that owners and machines make.
-    fn change(state: &mut State, random: &mut fastrand::Rng) {
-        let (name, fresh) = (random.u8(..2).to_string(), random.u64(..).to_string());
-        let Some(workspace) = state.workspaces.get_mut(&name) else {
-            state.workspaces.insert(name, Workspace::new(WorkspaceKind::Team, fresh));
-            return;
-        };
-        let (token, code) = (random.choice(state.tokens.keys()), random.choice(state.codes.keys()));
-        let email = random.u8(..3).to_string();
-        match (random.u8(..12), token.cloned(), code.cloned()) {
-            (0, ..) => state.remove_workspace(&name),
-            (1, Some(hash), _) => _ = state.tokens.remove(&hash),
-            (2, Some(hash), _) => state.tokens.get_mut(&hash).unwrap().name = fresh,
-            (3, Some(hash), _) => {
-                state.tokens.get_mut(&hash).unwrap().revoked = Some(Timestamp::MAX)
-            }
-            (4, _, Some(hash)) => _ = state.codes.remove(&hash),
-            (5, ..) => {
-                let purpose = Purpose::Invitation { workspace: name, uses_left: 1 };
-                state.codes.insert(fresh, Code { expires: Timestamp::MAX, purpose });
-            }
-            (6, ..) => workspace.account = random.bool().then_some(fresh),
-            (7 | 8, ..) => _ = workspace.emails.insert(email),
-            (9, ..) if workspace.emails.len() > 1 => _ = workspace.emails.remove(&email),
-            _ => {
-                let (os, address, created) = Default::default();
-                let (role, workspace, name) = (Role::Service, name, fresh.clone());
-                let holder =
-                    TokenInfo { name, role, workspace, os, address, created, revoked: None };
-                state.tokens.insert(fresh, holder);
-            }
-        }
-    }
-
-    fn applied(state: &State, edits: &[&[Edit]]) -> State {
-        let (mut state, stored) = (state.clone(), serde_json::to_string(&edits.concat()).unwrap());
-        let edits: Vec<Edit> = serde_json::from_str(&stored).unwrap();
-        edits.iter().for_each(|edit| edit.apply(&mut state));
-        state
-    }
-
-    #[test]
-    fn what_one_receiver_takes_away_no_other_gives_back() {
-        let (mut random, mut base) = (fastrand::Rng::with_seed(5), State::default());
-        for _ in 0..3000 {
-            let (mut ours, mut theirs) = (base.clone(), base.clone());
-            change(&mut ours, &mut random);
-            change(&mut theirs, &mut random);
-            let (one, other) = (between(&base, &ours), between(&base, &theirs));
-            assert!(applied(&base, &[&one]) == ours);
-            for merged in [applied(&base, &[&one, &other]), applied(&base, &[&other, &one])] {
-                for (hash, token) in &merged.tokens {
-                    let was_live = ours.tokens.get(hash).is_some_and(|it| it.revoked.is_none());
-                    assert!(token.revoked.is_some() || was_live || !base.tokens.contains_key(hash));
-                    assert!(merged.workspaces.contains_key(&token.workspace));
-                }
-                for (hash, code) in &merged.codes {
-                    assert!(ours.codes.contains_key(hash) || !base.codes.contains_key(hash));
-                    assert!(merged.workspaces.contains_key(code.workspace()));
-                }
-                for (name, before) in &base.workspaces {
-                    let Some(after) = merged.workspaces.get(name) else { continue };
-                    let kept = &ours.workspaces[name].emails;
-                    assert!(before.emails.difference(kept).all(|it| !after.emails.contains(it)));
-                    assert!(kept.is_empty() || !after.emails.is_empty());
-                }
-            }
-            base = ours;
-        }
-    }
-}
+#[path = "edits_tests.rs"]
+mod tests;

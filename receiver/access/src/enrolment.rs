@@ -1,32 +1,37 @@
-//! How a machine gets its token: with an owner's code, or with its own that an owner approves.
+//! How a machine gets its token: with an owner's code, or with its own that someone approves.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
 use tokio::sync::Mutex;
 
-use super::api::{
-    Admission, Applicant, Application, Invitation, IssuedCode, Membership, Role, TokenInfo,
-};
+use super::api::{Admission, Application, IssuedCode, Membership, Role, TokenInfo};
+use super::recognition::Past;
 use super::secrets::{code_hash, new_code, new_token, token_hash};
 use super::state::{Candidate, Code, Purpose, State, checked_name};
-use super::throttle::Throttle;
-use super::{Access, Caller, Denied, Intent, UNKNOWN_TOKEN};
+use super::throttle::{Throttle, network};
+use super::{Access, Caller, Denied, Intent, Member, ONLY_METRICS, UNKNOWN_TOKEN, key_hash};
 
 const WRONG_CODES_PER_ADDRESS: usize = 10;
+const WRONG_CODES_PER_VIEWER: usize = 10;
 const APPLICATIONS_PER_ADDRESS: usize = 20;
 const MAX_WAITING: usize = 200;
 const APPROVAL_TIME: SignedDuration = SignedDuration::from_mins(15);
-const LONGEST_INVITATION: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// It is the same for each cause, so that a guess learns nothing.
 const WRONG_CODE: Denied =
     Denied::Forbidden("the code is wrong, has expired or is used up; ask an owner for a new one");
+const BARRED: Denied = Denied::Forbidden(
+    "an owner revoked this machine, or one of its name, after the code was made; ask for a new \
+     code, or log in without one to be approved",
+);
 
 pub(super) struct Throttles {
-    wrong_codes: Mutex<Throttle>,
-    applications: Mutex<Throttle>,
+    wrong_codes: Mutex<Throttle<IpAddr>>,
+    applications: Mutex<Throttle<IpAddr>>,
+    pub(super) wrong_approvals: Mutex<Throttle<Member>>,
 }
 
 impl Default for Throttles {
@@ -34,11 +39,11 @@ impl Default for Throttles {
         Self {
             wrong_codes: Throttle::new(WRONG_CODES_PER_ADDRESS).into(),
             applications: Throttle::new(APPLICATIONS_PER_ADDRESS).into(),
+            wrong_approvals: Throttle::new(WRONG_CODES_PER_VIEWER).into(),
         }
     }
 }
 
-/// What a machine does.
 impl Access {
     pub async fn log_in(
         &self,
@@ -56,7 +61,9 @@ impl Access {
             name: checked_name(kept.unwrap_or(&application.name))?,
             os: checked_name(&application.os)?,
             address: address.to_canonical().to_string(),
+            key_hash: application.machine_key.as_deref().map(key_hash).unwrap_or_default(),
         };
+        let address = network(address);
         let approval = match &application.code {
             Some(code) => self.redeem(code, &candidate, address).await.map(|()| None),
             None => self.wait_in_line(candidate, address).await.map(Some),
@@ -67,33 +74,37 @@ impl Access {
     async fn redeem(&self, code: &str, candidate: &Candidate, from: IpAddr) -> Result<(), Denied> {
         // Held throughout, so that guesses made all at once are counted one by one.
         let mut throttle = self.throttles.wrong_codes.lock().await;
-        throttle.check(from, Instant::now())?;
-        let hash = code_hash(code);
-        let redeem = self.registry.change(|state| {
-            let Some(Code {
-                purpose: Purpose::Invitation { workspace, uses_left: uses_left @ 1.. },
-                ..
-            }) = state.codes.get_mut(&hash)
-            else {
-                return Err(WRONG_CODE);
-            };
-            *uses_left -= 1;
-            let workspace = workspace.clone();
-            Ok(enrol(state, candidate, workspace))
-        });
-        let outcome = redeem.await;
-        if matches!(outcome, Err(Denied::Forbidden(_))) {
+        throttle.check(&from, Instant::now())?;
+        let (hash, state) = (code_hash(code), self.registry.latest().await?);
+        let open = state.codes.get(&hash).filter(|code| code.expires > Timestamp::now());
+        let Some(offer) = open.and_then(Code::offer).filter(|offer| offer.uses_left > 0) else {
             throttle.count(from, Instant::now());
-        }
-        let TokenInfo { name, workspace, address, .. } = outcome?;
+            return Err(WRONG_CODE);
+        };
+        drop(throttle);
+        let past = self.past(candidate, &offer.workspace).await?;
+        let reserved = self.reserved_names(&past, &offer.person).await?;
+        let redeem = self.registry.change(|state| {
+            let is_member = past.live_token(state).is_some();
+            let offer = state.codes.get_mut(&hash).and_then(Code::offer_mut);
+            let offer = offer.filter(|offer| offer.uses_left > 0).ok_or(WRONG_CODE)?;
+            if !is_member && past.is_barred(offer) {
+                return Err(BARRED);
+            }
+            offer.uses_left -= 1;
+            let person = offer.person.clone();
+            Ok(enrol(state, &past, person, &reserved))
+        });
+        let TokenInfo { name, workspace, address, .. } = redeem.await?;
         tracing::info!(machine = name, workspace, address, "a machine logged in with a code");
+        self.note_enrolments().await;
         Ok(())
     }
 
     async fn wait_in_line(&self, candidate: Candidate, from: IpAddr) -> Result<IssuedCode, Denied> {
         {
             let mut throttle = self.throttles.applications.lock().await;
-            throttle.check(from, Instant::now())?;
+            throttle.check(&from, Instant::now())?;
             throttle.count(from, Instant::now());
         }
         let issued = IssuedCode { code: new_code(), expires: Timestamp::now() + APPROVAL_TIME };
@@ -120,6 +131,7 @@ impl Access {
             return Ok(None);
         }
         let (holder, state) = match self.identify(token, Intent::Other).await? {
+            Caller::Token(TokenInfo { role: Role::Scraper, .. }, _) => return Err(ONLY_METRICS),
             Caller::Token(holder, state) if holder.role != Role::Owner => (holder, state),
             _ => return Err(Denied::Forbidden("an owner's token belongs to no workspace")),
         };
@@ -131,110 +143,52 @@ impl Access {
     }
 
     pub async fn log_out(&self, token: &str) -> Result<(), Denied> {
-        self.identify(token, Intent::Other).await?;
+        let caller = self.identify(token, Intent::Other).await?;
+        if matches!(caller, Caller::Token(TokenInfo { role: Role::Scraper, .. }, _)) {
+            return Err(ONLY_METRICS);
+        }
         let hash = token_hash(token);
         let revoke = self.registry.change(|state| {
             state.tokens.get_mut(&hash).ok_or(UNKNOWN_TOKEN)?.revoked = Some(Timestamp::now());
             Ok(())
         });
-        revoke.await
+        revoke.await?;
+        self.note_enrolments().await;
+        Ok(())
     }
 }
 
-/// What an owner does.
-impl Access {
-    pub(super) async fn invite(
-        &self,
-        workspace: Option<&str>,
-        uses: u32,
-        valid_seconds: u32,
-    ) -> Result<Invitation, Denied> {
-        let valid = SignedDuration::from_secs(valid_seconds.into());
-        if uses == 0 || valid.is_zero() || valid > LONGEST_INVITATION {
-            let limits = "a code has at least one use, and lasts from a second to 30 days";
-            return Err(Denied::Invalid(limits.into()));
-        }
-        let code = IssuedCode { code: new_code(), expires: Timestamp::now() + valid };
-        let invite = self.registry.change(|state| {
-            let workspace = self.chosen_workspace(state, workspace)?;
-            let purpose = Purpose::Invitation { workspace: workspace.clone(), uses_left: uses };
-            state.codes.insert(code_hash(&code.code), Code { expires: code.expires, purpose });
-            Ok(workspace)
-        });
-        Ok(Invitation { workspace: invite.await?, uses, code })
-    }
-
-    pub(super) async fn inspect(
-        &self,
-        code: &str,
-        workspace: Option<&str>,
-    ) -> Result<Applicant, Denied> {
-        let mut trial = State::clone(&*self.registry.latest().await?);
-        let Candidate { name, os, address, .. } = take_candidate(&mut trial, code)?;
-        Ok(Applicant {
-            name,
-            os,
-            address,
-            workspace: self.chosen_workspace(&mut trial, workspace)?,
-        })
-    }
-
-    pub(super) async fn approve(
-        &self,
-        code: &str,
-        workspace: Option<&str>,
-        name: Option<&str>,
-    ) -> Result<TokenInfo, Denied> {
-        let name = name.map(checked_name).transpose()?;
-        let approve = self.registry.change(|state| {
-            let mut candidate = take_candidate(state, code)?;
-            candidate.name = name.clone().unwrap_or(candidate.name);
-            let workspace = self.chosen_workspace(state, workspace)?;
-            Ok(enrol(state, &candidate, workspace))
-        });
-        approve.await
-    }
-
-    pub(super) async fn cancel_code(&self, code: &str) -> Result<(), Denied> {
-        let unknown = || Denied::NotFound("that code is wrong or has expired".into());
-        let cancel = |state: &mut State| state.codes.remove(&code_hash(code)).ok_or_else(unknown);
-        self.registry.change(cancel).await.map(drop)
-    }
-}
-
-fn take_candidate(state: &mut State, code: &str) -> Result<Candidate, Denied> {
-    match state.codes.remove(&code_hash(code)) {
-        Some(Code { expires, purpose: Purpose::Approval(candidate) })
-            if expires > Timestamp::now() =>
-        {
-            Ok(candidate)
-        }
-        _ => Err(Denied::NotFound(
-            "no machine is waiting with that code; run `tokenledger login` on it again".into(),
-        )),
-    }
-}
-
-/// Host names repeat, so a name that is in use gets a number.
-fn enrol(state: &mut State, candidate: &Candidate, workspace: String) -> TokenInfo {
-    let now = Timestamp::now();
+/// Gives a machine its token, bound to `person` unless that is empty. Host names repeat, so a name
+/// that is in use or `reserved` gets a number.
+pub(super) fn enrol(
+    state: &mut State,
+    past: &Past,
+    person: String,
+    reserved: &BTreeSet<String>,
+) -> TokenInfo {
+    let Past { candidate, workspace, .. } = past;
+    // A key or a name can be copied, so they only ever keep a right from a machine.
+    let may_read = past.last_token(state).is_none_or(|last| last.may_read);
+    let person = match past.live_token(state) {
+        Some(live) if person.is_empty() => live.person.clone(),
+        _ => person,
+    };
     let previous = candidate.previous_token_hash.as_ref();
     if let Some(previous) = previous.and_then(|hash| state.tokens.get_mut(hash)) {
-        previous.revoked.get_or_insert(now);
+        previous.revoked.get_or_insert_with(Timestamp::now);
     }
     let (mut name, mut number) = (candidate.name.clone(), 1);
-    while state.is_name_taken(&workspace, &name) {
+    while state.is_name_taken(workspace, &name) || reserved.contains(&name) {
         number += 1;
         name = format!("{}-{number}", candidate.name);
     }
     let holder = TokenInfo {
-        name,
-        role: Role::Machine,
-        workspace,
         os: candidate.os.clone(),
         address: candidate.address.clone(),
-        created: now,
-        revoked: None,
+        key_hash: candidate.key_hash.clone(),
+        may_read,
+        person,
+        ..TokenInfo::new(name, Role::Machine, workspace.clone())
     };
     state.add_token(candidate.token_hash.clone(), holder.clone());
     holder

@@ -5,15 +5,23 @@
 mod accounts;
 mod admin;
 pub mod api;
+mod approval;
+mod bindings;
 mod check_in;
 mod corrections;
 mod edits;
 mod enrolment;
+mod forgetting;
 mod history;
+mod invitations;
+mod ledger_copy;
 mod plans;
+mod recognition;
 mod registry;
 mod secrets;
 mod shared_log;
+mod sight;
+mod sign_ins;
 mod state;
 mod throttle;
 mod tokens;
@@ -33,14 +41,16 @@ use tokenledger_store::maintenance::Maintenance;
 use tokenledger_store::{DEFAULT_WORKSPACE, Store, WAKE_TIMEOUT};
 use tokio::time::timeout;
 
-pub use self::accounts::{AccountCheck, Accounts, Mismatch};
+pub use self::accounts::{AccountCheck, Accounts, Cause, Mismatch};
 use self::api::{Role, TokenInfo};
 pub use self::check_in::{Authenticated, key_hash};
 use self::enrolment::Throttles;
+use self::ledger_copy::Noting;
 use self::registry::Registry;
+pub use self::sight::{Asker, Reader};
+pub use self::sign_ins::{LINK_LIFETIME, Member, SESSION_LIFETIME, Viewer};
 use self::state::State;
 pub use self::transfer::AccessStorage;
-pub use self::viewers::{LINK_LIFETIME, SESSION_LIFETIME, Viewer};
 
 /// How long a request waits for a receiver that was idle to read what it has missed. An upload
 /// then goes ahead, since Claude Code would not send it again. Anything else with a token must retry.
@@ -61,6 +71,9 @@ pub enum Denied {
     Unauthenticated(&'static str),
     #[error("{0}")]
     Forbidden(&'static str),
+    /// Like `Forbidden`, with advice that names the caller.
+    #[error("{0}")]
+    Withheld(String),
     #[error("{0}")]
     Invalid(String),
     #[error("{0}")]
@@ -77,7 +90,7 @@ impl Denied {
     pub fn status(&self) -> StatusCode {
         match self {
             Self::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
-            Self::Forbidden(_) => StatusCode::FORBIDDEN,
+            Self::Forbidden(_) | Self::Withheld(_) => StatusCode::FORBIDDEN,
             Self::Invalid(_) => StatusCode::BAD_REQUEST,
             Self::NotFound(_) => StatusCode::NOT_FOUND,
             Self::Conflict(_) => StatusCode::CONFLICT,
@@ -94,6 +107,7 @@ const UNKNOWN_TOKEN: Denied = Denied::Unauthenticated(
     "this receiver does not know the token; run `tokenledger login` for a new one",
 );
 const NOT_A_MACHINE: Denied = Denied::Forbidden("this needs a token from `tokenledger login`");
+const ONLY_METRICS: Denied = Denied::Forbidden("a scraper's token only reads /metrics");
 const NOT_AN_OWNER: &str = "this needs an owner's token; make one on the receiver's machine with \
     `tokenledger token create --owner NAME`";
 const REVOKED_TOKEN: Denied =
@@ -108,6 +122,7 @@ pub struct Access {
     default_salt: String,
     host_token: String,
     throttles: Throttles,
+    noting: Noting,
 }
 
 /// Who has presented a token.
@@ -115,12 +130,6 @@ enum Caller {
     /// A command on the receiver's own machine, run by the receiver's own user.
     Host,
     Token(TokenInfo, Arc<State>),
-}
-
-/// A caller who has been found to be an owner.
-pub struct Owner {
-    /// The host has none to keep: its token ends with its process.
-    token_hash: Option<String>,
 }
 
 impl Access {
@@ -141,6 +150,7 @@ impl Access {
             default_salt,
             host_token: secrets::new_token(),
             throttles: Throttles::default(),
+            noting: Noting::default(),
         })
     }
 
@@ -149,11 +159,17 @@ impl Access {
         &self.host_token
     }
 
-    /// Follows the changes that other receivers make.
+    /// Follows the changes that other receivers make, and keeps the ledger told of teams' machines.
     pub async fn keep_current(self: Arc<Self>) {
-        if self.registry.is_shared {
-            tokio::join!(self.registry.follow(&self.store.traffic), self.catch_up_after_pauses());
-        }
+        let follow = async {
+            if self.registry.is_shared {
+                tokio::join!(
+                    self.registry.follow(&self.store.traffic),
+                    self.catch_up_after_pauses()
+                );
+            }
+        };
+        tokio::join!(follow, self.keep_enrolments_noted());
     }
 
     async fn catch_up_after_pauses(&self) {
@@ -172,19 +188,6 @@ impl Access {
             if let Ok(Err(error)) = timeout(WAKE_TIMEOUT, self.store.uphold_decisions()).await {
                 tracing::warn!("cannot apply the owners' decisions to new rows: {error:#}");
             }
-        }
-    }
-
-    /// The workspace whose limits the caller may see. A service token only ever writes.
-    pub async fn machines_workspace(
-        &self,
-        headers: &HeaderMap,
-        require_token: bool,
-    ) -> Result<String, Denied> {
-        match self.caller(headers, require_token, Intent::Other).await? {
-            Caller::Host => Ok(DEFAULT_WORKSPACE.to_owned()),
-            Caller::Token(holder, _) if holder.role == Role::Machine => Ok(holder.workspace),
-            Caller::Token(..) => Err(NOT_A_MACHINE),
         }
     }
 
@@ -229,18 +232,20 @@ impl Access {
             .map_err(|_| anyhow::anyhow!("the ledger cannot be read; try again").into())
     }
 
-    /// Passes any good token, for what says nothing about any one workspace.
+    /// Passes any good token but a relay's, for what says nothing about any one workspace.
     pub async fn recognise(&self, headers: &HeaderMap) -> Result<(), Denied> {
-        self.identify(required_token(headers)?, Intent::Other).await.map(drop)
+        match self.identify(required_token(headers)?, Intent::Other).await? {
+            Caller::Token(TokenInfo { role: Role::Relay, .. }, _) => Err(Denied::Forbidden(
+                "a relay's token only sends; make one with `tokenledger token create NAME --scraper`",
+            )),
+            _ => Ok(()),
+        }
     }
 
-    pub async fn require_owner(&self, headers: &HeaderMap) -> Result<Owner, Denied> {
+    pub async fn require_owner(&self, headers: &HeaderMap) -> Result<(), Denied> {
         let token = bearer(headers).ok_or(Denied::Unauthenticated(NOT_AN_OWNER))?;
         match self.identify(token, Intent::Other).await {
-            Ok(Caller::Host) => Ok(Owner { token_hash: None }),
-            Ok(Caller::Token(TokenInfo { role: Role::Owner, .. }, _)) => {
-                Ok(Owner { token_hash: Some(secrets::token_hash(token)) })
-            }
+            Ok(Caller::Host | Caller::Token(TokenInfo { role: Role::Owner, .. }, _)) => Ok(()),
             Ok(Caller::Token(..)) => Err(Denied::Forbidden(NOT_AN_OWNER)),
             Err(Denied::Unauthenticated(_)) => Err(Denied::Unauthenticated(NOT_AN_OWNER)),
             Err(denied) => Err(denied),

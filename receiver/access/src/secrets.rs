@@ -8,6 +8,7 @@ const TOKEN_PREFIX: &str = "tl_";
 const CODE_ALPHABET: &[u8; 32] = b"0123456789ABCDEFGHJKMNPQRSTVWXYZ";
 /// 50 bits.
 const CODE_LENGTH: usize = 10;
+const ID_LENGTH: usize = 8;
 
 fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
@@ -27,6 +28,11 @@ pub(super) fn has_our_shape(token: &str) -> bool {
 /// Tokens are looked up by hash, so the time that a look-up takes says nothing about them.
 pub(super) fn token_hash(token: &str) -> String {
     const_hex::encode(Sha256::digest(token))
+}
+
+/// What an owner's list calls the record that is kept under `hash`.
+pub(super) fn listed_id(hash: &str) -> &str {
+    hash.get(..ID_LENGTH).unwrap_or(hash)
 }
 
 pub(super) fn new_code() -> String {

@@ -4,12 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tokenledger_proto::account::{email_hash, is_address, person_id};
 use tokenledger_store::{DEFAULT_WORKSPACE, WorkspaceKind};
 
 use super::Denied;
-use super::api::TokenInfo;
+use super::api::{TokenInfo, ViewerRole};
+use super::secrets::token_hash;
 
 const MAX_NAME_CHARS: usize = 64;
+/// Stands in an allowlist whose last address is gone. An empty one admits everyone.
+pub(super) const NOBODY: &str = "";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct State {
@@ -21,6 +25,12 @@ pub(super) struct State {
     /// By the hash of the link's code or the session's secret.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) sign_ins: BTreeMap<String, SignIn>,
+    /// Who may sign in, by the hash of an address or of `@` and a domain.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) viewers: BTreeMap<String, ViewerEntry>,
+    /// For those hashes. Empty until the first entry.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) viewer_salt: String,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -42,8 +52,20 @@ pub(super) struct Code {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Purpose {
-    Invitation { workspace: String, uses_left: u32 },
+    Invitation(Offer),
     Approval(Candidate),
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Offer {
+    pub(super) workspace: String,
+    pub(super) uses_left: u32,
+    /// Whom its machines are bound to, if anyone.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) person: String,
+    /// The marks of the machines that were revoked while it was open: see [`super::recognition`].
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) barred: BTreeSet<String>,
 }
 
 /// A machine that is about to be given a place.
@@ -54,6 +76,8 @@ pub(super) struct Candidate {
     pub(super) name: String,
     pub(super) os: String,
     pub(super) address: String,
+    #[serde(default)]
+    pub(super) key_hash: String,
 }
 
 /// A browser's right to the built-in dashboards.
@@ -61,9 +85,45 @@ pub(super) struct Candidate {
 pub(super) struct SignIn {
     pub(super) kind: SignInKind,
     pub(super) address: String,
-    /// `None` if the receiver's own user asked for it.
+    /// `None` if the receiver's own user asked for it, and for a guest.
     pub(super) owner_token_hash: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) guest: Option<Guest>,
     pub(super) expires: Timestamp,
+}
+
+/// Whose a sign-in is, if no owner asked for it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Guest {
+    /// By its token's hash.
+    Machine(String),
+    Person(Identity),
+}
+
+/// All that is needed of an address, so that the address need not be kept.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Identity {
+    pub(super) address_hash: String,
+    pub(super) domain_hash: String,
+    pub(super) people: People,
+}
+
+/// Which person one address is in each workspace. These go by a hash of their salt: a new workspace
+/// of an old name has other people, and a deleted one's name must not stay behind.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct People(BTreeMap<String, String>);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct ViewerEntry {
+    /// With its `@`. Empty in an entry for an address.
+    pub(super) domain: String,
+    pub(super) people: People,
+    pub(super) role: ViewerRole,
+    /// Empty for the whole ledger.
+    pub(super) workspace: String,
+    pub(super) teams: Vec<String>,
+    pub(super) added: Timestamp,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -77,15 +137,45 @@ impl Workspace {
     pub(super) fn new(kind: WorkspaceKind, salt: String) -> Self {
         Self { kind, salt, account: None, emails: BTreeSet::new() }
     }
+
+    pub(super) fn is_team(&self) -> bool {
+        self.kind == WorkspaceKind::Team
+    }
+
+    fn person(&self, address: &str) -> String {
+        person_id(&email_hash(&self.salt, address))
+    }
+}
+
+impl People {
+    pub(super) fn of(address: &str, state: &State) -> Self {
+        let workspaces = state.workspaces.values();
+        Self(workspaces.map(|it| (token_hash(&it.salt), it.person(address))).collect())
+    }
+
+    pub(super) fn within(&self, workspace: &Workspace) -> Option<&str> {
+        self.0.get(&token_hash(&workspace.salt)).map(String::as_str)
+    }
 }
 
 impl Code {
+    pub(super) fn offer(&self) -> Option<&Offer> {
+        match &self.purpose {
+            Purpose::Invitation(offer) => Some(offer),
+            Purpose::Approval(_) => None,
+        }
+    }
+
+    pub(super) fn offer_mut(&mut self) -> Option<&mut Offer> {
+        match &mut self.purpose {
+            Purpose::Invitation(offer) => Some(offer),
+            Purpose::Approval(_) => None,
+        }
+    }
+
     /// Empty while a machine waits for approval.
     pub(super) fn workspace(&self) -> &str {
-        match &self.purpose {
-            Purpose::Invitation { workspace, .. } => workspace,
-            Purpose::Approval(_) => "",
-        }
+        self.offer().map_or("", |offer| &offer.workspace)
     }
 }
 
@@ -94,6 +184,28 @@ impl State {
         self.workspaces.remove(name);
         self.tokens.retain(|_, holder| holder.workspace != name);
         self.codes.retain(|_, code| code.workspace() != name);
+        self.viewers.retain(|_, entry| entry.workspace != name);
+    }
+
+    pub(super) fn ensure_known(&self, workspace: Option<&str>) -> Result<(), Denied> {
+        let is_unknown =
+            |name: &&str| *name != DEFAULT_WORKSPACE && !self.workspaces.contains_key(*name);
+        workspace.filter(is_unknown).map_or(Ok(()), |unknown| Err(no_such_workspace(unknown)))
+    }
+
+    /// Only a team has people.
+    pub(super) fn team(&self, name: &str) -> Result<&Workspace, Denied> {
+        self.workspaces.get(name).filter(|workspace| workspace.is_team()).ok_or_else(|| {
+            Denied::Invalid(format!(
+                "the workspace {name:?} is a subscription's, which has no view by person; that \
+                 needs one of `--kind team`"
+            ))
+        })
+    }
+
+    /// The person whom `address` stands for in the team `workspace`.
+    pub(super) fn person(&self, workspace: &str, address: &str) -> Result<String, Denied> {
+        Ok(self.team(workspace)?.person(checked_address(address)?))
     }
 
     pub(super) fn workspace_mut(&mut self, name: &str) -> Result<&mut Workspace, Denied> {
@@ -122,13 +234,18 @@ impl State {
     pub(super) fn candidates(&self) -> impl Iterator<Item = (&Code, &Candidate)> {
         self.codes.values().filter_map(|code| match &code.purpose {
             Purpose::Approval(candidate) => Some((code, candidate)),
-            Purpose::Invitation { .. } => None,
+            Purpose::Invitation(_) => None,
         })
     }
 }
 
 pub(super) fn no_such_workspace(name: &str) -> Denied {
     Denied::NotFound(format!("there is no workspace {name:?}; see `tokenledger workspace list`"))
+}
+
+pub(super) fn checked_address(text: &str) -> Result<&str, Denied> {
+    let address = Some(text.trim()).filter(|text| is_address(text));
+    address.ok_or_else(|| Denied::Invalid(format!("{text:?} is not one e-mail address")))
 }
 
 /// A machine's or token's name, which is shown in terminals and on dashboards.

@@ -1,11 +1,9 @@
 //! Owners' requests about machines and other holders of tokens.
 
-use jiff::Timestamp;
-use tokenledger_store::DEFAULT_WORKSPACE;
-
-use super::api::{IssuedToken, Role, TokenInfo};
+use super::api::{IssuedToken, Named, Role, TokenInfo};
+use super::recognition::revoke_for_good;
 use super::secrets::{new_token, token_hash};
-use super::state::{State, checked_name, no_such_workspace};
+use super::state::{State, checked_name};
 use super::{Access, Denied};
 
 impl Access {
@@ -13,27 +11,25 @@ impl Access {
         &self,
         name: &str,
         workspace: Option<&str>,
-        is_owner: bool,
+        role: Role,
     ) -> Result<IssuedToken, Denied> {
         let (name, token) = (checked_name(name)?, new_token());
         let create = self.registry.change(|state| {
-            let (role, workspace) = match (is_owner, workspace) {
-                (false, _) => (Role::Service, self.chosen_workspace(state, workspace)?),
-                (true, None) => (Role::Owner, String::new()),
-                (true, Some(_)) => {
+            let workspace = match (role, workspace) {
+                (Role::Service | Role::Relay, _) => self.chosen_workspace(state, workspace)?,
+                (Role::Owner | Role::Scraper, None) => String::new(),
+                (Role::Owner, Some(_)) => {
                     return Err(Denied::Invalid("an owner's token covers every workspace".into()));
+                }
+                (Role::Scraper, Some(_)) => {
+                    return Err(Denied::Invalid("a scraper's token has no workspace".into()));
+                }
+                (Role::Machine, _) => {
+                    return Err(Denied::Invalid("a machine gets its token by logging in".into()));
                 }
             };
             ensure_free(state, &workspace, &name)?;
-            let holder = TokenInfo {
-                name: name.clone(),
-                role,
-                workspace,
-                os: String::new(),
-                address: String::new(),
-                created: Timestamp::now(),
-                revoked: None,
-            };
+            let holder = TokenInfo::new(name.clone(), role, workspace);
             state.add_token(token_hash(&token), holder.clone());
             Ok(holder)
         });
@@ -42,15 +38,18 @@ impl Access {
 
     pub async fn tokens(&self, workspace: Option<&str>) -> Result<Vec<TokenInfo>, Denied> {
         let state = self.registry.latest().await?;
-        let is_unknown =
-            |name: &&str| *name != DEFAULT_WORKSPACE && !state.workspaces.contains_key(*name);
-        if let Some(unknown) = workspace.filter(is_unknown) {
-            return Err(no_such_workspace(unknown));
-        }
+        state.ensure_known(workspace)?;
         let wanted = |holder: &&TokenInfo| workspace.is_none_or(|name| holder.workspace == name);
         let mut tokens: Vec<_> = state.tokens.values().filter(wanted).cloned().collect();
         tokens.sort_by(|a, b| (&a.workspace, &a.name).cmp(&(&b.workspace, &b.name)));
         Ok(tokens)
+    }
+
+    pub(super) async fn holders(
+        &self,
+        workspace: Option<&str>,
+    ) -> Result<Vec<Named<TokenInfo>>, Denied> {
+        Ok(self.with_names(self.tokens(workspace).await?, |it| &it.person).await)
     }
 
     /// The rows that it sent take the new name too.
@@ -81,11 +80,7 @@ impl Access {
         let revoke = self.registry.change(|state| {
             let (hash, TokenInfo { workspace, .. }) = named(state, name, workspace)?;
             // Receivers that decide at the same moment can give out one name twice.
-            for holder in state.tokens.values_mut() {
-                if holder.workspace == workspace && holder.name == name {
-                    holder.revoked.get_or_insert_with(Timestamp::now);
-                }
-            }
+            revoke_for_good(state, |holder| holder.workspace == workspace && holder.name == name);
             Ok(state.tokens[&hash].clone())
         });
         revoke.await
@@ -100,7 +95,7 @@ fn ensure_free(state: &State, workspace: &str, name: &str) -> Result<(), Denied>
 }
 
 /// The one holder of that name, and its token's hash. One that is not revoked comes first.
-fn named(
+pub(super) fn named(
     state: &State,
     name: &str,
     workspace: Option<&str>,
@@ -122,7 +117,7 @@ fn named(
         ))),
         _ => Err(Denied::Conflict(format!(
             "several workspaces have a {name:?}; choose one with --workspace, which is '' for an \
-             owner's token"
+             owner's or a scraper's token"
         ))),
     }
 }

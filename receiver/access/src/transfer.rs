@@ -29,7 +29,7 @@ impl AccessStorage<'_> {
         Ok(if state == State::default() { Vec::new() } else { registry::encode(&state) })
     }
 
-    /// Takes a snapshot's workspaces and tokens, and says whether it did. A ledger that has tokens
+    /// Takes a snapshot's workspaces, tokens and viewers, and says whether it did. A ledger that has tokens
     /// keeps its own: an old snapshot must not undo a revocation.
     pub async fn adopt(&self, snapshot: &[u8]) -> Result<bool> {
         let theirs = registry::decode(snapshot).context("cannot read the tokens")?;
@@ -40,6 +40,11 @@ impl AccessStorage<'_> {
             if has_none {
                 ours.workspaces.extend(theirs.workspaces.clone());
                 ours.tokens.clone_from(&theirs.tokens);
+                // Likewise, one that has ever had viewers keeps its own list.
+                if ours.viewer_salt.is_empty() {
+                    ours.viewer_salt.clone_from(&theirs.viewer_salt);
+                    ours.viewers.clone_from(&theirs.viewers);
+                }
             }
             Ok(has_none || ours.tokens == theirs.tokens)
         });

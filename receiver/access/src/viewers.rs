@@ -1,103 +1,166 @@
-//! Who may look at the built-in dashboards: links that sign a browser in once, and its sessions.
+//! The list of people who may sign in, and what each of them sees.
 
-use std::sync::Arc;
-
-use http::uri::Uri;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
+use tokenledger_proto::account::{email_hash, is_address};
 use tokenledger_proto::random_hex;
+use tokenledger_proto::wording::is_unsafe;
+use tokenledger_store::Sight;
 
-use super::api::IssuedCode;
-use super::secrets::token_hash;
-use super::state::{SignIn, SignInKind, State};
-use super::{Access, Denied, Intent, Owner, undisclosed};
+use super::api::{ListedViewer, Named, ViewerRemoval, ViewerRole};
+use super::history::only_one;
+use super::secrets::listed_id;
+use super::state::{Identity, People, State, ViewerEntry, Workspace};
+use super::{Access, Denied, Member};
 
-pub const LINK_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
-pub const SESSION_LIFETIME: SignedDuration = SignedDuration::from_hours(14 * 24);
-
-const SPENT_LINK: Denied = Denied::Unauthenticated("this link has been used, or has expired");
-const NO_SESSION: Denied = Denied::Unauthenticated("this browser is not signed in");
-
-/// Whoever has a good link or session. Only owners can get one, and they see the whole ledger.
-pub struct Viewer {
-    /// The receiver's URL, as the owner reaches it. The link and its session are good only there.
-    pub address: Uri,
-}
+const MAX_TEAM_CHARS: usize = 200;
 
 impl Access {
-    /// A code that signs one browser in at `address`.
-    pub async fn issue_link(&self, owner: Owner, address: &str) -> Result<IssuedCode, Denied> {
-        let is_web = |url: Uri| matches!(url.scheme_str(), Some("http" | "https"));
-        if !address.parse().is_ok_and(is_web) {
-            return Err(Denied::Invalid(format!("{address:?} is not an http or https URL")));
-        }
-        let link = SignIn {
-            kind: SignInKind::Link,
-            address: address.to_owned(),
-            owner_token_hash: owner.token_hash,
-            expires: Timestamp::now() + LINK_LIFETIME,
-        };
-        let code = random_hex();
-        self.registry
-            .change(|state| Ok(state.sign_ins.insert(token_hash(&code), link.clone())))
-            .await?;
-        Ok(IssuedCode { code, expires: link.expires })
-    }
-
-    /// Whom a link is for. It stays good.
-    pub async fn viewer_of_link(&self, code: &str) -> Result<Viewer, Denied> {
-        let found = self.first_good(&[code.to_owned()], SignInKind::Link).await?;
-        Ok(found.ok_or(SPENT_LINK)?.1)
-    }
-
-    /// The one of `secrets` that is a session's here, and whose it is.
-    pub async fn viewer_of_session(&self, secrets: &[String]) -> Result<(String, Viewer), Denied> {
-        self.first_good(secrets, SignInKind::Session).await?.ok_or(NO_SESSION)
-    }
-
-    /// Uses a link up, and gives the secret of the session that takes its place.
-    pub async fn sign_in(&self, code: &str) -> Result<String, Denied> {
-        let (hash, secret) = (token_hash(code), random_hex());
-        let exchange = self.registry.change(|state| {
-            let link = live(state, &hash, SignInKind::Link).ok_or(SPENT_LINK)?.clone();
-            let expires = Timestamp::now() + SESSION_LIFETIME;
-            let session = SignIn { kind: SignInKind::Session, expires, ..link };
-            state.sign_ins.remove(&hash);
-            state.sign_ins.insert(token_hash(&secret), session);
-            Ok(())
-        });
-        exchange.await.map_err(undisclosed)?;
-        Ok(secret)
-    }
-
-    pub async fn sign_out(&self, secret: &str) -> Result<(), Denied> {
-        let hash = token_hash(secret);
-        self.registry.change(|state| Ok(state.sign_ins.remove(&hash))).await.map(drop)
-    }
-
-    async fn first_good(
+    pub(super) async fn add_viewer(
         &self,
-        secrets: &[String],
-        kind: SignInKind,
-    ) -> Result<Option<(String, Viewer)>, Denied> {
-        if secrets.is_empty() {
-            return Ok(None);
+        who: &str,
+        role: ViewerRole,
+        workspace: Option<&str>,
+        teams: &[String],
+    ) -> Result<Option<Named<ListedViewer>>, Denied> {
+        let (who, teams) = (who.trim().to_lowercase(), checked_teams(role, teams)?);
+        let is_domain = who.starts_with('@') && is_address(&format!("anyone{who}"));
+        if !(is_domain || is_address(&who)) || who.contains(is_unsafe) {
+            return Err(Denied::Invalid(format!(
+                "{who:?} is neither one e-mail address nor a domain such as @example.com"
+            )));
         }
-        let find = |state: Arc<State>| {
-            secrets.iter().find_map(|secret| {
-                let address = live(&state, &token_hash(secret), kind)?.address.parse().ok()?;
-                Some((secret.clone(), Viewer { address }))
-            })
+        let add = self.registry.change(|state| {
+            let workspace = self.viewed_workspace(state, role, workspace)?;
+            if state.viewer_salt.is_empty() {
+                state.viewer_salt = random_hex();
+            }
+            let (domain, people) = match is_domain {
+                true => (who.clone(), People::default()),
+                false => (String::new(), People::of(&who, state)),
+            };
+            let (hash, added) = (email_hash(&state.viewer_salt, &who), Timestamp::now());
+            let entry =
+                ViewerEntry { domain, people, role, workspace, teams: teams.clone(), added };
+            let listed = listed(state, &hash, &entry);
+            state.viewers.insert(hash, entry);
+            Ok(listed)
+        });
+        Ok(self.with_names(vec![add.await?], |it| &it.person).await.pop())
+    }
+
+    /// Empty for the whole ledger.
+    fn viewed_workspace(
+        &self,
+        state: &mut State,
+        role: ViewerRole,
+        name: Option<&str>,
+    ) -> Result<String, Denied> {
+        let name = match (role, name) {
+            (ViewerRole::Owner, None) => return Ok(String::new()),
+            (ViewerRole::Owner, name) => return self.chosen_workspace(state, name),
+            (_, Some(name)) => self.chosen_workspace(state, Some(name))?,
+            (_, None) => match only_one(teams(state).map(|(name, _)| name.clone()).collect())? {
+                Some(only) => only,
+                None => self.chosen_workspace(state, None)?,
+            },
         };
-        self.look_up(Intent::Other, find).await
+        state.team(&name)?;
+        Ok(name)
+    }
+
+    pub(super) async fn viewers(&self) -> Result<Vec<Named<ListedViewer>>, Denied> {
+        let state = self.registry.latest().await?;
+        let entries = state.viewers.iter().map(|(hash, entry)| listed(&state, hash, entry));
+        let mut entries = Vec::from_iter(entries);
+        entries.sort_by_key(|entry| entry.added);
+        Ok(self.with_names(entries, |it| &it.person).await)
+    }
+
+    pub(super) async fn remove_viewer(&self, who: &str) -> Result<ViewerRemoval, Denied> {
+        let who = who.trim().to_lowercase();
+        let remove = self.registry.change(|state| {
+            let hash = email_hash(&state.viewer_salt, &who);
+            let found = state.viewers.keys().find(|its| **its == hash || listed_id(its) == who);
+            let found = found.cloned().ok_or_else(|| {
+                Denied::NotFound(format!("{who:?} has no entry; see `tokenledger viewer list`"))
+            })?;
+            let was_address = state.viewers.remove(&found).is_some_and(|it| it.domain.is_empty());
+            state.drop_blind_sign_ins();
+            let domains = state.viewers.values().map(|entry| entry.domain.clone());
+            let may_admit = |domain: &String| {
+                was_address && !domain.is_empty() && (found != hash || who.ends_with(domain))
+            };
+            Ok(ViewerRemoval {
+                id: listed_id(&found).to_owned(),
+                domains: domains.filter(may_admit).collect(),
+            })
+        });
+        remove.await
     }
 }
 
-/// A sign-in ends with the token that it was asked for with.
-fn live<'a>(state: &'a State, hash: &str, kind: SignInKind) -> Option<&'a SignIn> {
-    let is_good = |token| state.tokens.get(token).is_some_and(|holder| holder.revoked.is_none());
-    state.sign_ins.get(hash).filter(|found| {
-        found.kind == kind
-            && found.expires > Timestamp::now()
-            && found.owner_token_hash.as_ref().is_none_or(is_good)
-    })
+impl Identity {
+    pub(super) fn of(address: &str, state: &State) -> Self {
+        let domain = &address[address.find('@').unwrap_or_default()..];
+        Self {
+            address_hash: email_hash(&state.viewer_salt, address),
+            domain_hash: email_hash(&state.viewer_salt, domain),
+            people: People::of(address, state),
+        }
+    }
+
+    /// What the list lets them see now, and where they may add a machine of theirs.
+    pub(super) fn rights(&self, state: &State) -> Option<(Sight, Option<Member>)> {
+        let entry = state.viewers.get(&self.address_hash);
+        let entry = entry.or_else(|| state.viewers.get(&self.domain_hash))?;
+        let member = membership(state, entry, &self.people);
+        let sight = match (entry.role, member.clone()) {
+            (ViewerRole::Owner, _) if entry.workspace.is_empty() => Sight::Ledger,
+            (ViewerRole::Owner, _) => Sight::Workspace(entry.workspace.clone()),
+            (_, None) => return None,
+            (ViewerRole::Team, Some(Member { workspace, person })) => {
+                Sight::Team { workspace, person, teams: entry.teams.clone() }
+            }
+            (ViewerRole::Own, Some(Member { workspace, person })) => {
+                Sight::Person { workspace, person }
+            }
+        };
+        Some((sight, member))
+    }
+}
+
+fn teams(state: &State) -> impl Iterator<Item = (&String, &Workspace)> {
+    state.workspaces.iter().filter(|(_, workspace)| workspace.is_team())
+}
+
+/// Who they are in the entry's workspace if that is a team's, or in the ledger's only team.
+fn membership(state: &State, entry: &ViewerEntry, people: &People) -> Option<Member> {
+    let mut meant =
+        teams(state).filter(|(name, _)| entry.workspace.is_empty() || **name == entry.workspace);
+    let (name, workspace) = meant.next().filter(|_| meant.next().is_none())?;
+    Some(Member { workspace: name.clone(), person: people.within(workspace)?.to_owned() })
+}
+
+fn listed(state: &State, hash: &str, entry: &ViewerEntry) -> ListedViewer {
+    let person = membership(state, entry, &entry.people).map(|it| it.person).unwrap_or_default();
+    let ViewerEntry { domain, role, workspace, teams, added, .. } = entry.clone();
+    ListedViewer { id: listed_id(hash).to_owned(), domain, person, role, workspace, teams, added }
+}
+
+fn checked_teams(role: ViewerRole, teams: &[String]) -> Result<Vec<String>, Denied> {
+    if role != ViewerRole::Team && !teams.is_empty() {
+        return Err(Denied::Invalid("--team goes with --role team".into()));
+    }
+    let mut teams = Vec::from_iter(teams.iter().map(|team| team.trim().to_owned()));
+    let is_name = |team: &String| {
+        (1..=MAX_TEAM_CHARS).contains(&team.chars().count()) && !team.contains(is_unsafe)
+    };
+    if !teams.iter().all(is_name) {
+        return Err(Denied::Invalid(format!(
+            "a team's name is 1 to {MAX_TEAM_CHARS} printable characters"
+        )));
+    }
+    teams.sort();
+    teams.dedup();
+    Ok(teams)
 }

@@ -5,7 +5,7 @@ use tokenledger_proto::random_hex;
 use tokenledger_store::{DEFAULT_WORKSPACE, WorkspaceKind};
 
 use super::api::{Found, Selection, Terms, WorkspaceListing};
-use super::state::{State, Workspace, no_such_workspace};
+use super::state::{NOBODY, State, Workspace, checked_address, no_such_workspace};
 use super::{Access, Denied};
 
 const MAX_NAME_CHARS: usize = 48;
@@ -68,8 +68,14 @@ impl Access {
         let kind = self.set_plan(plan, terms).await?;
         let change = self.registry.change(|state| {
             let workspace = state.workspace_mut(name)?;
-            if workspace.kind != kind {
-                (workspace.kind, workspace.account) = (kind, None);
+            if workspace.kind == kind {
+                return Ok(());
+            }
+            (workspace.kind, workspace.account) = (kind, None);
+            if kind == WorkspaceKind::Subscription {
+                // The right was to one person's usage, and would now be to everyone's.
+                let holders = state.tokens.values_mut().filter(|holder| holder.workspace == name);
+                holders.for_each(|holder| holder.may_read = false);
             }
             Ok(())
         });
@@ -83,20 +89,15 @@ impl Access {
         remove: &[String],
         clear: bool,
     ) -> Result<usize, Denied> {
-        let is_address = |text: &str| {
-            !text.contains(|letter: char| letter.is_whitespace() || "<>,;*".contains(letter))
-                && text
-                    .split_once('@')
-                    .is_some_and(|(user, host)| !user.is_empty() && !host.is_empty())
-        };
-        if let Some(other) = add.iter().find(|text| !is_address(text.trim())) {
-            return Err(Denied::Invalid(format!("{other:?} is not one e-mail address")));
-        }
+        add.iter().try_for_each(|text| checked_address(text).map(drop))?;
         let change = self.registry.change(|state| {
             self.chosen_workspace(state, Some(name))?;
             let Workspace { salt, emails, .. } = state.workspace_mut(name)?;
             if clear {
                 emails.clear();
+            }
+            if !add.is_empty() {
+                emails.remove(NOBODY);
             }
             emails.extend(add.iter().map(|address| email_hash(salt, address)));
             for address in remove {

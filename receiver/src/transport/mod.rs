@@ -164,12 +164,9 @@ async fn forecasts_of_sender(
 ) -> Response {
     let answer = async {
         refuse_foreign_origin(&head.headers)?;
-        let workspace = transport
-            .access
-            .machines_workspace(&head.headers, transport.needs_token(&head))
-            .await?;
+        let asker = transport.access.asker(&head.headers, transport.needs_token(&head)).await?;
         let account = query.get(tokenledger_proto::forecast::ACCOUNT).map_or("", String::as_str);
-        transport.forecasts.of(&workspace, account).await.map_err(|error| {
+        transport.forecasts.of(&asker, account).await.map_err(|error| {
             tracing::warn!("cannot forecast the limits: {error:#}");
             Refusal::from(Denied::Failed(anyhow::anyhow!("the ledger cannot be read; try again")))
         })

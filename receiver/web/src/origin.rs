@@ -18,7 +18,7 @@ pub(crate) fn refuse_other_sites(head: &Parts) -> Result<(), Refusal> {
 
 /// The request must be for the address that the viewer's link was made for, and from a page there.
 /// Loopback will do too, as through an SSH tunnel or from a proxy.
-pub(crate) fn require_own(head: &Parts, Viewer { address }: &Viewer) -> Result<(), Refusal> {
+pub(crate) fn require_own(head: &Parts, Viewer { address, .. }: &Viewer) -> Result<(), Refusal> {
     let named = header_text(&head.headers, "host").parse::<Authority>().ok();
     let host = head.uri.authority().or(named.as_ref());
     let is_same_host = |host: &str| address.host().is_some_and(|it| it.eq_ignore_ascii_case(host));
@@ -54,7 +54,8 @@ mod tests {
         let request = Request::builder().header("host", host);
         let request = origin.into_iter().fold(request, |it, origin| it.header("origin", origin));
         let head = request.body(()).unwrap().into_parts().0;
-        require_own(&head, &Viewer { address: address.parse().unwrap() }).is_ok()
+        let (address, sight) = (address.parse().unwrap(), tokenledger_store::Sight::Ledger);
+        require_own(&head, &Viewer { address, sight, member: None }).is_ok()
     }
 
     #[test]

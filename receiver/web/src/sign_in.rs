@@ -1,4 +1,4 @@
-//! An owner asks for a link, the link becomes a cookie, and the cookie opens every other route.
+//! A reader asks for a link, the link becomes a cookie, and the cookie opens every other route.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ use tokenledger_access::{SESSION_LIFETIME, Viewer, header_text};
 use crate::refusal::Refusal;
 use crate::{Site, origin};
 
-/// POST a [`LinkRequest`] with an owner's token, and get an [`IssuedCode`] for [`link`].
+/// POST a [`LinkRequest`] with a token that may read, and get an [`IssuedCode`] for [`link`].
 pub const LINKS: &str = "/access/v1/dashboard-link";
 pub(crate) const SIGN_IN: &str = "/dashboards/sign-in";
 /// Cookies know no ports, so each receiver's has its own in its name.
@@ -54,11 +54,11 @@ pub(crate) async fn issue_link(
         return Err(Refusal::from_another_site());
     }
     // A stranger's body is never waited for.
-    let owner = site.access.require_owner(request.headers()).await?;
+    let reader = site.access.require_reader(request.headers()).await?;
     let Json(LinkRequest { address }) = Json::from_request(request, &())
         .await
         .map_err(|error| Refusal::new(error.status(), &error.body_text()))?;
-    Ok(Json(site.access.issue_link(owner, &address).await?))
+    Ok(Json(site.access.issue_link(reader, &address).await?))
 }
 
 pub(crate) async fn follow_link(

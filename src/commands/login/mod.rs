@@ -67,6 +67,7 @@ impl Args {
                 os: std::env::consts::OS.into(),
                 previous_token: earlier.map(|login| login.token),
                 keeps_name,
+                machine_key: machine_key(&context, &remote).await,
             };
             introduce_as_before(&context, &remote).await;
             let mut login = log_in(&remote, &application).await?;
@@ -92,6 +93,13 @@ impl Args {
             Ok(ExitCode::SUCCESS)
         })
     }
+}
+
+/// By this the receiver knows a machine that has been there before. The login itself says what is
+/// wrong with one that does not answer.
+async fn machine_key(context: &Context, remote: &Remote) -> Option<String> {
+    let identity = Sender::new(remote.destination().clone()).ok()?.identify().await.ok()??;
+    Some(context.client().options().ok()?.machine_id.key_for(&identity.ledger))
 }
 
 /// Makes sure that the ledger knows what this machine has sent it so far, and under which name.

@@ -1,0 +1,69 @@
+//! Takes away all that the access state gives one person.
+
+use std::collections::BTreeSet;
+
+use tokenledger_proto::account::person_id;
+
+use super::api::TokenInfo;
+use super::recognition::revoke_for_good;
+use super::state::{Guest, NOBODY, State};
+use super::{Access, Denied};
+
+impl Access {
+    /// Revokes and unbinds their machines, whose names it gives, and drops their invitations, their
+    /// entries as a viewer, their place on the workspace's allowlist and their sessions.
+    pub async fn forget_person(
+        &self,
+        workspace: &str,
+        person: &str,
+    ) -> Result<Vec<String>, Denied> {
+        // It would match all that is nobody's.
+        if person.is_empty() {
+            return Ok(Vec::new());
+        }
+        let forget = self.registry.change(|state| {
+            forget_viewer(state, workspace, person)?;
+            let emails = &mut state.workspace_mut(workspace)?.emails;
+            if !emails.is_empty() {
+                emails.retain(|hash| person_id(hash) != person);
+                if emails.is_empty() {
+                    emails.insert(NOBODY.to_owned());
+                }
+            }
+            state.codes.retain(|_, code| {
+                code.offer().is_none_or(|it| it.workspace != workspace || it.person != person)
+            });
+            let is_theirs = |it: &TokenInfo| it.workspace == workspace && it.person == person;
+            revoke_for_good(state, is_theirs);
+            let mut machines = BTreeSet::new();
+            for holder in state.tokens.values_mut().filter(|holder| is_theirs(holder)) {
+                (holder.person, holder.is_for_all_time) = (String::new(), false);
+                machines.insert(holder.name.clone());
+            }
+            state.drop_blind_sign_ins();
+            Ok(Vec::from_iter(machines))
+        });
+        let machines = forget.await?;
+        self.note_enrolments().await;
+        Ok(machines)
+    }
+}
+
+/// An entry that is for another workspace stays.
+fn forget_viewer(state: &mut State, name: &str, person: &str) -> Result<(), Denied> {
+    let workspace = state.workspace_mut(name)?.clone();
+    // An entry that is older than the workspace has no person there, but their sessions may.
+    let mut hashes = BTreeSet::new();
+    state.sign_ins.retain(|_, sign_in| match &sign_in.guest {
+        Some(Guest::Person(identity)) if identity.people.within(&workspace) == Some(person) => {
+            hashes.insert(identity.address_hash.clone());
+            false
+        }
+        _ => true,
+    });
+    state.viewers.retain(|hash, entry| {
+        let is_theirs = hashes.contains(hash) || entry.people.within(&workspace) == Some(person);
+        !(is_theirs && (entry.workspace.is_empty() || entry.workspace == name))
+    });
+    Ok(())
+}
