@@ -1,4 +1,3 @@
-
 use super::*;
 use crate::api::{Role, ViewerRole};
 use crate::state::{Offer, People};

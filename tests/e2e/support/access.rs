@@ -57,6 +57,26 @@ impl Sandbox {
         credentials[field].as_str().unwrap().to_owned()
     }
 
+    /// Looks for the word in any letter case in the ledger, the shared log of tokens, the receiver's
+    /// log, and every file of this home.
+    #[track_caller]
+    pub fn assert_keeps_no_canary(&self, server: &Server) {
+        let mut kept = vec![("the ledger".to_owned(), server.dump() + &server.log())];
+        if let Some(clickhouse) = &self.clickhouse {
+            let log = format!("SELECT patch FROM {}_access.changes", clickhouse.database);
+            kept.push(("the shared log".into(), server.text(&log)));
+        }
+        for entry in walkdir::WalkDir::new(self.path("tokenledger")).into_iter().flatten() {
+            // The engine removes files as it merges them.
+            let bytes = std::fs::read(entry.path()).unwrap_or_default();
+            kept.push((entry.path().display().to_string(), String::from_utf8_lossy(&bytes).into()));
+        }
+        assert!(kept.iter().any(|(_, text)| text.contains("may_read")));
+        for (place, text) in kept {
+            assert!(!text.to_ascii_lowercase().contains("canary"), "{place}");
+        }
+    }
+
     /// Gives this machine a transcript of one request.
     pub fn make_request(&self, request_id: &str) {
         let line = json!({
