@@ -15,6 +15,7 @@ use serde_json::Value;
 use tokenledger_alerts::{AlertSettings, Alerts, DigestSettings};
 use tokenledger_exporter::client::Home;
 use tokenledger_files::read_text;
+use tokenledger_web::OidcSettings;
 
 use crate::phases::Phases;
 use crate::zone::Zone;
@@ -78,6 +79,7 @@ pub struct Settings {
     pub spool: Spool,
     pub alerts: AlertSettings,
     pub digest: DigestSettings,
+    pub oidc: OidcSettings,
 
     // The default workspace's plan.
     pub plan_name: String,
@@ -132,6 +134,7 @@ impl Default for Settings {
             spool: Spool::default(),
             alerts: AlertSettings::default(),
             digest: DigestSettings::default(),
+            oidc: OidcSettings::default(),
             plan_name: String::new(),
             plan_price: None,
             renewal_day: 1,
@@ -272,7 +275,7 @@ impl Settings {
     /// middle of sending alerts.
     pub fn serve_briefly(&mut self) {
         (self.http, self.grpc, self.sql) = (ANY_PORT.into(), ANY_PORT.into(), ANY_PORT.into());
-        (self.alerts, self.digest, self.tls_names) = Default::default();
+        (self.alerts, self.digest, self.tls_names, self.oidc) = Default::default();
     }
 
     /// The zone that the dashboards keep to, so that their days are those of the reports.
@@ -315,7 +318,7 @@ impl Settings {
             let key = error.path.join(".");
             match from_variables.iter().find(|(found, _)| *found == key) {
                 Some((_, name)) => anyhow!("{name}: {}", error.kind),
-                None if key.ends_with("password") => {
+                None if key.ends_with("password") || key.ends_with("secret") => {
                     anyhow!("{file_name}: {key}: put it in quotes")
                 }
                 // What stands in a table's place may be a URL that holds a secret.

@@ -12,6 +12,7 @@ use tokenledger_receiver::{
     Addresses, Options, Privacy, READER, Receiver, Sockets, TlsFiles, is_beyond_loopback,
 };
 use tokenledger_store::Store;
+use tokenledger_web::Oidc;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Context, LogFormat, Settings};
@@ -246,6 +247,7 @@ fn options(context: &Context) -> Result<Options> {
         metrics_endpoint: settings.metrics_endpoint.clone(),
         alerts: settings.checked_alerts()?,
         timezone: settings.named_timezone()?,
+        oidc: Oidc::new(&settings.oidc)?,
     })
 }
 

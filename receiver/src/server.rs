@@ -84,6 +84,7 @@ pub struct Options {
     pub alerts: Alerts,
     /// The zone of the dashboards' days, by its IANA name. With none, it is the browser's.
     pub timezone: Option<String>,
+    pub oidc: Option<tokenledger_web::Oidc>,
 }
 
 pub struct Receiver {
@@ -156,7 +157,12 @@ impl Receiver {
             (tls.is_some() && !spares_own_machine, requires_token && !is_excused);
         let listeners =
             Listeners { tasks: &tasks, stop: &stop, tls, spares_own_machine, is_excused };
-        let pages = tokenledger_web::router(store.clone(), Arc::clone(&access), options.timezone);
+        let pages = tokenledger_web::router(
+            store.clone(),
+            Arc::clone(&access),
+            options.timezone,
+            options.oidc,
+        );
         let http = listeners.serve_here_too(http, otlp.clone().merge(pages)).await?;
         let mut local = Local { http, sql: None, token: access.host_token().to_owned() };
         listeners.serve(grpc, otlp).await?;

@@ -11,7 +11,7 @@ async function ask(path, request = {}) {
       : new Error("The receiver does not answer. `tokenledger dashboard` starts it.");
   });
   if (response.status === 401) {
-    throw new Error("This browser is no longer signed in. Run `tokenledger dashboard` for a new link.");
+    throw new Error("This browser is no longer signed in. Reload the page to see how to sign in.");
   }
   if (!response.ok) {
     const { message } = await response.json().catch(() => ({}));

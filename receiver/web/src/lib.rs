@@ -1,10 +1,13 @@
 //! The built-in dashboards. The pages in `assets/` draw the same JSON that Grafana loads, and ask
 //! for each panel's rows by its number: the SQL never leaves the receiver.
 
+mod approve;
 mod assets;
 mod data;
 mod definitions;
+mod oidc;
 mod origin;
+mod plain_page;
 mod refusal;
 mod sign_in;
 mod statement;
@@ -20,6 +23,7 @@ use tokenledger_access::Access;
 use tokenledger_store::Store;
 
 pub use self::definitions::DASHBOARDS;
+pub use self::oidc::{Oidc, OidcSettings};
 pub use self::sign_in::{LINKS, LinkRequest, link};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -30,13 +34,20 @@ struct Site {
     store: Store,
     access: Arc<Access>,
     timezone: Option<String>,
+    oidc: Option<Oidc>,
 }
 
 /// Every address in a page or a redirect is relative, so a proxy may put a path before them all.
-pub fn router(store: Store, access: Arc<Access>, timezone: Option<String>) -> Router {
-    let site = Arc::new(Site { store, access, timezone });
+pub fn router(
+    store: Store,
+    access: Arc<Access>,
+    timezone: Option<String>,
+    oidc: Option<Oidc>,
+) -> Router {
+    let site = Arc::new(Site { store, access, timezone, oidc });
     Router::new()
         .route("/dashboards/", get(Redirect::to("overview")))
+        .route("/dashboards/approve", get(approve::ask).post(approve::answer))
         .route("/dashboards/{name}", get(assets::page))
         .route("/dashboards/assets/{version}/{file}", get(assets::file))
         .route("/dashboards/api/ledger", get(data::ledger))
@@ -45,6 +56,8 @@ pub fn router(store: Store, access: Arc<Access>, timezone: Option<String>) -> Ro
         .route("/dashboards/api/sign-out", post(sign_in::sign_out))
         .route_layer(from_fn_with_state(Arc::clone(&site), sign_in::require_session))
         .route(sign_in::SIGN_IN, get(sign_in::follow_link))
+        .route(oidc::START, get(oidc::start))
+        .route(oidc::CALLBACK, get(oidc::callback))
         .route(LINKS, post(sign_in::issue_link))
         .route("/", get(Redirect::to("dashboards/overview")))
         .route("/dashboards", get(Redirect::to("dashboards/overview")))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequest, Query, Request, State};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Json};
@@ -72,7 +72,7 @@ pub(crate) async fn follow_link(
         let viewer = site.access.viewer_of_link(&code).await?;
         origin::require_own(&head, &viewer)?;
         let secret = site.access.sign_in(&code).await?;
-        Ok::<_, Refusal>(set_cookie(&viewer, &secret, SESSION_LIFETIME.as_secs()))
+        Ok::<_, Refusal>(set_cookie(&viewer.address, &secret, SESSION_LIFETIME.as_secs()))
     };
     match sign_in.await {
         Ok(cookie) => (cookie, home).into_response(),
@@ -87,7 +87,7 @@ pub(crate) async fn sign_out(
     Extension(Session { secret, viewer }): Extension<Session>,
 ) -> Result<Response, Refusal> {
     site.access.sign_out(&secret).await?;
-    Ok((StatusCode::NO_CONTENT, set_cookie(&viewer, "", 0)).into_response())
+    Ok((StatusCode::NO_CONTENT, set_cookie(&viewer.address, "", 0)).into_response())
 }
 
 pub(crate) async fn require_session(
@@ -98,11 +98,18 @@ pub(crate) async fn require_session(
     let (mut head, body) = request.into_parts();
     match session(&site, &head).await {
         Ok(session) => {
+            head.extensions.insert(Viewer::clone(&session.viewer));
             head.extensions.insert(session);
             next.run(Request::from_parts(head, body)).await
         }
         Err(refusal) if header_text(&head.headers, "accept").contains("text/html") => {
-            refusal.into_page()
+            match &site.oidc {
+                Some(oidc) if refusal.status() == StatusCode::UNAUTHORIZED => {
+                    let page = head.uri.path_and_query().map_or("", |page| page.as_str());
+                    oidc.refuse(refusal, page.trim_start_matches("/dashboards/"))
+                }
+                _ => refusal.into_page(),
+            }
         }
         Err(refusal) => refusal.into_response(),
     }
@@ -111,19 +118,24 @@ pub(crate) async fn require_session(
 /// Other receivers on this host send their cookies along, so each is tried.
 async fn session(site: &Site, head: &Parts) -> Result<Session, Refusal> {
     origin::refuse_other_sites(head)?;
-    // Another program's cookie need not be ASCII.
-    let lines = head.headers.get_all(header::COOKIE).iter();
-    let cookies =
-        lines.flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_ref())));
-    let ours = cookies.flatten().filter(|cookie| cookie.name().starts_with(COOKIE_PREFIX));
+    let ours = cookies(head).filter(|cookie| cookie.name().starts_with(COOKIE_PREFIX));
     let secrets = Vec::from_iter(ours.map(|cookie| cookie.value().to_owned()));
     let (secret, viewer) = site.access.viewer_of_session(&secrets).await?;
     origin::require_own(head, &viewer)?;
     Ok(Session { secret, viewer: Arc::new(viewer) })
 }
 
-fn set_cookie(viewer: &Viewer, secret: &str, seconds: i64) -> [(header::HeaderName, String); 1] {
-    let address = &viewer.address;
+pub(crate) fn cookies(head: &Parts) -> impl Iterator<Item = Cookie<'_>> {
+    let lines = head.headers.get_all(header::COOKIE).iter();
+    // Another program's cookie need not be ASCII.
+    lines.flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_ref()))).flatten()
+}
+
+pub(crate) fn set_cookie(
+    address: &Uri,
+    secret: &str,
+    seconds: i64,
+) -> [(header::HeaderName, String); 1] {
     let name = format!("{COOKIE_PREFIX}{}", address.port_u16().unwrap_or_default());
     let cookie = Cookie::build((name, secret))
         .path(format!("{}/dashboards", address.path().trim_end_matches('/')))
