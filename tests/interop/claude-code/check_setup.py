@@ -95,7 +95,8 @@ def with_a_second_machine(folder):
     first.run("setup")
 
     def status(url):
-        request = urllib.request.Request(f"{url}/v1/logs", b"{}", {"Content-Type": "application/json", "Host": "localhost"})
+        headers = {"Content-Type": "application/json", "Host": "localhost"}
+        request = urllib.request.Request(f"{url}/v1/logs", b"{}", headers)
         trust = ssl.create_default_context(cafile=first.folder / "tokenledger/state/tls/certificate.pem")
         handlers = [urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)]
         try:
@@ -108,7 +109,8 @@ def with_a_second_machine(folder):
         assert "yes; its last request" in first.run("doctor")
         for protocol in ["http", "grpc"]:
             machine = Product(f"{folder}/second over {protocol}")
-            invited = subprocess.run(first.command("machine", "invite"), env=first.env, capture_output=True, text=True)
+            invite = first.command("machine", "invite")
+            invited = subprocess.run(invite, env=first.env, capture_output=True, text=True)
             login = re.search(r"tokenledger (login .*)", invited.stderr)[1].split()
             assert login[1] == f"https://{NEIGHBOUR}:4318", invited.stderr
             machine.run(*login, "--machine", protocol)
@@ -116,7 +118,8 @@ def with_a_second_machine(folder):
             machine.run("setup", "--protocol", protocol)
             served = drive(machine)
             compare(first, served, in_transcript=False)
-            assert first.rows(f"SELECT count() AS n FROM usage WHERE machine = '{protocol}'") == [{"n": len(served)}]
+            rows = first.rows(f"SELECT count() AS n FROM usage WHERE machine = '{protocol}'")
+            assert rows == [{"n": len(served)}], rows
             assert "yes; its last request" in machine.run("doctor")
         fetch = f"fetch('{login[1]}/healthz').then((reply) => console.log(reply.status))"
         assert machine.run("run", "--", shutil.which("node"), "-e", fetch) == "200\n"
