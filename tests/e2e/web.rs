@@ -144,9 +144,8 @@ fn receivers_on_one_server_share_owners_sessions_and_answer_every_panel() {
         command
     };
     let machine = one.enrol(&first, "default", "laptop");
-    for token in [machine.credential("token"), one.say("token create ci")] {
-        assert!(fail(&mut ask(&token)).contains("needs an owner's token"));
-    }
+    assert!(succeed(&mut ask(&machine.credential("token"))).contains("/dashboards/sign-in"));
+    assert!(fail(&mut ask(&one.say("token create ci"))).contains("only sends"));
     assert!(fail(&mut machine.command(&["dashboard"])).contains(OWNER_TOKEN));
     assert!(!machine.path("tokenledger/data").exists());
 
