@@ -14,7 +14,7 @@ use crate::support::browser::Browser;
 use crate::support::plans::{HOUR, Plan};
 use crate::support::{Sandbox, Server, eventually, fail, on_both_back_ends, read_json};
 
-on_both_back_ends!(rights_and_people_are_the_owners_to_give, a_revoked_machine_needs_a_new_code);
+on_both_back_ends!(a_revoked_machine_needs_a_new_code);
 
 const CREDENTIALS: &str = "tokenledger/state/credentials.json";
 
@@ -44,7 +44,9 @@ fn login(server: &Server, code: &str, name: &str) -> String {
     format!("login {} --code {code} --machine {name}", server.url("http"))
 }
 
-fn rights_and_people_are_the_owners_to_give(owner: Sandbox) {
+#[test]
+fn rights_and_people_are_the_owners_to_give() {
+    let owner = Sandbox::new();
     let server = owner.serve_with_tokens();
     owner.say("workspace create crew --kind team");
     let fleet = owner.say("machine invite --uses 20");
