@@ -12,6 +12,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+from certificates import make_certificates
 from check import compare
 from product import Product
 
@@ -25,17 +26,6 @@ def drive(machine, *variables):
     command += ["--config-dir", config_dir, *(f"--env={variable}" for variable in variables)]
     truth = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     return [request for request in truth["requests"] if "usage" in request]
-
-
-def make_certificates(folder):
-    def issue(name, *options):
-        command = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", f"/CN={name}"]
-        command += ["-out", f"{name}.pem", "-keyout", f"{name}.key", *options]
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-
-    issue("ca")
-    leaf = ["-addext", "subjectAltName=IP:127.0.0.1,DNS:localhost", "-addext", "basicConstraints=CA:FALSE"]
-    issue("server", "-CA", "ca.pem", "-CAkey", "ca.key", *leaf)
 
 
 def on_one_machine(folder):

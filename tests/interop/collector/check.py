@@ -1,35 +1,33 @@
 """Both sources go through the Collector, and must give the ledger that they give directly."""
 
 import contextlib
-import functools
 import json
-import os
 import re
 import subprocess
 import tempfile
-import urllib.error
-import urllib.request
 from pathlib import Path
 
-from product import Product, eventually, is_listening
+from product import Product, eventually
+from relay import COLLECTOR, CONFIGS, collector, post, wait_for_empty_queue
 
 ROOT = Path(__file__).resolve().parents[3]
 CAPTURES = [ROOT / "tests/fixtures/captures" / name for name in ("tools", "subagents", "web-search")]
 # This one has traces.
 CAPTURES.append(ROOT / "tests/fixtures/captures/sensitive")
-COLLECTOR = "http://127.0.0.1:4318"
 OURS, OTHER, DIRECT = 5001, 5002, 5003
-OVER_GRPC = (
-    "yaml:{exporters: {otlp_grpc: {endpoint: '${env:TOKENLEDGER_ENDPOINT}', tls: {insecure: true}, "
-    "headers: {authorization: 'Bearer ${env:TOKENLEDGER_TOKEN}'}, sending_queue: {enabled: false}, "
-    "retry_on_failure: {enabled: false}}}, service: {pipelines: {logs: {exporters: [otlp_grpc]}, "
-    "metrics: {exporters: [otlp_grpc]}, traces: {exporters: [otlp_grpc]}}}}"
-)
-
-
-def product(folder):
-    made = Product(folder)
-    return made
+GRPC_EXPORTER = {
+    "endpoint": "${env:TOKENLEDGER_ENDPOINT}",
+    "tls": {"insecure": True},
+    "headers": {"authorization": "Bearer ${env:TOKENLEDGER_TOKEN}"},
+}
+UNQUEUED = {"sending_queue": {"enabled": False}, "retry_on_failure": {"enabled": False}}
+OVER_GRPC = {
+    "exporters": {"otlp_grpc/records": GRPC_EXPORTER | UNQUEUED, "otlp_grpc": GRPC_EXPORTER},
+    "service": {
+        "pipelines": {name: {"exporters": ["otlp_grpc"]} for name in ("logs/telemetry", "metrics", "traces")}
+        | {"logs/records": {"exporters": ["otlp_grpc/records"]}}
+    },
+}
 
 
 def serving(receiver, port, *more):
@@ -37,53 +35,20 @@ def serving(receiver, port, *more):
     return receiver.serving(*ports, *more)
 
 
-@contextlib.contextmanager
-def collector(folder, configs, token):
-    env = {
-        "HOME": str(folder),
-        "TOKENLEDGER_ENDPOINT": f"http://127.0.0.1:{OURS}",
-        "TOKENLEDGER_TOKEN": token,
-        "OTHER_ENDPOINT": f"http://127.0.0.1:{OTHER}",
-    }
-    command = [os.environ["OTELCOL"], *(f"--config={config}" for config in configs)]
-    with open(folder / "collector.log", "w+") as log:
-        process = subprocess.Popen(command, env=env, stderr=log)
-        try:
-            eventually("the Collector", lambda: process.poll() is not None or is_listening(4318))
-            assert process.poll() is None, "the Collector did not take its configuration"
-            yield
-        except BaseException:
-            print(Path(log.name).read_text())
-            raise
-        finally:
-            process.terminate()
-            process.wait()
-    assert "deprecated" not in (folder / "collector.log").read_text().lower()
-
-
 def export_arguments(endpoint):
     return ["export", "--endpoint", endpoint, *(f"--claude-dir={capture}" for capture in CAPTURES)]
 
 
-def is_accepted(request):
-    """A 503 asks the sender to try again. The Collector answers so until it has reconnected, which
-    over gRPC each signal does in its own time."""
-    try:
-        urllib.request.urlopen(request).close()
-    except urllib.error.HTTPError as error:
-        if error.code != 503:
-            raise
-        return False
-    return True
-
-
-def send_telemetry(endpoint):
+def telemetry():
     for capture in CAPTURES:
         for sent in json.loads((capture / "otlp-requests.json").read_text()):
             body = (capture / "otlp" / sent["file"]).read_bytes()
-            headers = {"Content-Type": sent["headers"]["Content-Type"]}
-            request = urllib.request.Request(endpoint + sent["path"], body, headers)
-            eventually(sent["path"], functools.partial(is_accepted, request))
+            yield sent["path"], body, sent["headers"]["Content-Type"]
+
+
+def send_telemetry(endpoint):
+    for path, body, content_type in telemetry():
+        assert post(endpoint + path, body, content_type) == 200
 
 
 def ledger(receiver):
@@ -99,7 +64,7 @@ def ledger(receiver):
 
 
 def direct_ledger(folder):
-    receiver, endpoint = product(folder), f"http://127.0.0.1:{DIRECT}"
+    receiver, endpoint = Product(folder), f"http://127.0.0.1:{DIRECT}"
     with serving(receiver, DIRECT):
         receiver.run(*export_arguments(endpoint))
         send_telemetry(endpoint)
@@ -111,10 +76,18 @@ def direct_ledger(folder):
         return ledger(receiver)
 
 
+def relay_settings(receiver):
+    receiver.run("workspace", "create", "acme", "--kind", "team")
+    return {
+        "TOKENLEDGER_ENDPOINT": f"http://127.0.0.1:{OURS}",
+        "TOKENLEDGER_TOKEN": receiver.run("token", "create", "relay", "--relay", "--workspace=acme").strip(),
+        "OTHER_ENDPOINT": f"http://127.0.0.1:{OTHER}",
+    }
+
+
 def check(folder, configs, expected):
-    ours, other, machine = (product(folder / name) for name in ("ours", "other", "machine"))
-    token = ours.run("token", "create", "collector").strip()
-    with collector(folder, configs, token), contextlib.ExitStack() as receivers:
+    ours, other, machine = (Product(folder / name) for name in ("ours", "other", "machine"))
+    with collector(folder, configs, relay_settings(ours)), contextlib.ExitStack() as receivers:
         has_other = "OTHER_ENDPOINT" in configs[0].read_text()
         if has_other:
             receivers.enter_context(serving(other, OTHER))
@@ -123,31 +96,42 @@ def check(folder, configs, expected):
             machine.command(*export_arguments(COLLECTOR)), env=machine.env, capture_output=True
         )
         assert refused.returncode == 1, refused
+        # Claude Code sends only this once.
+        send_telemetry(COLLECTOR)
 
         receivers.enter_context(serving(ours, OURS, "--require-token"))
         # A gRPC client waits a while before it connects again.
         export = machine.command(*export_arguments("http://127.0.0.1:4317"), "--protocol", "grpc")
         eventually("an export", lambda: subprocess.run(export, env=machine.env).returncode == 0)
-        send_telemetry(COLLECTOR)
+        wait_for_empty_queue()
         assert ledger(ours) == expected
         if has_other:
-            eventually("the other back end", lambda: ledger(other) == expected)
+            assert ledger(other) == expected
+
+
+def check_full_queue(folder):
+    """What does not fit is refused, and not dropped behind a 200."""
+    path, body, content_type = next(sent for sent in telemetry() if "protobuf" in sent[2])
+    settings = relay_settings(Product(folder / "ours")) | {"COLLECTOR_QUEUE_BYTES": str(len(body) * 7 // 2)}
+    with collector(folder, [CONFIGS / "collector.yaml"], settings):
+        statuses = [post(COLLECTOR + path, body, content_type) for _ in range(5)]
+    assert statuses == [200, 200, 200, 503, 503], statuses
+    print("ok: a full queue answers 503")
 
 
 def main():
-    # The other files there are settings for senders.
-    files = sorted((ROOT / "otel-config").rglob("*.y*ml"))
+    # The other files there are settings for senders, or go after one of these.
+    files = sorted(CONFIGS.rglob("*.y*ml"))
     files = [file for file in files if re.search(r"^service:", file.read_text(), re.MULTILINE)]
     assert len(files) >= 2
     with tempfile.TemporaryDirectory() as scratch:
         expected = direct_ledger(Path(scratch, "direct"))
         assert all(expected)
-        runs = [[file] for file in files] + [[ROOT / "otel-config/collector.yaml", OVER_GRPC]]
+        runs = [[file] for file in files] + [[CONFIGS / "collector.yaml", f"yaml:{json.dumps(OVER_GRPC)}"]]
         for number, configs in enumerate(runs):
-            folder = Path(scratch, str(number))
-            folder.mkdir()
-            check(folder, configs, expected)
+            check(Path(scratch, str(number)), configs, expected)
             print(f"ok: {configs[0].name}{', over gRPC' * (len(configs) > 1)}: {len(expected[0])} calls")
+        check_full_queue(Path(scratch, "full"))
 
 
 if __name__ == "__main__":
