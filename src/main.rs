@@ -11,6 +11,7 @@ mod commands;
 mod config;
 mod dates;
 mod history;
+mod input;
 mod ledger;
 mod own_certificate;
 mod phases;

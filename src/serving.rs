@@ -229,6 +229,7 @@ fn options(context: &Context) -> Result<Options> {
     let own_certificate = OwnCertificate::of(context, addresses(settings)?)?;
     Ok(Options {
         require_token: settings.require_token,
+        reporting: crate::commands::answer_machine,
         // Whoever brings a certificate or asks for plain HTTP may have a proxy on this machine.
         spares_own_machine: own_certificate.is_some(),
         tls: tls_files(settings)?.or(own_certificate.map(|own| own.files)),

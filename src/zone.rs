@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 use tokenledger_proto::EARLIEST_TIME;
 
 /// Many zones keep the same clocks. Of those, these are the ones that people know.
@@ -27,11 +28,49 @@ const WELL_KNOWN: [&str; 10] = [
 /// What the C library takes for a POSIX rule that has summer time but does not say when.
 const USUAL_SUMMER: &str = ",M3.2.0,M11.1.0";
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(into = "Source", try_from = "Source")]
 pub struct Zone {
     rules: TimeZone,
     /// ClickHouse has the same rules under this name.
     name: Option<String>,
+    /// What it was read from, if not a name.
+    source: Option<Source>,
+}
+
+/// What another machine needs to have the same rules.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Source {
+    Name(String),
+    Posix(String),
+    Tzif(Vec<u8>),
+}
+
+impl Source {
+    fn rules(&self) -> Result<TimeZone> {
+        Ok(match self {
+            Self::Name(name) => tokenledger_query::zone(name),
+            Self::Posix(rule) => TimeZone::posix(rule)
+                .or_else(|_| TimeZone::posix(&format!("{rule}{USUAL_SUMMER}")))?,
+            Self::Tzif(data) => TimeZone::tzif("local", data)?,
+        })
+    }
+}
+
+impl From<Zone> for Source {
+    fn from(zone: Zone) -> Self {
+        let is_needed = |source: &Self| zone.name.is_none() && source.rules().is_ok();
+        zone.source.clone().filter(is_needed).unwrap_or_else(|| Self::Name(zone.name()))
+    }
+}
+
+impl TryFrom<Source> for Zone {
+    type Error = anyhow::Error;
+
+    fn try_from(source: Source) -> Result<Self> {
+        Ok(Self::from(source.rules()?).read_from(Some(source)))
+    }
 }
 
 impl Zone {
@@ -46,9 +85,14 @@ impl Zone {
         let file = variable.as_deref().map_or("/etc/localtime", |it| it.trim_start_matches(':'));
         let data = file.starts_with('/').then(|| std::fs::read(file).ok()).flatten();
         let name = system.as_ref().and_then(TimeZone::iana_name).unwrap_or(file);
-        let in_file = data.and_then(|data| TimeZone::tzif(name, &data).ok());
-        let completed = || TimeZone::posix(&(variable? + USUAL_SUMMER)).ok();
-        Self::from(in_file.or(system).or_else(completed).unwrap_or(TimeZone::UTC))
+        let in_file = data.as_ref().and_then(|data| TimeZone::tzif(name, data).ok());
+        let rule = variable.map(Source::Posix);
+        let rules = in_file.or(system).or_else(|| rule.as_ref()?.rules().ok());
+        Self::from(rules.unwrap_or(TimeZone::UTC)).read_from(data.map(Source::Tzif).or(rule))
+    }
+
+    fn read_from(self, source: Option<Source>) -> Self {
+        Self { source, ..self }
     }
 
     pub fn rules(&self) -> &TimeZone {
@@ -86,7 +130,7 @@ impl From<TimeZone> for Zone {
             named.is_ok_and(|named| time_apart(&rules, &named, recent_years()).is_zero())
         };
         let name = rules.iana_name().filter(is_true).map(str::to_owned);
-        Self { name: name.or_else(|| fixed_name(&rules)), rules }
+        Self { name: name.or_else(|| fixed_name(&rules)), rules, source: None }
     }
 }
 
@@ -103,7 +147,9 @@ impl FromStr for Zone {
                 rules.map(Self::from).filter(|zone| zone.name.is_some())
             }
             // With no dates, POSIX would read `UTC+2` as two hours behind, which nobody means.
-            _ if name.contains(',') => TimeZone::posix(&name).ok().map(Self::from),
+            _ if name.contains(',') => TimeZone::posix(&name)
+                .ok()
+                .map(|rules| Self::from(rules).read_from(Some(Source::Posix(name)))),
             _ => TimeZone::get(&name).ok().map(Self::from),
         };
         zone.with_context(|| {

@@ -8,12 +8,14 @@ mod forecast;
 pub mod history;
 mod ingest;
 mod monitor;
+mod reports;
 mod server;
 mod sockets;
 mod sql_port;
 mod transport;
 
 pub use ingest::Privacy;
+pub use reports::{REPORTS, Reporting};
 pub use server::{Addresses, Local, Options, Receiver, is_beyond_loopback};
 pub use sockets::Sockets;
 pub use sql_port::{READER, STALE_HEADER};

@@ -72,6 +72,7 @@ pub struct Options {
     /// TLS and tokens are for other machines. This one goes on as with a receiver on loopback, at
     /// the same ports.
     pub spares_own_machine: bool,
+    pub reporting: crate::Reporting,
     pub sql_password: String,
     /// Becomes the ledger's retention, if it is given. 0 keeps rows for ever.
     pub retention_days: Option<u32>,
@@ -151,6 +152,11 @@ impl Receiver {
             Forecasts::new(store.clone()),
             requires_token,
         );
+        let otlp = otlp.merge(crate::reports::router(
+            store.clone(),
+            Arc::clone(&access),
+            options.reporting,
+        ));
         tasks.spawn(writing);
         let is_excused = spares_own_machine && !options.require_token;
         let (has_tls, requires_token) =

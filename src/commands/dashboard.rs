@@ -12,8 +12,9 @@ use tokenledger_web::{LINKS, LinkRequest};
 
 use super::up::{self, Visit};
 use crate::config::{Context, LogFormat};
+use crate::ledger::elsewhere::Elsewhere;
 use crate::ledger::store_lock::Running;
-use crate::{admin, runtime};
+use crate::runtime;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,17 +22,22 @@ pub struct Args {
     #[arg(long)]
     print_url: bool,
     /// Another machine's receiver, with TOKENLEDGER_OWNER_TOKEN set [default: with that variable,
-    /// the exporter's endpoint; without it, this machine's ledger]
+    /// the exporter's endpoint; else the one that this machine has logged in to, or its own]
     #[arg(long, value_name = "URL")]
     endpoint: Option<String>,
+    /// Show this machine's own ledger, though it has logged in to another
+    #[arg(long, conflicts_with = "endpoint")]
+    local: bool,
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let context = Context::load()?;
-        if let Some((remote, token)) = admin::other_receiver(&context, self.endpoint.clone())? {
+        if !self.local
+            && let Some(receiver) = Elsewhere::at(&context, self.endpoint.clone())?
+        {
             return runtime::block_on(async {
-                self.show(link(&remote, &token, remote.endpoint()).await?).await?;
+                self.show(link_elsewhere(&receiver).await?).await?;
                 Ok(ExitCode::SUCCESS)
             });
         }
@@ -67,7 +73,13 @@ pub async fn announce(context: &Context, running: &Running) {
     if matches!(context.settings.log_format, LogFormat::Json) {
         return;
     }
-    match own_link(running).await {
+    let link = async {
+        match Elsewhere::of(context)? {
+            Some(receiver) => link_elsewhere(&receiver).await,
+            None => own_link(running).await,
+        }
+    };
+    match link.await {
         Ok(link) => {
             eprintln!("\nDashboards: {link}");
             eprintln!("Open it {}. `tokenledger dashboard` makes another.", validity());
@@ -78,6 +90,13 @@ pub async fn announce(context: &Context, running: &Running) {
 
 fn validity() -> String {
     format!("within {} minutes; it works once", LINK_LIFETIME.as_mins())
+}
+
+async fn link_elsewhere(receiver: &Elsewhere) -> Result<String> {
+    let address = receiver.remote.endpoint();
+    let IssuedCode { code, .. } =
+        receiver.ask(LINKS, &LinkRequest { address: address.into() }).await?;
+    Ok(tokenledger_web::link(address, &code))
 }
 
 async fn own_link(running: &Running) -> Result<String> {

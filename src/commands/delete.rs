@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use indicatif::HumanCount;
 use jiff::Timestamp;
-use tokenledger_access::api::{AdminRequest, Deletion, Found, Selection};
+use tokenledger_access::api::{AdminRequest, Deletion, Found, PeopleRequest, Selection};
 use tokenledger_proto::wording::{counted, printable};
 
 use super::machine::clock;
@@ -14,7 +14,8 @@ use crate::dates;
 use crate::terminal::listing::listing;
 use crate::zone::Zone;
 
-const CHOICES: [&str; 6] = ["requests", "sessions", "machines", "since", "until", "dry_run"];
+const CHOICES: [&str; 7] =
+    ["requests", "sessions", "machines", "since", "until", "owner", "dry_run"];
 
 #[derive(clap::Args)]
 #[command(group(clap::ArgGroup::new("rows").required(true).multiple(true)))]
@@ -34,6 +35,10 @@ pub struct Args {
     /// Through this day, or up to this time
     #[arg(long, group = "rows", value_name = "WHEN")]
     until: Option<String>,
+    /// A person's address, or an owner's name: all of theirs, in every workspace, and all that
+    /// they send later
+    #[arg(long, group = "rows", value_name = "PERSON", conflicts_with_all = &CHOICES[..5])]
+    owner: Option<String>,
     /// Show the deletions that keep rows from coming back
     #[arg(long, group = "rows", conflicts_with_all = CHOICES, conflicts_with = "lift")]
     list: bool,
@@ -77,6 +82,14 @@ impl Args {
                     "Lifted. Each machine sends again what it still has, at its next export.",
                 );
             }
+            if let Some(person) = self.owner {
+                let request = |dry_run| {
+                    let (workspace, owner) = (self.workspace.clone(), person.clone());
+                    AdminRequest::People(PeopleRequest::Delete { workspace, owner, dry_run })
+                };
+                let also = "the person, their machines' tokens, their sign-in and ";
+                return delete(owner, self.consent, also, request).await;
+            }
             let zone = self.timezone.as_deref().or(context.settings.timezone.as_deref());
             let zone = Zone::named_or_local(zone)?;
             let trimmed = |ids: &[String]| ids.iter().map(|id| id.trim().to_owned()).collect();
@@ -90,6 +103,7 @@ impl Args {
                 machines: self.machines,
                 since: period(self.since)?.map(|(start, _)| start),
                 until: period(self.until)?.map(|(_, end)| end),
+                subject: None,
             };
             let request =
                 |dry_run| AdminRequest::DeleteRows { selection: selection.clone(), dry_run };

@@ -19,6 +19,7 @@ mod limit;
 mod login;
 mod logout;
 mod machine;
+mod merges;
 mod migrate_store;
 mod note;
 mod otel_headers;
@@ -31,6 +32,7 @@ mod report;
 mod restore;
 mod resync;
 mod retention;
+mod roster;
 mod run;
 mod serve;
 mod service;
@@ -44,6 +46,8 @@ mod workspace;
 use std::process::ExitCode;
 
 use anyhow::Result;
+
+pub use self::report::answer_machine;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -91,6 +95,10 @@ pub enum Command {
     Token(token::Args),
     /// Owners: say who may sign in to the dashboards, and what they see
     Viewer(viewer::Args),
+    /// Owners: name a team's people, their teams and their seats
+    Roster(roster::Args),
+    /// Owners: import merged pull requests, to see what each cost
+    Merges(merges::Args),
     /// Owners: rename and merge projects
     Project(project::Args),
     /// Owners: list, rename and merge Claude accounts
@@ -99,7 +107,7 @@ pub enum Command {
     Plan(plan::Args),
     /// Owners: correct who paid for past requests
     Billing(billing::Args),
-    /// Owners: delete rows by request, session, machine or time
+    /// Owners: delete rows by request, session, machine, time or person
     Delete(delete::Args),
     /// Owners: show or set how long rows are kept
     Retention(retention::Args),
@@ -151,6 +159,8 @@ impl Command {
             Self::Machine(args) => args.run(),
             Self::Token(args) => args.run(),
             Self::Viewer(args) => args.run(),
+            Self::Roster(args) => args.run(),
+            Self::Merges(args) => args.run(),
             Self::Project(args) => args.run(),
             Self::Account(args) => args.run(),
             Self::Plan(args) => args.run(),

@@ -9,6 +9,7 @@ use tokenledger_store::Query;
 
 use crate::config::Context;
 use crate::ledger::Ledger;
+use crate::ledger::elsewhere::Elsewhere;
 use crate::runtime;
 
 #[derive(clap::Args)]
@@ -41,6 +42,9 @@ impl Args {
 
         let mut output =
             runtime::block_on(async { Ledger::connect(&context).await?.query(query).await })?;
+        if Elsewhere::of(&context).is_ok_and(|receiver| receiver.is_some()) {
+            super::up::mention_other_ledger(&context);
+        }
         if to_terminal {
             // A name in the ledger must not be able to drive the terminal.
             let is_command =

@@ -1,5 +1,6 @@
 //! Reaches the ledger: on its server, through this home's running receiver, or by opening it.
 
+pub mod elsewhere;
 mod embedded;
 pub mod engine;
 mod liveness;
@@ -13,7 +14,7 @@ use anyhow::{Context as _, Result, bail};
 use serde::de::DeserializeOwned;
 use tokenledger_query::Views;
 use tokenledger_receiver::{READER, STALE_HEADER};
-use tokenledger_store::{Query, Store, notice};
+use tokenledger_store::{Query, Store, Window, notice};
 
 pub use self::embedded::repair;
 use self::store_lock::{LockState, Running};
@@ -21,8 +22,16 @@ use crate::config::Context;
 
 /// Reads the ledger with a reader's rights.
 pub enum Ledger {
-    Running { receiver: Running, client: reqwest::Client },
-    Opened { store: Store, _lock: Option<store_lock::StoreLock> },
+    Running {
+        receiver: Running,
+        client: reqwest::Client,
+    },
+    Opened {
+        store: Store,
+        _lock: Option<store_lock::StoreLock>,
+    },
+    /// What a receiver lets another machine see.
+    Seen(Window),
 }
 
 impl Ledger {
@@ -58,6 +67,7 @@ impl Ledger {
     pub async fn query(&self, query: Query) -> Result<Vec<u8>> {
         let (receiver, client) = match self {
             Self::Opened { store, .. } => return Ok(store.read(query).await?.body),
+            Self::Seen(window) => return Ok(window.read(query).await?.body),
             Self::Running { receiver, client } => (receiver, client),
         };
         let parameters: Vec<_> =

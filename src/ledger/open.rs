@@ -168,6 +168,7 @@ fn with_prices(context: &Context, prices: FromFiles) -> Result<Definitions> {
         metered: context.settings.billing == Billing::Metered,
         default_workspace: default_workspace(&context.settings)?,
         follow_workspace: Arc::new(context.follow(|settings| default_workspace(settings).ok())),
+        follow_strictness: Arc::new(context.follow_privacy()),
         run_settings: context.settings.run_settings(),
     })
 }

@@ -8,7 +8,7 @@ use clap::builder::styling::Style;
 const USUAL_WIDTH: usize = 80;
 const NARROWEST: usize = 40;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Screen {
     pub width: usize,
     pub colour: bool,
@@ -25,6 +25,11 @@ impl Screen {
             width: width.map_or(USUAL_WIDTH, usize::from).max(NARROWEST),
             colour: io::stdout().is_terminal() && !is_set("NO_COLOR") && !is_dumb,
         }
+    }
+
+    /// Of one that another machine has described.
+    pub fn checked(self) -> Self {
+        Self { width: self.width.clamp(NARROWEST, u16::MAX.into()), ..self }
     }
 
     pub fn paint(self, style: Style, text: &str) -> String {

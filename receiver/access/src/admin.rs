@@ -87,6 +87,7 @@ impl Access {
             }
             AdminRequest::ListAccounts => answer(self.store.accounts().await.map_err(Denied::from)),
             AdminRequest::ChooseName(renaming) => answer(self.choose_name(renaming).await),
+            AdminRequest::People(request) => self.answer_about_people(request).await,
             AdminRequest::ListPlans => answer(self.plans().await),
             AdminRequest::ChangePlan { workspace, account, change } => {
                 answer(self.change_plan(&workspace, &account, change).await)

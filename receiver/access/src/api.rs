@@ -10,6 +10,8 @@ pub use tokenledger_store::decisions::selection::{Found, Selection};
 pub use tokenledger_store::last_seen::{LastSeen, MeterSeen};
 use tokenledger_store::{Workspace, WorkspaceKind};
 
+pub use super::people::{Imported, Listed, Merge, NO_SEAT, PeopleRequest, RosterEntry, SeatPrice};
+
 /// POST an [`Application`], and get an [`Admission`].
 pub const LOGIN: &str = "/access/v1/login";
 /// GET with a token gives its [`Membership`], or `null` while it waits for approval. DELETE
@@ -186,6 +188,7 @@ pub enum AdminRequest {
     ListAccounts,
     /// The names that went.
     ChooseName(Renaming),
+    People(PeopleRequest),
     /// A list of [`Plans`].
     ListPlans,
     /// The [`Plans`] that then apply. With no change, the present plan is taken to have always been.

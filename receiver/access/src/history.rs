@@ -25,27 +25,38 @@ impl Access {
             Some(name) => name.clone(),
             None => only_one(self.workspaces_in_use().await?)?.unwrap_or(DEFAULT_WORKSPACE.into()),
         };
-        let selection = Selection { workspace: Some(workspace.clone()), ..selection.clone() };
+        let selection = Selection { workspace: Some(workspace), ..selection.clone() };
         let mut found = self.store.find(&selection).await?;
         if !dry_run && found.rows > 0 {
             tracing::warn!(rows = found.rows, ?selection, "an owner is deleting rows");
-            let deletion = Deletion {
-                id: tokenledger_proto::random_hex()[..ID_CHARS].to_owned(),
-                workspace,
-                made: Timestamp::now(),
-                requests: found.usage.iter().map(|usage| usage.requests).sum(),
-            };
-            let _no_alerts = self.store.deletion_lock.write().await;
-            self.store.record_deletion(&deletion, &selection).await?;
-            self.store.extend_deletions_to_default().await?;
-            self.publish_decision().await?;
-            if selection.is_whole_workspace() {
-                self.store.empty_workspace(&deletion.workspace).await?;
-            }
-            self.store.uphold_deletions().await?;
-            found.deletion = Some(deletion.id);
+            let id = new_deletion_id();
+            self.carry_out_deletion(&id, &selection, &found).await?;
+            found.deletion = Some(id);
         }
         Ok(found)
+    }
+
+    /// `selection` names its workspace.
+    pub(super) async fn carry_out_deletion(
+        &self,
+        id: &str,
+        selection: &Selection,
+        found: &Found,
+    ) -> Result<(), Denied> {
+        let deletion = Deletion {
+            id: id.to_owned(),
+            workspace: selection.workspace.clone().unwrap_or_default(),
+            made: Timestamp::now(),
+            requests: found.usage.iter().map(|usage| usage.requests).sum(),
+        };
+        let _no_alerts = self.store.deletion_lock.write().await;
+        self.store.record_deletion(&deletion, selection).await?;
+        self.store.extend_deletions_to_default().await?;
+        self.publish_decision().await?;
+        if selection.is_whole_workspace() {
+            self.store.empty_workspace(&deletion.workspace).await?;
+        }
+        Ok(self.store.uphold_deletions().await?)
     }
 
     /// The default one counts only if it has machines or rows.
@@ -186,6 +197,10 @@ impl Access {
         }
         Ok(())
     }
+}
+
+pub(super) fn new_deletion_id() -> String {
+    tokenledger_proto::random_hex()[..ID_CHARS].to_owned()
 }
 
 pub(super) fn only_one(mut workspaces: BTreeSet<String>) -> Result<Option<String>, Denied> {

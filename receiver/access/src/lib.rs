@@ -15,6 +15,7 @@ mod forgetting;
 mod history;
 mod invitations;
 mod ledger_copy;
+mod people;
 mod plans;
 mod recognition;
 mod registry;

@@ -61,6 +61,7 @@ pub(super) struct RuleSettings {
     pub(super) minutes: Option<u16>,
     pub(super) hours: Option<f64>,
     pub(super) machines: Option<List>,
+    pub(super) teams: Option<List>,
     pub(super) sql: Option<String>,
     pub(super) title: Option<String>,
 }

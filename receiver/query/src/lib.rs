@@ -12,6 +12,7 @@ pub mod blocks;
 pub mod insights;
 pub mod limits;
 pub mod names;
+pub mod people;
 pub mod plan;
 pub mod quality;
 mod reader;

@@ -139,7 +139,8 @@ impl<V: Views> Reader<'_, V> {
     }
 
     pub async fn hits(&self) -> Result<Vec<Hit>> {
-        let wanted = self.scope.events(&[Filter::Workspace, Filter::Account]);
+        let wanted =
+            self.scope.events(&[Filter::Workspace, Filter::Account, Filter::Owner, Filter::Team]);
         self.select(format!("limit_hits WHERE {wanted} ORDER BY time")).await
     }
 

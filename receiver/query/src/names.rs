@@ -17,13 +17,17 @@ pub struct UnknownName {
 impl<V: Views> Reader<'_, V> {
     /// Each workspace, with its time zone.
     pub async fn time_zones(&self) -> Result<Vec<(String, String)>> {
+        self.time_zones_where("true").await
+    }
+
+    pub(crate) async fn time_zones_where(&self, condition: &str) -> Result<Vec<(String, String)>> {
         #[derive(Default, serde::Serialize, serde::Deserialize)]
         struct Row {
             workspace: String,
             timezone: String,
         }
 
-        let from = format!("workspaces WHERE {}", self.scope.in_workspaces());
+        let from = format!("workspaces WHERE {condition} AND {}", self.scope.in_workspaces());
         let rows: Vec<Row> = self.select(from).await?;
         Ok(rows.into_iter().map(|row| (row.workspace, row.timezone)).collect())
     }
@@ -103,6 +107,17 @@ impl<V: Views> Reader<'_, V> {
         if self.scope.filters.contains_key(&Filter::Account) {
             let accounts = Reader::new(self.views).accounts().await?;
             known.insert("account".into(), accounts.names().into_iter().cloned().collect());
+        }
+        // And so may a person.
+        for filter in Filter::OF_PEOPLE.iter().filter(|it| self.scope.filters.contains_key(it)) {
+            let name = filter.name();
+            let from = format!("(SELECT groupUniqArray(r.{name}) AS {name} FROM roster AS r)");
+            let listed: Vec<HashMap<String, Vec<String>>> =
+                self.select_columns(vec![name.into()], from).await?;
+            let names: &mut Vec<String> = known.entry(name.into()).or_default();
+            names.extend(listed.into_iter().flat_map(HashMap::into_values).flatten());
+            names.sort();
+            names.dedup();
         }
         Ok(known)
     }

@@ -1,13 +1,13 @@
 //! Runs a query, and turns its answer into rows.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use jiff::civil::DateTime;
 use jiff::tz::{Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokenledger_store::{Query, Store};
+use tokenledger_store::{Query, Store, Window};
 
 use crate::{Filter, Scope};
 
@@ -29,6 +29,16 @@ impl Views for Store {
 
     async fn guarded_query(&self, query: Query) -> Result<Vec<u8>> {
         Ok(self.read(query).await?.body)
+    }
+}
+
+impl Views for Window {
+    async fn query(&self, query: Query) -> Result<Vec<u8>> {
+        Ok(self.read(query).await?.body)
+    }
+
+    async fn guarded_query(&self, _: Query) -> Result<Vec<u8>> {
+        bail!("a user's own SQL cannot be held to a part of the ledger")
     }
 }
 

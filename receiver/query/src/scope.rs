@@ -6,6 +6,7 @@ use std::ops::Range;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
 use tokenledger_store::quote;
 
 /// 2000-01-01. The shards of a cluster cannot compare with a time near 1970.
@@ -13,10 +14,13 @@ const BEFORE_ANY_ROW: Timestamp = Timestamp::constant(946_684_800, 0);
 /// 2100-01-01.
 const AFTER_ANY_ROW: Timestamp = Timestamp::constant(4_102_444_800, 0);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Filter {
     Workspace,
     Account,
+    Owner,
+    Team,
     Machine,
     Project,
     Model,
@@ -24,9 +28,13 @@ pub enum Filter {
 }
 
 impl Filter {
+    /// Those that select whole people.
+    pub const OF_PEOPLE: [Self; 3] = [Self::Workspace, Self::Owner, Self::Team];
+
     /// As the views' `filters` have it.
     pub fn name(self) -> &'static str {
-        ["workspace", "account", "machine", "project", "model", "session_id"][self as usize]
+        ["workspace", "account", "owner", "team", "machine", "project", "model", "session_id"]
+            [self as usize]
     }
 }
 
@@ -40,7 +48,7 @@ pub struct Scope {
     pub since: Option<Timestamp>,
     /// Not included.
     pub until: Option<Timestamp>,
-    /// The values allowed. A query on what a whole account shares applies only the first two.
+    /// The values allowed. A query on what a whole account shares applies only the first four.
     pub filters: BTreeMap<Filter, Vec<String>>,
 }
 
@@ -94,7 +102,7 @@ impl Scope {
 
     /// The first filter that selects less than whole accounts.
     pub fn narrowed_by(&self) -> Option<Filter> {
-        self.filters.keys().copied().find(|filter| *filter > Filter::Account)
+        self.filters.keys().copied().find(|filter| *filter > Filter::Team)
     }
 }
 
@@ -107,8 +115,7 @@ impl Scope {
 
     pub(crate) fn days_view(&self) -> String {
         let Some(rules) = &self.nameless_rules else {
-            let zone = quote(&self.timezone);
-            return format!("days_between({}, timezone = {zone})", self.arguments());
+            return format!("days_between({})", self.zoned_arguments());
         };
         let changes = rules.following(BEFORE_ANY_ROW).map(|change| change.timestamp());
         let changes = changes.take_while(|time| *time < AFTER_ANY_ROW);
@@ -131,6 +138,10 @@ impl Scope {
         format!("{}, filters = {}", self.range(), map(filters))
     }
 
+    pub(crate) fn zoned_arguments(&self) -> String {
+        format!("{}, timezone = {}", self.arguments(), quote(&self.timezone))
+    }
+
     pub(crate) fn range(&self) -> String {
         let [since, until] = self.bounds();
         format!("since = {since}, until = {until}")
@@ -147,7 +158,14 @@ impl Scope {
     }
 
     pub(crate) fn in_accounts(&self) -> String {
-        self.matching(&[Filter::Workspace, Filter::Account])
+        let named = self.matching(&[Filter::Workspace, Filter::Account]);
+        if !self.filters.contains_key(&Filter::Owner) && !self.filters.contains_key(&Filter::Team) {
+            return named;
+        }
+        let owned = self.matching(&Filter::OF_PEOPLE);
+        format!(
+            "{named} AND (workspace, account) GLOBAL IN (SELECT workspace, account FROM account_owners WHERE {owned})"
+        )
     }
 
     /// A condition that applies `filters`, and no others.

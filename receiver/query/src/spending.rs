@@ -45,12 +45,15 @@ impl Dimension {
         let name = typed.trim().to_lowercase().replace(['-', ' '], "_");
         let name = match name.as_str() {
             "pull_request" => "pr",
+            "person" | "user" => "owner",
+            "repository" | "repo" => "project",
             "task" => "task_type",
             "run" => "run_id",
             "session" => "session_id",
             other => other,
         };
-        let is_column = NOT_IN_BREAKDOWNS.contains(&name) || ["sender", "provider"].contains(&name);
+        let is_column =
+            NOT_IN_BREAKDOWNS.contains(&name) || ["sender", "provider", "team"].contains(&name);
         (is_column || attribution::Dimension::named(name).is_some()).then(|| Self(name.into()))
     }
 

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use jiff::civil::Date;
-use jiff::fmt::temporal::DateTimeParser;
+use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::{Offset, TimeZone};
 use jiff::{Timestamp, Zoned};
 use serde::{Deserialize, Serialize, Serializer};
 
 /// A moment, and its offset in the zone of the scope that it was read in. It is written as RFC 3339.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(from = "Zoned")]
+#[serde(try_from = "String")]
 pub struct Time {
     pub utc: Timestamp,
     offset: Offset,
@@ -31,6 +31,15 @@ impl Default for Time {
 impl From<Zoned> for Time {
     fn from(time: Zoned) -> Self {
         Self { utc: time.timestamp(), offset: time.offset() }
+    }
+}
+
+impl TryFrom<String> for Time {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let offset = Pieces::parse(&text)?.to_numeric_offset().unwrap_or(Offset::UTC);
+        Ok(Self { utc: text.parse()?, offset })
     }
 }
 

@@ -20,7 +20,8 @@ use super::{refuse_foreign_origin, refuse_in_json};
 use crate::ingest::Refusal;
 
 const MAX_APPLICATION_BYTES: usize = 4 << 10;
-const MAX_REQUEST_BYTES: usize = 1 << 20;
+/// Room for the largest roster.
+const MAX_REQUEST_BYTES: usize = 64 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Shared = State<Arc<Access>>;
@@ -81,7 +82,7 @@ async fn to_the_end<T: Send + 'static>(
     tokio::spawn(work).await.context("the receiver is stopping")?
 }
 
-pub(super) async fn read_json<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T, Refusal> {
+pub(crate) async fn read_json<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T, Refusal> {
     let bytes = tokio::time::timeout(BODY_TIMEOUT, axum::body::to_bytes(body, limit)).await;
     let bytes = bytes.map_err(|_| Refusal::TooSlow)?.map_err(|_| Refusal::TooLarge(limit))?;
     serde_json::from_slice(&bytes).map_err(|error| Refusal::Malformed(error.to_string()))

@@ -26,6 +26,7 @@ use tokenledger_proto::attribution::CONTEXT_HEADER;
 use tokenledger_proto::ledger::{LEDGER_HEADER, PRIVACY_HEADER, RECEIPT_HEADER, STRICT};
 use tokenledger_rows::Sender;
 
+pub(crate) use self::admin::read_json;
 use self::body::Bodies;
 pub(crate) use self::origin::{FromThisMachine, refuse_foreign_origin};
 use crate::forecast::Forecasts;

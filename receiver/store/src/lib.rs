@@ -54,7 +54,7 @@ pub use recovery::Tended;
 use serde::de::DeserializeOwned;
 pub use server::{Server, ServerOptions, WAKE_TIMEOUT};
 pub use settings::Definitions;
-pub use sight::Sight;
+pub use sight::{Sight, Window};
 pub use spool::SpoolOptions;
 use tokio::sync::{Notify, RwLock, Semaphore};
 use tokio::task::JoinSet;

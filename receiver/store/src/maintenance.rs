@@ -243,6 +243,9 @@ impl Maintenance {
                     self.store.uphold_deletions().await?;
                     expired_at = Some(Instant::now());
                 }
+                if self.store.sweep_deleted_people().await? {
+                    tracing::info!("deleted what had come since of people who were deleted");
+                }
                 self.session_router.reconcile().await?;
                 self.session_router.reconcile_resumed().await?;
                 anyhow::Ok(())

@@ -11,6 +11,8 @@ pub struct Query {
     pub format: String,
     /// It may miss the last few seconds, and so need not wait for them.
     pub is_for_dashboard: bool,
+    /// A reader's `additional_table_filters`. A back end that cannot apply them must fail.
+    pub(crate) table_filters: Option<std::sync::Arc<str>>,
 }
 
 impl Query {
@@ -21,6 +23,7 @@ impl Query {
             settings: Vec::new(),
             format: "TabSeparated".into(),
             is_for_dashboard: false,
+            table_filters: None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! The limits and settings under which a reader's statement runs.
 
-use super::{StoreError, quote};
+use super::{Query, StoreError, quote};
 
 /// What one statement may take. A reader may ask for less, and 0 means as much as is allowed.
 const LIMITS: [(&str, f64); 3] =
@@ -14,6 +14,8 @@ const MESSAGE_BYTES: usize = 64 << 10;
 /// slow queries over a million requests by a tenth.
 const SMALL_BUFFERS: &str = "max_block_size = 16384, output_format_parallel_formatting = 0, \
     output_format_parquet_row_group_size_bytes = 33554432";
+
+pub(super) const TABLE_FILTERS: &str = "additional_table_filters";
 
 /// Settings that only shape the answer. Any other is ignored, since drivers send many unasked.
 const CHOICES: [&str; 14] = [
@@ -36,7 +38,7 @@ const CHOICES: [&str; 14] = [
 /// The statement that makes a connection to the embedded engine read-only and bounds it. Its
 /// statements can be found by `label`, as their `log_comment`.
 pub(super) fn readonly_settings(
-    asked: &[(String, String)],
+    Query { settings: asked, table_filters, .. }: &Query,
     label: &str,
 ) -> Result<String, StoreError> {
     let mut statement = format!("SET {SMALL_BUFFERS}, log_comment = {}, ", quote(label));
@@ -45,6 +47,9 @@ pub(super) fn readonly_settings(
     }
     for (name, value) in choices(asked) {
         statement += &format!("{name} = {}, ", quote(value));
+    }
+    if let Some(filters) = table_filters {
+        statement += &format!("{TABLE_FILTERS} = {filters}, ");
     }
     Ok(statement + "readonly = 1")
 }

@@ -226,6 +226,10 @@ impl Backend for Server {
                 self.in_database(&[&QUICK_PLANNING[..], &asked, &ours].concat())
             }
         };
+        // The server refuses this from a user who may change no setting.
+        let client = query.table_filters.iter().fold(client, |client, filters| {
+            client.with_setting(reader_settings::TABLE_FILTERS, &**filters)
+        });
         let limit = ResultLimit::new(&query.settings)?;
         let body = self.within(QUERY_TIMEOUT, fetch_until(limit.bytes(), &client, &query)).await?;
         limit.check(body.len())?;

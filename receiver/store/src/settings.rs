@@ -21,6 +21,7 @@ pub struct Definitions {
     pub metered: bool,
     pub default_workspace: Workspace,
     pub follow_workspace: Follower,
+    pub follow_strictness: Arc<dyn Fn() -> bool + Send + Sync>,
     /// The budget and the phases, as the timeline views take them among their filters.
     pub run_settings: Vec<(&'static str, Vec<String>)>,
 }
@@ -63,6 +64,12 @@ impl Store {
             |it: &Workspace| *it == Workspace { timezone: it.timezone.clone(), ..plan.clone() };
         Ok(stored.get("billing") == ours.get("billing")
             && self.configured_workspace().await?.iter().any(is_ours))
+    }
+
+    /// Whether this process's settings want strict privacy.
+    pub fn is_strict(&self) -> bool {
+        let definitions = self.definitions.lock().expect("no panic while locked").clone();
+        definitions.is_some_and(|definitions| (definitions.follow_strictness)())
     }
 
     /// No total can rise by more when `amounts` are written. On a server there is no bound, since

@@ -21,9 +21,9 @@ const TOP: usize = 10;
 /// Lines of the run tree. The JSON has every run.
 const TREE_LINES: usize = 60;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, serde::Serialize, serde::Deserialize)]
 pub struct Args {
-    /// agent, task-type, run-type, ticket, pr, owner, outcome, run-id, parent-run-id, query-source,
+    /// agent, task-type, run-type, ticket, pr, owner, team, outcome, run-id, parent-run-id, query-source,
     /// billing, sender, provider, or attr:KEY [default: agent, with tickets, pull requests and runs]
     #[arg(long, value_name = "DIMENSION", value_parser = dimension)]
     by: Option<String>,

@@ -23,7 +23,7 @@ use crate::terminal::table::Table;
 const BLOCK: SignedDuration = SignedDuration::from_hours(5);
 const RECENT_DAYS: u32 = 3;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, serde::Serialize, serde::Deserialize)]
 #[group(id = "blocks")]
 pub struct Args {
     /// Only the block that is open now

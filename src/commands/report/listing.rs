@@ -10,13 +10,13 @@ use crate::terminal::cell::{Cell, count, tokens, value};
 use crate::terminal::page::Page;
 use crate::terminal::table::{ALWAYS, Table};
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 enum Direction {
     Asc,
     Desc,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Default, serde::Serialize, serde::Deserialize)]
 #[group(id = "listing")]
 pub struct Args {
     /// The order of the rows [default: oldest first, or highest value first]

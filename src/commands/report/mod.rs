@@ -1,20 +1,24 @@
 //! `tokenledger report`
 //!
-//! A report draws rows from `tokenledger_query` into a [`Report`], which is printed as text, JSON
-//! or CSV. To add one, give it a module, a variant of [`Name`] and an arm in [`Name::run`].
+//! A report draws rows from `tokenledger_query` into a `Report`, which is printed as text, JSON
+//! or CSV. To add one, give it a module, a variant of [`Name`] and an arm in `order.rs`.
 
 mod agents;
 mod beyond_plan;
 mod blocks;
+mod chargeback;
 mod forecast;
 mod insights;
 mod labels;
 mod limits;
 mod listing;
+mod order;
 mod output;
+mod people;
 mod periods;
 mod plan;
 mod project_paths;
+mod pull_requests;
 mod quality;
 mod rankings;
 mod reporter;
@@ -27,16 +31,18 @@ mod summary;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use tokenledger_query::Reader;
-use tokenledger_query::totals::Interval;
+use serde::{Deserialize, Serialize};
+use tokenledger_receiver::REPORTS;
 
-use self::output::Report;
-use self::reporter::Reporter;
+use self::order::Order;
+pub use self::order::answer_machine;
 use crate::config::Context;
 use crate::ledger::Ledger;
+use crate::ledger::elsewhere::Elsewhere;
 use crate::runtime;
 
-#[derive(clap::Subcommand, Default)]
+#[derive(clap::Subcommand, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 enum Name {
     /// Recent usage, the open block, the plan's value, and what is using it (the default)
     #[default]
@@ -61,6 +67,13 @@ enum Name {
     Machines(listing::Args),
     /// Value by agent, ticket, owner or custom attribute, and the tree of runs
     Agents(agents::Args),
+    /// A team's people: their spend, limits and seats, and who is not reporting
+    People(people::Args),
+    /// A month's seats and metered spend, by team or any dimension, in cents that add up
+    Chargeback(chargeback::Args),
+    /// What each merged pull request cost
+    #[command(alias = "prs")]
+    PullRequests(listing::Args),
     /// Five-hour blocks, and how the open one stands against the limit
     Blocks(blocks::Args),
     /// The official meter: what is left, when it runs out, and what moved it
@@ -73,36 +86,16 @@ enum Name {
     Quality,
 }
 
-impl Name {
-    async fn run(self, reporter: &mut Reporter<'_>) -> Result<Report> {
-        match self {
-            Self::Summary => summary::run(reporter).await,
-            Self::Daily(args) => args.run(reporter, Interval::Day).await,
-            Self::Weekly(args) => args.run(reporter).await,
-            Self::Monthly(args) => args.run(reporter, Interval::Month).await,
-            Self::Sessions(args) => args.run(reporter).await,
-            Self::Session(args) => args.run(reporter).await,
-            Self::Run(args) => args.run(reporter).await,
-            Self::Models(args) => rankings::models(args, reporter).await,
-            Self::Projects(args) => rankings::projects(args, reporter).await,
-            Self::Machines(args) => rankings::machines(args, reporter).await,
-            Self::Agents(args) => args.run(reporter).await,
-            Self::Blocks(args) => args.run(reporter).await,
-            Self::Limits => limits::run(reporter).await,
-            Self::Insights => insights::run(reporter).await,
-            Self::Plan => plan::run(reporter).await,
-            Self::Quality => quality::run(reporter).await,
-        }
-    }
-}
-
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(subcommand_value_name = "NAME", subcommand_help_heading = "Reports")]
 pub struct Args {
     #[command(subcommand)]
     name: Option<Name>,
     #[command(flatten)]
     scope: scope::Args,
+    /// Read this machine's own ledger, though it has logged in to another
+    #[arg(long, global = true, help_heading = "Scope")]
+    local: bool,
     #[command(flatten)]
     output: output::Args,
 }
@@ -110,31 +103,52 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let context = Context::load()?;
-        let (scope, screen) = (self.scope.resolve(&context.settings)?, self.output.screen());
+        let elsewhere = if self.local { None } else { Elsewhere::of(&context)? };
+        let order = self.order(&context, elsewhere.is_some())?;
+        let drawing = order.drawing();
         // The ledger is let go before printing, since a pager can hold up the output for ever.
-        let (report, scope) = runtime::block_on(async {
-            let ledger = Ledger::connect(&context).await?;
-            let reader = Reader { views: &ledger, scope };
-            let mut reporter = Reporter { context: &context, reader, screen };
-            project_paths::resolve(&mut reporter).await?;
-            reporter.resolve_names().await?;
-            Ok((self.name.unwrap_or_default().run(&mut reporter).await?, reporter.reader.scope))
+        let answer = runtime::block_on(async {
+            match elsewhere {
+                Some(receiver) => receiver.ask(REPORTS, &order).await,
+                None => order.answer(&Ledger::connect(&context).await?, Some(&context)).await,
+            }
         })?;
-        self.output.print(report, &scope)?;
+        drawing.print(&context, answer)?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    fn order(self, context: &Context, is_for_elsewhere: bool) -> Result<Order> {
+        let mut asked = self.scope.resolve(&context.settings)?;
+        let folders = project_paths::take(context, &mut asked, is_for_elsewhere)?;
+        let name = self.name.unwrap_or_default();
+        let settings = context.settings.changed_run_settings().into_iter();
+        let run_settings = settings.map(|(name, value)| (name.to_owned(), value)).collect();
+        Ok(Order {
+            name,
+            asked,
+            folders,
+            run_settings,
+            screen: self.output.screen(),
+            output: self.output,
+        })
     }
 }
 
 /// Prints what `report summary` would, unless the ledger is empty.
 pub async fn print_summary(context: &Context, ledger: &Ledger) -> Result<()> {
-    let (scope, output) =
-        (scope::Args::default().resolve(&context.settings)?, output::Args::default());
-    let reporter =
-        Reporter { context, reader: Reader { views: ledger, scope }, screen: output.screen() };
-    let report = summary::run(&reporter).await?;
-    if report.extra["totals"]["requests"] == 0 {
+    let order = Args::default().order(context, false)?;
+    let drawing = order.drawing();
+    let answer = match Elsewhere::of(context)? {
+        Some(receiver) => match receiver.ask(REPORTS, &order).await {
+            Ok(answer) => answer,
+            // The import has worked all the same.
+            Err(error) => return Ok(eprintln!("There is no summary: {error:#}")),
+        },
+        None => order.answer(ledger, Some(context)).await?,
+    };
+    if answer.is_empty {
         return Ok(());
     }
     eprintln!();
-    output.print(report, &reporter.reader.scope)
+    drawing.print(context, answer)
 }

@@ -1,7 +1,5 @@
 //! A finished report, and its three forms: text, JSON and CSV.
 
-use std::io::{self, Write};
-
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -66,7 +64,7 @@ fn remove_dollars(value: &mut Value) {
     }
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Clone, Default, serde::Serialize, serde::Deserialize)]
 #[group(id = "output")]
 #[command(next_help_heading = "Output")]
 pub struct Args {
@@ -99,8 +97,8 @@ impl Args {
         }
     }
 
-    pub fn print(&self, report: Report, scope: &Scope) -> Result<()> {
-        let text = if self.json {
+    pub fn render(&self, report: Report, scope: &Scope) -> Result<String> {
+        Ok(if self.json {
             let head = json!({
                 "version": JSON_VERSION,
                 "report": report.name,
@@ -114,8 +112,7 @@ impl Args {
             data::csv(&report.columns, &report.rows)?
         } else {
             report.page.render()
-        };
-        Ok(io::stdout().write_all(text.as_bytes())?)
+        })
     }
 }
 

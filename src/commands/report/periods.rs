@@ -12,7 +12,7 @@ use crate::dates::Unit;
 use crate::terminal::cell::{Cell, models, shown_model, shown_name, text, tokens};
 use crate::terminal::table::{ALWAYS, Table};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, serde::Serialize, serde::Deserialize)]
 #[group(id = "periods")]
 pub struct Args {
     /// Add a row for each model
@@ -28,26 +28,29 @@ pub struct Args {
     listing: listing::Args,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, serde::Serialize, serde::Deserialize)]
 pub struct WeeklyArgs {
     /// The day that a week starts on
     #[arg(long, short = 'w', value_name = "DAY", default_value = "monday", value_parser = weekday)]
-    start_of_week: Weekday,
+    start_of_week: i8,
     #[command(flatten)]
     periods: Args,
 }
 
-fn weekday(text: &str) -> Result<Weekday, &'static str> {
+/// Its days after Monday.
+fn weekday(text: &str) -> Result<i8, &'static str> {
     let names = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
     let text = text.trim().to_lowercase();
-    let mut days = names.iter().zip(Weekday::Monday.cycle_forward());
+    let mut days = names.iter().zip(0..);
     let found = days.find(|(name, _)| text.len() >= 2 && name.starts_with(&text));
     found.map(|(_, day)| day).ok_or("name a day of the week, such as sunday")
 }
 
 impl WeeklyArgs {
     pub async fn run(self, reporter: &mut Reporter<'_>) -> Result<Report> {
-        self.periods.run(reporter, Interval::Week(self.start_of_week)).await
+        self.periods
+            .run(reporter, Interval::Week(Weekday::Monday.wrapping_add(self.start_of_week)))
+            .await
     }
 }
 

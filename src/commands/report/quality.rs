@@ -102,11 +102,9 @@ fn unpriced(page: &mut Page, reporter: &Reporter<'_>, models: &[(&String, Counts
     if table.is_empty() {
         return page.text("Every call has a price.");
     }
-    let file = reporter.context.home.config.join("prices.toml");
-    page.text(format!(
-        "These calls have no price, so they add no value. Add prices in {}.",
-        file.display()
-    ));
+    let file = reporter.prices_file.as_ref().map(|path| path.display().to_string());
+    let file = file.unwrap_or("the receiver's prices.toml".into());
+    page.text(format!("These calls have no price, so they add no value. Add prices in {file}."));
     page.table(table);
 }
 

@@ -1,33 +1,68 @@
 //! What a report reads from, and the screen that it is for.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
 use tokenledger_proto::wording::printable;
 use tokenledger_query::names::UnknownName;
-use tokenledger_query::{Reader, Scope};
+use tokenledger_query::{Filter, Reader, Scope};
 
-use crate::config::Context;
+use super::scope::Asked;
 use crate::ledger::Ledger;
 use crate::terminal::page::Page;
 use crate::terminal::screen::Screen;
+use crate::zone::Zone;
 
 const NAMES_SUGGESTED: usize = 10;
 
 pub struct Reporter<'a> {
-    pub context: &'a Context,
     pub reader: Reader<'a, Ledger>,
     pub screen: Screen,
+    pub is_zone_chosen: bool,
+    /// `None` if the report is for another machine.
+    pub prices_file: Option<PathBuf>,
 }
 
 impl Reporter<'_> {
-    pub async fn resolve_names(&mut self) -> Result<()> {
-        let unknown = self.reader.resolve_names().await?.into_iter();
+    /// Gives a notice for each name that the ledger does not have.
+    pub async fn resolve_names(&mut self) -> Result<Vec<String>> {
+        let (unknown, mut notices) = (self.reader.resolve_names().await?.into_iter(), Vec::new());
         for UnknownName { filter, typed, known } in unknown.filter(|name| !name.known.is_empty()) {
             let some = printable(&known[..known.len().min(NAMES_SUGGESTED)].join(", "));
             let more = if known.len() > NAMES_SUGGESTED { ", ..." } else { "" };
             let filter = filter.name();
-            eprintln!("No usage in this range has the {filter} {typed:?}. Some has: {some}{more}");
+            notices.push(format!(
+                "No usage in this range has the {filter} {typed:?}. Some has: {some}{more}"
+            ));
+        }
+        Ok(notices)
+    }
+
+    /// Takes the range's days in the zone that all of `workspaces` have, unless one was asked for.
+    pub fn follow_zone(&mut self, workspaces: &[(String, String)]) -> Result<()> {
+        let Some((_, name)) = workspaces.first().filter(|_| !self.is_zone_chosen) else {
+            return Ok(());
+        };
+        if workspaces.iter().all(|(_, other)| other == name) {
+            let (scope, zone) = (&self.reader.scope, Zone::from(tokenledger_query::zone(name)));
+            let (since, until, filters) =
+                (scope.first_day(), scope.last_day(), scope.filters.clone());
+            self.reader.scope =
+                Asked { zone, is_zone_chosen: false, since, until, filters }.scope()?;
         }
         Ok(())
+    }
+
+    /// For the reports that count seats.
+    pub fn require_whole_people(&self) -> Result<()> {
+        let mut filters = self.reader.scope.filters.keys();
+        let Some(filter) = filters.find(|it| !Filter::OF_PEOPLE.contains(it)) else {
+            return Ok(());
+        };
+        let name = filter.name();
+        bail!(
+            "--{name} does not apply: a seat covers all of a person's work. `report chargeback --by {name}` divides it"
+        )
     }
 
     /// For the reports on what a whole account shares.

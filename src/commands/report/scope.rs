@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context as _, Result, ensure};
 use jiff::Timestamp;
+use jiff::civil::Date;
+use serde::{Deserialize, Serialize};
 use tokenledger_query::{Filter, Scope, midnight};
 
 use crate::config::Settings;
@@ -30,6 +32,12 @@ pub struct Args {
     /// Only this Claude account, by its name in the ledger
     #[arg(long, global = true, value_name = "NAME")]
     account: Vec<String>,
+    /// Only this person or other owner, by their name in the ledger
+    #[arg(long, global = true, value_name = "NAME", visible_alias = "person")]
+    owner: Vec<String>,
+    /// Only what was done in this team
+    #[arg(long, global = true, value_name = "NAME")]
+    team: Vec<String>,
     /// Only this machine
     #[arg(long, global = true, value_name = "NAME")]
     machine: Vec<String>,
@@ -42,10 +50,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn resolve(self, settings: &Settings) -> Result<Scope> {
+    pub fn resolve(self, settings: &Settings) -> Result<Asked> {
         let zone = Zone::named_or_local(self.timezone.as_deref().or(settings.timezone.as_deref()))?;
-        let now = Timestamp::now();
-        let today = zone.rules().to_datetime(now).date();
+        let today = zone.rules().to_datetime(Timestamp::now()).date();
         let days = |flag: &str, text: Option<String>| {
             text.map(|text| dates::days(&text, today).with_context(|| format!("--{flag} {text:?}")))
                 .transpose()
@@ -58,19 +65,36 @@ impl Args {
         let mut filters = BTreeMap::from([
             (Filter::Workspace, self.workspace),
             (Filter::Account, self.account),
+            (Filter::Owner, self.owner),
+            (Filter::Team, self.team),
             (Filter::Machine, self.machine),
             (Filter::Project, self.project),
             (Filter::Model, self.model),
         ]);
         filters.retain(|_, values| !values.is_empty());
-        let since = since.map(|day| midnight(day, zone.rules())).transpose()?;
-        let until = until.map(|day| midnight(day.tomorrow()?, zone.rules())).transpose()?;
+        Ok(Asked { zone, is_zone_chosen: self.timezone.is_some(), since, until, filters })
+    }
+}
+
+/// What the flags say, in a form that can go to a receiver.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Asked {
+    pub zone: Zone,
+    pub is_zone_chosen: bool,
+    pub since: Option<Date>,
+    pub until: Option<Date>,
+    pub filters: BTreeMap<Filter, Vec<String>>,
+}
+
+impl Asked {
+    pub fn scope(self) -> Result<Scope> {
+        let Self { zone, since, until, filters, .. } = self;
         Ok(Scope {
-            now,
+            now: Timestamp::now(),
             timezone: zone.name(),
             nameless_rules: zone.nameless_rules(),
-            since,
-            until,
+            since: since.map(|day| midnight(day, zone.rules())).transpose()?,
+            until: until.map(|day| midnight(day.tomorrow()?, zone.rules())).transpose()?,
             filters,
         })
     }

@@ -20,7 +20,7 @@ use crate::terminal::table::{ALWAYS, Table};
 /// The room that a fact's label takes.
 const LABEL_WIDTH: usize = 12;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, serde::Serialize, serde::Deserialize)]
 #[group(id = "one-session")]
 pub struct Args {
     /// The session's id, or its first characters. Without one, sessions are listed

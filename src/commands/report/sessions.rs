@@ -16,7 +16,7 @@ use crate::terminal::table::Table;
 const SHOWN: usize = 25;
 const SHORT_ID: usize = 8;
 
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Default, clap::ValueEnum, serde::Serialize, serde::Deserialize)]
 enum Sort {
     #[default]
     #[value(alias = "cost")]
@@ -26,7 +26,7 @@ enum Sort {
     Tokens,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args, Default, serde::Serialize, serde::Deserialize)]
 #[group(id = "sessions")]
 pub struct Args {
     /// What to rank the sessions by

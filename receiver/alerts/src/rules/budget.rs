@@ -110,7 +110,12 @@ impl Budget {
             Some(each) if each.name() == dimension => row.name.clone(),
             _ => String::new(),
         };
-        Finding {
+        let owners = ["owner", "team"].map(|dimension| {
+            let only =
+                self.scope.iter().find(|(it, values)| it.name() == dimension && values.len() == 1);
+            (dimension, only.map_or_else(|| named(dimension), |(_, values)| values[0].clone()))
+        });
+        let mut finding = Finding {
             since: start,
             level: levels.filter(|level| row.spent_usd >= *level).fold(0.0, f64::max),
             title: match used_percent {
@@ -132,7 +137,11 @@ impl Budget {
             workspace: row.workspace,
             subject: row.name,
             limit: None,
+        };
+        for (dimension, value) in owners.into_iter().filter(|(_, value)| !value.is_empty()) {
+            finding.details[dimension] = value.into();
         }
+        finding
     }
 
     /// As in ` for agent triage, customer acme`.

@@ -2,6 +2,7 @@
 
 mod budget;
 mod limits;
+mod owners;
 mod runaway;
 mod silence;
 mod sql;
@@ -41,6 +42,8 @@ pub struct Rule {
     pub audience: Audience,
     /// The settings do not mention it.
     pub(super) is_built_in: bool,
+    /// If any, only what is theirs raises it.
+    teams: Vec<String>,
     condition: Condition,
 }
 
@@ -151,12 +154,15 @@ impl Rule {
             Condition::Sql(sql) => sql.check(pass, &self.audience).await?,
         };
         findings.retain(|finding| self.audience.covers(&finding.workspace));
-        Ok(findings)
+        match self.condition {
+            Condition::Budget(_) | Condition::Sql(_) => Ok(findings),
+            _ => owners::name_owners(pass, findings, &self.teams).await,
+        }
     }
 
     /// When it fires, in a few words.
     pub fn describe(&self) -> String {
-        match &self.condition {
+        let condition = match &self.condition {
             Condition::Near(near) => near.describe(),
             Condition::Projected(projected) => projected.describe(),
             Condition::Hit => "a limit is hit".into(),
@@ -164,6 +170,10 @@ impl Rule {
             Condition::Silence(silence) => silence.describe(),
             Condition::Budget(budget) => budget.describe(),
             Condition::Sql(sql) => sql.describe(),
+        };
+        match self.teams.is_empty() {
+            true => condition,
+            false => format!("{condition}, in team {}", wording::name(&self.teams.join(" or "))),
         }
     }
 
@@ -195,12 +205,14 @@ impl Rule {
             "budget" => Condition::Budget(budget::Budget::new(&mut options)?),
             _ => Condition::Sql(sql::Sql::new(name, &mut options)?),
         };
+        let teams =
+            options.teams.take_if(|_| KINDS[..BUILT_IN].contains(&kind)).unwrap_or_default().0;
         let left = serde_json::to_value(options)?;
         let mut left = left.as_object().into_iter().flatten();
         if let Some((option, _)) = left.find(|(_, value)| !value.is_null()) {
             bail!("a {kind} rule has no option `{option}`");
         }
-        Ok(Self { name: name.into(), kind, audience, is_built_in, condition })
+        Ok(Self { name: name.into(), kind, audience, is_built_in, teams, condition })
     }
 }
 

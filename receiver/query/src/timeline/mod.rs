@@ -33,6 +33,7 @@ pub struct Subject {
     pub ids: Vec<String>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Timeline {
     /// `None` if nothing but notes was recorded.
     pub whole: Option<Slice>,
@@ -65,9 +66,9 @@ pub struct Slice {
     pub glue_ms: Option<f64>,
     pub harnesses: Vec<String>,
     pub missing_transcripts: u64,
-    #[serde(skip_serializing)]
+    #[serde(default, skip_serializing)]
     has_commands: bool,
-    #[serde(skip_serializing)]
+    #[serde(default, skip_serializing)]
     has_files: bool,
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{CostRow, Subject};
 use crate::{Amounts, Reader, Time, Views};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Notes {
     pub issues: Vec<Issue>,
     pub sizes: Vec<Size>,
@@ -25,7 +25,7 @@ pub struct Issue {
     phases: Vec<String>,
     phase_ms: Vec<Option<f64>>,
     /// `None` if no request belongs to it.
-    #[serde(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub amounts: Option<Amounts>,
 }
 

@@ -81,6 +81,9 @@ impl Store {
             ))
             .await?;
         }
+        if let Some(subject) = &selection.subject {
+            self.execute(subject.insert_markers(deletion)).await?;
+        }
         self.activate(deletion).await
     }
 
@@ -93,10 +96,12 @@ impl Store {
             .await?)
     }
 
+    pub(super) async fn workspaces_with_deletions(&self) -> Result<BTreeSet<String>> {
+        Ok(self.deletions().await?.into_iter().map(|deletion| deletion.workspace).collect())
+    }
+
     pub async fn uphold_deletions(&self) -> Result<()> {
-        let workspaces =
-            BTreeSet::from_iter(self.deletions().await?.into_iter().map(|d| d.workspace));
-        for workspace in workspaces {
+        for workspace in self.workspaces_with_deletions().await? {
             for table in Table::ALL {
                 let keys = self.present(table, &workspace, &standing_keys(&workspace)).await?;
                 for condition in having_keys(table, &workspace, &keys) {
@@ -165,8 +170,7 @@ impl Store {
     /// A machine that loses its login sends its history to the default workspace, so what was
     /// deleted anywhere is kept out of there too, once any exporter has sent without a token.
     pub async fn extend_deletions_to_default(&self) -> Result<bool> {
-        let mut workspaces =
-            BTreeSet::from_iter(self.deletions().await?.into_iter().map(|d| d.workspace));
+        let mut workspaces = self.workspaces_with_deletions().await?;
         workspaces.remove(DEFAULT_WORKSPACE);
         let mut has_changed = false;
         if !workspaces.is_empty() && self.count("machine_check_ins", "token = 'none'").await? > 0 {

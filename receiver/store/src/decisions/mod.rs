@@ -9,10 +9,12 @@ mod copy;
 pub mod deletions;
 pub(super) mod import;
 mod linked;
+pub mod merges;
 pub mod moves;
 pub mod names;
 pub mod plans;
 pub mod selection;
+pub mod subject;
 pub mod transfer;
 
 use anyhow::Result;
@@ -43,6 +45,9 @@ impl Store {
         self.uphold_deletions().await?;
         if self.uphold_moves().await? {
             self.uphold_deletions().await?;
+        }
+        for workspace in self.workspaces_with_deletions().await? {
+            self.forget_deleted_people(&workspace).await?;
         }
         Ok(())
     }

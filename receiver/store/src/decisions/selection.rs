@@ -1,10 +1,11 @@
-//! Chooses rows of every table by request, session, machine and time.
+//! Chooses rows of every table by request, session, machine, time or person.
 
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokenledger_rows::Table;
 
+use super::subject::Subject;
 use crate::{Store, quoted};
 
 /// 2000-01-01. The shards of a cluster cannot compare with a time near 1970.
@@ -21,6 +22,8 @@ pub struct Selection {
     pub since: Option<Timestamp>,
     /// Not included.
     pub until: Option<Timestamp>,
+    #[serde(skip)]
+    pub subject: Option<Subject>,
 }
 
 /// What a selection covers.
@@ -47,6 +50,7 @@ pub struct FoundUsage {
 
 /// How one table or view spells what a selection asks about.
 struct Columns {
+    table: Option<Table>,
     workspace: &'static str,
     time: &'static str,
     request: &'static str,
@@ -55,6 +59,7 @@ struct Columns {
 }
 
 const USAGE: Columns = Columns {
+    table: None,
     workspace: "workspace",
     time: "time",
     // Calls that had no id share one stored row, and the view numbers them.
@@ -69,7 +74,14 @@ fn columns(table: Table) -> Columns {
     let (request, session) =
         (if has_request { "trimRight(f.request_id, '~')" } else { "''" }, table.session());
     let machine = "if(host.1 = 0 OR s.session_machine = '', host.3, s.session_machine)";
-    Columns { workspace: "f.workspace", time: "f.ts", request, session, machine }
+    Columns {
+        table: Some(table),
+        workspace: "f.workspace",
+        time: "f.ts",
+        request,
+        session,
+        machine,
+    }
 }
 
 /// The `FROM` of `table`'s merged rows as `f`, each with its `key_hash`, and what names their machine.
@@ -106,7 +118,10 @@ impl Selection {
     }
 
     pub fn is_whole_workspace(&self) -> bool {
-        self.sessions.is_empty() && self.machines.is_empty() && self.takes_whole_sessions()
+        self.subject.is_none()
+            && self.sessions.is_empty()
+            && self.machines.is_empty()
+            && self.takes_whole_sessions()
     }
 
     /// Otherwise the session's row stays, for the rest of its requests take their project from it.
@@ -149,6 +164,8 @@ impl Selection {
                 format!("{time} {comparison} fromUnixTimestamp64Milli(toInt64({milliseconds}))")
             }));
         }
+        let names = [columns.request, columns.session, columns.machine];
+        conditions.extend(self.subject.iter().map(|it| it.condition(columns.table, names)));
         conditions.join(" AND ")
     }
 

@@ -14,12 +14,13 @@ use crate::{Answer, Query, StoreError};
 
 impl Engine {
     pub(super) fn read(&self, query: &Query) -> Result<Answer, StoreError> {
-        let Admitted { statement, format } = self
-            .inspectors
-            .with(|| self.connect_reader(&[], "gate"), |idle| gate::admit(idle, query))?;
+        let Admitted { statement, format } = self.inspectors.with(
+            || self.connect_reader(&Query::new(""), "gate"),
+            |idle| gate::admit(idle, query),
+        )?;
         let limit = ResultLimit::new(&query.settings)?;
         let label = format!("{:032x}", fastrand::u128(..));
-        let mut connection = self.connect_reader(&query.settings, &label)?;
+        let mut connection = self.connect_reader(query, &label)?;
         // This one would take an output clause for part of what it explains. The engine's own
         // limit holds for it, since it has no constant column.
         let body = if statement.starts_with("EXPLAIN AST ") {
@@ -78,14 +79,10 @@ impl Engine {
     }
 
     /// A fresh connection, so that nothing carries over from one reader to the next.
-    fn connect_reader(
-        &self,
-        settings: &[(String, String)],
-        label: &str,
-    ) -> Result<Connection, StoreError> {
+    fn connect_reader(&self, query: &Query, label: &str) -> Result<Connection, StoreError> {
         let mut connection = self.connect()?;
         connection
-            .query(&reader_settings::readonly_settings(settings, label)?, "Null", &[])
+            .query(&reader_settings::readonly_settings(query, label)?, "Null", &[])
             .map_err(StoreError::from_message)?;
         Ok(connection)
     }

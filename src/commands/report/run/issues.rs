@@ -24,7 +24,9 @@ pub fn json(run: &Timeline) -> Value {
     let issue = |issue: &Issue| {
         let phases = issue.phases().map(|(phase, ms)| json!({"phase": phase, "duration_ms": ms}));
         let mut row = merged(json!(issue), json!({"phases": Value::from_iter(phases)}));
-        row.as_object_mut().and_then(|fields| fields.shift_remove("phase_ms"));
+        for key in ["phase_ms", "amounts"] {
+            row.as_object_mut().and_then(|fields| fields.shift_remove(key));
+        }
         let unused = json!({"requests": none, "total_tokens": none, "value_usd": none});
         merged(row, issue.amounts.map_or(unused, |amounts| json!(amounts)))
     };

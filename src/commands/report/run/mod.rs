@@ -9,16 +9,22 @@ mod work;
 
 use anyhow::{Context as _, Result, ensure};
 use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokenledger_query::timeline::{Calls, Slice, Subject, Timeline};
 
 use super::output::{Report, merged};
 use super::reporter::Reporter;
+use crate::config::Context;
+use crate::terminal::page::Page;
+use crate::terminal::screen::Screen;
+
+pub type RunSettings = Vec<(String, Vec<String>)>;
 
 const NOT_AVAILABLE: &str = "not available";
 const FILES_LISTED: usize = 10;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Serialize, Deserialize)]
 #[group(id = "one-run")]
 pub struct Args {
     /// A session's or run's id, its first characters, or `latest`
@@ -45,24 +51,44 @@ fn budget(text: &str) -> Result<SignedDuration> {
     Ok(budget)
 }
 
+/// A run as the ledger has it. The machine that asked draws it, since only it knows its files' names.
+#[derive(Serialize, Deserialize)]
+pub struct Found {
+    args: Args,
+    title: String,
+    subject: Subject,
+    run: Timeline,
+}
+
 impl Args {
-    pub async fn run(self, reporter: &Reporter<'_>) -> Result<Report> {
-        let Reporter { context, reader, screen } = reporter;
-        let mut settings = context.settings.changed_run_settings();
+    /// `settings` are those of the machine that asks.
+    pub async fn find(self, reporter: &Reporter<'_>, settings: &RunSettings) -> Result<Found> {
+        let mut settings =
+            Vec::from_iter(settings.iter().map(|(name, value)| (&**name, value.clone())));
         if let Some(budget) = self.budget {
             settings.retain(|(name, _)| *name != "budget_ms");
             settings.push(("budget_ms", vec![budget.as_millis().to_string()]));
         }
         let subject = subject::find(reporter, &self.subject).await?;
-        let mut run =
-            reader.timeline(&subject, &settings, (!self.all).then_some(FILES_LISTED)).await?;
-        if !self.no_names {
+        let run = reporter
+            .reader
+            .timeline(&subject, &settings, (!self.all).then_some(FILES_LISTED))
+            .await?;
+        let kind = if subject.is_run() { "Run" } else { "Session" };
+        let title = format!("{kind} {}{}", subject.id, reporter.describe_scope());
+        Ok(Found { args: self, title, subject, run })
+    }
+}
+
+impl Found {
+    pub fn draw(self, context: &Context, screen: Screen) -> Result<Report> {
+        let Self { args, title, subject, mut run } = self;
+        if !args.no_names {
             file_names::add(context, &subject, &mut run.files, &mut run.notes.fences)?;
         }
-
-        let kind = if subject.is_run() { "Run" } else { "Session" };
-        let mut page = reporter.page(&format!("{kind} {}", subject.id));
-        time::describe(&mut page, &subject, &run, self.all, *screen);
+        let mut page = Page::new(screen);
+        page.heading(title);
+        time::describe(&mut page, &subject, &run, args.all, screen);
         work::describe(&mut page, &run, &context.settings.programs);
         issues::describe(&mut page, &run);
         work::describe_costs(&mut page, &run);

@@ -1,0 +1,293 @@
+//! Finds all that is one person's, and keeps it out of the ledger once they are deleted.
+//!
+//! Besides its rows' keys, such a deletion has a key for the person and for each of their accounts.
+//! Ingest turns away what names the person. What comes without their name is swept up here.
+
+use anyhow::Result;
+use tokenledger_rows::{DeletedKeys, Table};
+
+use super::deletions::{Deletion, standing_keys};
+use super::selection::Selection;
+use crate::{Store, quote, quoted};
+
+/// Whom a deletion is about, in one workspace.
+#[derive(Debug, Clone, Default)]
+pub struct Subject {
+    workspace: String,
+    pub people: Vec<String>,
+    /// What calls and runs have as their owner.
+    owners: Vec<String>,
+    /// Those of `owners` that can never be someone else, as a name on a roster can.
+    lasting_owners: Vec<String>,
+    accounts: Vec<String>,
+    account_names: Vec<String>,
+    /// Nobody else has used them.
+    machines: Vec<String>,
+}
+
+fn among(column: &str, values: &[String]) -> String {
+    if values.is_empty() { "0".into() } else { format!("{column} IN ({})", quoted(values)) }
+}
+
+/// As `Key::person` has it.
+fn marker(id: &str) -> String {
+    format!("xxh3(concat('p', {id}))")
+}
+
+impl Subject {
+    fn owns(&self) -> String {
+        format!("({} OR {})", among("person", &self.people), among("owner", &self.owners))
+    }
+
+    fn usage(&self, grain: &str) -> String {
+        let workspace = quote(&self.workspace);
+        format!(
+            "resolved_usage FINAL WHERE grain = '{grain}' AND is_live AND workspace = {workspace}"
+        )
+    }
+
+    fn owned(&self, kind: &str) -> String {
+        format!(
+            "SELECT key FROM resolved_owners FINAL WHERE kind = '{kind}' AND workspace = {} AND {}",
+            quote(&self.workspace),
+            self.owns()
+        )
+    }
+
+    /// Less those in which someone else has made a call.
+    fn sessions(&self) -> String {
+        let (usage, owns) = (self.usage("quarter"), self.owns());
+        let by_account = format!(
+            "SELECT session_id FROM session_facts WHERE workspace = {} AND hasAny(mapKeys(accounts), [{}])",
+            quote(&self.workspace),
+            quoted(&self.accounts)
+        );
+        format!(
+            "SELECT key FROM ({} UNION ALL SELECT session_id FROM {usage} AND {owns} UNION ALL {by_account}) \
+             WHERE key != '' AND key GLOBAL NOT IN (SELECT session_id FROM {usage} AND NOT {owns} AND owner != '')",
+            self.owned("session")
+        )
+    }
+
+    /// For the rows of `table` as `f`, or with none of the view `usage`. The rest are their columns.
+    pub(super) fn condition(
+        &self,
+        table: Option<Table>,
+        [request, session, machine]: [&str; 3],
+    ) -> String {
+        let (calls, owns) = (self.usage("call"), self.owns());
+        let in_sessions = format!("{session} GLOBAL IN ({})", self.sessions());
+        let on_machines = among(machine, &self.machines);
+        let runs = format!("SELECT run_id FROM {calls} AND {owns} AND run_id != ''");
+        let more = match table {
+            None | Some(Table::Requests) => format!(
+                "{request} GLOBAL IN (WITH own AS (SELECT trimRight(request_id, '~') AS id FROM {calls} AND {owns}) \
+                 SELECT id FROM own UNION ALL SELECT trimRight(arrayJoin([request_id, partner_id]), '~') FROM call_links FINAL \
+                 WHERE is_live AND workspace = {} AND partner_id != '' AND if(is_copy, partner_id, request_id) GLOBAL IN (SELECT id FROM own))",
+                quote(&self.workspace)
+            ),
+            Some(Table::Sessions) => "0".into(),
+            Some(Table::Limits) => {
+                format!(
+                    "{} OR f.account = '' AND {on_machines}",
+                    among("f.account", &self.accounts)
+                )
+            }
+            Some(Table::Runs) => {
+                format!("{} OR f.key GLOBAL IN ({runs})", among("f.owner", &self.owners))
+            }
+            Some(Table::Notes) => format!("f.run_id GLOBAL IN ({runs})"),
+            Some(Table::Machines) => on_machines,
+            Some(Table::Alerts) => format!(
+                "arrayExists(name -> match(concatWithSeparator(' ', f.subject, f.title, f.text), \
+                 concat('(^|[^\\\\w~-])', regexpQuoteMeta(name), '($|[^\\\\w~-])')), CAST([{}] AS Array(String)))",
+                quoted(self.owners.iter().chain(&self.account_names).chain(&self.machines))
+            ),
+            // Of a session that changed hands, these are its first owner's.
+            Some(_) => format!("{session} GLOBAL IN ({})", self.owned("session")),
+        };
+        format!("({in_sessions} OR {more})")
+    }
+
+    /// Whether the ledger has a name or an account for them, if no rows.
+    pub fn is_known(&self) -> bool {
+        self.owners.len() > self.lasting_owners.len() || !self.accounts.is_empty()
+    }
+
+    pub(super) fn insert_markers(&self, Deletion { id, workspace, .. }: &Deletion) -> String {
+        let ids = quoted(self.people.iter().chain(&self.lasting_owners).chain(&self.accounts));
+        format!(
+            "INSERT INTO deleted_keys SELECT {}, {}, {}, toInt64({})",
+            quote(workspace),
+            quote(id),
+            marker(&format!("arrayJoin([{ids}])")),
+            DeletedKeys::FOR_GOOD
+        )
+    }
+}
+
+impl Store {
+    /// The people and the other owners in `workspace` whom `typed` names, in any letter case.
+    pub async fn owners_named(
+        &self,
+        workspace: &str,
+        typed: &str,
+    ) -> Result<(Vec<String>, Vec<String>)> {
+        self.catch_up().await?;
+        let (its, typed) = (format!("workspace = {}", quote(workspace)), quote(typed));
+        let is_typed = |column| format!("lowerUTF8({column}) = lowerUTF8({typed})");
+        let [owner, name, person] = ["owner", "name", "person"].map(is_typed);
+        let people: Vec<String> = self
+            .column(format!(
+                "SELECT person FROM roster_periods FINAL WHERE is_live AND {its} AND ({name} OR {person}) \
+                 UNION DISTINCT SELECT toString(person) FROM resolved_owners FINAL WHERE {its} AND {person}"
+            ))
+            .await?;
+        let others = format!(
+            "SELECT DISTINCT toString(owner) FROM resolved_usage FINAL WHERE grain = 'quarter' AND is_live AND {its} AND {owner} \
+             UNION DISTINCT SELECT CAST(owner AS String) FROM run_facts FINAL WHERE {its} AND {owner}"
+        );
+        let others = if people.is_empty() { self.column(others).await? } else { Vec::new() };
+        Ok((people, others))
+    }
+
+    /// `owners` are other names that calls give them, and `accounts` the ids of some that are theirs.
+    pub async fn subject(
+        &self,
+        workspace: &str,
+        (people, mut owners): (Vec<String>, Vec<String>),
+        mut accounts: Vec<String>,
+    ) -> Result<Subject> {
+        self.catch_up().await?;
+        let (its, is_them) =
+            (format!("workspace = {}", quote(workspace)), among("person", &people));
+        let listed = format!("FROM roster_periods FINAL WHERE is_live AND {its} AND {is_them}");
+        owners.extend(people.iter().cloned());
+        owners.extend(self.column::<String>(format!("SELECT DISTINCT alias {listed}")).await?);
+        let lasting_owners = owners.clone();
+        owners.extend(self.column::<String>(format!("SELECT DISTINCT name {listed}")).await?);
+        let linked = format!(
+            "SELECT linked_account FROM account_people WHERE linked_in = {} AND {}",
+            quote(workspace),
+            among("linked_person", &people)
+        );
+        accounts.extend(self.column::<String>(linked).await?);
+        let workspace = workspace.to_owned();
+        let mut subject =
+            Subject { workspace, people, owners, lasting_owners, accounts, ..Subject::default() };
+        subject.account_names = self.column(subject.owned("account")).await?;
+        let (usage, owns) = (subject.usage("quarter"), subject.owns());
+        subject.machines = self
+            .column(format!(
+                "SELECT DISTINCT key FROM ({} UNION ALL SELECT machine FROM {usage} AND {is_them}) \
+                 WHERE key != '' AND key GLOBAL NOT IN (SELECT machine FROM {usage} AND NOT {owns})",
+                subject.owned("machine")
+            ))
+            .await?;
+        Ok(subject)
+    }
+
+    /// What is no row of usage, and has no key to keep it out.
+    pub async fn delete_traces(&self, subject: &Subject) -> Result<()> {
+        let its = format!(
+            "workspace = {} AND {}",
+            quote(&subject.workspace),
+            among("machine", &subject.machines)
+        );
+        for table in ["ingest_facts", "machine_enrolments", "machine_check_ins"] {
+            self.delete_any(table, &its).await?;
+        }
+        self.forget_deleted_people(&subject.workspace).await
+    }
+
+    /// Takes those whom an owner has deleted out of what owners and sessions have said of them.
+    pub(super) async fn forget_deleted_people(&self, workspace: &str) -> Result<()> {
+        let its = format!("workspace = {}", quote(workspace));
+        let named = format!(
+            "SELECT DISTINCT id FROM ( \
+               SELECT person AS id FROM roster_periods WHERE {its} \
+               UNION ALL SELECT arrayJoin(people.person) FROM machine_enrolments WHERE {its} \
+               UNION ALL SELECT key FROM chosen_names WHERE {its} AND kind = 'account' \
+               UNION ALL SELECT account_key FROM plan_histories WHERE {its} \
+               UNION ALL SELECT arrayJoin(splitByChar('/', arrayJoin(mapKeys(people)))) FROM session_facts WHERE {its}) \
+             WHERE {} GLOBAL IN (SELECT key FROM ({}))",
+            marker("id"),
+            standing_keys(workspace)
+        );
+        let ids: Vec<String> = self.column(named).await?;
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let list = format!("[{}]", quoted(&ids));
+        let forget = async {
+            for (table, column) in [
+                ("roster_periods", "person"),
+                ("chosen_names", "key"),
+                ("plan_histories", "account_key"),
+            ] {
+                self.delete_any(table, &format!("{its} AND has({list}, {column})")).await?;
+            }
+            let unbind = format!(
+                "UPDATE people = arrayMap(it -> (it.1, if(has({list}, it.2), '', it.2)), people) \
+                 WHERE {its} AND arrayExists(it -> has({list}, it.2), people)"
+            );
+            self.mutate("machine_enrolments", &unbind).await
+        };
+        self.change_everything(workspace, forget).await?;
+        let is_theirs = format!("hasAny(splitByChar('/', pair), {list})");
+        let shared = format!("{its} AND arrayExists(pair -> {is_theirs}, mapKeys(people))");
+        if self.count(Table::Sessions.name(), &shared).await? > 0 {
+            let change = format!(
+                "UPDATE people = mapFilter((pair, received) -> NOT {is_theirs}, people), \
+                 accounts = mapFilter((id, first) -> NOT has({list}, id), accounts)"
+            );
+            self.change_facts(Table::Sessions, &change, &shared).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes what has come since of those whom an owner deleted. True if anything had.
+    pub async fn sweep_deleted_people(&self) -> Result<bool> {
+        let (deletions, mut has_swept) = (self.deletions().await?, false);
+        if !deletions.is_empty() {
+            self.catch_up().await?;
+        }
+        for deletion in deletions {
+            let its = format!("workspace = {}", quote(&deletion.workspace));
+            let found = self.column::<(String, bool)>(format!(
+                "SELECT DISTINCT (id, is_account) FROM ( \
+                   SELECT toString(arrayJoin([person, owner])) AS id, false AS is_account \
+                   FROM resolved_usage FINAL WHERE grain = 'quarter' AND is_live AND {its} AND owner != '' \
+                   UNION ALL SELECT id, true FROM account_names WHERE {its}) \
+                 WHERE {} GLOBAL IN (SELECT key FROM deleted_keys WHERE {its} AND deleted_keys.id = {})",
+                marker("id"),
+                quote(&deletion.id)
+            ));
+            let (accounts, people): (Vec<_>, Vec<_>) =
+                found.await?.into_iter().partition(|it| it.1);
+            if accounts.is_empty() && people.is_empty() {
+                continue;
+            }
+            let [accounts, people] =
+                [accounts, people].map(|ids| ids.into_iter().map(|it| it.0).collect());
+            let subject = self.subject(&deletion.workspace, (people, Vec::new()), accounts).await?;
+            let _no_alerts = self.deletion_lock.write().await;
+            self.record_deletion(&deletion, &Selection::of(subject)).await?;
+            self.uphold_deletions().await?;
+            self.forget_deleted_people(&deletion.workspace).await?;
+            has_swept = true;
+        }
+        self.apply_invalidations().await?;
+        Ok(has_swept)
+    }
+}
+
+impl Selection {
+    pub fn of(subject: Subject) -> Self {
+        Self {
+            workspace: Some(subject.workspace.clone()),
+            subject: Some(subject),
+            ..Self::default()
+        }
+    }
+}
