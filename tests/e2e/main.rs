@@ -36,6 +36,7 @@ mod old_events;
 mod otlp;
 mod overload;
 mod payers;
+mod people;
 mod pinning;
 mod plans;
 mod prices;

@@ -8,18 +8,19 @@ use tokenledger_store::{ServerOptions, Sight, Store};
 use tokio::runtime::Runtime;
 
 use crate::support::access::{status, telemetry, words};
+use crate::support::browser::Browser;
 use crate::support::{Sandbox, Server, fail};
 
 const LEAD: &str = "CANARY-lead@example.com";
 const DEVELOPER: &str = "CANARY-developer@example.com";
 
-struct Peer {
+pub struct Peer {
     access: Access,
     runtime: Runtime,
 }
 
 impl Peer {
-    fn of(owner: &Sandbox) -> Self {
+    pub fn of(owner: &Sandbox) -> Self {
         let (clickhouse, runtime) = (owner.clickhouse.as_ref().unwrap(), Runtime::new().unwrap());
         let options = ServerOptions {
             url: &clickhouse.url,
@@ -42,6 +43,14 @@ impl Peer {
             Err(Denied::Forbidden(_)) => None,
             other => Some(other.unwrap()),
         }
+    }
+
+    /// Signed in to `server`'s dashboards.
+    pub fn browser(&self, server: &Server, email: &str) -> Browser {
+        let address = server.url("http");
+        let secret = self.current(self.access.sign_in_person(&address, email)).unwrap();
+        let port = address.rsplit(':').next().unwrap();
+        Browser { cookie: format!("tokenledger-{port}={secret}"), address }
     }
 
     /// Reads the latest changes first, as a receiver does every few seconds.

@@ -97,7 +97,8 @@ FROM (
         sum(u.requests) AS own_requests, sumIf(u.unpriced_calls, billing != 'subscription') AS own_unpriced_calls,
         toUInt8(0) AS is_unpriced_seat
       FROM ledger.named_rollups_between(dimension = {dimension:String}, since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
-        filters = mapFilter((key, names) -> key IN ('workspace', 'owner', 'team'), {filters:Map(String, Array(String))})) AS u
+        filters = map('workspace', {filters:Map(String, Array(String))}['workspace'], 'owner', {filters:Map(String, Array(String))}['owner'],
+          'team', {filters:Map(String, Array(String))}['team'])) AS u
       GROUP BY workspace, holder, team, name
       UNION ALL
       SELECT workspace, holder, team,

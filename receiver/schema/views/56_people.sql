@@ -89,7 +89,8 @@ FROM (
         ifNull(sumIf(value_usd, billing = 'beyond_plan'), 0),
         ifNull(sumIf(value_usd, billing = 'metered' AND sender = 'claude-code' AND startsWith(canonical_model, 'claude')), 0)) AS dollars
     FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
-      filters = mapFilter((key, names) -> key IN ('workspace', 'owner', 'team'), {filters:Map(String, Array(String))})) AS u
+      filters = map('workspace', {filters:Map(String, Array(String))}['workspace'], 'owner', {filters:Map(String, Array(String))}['owner'],
+          'team', {filters:Map(String, Array(String))}['team'])) AS u
     GROUP BY workspace, owner
     UNION ALL
     SELECT if(holder = '', 'offer', 'seat') AS part, workspace, owner, part = 'seat', team, last, '', false, NULL, seat, seat_usd,

@@ -1,0 +1,64 @@
+//! `delete --owner`
+
+use serde_json::{Value, json};
+
+use super::company::{Company, address, telemetry};
+use crate::support::access::words;
+use crate::support::inbox::Inbox;
+use crate::support::otlp::{claude_event, logs_request};
+use crate::support::{Sandbox, eventually, fail};
+
+#[test]
+fn a_deleted_person_is_nowhere_and_stays_out() {
+    let (owner, inbox) = (Sandbox::new(), Inbox::start());
+    inbox.configure(&owner, "[alerts]\nwebhook = 'URL/hook'\n[alerts.rules.limit_near]\nteams = 'YYweb'\n[alerts.rules.teams]\nusd = 15\nperiod = 'month'\neach = 'team'");
+    let Company { owner, server, relay, laptops } = Company::start(owner);
+
+    // Alerts say whose they are, and so have to go too.
+    let found = owner.json("alerts list").to_string();
+    assert!(found.contains("zzb-name: 85%") && !found.contains("zzc-name: 85%") && found.contains("for team yydata"), "{found}");
+    let values = json!({"request_id": "zzb-big", "session.id": "zzb-side", "model": "claude-opus-5", "output_tokens": 4_000_000});
+    let event = claude_event("api_request", jiff::Timestamp::now(), values);
+    assert_eq!(server.send_as(&relay, &logs_request(json!({"service.name": "claude-code"}), &[event])), 200);
+    let is_runaway = |body: &Value| body["subject"] == "zzb-side";
+    let alert = eventually("the alert", || inbox.received("/hook").into_iter().map(|it| it.body).find(is_runaway));
+    assert_eq!([&alert["details"]["owner"], &alert["details"]["team"]], ["zzb-name", "yyweb"]);
+    assert!(alert["text"].as_str().unwrap().ends_with("Owner: zzb-name, yyweb."), "{alert}");
+
+    let person = server.text("SELECT person FROM roster WHERE owner = 'zzb-name'");
+    let others = "SELECT owner, team, count(), sum(value_usd) FROM usage WHERE owner != 'zzb-name' GROUP BY ALL ORDER BY ALL";
+    let before = server.text(others);
+    let is_anywhere = |dump: String| {
+        assert!(!dump.to_lowercase().contains("canary"));
+        let line = dump.lines().find(|line| line.to_lowercase().contains("zzb") || line.contains(&person));
+        line.map(str::to_owned)
+    };
+    owner.say("backup before.backup");
+    assert_eq!(owner.json("delete --owner ZZB-name --dry-run")["usage"].as_array().unwrap().len(), 2);
+    assert!(is_anywhere(server.dump()).is_some());
+    assert!(fail(&mut owner.command(&words("delete --owner nobody --yes"))).contains("nothing of that person"));
+
+    let deletion = owner.json(&format!("delete --yes --owner {}", address("ZZB")))["deletion"].clone();
+    assert_eq!(is_anywhere(server.dump()), None);
+    assert_eq!(server.text(others), before);
+    assert!(fail(&mut laptops[1].command(&["report"])).contains("revoked"));
+
+    assert_eq!(server.send_as(&relay, &telemetry("zzb", "later")), 200);
+    assert_eq!(owner.json("roster import roster.csv")["deleted"], 1);
+    assert_eq!(is_anywhere(server.dump()), None);
+    // This names only their account.
+    let values = json!({"request_id": "zzb-quiet", "session.id": "zzb-quiet", "model": "claude-opus-5", "output_tokens": 1, "user.account_uuid": "CANARY-zzb"});
+    let event = claude_event("api_request", jiff::Timestamp::now(), values);
+    assert_eq!(server.send_as(&relay, &logs_request(json!({"service.name": "claude-code"}), &[event])), 200);
+    let log = server.log();
+    server.stop();
+    owner.say("restore before.backup");
+    let server = owner.serve_with_tokens();
+    assert_eq!(server.text(others), before);
+    assert_eq!(is_anywhere(server.dump()), None);
+    assert!(!(log + &server.log()).to_lowercase().contains("canary"));
+
+    owner.say(&format!("delete --lift {}", deletion.as_str().unwrap()));
+    assert_eq!(server.send_as(&relay, &telemetry("zzb", "later")), 200);
+    assert_eq!(server.text(&format!("SELECT count() FROM usage WHERE owner = '{person}'")), "1");
+}

@@ -1,0 +1,6 @@
+//! A team's people: their figures, who may see them, and deleting one.
+
+mod company;
+mod deleting;
+mod figures;
+mod sight;
