@@ -1,32 +1,22 @@
 """What your own agents cost, and for whom."""
 
-from kit.dashboard import Dashboard, Section, variable
+from kit.dashboard import Dashboard, Section, dimension_variable
 from kit.fields import COUNT, FAULTS, NAME, PERCENT, SECONDS, TEXT, TIME, TOKENS, USD, USD_AXIS, link
 from kit.panels import chart, stat, table
 from kit.shared import run_value
-from kit.sql import IN_RANGE, NAMES, between, chosen, key, label, matches, over_time, range_keys
+from kit.sql import IN_RANGE, NAMES, between, key, label, matches, over_time, range_keys, the_chosen
 from kit.wording import VALUE
 
 DIMENSIONS = "agent task_type owner ticket pr outcome run_type query_source billing sender provider"
 HOW_TO = "Start a program with `tokenledger run --agent NAME`"
 OUTCOME = TEXT.states({"success": "green", "failure": "red", "cancelled": "orange"})
 
-BREAKDOWN = variable(
-    "breakdown",
-    f"""
-    SELECT {key("name")} AS value, name AS text
-    FROM (
-      SELECT arrayJoin(arrayConcat(
-        splitByChar(' ', '{DIMENSIONS}'),
-        arrayMap(k -> concat('attr:', k), arraySort(groupUniqArrayArray(200)(mapKeys(attributes)))))) AS name
-      FROM {NAMES})""",
-    many=False,
-)
+BREAKDOWN = dimension_variable("breakdown", DIMENSIONS, NAMES)
 
 
 def broken_down(view: str) -> str:
     """The rows of a view that have a `name` in the dimension that is chosen."""
-    dimension = f"arrayStringConcat(CAST({chosen('breakdown')} AS Array(String)))"
+    dimension = the_chosen("breakdown")
     return between(view).replace("(", f"(dimension = {dimension}, ", 1) + "\n    WHERE name != ''"
 
 

@@ -6,6 +6,8 @@ from kit.panels import gauges, ranking, stat, table, tiles
 from kit.shared import METER, OF_LIMIT, USED, session_table, value_by_model
 from kit.sql import (
     FILTERS,
+    IN_TEAMS,
+    IS_THEIR_ACCOUNT,
     NOW,
     OF_ACCOUNTS,
     SINCE,
@@ -19,7 +21,7 @@ from kit.sql import (
 )
 from kit.wording import HOLDER, VALUE, ago, dollars, limit_name, local, phrases, whose
 
-WHOLE_ACCOUNT = "It is the whole account's, so only the workspace and account filters apply."
+WHOLE_ACCOUNT = "It is the whole account's, so the machine, project and model filters do not apply."
 
 
 def clock(time: str) -> str:
@@ -173,7 +175,7 @@ INSIGHTS = table(
       value_usd AS "Worth",
       action AS "What to do"
     FROM insights
-    WHERE {matches("workspace")} AND (account = '' OR {matches("account")})
+    WHERE {matches("workspace")} AND (account = '' OR {matches("account")}) AND {IS_THEIR_ACCOUNT}
     ORDER BY severity != 'warning', value_usd DESC, workspace, account, rule, subject
     LIMIT 500""",
     {
@@ -211,7 +213,7 @@ ACCOUNTS = table(
     empty="There is only one account, or no limit is known",
 ).sized(16)
 
-TEAM = f"{USAGE}\nWHERE workspace IN (SELECT workspace FROM workspaces WHERE kind = 'team')"
+TEAM = f"{USAGE}\nWHERE {IN_TEAMS}"
 MACHINES = ranking(
     "Top machines",
     f"Of team workspaces. Click one for its sessions. {VALUE}",

@@ -1,13 +1,13 @@
 """Where the value went, and what came of it."""
 
 from kit.dashboard import Dashboard, Section
-from kit.fields import AGO, COUNT, NAME, PERCENT, SECONDS, USD, USD_AXIS, Field, link
+from kit.fields import AGO, COUNT, NAME, PERCENT, SECONDS, TIME, USD, USD_AXIS, Field, link
 from kit.panels import chart, stat, table
-from kit.sql import BUCKET, EVENTS, USAGE, between, key, label, over_time
+from kit.sql import ACCOUNT_FILTERS, BUCKET, EVENTS, USAGE, between, key, label, over_time
 from kit.wording import NEEDS_TELEMETRY, NO_TELEMETRY, VALUE
 
 # A commit has no model.
-ACTIVITY_FILTERS = ("workspace", "account", "machine", "project")
+ACTIVITY_FILTERS = (*ACCOUNT_FILTERS, "machine", "project")
 ACTIVITY = f"activity WHERE {EVENTS}"
 ABOUT_ACTIVITY = f"{NEEDS_TELEMETRY} The model filter does not apply."
 ABOUT_OUTPUT = (
@@ -122,12 +122,66 @@ BY_PROJECT = table(
     empty=NO_TELEMETRY,
 ).sized(height=8)
 
+MERGES = between("pull_requests")
+ABOUT_MERGES = (
+    "Of the pull requests that were merged in the range. Each has the value of all calls on its branch up to "
+    "its merge, also those before the range. A merge with no usage is not in the cost per merge."
+)
+NO_MERGES = "No merge in this range. An owner imports them with `tokenledger merges import`"
+PER_MERGE = """count() AS "Merged",
+      countIf(requests > 0) AS "With usage",
+      sum(value_usd) / nullIf("With usage", 0) AS "Per merge",
+      quantileExactInclusiveOrNullIf(0.5)(value_usd, requests > 0) AS "Median",
+      sum(value_usd) AS "Value\""""
+MERGE_FIELDS = {"Merged": COUNT, "With usage": COUNT, "Per merge": USD, "Median": USD, "Value": USD}
+
+MERGE_TOTALS = stat(
+    "Cost per merged pull request",
+    ABOUT_MERGES,
+    f"SELECT {PER_MERGE}\nFROM {MERGES}\nHAVING count() > 0",
+    MERGE_FIELDS,
+    empty=NO_MERGES,
+)
+
+MERGES_BY_REPOSITORY = table(
+    "Merges by repository",
+    f"The 500 worth most. {ABOUT_MERGES}",
+    f"""
+    SELECT repository AS "Repository", {PER_MERGE}
+    FROM {MERGES}
+    GROUP BY repository
+    ORDER BY "Value" DESC, repository
+    LIMIT 500""",
+    MERGE_FIELDS | {"Repository": NAME},
+    empty=NO_MERGES,
+).sized(11, 12)
+
+PULL_REQUESTS = table(
+    "Pull requests",
+    f"The 500 worth most. {ABOUT_MERGES}",
+    f"""
+    SELECT
+      concat(repository, '#', number) AS "Pull request",
+      branch AS "Branch",
+      nullIf(owner, '') AS "Owner",
+      merged_at AS "Merged",
+      value_usd AS "Value"
+    FROM {MERGES}
+    ORDER BY value_usd DESC, merged_at DESC, workspace, repository, number
+    LIMIT 500""",
+    {"Merged": TIME.width(125), "Value": USD.bar().width(170)},
+    empty=NO_MERGES,
+)
+
 DASHBOARD = Dashboard(
     "Projects",
     "Value by project and branch, and the commits and pull requests that came of it.",
     [
         [chart("Value by project", VALUE, over_time("project", "sum(value_usd)"), USD_AXIS)],
         [PROJECTS.sized(14), BRANCHES],
+        Section(
+            "Merged pull requests", [[MERGE_TOTALS], [MERGES_BY_REPOSITORY, PULL_REQUESTS]], is_optional=True
+        ),
         Section("Activity", [[TOTALS], [BY_PROJECT], [LINES_CHANGED]]),
     ],
 )

@@ -5,7 +5,7 @@ from kit.fields import COUNT, FAULTS, GREY, MILLISECONDS, MODEL, TEXT, TIME, TOK
 from kit.panels import LABEL_WIDTH, Panel, chart, lanes, stat, table
 from kit.requests import request_table
 from kit.shared import run_value
-from kit.sql import SINCE, UNTIL, between, chosen, key, label, range_keys
+from kit.sql import PEOPLE_FILTERS, SINCE, UNTIL, between, chosen, key, label, range_keys, the_chosen
 from kit.wording import VALUE, local, phrases
 
 NEEDS_NOTES = "Recorded with `tokenledger note`"
@@ -21,7 +21,7 @@ PHASES = {
 PHASE = TEXT.states(PHASES).width(90)
 
 # They narrow the list of sessions and runs.
-FILTERS = ("workspace", "machine", "project")
+FILTERS = (*PEOPLE_FILTERS, "machine", "project")
 NAME = phrases(
     "if(kind = 'run', concat('run of ', if(agent = '', 'an agent', agent)), project)",
     local("first_seen", "%b %d, %R"),
@@ -41,7 +41,7 @@ SUBJECT = variable(
     LIMIT 1000""",
     many=False,
 ) | {"label": "Session or run"}
-IDS = f"arrayStringConcat(CAST({chosen('session')} AS Array(String)))"
+IDS = the_chosen("session")
 ID_LIST = f"splitByChar(',', {IDS})"
 
 

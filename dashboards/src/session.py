@@ -18,11 +18,11 @@ from kit.fields import (
 from kit.panels import Panel, chart, ranking, stat, table
 from kit.requests import SIDE_CALL, WHO, request_table
 from kit.shared import SESSION_KEYS, SESSION_NAME, session_link, whole_sessions
-from kit.sql import IN_RANGE, between, key, label, largest, matches
+from kit.sql import IN_RANGE, PEOPLE_FILTERS, between, key, label, largest, matches
 from kit.wording import VALUE, local, phrases
 
 # They narrow the list of sessions.
-FILTERS = ("workspace", "machine", "project")
+FILTERS = (*PEOPLE_FILTERS, "machine", "project")
 SESSION = variable(
     "session",
     f"""
@@ -37,7 +37,7 @@ SESSION = variable(
 
 # With no session to choose, the variable is empty, as is the id of a call that has none.
 CALLS = f"(SELECT * FROM {between('usage', ['workspace', 'session'])} WHERE session_id != '')"
-THIS_SESSION = matches("workspace", session="session_id")
+THIS_SESSION = matches("workspace", "session")
 
 TOTALS = stat(
     "This session",
@@ -55,7 +55,7 @@ TOTALS = stat(
       if(began < first_request OR ended > last_request, 'Only a part', 'All of it') AS "In the range",
       {SESSION_KEYS}
     FROM {between("sessions", ["workspace", "session"])} AS part
-    {whole_sessions(matches(session="session_id"))}
+    {whole_sessions(matches("session"))}
     ORDER BY value_usd DESC
     LIMIT 1""",
     {

@@ -3,8 +3,9 @@
 interface Dashboard {
   title: string;
   description: string;
+  tags: ("tokenledger" | "teams")[];
   time: RawRange;
-  timepicker: { quick_ranges: (RawRange & { display: string })[] };
+  timepicker: { quick_ranges: (RawRange & { display: string })[]; hidden?: boolean };
   refresh: string;
   templating: { list: Variable[] };
   panels: Panel[];

@@ -9,10 +9,13 @@ use tokenledger_proto::records::{
     Compaction, CostSummary, LimitHit, Request, SessionTitle, SkippedLines, ToolCall,
 };
 
+use crate::support::access::telemetry;
 use crate::support::grafana::{Dashboard, dashboard_names};
-use crate::support::otlp::{attributes, claude_event, time};
+use crate::support::otlp::{attributes, claude_event, logs_request, time};
 use crate::support::plans::{DAY, Plan};
-use crate::support::{Sandbox, Server};
+use crate::support::{Sandbox, Server, on_both_back_ends};
+
+on_both_back_ends!(a_teams_days_are_those_of_its_workspace);
 
 /// Monday to Sunday.
 fn week() -> (Timestamp, Timestamp) {
@@ -403,6 +406,49 @@ fn the_overview_adapts_to_a_key_and_to_a_team() {
         .shows("Top machines", &["* | 4 | *"]);
     let (_, account) = open("crew").options("account").pop().unwrap();
     open("crew").choose("account", &[&account]).shows("In this range", &["2 | ..."]);
+}
+
+/// The browser's checks compare these dashboards with the reports, on a larger company.
+fn a_teams_days_are_those_of_its_workspace(sandbox: Sandbox) {
+    let server = sandbox.serve();
+    sandbox.say("workspace create crew --kind team --timezone Asia/Tokyo");
+    let roster = "email,name,team,seat\na@example.com,Person 1,it's,none\nb@example.com,Person 2,Web,standard";
+    sandbox.write("roster.csv", roster);
+    sandbox.say("roster import roster.csv");
+    sandbox.say("roster seat standard --price 31");
+    let token = sandbox.say("token create collector --relay --workspace crew");
+    // In Tokyo the first is in August, and the last in September.
+    for (id, at, usd) in [("a", "07-31T16", 5), ("b", "08-12T00", 10), ("c", "08-31T16", 20)] {
+        let values = json!({
+            "request_id": id, "session.id": id, "model": "claude-opus-5",
+            "input_tokens": 200_000 * usd, "user.email": "a@example.com",
+        });
+        let event = claude_event("api_request", time(&format!("2026-{at}:00:00Z")), values);
+        assert_eq!(server.send_as(&token, &logs_request(json!({}), &[event])), 200);
+    }
+    let of_an_agent = json!({"tokenledger.owner": "a subscriber"});
+    assert_eq!(server.send_json("logs", &telemetry("own", of_an_agent)), json!({}));
+    assert_eq!(server.text("SELECT owner FROM usage WHERE workspace = 'default'"), "a subscriber");
+
+    let august = (time("2026-08-01T00:00:00Z"), time("2026-09-01T00:00:00Z"));
+    let open = |name| Dashboard::open(&server, name, august);
+    open("people")
+        .shows("Spend", &["46 | 31 | 15 | 0 | 0 | 0"])
+        .shows("Spend by team", &["Web | 0 | 31 | 0 | 31 | *", "it's | 2 | 0 | 15 | 15 | *"])
+        .shows("Idle seats", &["Person 2 | * | Web | standard | 31"]);
+    let table = "Chargeback for ${month:text} by ${by:text}";
+    open("chargeback").choose("month", &["2026-08"]).choose("by", &["person"]).shows(
+        table,
+        &["Person 2 | crew | 0 | 31 | 0 | 0 | 31", "Person 1 | crew | 2 | 0 | 15 | 0 | 15"],
+    );
+
+    let names = |dashboard: Dashboard<'_>| {
+        Vec::from_iter(dashboard.options("person").into_iter().map(|it| it.1))
+    };
+    assert_eq!(names(open("models")), ["Person 1", "Person 2"]);
+    assert_eq!(names(open("models").choose("team", &["it's"])), ["Person 1"]);
+    open("overview").choose("team", &["it's"]).shows("In this range", &["30 | ..."]);
+    open("overview").choose("person", &["Person 2"]).shows("In this range", &["- | ..."]);
 }
 
 #[test]

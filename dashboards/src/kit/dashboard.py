@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from .fields import KEPT_FILTERS, Json, uid
 from .panels import DATA_SOURCE, Panel, tidy
-from .sql import FILTERS, NAMES, key, label
+from .sql import FILTERS, IN_TEAMS, NAMES, column_of, key, label, matches
 
 COLUMNS = 24
 TAG = "tokenledger"
+# The built-in pages give such a dashboard a tab only if there is a team workspace.
+TEAMS_TAG = "teams"
 
 
 def whole_days(count: int) -> Json:
@@ -44,18 +46,41 @@ def variable(name: str, sql: str, *, many: bool = True) -> Json:
     return body | ({"allValue": "/* all */", "current": {"text": "All", "value": "$__all"}} if many else {})
 
 
-def filter_variable(name: str) -> Json:
-    """A drop-down of the values that a dimension has in the range."""
-    source = NAMES
+def filter_variable(name: str, names: str) -> Json:
+    """A drop-down of the values that a dimension has in `names`."""
+    source = names
     # The limits have something to say about an account that was idle in the range.
     if name == "account":
-        source = f"(SELECT account FROM {NAMES} UNION ALL SELECT account FROM limit_status) WHERE name != ''"
+        source = f"(SELECT account FROM {names} UNION ALL SELECT account FROM limit_status) WHERE name != ''"
+    # A subscription has no view by person, though its agents may name an owner.
+    if name in ("team", "person"):
+        wider = ["workspace", "team"] if name == "person" else ["workspace"]
+        source = f"""(
+          SELECT DISTINCT workspace, team, owner FROM {names}
+          UNION ALL SELECT workspace, team, owner FROM roster)
+          WHERE {IN_TEAMS} AND {matches(*wider)}"""
     return variable(
         name,
         f"""
         SELECT {key("name")} AS value, {label("name")} AS text
-        FROM (SELECT DISTINCT toString({name}) AS name FROM {source})
+        FROM (SELECT DISTINCT toString({column_of(name)}) AS name FROM {source})
         ORDER BY name""",
+    )
+
+
+def dimension_variable(name: str, dimensions: str, names: str) -> Json:
+    """A drop-down of `dimensions`, which have spaces between them, and the custom attributes in `names`."""
+    return variable(
+        name,
+        f"""
+        SELECT {key("name")} AS value, name AS text
+        FROM (
+          SELECT arrayJoin(arrayConcat(
+            splitByChar(' ', '{dimensions}'),
+            arrayMap(k -> concat('attr:', k),
+              arraySort(groupUniqArrayArray(200)(mapKeys(attributes)))))) AS name
+          FROM {names})""",
+        many=False,
     )
 
 
@@ -86,21 +111,24 @@ class Dashboard:
     variables: Sequence[Json] = ()
     days: int = 30
     refresh: str = "1m"
+    is_for_teams: bool = False
+    # The `sql.names_between` of a dashboard whose range is in a drop-down. It gets no time picker.
+    own_range: str | None = None
 
     def json(self, name: str, everyone: Mapping[str, "Dashboard"]) -> Json:
         others = {"type": "dashboards", "title": "Dashboards", "tags": [TAG]}
-        variables = [*map(filter_variable, self.filters), *self.variables]
+        variables = [*(filter_variable(it, self.own_range or NAMES) for it in self.filters), *self.variables]
         body = {
             "uid": uid(name),
             "title": self.title,
             "description": self.about,
-            "tags": [TAG],
+            "tags": [TAG, TEAMS_TAG] if self.is_for_teams else [TAG],
             "schemaVersion": 42,
             "editable": True,
             "graphTooltip": 1,
             "timezone": "browser",
             "time": whole_days(self.days),
-            "timepicker": {"quick_ranges": QUICK_RANGES},
+            "timepicker": {"quick_ranges": QUICK_RANGES} | ({"hidden": True} if self.own_range else {}),
             "refresh": self.refresh,
             "links": [others | {"asDropdown": True, "includeVars": True, "keepTime": True}],
             "templating": {"list": variables},

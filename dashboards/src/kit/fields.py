@@ -101,6 +101,8 @@ class Field:
 TEXT = Field()
 HIDDEN = Field({"custom.hideFrom.viz": True})
 USD = Field({"unit": "currencyUSD", "decimals": 2})
+# Grafana would write thousands as K, and the column would not be seen to add up.
+CENTS = Field({"unit": "currency:financial:$", "decimals": 2})
 ESTIMATE = Field({"unit": "currencyUSD", "decimals": 0})
 # For a chart, where fixed decimals would clutter the axis.
 USD_AXIS = Field({"unit": "currencyUSD"})

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
-FILTERS = ("workspace", "account", "machine", "project", "model")
+# A seat is a whole person's.
+PEOPLE_FILTERS = ("workspace", "team", "person")
 # Limits and plans are a whole account's.
-ACCOUNT_FILTERS = ("workspace", "account")
+ACCOUNT_FILTERS = (*PEOPLE_FILTERS, "account")
+FILTERS = (*ACCOUNT_FILTERS, "machine", "project", "model")
+_COLUMNS = {"session": "session_id", "person": "owner"}
 
 # On a server, a view's arguments lose their time zone on the way in.
 SINCE = "toDateTime($__fromTime, 'UTC')"
@@ -41,28 +44,41 @@ def chosen(variable: str) -> str:
     return f"[${{{variable}:sqlstring}}]"
 
 
-def matches(*variables: str, **columns: str) -> str:
-    """A condition that applies variables to the columns of their names, or `variable=column`."""
-    pairs = {variable: variable for variable in variables} | columns
+def column_of(variable: str) -> str:
+    return _COLUMNS.get(variable, variable)
+
+
+def the_chosen(variable: str) -> str:
+    """The one name chosen in a variable that has no All, or nothing."""
+    return f"arrayStringConcat(CAST({chosen(variable)} AS Array(String)))"
+
+
+def matches(*variables: str) -> str:
+    """A condition that applies variables to their columns."""
     return "\n  AND ".join(
-        f"(empty({chosen(variable)}) OR has({chosen(variable)}, {column}))"
-        for variable, column in pairs.items()
+        f"(empty({chosen(name)}) OR has({chosen(name)}, {column_of(name)}))" for name in variables
     )
 
 
 def between(view: str, filters: Sequence[str] = FILTERS, since: str = SINCE, until: str = UNTIL) -> str:
     """A call of VIEW_between with the variables `filters`."""
-    columns = {"session": "session_id"}
-    pairs = ", ".join(f"'{columns.get(name, name)}', {chosen(name)}" for name in filters)
+    pairs = ", ".join(f"'{column_of(name)}', {chosen(name)}" for name in filters)
     return f"{view}_between(since = {since}, until = {until},\n      filters = map({pairs}))"
 
 
+IN_TEAMS = "workspace IN (SELECT workspace FROM workspaces WHERE kind = 'team')"
+# For `limit_status` and `limit_hits`, which say whose each account is.
 OF_ACCOUNTS = matches(*ACCOUNT_FILTERS)
+# For the other views of accounts.
+IS_THEIR_ACCOUNT = f"""(empty({chosen("team")}) AND empty({chosen("person")})
+    OR (workspace, account) IN (
+      SELECT workspace, account FROM account_owners WHERE {matches("team", "person")}))"""
 
 
 def of_accounts(view: str, since: str = SINCE, until: str = UNTIL) -> str:
     """A VIEW_between of blocks, limits or plans, which takes no filters itself."""
-    return f"(SELECT * FROM {view}_between(since = {since}, until = {until}) WHERE {OF_ACCOUNTS})"
+    wanted = f"{matches('workspace', 'account')}\n  AND {IS_THEIR_ACCOUNT}"
+    return f"(SELECT * FROM {view}_between(since = {since}, until = {until}) WHERE {wanted})"
 
 
 def range_keys(since: str, until: str, *, may_go_on: bool = False) -> str:
@@ -76,10 +92,15 @@ def range_keys(since: str, until: str, *, may_go_on: bool = False) -> str:
     return f"toString(toUnixTimestamp64Milli(toDateTime64({since}, 3))) AS since_ms,\n      {end} AS until_ms"
 
 
+def names_between(since: str, until: str) -> str:
+    """The rows from which drop-downs take their options."""
+    return f"usage_names WHERE last_time >= {since} AND time < {until}"
+
+
 USAGE = between("rollups")
-NAMES = f"usage_names WHERE last_time >= {SINCE} AND time < {UNTIL}"
+NAMES = names_between(SINCE, UNTIL)
 # For errors, tool calls and activity, which have an account only through their session, and no model filter.
-EVENTS = f"""{IN_RANGE} AND {matches("workspace", "machine", "project")}
+EVENTS = f"""{IN_RANGE} AND {matches(*PEOPLE_FILTERS, "machine", "project")}
   AND (empty({chosen("account")})
     OR session_id IN (SELECT session_id FROM {NAMES} AND has({chosen("account")}, account)))"""
 

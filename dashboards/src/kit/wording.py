@@ -57,3 +57,8 @@ def limit_name(kind: str) -> str:
         {kind} = 'overage', 'extra usage',
         startsWith({kind}, 'seven_day_'), concat(initcap(substring({kind}, 11)), ' weekly'),
         replaceAll({kind}, '_', ' '))"""
+
+
+def in_workspace(text: str) -> str:
+    """Text, led by its row's workspace if the rows have several."""
+    return f"concat(if(uniqExact(workspace) OVER () > 1, concat(workspace, ': '), ''), {text})"

@@ -27,7 +27,7 @@ export async function dashboards() {
 
 /**
  * @param {AbortSignal} signal
- * @returns {Promise<{ hasUsage: boolean, cannotResolve: string | null }>}
+ * @returns {Promise<{ hasUsage: boolean, hasTeams: boolean, cannotResolve: string | null }>}
  */
 export async function ledger(signal) {
   return (await ask("api/ledger", { signal })).json();

@@ -43,8 +43,8 @@ function hash(name) {
  * @param {boolean} isBesideFixed they are shown with things whose colours are fixed, as Claude's models' are
  */
 export function introduce(names, isBesideFixed) {
-  const keys = [...new Set(names.filter((name) => name !== NO_NAME).map(hash))];
-  const strangers = keys.filter((key) => !places.has(key));
+  const keys = new Set(names.filter((name) => name !== NO_NAME).map(hash));
+  const strangers = [...keys].filter((key) => !places.has(key));
   if (strangers.length === 0) {
     return;
   }
@@ -52,8 +52,8 @@ export function introduce(names, isBesideFixed) {
     Number(isBesideFixed && !UNLIKE_FIXED.includes(place)),
   );
   // A name that is shown alone, as under a filter, will later be shown with others that were.
-  const weight = keys.length === 1 ? 1 / MOST_REMEMBERED : 0;
-  places.forEach((place, key) => (uses[place] += keys.includes(key) ? 1 : weight));
+  const weight = keys.size === 1 ? 1 / MOST_REMEMBERED : 0;
+  places.forEach((place, key) => (uses[place] += keys.has(key) ? 1 : weight));
   for (const key of strangers) {
     const place = uses.indexOf(Math.min(...uses));
     places.set(key, place);

@@ -85,12 +85,15 @@ export class Filter {
   #fill() {
     const wanted = this.#search.value.toLowerCase();
     const found = this.#all().filter(([, label]) => label.toLowerCase().includes(wanted));
-    const rest = found.length > MOST_LISTED ? `Search to find the other ${found.length - MOST_LISTED}` : "";
+    // What is chosen is always listed, or it could not be unticked without a search.
+    const listed = found.filter(([value], nth) => nth < MOST_LISTED || this.#chosen.includes(value));
+    const unlisted = found.length - listed.length;
+    const rest = unlisted > 0 ? `Search to find the other ${unlisted.toLocaleString("en-US")}` : "";
     const remark = this.#problem || (found.length === 0 ? "Nothing in this range" : rest);
     refill(
       this.#list,
       this.variable.multi && this.#option("All", "all", this.#chosen.length === 0, []),
-      ...found.slice(0, MOST_LISTED).map(([value, label]) => {
+      ...listed.map(([value, label]) => {
         const [isChosen, others] = [this.#chosen.includes(value), this.#chosen.filter((other) => other !== value)];
         const next = !this.variable.multi ? [value] : isChosen ? others : [...others, value];
         return this.#option(label, `option-${value}`, isChosen, next);

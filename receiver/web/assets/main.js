@@ -14,6 +14,8 @@ import { Zone } from "./zone.js";
 /** @type {Record<string, number>} */
 const REFRESH_SECONDS = { off: Infinity, "10s": 10, "30s": 30, "1m": 60, "5m": 300 };
 const READING_TIME = 20_000;
+/** They have options only in a team workspace. */
+const TEAM_FILTERS = ["team", "person"];
 
 const dashboards = await api.dashboards();
 const [navigation, rangePicker] = [new Navigation(dashboards), new RangePicker()];
@@ -107,7 +109,8 @@ async function load({ filters, frames }, view, signal) {
     filter.show(first);
     navigation.show(view.name);
   }
-  const rest = filters.filter((filter) => !unchosen.includes(filter));
+  const applies = (/** @type {Filter} */ { variable }) => navigation.hasTeams || !TEAM_FILTERS.includes(variable.name);
+  const rest = filters.filter((filter) => !unchosen.includes(filter) && applies(filter));
   await Promise.all([...frames, ...rest].map((part) => part.load(view, signal)));
 }
 
@@ -131,7 +134,11 @@ async function show(isOtherData = false) {
     return next.textContent === notices.textContent || refill(notices, next);
   };
   try {
-    const { hasUsage, cannotResolve } = await api.ledger(signal);
+    const { hasUsage, hasTeams, cannotResolve } = await api.ledger(signal);
+    if (hasTeams !== navigation.hasTeams) {
+      navigation.hasTeams = hasTeams;
+      navigation.show(name);
+    }
     const stale = cannotResolve ? [warning(`The latest usage may be missing: ${cannotResolve}`)] : [];
     tell(...stale, ...(hasUsage ? [] : [welcome()]));
     await load(shown, view, signal);

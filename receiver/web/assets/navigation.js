@@ -7,6 +7,8 @@ import { html, iconButton, refill } from "./dom.js";
 export class Navigation {
   #tabs = html("nav", { "aria-label": "Dashboards" });
   #dashboards;
+  /** Without a team workspace, the dashboards about people have no tab. */
+  hasTeams = false;
 
   /** @param {Record<string, Dashboard>} dashboards */
   constructor(dashboards) {
@@ -29,7 +31,10 @@ export class Navigation {
     const [all, shown] = [[...parameters()], this.#dashboards[current]];
     const range = all.filter(([name]) => name === "from" || name === "to");
     const filters = all.filter(([name]) => name.startsWith("var-") && name !== "var-session");
-    const tabs = Object.entries(this.#dashboards).map(([name, dashboard]) => {
+    const listed = Object.entries(this.#dashboards).filter(
+      ([name, { tags }]) => this.hasTeams || name === current || !tags.includes("teams"),
+    );
+    const tabs = listed.map(([name, dashboard]) => {
       // A run's value has a comma, and is no session.
       const session = all.filter(([it, value]) => it === "var-session" && (name === current || !value.includes(",")));
       const own = isAboutOne(dashboard) ? [...range, ...session, ...listRange(shown, "list-")] : listRange(shown, "");

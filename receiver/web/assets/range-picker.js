@@ -28,6 +28,7 @@ export class RangePicker {
   /** @param {View} view */
   show(view) {
     this.#view = view;
+    this.element.hidden = Boolean(view.dashboard.timepicker.hidden);
     this.#menu.label.textContent = describe(view);
   }
 

@@ -94,6 +94,7 @@ function ago(time) {
 export function format(value, { unit = "short", decimals }, zone) {
   const [kind, argument] = unit.split(/:(.*)/);
   switch (kind) {
+    case "currency":
     case "currencyUSD":
       return dollars(value, decimals ?? 2);
     case "percentunit":

@@ -15,8 +15,19 @@ macro_rules! shipped {
 
 /// Each dashboard's name and its Grafana JSON, in the order of the navigation.
 pub const DASHBOARDS: &[(&str, &str)] = shipped![
-    "overview", "limits", "plan", "sessions", "session", "run", "projects", "models", "tools",
-    "agents", "machines"
+    "overview",
+    "limits",
+    "plan",
+    "sessions",
+    "session",
+    "run",
+    "projects",
+    "models",
+    "tools",
+    "agents",
+    "machines",
+    "people",
+    "chargeback"
 ];
 
 pub(crate) static DEFINITIONS: LazyLock<Definitions> = LazyLock::new(Definitions::read);

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { after, before, test } from "node:test";
 
-import { Product } from "./product.js";
+import { attributes, Product } from "./product.js";
 import { usd, Viewer } from "./viewer.js";
 
 const NAMES = [
@@ -35,8 +35,6 @@ after(async () => {
 
 /** One request of `dollars`, with `name` for every name that telemetry can give. */
 function request(id, name, dollars, { session = id, ago = 3_600_000 } = {}) {
-  const attributes = (values) =>
-    Object.entries(values).map(([key, value]) => ({ key, value: { stringValue: String(value) } }));
   const event = {
     "event.name": "api_request",
     request_id: id,

@@ -9,6 +9,13 @@ import { join } from "node:path";
 // Its days are not those of UTC, even by whole hours.
 export const ZONE = "Asia/Kolkata";
 
+/** An object as OTLP's attributes. */
+export function attributes(values) {
+  const known = Object.entries(values).filter(([, value]) => value !== undefined);
+  const kind = (value) => (typeof value === "string" ? "stringValue" : value % 1 ? "doubleValue" : "intValue");
+  return known.map(([key, value]) => ({ key, value: { [kind(value)]: value } }));
+}
+
 export class Product {
   folder = mkdtempSync(join(tmpdir(), "home-"));
   env = {

@@ -45,7 +45,7 @@ function gridItem({ type, title, description, gridPos, options, fieldConfig, dat
 /** The schema types these as any text, and Grafana would show a misspelt one without complaint. */
 function checkNames(dashboard: string): void {
   for (const [, unit] of dashboard.matchAll(/"(?:unit":|unit","value":)"([^"]*)"/g)) {
-    if (!(unit in getValueFormatterIndex()) && !/^(time|suffix|prefix):/.test(unit)) {
+    if (!(unit in getValueFormatterIndex()) && !/^(time|suffix|prefix|currency:financial):/.test(unit)) {
       throw new Error(`there is no unit ${unit}`);
     }
   }
@@ -72,7 +72,7 @@ async function main(): Promise<void> {
     controls: [
       new scenes.VariableValueSelectors({}),
       new scenes.SceneControlsSpacer(),
-      new scenes.SceneTimePicker({ quickRanges: dashboard.timepicker?.quick_ranges }),
+      ...(dashboard.timepicker?.hidden ? [] : [new scenes.SceneTimePicker({ quickRanges: dashboard.timepicker?.quick_ranges })]),
     ],
     body: new scenes.SceneGridLayout({ children: items }),
   });
