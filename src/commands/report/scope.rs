@@ -23,7 +23,8 @@ pub struct Args {
     /// The last day, which is included
     #[arg(long, short, global = true, value_name = "DAY", allow_hyphen_values = true)]
     until: Option<String>,
-    /// The zone of days and times, such as Europe/Berlin [default: this machine's]
+    /// The zone of days and times, such as Europe/Berlin [default: this machine's; for people and
+    /// chargeback, the workspace's]
     #[arg(long, short = 'z', global = true, value_name = "ZONE", allow_hyphen_values = true)]
     timezone: Option<String>,
     /// Only this workspace; each of these filters may be repeated

@@ -86,18 +86,12 @@ impl Subject {
                  WHERE is_live AND workspace = {} AND partner_id != '' AND if(is_copy, partner_id, request_id) GLOBAL IN (SELECT id FROM own))",
                 quote(&self.workspace)
             ),
-            Some(Table::Sessions) => "0".into(),
-            Some(Table::Limits) => {
-                format!(
-                    "{} OR f.account = '' AND {on_machines}",
-                    among("f.account", &self.accounts)
-                )
-            }
+            Some(Table::Sessions | Table::Machines) => "0".into(),
+            Some(Table::Limits) => among("f.account", &self.accounts),
             Some(Table::Runs) => {
-                format!("{} OR f.key GLOBAL IN ({runs})", among("f.owner", &self.owners))
+                format!("{} OR f.key GLOBAL IN ({runs})", among("f.owner.2", &self.owners))
             }
             Some(Table::Notes) => format!("f.run_id GLOBAL IN ({runs})"),
-            Some(Table::Machines) => on_machines,
             Some(Table::Alerts) => format!(
                 "arrayExists(name -> match(concatWithSeparator(' ', f.subject, f.title, f.text), \
                  concat('(^|[^\\\\w~-])', regexpQuoteMeta(name), '($|[^\\\\w~-])')), CAST([{}] AS Array(String)))",
@@ -106,7 +100,7 @@ impl Subject {
             // Of a session that changed hands, these are its first owner's.
             Some(_) => format!("{session} GLOBAL IN ({})", self.owned("session")),
         };
-        format!("({in_sessions} OR {more})")
+        format!("({in_sessions} OR {on_machines} OR {more})")
     }
 
     /// Whether the ledger has a name or an account for them, if no rows.
@@ -145,7 +139,7 @@ impl Store {
             .await?;
         let others = format!(
             "SELECT DISTINCT toString(owner) FROM resolved_usage FINAL WHERE grain = 'quarter' AND is_live AND {its} AND {owner} \
-             UNION DISTINCT SELECT CAST(owner AS String) FROM run_facts FINAL WHERE {its} AND {owner}"
+             UNION DISTINCT SELECT owner FROM merged_runs WHERE {its} AND {owner}"
         );
         let others = if people.is_empty() { self.column(others).await? } else { Vec::new() };
         Ok((people, others))
