@@ -21,7 +21,11 @@ pub fn text(path: &Path) -> Result<String> {
     );
     let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(
-        !has_errors && !text.contains('\0'),
+        !text.contains('\0'),
+        "{name} has NUL bytes, so it is no plain text; save it as UTF-8 CSV or JSON"
+    );
+    ensure!(
+        !has_errors,
         "{name} is not UTF-8 text, and its encoding cannot be told; save it as UTF-8 (in a spreadsheet, as \"CSV UTF-8\")"
     );
     Ok(text.into_owned())

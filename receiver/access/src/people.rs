@@ -17,7 +17,7 @@ use tokenledger_store::people::Period;
 pub use tokenledger_store::people::{Imported, Listed, NO_SEAT, SeatPrice};
 use tokenledger_store::{DEFAULT_WORKSPACE, WorkspaceKind};
 
-use super::api::{Found, Selection};
+use super::api::{Found, Role, Selection};
 use super::history::only_one;
 use super::state::no_such_workspace;
 use super::{Access, Denied};
@@ -210,8 +210,12 @@ impl Access {
                 continue;
             }
             let subject = self.store.subject(&name, named, Vec::new()).await?;
+            let tokens = self.tokens(Some(&name)).await?;
+            let shared =
+                tokens.iter().filter(|it| it.role != Role::Machine).map(|it| it.name.clone());
+            let subject = self.store.with_own_machines(subject, &Vec::from_iter(shared)).await?;
             let found = self.store.find(&Selection::of(subject.clone())).await?;
-            let is_bound = self.knows_person(&name, &subject.people).await?;
+            let is_bound = tokens.iter().any(|holder| subject.people.contains(&holder.person));
             if found.rows > 0 || subject.is_known() || is_bound {
                 subjects.push((subject, found));
                 places.insert(name);
@@ -259,11 +263,5 @@ impl Access {
             all.usage.extend(found.usage);
         }
         Ok(all)
-    }
-
-    /// Whether a machine is bound to one of `people`.
-    async fn knows_person(&self, workspace: &str, people: &[String]) -> Result<bool, Denied> {
-        let tokens = self.tokens(Some(workspace)).await?;
-        Ok(tokens.iter().any(|holder| people.contains(&holder.person)))
     }
 }

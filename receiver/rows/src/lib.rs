@@ -150,10 +150,10 @@ pub trait OwnedRow: Row + serde::Serialize + serde::de::DeserializeOwned {
 /// Declares an [`OwnedRow`].
 #[macro_export]
 macro_rules! owned_row {
-    ($type:ident in $table:ident { $($column:ident: $kind:ty,)* } |$row:ident| $key:expr $(, amounts: $add:path)?) => {
+    ($type:ident in $table:ident { $($(#[$about:meta])* $column:ident: $kind:ty,)* } |$row:ident| $key:expr $(, amounts: $add:path)?) => {
         #[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
         pub struct $type {
-            $(pub $column: $kind,)*
+            $($(#[$about])* pub $column: $kind,)*
         }
 
         impl $crate::Row for $type {

@@ -97,8 +97,8 @@ impl Args {
     }
 
     fn spend(&self, page: &mut Page, people: &[Person], groups: [&[Charge]; 2]) {
-        let active = people.iter().filter(|it| it.amounts.requests > 0 && !it.owner.is_empty());
-        let listed = people.iter().filter(|it| !it.owner.is_empty());
+        let active = people.iter().filter(|it| it.amounts.requests > 0 && !it.state.is_empty());
+        let listed = people.iter().filter(|it| !it.state.is_empty());
         page.text(format!(
             "{} of {} people made requests, and {} was spent.",
             wording::count(active.count() as u64),
@@ -153,9 +153,7 @@ impl Args {
     }
 
     fn silence(&self, page: &mut Page, people: &[Person], machines: &[EnrolledMachine]) {
-        let is_silent = |it: &&Person| {
-            !it.owner.is_empty() && matches!(&*it.state, "never_reported" | "stopped")
-        };
+        let is_silent = |it: &&Person| matches!(&*it.state, "never_reported" | "stopped");
         let state = |state: &str| text(state.replace('_', " "));
         let silent = Vec::from_iter(people.iter().filter(is_silent));
         if silent.is_empty() && machines.is_empty() {

@@ -1,5 +1,6 @@
 //! Reads a roster's CSV. It gives every row, or else says which rows are wrong.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -7,6 +8,7 @@ use jiff::civil::Date;
 use tokenledger_access::api::{NO_SEAT, RosterEntry};
 use tokenledger_proto::account::is_address;
 use tokenledger_proto::wording::{is_unsafe, line};
+use unicode_normalization::UnicodeNormalization;
 
 use super::columns::{Columns, Field};
 use super::days::{self, DateOrder};
@@ -64,14 +66,35 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Result<Row>> {
         };
         Ok(Row { line, cells: record.iter().map(unquoted).collect() })
     };
-    let is_blank =
-        |row: &Row| row.cells.iter().all(String::is_empty) || row.cells[0].starts_with("# ");
+    let is_blank = |row: &Row| {
+        row.cells.iter().all(String::is_empty)
+            || ["# ", "```"].iter().any(|mark| row.cells[0].starts_with(mark))
+    };
     reader.into_records().map(row).filter(move |row| !row.as_ref().is_ok_and(is_blank))
+}
+
+/// What is left of a word when it does not matter how it was typed.
+fn keyword(cell: &str) -> String {
+    String::from_iter(cell.nfkc()).trim().trim_end_matches('.').to_lowercase()
+}
+
+/// Each team gets its commonest spelling, and among equals the plainest.
+fn spell_teams_alike(entries: &mut [(usize, RosterEntry)]) {
+    let mut counts = HashMap::<String, usize>::new();
+    entries.iter().for_each(|(_, entry)| *counts.entry(entry.team.clone()).or_default() += 1);
+    let mut spellings = Vec::from_iter(counts);
+    spellings.sort_by_cached_key(|(team, count)| {
+        let is_mixed = *team != team.to_lowercase() && *team != team.to_uppercase();
+        (*count, Reverse(team.len()), is_mixed, Reverse(team.clone()))
+    });
+    let best =
+        HashMap::<_, _>::from_iter(spellings.into_iter().map(|(team, _)| (keyword(&team), team)));
+    entries.iter_mut().for_each(|(_, entry)| entry.team = best[&keyword(&entry.team)].clone());
 }
 
 /// A seat's name, and its price if that is how it is given.
 pub fn seat(cell: &str) -> (String, Option<f64>) {
-    let name = cell.trim().to_lowercase();
+    let name = keyword(cell);
     let number = name
         .trim_start_matches("us")
         .trim_start_matches(['$', 'd', ' '])
@@ -82,14 +105,14 @@ pub fn seat(cell: &str) -> (String, Option<f64>) {
         _ if WITH_SEAT.split('|').any(|word| word == name) => ("seat".into(), None),
         _ if WITHOUT_SEAT.split('|').any(|word| word == name) => (NO_SEAT.into(), None),
         Some(0.0) => (NO_SEAT.into(), None),
-        Some(price) => (format!("${price}"), Some(price)),
+        Some(price) => (format!("${price:.2}").replace(".00", ""), Some(price)),
         None => (name, None),
     }
 }
 
 /// Also from `Name <address>` and a spreadsheet's `mailto:` link.
 fn address(cell: &str) -> Result<String> {
-    let lower = cell.to_lowercase();
+    let lower = keyword(cell);
     let bare =
         lower.strip_suffix('>').and_then(|it| it.split_once('<')).map_or(&*lower, |(_, it)| it);
     let bare = bare.trim_start_matches("mailto:");
@@ -112,7 +135,7 @@ fn label(what: &str, text: String) -> Result<String> {
         "its {what} holds an e-mail address, and none is stored; are its cells in the wrong columns?"
     );
     ensure!(text.chars().count() <= MAX_CHARS, "its {what} is over {MAX_CHARS} characters");
-    Ok(text.replace(is_unsafe, ""))
+    Ok(anstream::adapter::strip_str(&text).to_string().nfc().filter(|it| !is_unsafe(*it)).collect())
 }
 
 fn entry(
@@ -197,7 +220,7 @@ pub fn read(text: &str, order: Option<DateOrder>) -> Result<Roster> {
         Some((columns, headings, rows))
     });
     let (columns, headings, rows) =
-        headed.min_by_key(|(_, headings, _)| std::cmp::Reverse(headings.len())).context(
+        headed.min_by_key(|(_, headings, _)| Reverse(headings.len())).context(
             "it has no column headed \"email\"; start it with a line such as email,name,team",
         )?;
     let (columns, mut rows) = (columns?, rows.take(MAX_ROWS + 1).collect::<Result<Vec<_>>>()?);
@@ -211,7 +234,6 @@ pub fn read(text: &str, order: Option<DateOrder>) -> Result<Roster> {
     };
 
     let (mut entries, mut faults, mut prices) = (Vec::new(), Vec::new(), BTreeMap::new());
-    let mut teams = HashMap::new();
     for Row { line, cells } in rows {
         match entry(&cells, &columns, order) {
             _ if cells.iter().skip(headings.len()).any(|cell| !cell.is_empty()) => {
@@ -221,14 +243,14 @@ pub fn read(text: &str, order: Option<DateOrder>) -> Result<Roster> {
                         .into(),
                 ));
             }
-            Ok((mut entry, price)) => {
+            Ok((entry, price)) => {
                 prices.extend(price.map(|price| (entry.seat.clone(), price)));
-                entry.team = teams.entry(entry.team.to_lowercase()).or_insert(entry.team).clone();
                 entries.push((line, entry));
             }
             Err(error) => faults.push((line, format!("{error:#}"))),
         }
     }
+    spell_teams_alike(&mut entries);
     faults.extend(join_periods(&mut entries));
     faults.sort();
     let listed =
@@ -257,7 +279,7 @@ mod tests {
         for text in [
             "sep=;\r\nStaff on 1 May\r\n\r\nFirst name;Last name;Work E-mail;Department;Licence;Hire date;Termination date;Floor\r\n\
              Person;B;B@Example.com ;Web;no;;03.04.2026;2\r\n;;;\r\nPerson;A;mailto:a@example.com;WEB;Premium;25.03.2026;31.12.9999;1\r\n",
-            "Email\tName\tTeam\tSeat\tFrom\tUntil (optional)\ra@example.com\tPerson  A\tWeb\tpremium\t3/25/26 12:00:00 AM\tN/A\r\
+            "Email\tName\tTeam\tSeat\tFrom\tUntil (optional)\ra@example.com\tPerson  A\tＷｅｂ.\tpremium\t3/25/26 12:00:00 AM\tN/A\r\
              b@example.com\tPerson B\tWeb\tAPI key\t\t4/3/26",
             "email, name, team, seat, from, until\nA <a@example.com>, \"Person A\", Web, premium, 46106\n\
              email, name, team, seat, from, until\nb@example.com, Person B, Web, -, , 03-Apr-26,,\n",

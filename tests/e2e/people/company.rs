@@ -10,7 +10,8 @@ use crate::support::otlp::{claude_event, logs_request};
 use crate::support::{Sandbox, Server};
 
 /// Each mark, with its team and the dollars of its one priced request.
-pub const STAFF: [(&str, &str, u64); 3] = [("zza", "yyweb", 1), ("zzb", "yyweb", 20), ("zzc", "yydata", 300)];
+pub const STAFF: [(&str, &str, u64); 3] =
+    [("zza", "yyweb", 1), ("zzb", "yyweb", 20), ("zzc", "yydata", 300)];
 
 pub fn address(mark: &str) -> String {
     format!("{mark}@CANARY.example")
@@ -30,14 +31,19 @@ impl Company {
         owner.say("workspace create crew --kind team --timezone UTC");
         let relay = owner.say("token create collector --relay --workspace crew");
         let laptops = Vec::from_iter(STAFF.map(|(mark, _, usd)| {
-            let code = owner.say(&format!("machine invite --workspace crew --person {}", address(mark)));
+            let code =
+                owner.say(&format!("machine invite --workspace crew --person {}", address(mark)));
             let laptop = Sandbox::new();
-            laptop.say(&format!("login {} --code {code} --machine {mark}-laptop", server.url("http")));
+            laptop.say(&format!(
+                "login {} --code {code} --machine {mark}-laptop",
+                server.url("http")
+            ));
             work(&laptop, mark, usd);
             assert_eq!(server.send_as(&relay, &telemetry(mark, "side")), 200);
             laptop
         }));
-        let rows = STAFF.map(|(mark, team, _)| format!("{},{mark}-name,{team},premium\n", address(mark)));
+        let rows =
+            STAFF.map(|(mark, team, _)| format!("{},{mark}-name,{team},premium\n", address(mark)));
         owner.write("roster.csv", format!("email,name,team,seat\n{}", rows.concat()));
         owner.say("roster import roster.csv");
         owner.say("roster seat premium --price 150");
@@ -64,11 +70,23 @@ pub fn telemetry(mark: &str, session: &str) -> Value {
         claude_event(name, ago(20), values)
     };
     let events = [
-        event("api_request", json!({"request_id": format!("{mark}-{session}"), "model": format!("{mark}-model"), "output_tokens": 1})),
-        event("api_error", json!({"model": format!("{mark}-model"), "status_code": 529, "error": "overloaded"})),
-        event("tool_result", json!({"tool_name": format!("mcp__{mark}__find"), "success": "true", "tool_use_id": "t", "duration_ms": 5})),
+        event(
+            "api_request",
+            json!({"request_id": format!("{mark}-{session}"), "model": format!("{mark}-model"), "output_tokens": 1}),
+        ),
+        event(
+            "api_error",
+            json!({"model": format!("{mark}-model"), "status_code": 529, "error": "overloaded"}),
+        ),
+        event(
+            "tool_result",
+            json!({"tool_name": format!("mcp__{mark}__find"), "success": "true", "tool_use_id": "t", "duration_ms": 5}),
+        ),
     ];
-    logs_request(json!({"service.name": "claude-code", "host.name": format!("{mark}-box")}), &events)
+    logs_request(
+        json!({"service.name": "claude-code", "host.name": format!("{mark}-box")}),
+        &events,
+    )
 }
 
 /// A session on a plan with a tool call and a hit, a meter reading, a note and a run, all exported.
@@ -76,7 +94,8 @@ pub fn work(machine: &Sandbox, mark: &str, usd: u64) {
     machine.sign_in("claude", mark);
     let session = format!("{mark}-session");
     let transcript = machine.begin("claude", &session, &format!("/work/{mark}-repo"));
-    let tool = json!({"type": "tool_use", "id": "t1", "name": format!("mcp__{mark}__ask"), "input": {}});
+    let tool =
+        json!({"type": "tool_use", "id": "t1", "name": format!("mcp__{mark}__ask"), "input": {}});
     transcript.route("claude-ai").add(json!({
         "type": "assistant", "requestId": format!("{mark}-request"), "timestamp": ago(30), "cwd": transcript.cwd,
         "gitBranch": format!("{mark}-branch"),
@@ -84,11 +103,18 @@ pub fn work(machine: &Sandbox, mark: &str, usd: u64) {
     }));
     transcript.hit("seven_day", ago(10), ago(-600));
     let meter = json!({"used_percentage": 85, "resets_at": ago(-60).as_second()});
-    let mut status_line = machine.command(&["statusline"]).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let mut status_line = machine
+        .command(&["statusline"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
     let input = json!({"session_id": session, "rate_limits": {"five_hour": meter}});
     status_line.stdin.take().unwrap().write_all(input.to_string().as_bytes()).unwrap();
     assert!(status_line.wait().unwrap().success());
-    machine.say(&format!("note issue --id {mark}-issue --status done --started-at now --session {session}"));
+    machine.say(&format!(
+        "note issue --id {mark}-issue --status done --started-at now --session {session}"
+    ));
     machine.say(&format!("run --agent {mark}-agent -- /bin/sh -c :"));
     machine.say("export");
 }

@@ -16,12 +16,22 @@ fn a_deleted_person_is_nowhere_and_stays_out() {
 
     // Alerts say whose they are, and so have to go too.
     let found = owner.json("alerts list").to_string();
-    assert!(found.contains("zzb-name: 85%") && !found.contains("zzc-name: 85%") && found.contains("for team yydata"), "{found}");
+    assert!(
+        found.contains("zzb-name: 85%")
+            && !found.contains("zzc-name: 85%")
+            && found.contains("for team yydata"),
+        "{found}"
+    );
     let values = json!({"request_id": "zzb-big", "session.id": "zzb-side", "model": "claude-opus-5", "output_tokens": 4_000_000});
     let event = claude_event("api_request", jiff::Timestamp::now(), values);
-    assert_eq!(server.send_as(&relay, &logs_request(json!({"service.name": "claude-code"}), &[event])), 200);
+    assert_eq!(
+        server.send_as(&relay, &logs_request(json!({"service.name": "claude-code"}), &[event])),
+        200
+    );
     let is_runaway = |body: &Value| body["subject"] == "zzb-side";
-    let alert = eventually("the alert", || inbox.received("/hook").into_iter().map(|it| it.body).find(is_runaway));
+    let alert = eventually("the alert", || {
+        inbox.received("/hook").into_iter().map(|it| it.body).find(is_runaway)
+    });
     assert_eq!([&alert["details"]["owner"], &alert["details"]["team"]], ["zzb-name", "yyweb"]);
     assert!(alert["text"].as_str().unwrap().ends_with("Owner: zzb-name, yyweb."), "{alert}");
 
@@ -30,15 +40,23 @@ fn a_deleted_person_is_nowhere_and_stays_out() {
     let before = server.text(others);
     let is_anywhere = |dump: String| {
         assert!(!dump.to_lowercase().contains("canary"));
-        let line = dump.lines().find(|line| line.to_lowercase().contains("zzb") || line.contains(&person));
+        let line =
+            dump.lines().find(|line| line.to_lowercase().contains("zzb") || line.contains(&person));
         line.map(str::to_owned)
     };
     owner.say("backup before.backup");
-    assert_eq!(owner.json("delete --owner ZZB-name --dry-run")["usage"].as_array().unwrap().len(), 2);
+    assert_eq!(
+        owner.json("delete --owner ZZB-name --dry-run")["usage"].as_array().unwrap().len(),
+        3
+    );
     assert!(is_anywhere(server.dump()).is_some());
-    assert!(fail(&mut owner.command(&words("delete --owner nobody --yes"))).contains("nothing of that person"));
+    assert!(
+        fail(&mut owner.command(&words("delete --owner nobody --yes")))
+            .contains("nothing of that person")
+    );
 
-    let deletion = owner.json(&format!("delete --yes --owner {}", address("ZZB")))["deletion"].clone();
+    let deletion =
+        owner.json(&format!("delete --yes --owner {}", address("ZZB")))["deletion"].clone();
     assert_eq!(is_anywhere(server.dump()), None);
     assert_eq!(server.text(others), before);
     assert!(fail(&mut laptops[1].command(&["report"])).contains("revoked"));
@@ -49,7 +67,10 @@ fn a_deleted_person_is_nowhere_and_stays_out() {
     // This names only their account.
     let values = json!({"request_id": "zzb-quiet", "session.id": "zzb-quiet", "model": "claude-opus-5", "output_tokens": 1, "user.account_uuid": "CANARY-zzb"});
     let event = claude_event("api_request", jiff::Timestamp::now(), values);
-    assert_eq!(server.send_as(&relay, &logs_request(json!({"service.name": "claude-code"}), &[event])), 200);
+    assert_eq!(
+        server.send_as(&relay, &logs_request(json!({"service.name": "claude-code"}), &[event])),
+        200
+    );
     let log = server.log();
     server.stop();
     owner.say("restore before.backup");

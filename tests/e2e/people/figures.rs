@@ -1,9 +1,9 @@
 //! The roster, seats, chargeback and merges, on figures that can be checked by hand.
 
 use serde_json::{Value, json};
+use tokenledger_proto::Record;
 use tokenledger_proto::otlp::to_log_record;
 use tokenledger_proto::records::Request;
-use tokenledger_proto::Record;
 
 use crate::support::access::words;
 use crate::support::otlp::{claude_event, logs_request, time};
@@ -20,7 +20,8 @@ d@CANARY.example,Person D,=Ops,standard,2026-06-21,
 /// The rows' `columns`, a row to a line.
 fn table(rows: &Value, columns: &str) -> String {
     let cell = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let line = |row: &Value| Vec::from_iter(columns.split(' ').map(|key| cell(&row[key]))).join("|");
+    let line =
+        |row: &Value| Vec::from_iter(columns.split(' ').map(|key| cell(&row[key]))).join("|");
     Vec::from_iter(rows.as_array().unwrap().iter().map(line)).join("\n")
 }
 
@@ -47,15 +48,27 @@ fn a_roster_names_the_past_and_seats_are_charged_by_the_day(owner: Sandbox) {
             "user.email": format!("{who}@CANARY.example"), "user.account_uuid": has_seat.then(|| format!("CANARY-{}", who.to_lowercase())),
         });
         let resource = json!({"service.name": "claude-code", "host.name": format!("host{id}")});
-        assert_eq!(server.send_as(&relay, &logs_request(resource, &[claude_event("api_request", time(when), values)])), 200);
+        assert_eq!(
+            server.send_as(
+                &relay,
+                &logs_request(resource, &[claude_event("api_request", time(when), values)])
+            ),
+            200
+        );
     }
     let whose = "SELECT replaceRegexpOne(owner, '^p-[0-9a-f]{16}$', 'hash'), team FROM usage ORDER BY request_id";
     assert_eq!(owner.json("roster import roster.csv --dry-run")["added"], 4);
     owner.write("twice.csv", format!("{ROSTER}B@canary.example,Person B,Data,,,\n"));
     assert!(fail(&mut owner.command(&words("roster import twice.csv"))).contains("line 7"));
     assert_eq!(server.text(whose), ["hash "; 6].join("\n"));
-    assert_eq!(owner.json("roster import roster.csv")["unpriced_seats"], json!(["premium", "standard"]));
-    assert_eq!(server.text(whose), "Person A Web\nPerson A Data\nPerson C Data\nPerson C Data\nPerson D =Ops\nhash ");
+    assert_eq!(
+        owner.json("roster import roster.csv")["unpriced_seats"],
+        json!(["premium", "standard"])
+    );
+    assert_eq!(
+        server.text(whose),
+        "Person A Web\nPerson A Data\nPerson C Data\nPerson C Data\nPerson D =Ops\nhash "
+    );
     assert_eq!(owner.json("report chargeback --month 2026-06")["totals"]["unpriced_seats"], 4);
 
     owner.say("roster seat Premium --price 100");
@@ -64,7 +77,10 @@ fn a_roster_names_the_past_and_seats_are_charged_by_the_day(owner: Sandbox) {
     // 133.33⅓, 66.66⅔ and 8.33⅓ are 208.33⅓.
     let charges = "name seat_usd metered_usd total_usd";
     let by_team = owner.json("report chargeback --month 2026-06");
-    assert_eq!(table(&by_team["rows"], charges), "Data|66.67|200|266.67\nWeb|133.33|0|133.33\n=Ops|8.33|0|8.33\n|0|0.5|0.5");
+    assert_eq!(
+        table(&by_team["rows"], charges),
+        "Data|66.67|200|266.67\nWeb|133.33|0|133.33\n=Ops|8.33|0|8.33\n|0|0.5|0.5"
+    );
     let by_machine = owner.json("report chargeback --month 2026-06 --by machine");
     assert_eq!(by_machine["totals"], by_team["totals"]);
     assert_eq!(
@@ -87,7 +103,9 @@ fn a_roster_names_the_past_and_seats_are_charged_by_the_day(owner: Sandbox) {
 
     owner.write("less.csv", "email,name\nc@CANARY.example,Person C\ne@CANARY.example,person c\n");
     assert_eq!(owner.json("roster import less.csv --replace")["removed"], 3);
-    let names = server.text("SELECT replaceRegexpOne(owner, '[0-9a-f]{6,}', ''), team FROM usage ORDER BY request_id");
+    let names = server.text(
+        "SELECT replaceRegexpOne(owner, '[0-9a-f]{6,}', ''), team FROM usage ORDER BY request_id",
+    );
     assert_eq!(names, "p- \np- \nPerson C \nPerson C \np- \nperson c~ ");
     assert!(!(server.dump() + &server.log()).to_lowercase().contains("canary"));
 }
@@ -96,7 +114,13 @@ fn a_roster_names_the_past_and_seats_are_charged_by_the_day(owner: Sandbox) {
 fn a_call_belongs_to_the_next_merge_of_its_branch() {
     let owner = Sandbox::new();
     let server = owner.serve();
-    let calls = [("shop", "fix", "09:00", 1), ("shop", "fix", "10:06", 2), ("shop", "fix", "10:08", 4), ("shop", "fix", "13:00", 8), ("blog", "fix", "09:00", 16)];
+    let calls = [
+        ("shop", "fix", "09:00", 1),
+        ("shop", "fix", "10:06", 2),
+        ("shop", "fix", "10:08", 4),
+        ("shop", "fix", "13:00", 8),
+        ("blog", "fix", "09:00", 16),
+    ];
     let records = calls.map(|(project, branch, clock, usd)| {
         to_log_record(&Request {
             request_id: format!("r{usd}"),

@@ -83,6 +83,7 @@ owned_row!(Session in Sessions {
     payers: BTreeMap<i64, String>,
     accounts: BTreeMap<String, i64>,
     signs: u8,
+    #[serde(default)]
     people: BTreeMap<String, i64>,
 } |row| Key::session(&row.session_id, row.ts));
 

@@ -170,15 +170,20 @@ impl Store {
         let mut subject =
             Subject { workspace, people, owners, lasting_owners, accounts, ..Subject::default() };
         subject.account_names = self.column(subject.owned("account")).await?;
-        let (usage, owns) = (subject.usage("quarter"), subject.owns());
-        subject.machines = self
-            .column(format!(
-                "SELECT DISTINCT key FROM ({} UNION ALL SELECT machine FROM {usage} AND {is_them}) \
-                 WHERE key != '' AND key GLOBAL NOT IN (SELECT machine FROM {usage} AND NOT {owns})",
-                subject.owned("machine")
-            ))
-            .await?;
         Ok(subject)
+    }
+
+    /// Adds the machines that nobody else has used, less the `shared` names, such as a relay's.
+    pub async fn with_own_machines(&self, subject: Subject, shared: &[String]) -> Result<Subject> {
+        let (usage, owns) = (subject.usage("quarter"), subject.owns());
+        let machines = self.column(format!(
+            "SELECT DISTINCT key FROM ({} UNION ALL SELECT machine FROM {usage} AND {}) \
+             WHERE key != '' AND NOT ({}) AND key GLOBAL NOT IN (SELECT machine FROM {usage} AND NOT {owns})",
+            subject.owned("machine"),
+            among("person", &subject.people),
+            among("key", shared),
+        ));
+        Ok(Subject { machines: machines.await?, ..subject })
     }
 
     /// What is no row of usage, and has no key to keep it out.

@@ -130,6 +130,14 @@ impl Store {
         let mut new = by_person(periods.into_iter().map(Row::from));
         let (deleted, given) = (self.deleted_keys(workspace).await?, new.len());
         new.retain(|person, _| !deleted.covers(&Key::person(person)));
+        // A team that others are in keeps its spelling.
+        let others = old.iter().filter(|(person, _)| !replaces && !new.contains_key(*person));
+        let teams =
+            others.flat_map(|(_, rows)| rows).map(|row| (row.team.to_lowercase(), &row.team));
+        let teams = HashMap::<_, _>::from_iter(teams);
+        for row in new.values_mut().flatten() {
+            teams.get(&row.team.to_lowercase()).inspect(|team| row.team.clone_from(team));
+        }
         let mut imported = Imported {
             workspace: workspace.to_owned(),
             deleted: given - new.len(),
