@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result};
-use reqwest::Method;
+use anyhow::{Context as _, Result, anyhow};
+use reqwest::{Method, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokenledger_exporter::client::Remote;
+use tokenledger_exporter::client::{Refused, Remote};
 
 use super::open;
 use crate::admin;
@@ -46,6 +46,12 @@ impl Elsewhere {
     ) -> Result<T> {
         let request = self.remote.request(Method::POST, route).timeout(TIMEOUT);
         let answer = self.remote.send(request.bearer_auth(&self.token).json(question)).await;
+        let answer = answer.map_err(|error| match Refused::status_of(&error) {
+            Some(StatusCode::NOT_FOUND) => {
+                anyhow!("{} is too old to answer; upgrade it", self.remote)
+            }
+            _ => error,
+        });
         match self.has_own_ledger {
             true => answer.with_context(|| {
                 format!(

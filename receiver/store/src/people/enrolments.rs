@@ -69,7 +69,11 @@ impl Store {
             before.copied().cloned().unwrap_or_default().follow(enrolment, now_ms)
         });
         let ended = gone.values().map(|&row| Row { enrolled_ms: 0, ..row.clone() });
-        let is_new = |row: &Row| known.get(&row.machine) != Some(&row);
+        let is_new = |row: &Row| match known.get(&row.machine) {
+            Some(before) => *before != row,
+            // Or a deleted person's machine would be written again.
+            None => row.enrolled_ms != 0 || !row.people.is_empty(),
+        };
         let changed = Vec::from_iter(rows.chain(ended).filter(is_new));
         if changed.is_empty() {
             return Ok(());
