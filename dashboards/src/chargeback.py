@@ -13,16 +13,14 @@ DIMENSIONS = (
 MOST_MONTHS = 120
 
 # As in the report: those that are chosen, or else the teams', or else all.
-BILLED = Workspaces(
-    f"""if(notEmpty({chosen("workspace")}), has({chosen("workspace")}, workspace),
-        kind = 'team' OR NOT EXISTS (SELECT 1 FROM workspaces WHERE kind = 'team'))"""
-)
-THIS_MONTH = f"toStartOfMonth({BILLED.today})"
+USUAL = Workspaces("kind = 'team' OR NOT EXISTS (SELECT 1 FROM workspaces WHERE kind = 'team')")
+WORKSPACES = chosen("workspace")
+BILLED = Workspaces(f"if(notEmpty({WORKSPACES}), has({WORKSPACES}, workspace), {USUAL.condition})")
 
 MONTH = variable(
     "month",
     f"""
-    WITH {THIS_MONTH} AS latest
+    WITH toStartOfMonth({USUAL.today}) AS latest
     SELECT formatDateTime(subtractMonths(latest, back), '%Y-%m') AS value, value AS text
     -- A day earlier is early enough in any zone.
     FROM (SELECT toDate(minOrNull(time)) - 1 AS first_day FROM usage_names)
@@ -33,7 +31,8 @@ MONTH = variable(
 CHOSEN = the_chosen("month")
 FIRST_DAY = f"toDate(concat(if({CHOSEN} = '', formatDateTime(now(), '%Y-%m', {ZONE}), {CHOSEN}), '-01'))"
 DAY_AFTER = f"addMonths({FIRST_DAY}, 1)"
-NAMES = names_between(BILLED.midnight(FIRST_DAY), BILLED.midnight(DAY_AFTER))
+# With a day to spare, the drop-downs need no time zone.
+NAMES = names_between(f"toDateTime({FIRST_DAY} - 1, 'UTC')", f"toDateTime({DAY_AFTER} + 1, 'UTC')")
 
 ASKED = the_chosen("by")
 BY = f"multiIf({ASKED} = 'person', 'owner', {ASKED} = 'repository', 'project', {ASKED})"

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 
 from .fields import KEPT_FILTERS, Json, uid
 from .panels import DATA_SOURCE, Panel, tidy
@@ -141,11 +142,16 @@ class Dashboard:
             return link[1] + "".join(f"&${{{it}:queryparam}}" for it in kept)
 
         text = re.sub(rf'(/d/{uid("")}(\w+)\?[^"]*)&{KEPT_FILTERS}', keep_filters, json.dumps(body))
-        used = set(re.findall(r"\$\{(\w+):sqlstring", text))
-        if odd := used ^ {variable["name"] for variable in variables}:
+        if odd := _variables_in(text) ^ {variable["name"] for variable in variables}:
             raise ValueError(f"{name}: a variable does nothing, or is not defined: {odd}")
+        # Grafana waits for ever on drop-downs that depend on one another.
+        TopologicalSorter({it["name"]: _variables_in(it["query"]) for it in variables}).prepare()
         linked: Json = json.loads(text)
         return linked
+
+
+def _variables_in(sql: str) -> set[str]:
+    return set(re.findall(r"\$\{(\w+):sqlstring", sql))
 
 
 class _Grid:

@@ -28,7 +28,7 @@ class Workspaces:
     def today(self) -> str:
         return f"toDate(now(), {self.zone})"
 
-    def midnight(self, day: str) -> str:
+    def _midnight(self, day: str) -> str:
         return f"toDateTime(toDateTime({day}, {self.zone}), 'UTC')"
 
     def view(self, name: str, first_day: str, day_after: str, dimension: str | None = None) -> str:
@@ -36,8 +36,8 @@ class Workspaces:
         names = self._select("arrayPushBack(groupArray(toString(workspace)), '')")
         arguments = [
             *([f"dimension = {dimension}"] if dimension else []),
-            f"since = {self.midnight(first_day)}",
-            f"until = {self.midnight(day_after)}",
+            f"since = {self._midnight(first_day)}",
+            f"until = {self._midnight(day_after)}",
             f"timezone = {self.zone}",
             f"filters = map('workspace', {names}, 'team', {chosen('team')}, 'owner', {chosen('person')})",
         ]
