@@ -25,7 +25,8 @@ def collector(folder, configs, settings):
             assert process.poll() is None, "the Collector did not take its configuration"
             yield
         except BaseException:
-            print("The end of the Collector's log:", Path(log.name).read_text()[-2000:], sep="\n")
+            lines = Path(log.name).read_text().splitlines(keepends=True)
+            print(*[line for line in lines if "\tinfo\t" not in line][-30:], sep="")
             raise
         finally:
             process.terminate()
