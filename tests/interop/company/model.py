@@ -22,6 +22,10 @@ class SeatDay:
     cost: Fraction | None
 
 
+def seat_name(kind):
+    return f"${float(kind):.2f}" if kind[:1].isdigit() else kind
+
+
 def worth(calls, *billings):
     return sum(Fraction(it.value or 0) for it in calls if not billings or it.billing in billings)
 
@@ -143,9 +147,10 @@ class Model:
             return ("cheaper_on_key", "", cost - on_seat) if cost and on_seat < cost else ("", "", None)
         span, metered = days(scope.first, scope.last), worth(calls, "metered")
         kinds = {kind for kind, _, _ in self.company.seat_prices} | ({"plan"} if self.plan_price else set())
+        kinds |= {it.seat for person in self.people for it in person.places if it.seat[:1].isdigit()}
         offers = [(sum(self.seat_cost(kind, day) for day in span), kind) for kind in kinds]
         cost, kind = max((it for it in offers if it[0] < metered), default=(0, ""))
-        return ("cheaper_on_seat", kind, metered - cost) if kind else ("", "", None)
+        return ("cheaper_on_seat", seat_name(kind), metered - cost) if kind else ("", "", None)
 
     def person_row(self, scope, owner, person, calls, held):
         seat = sum(it.cost or 0 for it in held)
@@ -164,8 +169,10 @@ class Model:
         if place := self.last_place(scope, person):
             row |= {
                 "team": place.team,
-                "seat": f"${float(place.seat):.2f}" if place.seat[:1].isdigit() else place.seat,
+                "seat": seat_name(place.seat),
             }
+        else:
+            row |= {"team": "", "seat": "plan" if held else ""}
         advice = self.advice(scope, calls, held) if person else ("", "", None)
         return row | dict(zip(["advice", "advised_seat", "savings_usd"], advice, strict=True))
 
