@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
 
 use crate::chromium::Chromium;
+use crate::company::{Company, ROLES};
 use crate::measure::{Host, Process, print_header, quantile, seconds};
+use crate::support::browser::Browser;
 use crate::support::grafana::{Dashboard, dashboard_names};
 use crate::support::otlp::{JSON, PROTOBUF};
 use crate::support::{SQL_PASSWORD, Sandbox, Server};
@@ -49,6 +52,111 @@ fn dashboards_10_million_ordered() {
 #[test]
 fn dashboards_10_million_random() {
     compare(&[Ledger { requests: 10_000_000, has_random_ids: true, ..SMALL }]);
+}
+
+/// The built-in pages' requests, as each role makes them, in a small company and a large one.
+#[test]
+fn dashboards_5000_people() {
+    let host = Host::now();
+    for people in [100, 5000] {
+        let sandbox = Sandbox::new();
+        let (server, browsers) = Company::open(&sandbox);
+        fill_company(Company { people }, &sandbox, &server);
+        print_header(&[&["Dashboard: ms (times the floor)"], &ROLES[..]].concat());
+        for name in dashboard_names() {
+            let cells = browsers.each_ref().map(|browser| time_page(&server, browser, &name));
+            println!("| {name} | {} |", cells.map(cell).join(" | "));
+        }
+        println!(
+            "The receiver's peak was {:.0} MiB.",
+            Process::receiver_of(&sandbox).memory_mib("VmHWM")
+        );
+    }
+    host.print_stolen();
+}
+
+/// The roster comes after the usage, so that it has the whole month resolved again.
+fn fill_company(company: Company, sandbox: &Sandbox, server: &Server) {
+    let (people, requests) = (company.people, company.requests());
+    print_header(&[&format!("{people} people, {requests} requests"), "Seconds"]);
+    let step = |what: &str, work: &dyn Fn()| println!("| {what} | {:.2} |", seconds(work));
+    let resolved = |condition: &str| {
+        let usage = "rollups_between(since = '2020-01-01', until = '2100-01-01', filters = map())";
+        let count = server.text(&format!("SELECT sum(requests) FROM {usage} WHERE {condition}"));
+        assert_eq!(count, requests.to_string());
+    };
+    let settle = || {
+        server.text("SELECT count() FROM insights");
+        Process::receiver_of(sandbox).settled_cpu();
+    };
+    sandbox.write("roster.csv", company.roster());
+    sandbox.write("merges.json", company.merges());
+    sandbox.say("roster seat premium --price 125");
+    sandbox.say("roster seat standard --price 25");
+    step("Logging in a fifth of the machines", &|| company.enrol(sandbox, server));
+    step("Sending", &|| company.work(sandbox, server));
+    step("The first query after it", &|| resolved("owner != ''"));
+    settle();
+    step("`roster import`", &|| drop(sandbox.say("roster import roster.csv")));
+    step("The first query after it", &|| resolved("team != ''"));
+    let bind = "machine bind laptop-1 person-1@example.com --workspace acme";
+    step("`machine bind`", &|| drop(sandbox.say(bind)));
+    step("`merges import`", &|| drop(sandbox.say("merges import merges.json --workspace acme")));
+    settle();
+    step("`report people`", &|| {
+        let report = sandbox.json("report people");
+        assert_eq!(report["rows"].as_array().unwrap().len(), people);
+        assert!(report["limits"].as_array().unwrap().len() > people / 4);
+    });
+    step("`report chargeback`", &|| drop(sandbox.say("report chargeback")));
+    step("`report pull-requests`", &|| drop(sandbox.say("report pull-requests")));
+}
+
+/// The seconds that a page's drop-downs and panels take, and that as many `SELECT 1` do: medians of three.
+fn time_page(server: &Server, browser: &Browser, name: &str) -> (f64, f64) {
+    let (now, days) = (Timestamp::now(), SignedDuration::from_hours(24 * DAYS as i64));
+    let mut choices = json!({
+        "from": (now - days).as_second(), "to": now.as_second(), "timezone": "UTC", "variables": {},
+    });
+    let (_, definition) = tokenledger_web::DASHBOARDS.iter().find(|it| it.0 == name).unwrap();
+    let definition: Value = serde_json::from_str(definition).unwrap();
+    let mut paths = Vec::new();
+    for variable in definition["templating"]["list"].as_array().unwrap() {
+        let key = variable["name"].as_str().unwrap();
+        let path = format!("{name}/options/{key}");
+        if variable["multi"] == false {
+            // The month with most of the thirty days.
+            let month = (now - days / 2).strftime("%Y-%m").to_string();
+            let first = browser.rows(&path, &choices)[0][0].take();
+            choices["variables"][key] = json!([if key == "month" { month.into() } else { first }]);
+        }
+        paths.push(path);
+    }
+    let rows = definition["panels"].as_array().unwrap().iter();
+    let panels =
+        rows.flat_map(|it| it["panels"].as_array().map_or(std::slice::from_ref(it), |all| all));
+    paths.extend(panels.map(|panel| format!("{name}/panels/{}", panel["id"])));
+
+    let load = |path: &String| {
+        let post = server.client.post(format!("{}/dashboards/api/{path}", browser.address));
+        let reply = post.header("cookie", &browser.cookie).json(&choices).send().unwrap();
+        let (status, answer) = (reply.status(), reply.text().unwrap());
+        assert!(status.is_success(), "{path}: {answer}");
+    };
+    let floor = vec!["SELECT 1".into(); paths.len()];
+    medians(
+        [(); 3].map(|()| {
+            (seconds(|| as_a_browser(&paths, load)), seconds(|| run_all(server, &floor)))
+        }),
+    )
+}
+
+fn medians<const ROUNDS: usize>(rounds: [(f64, f64); ROUNDS]) -> (f64, f64) {
+    (quantile(rounds.map(|round| round.0), 0.5), quantile(rounds.map(|round| round.1), 0.5))
+}
+
+fn cell((seconds, floor): (f64, f64)) -> String {
+    format!("{:.0} ({:.1})", 1000.0 * seconds, seconds / floor)
 }
 
 /// The built-in Overview in Chromium, beside its queries alone and an empty page.
@@ -99,10 +207,8 @@ fn compare(ledgers: &[Ledger]) {
             .concat(),
     );
     for (row, name) in dashboard_names().iter().enumerate() {
-        let cell = |times: &Vec<(f64, f64)>| {
-            format!("{:.0} ({:.1})", 1000.0 * times[row].0, times[row].0 / times[row].1)
-        };
-        println!("| {name} | {} |", Vec::from_iter(columns.iter().map(cell)).join(" | "));
+        let cells = Vec::from_iter(columns.iter().map(|times| cell(times[row])));
+        println!("| {name} | {} |", cells.join(" | "));
     }
     host.print_stolen();
 }
@@ -161,10 +267,9 @@ impl Ledger {
             std::thread::sleep(Duration::from_millis(500));
             let (queries, floor) =
                 (dashboard.statements(), vec!["SELECT 1".into(); dashboard.statements().len()]);
-            let rounds = [(); 5].map(|()| {
+            medians([(); 5].map(|()| {
                 (seconds(|| run_all(&server, &queries)), seconds(|| run_all(&server, &floor)))
-            });
-            (quantile(rounds.map(|round| round.0), 0.5), quantile(rounds.map(|round| round.1), 0.5))
+            }))
         };
         dashboard_names().iter().map(time).collect()
     }
@@ -232,26 +337,22 @@ impl Ledger {
     }
 }
 
-fn run_all(server: &Server, statements: &[String]) {
-    let queue = Mutex::new(statements.iter());
+fn as_a_browser(requests: &[String], send: impl Fn(&String) + Sync) {
+    let queue = Mutex::new(requests.iter());
     let next = || queue.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..CONNECTIONS {
-            scope.spawn(|| {
-                while let Some(sql) = next() {
-                    let post = server
-                        .client
-                        .post(server.url("sql") + "?default_format=Native")
-                        .header("user-agent", "grafana");
-                    let reply = post
-                        .basic_auth("reader", Some(SQL_PASSWORD))
-                        .body(sql.clone())
-                        .send()
-                        .unwrap();
-                    assert!(reply.status().is_success() && reply.bytes().is_ok(), "{sql}");
-                }
-            });
+            scope.spawn(|| std::iter::from_fn(&next).for_each(&send));
         }
+    });
+}
+
+fn run_all(server: &Server, statements: &[String]) {
+    as_a_browser(statements, |sql| {
+        let post = server.client.post(server.url("sql") + "?default_format=Native");
+        let post = post.header("user-agent", "grafana").basic_auth("reader", Some(SQL_PASSWORD));
+        let reply = post.body(sql.clone()).send().unwrap();
+        assert!(reply.status().is_success() && reply.bytes().is_ok(), "{sql}");
     });
 }
 

@@ -3,6 +3,7 @@
 
 mod accounts;
 mod chromium;
+mod company;
 mod dashboards;
 mod floods;
 mod history;

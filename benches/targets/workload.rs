@@ -22,6 +22,8 @@ const MODELS: [&str; 5] = [
     "claude-fable-5-2",
 ];
 const TOOLS: [&str; 5] = ["Bash", "Read", "Read", "Edit", "Grep"];
+pub const PROJECTS: u8 = 40;
+pub const BRANCHES: u16 = 300;
 
 fn uuid(random: &mut Rng) -> String {
     let hex = format!("{:032x}", random.u128(..));
@@ -57,11 +59,19 @@ fn request(random: &mut Rng, session_id: &str, time: Timestamp, context: u64) ->
     }
 }
 
+pub struct Person {
+    pub address: String,
+    /// Without one they use a key, and have no meter.
+    pub account: Option<String>,
+}
+
 pub struct CapturedEvents {
     resource: Vec<KeyValue>,
     events: Vec<LogRecord>,
     random: Rng,
     pub has_random_ids: bool,
+    /// Who is signed in. Every session of theirs has telemetry.
+    pub person: Option<Person>,
 }
 
 impl CapturedEvents {
@@ -76,6 +86,7 @@ impl CapturedEvents {
             events: group.scope_logs.remove(0).log_records,
             random: Rng::with_seed(1),
             has_random_ids: false,
+            person: None,
         }
     }
 
@@ -94,6 +105,13 @@ impl CapturedEvents {
             {
                 *attribute = otlp::attribute(key, value.clone());
             }
+        }
+        if let Some(Person { address, account }) = &self.person {
+            event.attributes.retain(|it| !it.key.starts_with("user."));
+            event.attributes.push(otlp::attribute("user.email", address.as_str().into()));
+            let account =
+                account.as_deref().map(|id| otlp::attribute("user.account_uuid", id.into()));
+            event.attributes.extend(account);
         }
         event
     }
@@ -172,8 +190,12 @@ impl Upload {
         let random = &mut captured.random.fork();
         let (session_id, model, has_telemetry) =
             (uuid(random), MODELS[random.usize(..MODELS.len())], random.u8(..6) > 0);
-        let (project, branch) =
-            (format!("project-{}", random.u8(..40)), format!("feature/{}", random.u16(..300)));
+        let has_telemetry = has_telemetry || captured.person.is_some();
+        let has_meter = captured.person.as_ref().is_none_or(|it| it.account.is_some());
+        let (project, branch) = (
+            format!("project-{}", random.u8(..PROJECTS)),
+            format!("feature/{}", random.u16(..BRANCHES)),
+        );
         let (mut time, mut context) = (start, 15_000);
         for index in 0..requests {
             let started_at = time;
@@ -203,7 +225,7 @@ impl Upload {
             self.events.extend(has_telemetry.then(|| captured.api_request(&request)));
             time = ended_at;
             if index % 8 == 7 {
-                self.end_turn(random, &session_id, time, has_telemetry);
+                self.end_turn(random, &session_id, time, has_telemetry, has_meter);
             }
             if context > 300_000 {
                 let (line_id, session_id) = (uuid(random), session_id.clone());
@@ -232,6 +254,7 @@ impl Upload {
         session_id: &str,
         time: Timestamp,
         has_telemetry: bool,
+        has_meter: bool,
     ) {
         let turn = Turn {
             line_id: uuid(random),
@@ -243,13 +266,14 @@ impl Upload {
         let (window, hours) =
             [("five_hour", 5), ("five_hour", 5), ("seven_day", 168)][random.usize(..3)];
         let (resets_at, share_gone) = window_at(time, hours);
-        self.records.push(to_log_record(&MeterReading {
+        let reading = MeterReading {
             session_id: session_id.into(),
             window: window.into(),
             used_percentage: (share_gone * 90.0).floor(),
             resets_at: Some(resets_at),
             ..MeterReading::at(time)
-        }));
+        };
+        self.records.extend(has_meter.then(|| to_log_record(&reading)));
         if has_telemetry {
             let attributes = attributes(&json!({"session.id": session_id, "type": "added"}));
             self.points.push(json!({"timeUnixNano": time.as_nanosecond().to_string(), "asInt": random.u8(1..), "attributes": attributes}));
