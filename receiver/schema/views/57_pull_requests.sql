@@ -60,7 +60,8 @@ LEFT ANY JOIN (
   ASOF INNER JOIN merged_branches AS b ON u.workspace = b.workspace AND u.project = b.project AND u.branch = b.branch AND ms <= b.merged_ms
   GROUP BY used_in, used_repository, used_number
 ) AS t ON m.workspace = used_in AND m.repository_id = used_repository AND m.number = used_number
-WHERE merged_at >= {since:DateTime64(3, 'UTC')} AND merged_at < {until:DateTime64(3, 'UTC')}
+-- The shards of a cluster cannot compare with a time near 1970.
+WHERE merged_ms >= toUnixTimestamp64Milli({since:DateTime64(3, 'UTC')}) AND merged_ms < toUnixTimestamp64Milli({until:DateTime64(3, 'UTC')})
   AND (empty(allowed['workspace']) OR has(allowed['workspace'], m.workspace))
   AND (requests > 0 OR NOT mapExists((key, names) -> key != 'workspace' AND notEmpty(names), allowed))
 SETTINGS join_use_nulls = 0;

@@ -23,9 +23,8 @@ struct Balancer {
     queue: tokio::sync::Mutex<()>,
 }
 
-/// Its URL, and the runtime that it lasts as long as.
-pub fn start(shards: Vec<String>) -> (String, Runtime) {
-    let runtime = Runtime::new().unwrap();
+/// Its URL, for as long as `runtime` lasts.
+pub fn start(runtime: &Runtime, shards: Vec<String>) -> String {
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
@@ -33,7 +32,7 @@ pub fn start(shards: Vec<String>) -> (String, Runtime) {
     let balancer = Balancer { shards, client, requests: 0.into(), queue: Default::default() };
     let router = Router::new().fallback(answer).layer(DefaultBodyLimit::disable());
     runtime.spawn(async { axum::serve(listener, router.with_state(Arc::new(balancer))).await });
-    (url, runtime)
+    url
 }
 
 type Answer = Result<Bytes, (StatusCode, Bytes)>;

@@ -2,9 +2,12 @@
 //! ClickHouse's own HTTP and native ports. Its users are those in deploy/clickhouse/users.xml.
 
 mod balancer;
+mod link;
 mod node;
 
 use std::net::TcpListener;
+
+use tokio::runtime::Runtime;
 
 use self::node::Node;
 use super::eventually;
@@ -19,8 +22,9 @@ pub const CLUSTER: &str = "two_shards";
 
 pub struct Front {
     pub url: String,
-    _balancer: Option<tokio::runtime::Runtime>,
     _nodes: Vec<Node>,
+    /// Runs a cluster's balancer and links.
+    _runtime: Option<Runtime>,
 }
 
 impl Front {
@@ -28,20 +32,22 @@ impl Front {
     pub fn server(database: &str, users: &str) -> Self {
         let mut node = Node::spawn(database, "<tcp_port>0</tcp_port>", users);
         let url = node.url().expect("the engine exited");
-        Self { url, _balancer: None, _nodes: vec![node] }
+        Self { url, _runtime: None, _nodes: vec![node] }
     }
 
     pub fn cluster(database: &str) -> Self {
+        let runtime = Runtime::new().unwrap();
         // Each node must know the other's port beforehand, and something else may take it first.
         let (nodes, urls) = eventually("two shards", || {
             let ports = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
             let ports = ports.map(|socket| socket.local_addr().unwrap().port());
-            let mut nodes = ports.map(|port| Node::spawn(database, &shard(port, ports), ""));
+            let links = ports.map(|port| link::start(&runtime, port));
+            let mut nodes = [(ports[0], [ports[0], links[1]]), (ports[1], [links[0], ports[1]])]
+                .map(|(port, all)| Node::spawn(database, &shard(port, all), ""));
             let urls: Option<Vec<_>> = nodes.iter_mut().map(Node::url).collect();
             Some((nodes, urls?))
         });
-        let (url, balancer) = balancer::start(urls);
-        Self { url, _balancer: Some(balancer), _nodes: nodes.into() }
+        Self { url: balancer::start(&runtime, urls), _runtime: Some(runtime), _nodes: nodes.into() }
     }
 }
 
