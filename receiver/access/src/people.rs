@@ -213,7 +213,7 @@ impl Access {
             let tokens = self.tokens(Some(&name)).await?;
             let shared =
                 tokens.iter().filter(|it| it.role != Role::Machine).map(|it| it.name.clone());
-            let subject = self.store.with_own_machines(subject, &Vec::from_iter(shared)).await?;
+            let subject = self.store.with_belongings(subject, &Vec::from_iter(shared)).await?;
             let found = self.store.find(&Selection::of(subject.clone())).await?;
             let is_bound = tokens.iter().any(|holder| subject.people.contains(&holder.person));
             if found.rows > 0 || subject.is_known() || is_bound {

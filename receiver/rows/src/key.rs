@@ -44,7 +44,7 @@ impl Key {
         Self::new(format_args!("s{id}"), last_ms)
     }
 
-    /// Of a person or one of their accounts. No row has it: it keeps all of theirs out.
+    /// Of a person, or an account or a merge of theirs. No row has it: it keeps all of theirs out.
     pub fn person(id: &str) -> Self {
         Self::new(format_args!("p{id}"), 0)
     }

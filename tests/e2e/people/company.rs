@@ -18,8 +18,9 @@ pub fn address(mark: &str) -> String {
 }
 
 pub struct Company {
-    pub owner: Sandbox,
+    /// It is dropped first, while its log is still there.
     pub server: Server,
+    pub owner: Sandbox,
     pub relay: String,
     /// In the order of [`STAFF`].
     pub laptops: Vec<Sandbox>,

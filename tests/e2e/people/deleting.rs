@@ -63,6 +63,7 @@ fn a_deleted_person_is_nowhere_and_stays_out() {
 
     assert_eq!(server.send_as(&relay, &telemetry("zzb", "later")), 200);
     assert_eq!(owner.json("roster import roster.csv")["deleted"], 1);
+    assert_eq!(owner.json("merges import merges.json --workspace crew")["added"], 0);
     assert_eq!(is_anywhere(server.dump()), None);
     // This names only their account.
     let values = json!({"request_id": "zzb-quiet", "session.id": "zzb-quiet", "model": "claude-opus-5", "output_tokens": 1, "user.account_uuid": "CANARY-zzb"});

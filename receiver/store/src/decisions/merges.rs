@@ -25,6 +25,7 @@ impl Store {
         let count = count.bind("workspace", workspace);
         let before = self.number(count.clone()).await?;
         self.write_revision("pull_request_merges", workspace, merges).await?;
+        self.forget_deleted_people(workspace).await?;
         Ok(self.number(count).await?.saturating_sub(before))
     }
 }

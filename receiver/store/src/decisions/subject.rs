@@ -1,6 +1,7 @@
 //! Finds all that is one person's, and keeps it out of the ledger once they are deleted.
 //!
-//! Besides its rows' keys, such a deletion has a key for the person and for each of their accounts.
+//! Besides its rows' keys, such a deletion has a key for the person, and for each account and merge
+//! of theirs.
 //! Ingest turns away what names the person. What comes without their name is swept up here.
 
 use anyhow::Result;
@@ -23,7 +24,11 @@ pub struct Subject {
     account_names: Vec<String>,
     /// Nobody else has used them.
     machines: Vec<String>,
+    /// Of branches that only they worked on, whose names often hold theirs. Each is a [`MERGE`].
+    merges: Vec<String>,
 }
+
+const MERGE: &str = "concat(repository_id, '#', toString(number))";
 
 fn among(column: &str, values: &[String]) -> String {
     if values.is_empty() { "0".into() } else { format!("{column} IN ({})", quoted(values)) }
@@ -109,7 +114,13 @@ impl Subject {
     }
 
     pub(super) fn insert_markers(&self, Deletion { id, workspace, .. }: &Deletion) -> String {
-        let ids = quoted(self.people.iter().chain(&self.lasting_owners).chain(&self.accounts));
+        let ids = quoted(
+            self.people
+                .iter()
+                .chain(&self.lasting_owners)
+                .chain(&self.accounts)
+                .chain(&self.merges),
+        );
         format!(
             "INSERT INTO deleted_keys SELECT {}, {}, {}, toInt64({})",
             quote(workspace),
@@ -173,8 +184,9 @@ impl Store {
         Ok(subject)
     }
 
-    /// Adds the machines that nobody else has used, less the `shared` names, such as a relay's.
-    pub async fn with_own_machines(&self, subject: Subject, shared: &[String]) -> Result<Subject> {
+    /// Adds the machines and merges that nobody else has a part in. `shared` are the names that are
+    /// no machine's, such as a relay's.
+    pub async fn with_belongings(&self, subject: Subject, shared: &[String]) -> Result<Subject> {
         let (usage, owns) = (subject.usage("quarter"), subject.owns());
         let machines = self.column(format!(
             "SELECT DISTINCT key FROM ({} UNION ALL SELECT machine FROM {usage} AND {}) \
@@ -183,7 +195,12 @@ impl Store {
             among("person", &subject.people),
             among("key", shared),
         ));
-        Ok(Subject { machines: machines.await?, ..subject })
+        let merges = self.column(format!(
+            "SELECT DISTINCT {MERGE} FROM merged_branches WHERE workspace = {} AND (project, branch) GLOBAL IN \
+             (SELECT project, branch FROM {usage} AND branch != '' GROUP BY project, branch HAVING min({owns}))",
+            quote(&subject.workspace)
+        ));
+        Ok(Subject { machines: machines.await?, merges: merges.await?, ..subject })
     }
 
     /// What is no row of usage, and has no key to keep it out.
@@ -207,6 +224,7 @@ impl Store {
                SELECT person AS id FROM roster_periods WHERE {its} \
                UNION ALL SELECT arrayJoin(people.person) FROM machine_enrolments WHERE {its} \
                UNION ALL SELECT key FROM chosen_names WHERE {its} AND kind = 'account' \
+               UNION ALL SELECT {MERGE} FROM pull_request_merges WHERE {its} \
                UNION ALL SELECT account_key FROM plan_histories WHERE {its} \
                UNION ALL SELECT arrayJoin(splitByChar('/', arrayJoin(mapKeys(people)))) FROM session_facts WHERE {its}) \
              WHERE {} GLOBAL IN (SELECT key FROM ({}))",
@@ -223,6 +241,7 @@ impl Store {
                 ("roster_periods", "person"),
                 ("chosen_names", "key"),
                 ("plan_histories", "account_key"),
+                ("pull_request_merges", MERGE),
             ] {
                 self.delete_any(table, &format!("{its} AND has({list}, {column})")).await?;
             }
