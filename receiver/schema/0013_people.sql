@@ -42,7 +42,8 @@ CREATE TABLE IF NOT EXISTS machine_enrolments (
   -- 0 once its token is revoked.
   enrolled_ms Int64,
   -- Whose it has been. Each lasts until the next begins, and the first begins at 0.
-  people Array(Tuple(since_ms Int64, person String))
+  people Array(Tuple(since_ms Int64, person String)),
+  written DateTime64(6, 'UTC') MATERIALIZED now64(6)
 ) ENGINE = ReplacingMergeTree(revision)
 ORDER BY (workspace, machine)
 SETTINGS fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1;

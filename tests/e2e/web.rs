@@ -146,7 +146,7 @@ fn receivers_on_one_server_share_owners_sessions_and_answer_every_panel() {
     let machine = one.enrol(&first, "default", "laptop");
     assert!(succeed(&mut ask(&machine.credential("token"))).contains("/dashboards/sign-in"));
     assert!(fail(&mut ask(&one.say("token create ci"))).contains("only sends"));
-    assert!(fail(&mut machine.command(&["dashboard"])).contains(OWNER_TOKEN));
+    assert!(machine.say("dashboard --print-url").starts_with(&first.url("http")));
     assert!(!machine.path("tokenledger/data").exists());
 
     let link = succeed(&mut ask(&one.say("token create --owner boss")));

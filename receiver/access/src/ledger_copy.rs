@@ -45,14 +45,13 @@ impl Access {
         if !self.registry.state().workspaces.values().any(|workspace| workspace.is_team()) {
             return Ok(());
         }
-        let turn = self.noting.turn.lock().await;
+        let _turn = self.noting.turn.lock().await;
         self.maintenance.refresh().await?;
         let state = self.registry.latest().await?;
         for (name, _) in state.workspaces.iter().filter(|(_, workspace)| workspace.is_team()) {
             self.store.note_enrolments(name, &self.enrolments(&state, name)).await?;
         }
-        drop(turn);
-        self.store.apply_invalidations().await
+        Ok(())
     }
 
     /// One for each name in the ledger, which several tokens share after a merge.

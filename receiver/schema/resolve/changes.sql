@@ -14,6 +14,7 @@ WITH
 SELECT
   (SELECT count() FROM request_facts WHERE written > since AND written <= until) AS requests,
   (SELECT count() FROM session_facts WHERE written > since AND written <= until) AS sessions,
+  (SELECT count() FROM machine_enrolments WHERE written > since AND written <= until) AS enrolments,
   (
     SELECT minMap(map(toString(workspace), toUnixTimestamp64Milli(ts)))
     FROM limit_facts WHERE written > since AND written <= until

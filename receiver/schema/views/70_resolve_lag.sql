@@ -10,5 +10,6 @@ SELECT
     (SELECT max(CAST(written AS DateTime64(6, 'UTC'))) FROM session_facts WHERE written > oldest),
     (SELECT max(CAST(written AS DateTime64(6, 'UTC'))) FROM limit_facts WHERE written > oldest),
     (SELECT max(written) FROM invalidations),
+    (SELECT max(written) FROM machine_enrolments),
     (SELECT fromUnixTimestamp64Micro(toInt64(max(revision)), 'UTC') FROM ledger_settings)) AS last_write
 FROM (SELECT arrayJoin(['usage', 'insights']) AS stage);

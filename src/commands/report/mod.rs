@@ -142,7 +142,10 @@ pub async fn print_summary(context: &Context, ledger: &Ledger) -> Result<()> {
         Some(receiver) => match receiver.ask(REPORTS, &order).await {
             Ok(answer) => answer,
             // The import has worked all the same.
-            Err(error) => return Ok(eprintln!("There is no summary: {error:#}")),
+            Err(error) => {
+                eprintln!("There is no summary: {error:#}");
+                return Ok(());
+            }
         },
         None => order.answer(ledger, Some(context)).await?,
     };

@@ -60,7 +60,11 @@ class Model:
         self.company, self.pseudonyms, self.plan_price = company, pseudonyms, plan_price
         self.people = [it for it in company.people if it not in deleted]
         self.sessions = [it for it in company.sessions if person_of(company, it) not in deleted]
-        self.calls = [it for it in charged_calls(company) if it.person not in deleted]
+        calls = list(charged_calls(company))
+        self.calls = [it for it in calls if it.person not in deleted]
+        workers = grouped(calls, lambda it: (it.project, it.branch))
+        gone = {work for work, its in workers.items() if any({it.person for it in its} == {one} for one in deleted)}
+        self.merges = [it for it in company.merges if (it.repository, it.branch) not in gone]
 
     def calls_in(self, scope):
         return [it for it in self.calls if scope.first <= it.day <= scope.last and scope.admits(it)]
@@ -208,7 +212,7 @@ class Model:
         }
 
     def pull_requests(self, scope):
-        merges = sorted(self.company.merges, key=lambda it: it.time)
+        merges = sorted(self.merges, key=lambda it: it.time)
 
         def merge_of(call):
             work = (call.project, call.branch)

@@ -90,7 +90,7 @@ impl Store {
     }
 
     pub(super) async fn count(&self, table: &str, condition: &str) -> Result<u64> {
-        self.number(format!("SELECT count() AS number FROM {table} WHERE {condition}")).await
+        self.number(format!("SELECT count() FROM {table} WHERE {condition}")).await
     }
 
     /// Gives how many rows it deleted. A mutation costs far more than the count that can spare it.

@@ -48,8 +48,7 @@ impl Row {
 }
 
 impl Store {
-    /// Takes all the machines of a team `workspace`. Writes only what has changed, which is resolved
-    /// again after [`Self::apply_invalidations`].
+    /// Takes all the machines of a team `workspace`. Writes only what has changed.
     pub async fn note_enrolments(&self, workspace: &str, machines: &[Enrolment]) -> Result<()> {
         let _alone = self.people_lock.lock().await;
         let select = Query::new(
@@ -78,13 +77,7 @@ impl Store {
         if changed.is_empty() {
             return Ok(());
         }
-        let people_before = |row: &Row| known.get(&row.machine).map_or(&[][..], |it| &it.people);
-        let rebound = changed.iter().filter(|row| row.people != people_before(row));
-        let rebound = Vec::from_iter(rebound.map(|row| row.machine.clone()));
-        let write = self.write_revision("machine_enrolments", workspace, &changed);
-        match rebound.is_empty() {
-            true => write.await,
-            false => self.change_machines(workspace, &rebound, write).await,
-        }
+        let _in_flight = self.resolver.begin_write(0);
+        self.write_revision("machine_enrolments", workspace, &changed).await
     }
 }

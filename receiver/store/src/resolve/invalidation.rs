@@ -52,22 +52,6 @@ impl Store {
         self.invalidate(span.bind("name", name), async { Ok(self.execute(change).await?) }).await
     }
 
-    /// Makes a `change` that bears on a workspace's limits, and on the calls of some `machines`.
-    pub(crate) async fn change_machines(
-        &self,
-        name: &str,
-        machines: &[String],
-        change: impl Future<Output = Result<()>>,
-    ) -> Result<()> {
-        let (earliest, latest) = ALL_TIME;
-        let span = Query::new(format!(
-            "min(first), max(last) FROM (SELECT {{name:String}} AS workspace, {latest} AS first, {earliest} AS last \
-             UNION ALL SELECT workspace, toUInt32(toStartOfFifteenMinutes(time)), toUInt32(time) FROM resolved_usage \
-             WHERE grain = 'quarter' AND workspace = {{name:String}} AND machine IN {{machines:Array(String)}})"
-        ));
-        self.invalidate(span.bind("name", name).bind_names("machines", machines), change).await
-    }
-
     /// Makes a `change` that bears on all of a workspace, which may have no calls.
     pub(crate) async fn change_everything(
         &self,

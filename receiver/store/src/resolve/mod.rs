@@ -72,6 +72,7 @@ struct Pass<'a> {
 struct Changes {
     requests: u64,
     sessions: u64,
+    enrolments: u64,
     /// For each workspace, the earliest time of a changed notice or reading.
     limits: HashMap<String, Millis>,
     /// Likewise for what sessions have said of their repositories, accounts and payers.
@@ -129,8 +130,9 @@ impl Store {
             () => Replaced::None,
         };
         let is_repriced = changes.prices != progress.prices;
-        let mut has_calls =
-            changes.requests + changes.sessions > 0 || is_repriced || replaced != Replaced::None;
+        let mut has_calls = changes.requests + changes.sessions + changes.enrolments > 0
+            || is_repriced
+            || replaced != Replaced::None;
         let has_work = has_calls || !changes.limits.is_empty() || !changes.expired.is_empty();
         let mut next_expiry = changes.next_expiry;
 

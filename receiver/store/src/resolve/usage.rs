@@ -13,6 +13,8 @@ use super::{ALL_TIME, Pass, Replaced, micros};
 use crate::{Query, notice};
 
 pub(super) const ROLLUPS: &str = include_str!("../../../schema/resolve/rollups.sql");
+const OUTDATED_SESSIONS: &str = include_str!("../../../schema/resolve/outdated_sessions.sql");
+const REBOUND_SESSIONS: &str = include_str!("../../../schema/resolve/rebound_sessions.sql");
 /// These bound a statement's memory, and the length of its parameters.
 const ROWS_PER_STATEMENT: u64 = 250_000;
 const VALUES_PER_STATEMENT: usize = 3000;
@@ -62,8 +64,12 @@ impl Pass<'_> {
             self.resolve_changed(outdated.is_some(), &redo).await?;
             self.purge_links(replaced).await?;
         }
-        if changes.sessions > 0 && *replaced != Replaced::All {
-            self.resolve_outdated_sessions().await?;
+        for (changed, select) in
+            [(changes.sessions, OUTDATED_SESSIONS), (changes.enrolments, REBOUND_SESSIONS)]
+        {
+            if changed > 0 && *replaced != Replaced::All {
+                self.resolve_outdated_sessions(select).await?;
+            }
         }
 
         // Rows that have been replaced would otherwise stay on disk until their parts merge.
@@ -136,14 +142,14 @@ impl Pass<'_> {
         }
     }
 
-    async fn resolve_outdated_sessions(&self) -> Result<()> {
+    async fn resolve_outdated_sessions(&self, select: &str) -> Result<()> {
         #[derive(Deserialize)]
         struct Outdated {
             hash: u64,
             first: i64,
             last: i64,
         }
-        let select = Query::new(include_str!("../../../schema/resolve/outdated_sessions.sql"));
+        let select = Query::new(select);
         let select = select.bind("since", micros(self.since)).bind("until", micros(self.until));
         for some in self.store.rows::<Outdated>(select).await?.chunks(VALUES_PER_STATEMENT) {
             let sessions = &Vec::from_iter(some.iter().map(|it| it.hash));
