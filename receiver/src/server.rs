@@ -131,7 +131,8 @@ impl Receiver {
         let spool = options.spool.map(|spool| Spool::open(spool, store.clone()));
         let spool = spool.transpose()?.map(Arc::new);
         let (writer, writing) = Writer::new(store.clone(), spool.clone());
-        let monitor = Monitor::new(store.clone(), spool.clone(), options.metrics_endpoint);
+        let monitor =
+            Monitor::new(Arc::clone(&access.maintenance), spool.clone(), options.metrics_endpoint);
         let monitor = Arc::new(monitor.await?);
         let spares_own_machine = options.spares_own_machine;
         let requires_token = options.require_token

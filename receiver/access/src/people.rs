@@ -251,12 +251,13 @@ impl Access {
                     selection.workspace,
                     "an owner is deleting a person"
                 );
-                self.carry_out_deletion(&id, &selection, &found).await?;
+                let place = selection.workspace.as_deref().unwrap_or_default();
+                // First, so that their machines send nothing that is newer than the deletion.
                 for person in &subject.people {
-                    self.forget_person(selection.workspace.as_deref().unwrap_or_default(), person)
-                        .await?;
+                    self.forget_person(place, person).await?;
                 }
-                self.store.delete_traces(&subject).await?;
+                self.carry_out_deletion(&id, &selection, &found).await?;
+                self.store.forget_deleted_people(place).await?;
                 all.deletion = Some(id.clone());
             }
             all.rows += found.rows;

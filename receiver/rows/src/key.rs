@@ -49,6 +49,11 @@ impl Key {
         Self::new(format_args!("p{id}"), 0)
     }
 
+    /// Of what is noted about a deleted person's machine. Its name may later be another's.
+    pub fn machine(name: &str, time_ms: i64) -> Self {
+        Self::new(format_args!("pmachine/{name}"), time_ms)
+    }
+
     pub fn request(id: &str) -> Self {
         Self::new(format_args!("r{id}"), 0)
     }

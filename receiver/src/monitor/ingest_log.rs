@@ -1,13 +1,14 @@
 //! Sums requests by minute and sender in memory, and writes the sums apart from any request.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use tokenledger_rows::Encode;
 use tokenledger_store::Store;
+use tokenledger_store::maintenance::Maintenance;
 
 use super::RequestStats;
 
@@ -57,12 +58,13 @@ impl Rows {
 
 pub(super) struct IngestLog {
     receiver: u64,
+    maintenance: Arc<Maintenance>,
     rows: Mutex<Rows>,
 }
 
 impl IngestLog {
-    pub(super) fn new() -> Self {
-        Self { receiver: fastrand::u64(..), rows: Mutex::default() }
+    pub(super) fn new(maintenance: Arc<Maintenance>) -> Self {
+        Self { receiver: fastrand::u64(..), maintenance, rows: Mutex::default() }
     }
 
     fn rows(&self) -> MutexGuard<'_, Rows> {
@@ -121,12 +123,18 @@ impl IngestLog {
         Ok(())
     }
 
-    /// Drops the sums of workspaces that no longer exist, and returns their names.
+    /// Drops the sums of deleted people's machines, and of workspaces that no longer exist. Returns
+    /// the names of those.
     async fn forget_deleted(&self, store: &Store) -> Result<HashSet<String>> {
         let workspaces = store.workspaces().await?;
         let names: HashSet<&str> =
             workspaces.iter().map(|it| it.name.as_str()).chain([""]).collect();
         let mut rows = self.rows();
+        let rules = self.maintenance.rules();
+        rows.sums.retain(|key, _| {
+            let machine = tokenledger_rows::Key::machine(&key.machine, key.minute_ms);
+            !rules.deleted(&key.workspace).is_some_and(|deleted| deleted.covers(&machine))
+        });
         let deleted = rows.sums.extract_if(|key, _| !names.contains(key.workspace.as_str()));
         Ok(deleted.map(|(key, _)| key.workspace).collect())
     }

@@ -13,6 +13,7 @@ use tokenledger_ingest::normalise::Tally;
 use tokenledger_ingest::otlp::Signal;
 use tokenledger_rows::Sender;
 use tokenledger_store::Store;
+use tokenledger_store::maintenance::Maintenance;
 use tokenledger_store::spool::Spool;
 
 use self::ingest_log::IngestLog;
@@ -59,7 +60,7 @@ pub(crate) struct Monitor {
 impl Monitor {
     /// With an `endpoint`, also sends the metrics there over OTLP/HTTP.
     pub(crate) async fn new(
-        store: Store,
+        maintenance: Arc<Maintenance>,
         spool: Option<Arc<Spool>>,
         endpoint: Option<String>,
     ) -> Result<Self> {
@@ -67,9 +68,9 @@ impl Monitor {
             Some(endpoint) => Some(push::exporter(&endpoint).await?),
             None => None,
         };
-        let vitals = Arc::default();
+        let (vitals, store) = (Arc::default(), maintenance.store.clone());
         let metrics = Metrics::new(&store, &vitals, spool.as_ref(), push)?;
-        Ok(Self { metrics, vitals, log: IngestLog::new(), store, spool })
+        Ok(Self { metrics, vitals, log: IngestLog::new(maintenance), store, spool })
     }
 
     /// Touches only memory.

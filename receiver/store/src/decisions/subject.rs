@@ -28,6 +28,8 @@ pub struct Subject {
     merges: Vec<String>,
 }
 
+/// As `Key::machine` has it.
+const MACHINE: &str = "machine/";
 const MERGE: &str = "concat(repository_id, '#', toString(number))";
 
 fn among(column: &str, values: &[String]) -> String {
@@ -113,7 +115,7 @@ impl Subject {
         self.owners.len() > self.lasting_owners.len() || !self.accounts.is_empty()
     }
 
-    pub(super) fn insert_markers(&self, Deletion { id, workspace, .. }: &Deletion) -> String {
+    pub(super) fn insert_markers(&self, Deletion { id, workspace, made, .. }: &Deletion) -> String {
         let ids = quoted(
             self.people
                 .iter()
@@ -121,12 +123,15 @@ impl Subject {
                 .chain(&self.accounts)
                 .chain(&self.merges),
         );
+        let machines = Vec::from_iter(self.machines.iter().map(|name| format!("{MACHINE}{name}")));
+        let select = |ids: String, until_ms: i64| {
+            let key = marker(&format!("arrayJoin(CAST([{ids}] AS Array(String)))"));
+            format!("SELECT {}, {}, {key}, toInt64({until_ms})", quote(workspace), quote(id))
+        };
         format!(
-            "INSERT INTO deleted_keys SELECT {}, {}, {}, toInt64({})",
-            quote(workspace),
-            quote(id),
-            marker(&format!("arrayJoin([{ids}])")),
-            DeletedKeys::FOR_GOOD
+            "INSERT INTO deleted_keys {} UNION ALL {}",
+            select(ids, DeletedKeys::FOR_GOOD),
+            select(quoted(&machines), made.as_millisecond())
         )
     }
 }
@@ -203,21 +208,34 @@ impl Store {
         Ok(Subject { machines: machines.await?, merges: merges.await?, ..subject })
     }
 
-    /// What is no row of usage, and has no key to keep it out.
-    pub async fn delete_traces(&self, subject: &Subject) -> Result<()> {
-        let its = format!(
-            "workspace = {} AND {}",
-            quote(&subject.workspace),
-            among("machine", &subject.machines)
-        );
-        for table in ["ingest_facts", "machine_enrolments", "machine_check_ins"] {
-            self.delete_any(table, &its).await?;
+    /// What was noted of deleted people's machines, and is no row of usage.
+    async fn forget_deleted_machines(&self, workspace: &str) -> Result<()> {
+        let its = format!("workspace = {}", quote(workspace));
+        let noted = [
+            ("ingest_facts", "toUnixTimestamp64Milli(toDateTime64(ts, 3))"),
+            ("machine_enrolments", "toInt64(intDiv(revision, 1000))"),
+            ("machine_check_ins", "toInt64(intDiv(revision, 1000))"),
+        ];
+        let names = noted
+            .map(|(table, _)| format!("SELECT toString(machine) AS name FROM {table} WHERE {its}"));
+        let deleted = self.column::<(String, i64)>(format!(
+            "SELECT (name, until) FROM ({}) AS d INNER JOIN (SELECT DISTINCT name, {} AS key FROM ({})) AS m USING key",
+            standing_keys(workspace),
+            marker(&format!("concat('{MACHINE}', name)")),
+            names.join(" UNION ALL "),
+        ));
+        for (name, until_ms) in deleted.await? {
+            for (table, ms) in noted {
+                let theirs = format!("{its} AND machine = {} AND {ms} <= {until_ms}", quote(&name));
+                self.delete_any(table, &theirs).await?;
+            }
         }
-        self.forget_deleted_people(&subject.workspace).await
+        Ok(())
     }
 
     /// Takes those whom an owner has deleted out of what owners and sessions have said of them.
-    pub(super) async fn forget_deleted_people(&self, workspace: &str) -> Result<()> {
+    pub async fn forget_deleted_people(&self, workspace: &str) -> Result<()> {
+        self.forget_deleted_machines(workspace).await?;
         let its = format!("workspace = {}", quote(workspace));
         let named = format!(
             "SELECT DISTINCT id FROM ( \
