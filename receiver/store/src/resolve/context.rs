@@ -151,7 +151,7 @@ impl Pass<'_> {
                     choices.remove(*name).unwrap_or_default(),
                     sign_ins.remove(*name).unwrap_or_default(),
                 );
-                let context = Context {
+                let mut context = Context {
                     projects: project_names(checkouts.remove(*name).unwrap_or_default(), &choices),
                     accounts: account_names(&sign_ins, &choices, &links, &salt),
                     people: links
@@ -161,6 +161,12 @@ impl Pass<'_> {
                     has_signed_in_telemetry: sign_ins.iter().any(|it| it.is_in_telemetry),
                     used_up: known.used_up.clone(),
                 };
+                // This row stays on disk beside the final one, so it must not name a deleted account.
+                let [before, after] = [known, &context]
+                    .map(|it| BTreeSet::from_iter(it.accounts.iter().map(|it| it.name.clone())));
+                context.used_up.retain(|span| {
+                    after.contains(&span.account) || !before.contains(&span.account)
+                });
                 (*name, context)
             });
             let renamed = HashMap::from_iter(renamed);
