@@ -1,11 +1,15 @@
 //! `delete --owner`
 
+use prost::Message;
 use serde_json::{Value, json};
+use tokenledger_proto::account::stored_id;
+use tokenledger_proto::otlp::export_request;
 
 use super::company::{Company, address, telemetry};
-use crate::support::access::words;
+use crate::support::access::{status, words};
 use crate::support::inbox::Inbox;
-use crate::support::otlp::{claude_event, logs_request};
+use crate::support::otlp::{PROTOBUF, claude_event, logs_request};
+use crate::support::plans::Plan;
 use crate::support::{Sandbox, eventually, fail};
 
 #[test]
@@ -72,10 +76,19 @@ fn a_deleted_person_is_nowhere_and_stays_out() {
         server.send_as(&relay, &logs_request(json!({"service.name": "claude-code"}), &[event])),
         200
     );
+    assert_eq!(server.text(others), before);
+    // An exporter's requests name nobody, and are found by their session's account.
+    let mut history = Plan::new();
+    history.sign_in(5.0, "s1", &stored_id("CANARY-zzb"));
+    history.spend(4.0, 1.0);
+    let body = export_request(Vec::new(), history.records).encode_to_vec();
+    assert_eq!(status(server.post("logs", PROTOBUF).bearer_auth(&relay).body(body)), 200);
+    assert_ne!(server.text(others), before);
     let log = server.log();
     server.stop();
     owner.say("restore before.backup");
     let server = owner.serve_with_tokens();
+    eventually("the sweep", || server.log().contains("deleted what had come since").then_some(()));
     assert_eq!(server.text(others), before);
     assert_eq!(is_anywhere(server.dump()), None);
     assert!(!(log + &server.log()).to_lowercase().contains("canary"));

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tokenledger_proto::account::{email_hash, person_id};
+use tokenledger_proto::account::{email_hash, person_id, stored_id};
 use tokenledger_proto::attribution::Dimension;
 use tokenledger_rows::{DeletedKeys, Key};
 
@@ -42,7 +42,7 @@ impl<'a> People<'a> {
         }
     }
 
-    /// Whether `item` is `person`'s or names as its owner someone whom an owner has deleted.
+    /// Whether `item` has the `person`, the account or the owner of someone whom an owner has deleted.
     pub(super) fn is_deleted(
         &mut self,
         person: Option<&str>,
@@ -54,7 +54,9 @@ impl<'a> People<'a> {
         let named =
             keys.into_iter().flat_map(|key| [item.attributes().text(key), resource.text(key)]);
         let owners = named.filter(|text| text.contains('@')).map(|address| self.hashed(address));
-        owners.chain(person.map(str::to_owned)).any(|id| deleted.covers(&Key::person(&id)))
+        let account = stored_id(item.attributes().text("user.account_uuid"));
+        let mut ids = owners.chain(person.map(str::to_owned)).chain([account]);
+        ids.any(|id| deleted.covers(&Key::person(&id)))
     }
 
     fn hashed(&mut self, address: &str) -> String {
