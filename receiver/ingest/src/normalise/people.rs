@@ -54,9 +54,11 @@ impl<'a> People<'a> {
         let named =
             keys.into_iter().flat_map(|key| [item.attributes().text(key), resource.text(key)]);
         let owners = named.filter(|text| text.contains('@')).map(|address| self.hashed(address));
-        let account = stored_id(item.attributes().text("user.account_uuid"));
-        let mut ids = owners.chain(person.map(str::to_owned)).chain([account]);
-        ids.any(|id| deleted.covers(&Key::person(&id)))
+        // Someone else may share the account.
+        let account = || stored_id(item.attributes().text("user.account_uuid"));
+        owners
+            .chain([person.map_or_else(account, str::to_owned)])
+            .any(|id| deleted.covers(&Key::person(&id)))
     }
 
     fn hashed(&mut self, address: &str) -> String {

@@ -20,6 +20,7 @@ pub struct Subject {
     owners: Vec<String>,
     /// Those of `owners` that can never be someone else, as a name on a roster can.
     lasting_owners: Vec<String>,
+    /// Nobody else has been seen with them.
     accounts: Vec<String>,
     account_names: Vec<String>,
     /// Nobody else has used them.
@@ -182,6 +183,14 @@ impl Store {
             among("linked_person", &people)
         );
         accounts.extend(self.column::<String>(linked).await?);
+        let shared = self.column::<String>(format!(
+            "SELECT DISTINCT pair[2] FROM (SELECT splitByChar('/', arrayJoin(mapKeys(people))) AS pair FROM session_facts WHERE {its}) \
+             WHERE {} AND NOT ({})",
+            among("pair[2]", &accounts),
+            among("pair[1]", &people)
+        ));
+        let shared = shared.await?;
+        accounts.retain(|id| !shared.contains(id));
         let workspace = workspace.to_owned();
         let mut subject =
             Subject { workspace, people, owners, lasting_owners, accounts, ..Subject::default() };
@@ -244,7 +253,7 @@ impl Store {
                UNION ALL SELECT key FROM chosen_names WHERE {its} AND kind = 'account' \
                UNION ALL SELECT {MERGE} FROM pull_request_merges WHERE {its} \
                UNION ALL SELECT account_key FROM plan_histories WHERE {its} \
-               UNION ALL SELECT arrayJoin(splitByChar('/', arrayJoin(mapKeys(people)))) FROM session_facts WHERE {its}) \
+               UNION ALL SELECT splitByChar('/', arrayJoin(mapKeys(people)))[1] FROM session_facts WHERE {its}) \
              WHERE {} GLOBAL IN (SELECT key FROM ({}))",
             marker("id"),
             standing_keys(workspace)
@@ -270,13 +279,11 @@ impl Store {
             self.mutate("machine_enrolments", &unbind).await
         };
         self.change_everything(workspace, forget).await?;
-        let is_theirs = format!("hasAny(splitByChar('/', pair), {list})");
+        let is_theirs = format!("has({list}, splitByChar('/', pair)[1])");
         let shared = format!("{its} AND arrayExists(pair -> {is_theirs}, mapKeys(people))");
         if self.count(Table::Sessions.name(), &shared).await? > 0 {
-            let change = format!(
-                "UPDATE people = mapFilter((pair, received) -> NOT {is_theirs}, people), \
-                 accounts = mapFilter((id, first) -> NOT has({list}, id), accounts)"
-            );
+            let change =
+                format!("UPDATE people = mapFilter((pair, received) -> NOT {is_theirs}, people)");
             self.change_facts(Table::Sessions, &change, &shared).await?;
         }
         Ok(())
@@ -307,8 +314,13 @@ impl Store {
             let [accounts, people] =
                 [accounts, people].map(|ids| ids.into_iter().map(|it| it.0).collect());
             let subject = self.subject(&deletion.workspace, (people, Vec::new()), accounts).await?;
+            let selection = Selection::of(subject);
+            // As where someone else goes on using the account.
+            if self.find(&selection).await?.rows == 0 {
+                continue;
+            }
             let _no_alerts = self.deletion_lock.write().await;
-            self.record_deletion(&deletion, &Selection::of(subject)).await?;
+            self.record_deletion(&deletion, &selection).await?;
             self.uphold_deletions().await?;
             self.forget_deleted_people(&deletion.workspace).await?;
             has_swept = true;
