@@ -63,7 +63,8 @@ class Model:
         calls = list(charged_calls(company))
         self.calls = [it for it in calls if it.person not in deleted]
         workers = grouped(calls, lambda it: (it.project, it.branch))
-        gone = {work for work, its in workers.items() if any({it.person for it in its} == {one} for one in deleted)}
+        alone = [{person} for person in deleted]
+        gone = {work for work, its in workers.items() if {it.person for it in its} in alone}
         self.merges = [it for it in company.merges if (it.repository, it.branch) not in gone]
 
     def calls_in(self, scope):
