@@ -23,7 +23,7 @@ pub struct Selection {
     /// Not included.
     pub until: Option<Timestamp>,
     #[serde(skip)]
-    pub subject: Option<Subject>,
+    pub subject: Option<Box<Subject>>,
 }
 
 /// What a selection covers.

@@ -334,7 +334,7 @@ impl Selection {
     pub fn of(subject: Subject) -> Self {
         Self {
             workspace: Some(subject.workspace.clone()),
-            subject: Some(subject),
+            subject: Some(subject.into()),
             ..Self::default()
         }
     }
