@@ -1,7 +1,8 @@
 -- People in team workspaces. A person is the salted hash of an address: see proto/src/account.rs.
 
 -- Who reports said was signed in, as `person/account`, with the microsecond at which each was first
--- received. The first stands, so that no later sender can make another's session its own.
+-- received. The first stands, so that no later sender can make another's session its own. `/`
+-- says that its exporter knew of no login, so that it is its machine's.
 ALTER TABLE session_facts ADD COLUMN IF NOT EXISTS people SimpleAggregateFunction(minMap, Map(String, Int64)) CODEC(ZSTD(1));
 
 -- A row for each stretch of days in which a person had one team and one seat.

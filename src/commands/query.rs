@@ -42,8 +42,10 @@ impl Args {
 
         let mut output =
             runtime::block_on(async { Ledger::connect(&context).await?.query(query).await })?;
-        if Elsewhere::of(&context).is_ok_and(|receiver| receiver.is_some()) {
-            super::up::mention_other_ledger(&context);
+        if let Ok(Some(Elsewhere { remote, .. })) = Elsewhere::of(&context) {
+            eprintln!(
+                "This is from this machine's own ledger. `tokenledger report` reads the one at {remote}."
+            );
         }
         if to_terminal {
             // A name in the ledger must not be able to drive the terminal.

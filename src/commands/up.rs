@@ -173,14 +173,14 @@ pub fn with_receiver(
 }
 
 /// A machine that has logged in elsewhere may still have its earlier ledger.
-pub fn mention_other_ledger(context: &Context) {
+fn mention_other_ledger(context: &Context) {
     let destination = context.client().destination().ok();
     if let Some(elsewhere) = destination.filter(|it| it.trust() == Trust::Named)
         && !open::is_on_server(&context.settings)
     {
         eprintln!(
-            "This shows this machine's own ledger, but its usage goes to {elsewhere}. Once it has \
-             logged in there, `tokenledger report` and `tokenledger dashboard` read that one."
+            "This shows this machine's own ledger, but its usage goes to {elsewhere}. With a login \
+             there, `tokenledger report` and `tokenledger dashboard` read that one."
         );
     }
 }

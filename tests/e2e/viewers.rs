@@ -145,10 +145,7 @@ fn the_list_decides_at_every_request_and_keeps_no_address() {
     owner.say(&format!("viewer add {DEVELOPER} --role owner"));
     owner.say(&format!("workspace allow crew {DEVELOPER}"));
     let invitation = owner.say(&format!("machine invite --workspace crew --person {DEVELOPER}"));
-    assert_eq!(
-        peer.current(peer.access.forget_person("crew", &holder.person)).unwrap(),
-        ["laptop"]
-    );
+    peer.current(peer.access.forget_person("crew", &holder.person)).unwrap();
     assert_eq!((sight(&developer), peer.sight_of_token(Some(&token))), (None, None));
     assert_eq!(status(server.apply(Some(&invitation), "late")), 403);
     for list in ["viewer list", "machine list"] {

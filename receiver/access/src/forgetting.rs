@@ -10,43 +10,49 @@ use super::state::{Guest, NOBODY, State};
 use super::{Access, Denied};
 
 impl Access {
-    /// Revokes and unbinds their machines, whose names it gives, and drops their invitations, their
+    /// Revokes and unbinds their machines, and drops their invitations, their
     /// entries as a viewer, their place on the workspace's allowlist and their sessions.
-    pub async fn forget_person(
-        &self,
-        workspace: &str,
-        person: &str,
-    ) -> Result<Vec<String>, Denied> {
+    pub async fn forget_person(&self, workspace: &str, person: &str) -> Result<(), Denied> {
         // It would match all that is nobody's.
         if person.is_empty() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         let forget = self.registry.change(|state| {
-            forget_viewer(state, workspace, person)?;
-            let emails = &mut state.workspace_mut(workspace)?.emails;
-            if !emails.is_empty() {
-                emails.retain(|hash| person_id(hash) != person);
-                if emails.is_empty() {
-                    emails.insert(NOBODY.to_owned());
-                }
-            }
-            state.codes.retain(|_, code| {
-                code.offer().is_none_or(|it| it.workspace != workspace || it.person != person)
-            });
-            let is_theirs = |it: &TokenInfo| it.workspace == workspace && it.person == person;
-            revoke_for_good(state, is_theirs);
-            let mut machines = BTreeSet::new();
-            for holder in state.tokens.values_mut().filter(|holder| is_theirs(holder)) {
-                (holder.person, holder.is_for_all_time) = (String::new(), false);
-                machines.insert(holder.name.clone());
-            }
+            forget(state, workspace, person)?;
             state.drop_blind_sign_ins();
-            Ok(Vec::from_iter(machines))
+            Ok(())
         });
-        let machines = forget.await?;
+        forget.await?;
         self.note_enrolments().await;
-        Ok(machines)
+        Ok(())
     }
+
+    /// Whether [`Self::forget_person`] has anything to take away.
+    pub(super) fn knows_person(&self, workspace: &str, person: &str) -> bool {
+        let state = self.registry.state();
+        let mut without = State::clone(&state);
+        forget(&mut without, workspace, person).is_ok() && without != *state
+    }
+}
+
+fn forget(state: &mut State, workspace: &str, person: &str) -> Result<(), Denied> {
+    forget_viewer(state, workspace, person)?;
+    let emails = &mut state.workspace_mut(workspace)?.emails;
+    if !emails.is_empty() {
+        emails.retain(|hash| person_id(hash) != person);
+        if emails.is_empty() {
+            emails.insert(NOBODY.to_owned());
+        }
+    }
+    state.codes.retain(|_, code| {
+        code.offer().is_none_or(|it| it.workspace != workspace || it.person != person)
+    });
+    let is_theirs = |it: &TokenInfo| it.workspace == workspace && it.person == person;
+    revoke_for_good(state, is_theirs);
+    for holder in state.tokens.values_mut().filter(|holder| is_theirs(holder)) {
+        (holder.person, holder.is_for_all_time) = (String::new(), false);
+    }
+    Ok(())
 }
 
 /// An entry that is for another workspace stays.

@@ -13,7 +13,7 @@ use tokenledger_proto::account::{email_hash, is_address, person_id};
 use tokenledger_proto::repository::remote_id;
 use tokenledger_store::decisions::merges::StoredMerge;
 use tokenledger_store::decisions::subject::Subject;
-use tokenledger_store::people::Period;
+use tokenledger_store::people::{Import, Period};
 pub use tokenledger_store::people::{Imported, Listed, NO_SEAT, SeatPrice};
 use tokenledger_store::{DEFAULT_WORKSPACE, WorkspaceKind};
 
@@ -31,6 +31,8 @@ pub enum PeopleRequest {
         entries: Vec<RosterEntry>,
         prices: BTreeMap<String, f64>,
         replace: bool,
+        /// Otherwise the file has no such column.
+        has_teams: bool,
         dry_run: bool,
     },
     /// A list of [`Listed`].
@@ -79,15 +81,25 @@ impl Access {
         request: PeopleRequest,
     ) -> Result<Value, Denied> {
         Ok(match request {
-            PeopleRequest::ImportRoster { workspace, entries, prices, replace, dry_run } => {
+            PeopleRequest::ImportRoster {
+                workspace,
+                entries,
+                prices,
+                replace,
+                has_teams,
+                dry_run,
+            } => {
                 let (workspace, salt) = self.team(workspace).await?;
                 let periods = entries.into_iter().map(|entry| {
                     let RosterEntry { address, name, team, seat, since, until } = entry;
                     let (person, alias) = hashed(&salt, &address);
                     Period { person, alias, name, team, seat, since, until }
                 });
-                let import =
-                    self.store.import_roster(&workspace, periods.collect(), (replace, dry_run));
+                let import = self.store.import_roster(
+                    &workspace,
+                    periods.collect(),
+                    Import { replaces: replace, has_teams, dry_run },
+                );
                 let mut imported = import.await?;
                 for (seat, price_usd) in prices {
                     let is_new = imported.unpriced_seats.contains(&seat);
@@ -215,8 +227,8 @@ impl Access {
                 tokens.iter().filter(|it| it.role != Role::Machine).map(|it| it.name.clone());
             let subject = self.store.with_belongings(subject, &Vec::from_iter(shared)).await?;
             let found = self.store.find(&Selection::of(subject.clone())).await?;
-            let is_bound = tokens.iter().any(|holder| subject.people.contains(&holder.person));
-            if found.rows > 0 || subject.is_known() || is_bound {
+            let has_access = subject.people.iter().any(|person| self.knows_person(&name, person));
+            if found.rows > 0 || subject.is_known() || has_access {
                 subjects.push((subject, found));
                 places.insert(name);
             }

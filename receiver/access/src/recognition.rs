@@ -59,10 +59,11 @@ impl Access {
         self.store.catch_up().await?;
         let select = Query::new(
             "SELECT DISTINCT machine FROM resolved_usage FINAL WHERE workspace = {workspace:String} \
-             AND grain = 'quarter' AND is_live AND person = '' AND startsWith(machine, {name:String})",
+             AND grain = 'quarter' AND is_live AND person != {person:String} AND startsWith(machine, {name:String})",
         );
         let select = select.bind("workspace", &past.workspace).bind("name", &past.candidate.name);
-        let used: Vec<Row> = self.store.rows(select).await?;
+        let person = live.filter(|_| person.is_empty()).map_or(person, |live| &live.person);
+        let used: Vec<Row> = self.store.rows(select.bind("person", person)).await?;
         let is_its_own =
             |name: &String| past.names.contains(name) || live.is_some_and(|it| it.name == *name);
         Ok(used.into_iter().map(|row| row.machine).filter(|name| !is_its_own(name)).collect())

@@ -73,14 +73,16 @@ WITH
     AND arrayExists(it -> start_ms > it.2 AND ms < it.3 AND position(canonical_model, it.1) > 0, used_up) AS is_beyond_plan,
   greatest(t_to_end_ms, 0) AS last_line_ms,
   -- Whose it is. Only the request's own telemetry can show that a session changed hands.
-  splitByChar('/', if(is_signed_in,
-    arrayConcat(arrayFilter(pair -> endsWith(pair, toString(o_account)), s.signed_in), s.signed_in)[1], s.signed_in[1]))[1] AS session_person,
+  if(is_signed_in, arrayFirst(pair -> endsWith(pair, toString(o_account)), s.signed_in), '') AS own_sign_in,
+  splitByChar('/', if(own_sign_in != '', own_sign_in, arrayFirst(pair -> pair != '/', s.signed_in)))[1] AS session_person,
+  arrayLast(it -> it.1 <= ms, enrolled.people).2 AS bound_person,
+  own_sign_in = '' AND s.signed_in[1] = '/' AND bound_person != '' AS is_machines,
   multiIf(
     NOT is_team, '',
-    session_person != '', session_person,
-    linked_person != '', linked_person,
+    session_person != '' AND NOT is_machines, session_person,
+    linked_person != '' AND NOT is_machines, linked_person,
     named.person != '', named.person,
-    arrayLast(it -> it.1 <= ms, enrolled.people).2) AS its_person
+    bound_person) AS its_person
 SELECT
   'call',
   r.workspace,

@@ -66,7 +66,13 @@ fn of_workspace(workspace: &str) -> Filters {
     schema::tables().filter_map(|table| Some((table.clone(), filter(&table)?))).collect()
 }
 
-fn of_people(database: &str, workspace: &str, person: &str, teams: &[String]) -> Filters {
+/// `name` is the person's on the roster, if any.
+fn of_people(
+    database: &str,
+    workspace: &str,
+    (person, name): (&str, &str),
+    teams: &[String],
+) -> Filters {
     let is_theirs = format!(
         "(person = {} AND person != '' OR has(CAST([{}] AS Array(String)), team))",
         quote(person),
@@ -95,7 +101,9 @@ fn of_people(database: &str, workspace: &str, person: &str, teams: &[String]) ->
         )
     };
     let narrower = |table: &str| match table {
-        "resolved_usage" | "resolved_owners" | "roster_periods" => is_theirs.clone(),
+        // What others have done in their name is on their bill.
+        "resolved_usage" => format!("({is_theirs} OR owner = {} AND owner != '')", quote(name)),
+        "resolved_owners" | "roster_periods" => is_theirs.clone(),
         "session_facts" | "tool_facts" | "timeline_facts" | "session_links" | "metric_facts" => {
             in_sessions("session_id")
         }
@@ -148,12 +156,14 @@ impl Store {
         let filters = match sight {
             Sight::Ledger => return Ok(Window { store: self.clone(), filters: None }),
             Sight::Workspace(workspace) => of_workspace(workspace),
-            Sight::Person { workspace, person } => of_people(database, workspace, person, &[]),
-            Sight::Team { workspace, person, teams } if teams.is_empty() => {
-                of_people(database, workspace, person, &self.team_of(workspace, person).await?)
-            }
-            Sight::Team { workspace, person, teams } => {
-                of_people(database, workspace, person, teams)
+            Sight::Person { workspace, person } | Sight::Team { workspace, person, .. } => {
+                let (name, own_team) = self.place_of(workspace, person).await?;
+                let teams = match sight {
+                    Sight::Team { teams, .. } if teams.is_empty() => &own_team[..],
+                    Sight::Team { teams, .. } => teams,
+                    _ => &[],
+                };
+                of_people(database, workspace, (person, &name), teams)
             }
         };
         let entry = |(table, filter): &(String, String)| {
@@ -163,14 +173,15 @@ impl Store {
         Ok(Window { store: self.clone(), filters: Some(map.into()) })
     }
 
-    /// That of today, if they have one.
-    async fn team_of(&self, workspace: &str, person: &str) -> Result<Vec<String>> {
+    /// Their name on the roster, and their team of today if they have one.
+    async fn place_of(&self, workspace: &str, person: &str) -> Result<(String, Vec<String>)> {
         let select = Query::new(
-            "SELECT span.3 FROM (SELECT arrayJoin(spans) AS span FROM roster_spans \
-             WHERE workspace = {workspace:String} AND person = {person:String}) \
-             WHERE span.3 != '' AND toUnixTimestamp64Milli(now64(3)) BETWEEN span.1 AND span.2 - 1",
+            "SELECT (name, arrayMap(it -> it.3, arrayFilter( \
+               it -> it.3 != '' AND toUnixTimestamp64Milli(now64(3)) BETWEEN it.1 AND it.2 - 1, spans))) \
+             FROM roster_spans WHERE workspace = {workspace:String} AND person = {person:String}",
         );
-        self.column(select.bind("workspace", workspace).bind("person", person)).await
+        let select = select.bind("workspace", workspace).bind("person", person);
+        Ok(self.column(select).await?.pop().unwrap_or_default())
     }
 }
 

@@ -1,6 +1,6 @@
 //! `report people`
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 use tokenledger_proto::wording::{self, counted, limit_name};
 use tokenledger_query::people::{Charge, Costs, EnrolledMachine, Person, SeatLimit};
@@ -38,7 +38,11 @@ impl Args {
         let teams = reporter.reader.team_zones().await?;
         reporter.follow_zone(&teams)?;
         let scope = &mut reporter.reader.scope;
-        let last = scope.last_day().unwrap_or(scope.today());
+        ensure!(
+            scope.first_day() <= Some(scope.today()),
+            "this report ends today, and --since is later"
+        );
+        let last = scope.last_day().unwrap_or(scope.today()).min(scope.today());
         scope.since =
             scope.since.or(Some(midnight(Unit::Day.start(last, USUAL_DAYS - 1)?, &scope.zone())?));
         // A seat's days to come are not spent yet.
@@ -61,6 +65,10 @@ impl Args {
             (people.iter().map(|it| it.amounts).sum::<Amounts>(), Costs::total(&by_team));
         if teams.is_empty() {
             page.text(NO_TEAM);
+        } else if people.is_empty()
+            && reporter.reader.scope.filters.keys().any(|it| *it != Filter::Workspace)
+        {
+            page.text("Nobody matches. Give an owner or a team by its name, as `tokenledger roster list` has it.");
         } else if people.is_empty() {
             page.text("Nobody has reported in this range, or is on the roster. Name people with `tokenledger roster import`.");
         } else {

@@ -96,9 +96,13 @@ impl Reporter<'_> {
         )
     }
 
+    fn is_partial(&self) -> bool {
+        matches!(self.reader.views, Ledger::Seen(window) if !window.is_whole())
+    }
+
     /// What to say when a report on the subscription has no rows.
     pub fn no_subscription_usage(&self) -> &'static str {
-        if self.reader.scope.is_everything() {
+        if self.reader.scope.is_everything() && !self.is_partial() {
             "The ledger holds no subscription usage; calls billed by the token do not count here. \
              Import your Claude Code history with `tokenledger up`."
         } else {
@@ -108,7 +112,10 @@ impl Reporter<'_> {
 
     /// What to say when a report has no rows.
     pub fn nothing_found(&self) -> &'static str {
-        if self.reader.scope.is_everything() {
+        if self.reader.scope.is_everything() && self.is_partial() {
+            "The part of the ledger that this machine may read has no usage yet. `tokenledger \
+             export` sends this machine's history."
+        } else if self.reader.scope.is_everything() {
             "The ledger is empty. Import your Claude Code history with `tokenledger up`, or look \
              around with `tokenledger up --demo`."
         } else {

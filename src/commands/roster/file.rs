@@ -27,6 +27,7 @@ pub struct Roster {
     pub entries: Vec<RosterEntry>,
     /// Of the seats that are given as a price.
     pub prices: BTreeMap<String, f64>,
+    pub has_teams: bool,
     pub ignored_columns: Vec<String>,
 }
 
@@ -259,7 +260,12 @@ pub fn read(text: &str, order: Option<DateOrder>) -> Result<Roster> {
     let more = if more > 0 { format!("\n  and {more} more") } else { String::new() };
     ensure!(faults.is_empty(), "some rows cannot be used{}{more}", String::from_iter(listed));
     let entries = entries.into_iter().map(|(_, entry)| entry).collect();
-    Ok(Roster { entries, prices, ignored_columns: columns.ignored })
+    Ok(Roster {
+        entries,
+        prices,
+        has_teams: columns.has(Field::Team),
+        ignored_columns: columns.ignored,
+    })
 }
 
 #[cfg(test)]

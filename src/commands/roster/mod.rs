@@ -102,8 +102,9 @@ impl Import {
         if !roster.ignored_columns.is_empty() {
             eprintln!("Left out the columns {}.", printable(&roster.ignored_columns.join(", ")));
         }
-        let (entries, prices) = (roster.entries, roster.prices);
-        let request = PeopleRequest::ImportRoster { workspace, entries, prices, replace, dry_run };
+        let file::Roster { entries, prices, has_teams, .. } = roster;
+        let request =
+            PeopleRequest::ImportRoster { workspace, entries, prices, replace, has_teams, dry_run };
         flags.run(async |owner, _| {
             let imported: Imported = owner.request(AdminRequest::People(request)).await?;
             owner.show(&imported, describe(&imported, dry_run))

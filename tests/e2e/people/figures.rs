@@ -101,6 +101,15 @@ fn a_roster_names_the_past_and_seats_are_charged_by_the_day(owner: Sandbox) {
     assert_eq!(owner.json("report daily --team web")["totals"]["value_usd"], 300);
     assert!(owner.say("report people --workspace default").contains("Only a team's workspace"));
 
+    // A file without a column leaves that as it was.
+    for (name, text) in [
+        ("names.csv", "email,name\na@CANARY.example,Person A"),
+        ("seats.csv", "email,seat\nb@CANARY.example,premium"),
+    ] {
+        owner.write(name, text);
+        assert_eq!(owner.json(&format!("roster import {name}"))["unchanged"], 1, "{name}");
+    }
+
     owner.write("less.csv", "email,name\nc@CANARY.example,Person C\ne@CANARY.example,person c\n");
     assert_eq!(owner.json("roster import less.csv --replace")["removed"], 3);
     let names = server.text(

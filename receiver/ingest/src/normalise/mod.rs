@@ -246,7 +246,17 @@ impl<'a> Normaliser<'a> {
             }
             Item::Span(span) => (Source::Telemetry, gen_ai::span(context, span, batch, runs)),
         };
-        if let (Some(person), Ok(Handled::Stored)) = (&person, &outcome) {
+        let is_session = matches!(item, Item::Log(log) if event_name(log) == Session::EVENT);
+        let has_account =
+            source == Source::Telemetry || !item.attributes().text("account.id").is_empty();
+        let claim = match person {
+            // An exporter declares who is signed in now, which says nothing of work without a login.
+            _ if !has_account => {
+                (is_session && !is_relay && self.people.is_some()).then(String::new)
+            }
+            named => named,
+        };
+        if let (Some(person), Ok(Handled::Stored)) = (&claim, &outcome) {
             let time = match item {
                 Item::Log(log) => context.log_time(log),
                 Item::Point(point) => context.time(point.time),
@@ -254,7 +264,7 @@ impl<'a> Normaliser<'a> {
             };
             // A copied line's session may be another person's. No session is announced from one.
             let is_copy = item.attributes().get("is_copy").and_then(Value::as_bool) == Some(true)
-                && !matches!(item, Item::Log(log) if event_name(log) == Session::EVENT);
+                && !is_session;
             if let (Ok(time), false) = (time, is_copy) {
                 self.runs.whose.note_person(context, (time, item.attributes()), person);
             }

@@ -75,7 +75,7 @@ impl Evidence {
         }
     }
 
-    /// Notes who was signed in when a record was made, and to which account.
+    /// Notes who was signed in when a record was made, and to which account. An empty `person` is nobody.
     pub(super) fn note_person(
         &mut self,
         context: Context<'_>,

@@ -100,10 +100,12 @@ impl Subject {
                 format!("{} OR f.key GLOBAL IN ({runs})", among("f.owner.2", &self.owners))
             }
             Some(Table::Notes) => format!("f.run_id GLOBAL IN ({runs})"),
+            // A digest and a user's own rule have nothing but text to say whom they are about.
             Some(Table::Alerts) => format!(
-                "arrayExists(name -> match(concatWithSeparator(' ', f.subject, f.title, f.text), \
+                "arrayExists(name -> has([f.subject, JSONExtractString(f.details, 'owner'), JSONExtractString(f.details, 'account')], name) \
+                 OR f.rule_kind IN ('digest', 'sql') AND match(concatWithSeparator(' ', f.title, f.text, f.details), \
                  concat('(^|[^\\\\w~-])', regexpQuoteMeta(name), '($|[^\\\\w~-])')), CAST([{}] AS Array(String)))",
-                quoted(self.owners.iter().chain(&self.account_names).chain(&self.machines))
+                quoted(self.owners.iter().chain(&self.account_names))
             ),
             // Of a session that changed hands, these are its first owner's.
             Some(_) => format!("{session} GLOBAL IN ({})", self.owned("session")),
@@ -204,10 +206,12 @@ impl Store {
         let (usage, owns) = (subject.usage("quarter"), subject.owns());
         let machines = self.column(format!(
             "SELECT DISTINCT key FROM ({} UNION ALL SELECT machine FROM {usage} AND {}) \
-             WHERE key != '' AND NOT ({}) AND key GLOBAL NOT IN (SELECT machine FROM {usage} AND NOT {owns})",
+             WHERE key != '' AND NOT ({}) AND key GLOBAL NOT IN (SELECT machine FROM {usage} AND NOT {owns} \
+             UNION ALL SELECT key FROM resolved_owners FINAL WHERE kind = 'machine' AND workspace = {} AND person != '' AND NOT {owns})",
             subject.owned("machine"),
             among("person", &subject.people),
             among("key", shared),
+            quote(&subject.workspace),
         ));
         let merges = self.column(format!(
             "SELECT DISTINCT {MERGE} FROM merged_branches WHERE workspace = {} AND (project, branch) GLOBAL IN \

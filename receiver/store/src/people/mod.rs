@@ -5,5 +5,5 @@ mod roster;
 mod seats;
 
 pub use self::enrolments::Enrolment;
-pub use self::roster::{Imported, Listed, NO_SEAT, Period};
+pub use self::roster::{Import, Imported, Listed, NO_SEAT, Period};
 pub use self::seats::SeatPrice;

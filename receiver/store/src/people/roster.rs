@@ -1,8 +1,9 @@
-//! Stores a team's roster. An import replaces all that was said of each person in it.
+//! Stores a team's roster. An import replaces the days of each person in it, and what it says of those.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
+use jiff::ToSpan;
 use jiff::civil::{Date, date};
 use serde::{Deserialize, Serialize};
 use tokenledger_rows::Key;
@@ -25,6 +26,14 @@ pub struct Period {
     pub seat: String,
     pub since: Option<Date>,
     pub until: Option<Date>,
+}
+
+pub struct Import {
+    /// All that the roster had goes, for the past too.
+    pub replaces: bool,
+    /// Whether an empty team means none. Otherwise it is not known.
+    pub has_teams: bool,
+    pub dry_run: bool,
 }
 
 /// How many people an import added, changed and so on.
@@ -86,6 +95,34 @@ impl From<Period> for Row {
     }
 }
 
+/// `row`, with the name, team and seat that it does not give as they were `before` on each day.
+fn completed(row: &Row, before: &[Row], has_teams: bool) -> Vec<Row> {
+    let changes =
+        before.iter().flat_map(|old| [Ok(old.first_day), old.last_day.tomorrow()]).flatten();
+    let changes = changes.filter(|day| row.first_day < *day && *day <= row.last_day);
+    let mut pieces = Vec::<Row>::new();
+    for first_day in BTreeSet::from_iter(changes.chain([row.first_day])) {
+        let mut piece = Row { first_day, ..row.clone() };
+        let old = before.iter().find(|old| (old.first_day..=old.last_day).contains(&first_day));
+        if let Some(old) = old.filter(|_| !has_teams) {
+            piece.team.clone_from(&old.team);
+        }
+        if let Some(old) = old.filter(|_| row.seat.is_empty()) {
+            piece.seat.clone_from(&old.seat);
+        }
+        if row.name.is_empty() {
+            piece.name.clone_from(&before[0].name);
+        }
+        match pieces.last_mut() {
+            Some(last) if (&last.team, &last.seat) == (&piece.team, &piece.seat) => continue,
+            Some(last) => last.last_day = first_day.saturating_sub(1.day()),
+            None => {}
+        }
+        pieces.push(piece);
+    }
+    pieces
+}
+
 /// Gives each of the `new` people one name, the latest, that nobody else has in any letter case.
 /// Whoever had a name keeps it. Gives the names that had to be made.
 fn name_apart(new: &mut People, old: &People, keeps_others: bool) -> Vec<String> {
@@ -115,12 +152,11 @@ impl Store {
         self.rows("SELECT * FROM roster ORDER BY workspace, owner, since NULLS FIRST").await
     }
 
-    /// With `replaces`, everyone else leaves the roster, for the past too.
     pub async fn import_roster(
         &self,
         workspace: &str,
         periods: Vec<Period>,
-        (replaces, dry_run): (bool, bool),
+        Import { replaces, has_teams, dry_run }: Import,
     ) -> Result<Imported> {
         let _alone = self.people_lock.lock().await;
         let select = Query::new(
@@ -130,6 +166,11 @@ impl Store {
         let mut new = by_person(periods.into_iter().map(Row::from));
         let (deleted, given) = (self.deleted_keys(workspace).await?, new.len());
         new.retain(|person, _| !deleted.covers(&Key::person(person)));
+        for (person, rows) in new.iter_mut().filter(|_| !replaces) {
+            if let Some(before) = old.get(person) {
+                *rows = rows.iter().flat_map(|row| completed(row, before, has_teams)).collect();
+            }
+        }
         // A team that others are in keeps its spelling.
         let others = old.iter().filter(|(person, _)| !replaces && !new.contains_key(*person));
         let teams =
