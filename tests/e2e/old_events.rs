@@ -44,8 +44,8 @@ const VIEWS: [(&str, &str); 15] = [
     ("meter_readings", r"@0 w laptop s seven_day 0.5 \N "),
     (
         "errors",
-        "@0 w s laptop  req_a  overloaded \\N true true false\n\
-         @0 w s laptop  req_b m rate_limit 429 false true true",
+        "@0 w s laptop  req_a  overloaded \\N true true false  \n\
+         @0 w s laptop  req_b m rate_limit 429 false true true  ",
     ),
     ("turns", "@0 w s laptop  0"),
     ("compactions", r"@0 w s laptop  a manual 9 2 \N"),
