@@ -88,7 +88,8 @@ fn only_a_good_token_writes_and_only_to_its_own_workspace(owner: Sandbox) {
         machine.make_request("shared");
         machine.say("export --machine forged");
     }
-    assert!(fail(&mut laptop.command(&["report"])).contains("no ledger of its own"));
+    assert_eq!(laptop.json("report daily")["totals"]["requests"], 1);
+    assert!(!laptop.path("tokenledger/data").exists());
     assert!(fail(&mut laptop.command(&["machine", "invite"])).contains("TOKENLEDGER_OWNER_TOKEN"));
     let red = desktop.credential("token");
     assert_eq!(server.send_as(&red, &telemetry("shared", json!({}))), 200);
