@@ -40,7 +40,8 @@ impl Access {
     }
 
     /// The names that a machine may not choose if it is to be `person`'s, or stay someone's. A first
-    /// binding covers the past, so they would show it another machine's usage that is nobody's yet.
+    /// binding covers the past, so they would show it another machine's usage that is nobody's yet,
+    /// or what a relay reports of a colleague's machine from now on.
     pub(super) async fn reserved_names(
         &self,
         past: &Past,
@@ -58,8 +59,9 @@ impl Access {
         }
         self.store.catch_up().await?;
         let select = Query::new(
-            "SELECT DISTINCT machine FROM resolved_usage FINAL WHERE workspace = {workspace:String} \
-             AND grain = 'quarter' AND is_live AND person != {person:String} AND startsWith(machine, {name:String})",
+            "SELECT machine FROM resolved_usage FINAL WHERE workspace = {workspace:String} \
+             AND grain = 'quarter' AND is_live AND startsWith(machine, {name:String}) GROUP BY machine \
+             HAVING max(person = '') OR 2 * sumIf(calls, person = {person:String}) < sum(calls)",
         );
         let select = select.bind("workspace", &past.workspace).bind("name", &past.candidate.name);
         let person = live.filter(|_| person.is_empty()).map_or(person, |live| &live.person);

@@ -38,9 +38,11 @@ class Rollout(contextlib.ExitStack):
         self.enter_context(collector(self.folder, [CONFIGS / "collector.yaml"], settings))
         self.callback(self.stop_receiver)
         self.start_receiver()
-        # The others log in as they first export. One on a key would find its name taken by nobody's usage.
+        # The others log in as they first export. These could find their names taken by others' usage.
         for laptop in self.laptops:
-            if laptop.person.laptop == "silent" or laptop.person.route == "key":
+            person = laptop.person
+            users = {it.person for it in self.company.sessions if it.host == person.host}
+            if person.laptop == "silent" or person.route == "key" or len(users) > 1:
                 self.enrol(laptop)
 
     def enrol(self, laptop):
