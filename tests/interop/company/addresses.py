@@ -1,6 +1,8 @@
 """Looks for people's addresses in all that the receiver keeps."""
 
+import os
 import subprocess
+from pathlib import Path
 
 from company import DOMAIN, LOCAL_PART
 from product import Product
@@ -27,11 +29,12 @@ def leaks(ledger, scratch, known):
     restored.run("restore", scratch / "ledger.backup")
     places = {"the tables": all_rows(ledger), "the backup's rows": all_rows(restored)}
     assert all(known.encode() in content for content in places.values())
-    for file in [*ledger.folder.rglob("*"), *scratch.rglob("*")]:
+    # The receiver merges its tables' parts meanwhile, so folders and files go away.
+    walked = [*os.walk(ledger.folder), *os.walk(scratch)]
+    for file in (Path(parent, name) for parent, folders, files in walked for name in folders + files):
         try:
             places[str(file)] = bytes(file) + file.read_bytes()
         except (IsADirectoryError, FileNotFoundError):
-            # The receiver merges its tables' parts meanwhile.
             places[str(file)] = bytes(file)
     assert places[str(ledger.folder / "receiver.log")].count(b"\n") > 1000, "the log tells of no uploads"
     return [place for place, content in places.items() if has_address(content)]
