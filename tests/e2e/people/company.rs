@@ -6,6 +6,7 @@ use std::process::Stdio;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use crate::support::inbox::hours_to_noon;
 use crate::support::otlp::{claude_event, logs_request};
 use crate::support::{Sandbox, Server};
 
@@ -29,7 +30,11 @@ pub struct Company {
 impl Company {
     pub fn start(owner: Sandbox) -> Self {
         let server = owner.serve_with_tokens();
-        owner.say("workspace create crew --kind team --timezone UTC");
+        // So that no month ends during a test.
+        owner.say(&format!(
+            "workspace create crew --kind team --timezone={:+03}:00",
+            hours_to_noon()
+        ));
         let relay = owner.say("token create collector --relay --workspace crew");
         let laptops = Vec::from_iter(STAFF.map(|(mark, _, usd)| {
             let code =
