@@ -129,11 +129,11 @@ fn a_login_to_this_homes_ledger_ends_with_that_ledger_and_its_deletions_do_not()
     assert_eq!(server.text(REQUESTS), "a");
 }
 
-/// Every row of every table of usage, less where it is and when it arrived.
+/// Every row of every table of usage, less where it is, whose it is there, and when it arrived.
 fn facts(ask: impl Fn(&str) -> String) -> BTreeSet<String> {
     [
         "* EXCEPT (workspace, host, t_origin), t_origin.3, t_origin.4, t_origin.5 FROM request_facts FINAL",
-        "* EXCEPT (workspace, host, checkout), checkout.4, checkout.5, checkout.6 FROM session_facts FINAL",
+        "* EXCEPT (workspace, host, checkout, people), checkout.4, checkout.5, checkout.6 FROM session_facts FINAL",
         "* EXCEPT (workspace, host) FROM tool_facts FINAL",
         "* EXCEPT (workspace, host) FROM metric_facts FINAL",
         "* EXCEPT (workspace, host, origin), origin.3 FROM limit_facts FINAL",
