@@ -38,8 +38,8 @@ HEADCOUNT = stat(
     f"seats, and of moving people between seats and keys. {DAYS}",
     f"""
     SELECT
-      countIf(owner != '') AS "People",
-      countIf(owner != '' AND requests > 0) AS "Made requests",
+      countIf(state != '') AS "People",
+      countIf(state != '' AND requests > 0) AS "Made requests",
       countIf({IS_SILENT}) AS "Not reporting",
       countIf(advice = 'idle_seat') AS "Idle seats",
       ifNull(sum(savings_usd), 0) AS "Could have saved",

@@ -449,6 +449,17 @@ fn a_teams_days_are_those_of_its_workspace(sandbox: Sandbox) {
     assert_eq!(names(open("models").choose("team", &["it's"])), ["Person 1"]);
     open("overview").choose("team", &["it's"]).shows("In this range", &["30 | ..."]);
     open("overview").choose("person", &["Person 2"]).shows("In this range", &["- | ..."]);
+
+    // An agent's owner adds to the value, and not to the head count.
+    let values = json!({
+        "request_id": "d", "session.id": "d", "model": "claude-opus-5", "input_tokens": 200_000,
+    });
+    let event = claude_event("api_request", time("2026-08-13T00:00:00Z"), values);
+    let of_a_job = json!({"tokenledger.owner": "nightly"});
+    assert_eq!(server.send_as(&token, &logs_request(of_a_job, &[event])), 200);
+    let owners = "SELECT uniqExact(owner) FROM usage WHERE workspace = 'crew' AND owner != ''";
+    assert_eq!(server.text(owners), "2");
+    open("people").shows("People in the range", &["2 | 1 | * | * | * | 16"]);
 }
 
 #[test]
