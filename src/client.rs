@@ -22,6 +22,8 @@ impl Context {
                 client_key: settings.client_key.clone(),
             },
             claude_dirs: &settings.claude_dirs,
+            agents: &settings.agents,
+            agent_dirs: &settings.agent_dirs,
             machine: settings.machine.as_deref(),
             is_strict: settings.privacy == Privacy::Strict,
             titles: settings.titles,

@@ -3,6 +3,7 @@
 //! Each setting has a variable named after it: `retention_days` is `TOKENLEDGER_RETENTION_DAYS`,
 //! and `url` in the `[clickhouse]` table is `TOKENLEDGER_CLICKHOUSE_URL`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -13,6 +14,7 @@ use figment::providers::{Format, Serialized, Toml};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokenledger_alerts::{AlertSettings, Alerts, DigestSettings};
+use tokenledger_exporter::Agent;
 use tokenledger_exporter::client::Home;
 use tokenledger_files::read_text;
 use tokenledger_web::OidcSettings;
@@ -39,6 +41,13 @@ pub struct Settings {
     pub endpoint: Option<String>,
     pub protocol: Option<String>,
     pub claude_dirs: Vec<PathBuf>,
+    /// Other coding agents whose files are read. Unless it is set, all are for this home's own
+    /// ledger, and none for any other.
+    #[serde(deserialize_with = "agents")]
+    pub agents: Vec<String>,
+    /// Where they keep their files, if not in the usual place.
+    #[serde(deserialize_with = "agent_dirs")]
+    pub agent_dirs: BTreeMap<String, Vec<PathBuf>>,
     pub machine: Option<String>,
     pub titles: bool,
     /// PEM files: authorities to trust beside the system's, and what to show a receiver that asks.
@@ -105,6 +114,8 @@ impl Default for Settings {
             endpoint: None,
             protocol: None,
             claude_dirs: Vec::new(),
+            agents: Vec::new(),
+            agent_dirs: BTreeMap::new(),
             machine: None,
             titles: false,
             ca_cert: None,
@@ -340,6 +351,38 @@ fn commands<'de, D: serde::Deserializer<'de>>(setting: D) -> Result<Vec<String>,
         tokenledger_exporter::Commands::new(&programs).map_err(serde::de::Error::custom)?;
     }
     Ok(programs)
+}
+
+/// A list, or its only entry.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "text in quotes, or a list of such")]
+enum OneOrMore<T> {
+    One(T),
+    More(Vec<T>),
+}
+
+impl<T> From<OneOrMore<T>> for Vec<T> {
+    fn from(given: OneOrMore<T>) -> Self {
+        match given {
+            OneOrMore::One(only) => vec![only],
+            OneOrMore::More(all) => all,
+        }
+    }
+}
+
+fn agents<'de, D: serde::Deserializer<'de>>(setting: D) -> Result<Vec<String>, D::Error> {
+    Agent::checked_choice(&Vec::from(OneOrMore::deserialize(setting)?))
+        .map_err(serde::de::Error::custom)
+}
+
+fn agent_dirs<'de, D: serde::Deserializer<'de>>(
+    setting: D,
+) -> Result<BTreeMap<String, Vec<PathBuf>>, D::Error> {
+    let named = BTreeMap::<String, OneOrMore<PathBuf>>::deserialize(setting)?.into_iter();
+    named
+        .map(|(name, dirs)| Ok((Agent::checked_name(&name)?.to_owned(), dirs.into())))
+        .collect::<Result<_>>()
+        .map_err(serde::de::Error::custom)
 }
 
 /// A syntax error less the line that it quotes, which may hold a password.

@@ -91,11 +91,12 @@ pub async fn bring_along(context: &Context, destination: &Destination) -> Result
         let (ledger, options) = (Ledger::connect(context).await?, context.client().options()?);
         let read = async |query| ledger.query(query).await;
         let (own, through_ms) = own_rows(context, &options, &ledger).await?;
+        let agents = destination.agents().iter().map(|agent| agent.name().into()).collect();
         let mut total = Intake::default();
         if earlier.as_ref().is_none_or(|earlier| through_ms > earlier.through_ms) {
             let (remote, accounts) = admitted(destination, history::accounts(read).await?).await?;
             let since_ms = earlier.as_ref().map_or(0, |earlier| earlier.through_ms - OVERLAP_MS);
-            let own = OwnRows { since_ms, accounts, ..own };
+            let own = OwnRows { since_ms, accounts, agents, ..own };
             let _bar = earlier
                 .is_none()
                 .then(|| progress::bar("Bringing this machine's ledger along", None));
@@ -206,6 +207,7 @@ async fn own_rows<'a>(
         others: tokens.into_iter().map(|holder| holder.name).collect(),
         since_ms: 0,
         accounts: None,
+        agents: Vec::new(),
         names: &options.names,
         titles: options.titles,
     };

@@ -24,6 +24,11 @@ impl Batch {
     pub const FULL_BYTES: usize = 2 << 20;
 
     pub fn add<R: Record>(&mut self, record: &R) {
+        self.add_from("", record);
+    }
+
+    /// Marks the record as being from the files of the agent `sender`, unless that is empty.
+    pub(crate) fn add_from<R: Record>(&mut self, sender: &str, record: &R) {
         let out = &mut self.scratch;
         out.clear();
         let time = u64::try_from(record.time().as_nanosecond()).unwrap_or(0);
@@ -32,16 +37,22 @@ impl Batch {
         // Inlined, each key is a constant and each value has a known type.
         record.for_each_attribute(
             #[inline(always)]
-            |key, value| {
-                open(6, field_len(key.len()) + field_len(value_len(&value)), out);
-                bytes(1, key.as_bytes(), out);
-                any_value(2, &value, out);
-            },
+            |key, value| attribute(key, &value, out),
         );
+        if !sender.is_empty() {
+            attribute(otlp::SENDER, &sender.into(), out);
+        }
         prost::encoding::fixed64::encode(11, &time, out);
         bytes(12, R::EVENT.as_bytes(), out);
         bytes(2, out, &mut self.encoded);
         self.records += 1;
+    }
+
+    /// Bytes that each encoded record of the agent `sender` has.
+    pub(crate) fn mark_of(sender: &str) -> Vec<u8> {
+        let mut mark = Vec::new();
+        attribute(otlp::SENDER, &sender.into(), &mut mark);
+        mark
     }
 
     /// Adds a record, and returns where [`Self::append_one`] will find it.
@@ -126,6 +137,13 @@ fn open(field: u32, len: usize, out: &mut Vec<u8>) {
 fn bytes(field: u32, content: &[u8], out: &mut Vec<u8>) {
     open(field, content.len(), out);
     out.extend_from_slice(content);
+}
+
+#[inline(always)]
+fn attribute(key: &str, value: &Value<'_>, out: &mut Vec<u8>) {
+    open(6, field_len(key.len()) + field_len(value_len(value)), out);
+    bytes(1, key.as_bytes(), out);
+    any_value(2, value, out);
 }
 
 #[inline(always)]

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tokenledger_proto::Names;
 use tokenledger_proto::records::Request;
+use tokenledger_proto::{Names, is_public_provider};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 /// Text that is usually short enough to need no allocation.
@@ -21,6 +21,16 @@ pub(crate) struct Call {
     pub(crate) message_id: String,
     pub(crate) reply: Reply,
     pub(crate) attribution: Attribution,
+    /// Encoded apart, since the request logs of earlier versions end without it.
+    #[serde(skip)]
+    pub(crate) route: Route,
+}
+
+/// The agent whose files tell of a call, and who served it. Both are empty for Claude Code.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Route {
+    pub(crate) sender: Word,
+    pub(crate) provider: Word,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -130,7 +140,8 @@ impl Calls {
         }
         self.len += 1;
         if let Some(finished) = self.last.replace(call) {
-            postcard::to_io(&finished, &mut self.packed).expect("a vector takes every write");
+            postcard::to_io(&(&finished, &finished.route), &mut self.packed)
+                .expect("a vector takes every write");
         }
     }
 
@@ -144,9 +155,9 @@ impl Calls {
     ) -> Result<(), E> {
         let mut rest = &self.packed[..];
         while !rest.is_empty() {
-            let call;
-            (call, rest) = postcard::take_from_bytes(rest).expect("`add` packed it");
-            visit(call)?;
+            let (call, route): (Call, Route);
+            ((call, route), rest) = postcard::take_from_bytes(rest).expect("`add` packed it");
+            visit(Call { route, ..call })?;
         }
         self.last.map_or(Ok(()), visit)
     }
@@ -195,6 +206,14 @@ impl Call {
 
     /// Takes from another sighting of the same request each part in which it is better.
     pub(crate) fn absorb(&mut self, other: Self) {
+        // Other agents can stamp a copy with the time of its fork, and leave out its model.
+        if !self.route.sender.is_empty() && (self.attribution.is_copy || other.attribution.is_copy)
+        {
+            if !other.attribution.is_copy {
+                *self = other;
+            }
+            return;
+        }
         self.time_ms = self.time_ms.min(other.time_ms);
         self.timing.ended_ms = self.timing.ended_ms.max(other.timing.ended_ms);
         if self.timing.started_ms.is_none() {
@@ -211,9 +230,17 @@ impl Call {
         }
     }
 
+    pub(crate) fn apply_privacy(&mut self, names: &Names) {
+        self.attribution.apply_privacy(names);
+        let provider = &mut self.route.provider;
+        if names.is_strict() && !is_public_provider(provider) && !Names::is_hash(provider) {
+            *provider = names.name(provider).into();
+        }
+    }
+
     pub(crate) fn into_request(self, request_id: String, message_id: String) -> Request {
         let time = self.time();
-        let Self { reply, attribution, timing, .. } = self;
+        let Self { reply, attribution, timing, route, .. } = self;
         let at = |time_ms| Timestamp::from_millisecond(time_ms).ok();
         let request = Request {
             time,
@@ -225,6 +252,7 @@ impl Call {
             session_id: attribution.session_id,
             is_copy: attribution.is_copy,
             model: reply.model.into(),
+            provider: route.provider.into(),
             thinking_tokens: reply.thinking_tokens,
             web_searches: reply.web_searches,
             web_fetches: reply.web_fetches,

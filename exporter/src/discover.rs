@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Options;
-use crate::sources::{SOURCES, Source};
+use crate::sources::Source;
+use crate::sources::claude_code::ClaudeCode;
+use crate::{Agent, Options};
 
 /// What changes whenever a file does.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,17 +77,31 @@ impl Transcript {
 pub(crate) struct Root {
     pub(crate) source: &'static dyn Source,
     pub(crate) path: PathBuf,
+    /// Its subdirectories are neither searched nor watched.
+    pub(crate) is_flat: bool,
 }
 
 impl Root {
-    /// Those of every source, with links resolved for those that exist.
+    pub(crate) fn tree(source: &'static dyn Source, dir: PathBuf) -> Self {
+        let path = dir.canonicalize().or_else(|_| std::path::absolute(&dir)).unwrap_or(dir);
+        Self { source, path, is_flat: false }
+    }
+
+    pub(crate) fn flat(source: &'static dyn Source, dir: PathBuf) -> Self {
+        Self { is_flat: true, ..Self::tree(source, dir) }
+    }
+
+    /// Claude Code's, and those of the other agents that exist. Links are resolved.
     pub(crate) fn all(options: &Options) -> Vec<Self> {
-        let resolve =
-            |dir: PathBuf| dir.canonicalize().or_else(|_| std::path::absolute(&dir)).unwrap_or(dir);
-        let of = |&source: &&'static dyn Source| {
-            source.roots(options).into_iter().map(move |dir| Self { source, path: resolve(dir) })
-        };
-        SOURCES.iter().flat_map(of).collect()
+        let claudes = options.claude_dirs.iter().flat_map(|dir| ClaudeCode.roots(dir));
+        claudes.chain(options.agents.iter().flat_map(Agent::roots)).collect()
+    }
+
+    pub(crate) fn holds(&self, path: &Path) -> bool {
+        match self.is_flat {
+            true => path == self.path || (path.parent() == Some(&self.path) && !path.is_dir()),
+            false => path.starts_with(&self.path),
+        }
     }
 
     pub(crate) fn key(&self) -> u64 {
@@ -109,7 +124,8 @@ pub(crate) struct Search {
 impl Search {
     /// Looks at `path`, which is `root` or a file or folder below it.
     pub(crate) fn walk(&mut self, root: &Root, path: &Path) {
-        for entry in WalkDir::new(path).follow_links(true) {
+        let depth = if root.is_flat { 1 } else { usize::MAX };
+        for entry in WalkDir::new(path).follow_links(true).max_depth(depth) {
             match entry {
                 Ok(entry) if entry.file_type().is_file() => {
                     let Some(path) = root.source.transcript_of(entry.into_path()) else { continue };

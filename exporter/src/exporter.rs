@@ -22,12 +22,14 @@ use crate::readers::{Chunk, Job, read_all};
 use crate::send::{Outgoing, session_accounts};
 use crate::sources::{Commands, Surroundings};
 use crate::state::State;
-use crate::{Destination, Trust, resend, strict};
+use crate::{Agent, Destination, Trust, resend, strict};
 
 #[derive(Clone)]
 pub struct Options {
     /// The folders that hold `projects/`.
     pub claude_dirs: Vec<PathBuf>,
+    /// The other coding agents to read. They depend on the destination: see [`Self::sending_to`].
+    pub agents: Vec<Agent>,
     /// Where the exporter keeps its state and its outbox.
     pub dir: PathBuf,
     pub machine: String,
@@ -40,12 +42,18 @@ pub struct Options {
     pub commands: Commands,
 }
 
+impl Options {
+    pub fn sending_to(self, destination: &Destination) -> Self {
+        Self { agents: destination.agents().to_vec(), ..self }
+    }
+}
+
 /// Which transcripts a pass looks at.
 #[derive(Debug, Clone, Copy)]
 pub enum Scope<'a> {
     /// Every one. Only this notices deleted files.
     All,
-    /// Those at or below these paths. Paths outside [`Exporter::roots`] are ignored.
+    /// Those at or below these paths. Paths outside the sources' directories are ignored.
     Paths(&'a [PathBuf]),
 }
 
@@ -60,6 +68,8 @@ pub struct Pass {
     pub records: u64,
     pub damaged_lines: u64,
     pub unknown_lines: u64,
+    /// Those of a known agent in a form that is not.
+    pub unknown_files: u64,
     /// Files and folders that could not be read. The next pass tries them again.
     pub problems: Vec<String>,
 }
@@ -139,8 +149,8 @@ impl Exporter {
     }
 
     /// Where the transcripts are, with links resolved for those that exist.
-    pub fn roots(&self) -> Vec<PathBuf> {
-        Root::all(&self.options).into_iter().map(|root| root.path).collect()
+    pub(crate) fn roots(&self) -> Vec<Root> {
+        Root::all(&self.options)
     }
 
     /// Blocks until everything new in `scope` is in the outbox. A failed pass loses nothing.
@@ -194,10 +204,13 @@ pub fn dry_run(
         out.write_all(&to_json(request).map_err(io::Error::other)?)?;
         out.write_all(b"\n")
     };
+    let options = &options.clone().sending_to(destination);
     let mut state = State::open(&options.dir)?;
     let outbox = Outbox::new(&options.dir);
     let mut waiting = 0;
     let mut print_older = |records: usize, request: &[u8]| {
+        let admitted = destination.without_other_agents(request);
+        let (records, request) = admitted.as_ref().map_or((records, request), |it| (it.0, &it.1));
         waiting += records as u64;
         match options.names.is_strict() {
             true => print(&strict::applied(request, &options.names)?),
@@ -330,6 +343,7 @@ fn merge(
     batch.append(&found.records);
     pass.damaged_lines += found.damaged_lines;
     pass.unknown_lines += found.unknown_lines;
+    pass.unknown_files += found.unknown_files;
     state.set_file(file, file_state);
     Ok(())
 }
@@ -340,7 +354,7 @@ fn search(roots: &[Root], scope: Scope<'_>) -> Search {
         match scope {
             Scope::All => search.walk(root, &root.path),
             Scope::Paths(paths) => {
-                let within = paths.iter().filter(|path| path.starts_with(&root.path));
+                let within = paths.iter().filter(|path| root.holds(path));
                 within.for_each(|path| search.walk(root, path));
             }
         }

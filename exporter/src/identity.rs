@@ -64,7 +64,7 @@ impl Matcher<'_> {
     }
 
     fn send(&mut self, key: u64, mut call: Call, before: Option<Sent>) -> io::Result<()> {
-        call.attribution.apply_privacy(self.names);
+        call.apply_privacy(self.names);
         let id = self.id_for(&call);
         let mut iterations = call.reply.iterations.len();
         match before {
@@ -130,8 +130,9 @@ pub(crate) fn add_retraction(batch: &mut Batch, Retracted { id, time_ms, iterati
 
 pub(crate) fn add_request(batch: &mut Batch, Sent { mut call, id, iterations }: Sent) {
     let billed = std::mem::take(&mut call.reply.iterations);
+    let sender = std::mem::take(&mut call.route.sender);
     let request = call.into_request(id.request_id, id.message_id);
-    batch.add(&request);
+    batch.add_from(&sender, &request);
     for position in 0..iterations {
         let mut record = Request {
             iteration: Some(position as u64 + 1),

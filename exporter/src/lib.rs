@@ -4,6 +4,7 @@
 //! [`Sender`] moves the outbox to a receiver. Neither knows the other; [`export_once`] runs the
 //! two side by side, and a [`Watch`] keeps them running.
 
+mod abridge;
 mod batch;
 mod call;
 mod checkout;
@@ -40,11 +41,11 @@ pub use send::{
     Certificates, Delivery, Destination, Fingerprint, Protocol, ReceiverCertificate, SendError,
     Sender, TlsFailure, Trust, with_tls_remedy,
 };
-pub use sources::Commands;
 pub use sources::claude_code::{
     Hook, StatusInput, claude_dirs, is_apps_dir, paths_read, projects_dir, reset_time,
     signed_in_account,
 };
+pub use sources::{Agent, Commands};
 pub use status::{Profile, Status};
 pub use ticket::ticket_in_branch;
 pub use watch::Watch;

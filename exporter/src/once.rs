@@ -25,6 +25,7 @@ pub async fn export_once(
     sender: &Sender,
     progress: Arc<Progress>,
 ) -> anyhow::Result<Export> {
+    exporter.set_options(exporter.options().clone().sending_to(sender.destination()));
     let (outgoing, options) = (exporter.outgoing().clone(), exporter.options().clone());
     let (names, control) = (&options.names, Control::new(&options.dir));
     let stop_if_cancelled = StopOnDrop::new(&progress);

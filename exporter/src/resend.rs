@@ -141,7 +141,7 @@ pub(crate) fn replay(
         since.requests,
         [unchanged.into_iter().map(|(key, _)| key).collect(), allowed],
         |mut sent| {
-            sent.call.attribution.apply_privacy(&options.names);
+            sent.call.apply_privacy(&options.names);
             add_request(&mut batch, sent);
             if batch.is_full() { flush(&mut batch) } else { Ok(()) }
         },

@@ -3,20 +3,27 @@
 use opentelemetry_proto::tonic::common::v1::any_value::Value::StringValue;
 use prost::Message;
 use tokenledger_proto::attribution::{Dimension, private_form};
-use tokenledger_proto::otlp::ExportLogsServiceRequest;
+use tokenledger_proto::otlp::{ExportLogsServiceRequest, SENDER};
 use tokenledger_proto::records::{Note, SessionTitle};
-use tokenledger_proto::{Names, Record};
+use tokenledger_proto::{Names, Record, is_public_provider};
+
+use crate::Agent;
+use crate::send::split;
 
 /// The encoded `request` as an exporter with strict `names` would have made it.
 pub(crate) fn applied(request: &[u8], names: &Names) -> Result<Vec<u8>, prost::DecodeError> {
     let mut request = ExportLogsServiceRequest::decode(request)?;
     for scope in request.resource_logs.iter_mut().flat_map(|logs| &mut logs.scope_logs) {
         scope.log_records.retain(|record| record.event_name != SessionTitle::EVENT);
-        for attribute in scope.log_records.iter_mut().flat_map(|record| &mut record.attributes) {
-            if let Some(StringValue(text)) = attribute.value.as_mut().and_then(|v| v.value.as_mut())
-                && let Some(hashed) = hashed(&attribute.key, text, names)
-            {
-                *text = hashed;
+        for record in &mut scope.log_records {
+            let is_claudes = split::text(record, SENDER).is_none();
+            for attribute in &mut record.attributes {
+                if let Some(StringValue(text)) =
+                    attribute.value.as_mut().and_then(|v| v.value.as_mut())
+                    && let Some(hashed) = hashed(&attribute.key, text, names, is_claudes)
+                {
+                    *text = hashed;
+                }
             }
         }
     }
@@ -24,7 +31,7 @@ pub(crate) fn applied(request: &[u8], names: &Names) -> Result<Vec<u8>, prost::D
 }
 
 /// `None` for an attribute that holds no chosen name.
-fn hashed(key: &str, text: &str, names: &Names) -> Option<String> {
+fn hashed(key: &str, text: &str, names: &Names, is_claudes: bool) -> Option<String> {
     let name = |name: &str| if Names::is_hash(name) { name.to_owned() } else { names.name(name) };
     match key {
         "project" | "branch" | "agent.name" | "skill.name" | "plugin.name" | "mcp_server.name"
@@ -34,7 +41,10 @@ fn hashed(key: &str, text: &str, names: &Names) -> Option<String> {
         "programs" | "issues" | "project.remotes" => {
             Some(Vec::from_iter(text.split(',').map(name)).join(","))
         }
-        "tool_name" if !Names::is_hash(text.trim_start_matches("mcp__")) => Some(names.tool(text)),
+        "tool_name" if Names::is_hash(text.trim_start_matches("mcp__")) => None,
+        "tool_name" if is_claudes => Some(names.tool(text)),
+        "tool_name" => Some(Agent::private_tool(names, text)),
+        "provider" if !is_public_provider(text) => Some(name(text)),
         "run_id" => Some(private_form(names, text, Dimension::RunId.is_chosen(text))),
         _ => {
             let dimension = Dimension::named(key.strip_prefix("tokenledger.")?)?;

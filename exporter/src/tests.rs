@@ -28,6 +28,7 @@ impl Machine {
     pub(crate) fn options(&self) -> Options {
         Options {
             claude_dirs: vec![self.folder.path().into()],
+            agents: Vec::new(),
             dir: self.folder.path().join("exporter"),
             machine: "laptop".into(),
             machine_id: tokenledger_proto::MachineId::new("id"),

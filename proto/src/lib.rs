@@ -20,7 +20,9 @@ mod value;
 pub mod wording;
 
 pub use machine::MachineId;
-pub use model::{cloud_provider, last_component, prompt_fingerprint, public_model};
+pub use model::{
+    cloud_provider, is_public_provider, last_component, prompt_fingerprint, public_model,
+};
 pub use privacy::Names;
 pub use record::{Field, InvalidField, Record};
 pub use value::Value;

@@ -41,6 +41,14 @@ pub fn cloud_provider(provider: &str) -> Option<&'static str> {
     }
 }
 
+/// Whether a provider is a company that anyone can use. Any other name is one that a user chose.
+pub fn is_public_provider(provider: &str) -> bool {
+    const PUBLIC: &str = "alibaba anthropic aws.bedrock azure.ai.inference azure.ai.openai cerebras \
+        deepseek gcp.gemini gcp.vertex_ai github-copilot groq lmstudio mistral_ai moonshot_ai ollama \
+        openai opencode openrouter x_ai zai";
+    PUBLIC.split(' ').any(|known| known == provider)
+}
+
 /// Stands in for a missing request id: a transcript and a telemetry event that describe one call
 /// agree on all of these. Fingerprints start with `~`, which no API id does.
 pub fn prompt_fingerprint(

@@ -16,6 +16,8 @@ pub const SERVICE: &str = "tokenledger";
 pub const MACHINE: &str = "tokenledger.machine";
 /// The resource attribute by which any sender asks for strict privacy, with the value `strict`.
 pub const PRIVACY: &str = "tokenledger.privacy";
+/// The attribute that names the coding agent whose files a record is from. Claude Code's have none.
+pub const SENDER: &str = "sender";
 /// The resource attribute that holds [`FORMAT_VERSION`].
 pub const FORMAT: &str = "tokenledger.format";
 /// Raised only if an attribute changes its meaning. New attributes and events do not raise it.

@@ -44,6 +44,8 @@ pub struct OwnRows<'a> {
     pub since_ms: i64,
     /// If given, the sessions of any other account stay behind.
     pub accounts: Option<Vec<String>>,
+    /// The other coding agents whose files may be told of.
+    pub agents: Vec<String>,
     pub names: &'a Names,
     pub titles: bool,
 }
@@ -165,6 +167,11 @@ impl OwnRows<'_> {
                 }
                 let mut wanted =
                     format!("({own}) AND toUnixTimestamp64Milli(f.ts) >= {}", self.since_ms);
+                wanted += &format!(
+                    " AND {} NOT IN (SELECT session_id FROM session_facts WHERE sender != '' AND NOT has([{}], sender))",
+                    table.session(),
+                    quoted(&self.agents)
+                );
                 if let Some(accounts) = &self.accounts {
                     wanted += &of_accounts(table, &quoted(accounts));
                 }

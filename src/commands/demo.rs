@@ -40,6 +40,7 @@ pub fn context(user: &Context) -> Result<(Context, TempDir)> {
         plan_name: "Max 5x".into(),
         plan_price: Some(100.0),
         renewal_day: now.date().checked_sub(DAYS_INTO_CYCLE.days())?.day().unsigned_abs(),
+        agents: vec!["none".into()],
         ..Settings::default()
     };
     Ok((

@@ -8,13 +8,14 @@ mod machine;
 mod remote;
 mod resolve;
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use tokenledger_proto::Names;
 
-use crate::{Certificates, Commands, Options, claude_dirs};
+use crate::{Agent, Certificates, Commands, Options, claude_dirs};
 pub use credentials::{Credentials, service_token};
 pub use home::Home;
 pub use invitation::InvitationCode;
@@ -31,6 +32,9 @@ pub struct Client<'a> {
     pub certificates: Certificates,
     /// Empty for the usual ones.
     pub claude_dirs: &'a [PathBuf],
+    /// As [`Agent::checked_choice`] gives them.
+    pub agents: &'a [String],
+    pub agent_dirs: &'a BTreeMap<String, Vec<PathBuf>>,
     pub machine: Option<&'a str>,
     pub is_strict: bool,
     pub titles: bool,
@@ -81,6 +85,7 @@ impl Client<'_> {
     fn options_with(&self, salt: &str, machine: &Machine) -> Result<Options> {
         Ok(Options {
             claude_dirs: claude_dirs(self.claude_dirs),
+            agents: Vec::new(),
             dir: self.home.exporter(),
             machine: machine.name(self.machine),
             machine_id: machine.id(),
@@ -89,6 +94,11 @@ impl Client<'_> {
             ticket_from_prompt: self.ticket_from_prompt,
             commands: Commands::new(self.programs)?,
         })
+    }
+
+    /// The other coding agents whose usage may go to this home's own ledger, or else to another.
+    pub fn agents_for(&self, is_own_ledger: bool) -> Vec<Agent> {
+        Agent::chosen(self.agents, self.agent_dirs, is_own_ledger)
     }
 
     pub fn machine_name(&self) -> Result<String> {

@@ -31,6 +31,11 @@ impl Client<'_> {
         let mut destination = self.destination_at(endpoint.as_deref(), protocol)?.with_trust(trust);
 
         let is_own = matches!(trust, Trust::Own | Trust::OwnStopped);
+        let is_own_address = running.iter().flat_map(|it| [it.http, it.local]).any(|address| {
+            let named = destination.endpoint().replacen("//localhost", "//127.0.0.1", 1);
+            named.split('/').nth(2) == Some(&reachable(&address.to_string()))
+        });
+        destination.admit_agents(self.agents_for(is_own || is_own_address));
         let service = service_token().filter(|token| !is_own || self.is_from_own_ledger(token));
         let login = login.filter(|login| is_own || login.is_for(destination.endpoint()));
         let host = running.filter(|_| is_own).map(|running| running.token);

@@ -12,7 +12,8 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{RequestBuilder, Url};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Certificates, ReceiverCertificate};
+use super::{Certificates, ReceiverCertificate, split};
+use crate::Agent;
 use crate::sources::claude_code::Accounts;
 
 /// Longer than OpenTelemetry's 10 s: our batches are large, and the reply waits for the disk.
@@ -59,6 +60,8 @@ pub struct Destination {
     pub(super) gzip: bool,
     pub(super) timeout: Duration,
     pub(super) accounts: Option<Accounts>,
+    /// Where it is known, no other agent's records are sent.
+    pub(super) agents: Option<Vec<Agent>>,
     pub(super) certificates: Certificates,
     /// It is trusted in place of every authority.
     pub(super) pinned: Option<ReceiverCertificate>,
@@ -98,6 +101,21 @@ impl Destination {
 
     pub fn trust(&self) -> Trust {
         self.trust
+    }
+
+    pub(crate) fn admit_agents(&mut self, agents: Vec<Agent>) {
+        self.agents = Some(agents);
+    }
+
+    /// The coding agents besides Claude Code whose files are read for it.
+    pub fn agents(&self) -> &[Agent] {
+        self.agents.as_deref().unwrap_or_default()
+    }
+
+    /// The encoded `request` and its number of records, less those that were queued for a
+    /// destination that takes more agents. `None` if there are no such.
+    pub(crate) fn without_other_agents(&self, request: &[u8]) -> Option<(usize, Vec<u8>)> {
+        split::without_other_agents(request, self.agents.as_ref()?)
     }
 
     /// Stands for the address in the exporter's state. This home's receiver can change its port.
@@ -267,6 +285,7 @@ impl Destination {
             gzip: false,
             timeout: DEFAULT_TIMEOUT,
             accounts: None,
+            agents: None,
             certificates,
             pinned: None,
         };

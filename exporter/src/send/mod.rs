@@ -5,7 +5,7 @@ mod check_in;
 mod destination;
 mod pinned;
 pub(crate) mod session_accounts;
-mod split;
+pub(crate) mod split;
 mod tls;
 mod transport;
 
@@ -23,7 +23,7 @@ use tokenledger_proto::ledger::{Receipt, is_temporary_rejection};
 
 use crate::deliveries::Deliveries;
 use crate::outbox::{Origin, Outbox, Stored};
-use crate::{Batch, strict};
+use crate::{Batch, resend, strict};
 pub use destination::{Destination, Protocol, Trust};
 pub use pinned::{Fingerprint, ReceiverCertificate};
 use split::TimeValidity;
@@ -196,6 +196,13 @@ impl Sender {
                 if names.is_strict() && merged.paths.iter().any(may_hold_names) {
                     merged.request =
                         strict::applied(&merged.request, names).map_err(io::Error::from)?;
+                }
+                if let Some((records, rest)) =
+                    self.destination.without_other_agents(&merged.request)
+                {
+                    // That leaves them as unsent, should the destination ever take them.
+                    resend::request_all(queue.exporter_dir())?;
+                    (merged.records, merged.request) = (records as u64, rest);
                 }
                 let request = Bytes::from(merged.request);
                 let (outcome, receipt) = self.deliver(&request, outgoing).await;

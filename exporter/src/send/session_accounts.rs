@@ -6,10 +6,11 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::Path;
 
-use opentelemetry_proto::tonic::common::v1::any_value::Value::StringValue;
 use tokenledger_files::read_text;
-use tokenledger_proto::otlp::LogRecord;
+use tokenledger_proto::otlp::{LogRecord, SENDER};
 use tokenledger_proto::records::Session;
+
+use super::split;
 
 /// Its name ends with the version of its format.
 const FILE: &str = "session-accounts-1";
@@ -51,13 +52,11 @@ impl SessionAccounts {
 
     /// The one that it names, or else its session's at its time. Empty if neither is known.
     pub(super) fn of<'a>(&'a self, record: &'a LogRecord) -> &'a str {
-        let text = |key: &str| {
-            let attribute = record.attributes.iter().find(|attribute| attribute.key == key)?;
-            match attribute.value.as_ref()?.value.as_ref()? {
-                StringValue(text) => Some(text.as_str()),
-                _ => None,
-            }
-        };
+        let text = |key| split::text(record, key);
+        // Another agent's account is no Claude account, which is all that a workspace can be kept to.
+        if text(SENDER).is_some() {
+            return "";
+        }
         let of_session = || {
             let (noted, time) =
                 (self.sessions.get(text("session.id")?)?, record.time_unix_nano / 1_000_000);

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
+use opentelemetry_proto::tonic::common::v1::any_value::Value::StringValue;
 use prost::Message;
 use tokenledger_proto::EARLIEST_TIME;
-use tokenledger_proto::otlp::{ExportLogsServiceRequest, LogRecord};
+use tokenledger_proto::otlp::{ExportLogsServiceRequest, LogRecord, SENDER};
 
 use super::session_accounts::SessionAccounts;
+use crate::{Agent, Batch};
 
 /// How far ahead of its clock a receiver is sure to take a time.
 const MAX_AHEAD: Duration = Duration::from_secs(30 * 24 * 3600);
@@ -72,6 +74,24 @@ pub(super) fn by_account(
     let its =
         |account: &str| (account.to_owned(), part(&whole, |record| sessions.of(record) == account));
     Ok(accounts.into_iter().map(its).collect())
+}
+
+/// `None` if all of it is Claude Code's or of the `admitted`.
+pub(super) fn without_other_agents(request: &[u8], admitted: &[Agent]) -> Option<Part> {
+    let is_admitted = |name: &str| name.is_empty() || admitted.iter().any(|it| it.name() == name);
+    // Decoding costs more than all else that the exporter does with a record.
+    let mut others = Agent::names().filter(|name| !is_admitted(name));
+    others.find(|name| memchr::memmem::find(request, &Batch::mark_of(name)).is_some())?;
+    let whole = ExportLogsServiceRequest::decode(request).ok()?;
+    Some(part(&whole, |record| is_admitted(text(record, SENDER).unwrap_or_default())))
+}
+
+pub(crate) fn text<'a>(record: &'a LogRecord, key: &str) -> Option<&'a str> {
+    let attribute = record.attributes.iter().find(|attribute| attribute.key == key)?;
+    match attribute.value.as_ref()?.value.as_ref()? {
+        StringValue(text) => Some(text),
+        _ => None,
+    }
 }
 
 fn records(request: &ExportLogsServiceRequest) -> impl Iterator<Item = &LogRecord> {

@@ -72,6 +72,21 @@ pub(super) fn model(text: &str) -> Word {
     .into()
 }
 
+/// Who served a request, under the name that the GenAI conventions give it if they have one.
+pub(super) fn provider(text: &str) -> Word {
+    match text {
+        "amazon-bedrock" | "bedrock" => "aws.bedrock".into(),
+        "azure" | "azure-openai-responses" => "azure.ai.openai".into(),
+        "google" | "gemini" => "gcp.gemini".into(),
+        "google-vertex" | "google-vertex-anthropic" => "gcp.vertex_ai".into(),
+        "mistral" => "mistral_ai".into(),
+        "moonshotai" => "moonshot_ai".into(),
+        "openai-codex" => "openai".into(),
+        "xai" => "x_ai".into(),
+        _ => keyword(&text.to_ascii_lowercase()),
+    }
+}
+
 /// A name that a person chose, on one line and of bounded length.
 pub(super) fn name(text: &str) -> Word {
     let kept = &text[..text.floor_char_boundary(MAX_NAME)];

@@ -21,6 +21,7 @@ pub(crate) struct Found {
     pub(crate) sessions: Vec<Session>,
     pub(crate) damaged_lines: u64,
     pub(crate) unknown_lines: u64,
+    pub(crate) unknown_files: u64,
 }
 
 impl Found {

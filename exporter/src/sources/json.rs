@@ -33,6 +33,27 @@ impl<'a> Scanner<'a> {
         Self { bytes, at, open: Vec::new(), last_closed: 0..0 }
     }
 
+    /// Runs `read`, which must consume one value, on `bytes` that must be just one object.
+    pub(crate) fn whole<T>(bytes: &'a [u8], read: impl FnOnce(&mut Self) -> Scan<T>) -> Scan<T> {
+        let mut scanner = Self::new(bytes, 0);
+        if scanner.peek() != Some(b'{') {
+            return Err(Malformed);
+        }
+        let read = read(&mut scanner)?;
+        scanner.peek().map_or(Ok(read), |_| Err(Malformed))
+    }
+
+    /// Consumes a value, and gives the fields of these names if it is an object.
+    #[inline]
+    pub(crate) fn pick<const N: usize>(&mut self, names: [&str; N]) -> Scan<[Raw<'a>; N]> {
+        let mut picked = [Raw::default(); N];
+        self.object(|scanner, key| match names.iter().position(|name| name.as_bytes() == key) {
+            Some(place) => scanner.keep(&mut picked[place]),
+            None => scanner.skip(),
+        })?;
+        Ok(picked)
+    }
+
     pub(crate) fn position(&self) -> usize {
         self.at
     }
@@ -301,6 +322,18 @@ pub(crate) struct Raw<'a>(&'a [u8]);
 impl<'a> Raw<'a> {
     pub(crate) const TRUE: Self = Self(b"true");
 
+    /// The one object that `bytes` are.
+    pub(crate) fn whole(bytes: &'a [u8]) -> Scan<Self> {
+        let mut whole = Self::default();
+        Scanner::whole(bytes, |scanner| scanner.keep(&mut whole))?;
+        Ok(whole)
+    }
+
+    /// Some fields of an object, in one scan.
+    pub(crate) fn pick<const N: usize>(self, names: [&str; N]) -> [Self; N] {
+        Scanner::new(self.0, 0).pick(names).unwrap_or([Self::default(); N])
+    }
+
     /// Neither missing nor null.
     pub(crate) fn is_set(self) -> bool {
         !matches!(self.0, b"" | b"null")
@@ -339,6 +372,10 @@ impl<'a> Raw<'a> {
         self.is_set().then(|| self.number())?.map(|number| number as u64)
     }
 
+    pub(crate) fn time_ms(self) -> Option<i64> {
+        self.time().map(Timestamp::as_millisecond)
+    }
+
     /// An ISO time, in UTC unless it says otherwise, or seconds or milliseconds since 1970.
     pub(crate) fn time(self) -> Option<Timestamp> {
         let text = self.text();
@@ -348,10 +385,9 @@ impl<'a> Raw<'a> {
         })
     }
 
-    /// A field of an object. Each call scans the object again, so this is for rare records.
+    /// A field of an object. Each call scans the object again.
     pub(crate) fn get(self, name: &str) -> Self {
-        let fields = self.fields();
-        fields.into_iter().rfind(|(key, _)| key == name.as_bytes()).unwrap_or_default().1
+        self.pick([name])[0]
     }
 
     pub(crate) fn fields(self) -> Vec<(Vec<u8>, Self)> {

@@ -15,6 +15,9 @@ pub(super) trait LineParser<'a> {
     /// many passes gives what one pass would.
     type State: Default + DeserializeOwned;
 
+    /// With this, long lines are abridged: see [`crate::abridge`].
+    const KEPT_DEPTH: Option<usize> = None;
+
     fn new(reading: &Reading<'a>, state: Self::State) -> Self;
     fn read_line(&mut self, line: &[u8]);
     /// Reads `line` only if it is exactly one record, and says whether it was.
@@ -31,7 +34,7 @@ pub(super) fn read<'a, P: LineParser<'a>>(
 ) -> io::Result<()> {
     let Reading { transcript, progress, .. } = *reading;
     let (position, state) = reading.resume().unwrap_or_default();
-    let mut tail = Tail::open(&transcript.path, &position, buffer)?;
+    let mut tail = Tail::open(&transcript.path, &position, buffer)?.abridging(P::KEPT_DEPTH);
     let state = if tail.offset() > 0 { state } else { P::State::default() };
     let mut parser = P::new(reading, state);
     loop {
@@ -39,12 +42,14 @@ pub(super) fn read<'a, P: LineParser<'a>>(
         tail.advance(|piece| {
             match piece {
                 Piece::Line(line) => parser.read_line(line),
-                Piece::Oversized => parser.count_damaged_line(),
+                Piece::Unreadable => parser.count_damaged_line(),
                 Piece::Unterminated(line) => return parser.read_if_whole(line),
             }
             true
         })?;
-        progress.advance(tail.offset() - before);
+        // The length of a compressed file is not that of its lines.
+        let len = transcript.stamp.len;
+        progress.advance(tail.offset().min(len).saturating_sub(before));
         let is_last = tail.is_at_end() || progress.is_stopping();
         if is_last || parser.found().len() >= RECORDS_IN_CHUNK {
             let (found, state) = parser.take();

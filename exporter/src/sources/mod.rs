@@ -1,34 +1,42 @@
 //! Agents' file formats, a module for each behind [`Source`]. Nothing outside knows one.
 //!
 //! The other modules here are what sources share. To add an agent, write its module and name it in
-//! [`SOURCES`]: discovery, watching, deduplication, saved state and the outbox then cover it.
+//! [`AGENTS`]: settings, discovery, watching, deduplication, saved state and the outbox then cover it.
 
+mod agent;
 pub(crate) mod claude_code;
 mod clean;
+mod codex;
 mod commands;
 mod found;
 mod json;
 mod lines;
+mod place;
+mod recorder;
+mod recover;
 mod shell;
+mod skipped;
 mod surroundings;
 
 use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::Options;
-use crate::discover::Stamp;
+use crate::discover::{Root, Stamp};
 use crate::readers::Reading;
+pub use agent::Agent;
+use agent::Kind;
 pub use commands::Commands;
 pub(crate) use found::Found;
 pub(crate) use surroundings::Surroundings;
 
-pub(crate) const SOURCES: &[&dyn Source] = &[&claude_code::ClaudeCode];
+/// The coding agents besides Claude Code.
+const AGENTS: &[&Kind] = &[&codex::KIND];
 
 /// One agent's transcripts. It is asked once for each file, never for each line.
 pub(crate) trait Source: Sync {
-    /// The directories to search and to watch. They need not exist.
-    fn roots(&self, options: &Options) -> Vec<PathBuf>;
+    /// What to search and to watch, given one of the agent's directories. They need not exist.
+    fn roots(&self, dir: &Path) -> Vec<Root>;
 
     /// The transcript that `file` is, or is a part of, as a database's write-ahead log is.
     fn transcript_of(&self, file: PathBuf) -> Option<PathBuf>;
@@ -39,7 +47,9 @@ pub(crate) trait Source: Sync {
     }
 
     /// Whether it may hold copies of requests that are better learnt from other transcripts.
-    fn is_read_last(&self, transcript: &Path) -> bool;
+    fn is_read_last(&self, _transcript: &Path) -> bool {
+        false
+    }
 
     /// Gives [`Reading::emit`] what the transcript has gained, a chunk at a time. [`lines::read`]
     /// does so for a file that grows by lines. A database or a compressed file keeps its own

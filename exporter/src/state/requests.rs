@@ -99,7 +99,7 @@ impl Mark {
 /// deleted, the request is forgotten.
 #[derive(Serialize, Deserialize)]
 enum Entry {
-    /// Followed, in the same frame, by a [`Sent`].
+    /// Followed, in the same frame, by a [`Sent`] and, from version 4 on, its call's route.
     Request {
         key: u64,
         file: u32,
@@ -260,7 +260,7 @@ impl RequestIndex {
     pub(crate) fn store(&mut self, key: u64, file: u64, sent: &Sent) -> io::Result<()> {
         self.append(
             Entry::Request { key, file: file as u32, summary: Summary::of(&sent.call) },
-            sent,
+            &(sent, &sent.call.route),
         )
     }
 
@@ -366,7 +366,11 @@ impl RequestIndex {
 }
 
 fn sent_in(body: &[u8]) -> io::Result<Sent> {
-    let (_, sent): (Entry, Sent) = postcard::from_bytes(body).map_err(frame::damage)?;
+    let ((_, mut sent), route): ((Entry, Sent), _) =
+        postcard::take_from_bytes(body).map_err(frame::damage)?;
+    if !route.is_empty() {
+        sent.call.route = postcard::from_bytes(route).map_err(frame::damage)?;
+    }
     Ok(sent)
 }
 

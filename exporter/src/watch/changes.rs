@@ -10,6 +10,7 @@ use tokio::sync::Notify;
 
 use crate::Outbox;
 use crate::control::NUDGE;
+use crate::discover::Root;
 
 /// Beyond this it is simpler to look at every file.
 const MAX_PATHS: usize = 1000;
@@ -33,12 +34,15 @@ impl Changes {
     /// Events come for as long as the returned watcher lives.
     pub(super) fn watch_roots(
         self: &Arc<Self>,
-        roots: &[PathBuf],
+        roots: &[Root],
     ) -> notify::Result<RecommendedWatcher> {
         let changes = Arc::clone(self);
         let mut watcher = RecommendedWatcher::new(move |event| changes.add(event), config())?;
-        let mut present = roots.iter().filter(|root| root.is_dir());
-        present.try_for_each(|root| watcher.watch(root, RecursiveMode::Recursive))?;
+        for Root { path, is_flat, .. } in roots.iter().filter(|root| root.path.is_dir()) {
+            let mode =
+                if *is_flat { RecursiveMode::NonRecursive } else { RecursiveMode::Recursive };
+            watcher.watch(path, mode)?;
+        }
         Ok(watcher)
     }
 

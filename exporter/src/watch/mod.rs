@@ -16,6 +16,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use crate::discover::Root;
 use crate::send::Outgoing;
 use crate::{Control, Destination, Exporter, Options, Profile, Sender, Status, export_once};
 
@@ -55,7 +56,8 @@ impl Watch<'_> {
             .control
             .mark_watched()
             .with_context(|| format!("cannot use {}", options.dir.display()))?;
-        let roots = Vec::from_iter(exporter.roots().iter().map(|root| root.display().to_string()));
+        let roots = Root::all(&options.sending_to(&destination));
+        let roots = Vec::from_iter(roots.iter().map(|root| root.path.display().to_string()));
         tracing::info!("watching {}, and sending to {destination}", roots.join(" and "));
         let mut exporter = tokio::select! {
             exporter = watcher.keep_reading(exporter, stop) => exporter?,
@@ -95,7 +97,7 @@ impl<'a> Watcher<'a> {
             status.profile = Profile::of(&options, &destination);
             status.settings_problem = loaded.err().map(|error| format!("{error:#}"));
         });
-        (options, destination)
+        (options.sending_to(&destination), destination)
     }
 
     /// Saves a change of status, and logs each problem once, as it comes and as it goes.

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::changes::Changes;
 use super::{TICK, Watcher, backoff};
-use crate::discover::Stamp;
+use crate::discover::{Root, Stamp};
 use crate::once::StopOnDrop;
 use crate::{Exporter, Pass, Progress, Scope};
 
@@ -23,12 +23,12 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const REST_PER_SCAN: u32 = 250;
 
 /// A root that exists, with what tells it from another folder put in its place.
-type Root = (PathBuf, u64, Option<SystemTime>);
+type Present = (PathBuf, u64, Option<SystemTime>);
 
 /// Where events come from, if they do.
 struct Events {
     changes: Arc<Changes>,
-    roots: Option<Vec<Root>>,
+    roots: Option<Vec<Present>>,
     watcher: Option<RecommendedWatcher>,
     is_polling: bool,
     /// Whether any came since every file was last looked at.
@@ -108,8 +108,8 @@ impl Events {
     }
 
     /// The paths that changed, and whether there may be others.
-    fn take(&mut self, roots: &[PathBuf]) -> (Vec<PathBuf>, bool) {
-        let identify = |root: &PathBuf| {
+    fn take(&mut self, roots: &[Root]) -> (Vec<PathBuf>, bool) {
+        let identify = |Root { path: root, .. }: &Root| {
             let metadata = root.metadata().ok()?;
             Some((root.clone(), Stamp::of(&metadata).inode, metadata.created().ok()))
         };

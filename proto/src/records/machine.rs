@@ -7,7 +7,7 @@ record! {
     SkippedLines = "tokenledger.skipped_lines" {
         /// A hash that stands for the file.
         file_id: String = "file.id",
-        /// `unknown_type` or `damaged`.
+        /// `unknown_type`, `damaged`, or `unknown_format` for a whole file.
         reason: String = "reason",
         /// The unknown `type`.
         record_type: String = "record_type",

@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use crate::record::record;
 
 record! {
-    /// How much of one limit was used, as Claude Code told a session's status line.
+    /// How much of one limit was used, as Claude Code told a session's status line or Codex wrote
+    /// in its files.
     MeterReading = "tokenledger.meter_reading" {
         session_id: String = "session.id",
         /// The [`crate::account::stored_id`] of the account that was signed in.
@@ -14,6 +15,8 @@ record! {
         window: String = "meter.window",
         used_percentage: f64 = "meter.used_percentage",
         resets_at: Option<Timestamp> = "meter.resets_at_ms",
+        /// Names a limit that some models have to themselves. Empty for the plan's own.
+        limit: String = "meter.limit",
     }
 }
 

@@ -23,6 +23,8 @@ record! {
         /// When the user gave the prompt that it is the first answer to.
         prompted_at: Option<Timestamp> = "prompted_at_ms",
         model: String = "model",
+        /// Who served it, where an agent's files say so for each request.
+        provider: String = "provider",
         /// Without cache reads and writes.
         input_tokens: u64 = "input_tokens",
         /// With thinking.
@@ -98,6 +100,8 @@ record! {
         /// `unknown` where the notice does not say.
         kind: String = "limit.kind",
         resets_at: Option<Timestamp> = "limit.resets_at_ms",
+        /// As [`super::MeterReading::limit`].
+        limit: String = "limit.id",
         /// The user recorded the hit by hand.
         manual: bool = "limit.manual",
     }

@@ -47,7 +47,7 @@ record! {
         /// `background` or `foreground`.
         shape: String = "shape",
         last_seen_at: Option<Timestamp> = "last_seen_at_ms",
-        /// How many lines this describes: the record with the most says whether it finished.
+        /// Grows with the stretch, as its lines do: the record with the most says whether it finished.
         lines: u64 = "lines",
         is_finished: bool = "is_finished",
     }

@@ -52,6 +52,7 @@ columns!(SessionRow in Sessions, |row| {
     accounts: row.whose.accounts,
     signs: row.whose.signs,
     people: row.whose.people,
+    sender: row.whose.sender,
 } key: Key::session(row.session_id, row.last_request.as_millisecond()));
 
 crate::owned_row!(ToolRow in Tools {

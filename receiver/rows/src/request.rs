@@ -73,6 +73,9 @@ pub struct TranscriptSide<'a> {
     pub skill: Cow<'a, str>,
     pub plugin: Cow<'a, str>,
     pub mcp_server: Cow<'a, str>,
+    /// Empty for Claude Code.
+    pub sender: &'a str,
+    pub provider: &'a str,
 }
 
 /// The default loses every merge.
@@ -285,6 +288,8 @@ columns!(RequestRow in Requests, |row| {
     effort: row.effort,
     client_version: row.client_version,
     o_account: row.telemetry.account,
+    t_sender: row.transcript.sender,
+    t_provider: row.transcript.provider,
 } key: Key::request(row.request_id), partition: usize::from(row.day / 32), amounts: RequestRow::add_amounts);
 
 /// The day, counted from 1970, inside a request id of Anthropic's, which is a UUIDv7 in base 58.

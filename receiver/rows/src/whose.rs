@@ -1,5 +1,5 @@
 //! What a session's row says of its repository, its accounts, its people and who paid.
-//! `0009_attribution.sql` and `0013_people.sql` explain the columns.
+//! `0009_attribution.sql`, `0013_people.sql` and `0014_agents.sql` explain the columns.
 
 use std::collections::BTreeMap;
 
@@ -15,6 +15,7 @@ pub struct Whose {
     pub accounts: BTreeMap<String, i64>,
     pub signs: u8,
     pub people: BTreeMap<String, i64>,
+    pub sender: String,
 }
 
 impl Whose {

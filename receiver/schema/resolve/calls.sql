@@ -17,7 +17,7 @@ WITH
   arraySlice(claims, 1, greatest(0, toInt64(indexOf(claims.3, r.workspace)) - 1)) AS earlier,
   if(o, o_attribution, s.first_attribution) AS attribution,
   attribution.2 AS dimensions,
-  if(t, t_detail.6, dimensions['service_tier']) AS tier,
+  if(t AND (t_detail.6 != '' OR t_sender = ''), t_detail.6, dimensions['service_tier']) AS tier,
   -- Anthropic's priority tier is paid for in advance, and is not its fast mode.
   multiIf(r.has_fast_id, 1, tier = 'priority', NOT startsWith(canonical_model, 'claude'), tier IN ('flex', 'batch'), 4, 0) AS tier_bits,
   bitOr(if(t, t_counts.8, o_counts.6), tier_bits) AS pricing,
@@ -52,7 +52,10 @@ WITH
     corrections).6 AS corrected_billing,
   multiIf(
     corrected_billing != '', corrected_billing,
+    -- Only a plan has the limits that Codex writes in its files. Its telemetry may not say how it signed in.
+    sender = 'codex' AND payer_billing = 'subscription', 'subscription',
     dimensions['billing'] != '', dimensions['billing'],
+    t_sender != '', if(payer_billing = 'subscription' OR provider = 'github-copilot', 'subscription', 'metered'),
     -- Routers and resellers put a name before the model's.
     provider != 'anthropic' OR match(r.model, '[/,]|(?i)^(databricks|snowflake|copilot|kiro|antigravity|openrouter)'), 'metered',
     -- A transcript does not mark a return to a route that it has used before.
@@ -115,8 +118,9 @@ SELECT
   if(t_skill != '', toString(t_skill), toString(o_skill)),
   if(t_plugin != '', toString(t_plugin), toString(o_plugin)),
   if(t_mcp_server != '', toString(t_mcp_server), toString(o_mcp_server)),
-  if(dimensions['sender'] != '', dimensions['sender'], 'claude-code') AS sender,
+  multiIf(t_sender != '', toString(t_sender), dimensions['sender'] != '', dimensions['sender'], 'claude-code') AS sender,
   multiIf(
+    t_provider != '', toString(t_provider),
     mapContains(dimensions, 'provider'), dimensions['provider'],
     payer_provider != '', payer_provider,
     match(r.model, 'anthropic\\.claude|^unnamed-arn$|(?i)^(aws|bedrock)[-_:/]') OR startsWith(request_id, 'req_bdrk_'), 'aws.bedrock',
@@ -126,7 +130,7 @@ SELECT
   if(is_beyond_plan, 'beyond_plan', paid_by),
   if(has_plan, its_account, ''),
   has_plan AND NOT is_beyond_plan,
-  dimensions['agent'],
+  if(dimensions['agent'] != '', dimensions['agent'], toString(t_sender)),
   dimensions['task_type'],
   dimensions['run_type'],
   -- LowCardinality has the pattern tried once for each branch, not for each row.
@@ -234,7 +238,9 @@ FROM view(
         if(is_in_place, CAST(ts AS DateTime64(3, 'UTC')), toDateTime64(quarter * 900, 3, 'UTC')) AS time,
         if(folded, nth <= t_count, bitAnd(sources, 5) = 1) AS t,
         if(folded, nth <= o_count, bitAnd(sources, 2) = 2 OR bitAnd(sources, 56) = 24) AS o,
-        if(folded OR iteration = 0, t OR o, t AND t_counts.2 + t_counts.3 + t_counts.4 + t_counts.5 + t_counts.6 > 0) AS is_call,
+        -- Codex reports the warm-up of a WebSocket as it does a request.
+        NOT t AND o_counts.1 = 0 AND effort = '' AND o_attribution.2['sender'] = 'codex' AS is_warm_up,
+        if(folded OR iteration = 0, t OR o AND NOT is_warm_up, t AND t_counts.2 + t_counts.3 + t_counts.4 + t_counts.5 + t_counts.6 > 0) AS is_call,
         if(o_session != '', CAST(o_session AS String), t_origin.3) AS session_id,
         toLowCardinality(if(t, toString(t_model), toString(o_model))) AS model,
         -- prices/spelling.rs writes these two out.

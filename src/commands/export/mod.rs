@@ -184,6 +184,9 @@ fn describe_reading(pass: &Pass, options: &Options) {
     if pass.unknown_lines > 0 {
         eprintln!("Skipped {} of unknown type.", counted(pass.unknown_lines, "record"));
     }
+    if pass.unknown_files > 0 {
+        eprintln!("Skipped {} in an unknown format.", counted(pass.unknown_files, "file"));
+    }
 }
 
 fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {

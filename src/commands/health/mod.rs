@@ -72,7 +72,7 @@ impl Args {
                 return Ok(vec![finding.fail("Correct that setting, variable or file")]);
             }
         };
-        let mut findings = machine::examine(&context, &options);
+        let mut findings = machine::examine(&context, &options.clone().sending_to(&destination));
         if is_thorough {
             findings.push(machine::try_writing(&options));
         }

@@ -1,6 +1,7 @@
 //! Makes a command, and what it needs of this shell, fit to be started from anywhere.
 
 use anyhow::{Context, Result};
+use tokenledger_exporter::Agent;
 
 use super::Job;
 use crate::program;
@@ -64,6 +65,7 @@ fn variables(settings: &[String]) -> Result<Vec<(String, String)>> {
         if CARRIED.contains(&upper.as_str())
             || name.starts_with("OTEL_EXPORTER_OTLP_")
             || settings.contains(&name)
+            || Agent::variables().any(|moves_files| moves_files == name)
         {
             let value = value.into_string().ok().with_context(|| format!("{name} is not UTF-8"))?;
             let is_path = PATH_ENDINGS.iter().any(|ending| name.ends_with(ending));

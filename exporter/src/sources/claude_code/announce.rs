@@ -14,7 +14,7 @@ use super::line::Line;
 use super::parser::{Origin, Parser};
 use crate::Checkout;
 use crate::call::Word;
-use crate::sources::clean;
+use crate::sources::place::Place;
 
 /// Each task runs in a directory with a made-up name.
 const COWORK: &str = "(cowork)";
@@ -35,18 +35,6 @@ pub(super) struct Whose {
     announced: u64,
     /// Lines that the file has gained were written after this, whatever their own times say.
     pub(super) read_at_ms: i64,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-struct Place {
-    name: Word,
-    /// Under strict privacy the state holds no name either.
-    is_hashed: bool,
-    id: String,
-    is_repository: bool,
-    /// Hashed, though not yet for strict privacy.
-    remotes: Vec<String>,
-    is_named_as_remote: bool,
 }
 
 impl Whose {
@@ -85,11 +73,7 @@ impl Parser<'_> {
         if !is_known && line.cwd.is_set() && !self.origin(line, None).is_copy {
             self.whose.place = self.place_of(line);
         }
-        if let Some(place) =
-            self.whose.place.as_mut().filter(|it| names.is_strict() && !it.is_hashed)
-        {
-            (place.name, place.is_hashed) = (names.name(&place.name).into(), true);
-        }
+        self.whose.place.iter_mut().for_each(|place| place.apply_privacy(names));
     }
 
     fn place_of(&self, line: &Line<'_>) -> Option<Place> {
@@ -104,14 +88,7 @@ impl Parser<'_> {
             false if cwd.is_empty() => return None,
             false => self.surroundings.checkout(Path::new(first_dir(path, &cwd)), machine),
         };
-        Some(Place {
-            name: self.options.names.name(&clean::name(&checkout.name)).into(),
-            is_hashed: self.options.names.is_strict(),
-            is_repository: checkout.is_repository,
-            remotes: checkout.remote_ids(),
-            is_named_as_remote: checkout.is_named_as_remote(),
-            id: checkout.id,
-        })
+        Some(Place::of(checkout, &self.options.names))
     }
 
     /// As it may be sent. A copy from another session keeps the place that it has in its own line.
@@ -172,13 +149,7 @@ impl Parser<'_> {
             ..Session::default()
         };
         if let Some(place) = &whose.place {
-            let names = &self.options.names;
-            record.project = place.name.to_string();
-            record.checkout.clone_from(&place.id);
-            record.is_repository = place.is_repository;
-            record.remotes =
-                Vec::from_iter(place.remotes.iter().map(|id| names.name(id))).join(",");
-            record.is_named_as_remote = place.is_named_as_remote;
+            place.set_on(&mut record, &self.options.names);
         }
         self.found.records.add(&record);
         self.found.sessions.push(record);

@@ -9,10 +9,10 @@ use tokenledger_proto::attribution::{Dimension, private_form};
 use tokenledger_proto::records::{SessionMark, Subagent, ToolCall};
 
 use super::line::Input;
-use super::recover;
 use super::tools::{Purpose, bytes_read, launch};
 use crate::sources::clean;
 use crate::sources::json::{Raw, Scanner};
+use crate::sources::recover;
 use crate::{Batch, Checkout, Options, Outbox};
 
 /// The harness whose `PostToolUse` also follows a call that failed.

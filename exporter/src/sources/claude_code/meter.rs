@@ -15,10 +15,11 @@ use tokenledger_files::{durable, versioned};
 use tokenledger_proto::records::MeterReading;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::claude_dirs;
 use super::discovery::claude_dir_of;
 use super::sign_ins::{SignIns, dir_key};
-use super::{claude_dirs, recover};
 use crate::sources::json::Scanner;
+use crate::sources::recover;
 use crate::{Batch, Outbox};
 
 const VERSION: u32 = 1;
@@ -72,6 +73,7 @@ impl StatusInput {
         let reading = |window: &str| {
             let figures = limits.get(window);
             let reading = MeterReading {
+                limit: String::new(),
                 time: now,
                 session_id: session_id.to_owned(),
                 account: String::new(),

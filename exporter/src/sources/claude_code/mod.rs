@@ -13,7 +13,6 @@ mod meter;
 mod notices;
 mod parser;
 mod paths;
-mod recover;
 mod requests;
 mod session;
 mod sign_ins;
@@ -24,7 +23,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Source, lines};
-use crate::Options;
+use crate::discover::Root;
 use crate::readers::Reading;
 pub(crate) use account::Accounts;
 pub use account::signed_in_account;
@@ -36,11 +35,11 @@ pub(crate) use parser::ParserState;
 pub use paths::paths_read;
 pub(crate) use sign_ins::SignInCache;
 
-pub(super) struct ClaudeCode;
+pub(crate) struct ClaudeCode;
 
 impl Source for ClaudeCode {
-    fn roots(&self, options: &Options) -> Vec<PathBuf> {
-        options.claude_dirs.iter().map(|dir| projects_dir(dir)).collect()
+    fn roots(&self, dir: &Path) -> Vec<Root> {
+        vec![Root::tree(&Self, projects_dir(dir))]
     }
 
     fn transcript_of(&self, file: PathBuf) -> Option<PathBuf> {

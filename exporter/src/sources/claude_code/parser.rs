@@ -1,6 +1,5 @@
 //! Understands transcript lines. Knows nothing of files' offsets or of what was sent before.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -11,7 +10,6 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::announce::Whose;
 use super::discovery::{is_side_file, session_id};
 use super::line::Line;
-use super::recover;
 use super::sign_ins::SignIns;
 use super::timeline::{Clock, Meta};
 use super::tools::OpenCall;
@@ -20,10 +18,8 @@ use crate::call::Word;
 use crate::discover::Transcript;
 use crate::readers::Reading;
 use crate::sources::lines::LineParser;
-use crate::sources::{Commands, Found, Surroundings, clean};
-
-/// Unknown types beyond this many in one file are counted together.
-const MAX_UNKNOWN_TYPES: usize = 32;
+use crate::sources::skipped::Skipped;
+use crate::sources::{Commands, Found, Surroundings, clean, recover};
 
 /// Version 1 of the exporter's journal holds it as it is, so its fields cannot change.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -38,8 +34,7 @@ pub(crate) struct ParserState {
     pub(super) titles: [u64; 2],
     pub(super) clock: Clock,
     pub(super) open_calls: Vec<OpenCall>,
-    damaged_lines: u64,
-    unknown_types: BTreeMap<String, u64>,
+    skipped: Skipped,
 }
 
 /// When a record was made, and by which session.
@@ -108,7 +103,14 @@ impl<'a> LineParser<'a> for Parser<'a> {
     fn read_line(&mut self, line: &[u8]) {
         if !self.read_if_whole(line) && !recover::trim(line).is_empty() {
             self.count_damaged_line();
-            recover::intact_records(line, |record| self.record(record));
+            recover::intact_records(line, |record| {
+                if let Ok(record) = Line::parse(record)
+                    && record.kind.is_set()
+                    && (record.session_id.is_set() || record.timestamp.is_set())
+                {
+                    self.record(&record);
+                }
+            });
         }
     }
 
@@ -125,8 +127,7 @@ impl<'a> LineParser<'a> for Parser<'a> {
     }
 
     fn count_damaged_line(&mut self) {
-        self.state.damaged_lines += 1;
-        self.found.damaged_lines += 1;
+        self.state.skipped.damaged_line(&mut self.found);
     }
 
     fn found(&self) -> &Found {
@@ -136,22 +137,8 @@ impl<'a> LineParser<'a> for Parser<'a> {
     fn take(&mut self) -> (Found, impl Serialize) {
         self.report_open_calls();
         self.report_hop();
-        let skipped = |reason: &str, record_type: &str, lines| SkippedLines {
-            time: self.latest_time(),
-            file_id: self.options.machine_id.hash_path(&format!("{:x}", self.transcript.key)),
-            reason: reason.to_owned(),
-            record_type: record_type.to_owned(),
-            lines,
-        };
-        let mut totals = Vec::new();
-        if self.found.damaged_lines > 0 {
-            totals.push(skipped("damaged", "", self.state.damaged_lines));
-        }
-        if self.found.unknown_lines > 0 {
-            let types = self.state.unknown_types.iter();
-            totals.extend(types.map(|(name, lines)| skipped("unknown_type", name, *lines)));
-        }
-        totals.iter().for_each(|total| self.found.records.add(total));
+        let (file, time) = (self.transcript.key, self.latest_time());
+        self.state.skipped.report("", (file, time), self.options, &mut self.found);
         (std::mem::take(&mut self.found), (&self.state, &self.whose))
     }
 }
@@ -187,7 +174,9 @@ impl Parser<'_> {
             ("fork-context-ref", _) => self.state.is_inheriting = true,
             ("attachment" | "system", _) => {}
             (kind, _) if SkippedLines::ROUTINE_TYPES.contains(&kind) => {}
-            (kind, _) => self.count_unknown_type(kind),
+            (kind, _) => {
+                self.state.skipped.unknown_type(kind, &self.options.names, &mut self.found)
+            }
         }
     }
 
@@ -212,15 +201,5 @@ impl Parser<'_> {
     pub(super) fn latest_time(&self) -> Timestamp {
         let latest = self.state.latest_time_ms.map(Timestamp::from_millisecond);
         latest.and_then(Result::ok).unwrap_or_else(|| self.transcript.stamp.modified())
-    }
-
-    fn count_unknown_type(&mut self, kind: &str) {
-        let types = &mut self.state.unknown_types;
-        let mut name = self.options.names.name(&clean::keyword(kind));
-        if name.is_empty() || (types.len() >= MAX_UNKNOWN_TYPES && !types.contains_key(&name)) {
-            name = "other".to_owned();
-        }
-        *types.entry(name).or_default() += 1;
-        self.found.unknown_lines += 1;
     }
 }

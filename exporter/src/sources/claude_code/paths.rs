@@ -41,8 +41,7 @@ pub fn paths_read(
 
 fn transcripts(claude_dirs: &[PathBuf], sessions: &[&str]) -> impl Iterator<Item = PathBuf> {
     let mut search = Search::default();
-    for root in claude_dirs.iter().map(|dir| Root { source: &ClaudeCode, path: projects_dir(dir) })
-    {
+    for root in claude_dirs.iter().map(|dir| Root::tree(&ClaudeCode, projects_dir(dir))) {
         for project in fs::read_dir(&root.path).into_iter().flatten().flatten() {
             // An id comes from the ledger, so it must not be able to lead out of the folder.
             for id in sessions.iter().filter(|id| !id.contains(['/', '\\', '.', ':'])) {

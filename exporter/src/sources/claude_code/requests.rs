@@ -5,7 +5,7 @@ use tokenledger_proto::prompt_fingerprint;
 use super::line::{Counts, Line, Message, Usage};
 use super::parser::{Origin, Parser};
 use crate::call::{
-    Attribution, BilledIteration, Call, IdCandidate, IdPriority, Reply, Timing, Tokens,
+    Attribution, BilledIteration, Call, IdCandidate, IdPriority, Reply, Route, Timing, Tokens,
 };
 use crate::sources::clean;
 use crate::sources::json::Raw;
@@ -120,7 +120,8 @@ impl Parser<'_> {
         let candidate = IdCandidate { priority, request_id };
         let time_ms = time.as_millisecond();
         let timing = Timing { ended_ms: time_ms, started_ms: None, prompted_ms: None };
-        Some(Call { time_ms, timing, candidate, message_id, reply, attribution })
+        let route = Route::default();
+        Some(Call { time_ms, timing, candidate, message_id, reply, attribution, route })
     }
 
     fn attribution(&self, line: &Line<'_>, origin: Origin) -> Attribution {

@@ -8,10 +8,9 @@ use tokenledger_proto::records::Subagent;
 
 use super::line::Line;
 use super::parser::Parser;
-use super::recover;
 use crate::call::{Call, Timing};
-use crate::sources::clean;
 use crate::sources::json::Scanner;
+use crate::sources::{clean, recover};
 
 /// The ids of agents that the client runs for itself, whose files replay their session.
 const REPLAYING_AGENTS: [&str; 3] = ["aside_question", "acompact", "aprompt_suggestion"];

@@ -7,6 +7,7 @@ mod copies;
 mod fact;
 mod pairs;
 mod sessions;
+mod twins;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::fact::Fact;
 use self::fact::{EVENT, Event, LINE, Report, WITHDRAWN_CALL};
 use self::sessions::Sessions;
+pub use self::twins::{Twin, link_twins};
 
 /// What a row of the facts is to be read as.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

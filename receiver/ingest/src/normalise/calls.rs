@@ -75,6 +75,9 @@ pub(super) struct Call<'a> {
     /// The sender says that a plan, and not a meter, pays.
     pub(super) on_plan: bool,
     pub(super) session_id: &'a str,
+    /// The subagent that made it, or the client's own purpose for it.
+    pub(super) agent_id: &'a str,
+    pub(super) query_source: &'a str,
     pub(super) model: &'a str,
     pub(super) tokens: Option<Tokens>,
     pub(super) pricing: Pricing,
@@ -128,6 +131,8 @@ impl Call<'_> {
             model,
             counts,
             token_details: details,
+            agent_id: label(self.agent_id),
+            query_source: label(self.query_source),
             pricing,
             status: if self.failure.is_some() { "failed" } else { "" },
             duration_ms: self.duration_ms,

@@ -8,7 +8,7 @@ use tokenledger_proto::records::{
     Retraction, Session, SessionMark, SessionTicket, SessionTitle, SkippedLines, Subagent,
     ToolCall, Turn,
 };
-use tokenledger_proto::{Record, Value, otlp};
+use tokenledger_proto::{Record, Value, is_public_provider, otlp};
 use tokenledger_rows::{
     Batch, Counts, ErrorRow, LimitRow, MachineRow, Pricing, RequestRow, RowOrigin, SessionEventRow,
     Source, TranscriptSide, Whose,
@@ -40,8 +40,15 @@ pub(super) fn store(
         return Err(format!("{cause}; {UPGRADE_THE_RECEIVER}").into());
     }
     let stored = |()| Handled::Stored;
+    let sender = label(log.attributes.text(otlp::SENDER));
+    if !sender.is_empty() {
+        let session_id = checks::id("session.id", log.attributes.text("session.id"))?;
+        whose.note_sender(session_id, context.log_time(log)?, sender);
+    }
     match name {
-        Request::EVENT => request(context, &read(context, log)?, batch, sessions).map(stored),
+        Request::EVENT => {
+            request(context, (&read(context, log)?, sender), batch, sessions).map(stored)
+        }
         Session::EVENT => whose.note_session(context, &read(context, log)?).map(stored),
         Retraction::EVENT => retraction(context, &read(context, log)?, batch).map(stored),
         ToolCall::EVENT => timeline::tool_call(context, read(context, log)?, batch, sessions),
@@ -58,7 +65,7 @@ pub(super) fn store(
         Compaction::EVENT => compaction(context, read_event(context, log)?, batch),
         CostSummary::EVENT => cost_summary(context, read_event(context, log)?, batch),
         SessionTitle::EVENT => title(context, read_event(context, log)?, batch),
-        SkippedLines::EVENT => skipped_lines(context, read_event(context, log)?, batch),
+        SkippedLines::EVENT => skipped_lines(context, read_event(context, log)?, sender, batch),
         Heartbeat::EVENT => heartbeat(context, read_event(context, log)?, batch),
         _ => {
             let cause = "a tokenledger record of a kind that this receiver does not know";
@@ -107,7 +114,7 @@ fn identity<'a>(
 
 fn request(
     context: Context<'_>,
-    request: &Request,
+    (request, sender): (&Request, &str),
     batch: &mut Batch,
     sessions: &mut Sessions,
 ) -> Result<(), Rejection> {
@@ -121,6 +128,11 @@ fn request(
     };
     let owner = RowOrigin { is_copy: request.is_copy, ..context.owner };
     let is_subagent = request.is_subagent || !request.agent_id.is_empty();
+
+    let provider = match label(&request.provider) {
+        public if is_public_provider(public) => public.into(),
+        chosen => context.name(chosen),
+    };
 
     let side = TranscriptSide {
         line_rank: line_output << 2
@@ -159,8 +171,14 @@ fn request(
         skill: context.name(&request.skill),
         plugin: context.name(&request.plugin),
         mcp_server: context.name(&request.mcp_server),
+        sender,
+        provider: &provider,
     };
     sessions.note(owner, side.session_id, request.time, &side.project, &side.branch);
+    // Codex's telemetry calls a subagent's thread a session, which is thus this machine's too.
+    if sender == "codex" && !side.agent_id.is_empty() {
+        sessions.note(owner, side.agent_id, request.time, &side.project, &side.branch);
+    }
     let mut row = RequestRow::from_transcript(owner, request_id, request.time, side);
     row.iteration = iteration;
     row.effort = label(&request.effort);
@@ -312,8 +330,18 @@ fn title(context: Context<'_>, record: SessionTitle, batch: &mut Batch) -> Outco
     context.keep(SessionEventRow { title, is_custom, last_seen: row.ts, ..row }, batch)
 }
 
-fn skipped_lines(context: Context<'_>, record: SkippedLines, batch: &mut Batch) -> Outcome {
+fn skipped_lines(
+    context: Context<'_>,
+    record: SkippedLines,
+    sender: &str,
+    batch: &mut Batch,
+) -> Outcome {
     let SkippedLines { time, file_id, reason, record_type, lines } = record;
+    let record_type = match (sender, record_type.as_str()) {
+        ("", _) => record_type,
+        (_, "") => sender.to_owned(),
+        _ => format!("{sender}:{record_type}"),
+    };
     let key = format!("{}/{}/{}", label(&file_id), label(&reason), label(&record_type));
     let (kind, row) = ("skipped_lines".into(), MachineRow::new(context.owner, key, time));
     context.keep(MachineRow { kind, file_id, reason, record_type, lines, ..row }, batch)

@@ -1,4 +1,5 @@
-//! The usage events of Codex CLI and Gemini CLI. Neither carries a request id.
+//! The usage events of Codex CLI and Gemini CLI. Neither carries a request id, so the resolve step
+//! finds their twins in the agents' files: see `analysis/src/links/twins.rs`.
 
 use tokenledger_rows::Batch;
 
@@ -72,13 +73,16 @@ pub(super) fn gemini(
     let tools = count("tool_token_count")?.unwrap_or(0);
     let tokens = count("input_token_count")?
         .map(|input| Tokens::new(input + tools, output, cached.unwrap_or(0), 0));
-    let login = attributes.text("auth_type");
+    let (login, role) = (attributes.text("auth_type"), attributes.text("role"));
+    let subagent = attributes.text("prompt_id").split_once('#').filter(|_| role == "subagent");
     let call = Call {
         ended: context.log_time(log)?,
         sender: "gemini-cli",
         provider: if login == "vertex-ai" { "gcp.vertex_ai" } else { "gcp.gemini" },
         on_plan: login.starts_with("oauth"),
         session_id: attributes.text("session.id"),
+        agent_id: subagent.unwrap_or_default().0,
+        query_source: if role.starts_with("utility") { role } else { "" },
         model: attributes.text("model"),
         tokens: tokens.map(|tokens| tokens.with("reasoning", thoughts)),
         duration_ms: milliseconds(attributes, "duration_ms"),

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use tokenledger_proto::account::stored_id;
 use tokenledger_proto::attribution::{Dimension, MAX_ATTRIBUTES, is_valid_key};
+use tokenledger_proto::is_public_provider;
 use tokenledger_rows::{
     Batch, CheckoutClaim, Claimed, ErrorRow, Key, LimitRow, MachineRow, MetricRow, NoteRow,
     Precedence, RowOrigin, RunRow, SessionEventRow, Table, TimelineRow, ToolRow, owned_row,
@@ -69,6 +70,10 @@ owned_row!(Request in Requests {
     effort: String,
     client_version: String,
     o_account: String,
+    #[serde(default)]
+    t_sender: String,
+    #[serde(default)]
+    t_provider: String,
 } |row| Key::request(&row.request_id));
 
 owned_row!(Session in Sessions {
@@ -85,6 +90,8 @@ owned_row!(Session in Sessions {
     signs: u8,
     #[serde(default)]
     people: BTreeMap<String, i64>,
+    #[serde(default)]
+    sender: String,
 } |row| Key::session(&row.session_id, row.ts));
 
 impl Checked for Request {
@@ -122,6 +129,10 @@ impl Checked for Request {
         ]);
         labels([&mut self.t_entry_point, &mut self.effort, &mut self.client_version]);
         labels([&mut self.o_query_source, &mut self.o_status, &mut self.o_cache_miss_cause]);
+        labels([&mut self.t_sender, &mut self.t_provider]);
+        if !is_public_provider(&self.t_provider) {
+            context.names([&mut self.t_provider]);
+        }
         for model in [&mut self.t_model, &mut self.o_model] {
             *model = checks::model(model).to_owned();
         }
@@ -136,6 +147,7 @@ impl Checked for Request {
 impl Checked for Session {
     fn check(&mut self, context: Context<'_>) -> Outcome {
         ids([&self.session_id])?;
+        labels([&mut self.sender]);
         self.place.2 = checks::last_component(&self.place.2).to_owned();
         context.names([&mut self.place.2, &mut self.place.3]);
         context.attribution(&mut self.attribution.2);

@@ -60,6 +60,12 @@ impl Evidence {
         Ok(())
     }
 
+    pub(super) fn note_sender(&mut self, session_id: &str, time: Timestamp, sender: &str) {
+        if !session_id.is_empty() {
+            sender.clone_into(&mut self.of((session_id, ""), time).sender);
+        }
+    }
+
     /// What has no session still tells which accounts there are.
     pub(super) fn note_account(
         &mut self,

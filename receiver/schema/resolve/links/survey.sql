@@ -9,6 +9,7 @@ SELECT
   (
     SELECT (min(arrayMin(quarters)), max(arrayMax(quarters))) FROM request_facts WHERE day = 0 AND startsWith(request_id, '~')
   ) AS span_without_ids,
-  toBool(max(notEmpty(o_spans) OR notEmpty(o_within))) AS has_spans
+  toBool(max(notEmpty(o_spans) OR notEmpty(o_within))) AS has_spans,
+  toBool(max(t_sender != '' OR bitAnd(sources, 24) != 0)) AS has_other_senders
 FROM request_facts FINAL
 WHERE (day, request_id) GLOBAL IN (SELECT * FROM chosen)

@@ -21,6 +21,12 @@ impl Store {
                 quoted(&selection.sessions)
             ));
             wider.sessions.extend(resumed.await?);
+            let threads = self.column::<String>(format!(
+                "SELECT DISTINCT t_agent.2 FROM request_facts WHERE t_sender = 'codex' \
+                 AND t_agent.2 != '' AND t_origin.3 IN ({})",
+                quoted(&selection.sessions)
+            ));
+            wider.sessions.extend(threads.await?);
         }
         if !selection.requests.is_empty() {
             let ids = quoted(&selection.stored_requests());

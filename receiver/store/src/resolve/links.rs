@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tokenledger_analysis::links::{self, CallLink, Fact, SessionLink};
+use tokenledger_analysis::links::{self, CallLink, Fact, SessionLink, Twin};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::link_table::{Changes, Link};
@@ -26,6 +26,7 @@ macro_rules! with_terms {
 
 /// A family starts from at most this many sessions, which bounds the facts held at once.
 const SEEDS_AT_ONCE: usize = 200;
+const TWINS_AT_ONCE: u64 = 200_000;
 const SESSIONS_PER_STATEMENT: usize = 1000;
 /// The bit of `sources` for a call that is counted elsewhere.
 const SUPERSEDED: u8 = 32;
@@ -39,6 +40,7 @@ struct Survey {
     span: Span,
     span_without_ids: Span,
     has_spans: bool,
+    has_other_senders: bool,
 }
 
 /// By workspace, and then by key.
@@ -64,7 +66,7 @@ impl Pass<'_> {
             sessions.forget(self.stored::<SessionLink>(relinked).await?);
         }
         let survey = self.store.rows(query(with_terms!("survey.sql"), &chosen, (0, 0)));
-        let Survey { sessions: mut seeds, span, span_without_ids, has_spans } =
+        let Survey { sessions: mut seeds, span, span_without_ids, has_spans, has_other_senders } =
             survey.await?.pop().context("no survey came back")?;
         if span.0 <= span_without_ids.1 + 1 && span_without_ids.0 <= span.1 + 1 {
             seeds.extend(self.tied_sessions(&chosen, span).await?);
@@ -84,6 +86,9 @@ impl Pass<'_> {
                 sessions.want(&workspace, found.1);
             }
             calls.write_wanted(self.store, self.version).await?;
+        }
+        if has_other_senders {
+            self.link_twins(&chosen, span, &mut calls).await?;
         }
         if has_spans {
             self.hide_repeating_spans(&chosen, span, &mut calls).await?;
@@ -141,7 +146,8 @@ impl Pass<'_> {
                 related.extend(others.map(|it| session_hash(workspace, it)));
             }
             watched.note(stored);
-            calls.note(self.stored(&format!("{theirs} AND sources != {SUPERSEDED}")).await?);
+            let others = SUPERSEDED | Twin::MARK;
+            calls.note(self.stored(&format!("{theirs} AND bitAnd(sources, {others}) = 0")).await?);
             sessions.extend(related.into_iter().filter(|session| done.insert(*session)));
         }
         Ok(family)
@@ -154,6 +160,37 @@ impl Pass<'_> {
         }
         let tied = self.store.rows::<Tied>(query(with_terms!("ties.sql"), chosen, span)).await?;
         Ok(tied.into_iter().map(|tied| tied.session).collect())
+    }
+
+    async fn link_twins(
+        &self,
+        chosen: &str,
+        (first, last): Span,
+        calls: &mut Changes<CallLink>,
+    ) -> Result<()> {
+        let any = "SELECT count() AS number FROM (SELECT 1 FROM session_facts WHERE sender != '' LIMIT 1)";
+        if self.store.number(any).await? == 0 {
+            return Ok(());
+        }
+        // A first import is taken in parts, which bounds the rows held at once.
+        let count = format!("SELECT count() AS number FROM request_facts WHERE {chosen}");
+        let parts = self.store.number(count).await?.div_ceil(TWINS_AT_ONCE);
+        // Rows further off are read only as the rivals of these.
+        let settled = (first - 97) * 900_000..(last + 97) * 900_000;
+        for part in 0..parts {
+            let select = query(with_terms!("twins.sql"), chosen, (first, last));
+            let select = select.bind("parts", parts).bind("part", part);
+            for (workspace, reports) in self.store.by_workspace::<Twin>(select).await? {
+                let stored = reports.iter().filter(|it| settled.contains(&it.ended));
+                let stored = Vec::from_iter(stored.filter_map(Twin::stored_link));
+                calls.note(HashMap::from([(workspace.clone(), stored)]));
+                let links = links::link_twins(&reports).into_iter();
+                let links = links.filter(|(time, _)| settled.contains(time));
+                calls.want(&workspace, links.map(|(_, link)| link).collect());
+            }
+            calls.write_wanted(self.store, self.version).await?;
+        }
+        Ok(())
     }
 
     async fn hide_repeating_spans(

@@ -1,7 +1,6 @@
 //! Finds the intact records on a line, even beside zero bytes or a torn record.
 
-use super::line::Line;
-use crate::sources::json::Scanner;
+use super::json::Scanner;
 
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
@@ -9,9 +8,9 @@ pub(super) fn trim(line: &[u8]) -> &[u8] {
     line.strip_prefix(BOM).unwrap_or(line).trim_ascii()
 }
 
-/// Visits the records of a damaged line. A scan resumes where the last one broke off, so the
+/// Visits the objects of a damaged line that may be records. A scan resumes where the last one broke off, so the
 /// time is linear in the line's length.
-pub(super) fn intact_records<'a>(line: &'a [u8], mut visit: impl FnMut(&Line<'a>)) {
+pub(super) fn intact_records<'a>(line: &'a [u8], mut visit: impl FnMut(&'a [u8])) {
     let mut from = 0;
     while let Some(start) = memchr::memchr(b'{', &line[from..]).map(|found| from + found) {
         let mut scanner = Scanner::new(line, start);
@@ -22,13 +21,8 @@ pub(super) fn intact_records<'a>(line: &'a [u8], mut visit: impl FnMut(&Line<'a>
         let is_last_value = !closed.is_empty() && line[closed.end..end].trim_ascii().is_empty();
         // An object inside a record, such as a tool's input, has more of that record after it.
         let stands_alone = !matches!(line[end..].trim_ascii_start(), [b',' | b'}' | b']', ..]);
-        if is_last_value
-            && stands_alone
-            && let Ok(record) = Line::parse(&line[closed])
-            && record.kind.is_set()
-            && (record.session_id.is_set() || record.timestamp.is_set())
-        {
-            visit(&record);
+        if is_last_value && stands_alone {
+            visit(&line[closed]);
         }
         from = if is_whole { end } else { resume_point(line, end).max(start + 1) };
     }
@@ -47,6 +41,7 @@ fn resume_point(line: &[u8], broke_at: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sources::json::Raw;
 
     const TORN: &str = r#"{"type":"user","sessionId":"s","uuid":"torn","n":[12,true,{"a":"x{\"y\\"}],"input":{"type":"assistant","uuid":"lookalike"},"z":"{"}"#;
     const INTACT: &str =
@@ -54,7 +49,10 @@ mod tests {
 
     fn found(line: &str) -> Vec<String> {
         let mut ids = Vec::new();
-        intact_records(line.as_bytes(), |record| ids.push(record.uuid.text().into_owned()));
+        intact_records(line.as_bytes(), |record| {
+            let [kind, id] = Raw::whole(record).unwrap().pick(["type", "uuid"]);
+            ids.extend((kind.is_set() && id.is_set()).then(|| id.text().into_owned()));
+        });
         ids
     }
 
