@@ -9,6 +9,7 @@ mod clean;
 mod codex;
 mod commands;
 mod found;
+mod gemini;
 mod json;
 mod lines;
 mod place;
@@ -31,7 +32,7 @@ pub(crate) use found::Found;
 pub(crate) use surroundings::Surroundings;
 
 /// The coding agents besides Claude Code.
-const AGENTS: &[&Kind] = &[&codex::KIND];
+const AGENTS: &[&Kind] = &[&codex::KIND, &gemini::KIND];
 
 /// One agent's transcripts. It is asked once for each file, never for each line.
 pub(crate) trait Source: Sync {
