@@ -12,6 +12,7 @@ mod found;
 mod gemini;
 mod json;
 mod lines;
+mod opencode;
 mod place;
 mod recorder;
 mod recover;
@@ -32,7 +33,7 @@ pub(crate) use found::Found;
 pub(crate) use surroundings::Surroundings;
 
 /// The coding agents besides Claude Code.
-const AGENTS: &[&Kind] = &[&codex::KIND, &gemini::KIND];
+const AGENTS: &[&Kind] = &[&codex::KIND, &gemini::KIND, &opencode::KIND];
 
 /// One agent's transcripts. It is asked once for each file, never for each line.
 pub(crate) trait Source: Sync {
