@@ -66,9 +66,9 @@ class Product:
         return "".join(self.run("query", f"SELECT * FROM {table['name']}") for table in tables)
 
     @contextlib.contextmanager
-    def serving(self, *arguments):
+    def serving(self, *arguments, command="serve"):
         announcement = self.folder / "tokenledger/state/receiver.json"
-        receiver = subprocess.Popen(self.command("serve", *arguments), env=self.env)
+        receiver = subprocess.Popen(self.command(command, *arguments), env=self.env)
         try:
             deadline = time.monotonic() + 120
             while not announcement.exists():
