@@ -14,6 +14,6 @@ FROM (
     cache_write_5m_tokens + cache_write_1h_tokens AS written_tokens
   FROM resolved_usage FINAL
   WHERE grain = 'call' AND is_live AND time >= {now:DateTime('UTC')} - 14 * 86400
-    AND provider = 'anthropic' AND session_id != '' AND requests = 1 AND peak_prompt_tokens >= 10000
+    AND provider = 'anthropic' AND sender IN ('claude-code', 'sdk') AND session_id != '' AND requests = 1 AND peak_prompt_tokens >= 10000
   WINDOW thread AS (PARTITION BY cityHash64(workspace, session_id, agent_id) ORDER BY time ROWS 1 PRECEDING))
 WHERE time >= {now:DateTime('UTC')} - 7 * 86400 AND unread_tokens > cache_read_tokens AND written_tokens > 0

@@ -7,6 +7,7 @@ SELECT
   if(week < 2, u.session_id, '') AS session_id,
   canonical_model AS model,
   machine,
+  if(sender IN ('claude-code', 'sdk'), '', toString(sender)) AS other_agent,
   toBool(provider = 'anthropic') AS is_anthropic,
   is_on_plan,
   max(u.project) AS project,
@@ -24,4 +25,4 @@ FROM priced_usage AS u
 WHERE time >= cuts[1]
   AND (grain = 'call' AND toStartOfFifteenMinutes(time) IN {cut_quarters:Array(DateTime('UTC'))}
     OR grain = 'quarter' AND toStartOfFifteenMinutes(time) NOT IN {cut_quarters:Array(DateTime('UTC'))})
-GROUP BY workspace, account, week, session_id, canonical_model, machine, is_anthropic, is_on_plan
+GROUP BY workspace, account, week, session_id, canonical_model, machine, other_agent, is_anthropic, is_on_plan

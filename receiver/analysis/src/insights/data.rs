@@ -39,7 +39,7 @@ pub(super) fn find(found: &mut Found, Evidence { usage, sources, background, .. 
             let (machine, last) = (&it.machine, utc(last, "%F %R"));
             found.add(
                 ("telemetry_stopped", machine, WARNING),
-                format!("{machine} has sent no telemetry since {last} UTC, though its transcripts go on."),
+                format!("{machine} has sent no telemetry since {last} UTC, though Claude Code's transcripts go on."),
                 0.0,
                 "Run tokenledger doctor there. Until then, its side requests and timings are missing.",
             );
@@ -65,7 +65,7 @@ pub(super) fn find(found: &mut Found, Evidence { usage, sources, background, .. 
             ("prompt_too_long", project, NOTICE),
             format!("A prompt was too long {times} times{}.", in_project(project)),
             0.0,
-            "Run /compact sooner, and keep large files and tool results out of the context.",
+            "Compact the conversation sooner, and keep large files and tool results out of the context.",
         );
     }
 }

@@ -43,6 +43,8 @@ pub struct Usage {
     pub session_id: String,
     pub model: String,
     pub machine: String,
+    /// The sender, unless that is Claude Code or a program.
+    pub other_agent: String,
     pub is_anthropic: bool,
     pub is_on_plan: bool,
     pub project: String,

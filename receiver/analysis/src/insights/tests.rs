@@ -75,6 +75,20 @@ fn rules_on_usage_fire_at_their_thresholds_and_not_below() {
 }
 
 #[test]
+fn another_agent_gets_no_advice_for_claude_code_and_is_compared_with_itself() {
+    let of_pi = |usage| Usage { other_agent: "pi".into(), ..usage };
+    let delegating = Usage { subagent_usd: 20.0, ..spent(0, "", 50.0) };
+    assert_eq!(of_usage([of_pi(delegating.clone())]), "");
+    let usage = vec![delegating, of_pi(spent(0, "", 500.0))];
+    let found = find(NOW, &Evidence { usage, ..Evidence::default() }, &[]);
+    assert_eq!(found[0].evidence, "Subagents were 40% of Claude Code's value.");
+
+    let (small, large) = (["a", "b", "c", "d"].map(|id| spent(0, id, 5.0)), spent(0, "e", 25.0));
+    let beside = |small: [Usage; 4]| of_usage([&small[..], &[of_pi(large.clone())]].concat());
+    assert_eq!([small.clone(), small.map(of_pi)].map(beside), ["", "runaway_session 25"]);
+}
+
+#[test]
 fn a_cache_miss_counts_after_a_pause_or_a_switch() {
     let after = |(pause_seconds, is_switch)| {
         let usage = vec![Usage {

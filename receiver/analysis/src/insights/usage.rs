@@ -1,6 +1,6 @@
 //! Where the tokens went.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Evidence, Found, NOTICE, Rates, Usage, WARNING, in_project, sum};
 
@@ -9,7 +9,15 @@ const CACHE_SECONDS: i64 = 300;
 
 pub(super) fn find(found: &mut Found, evidence: &Evidence, rates: &[Rates]) {
     found.topic = "usage";
-    let both = Vec::from_iter(evidence.usage.iter().filter(|it| it.is_anthropic && it.week < 2));
+    // The advice on caches, models and subagents is for Claude Code, so other agents stay out of it.
+    let (mut both, others): (Vec<_>, Vec<_>) =
+        evidence.usage.iter().filter(|it| it.week < 2).partition(|it| it.other_agent.is_empty());
+    both.retain(|it| it.is_anthropic);
+    let others_usd = sum(others.iter().copied().filter(|it| it.week == 0), |it| it.usd);
+    let (the, in_whose) = match others_usd > 0.0 {
+        true => ("Claude Code's", " in Claude Code"),
+        false => ("the", ""),
+    };
     let week = |week| both.iter().copied().filter(move |it| it.week == week);
     let usd = sum(week(0), |it| it.usd);
     let share = |part: f64| 100.0 * part / usd;
@@ -24,7 +32,7 @@ pub(super) fn find(found: &mut Found, evidence: &Evidence, rates: &[Rates]) {
             sum(both.iter().copied(), premium) / sum(both.iter().copied(), written).max(1.0);
         found.add(
             ("cache_hit_rate", "", WARNING),
-            format!("The cache hit rate fell to {:.0}%, from {:.0}% the week before.", 100.0 * now, 100.0 * before),
+            format!("The cache hit rate{in_whose} fell to {:.0}%, from {:.0}% the week before.", 100.0 * now, 100.0 * before),
             (before - now) * prompt(week(0)) * premium,
             "Look for what changes the start of the prompt: MCP servers, tools or CLAUDE.md edited mid-session.",
         );
@@ -74,7 +82,7 @@ pub(super) fn find(found: &mut Found, evidence: &Evidence, rates: &[Rates]) {
             let share = share(opus_usd);
             found.add(
                 ("opus_heavy", "", NOTICE),
-                format!("Opus was {share:.0}% of the value, ${opus_usd:.0}. The same tokens on {model} are worth ${repriced:.0}."),
+                format!("Opus was {share:.0}% of {the} value, ${opus_usd:.0}. The same tokens on {model} are worth ${repriced:.0}."),
                 opus_usd - repriced,
                 "Use Sonnet for routine edits and for subagents, and keep Opus for the hard parts.",
             );
@@ -85,12 +93,18 @@ pub(super) fn find(found: &mut Found, evidence: &Evidence, rates: &[Rates]) {
     if subagent_usd >= (0.4 * usd).max(10.0) {
         found.add(
             ("subagent_share", "", NOTICE),
-            format!("Subagents were {:.0}% of the value.", share(subagent_usd)),
+            format!("Subagents were {:.0}% of {the} value.", share(subagent_usd)),
             subagent_usd,
             "Give subagents a cheaper model, and start fewer at once.",
         );
     }
-    runaway_sessions(found, &both, usd);
+
+    // A session is held against those of its own agent, whose usual size may be quite another.
+    runaway_sessions(found, &both, usd + others_usd);
+    for agent in BTreeSet::from_iter(others.iter().map(|it| &it.other_agent)) {
+        let its = Vec::from_iter(others.iter().copied().filter(|it| it.other_agent == *agent));
+        runaway_sessions(found, &its, usd + others_usd);
+    }
 }
 
 fn written(usage: &Usage) -> f64 {

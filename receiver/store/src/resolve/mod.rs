@@ -49,7 +49,7 @@ pub(crate) const DERIVED_TABLES: [&str; 14] = [
     "session_links",
 ];
 /// Raise this when the analysis comes to give other results, and every ledger is resolved again.
-const ANALYSIS_VERSION: u32 = 2;
+const ANALYSIS_VERSION: u32 = 3;
 const QUARTER_SECONDS: i64 = 900;
 /// No row is outside these seconds, and a shard cannot read a time that is far from them.
 const ALL_TIME: (i64, i64) = (1_000_000_800, 4_102_444_800);
