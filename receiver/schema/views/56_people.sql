@@ -49,7 +49,8 @@ GROUP BY workspace, owner;
 -- One row per owner with calls or a place on the roster in the range. Seats count up to today.
 --
 -- On a key, the work on a seat would cost its value. A seat would take over Claude Code's metered
--- calls to Claude, and is taken to be the dearest that costs less than those did.
+-- calls to Claude, and is taken to be the dearest that costs less than those did. What another
+-- agent's subscription paid for is no work on the seat.
 CREATE OR REPLACE VIEW people_between AS
 WITH
   arrayLast(it -> it.1 < movable_usd, offers) AS offer,
@@ -85,9 +86,9 @@ FROM (
       arrayFilter(name -> name != '', arrayMap(it -> it.2, arraySort(arrayZip(
         arrayMap(usd -> -usd, (sumMap([toString(project)], [ifNull(value_usd, 0) + 1e-12]) AS by_project).2), by_project.1)))) AS part_projects,
       (sum(requests), sum(input_tokens), sum(output_tokens), sum(cache_read_tokens), sum(cache_write_tokens), sum(total_tokens),
-        sum(unpriced_calls), sumIf(toUInt64(calls), billing != 'metered'), sumIf(unpriced_calls, billing != 'metered')) AS amounts,
+        sum(unpriced_calls), sumIf(toUInt64(calls), (is_on_plan OR billing = 'beyond_plan') AS is_on_seat), sumIf(unpriced_calls, is_on_seat)) AS amounts,
       sum(value_usd) AS part_usd,
-      (ifNull(sumIf(value_usd, billing = 'subscription'), 0), ifNull(sumIf(value_usd, billing = 'metered'), 0),
+      (ifNull(sumIf(value_usd, is_on_plan), 0), ifNull(sumIf(value_usd, billing = 'metered'), 0),
         ifNull(sumIf(value_usd, billing = 'beyond_plan'), 0),
         ifNull(sumIf(value_usd, billing = 'metered' AND sender = 'claude-code' AND startsWith(canonical_model, 'claude')), 0)) AS dollars
     FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
