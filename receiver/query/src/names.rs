@@ -95,8 +95,10 @@ impl<V: Views> Reader<'_, V> {
         let names = Vec::from_iter(filters.map(|filter| filter.name().to_owned()));
         let mut known = HashMap::new();
         if !names.is_empty() {
-            let lists =
-                names.iter().map(|name| format!("arraySort(groupUniqArray(u.{name})) AS {name}"));
+            let lists = names.iter().map(|name| match name.as_str() {
+                "agent" => "arraySort(groupUniqArrayArray([u.agent, u.sender])) AS agent".into(),
+                _ => format!("arraySort(groupUniqArray(u.{name})) AS {name}"),
+            });
             let (lists, [since, until]) = (Vec::from_iter(lists).join(", "), self.scope.bounds());
             let from = format!(
                 "(SELECT {lists} FROM usage_names AS u WHERE last_time >= {since} AND time < {until})"
@@ -125,6 +127,7 @@ impl<V: Views> Reader<'_, V> {
 
 fn matches(filter: Filter, typed: &str, known: &[String]) -> Option<Vec<String>> {
     let is_model = filter == Filter::Model;
+    let is_agent = matches!(filter, Filter::Sender | Filter::Agent);
     let loose = match filter {
         Filter::Project => typed.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(typed),
         _ => typed,
@@ -135,11 +138,12 @@ fn matches(filter: Filter, typed: &str, known: &[String]) -> Option<Vec<String>>
         Filter::Account => "account-",
         _ => "",
     };
-    let tests: [&dyn Fn(&str) -> bool; 4] = [
+    let tests: [&dyn Fn(&str) -> bool; 5] = [
         &|name| name == typed,
         &|name| name.to_lowercase() == loose || (name.is_empty() && loose == "(none)"),
         &|name| name.strip_prefix(usual_prefix) == Some(&loose),
         &|name| is_model && name.contains(&loose),
+        &|name| is_agent && !name.is_empty() && agent_stem(name) == agent_stem(&loose),
     ];
     let passing =
         |test: &&dyn Fn(&str) -> bool| known.iter().filter(|name| test(name)).cloned().collect();
@@ -147,4 +151,16 @@ fn matches(filter: Filter, typed: &str, known: &[String]) -> Option<Vec<String>>
     // A model's full id, with its date or provider, is matched by the view itself.
     let is_full_id = is_model && known.iter().any(|name| loose.contains(name));
     found.or_else(|| is_full_id.then(|| vec![typed.to_owned()]))
+}
+
+/// What the spellings of an agent's name share, as `Gemini CLI` and `gemini` do.
+fn agent_stem(name: &str) -> String {
+    let mut stem = name.to_lowercase().replace([' ', '-', '_'], "");
+    for maker in ["github", "google", "openai"] {
+        stem = stem.strip_prefix(maker).filter(|rest| !rest.is_empty()).unwrap_or(&stem).into();
+    }
+    for kind in ["cli", "code"] {
+        stem = stem.strip_suffix(kind).filter(|rest| !rest.is_empty()).unwrap_or(&stem).into();
+    }
+    stem
 }

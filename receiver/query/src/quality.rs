@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Filter, Reader, Time, Views};
 
+const OF_MACHINES: [Filter; 2] = [Filter::Workspace, Filter::Machine];
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Quality {
     pub workspace: String,
@@ -14,6 +16,7 @@ pub struct Quality {
     pub model: String,
     #[serde(flatten)]
     pub counts: Counts,
+    pub sender: String,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -99,26 +102,34 @@ impl Counts {
 impl<V: Views> Reader<'_, V> {
     pub async fn quality(&self) -> Result<Vec<Quality>> {
         let view = self.scope.view("quality");
-        self.select(format!("{view} ORDER BY workspace, machine, model")).await
+        self.select(format!("{view} ORDER BY workspace, machine, model, sender")).await
     }
 
     pub async fn skipped_lines(&self) -> Result<Vec<SkippedLines>> {
         let columns = "machine, reason, record_type, sum(e.lines) AS lines";
-        self.select(self.grouped("skipped_lines", columns, "lines DESC, 1, 2, 3, 4")).await
+        self.select(self.grouped("skipped_lines", &OF_MACHINES, columns, "lines DESC, 1, 2, 3, 4"))
+            .await
     }
 
     pub async fn refusals(&self) -> Result<Vec<Refusals>> {
         let columns = "machine, reason, min(time) AS first, max(last_time) AS last";
-        self.select(self.grouped("refusals", columns, "last DESC, 1, 2, 3")).await
+        self.select(self.grouped("refusals", &OF_MACHINES, columns, "last DESC, 1, 2, 3")).await
     }
 
     pub async fn calls_without_usage(&self) -> Result<Vec<CallsWithoutUsage>> {
         let columns = "agent, provider, model, remedy, count() AS calls";
-        self.select(self.grouped("calls_without_usage", columns, "calls DESC, 1, 2, 3, 4")).await
+        let filters = [OF_MACHINES, [Filter::Sender, Filter::Agent]].concat();
+        self.select(self.grouped(
+            "calls_without_usage",
+            &filters,
+            columns,
+            "calls DESC, 1, 2, 3, 4",
+        ))
+        .await
     }
 
-    fn grouped(&self, view: &str, columns: &str, order: &str) -> String {
-        let wanted = self.scope.events(&[Filter::Workspace, Filter::Machine]);
+    fn grouped(&self, view: &str, filters: &[Filter], columns: &str, order: &str) -> String {
+        let wanted = self.scope.events(filters);
         format!(
             "(SELECT workspace, {columns} FROM {view} AS e WHERE {wanted} GROUP BY ALL) ORDER BY {order}"
         )

@@ -24,6 +24,10 @@ pub enum Filter {
     Machine,
     Project,
     Model,
+    /// The coding agent, or `sdk`.
+    Sender,
+    /// The sender, or the name that the work was given.
+    Agent,
     Session,
 }
 
@@ -33,8 +37,18 @@ impl Filter {
 
     /// As the views' `filters` have it.
     pub fn name(self) -> &'static str {
-        ["workspace", "account", "owner", "team", "machine", "project", "model", "session_id"]
-            [self as usize]
+        [
+            "workspace",
+            "account",
+            "owner",
+            "team",
+            "machine",
+            "project",
+            "model",
+            "sender",
+            "agent",
+            "session_id",
+        ][self as usize]
     }
 }
 
@@ -171,8 +185,10 @@ impl Scope {
     /// A condition that applies `filters`, and no others.
     pub(crate) fn matching(&self, filters: &[Filter]) -> String {
         let set = self.filters.iter().filter(|(filter, _)| filters.contains(filter));
-        let conditions =
-            set.map(|(filter, values)| format!(" AND has({}, {})", list(values), filter.name()));
+        let conditions = set.map(|(filter, values)| match filter {
+            Filter::Agent => format!(" AND hasAny({}, [agent, sender])", list(values)),
+            _ => format!(" AND has({}, {})", list(values), filter.name()),
+        });
         format!("true{}", String::from_iter(conditions))
     }
 

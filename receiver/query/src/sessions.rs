@@ -29,6 +29,7 @@ pub struct Session {
     pub subagent_usd: Option<f64>,
     pub peak_context_tokens: u64,
     pub title: String,
+    pub sender: String,
 }
 
 pub struct SessionDetail {
@@ -55,6 +56,7 @@ pub struct Call {
     pub value_usd: Option<f64>,
     pub reported_usd: Option<f64>,
     pub duration_ms: Option<f64>,
+    pub sender: String,
 }
 
 /// One kind of agent's calls to one model.

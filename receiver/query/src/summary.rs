@@ -17,11 +17,12 @@ struct Day {
     day: Date,
     project: String,
     model: String,
+    sender: String,
     #[serde(flatten)]
     amounts: Amounts,
 }
 
-/// Usage by day, project and model, in order of day.
+/// Usage by day, project, model and sender, in order of day.
 pub struct Days(Vec<Day>);
 
 pub struct Summary {
@@ -30,6 +31,8 @@ pub struct Summary {
     pub totals: Totals,
     /// The last day, week and month, as far as the range holds them.
     pub periods: Vec<RecentPeriod>,
+    /// Every one, over the whole range.
+    pub senders: Vec<Leader>,
     pub top_projects: Vec<Leader>,
     pub top_models: Vec<Leader>,
     /// They are those of the last [`TREND_DAYS`], and not of the whole range.
@@ -87,6 +90,7 @@ impl<V: Views> Reader<'_, V> {
             first_day: days.0.first().map(|row| row.day),
             totals: Totals { amounts: sum(&days.0), ..totals },
             periods: periods.into_iter().flatten().collect(),
+            senders: ranking(&days.0, |row| &row.sender),
             top_projects: leaders(ranked, |row| &row.project),
             top_models: leaders(ranked, |row| &row.model),
             leaders_are_recent,
@@ -98,6 +102,11 @@ impl Days {
     /// Of the `length` days that end with `last`.
     pub fn total(&self, last: Date, length: i32) -> Amounts {
         sum(self.ending(last, length))
+    }
+
+    /// Of the same days, highest value first.
+    pub fn senders(&self, last: Date, length: i32) -> Vec<Leader> {
+        ranking(self.ending(last, length), |row| &row.sender)
     }
 
     fn ending(&self, last: Date, length: i32) -> &[Day] {
@@ -136,6 +145,10 @@ fn sum(rows: &[Day]) -> Amounts {
 }
 
 fn leaders(rows: &[Day], name: fn(&Day) -> &String) -> Vec<Leader> {
+    ranking(rows, name).into_iter().take(LEADERS).collect()
+}
+
+fn ranking(rows: &[Day], name: fn(&Day) -> &String) -> Vec<Leader> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     rows.iter().for_each(|row| groups.entry(name(row)).or_default().push(row.amounts));
     let total = sum(rows);
@@ -145,6 +158,5 @@ fn leaders(rows: &[Day], name: fn(&Day) -> &String) -> Vec<Leader> {
     };
     let mut leaders = Vec::from_iter(groups.into_iter().map(leader));
     leaders.sort_by(|one, other| other.value_usd.partial_cmp(&one.value_usd).expect("no NaN"));
-    leaders.truncate(LEADERS);
     leaders
 }

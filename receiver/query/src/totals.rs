@@ -21,6 +21,7 @@ pub enum Interval {
 #[derive(Clone, Copy)]
 pub struct Grouping {
     pub interval: Interval,
+    pub by_sender: bool,
     pub by_project: bool,
     pub by_model: bool,
 }
@@ -37,6 +38,8 @@ pub enum Period {
 pub struct PeriodUsage {
     #[serde(flatten)]
     pub period: Period,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sender: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -118,7 +121,11 @@ impl<V: Views> Reader<'_, V> {
             }
             Interval::Month => ("month", "formatDateTime(t.day, '%Y-%m')".into()),
         };
-        let splits = [(grouping.by_project, ", project"), (grouping.by_model, ", model")];
+        let splits = [
+            (grouping.by_sender, ", sender"),
+            (grouping.by_project, ", project"),
+            (grouping.by_model, ", model"),
+        ];
         let by = String::from_iter(splits.map(|(is_on, split)| if is_on { split } else { "" }));
         let sums = columns(&Amounts::default())?.into_iter();
         let sums = String::from_iter(sums.map(|column| format!(", sum(t.{column}) AS {column}")));
@@ -143,11 +150,11 @@ impl<V: Views> Reader<'_, V> {
         self.select(self.by_value("machine", order)).await
     }
 
-    /// Highest value first. Metered calls are no account's.
+    /// Highest value first. Metered calls are no account's, and nor are those of a plan that has none.
     pub async fn usage_by_account(&self) -> Result<Vec<AccountUsage>> {
         let from = format!(
             "(SELECT workspace, account, sum(u.value_usd) AS value_usd FROM {} AS u
-              WHERE billing != 'metered' GROUP BY workspace, account)
+              WHERE is_on_plan OR billing = 'beyond_plan' OR account != '' GROUP BY workspace, account)
              ORDER BY value_usd DESC, workspace, account",
             self.scope.view("rollups")
         );
@@ -192,6 +199,7 @@ impl Grouping {
                 Interval::Week(_) => Period::Week(Date::ZERO),
                 Interval::Month => Period::Month(String::new()),
             },
+            sender: self.by_sender.then(String::new),
             project: self.by_project.then(String::new),
             model: self.by_model.then(String::new),
             amounts: Amounts::default(),
@@ -207,6 +215,7 @@ impl PeriodUsage {
             let models = parts.iter().flat_map(|part| part.models.iter().flatten().cloned());
             let subtotal = Self {
                 period: parts[0].period.clone(),
+                sender: None,
                 project: None,
                 model: None,
                 amounts: parts.iter().map(|part| part.amounts).sum(),

@@ -1,6 +1,6 @@
 -- The calls in [since, until) that `filters` allows: whole quarter-hours as their rollups, and the
 -- rest one by one. `filters` maps a column to the values that it may have; no entry, or no values,
--- allows any. Its entries `grain`, `copies` and `on_plan` are for the views below.
+-- allows any. `agent` allows a sender too. The entries `grain`, `copies` and `on_plan` are for the views below.
 CREATE OR REPLACE VIEW rollups_between AS
 WITH
   {filters:Map(String, Array(String))} AS allowed,
@@ -21,6 +21,8 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
   AND (empty(allowed['team']) OR has(allowed['team'], team))
   AND (empty(allowed['session_id']) OR has(allowed['session_id'], session_id))
   AND (empty(allowed['model']) OR has(allowed['model'], canonical_model) OR has(allowed['model'], model))
+  AND (empty(allowed['sender']) OR has(allowed['sender'], sender))
+  AND (empty(allowed['agent']) OR has(allowed['agent'], agent) OR has(allowed['agent'], sender))
   AND (empty(allowed['on_plan']) OR is_on_plan)
   -- Of the copies of one transcript that are chosen, and that the reader may see, the first counts.
   AND NOT (
@@ -32,7 +34,7 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
 -- What drop-downs list. It is quick, since it prices nothing.
 CREATE OR REPLACE VIEW usage_names AS
 SELECT time, addMilliseconds(time, span_ms) AS last_time, workspace, machine, project, session_id,
-  canonical_model AS model, attributes, account, owner, team
+  canonical_model AS model, attributes, account, owner, team, sender, agent
 FROM resolved_usage FINAL
 WHERE grain = 'quarter' AND is_live;
 
@@ -93,9 +95,10 @@ SELECT
   toString(o_model) AS model,
   o_attribution.2['provider'] AS provider,
   o_attribution.2['agent'] AS agent,
-  if(provider = 'anthropic' OR o_attribution.2['sender'] != 'sdk',
+  if(provider = 'anthropic' OR sender != 'sdk',
     'Read each stream to its end, and upgrade the instrumentation.',
-    'Pass stream_options: {include_usage: true} with each streamed call, and read it to its end.') AS remedy
+    'Pass stream_options: {include_usage: true} with each streamed call, and read it to its end.') AS remedy,
+  o_attribution.2['sender'] AS sender
 FROM request_facts FINAL
 WHERE bitAnd(sources, 59) = 8
   AND (day, request_id) GLOBAL IN (SELECT day, request_id FROM request_facts WHERE bitAnd(sources, 59) = 8 AND day > 0);

@@ -12,9 +12,10 @@ SELECT
   canonical_model AS model,
   sum(u.requests) AS requests, sum(u.input_tokens) AS input_tokens, sum(u.output_tokens) AS output_tokens,
   sum(u.cache_read_tokens) AS cache_read_tokens, sum(u.cache_write_tokens) AS cache_write_tokens,
-  sum(u.total_tokens) AS total_tokens, sum(u.value_usd) AS value_usd, sum(u.unpriced_calls) AS unpriced_calls
+  sum(u.total_tokens) AS total_tokens, sum(u.value_usd) AS value_usd, sum(u.unpriced_calls) AS unpriced_calls,
+  sender
 FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))}) AS u
-GROUP BY day, workspace, project, canonical_model;
+GROUP BY day, workspace, project, canonical_model, sender;
 
 -- Internal. The same in a zone that has no name: from each of `starts`, in Unix seconds, its clocks
 -- are so many seconds ahead of UTC.
@@ -27,13 +28,14 @@ SELECT
   canonical_model AS model,
   sum(u.requests) AS requests, sum(u.input_tokens) AS input_tokens, sum(u.output_tokens) AS output_tokens,
   sum(u.cache_read_tokens) AS cache_read_tokens, sum(u.cache_write_tokens) AS cache_write_tokens,
-  sum(u.total_tokens) AS total_tokens, sum(u.value_usd) AS value_usd, sum(u.unpriced_calls) AS unpriced_calls
+  sum(u.total_tokens) AS total_tokens, sum(u.value_usd) AS value_usd, sum(u.unpriced_calls) AS unpriced_calls,
+  sender
 FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))}) AS u
-GROUP BY day, workspace, project, canonical_model;
+GROUP BY day, workspace, project, canonical_model, sender;
 
 -- Calls that name no session are in no row here.
 CREATE OR REPLACE VIEW sessions_between AS
-SELECT s.* EXCEPT (owner, team), t.title AS title, s.owner AS owner, s.team AS team
+SELECT s.* EXCEPT (owner, team, sender), t.title AS title, s.owner AS owner, s.team AS team, s.sender AS sender
 FROM (
   SELECT
     workspace,
@@ -44,6 +46,7 @@ FROM (
     argMin(u.project, (u.time, u.project)) AS project,
     argMin(u.owner, (u.time, u.owner)) AS owner,
     argMin(u.team, (u.time, u.team)) AS team,
+    argMin(u.sender, (u.time, u.sender)) AS sender,
     argMax(u.branch, (u.last_time, u.branch)) AS branch,
     arraySort(groupUniqArray(toString(u.canonical_model))) AS models,
     sum(u.requests) AS requests, sum(u.input_tokens) AS input_tokens, sum(u.output_tokens) AS output_tokens,
@@ -175,9 +178,10 @@ SELECT
   sumIf(calls, is_compared) AS compared_calls,
   sum(u.disagreeing_calls) AS disagreeing_calls,
   ifNull(sumIf(comparable_usd, is_compared), 0) AS compared_value_usd,
-  ifNull(sumIf(reported_usd, is_compared), 0) AS compared_reported_usd
+  ifNull(sumIf(reported_usd, is_compared), 0) AS compared_reported_usd,
+  sender
 FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))}) AS u
-GROUP BY workspace, machine, canonical_model;
+GROUP BY workspace, machine, canonical_model, sender;
 
 CREATE OR REPLACE VIEW quality AS
 SELECT * FROM ledger.quality_between(since = '1970-01-01', until = '2100-01-01', filters = map());

@@ -55,7 +55,8 @@ WHERE calls > 0 OR (
   AND (empty(allowed['workspace']) OR has(allowed['workspace'], r.workspace))
   AND (empty(allowed['machine']) OR has(allowed['machine'], r.machine))
   AND empty(allowed['project']) AND empty(allowed['model']) AND empty(allowed['session_id']) AND empty(allowed['account'])
-  AND (empty(allowed['owner']) OR has(allowed['owner'], r.owner)) AND empty(allowed['team']))
+  AND (empty(allowed['owner']) OR has(allowed['owner'], r.owner)) AND empty(allowed['team'])
+  AND (empty(allowed['agent']) OR has(allowed['agent'], r.agent)) AND empty(allowed['sender']))
 SETTINGS join_use_nulls = 0;
 
 CREATE OR REPLACE VIEW runs AS

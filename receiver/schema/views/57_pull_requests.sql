@@ -56,6 +56,8 @@ LEFT ANY JOIN (
       AND (empty(allowed['machine']) OR has(allowed['machine'], machine)) AND (empty(allowed['project']) OR has(allowed['project'], project))
       AND (empty(allowed['account']) OR has(allowed['account'], account)) AND (empty(allowed['model']) OR has(allowed['model'], canonical_model))
       AND (empty(allowed['owner']) OR has(allowed['owner'], owner)) AND (empty(allowed['team']) OR has(allowed['team'], team))
+      AND (empty(allowed['sender']) OR has(allowed['sender'], sender))
+      AND (empty(allowed['agent']) OR has(allowed['agent'], agent) OR has(allowed['agent'], sender))
   ) AS u
   ASOF INNER JOIN merged_branches AS b ON u.workspace = b.workspace AND u.project = b.project AND u.branch = b.branch AND ms <= b.merged_ms
   GROUP BY used_in, used_repository, used_number

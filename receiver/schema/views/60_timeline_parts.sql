@@ -17,25 +17,28 @@ SELECT
   sum(part_notes) AS notes,
   arraySort(arrayDistinct(arrayConcat([id], session_ids, groupUniqArrayIf(run_id, kind = 'run')))) AS ids
 FROM (
-  SELECT p.workspace AS workspace, p.session_id AS session_id, p.run_id AS run_id, first, last, is_member, part_notes, is_chosen,
+  SELECT p.workspace AS workspace, p.session_id AS session_id, p.run_id AS run_id, first, last, is_member, part_notes, is_chosen, is_by_agent,
     if(s.machine != '', s.machine, p.machine) AS part_machine, s.project AS part_project,
     if(empty(r.path), [p.run_id], r.path) AS path
   FROM (
     SELECT workspace, session_id, run_id, is_member, min(time) AS first, max(until) AS last, max(machine) AS machine,
-      countIf(NOT is_member) AS part_notes, max(is_theirs) AS is_chosen
+      countIf(NOT is_member) AS part_notes, max(is_theirs) AS is_chosen,
+      max((empty(allowed['sender']) OR has(allowed['sender'], its_sender))
+        AND (empty(allowed['agent']) OR has(allowed['agent'], its_agent) OR has(allowed['agent'], its_sender))) AS is_by_agent
     FROM (
       SELECT workspace, session_id, run_id, true AS is_member, time, last_time AS until, machine,
-        (empty(allowed['owner']) OR has(allowed['owner'], owner)) AND (empty(allowed['team']) OR has(allowed['team'], team)) AS is_theirs
+        (empty(allowed['owner']) OR has(allowed['owner'], owner)) AND (empty(allowed['team']) OR has(allowed['team'], team)) AS is_theirs,
+        toString(sender) AS its_sender, toString(agent) AS its_agent
       FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},
         filters = map('copies', ['all'], 'workspace', {filters:Map(String, Array(String))}['workspace']))
       WHERE requests > 0
-      UNION ALL SELECT workspace, session_id, run_id, true, time, time, machine, 0 FROM merged_subagents
-      UNION ALL SELECT workspace, session_id, run_id, true, time, time, machine, 0 FROM merged_session_marks
-      UNION ALL SELECT workspace, '', run_id, true, started, ifNull(finished, started), machine, 0 FROM merged_runs
+      UNION ALL SELECT workspace, session_id, run_id, true, time, time, machine, 0, NULL, NULL FROM merged_subagents
+      UNION ALL SELECT workspace, session_id, run_id, true, time, time, machine, 0, harness, harness FROM merged_session_marks
+      UNION ALL SELECT workspace, '', run_id, true, started, ifNull(finished, started), machine, 0, NULL, agent FROM merged_runs
       -- A session can start a run, and make notes for it, without being part of it.
-      UNION ALL SELECT workspace, session_id, run_id, false, time, ifNull(finished_at, time), machine, 0 FROM notes
+      UNION ALL SELECT workspace, session_id, run_id, false, time, ifNull(finished_at, time), machine, 0, NULL, NULL FROM notes
       UNION ALL
-      SELECT workspace, session_id, '', true, CAST(ts AS DateTime64(3, 'UTC')), CAST(ts AS DateTime64(3, 'UTC')), host.3, 0
+      SELECT workspace, session_id, '', true, CAST(ts AS DateTime64(3, 'UTC')), CAST(ts AS DateTime64(3, 'UTC')), host.3, 0, NULL, NULL
       FROM tool_facts
       WHERE bitTest(sources, 2))
     WHERE time >= greatest({since:DateTime64(3, 'UTC')}, toDateTime64(1000000800, 3, 'UTC')) AND time < {until:DateTime64(3, 'UTC')}
@@ -51,6 +54,7 @@ GROUP BY workspace, kind, id
 HAVING (empty(allowed['machine']) OR has(allowed['machine'], machine))
   AND (empty(allowed['project']) OR has(allowed['project'], project))
   AND (empty(allowed['owner']) AND empty(allowed['team']) OR max(is_chosen))
+  AND max(is_by_agent)
 SETTINGS join_use_nulls = 0;
 
 -- Internal, as are the rest in this file.
@@ -104,8 +108,10 @@ SELECT
     (if(startsWith(decided_by, 'user') AND (in_transcript OR in_hook), 'waiting', 'queued'), time, began),
     (multiIf(
       -- Their time is that of the subagent, which has its own spans.
-      tool IN ('Agent', 'Task', 'TaskOutput') OR match(tool, '(spawn|wait)_agent$'), 'delegated',
-      tool IN ('AskUserQuestion', 'ExitPlanMode', 'request_user_input'), 'waiting',
+      lower(tool) IN ('agent', 'task', 'taskoutput', 'subagent', 'invoke_agent', 'delegate_to_agent')
+        OR match(lower(tool), '(spawn|wait)_agent$'), 'delegated',
+      lower(tool) IN ('askuserquestion', 'ask_user_question', 'ask_user', 'question', 'request_user_input',
+        'exitplanmode', 'exit_plan_mode'), 'waiting',
       'tool'), began, until)],
   agent_id, 0, 'call', '', '', '', '', time, until, false, false
 FROM merged_tool_calls

@@ -50,8 +50,8 @@ SELECT
   arraySort(groupUniqArrayIf(harness, harness != '')) AS harnesses,
   toBool(notEmpty(transcribed) OR is_hooked) AS has_commands,
   -- Codex reads files through its shell.
-  toBool(notEmpty(transcribed) OR (is_hooked AND harnesses != ['codex'])) AS has_files,
-  -- Only Claude Code writes them: one for the session, and one for each subagent.
+  toBool(has_commands AND harnesses != ['codex']) AS has_files,
+  -- Only Claude Code is sure to write them: one for the session, and one for each subagent.
   arrayCount(id -> NOT has(transcribed, id), claude_sessions) + arrayCount(
     id -> has(claude_sessions, id), groupArrayIf(session_id, kind = 'subagent' AND NOT in_transcript)) AS missing_transcripts
 FROM (

@@ -67,6 +67,8 @@ impl Args {
                 page.text(
                     "To name an agent, start it with `tokenledger run --agent NAME -- COMMAND`.",
                 );
+            } else if !has_no_names && rows.iter().any(|row| row.name.is_empty()) {
+                page.note("Claude Code has no name here unless it is given one. `--by sender` lists the coding agents.");
             }
             extra =
                 merged(extra, json!({"tickets": tickets, "pull_requests": pulls, "runs": runs}));

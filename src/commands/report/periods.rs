@@ -21,6 +21,10 @@ pub struct Args {
     /// Add a row for each project
     #[arg(long, short = 'i', visible_alias = "instances")]
     by_project: bool,
+    /// Add a row for each coding agent
+    #[arg(long, alias = "by-sender")]
+    #[serde(default)]
+    by_agent: bool,
     /// Only the last N days, weeks or months, counting the present one
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     last: Option<u32>,
@@ -67,10 +71,15 @@ impl Args {
             let first = unit.start(scope.last_day().unwrap_or(scope.today()), last - 1)?;
             scope.since = Some(midnight(first, &scope.zone())?);
         }
-        let grouping = Grouping { interval, by_project: self.by_project, by_model: self.breakdown };
+        let grouping = Grouping {
+            interval,
+            by_sender: self.by_agent,
+            by_project: self.by_project,
+            by_model: self.breakdown,
+        };
         let rows = reporter.reader.periods(grouping, self.listing.order(Order::Asc)).await?;
 
-        let is_split = self.by_project || self.breakdown;
+        let is_split = self.by_agent || self.by_project || self.breakdown;
         let shown = if is_split { &PeriodUsage::with_subtotals(&rows) } else { &rows };
         let table = Table::summing(shown, |row| &row.amounts)
             .column(heading, |row| if is_split { label(row) } else { text(&row.period) })
@@ -94,7 +103,11 @@ impl Args {
 
 /// A period's parts are indented beneath its total.
 fn label(row: &PeriodUsage) -> Cell {
-    let names = [row.project.as_deref().map(shown_name), row.model.as_deref().map(shown_model)];
+    let names = [
+        row.sender.as_deref().map(shown_name),
+        row.project.as_deref().map(shown_name),
+        row.model.as_deref().map(shown_model),
+    ];
     Cell::Name(match Vec::from_iter(names.into_iter().flatten()).join(" ").as_str() {
         "" => row.period.to_string(),
         part => format!("  {part}"),

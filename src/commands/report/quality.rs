@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::json;
 use tokenledger_proto::wording::{self, counted};
+use tokenledger_query::Filter;
 use tokenledger_query::quality::{Counts, Quality};
 
 use super::output::Report;
@@ -68,6 +69,10 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
             .column("Calls", |row| count(row.calls));
         page.table(table);
     }
+    let is_narrower = |filter: &Filter| ![Filter::Workspace, Filter::Machine].contains(filter);
+    if skipped.len() + refusals.len() > 0 && reader.scope.filters.keys().any(is_narrower) {
+        page.note("Only --workspace and --machine apply to unread lines and refused uploads.");
+    }
     page.note(UNSEEN);
     Ok(Report::new("quality", page, &rows)?.with(json!({
         "totals": totals,
@@ -78,20 +83,33 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
 }
 
 fn sources(page: &mut Page, rows: &[Quality], totals: &Counts) {
-    let machines = Counts::by(rows, |row| &row.machine);
-    let table = Table::summing(&machines, |(_, counts)| counts)
-        .column("Machine", |(machine, _)| name(machine))
+    let senders = Counts::by(rows, |row| &row.sender);
+    sources_by(page, "Machine", &Counts::by(rows, |row| &row.machine), totals);
+    if senders.len() > 1 {
+        sources_by(page, "Agent", &senders, totals);
+    }
+    let claude_code = senders.iter().find(|(sender, _)| *sender == "claude-code");
+    if claude_code.is_some_and(|(_, sum)| sum.transcript_only == sum.requests) {
+        page.text(
+            "No telemetry has arrived from Claude Code. It makes some requests that it leaves out \
+             of its transcripts, so its totals are a little low.",
+        );
+    }
+}
+
+fn sources_by(
+    page: &mut Page,
+    heading: &'static str,
+    parts: &[(&String, Counts)],
+    totals: &Counts,
+) {
+    let table = Table::summing(parts, |(_, counts)| counts)
+        .column(heading, |(part, _)| name(part))
         .summed(1, "Requests", |sum| count(sum.requests))
         .summed(ALWAYS, "Both\nsources", |sum| count(sum.in_both))
         .summed(ALWAYS, "Transcript\nonly", |sum| count(sum.transcript_only))
         .summed(ALWAYS, "Telemetry\nonly", |sum| count(sum.telemetry_only));
     page.table(table.total("Total", totals));
-    if totals.transcript_only == totals.requests {
-        page.text(
-            "No telemetry has arrived. Claude Code makes some requests that it leaves out of its \
-             transcripts, so these totals are a little low.",
-        );
-    }
 }
 
 fn unpriced(page: &mut Page, reporter: &Reporter<'_>, models: &[(&String, Counts)]) {

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use tokenledger_proto::wording::printable;
 use tokenledger_query::names::UnknownName;
 use tokenledger_query::{Filter, Reader, Scope};
 
 use super::scope::Asked;
 use crate::ledger::Ledger;
+use crate::terminal::cell::shown_name;
 use crate::terminal::page::Page;
 use crate::terminal::screen::Screen;
 use crate::zone::Zone;
@@ -28,7 +28,8 @@ impl Reporter<'_> {
     pub async fn resolve_names(&mut self) -> Result<Vec<String>> {
         let (unknown, mut notices) = (self.reader.resolve_names().await?.into_iter(), Vec::new());
         for UnknownName { filter, typed, known } in unknown.filter(|name| !name.known.is_empty()) {
-            let some = printable(&known[..known.len().min(NAMES_SUGGESTED)].join(", "));
+            let known = Vec::from_iter(known.iter().map(|name| shown_name(name)));
+            let some = known[..known.len().min(NAMES_SUGGESTED)].join(", ");
             let more = if known.len() > NAMES_SUGGESTED { ", ..." } else { "" };
             let filter = filter.name();
             notices.push(format!(
@@ -116,8 +117,8 @@ impl Reporter<'_> {
             "The part of the ledger that this machine may read has no usage yet. `tokenledger \
              export` sends this machine's history."
         } else if self.reader.scope.is_everything() {
-            "The ledger is empty. Import your Claude Code history with `tokenledger up`, or look \
-             around with `tokenledger up --demo`."
+            "The ledger is empty. Import your coding agents' history with `tokenledger up`, or \
+             look around with `tokenledger up --demo`."
         } else {
             "No usage matches. Try other dates or fewer filters."
         }

@@ -48,6 +48,12 @@ pub struct Args {
     /// Only this model, or those with this in their name, such as opus
     #[arg(long, global = true, value_name = "NAME")]
     model: Vec<String>,
+    /// Only this coding agent, such as claude or codex, or the work that was given this agent name
+    #[arg(long, global = true, value_name = "NAME")]
+    agent: Vec<String>,
+    /// Only this coding agent, whatever its work was named; sdk is your own programs
+    #[arg(long, global = true, value_name = "NAME")]
+    sender: Vec<String>,
 }
 
 impl Args {
@@ -71,6 +77,8 @@ impl Args {
             (Filter::Machine, self.machine),
             (Filter::Project, self.project),
             (Filter::Model, self.model),
+            (Filter::Sender, self.sender),
+            (Filter::Agent, self.agent),
         ]);
         filters.retain(|_, values| !values.is_empty());
         Ok(Asked { zone, is_zone_chosen: self.timezone.is_some(), since, until, filters })

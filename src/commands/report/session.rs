@@ -47,7 +47,7 @@ impl Args {
         let Amounts { requests, total_tokens, value_usd, unpriced_calls, .. } = session.amounts;
         let total = Part { requests, total_tokens, value_usd, unpriced_calls, ..Part::default() };
         let parts = Table::new(&detail.parts)
-            .column("Agent", |part| name(&part.agent))
+            .column("Thread", |part| name(&part.agent))
             .column("Model", |part| model(&part.model))
             .summed(1, "Requests", |part| count(part.requests))
             .summed(2, "Tokens", |part| tokens(part.total_tokens))
@@ -57,7 +57,7 @@ impl Args {
         if self.requests {
             let calls = Table::new(&detail.calls)
                 .column("Time", |call| time(call.time))
-                .optional(3, "Agent", |call| name(&call.agent))
+                .optional(3, "Thread", |call| name(&call.agent))
                 .column("Model", |call| model(&call.model))
                 .optional(1, "Context", |call| tokens(call.prompt_tokens))
                 .optional(2, "Output", |call| tokens(call.output_tokens))
@@ -97,6 +97,7 @@ fn facts(session: &Session, detail: &SessionDetail) -> Vec<Fact> {
     let lasted = duration(last.utc.duration_since(first.utc).as_secs_f64());
     let mut facts = vec![
         ("Title", session.title.clone()),
+        ("Agent", session.sender.clone()),
         ("Project", session.project.clone()),
         ("Branch", session.branch.clone()),
         ("Machine", session.machine.clone()),

@@ -58,6 +58,8 @@ impl Args {
             .workspaces(&rows, |row| &row.workspace)
             .optional(1, "Last request", |row| time(row.last_request))
             .column("Project", |row| name(&row.project))
+            .optional(2, "Agent", |row| name(&row.sender))
+            .only_if(rows.iter().any(|row| row.sender != rows[0].sender))
             .optional(2, "Title", |row| name(&row.title))
             .only_if(rows.iter().any(|row| !row.title.is_empty()))
             .optional(5, "Machine", |row| name(&row.machine))

@@ -41,6 +41,11 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
             let text = format!("{value} of the total was served while the plan was used up.");
             facts.push((beyond_plan::LABEL, text));
         }
+        if summary.senders.len() > 1 {
+            // The two lines below may be of fewer days.
+            let when = if summary.leaders_are_recent { " (in all)" } else { "" };
+            facts.push(("Agents", joined(summary.senders.iter().map(describe_sender)) + when));
+        }
         let when = if summary.leaders_are_recent { &format!(" ({TREND_DAYS} days)") } else { "" };
         facts.push(("Projects", describe_leaders(&summary.top_projects, shown_name) + when));
         facts.push(("Models", describe_leaders(&summary.top_models, shown_model) + when));
@@ -61,6 +66,7 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
         "totals": summary.totals,
         "top_projects": top("project", &summary.top_projects),
         "top_models": top("model", &summary.top_models),
+        "senders": top("sender", &summary.senders),
     });
     let report = Report::new("summary", page, &summary.periods)?;
     Ok(report.with(extra).with(json!(now.unwrap_or_default())))
@@ -136,6 +142,10 @@ fn list_periods(page: &mut Page, periods: &[RecentPeriod]) {
         .optional(1, "Change", |period| text(period.change.map(change).unwrap_or_default()))
         .optional(4, "By day", |period| text(sparkline(&period.trend)));
     page.table(table);
+}
+
+fn describe_sender(sender: &Leader) -> String {
+    format!("{} {}", shown_name(&sender.name), sender.value_usd.map_or("unpriced".into(), usd))
 }
 
 fn describe_leaders(leaders: &[Leader], shown: fn(&str) -> String) -> String {

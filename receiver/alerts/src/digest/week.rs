@@ -8,6 +8,7 @@ use jiff::{Timestamp, ToSpan};
 use serde::Serialize;
 use serde_json::json;
 use tokenledger_proto::wording::{count, counted, usd};
+use tokenledger_query::summary::Leader;
 use tokenledger_query::totals::AccountUsage;
 use tokenledger_query::{Amounts, Order, Reader, Views, midnight, sum_of_known};
 
@@ -35,6 +36,9 @@ pub struct Week {
     /// Each one's name and week in words, if there are several.
     #[serde(skip)]
     accounts: Vec<String>,
+    /// Likewise.
+    #[serde(skip)]
+    agents: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -132,6 +136,7 @@ impl Week {
             models: Vec::new(),
             insights: Vec::new(),
             accounts: Vec::new(),
+            agents: Vec::new(),
         };
         if week.is_idle() {
             return Ok(week);
@@ -147,6 +152,11 @@ impl Week {
             Some(Model { model: row.model, requests: row.amounts.requests, value_usd })
         });
         week.models = priced.take(MODELS_SHOWN).collect();
+        if let senders @ [_, _, ..] = &days.senders(last_day, 7)[..] {
+            let value = |it: &Leader| it.value_usd.map_or("not known".into(), usd);
+            week.agents =
+                senders.iter().map(|it| format!("{} {}", name(&it.name), value(it))).collect();
+        }
         if reader.accounts().await?.are_several_in(workspace) {
             week.accounts = describe_accounts(&reader.between(start, end)).await?;
         }
@@ -218,6 +228,7 @@ impl Week {
         let models =
             self.models.iter().map(|it| format!("{} {}", name(&it.model), usd(it.value_usd)));
         add(!self.models.is_empty(), format!("Models: {}", models.collect::<Vec<_>>().join(", ")));
+        add(!self.agents.is_empty(), format!("Agents: {}", self.agents.join(", ")));
         add(!self.accounts.is_empty(), format!("Accounts: {}", self.accounts.join(", ")));
         if let Some(percent) = now.cache_hit_percent {
             let saved = usd(now.cache_savings_usd);

@@ -200,7 +200,8 @@ impl<V: Views> Reader<'_, V> {
         let whole = slices.next();
         Ok(Timeline {
             has_commands: whole.as_ref().is_some_and(|whole| whole.has_commands),
-            has_files: whole.as_ref().is_some_and(|whole| whole.has_files),
+            has_files: !Vec::is_empty(&files)
+                || whole.as_ref().is_some_and(|whole| whole.has_files),
             whole,
             slices: slices.collect(),
             hops: with_depths(hops),
