@@ -22,8 +22,9 @@ def broken_down(view: str) -> str:
 
 TOTALS = stat(
     "Agents in the range",
-    "Calls that name an agent or belong to a run. Metered is spend; subscription is value that a plan "
-    "paid for. Nested runs each count. The cost of a success includes that of the runs that failed.",
+    "Calls that name an agent, as every coding agent but Claude Code does, or belong to a run. Metered is "
+    "spend; subscription is value that a plan paid for. Nested runs each count. The cost of a success "
+    "includes that of the runs that failed.",
     f"""
     SELECT
       sum(if(billing = 'metered', value_usd, 0)) AS "Metered",
@@ -122,11 +123,12 @@ RUNS = table(
 
 WITHOUT_USAGE = table(
     "Calls without usage",
-    "These came with no token counts, so no total has them. Only the workspace and machine filters apply.",
+    "These came with no token counts, so no total has them. "
+    "Only the workspace, agent and machine filters apply.",
     f"""
     SELECT {label("agent")} AS "Agent", model AS "Model", count() AS "Calls", remedy AS "Remedy"
     FROM calls_without_usage
-    WHERE {IN_RANGE} AND {matches("workspace", "machine")}
+    WHERE {IN_RANGE} AND {matches("workspace", "sender", "machine")}
     GROUP BY agent, model, remedy
     ORDER BY "Calls" DESC, agent, model
     LIMIT 100""",

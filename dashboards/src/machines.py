@@ -108,6 +108,28 @@ BY_SOURCE = chart(
     },
 )
 
+BY_AGENT = table(
+    "Sources by agent",
+    f"{SOURCES} A transcript is any agent's own file.",
+    f"""
+    SELECT
+      sender AS "Agent",
+      sum(requests) AS "Requests",
+      sum(in_both) AS "Seen by both",
+      sum(transcript_only) AS "Transcript only",
+      sum(telemetry_only) AS "Telemetry only",
+      sum(unpriced_calls) AS "Unpriced calls"
+    FROM {QUALITY}
+    GROUP BY sender
+    ORDER BY "Requests" DESC, sender""",
+    {
+        "Agent": NAME,
+        **dict.fromkeys(["Requests", "Seen by both", "Transcript only", "Telemetry only"], COUNT),
+        "Unpriced calls": FAULTS,
+    },
+    empty="No usage in this range",
+).sized(height=6)
+
 UNPRICED = table(
     "Unpriced models",
     "Their calls are in no dollar figure. Add them to prices.toml, which also prices their history.",
@@ -141,7 +163,7 @@ DISAGREEMENT = table(
 
 SKIPPED = table(
     "Lines not understood",
-    "Transcript lines that were damaged or of an unknown type. A new type after an update of Claude Code "
+    "Transcript lines that were damaged or of an unknown type. A new type after an update of an agent "
     "may call for a newer tokenledger. Only the workspace and machine filters apply.",
     f"""
     SELECT
@@ -182,6 +204,7 @@ DASHBOARD = Dashboard(
     [
         [COUNTS, TOTALS],
         [chart("Value by machine", VALUE, over_time("machine", "sum(value_usd)"), USD_AXIS), BY_SOURCE],
+        [BY_AGENT],
         Section("Gaps in the ledger", [[UNPRICED, DISAGREEMENT, SKIPPED], [REFUSED]], is_optional=True),
         Section("Every machine", [[MACHINES]]),
     ],

@@ -1,13 +1,14 @@
 """How near the limits are, then what the usage is worth, then what to change."""
 
 from kit.dashboard import Dashboard, Section
-from kit.fields import COUNT, ESTIMATE, FAULTS, NAME, TEXT, TIME, USD, link
-from kit.panels import gauges, ranking, stat, table, tiles
+from kit.fields import COUNT, ESTIMATE, FAULTS, NAME, TEXT, TIME, USD, USD_AXIS, link
+from kit.panels import chart, gauges, ranking, stat, table, tiles
 from kit.shared import METER, OF_LIMIT, USED, session_table, value_by_model
 from kit.sql import (
     FILTERS,
     IN_TEAMS,
     IS_THEIR_ACCOUNT,
+    NAMES,
     NOW,
     OF_ACCOUNTS,
     SINCE,
@@ -18,10 +19,11 @@ from kit.sql import (
     largest,
     matches,
     of_accounts,
+    over_time,
 )
 from kit.wording import HOLDER, VALUE, ago, dollars, limit_name, local, phrases, whose
 
-WHOLE_ACCOUNT = "It is the whole account's, so the machine, project and model filters do not apply."
+WHOLE_ACCOUNT = "It is the whole account's, so the agent, machine, project and model filters do not apply."
 
 
 def clock(time: str) -> str:
@@ -223,6 +225,24 @@ MACHINES = ranking(
     empty="No team workspace has usage in this range",
 )
 
+OF_SEVERAL_AGENTS = f"{USAGE}\nWHERE (SELECT uniqExact(sender) FROM {NAMES}) > 1"
+ONE_AGENT = "No more than one agent has usage in this range"
+AGENTS = ranking(
+    "Top agents",
+    f"The coding agents; sdk is your own programs. Click one for its sessions. {VALUE}",
+    largest("sender", "sum(value_usd)", OF_SEVERAL_AGENTS),
+    USD,
+    name=NAME.links(link("sessions", "Sessions of this agent", sender="name_key")),
+    empty=ONE_AGENT,
+).sized(8)
+BY_AGENT = chart(
+    "Value by agent",
+    f"By day, or by hour in a range of up to three days. {VALUE}",
+    over_time("sender", "sum(value_usd)", OF_SEVERAL_AGENTS, most=8),
+    USD_AXIS,
+    empty=ONE_AGENT,
+)
+
 DASHBOARD = Dashboard(
     "Overview",
     "How near the limits you are, what the usage is worth, and what to change.",
@@ -231,6 +251,7 @@ DASHBOARD = Dashboard(
         [TOTAL, value_by_model()],
         [INSIGHTS],
         Section("Accounts and team", [[ACCOUNTS, MACHINES]], is_optional=True),
+        Section("Coding agents", [[AGENTS, BY_AGENT]], is_optional=True),
         Section("Where it went", [[PROJECTS.sized(8), session_table("Top sessions", 8, is_brief=True)]]),
     ],
     refresh="30s",

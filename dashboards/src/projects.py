@@ -7,7 +7,7 @@ from kit.sql import ACCOUNT_FILTERS, BUCKET, EVENTS, USAGE, between, key, label,
 from kit.wording import NEEDS_TELEMETRY, NO_TELEMETRY, VALUE
 
 # A commit has no model.
-ACTIVITY_FILTERS = (*ACCOUNT_FILTERS, "machine", "project")
+ACTIVITY_FILTERS = (*ACCOUNT_FILTERS, "sender", "machine", "project")
 ACTIVITY = f"activity WHERE {EVENTS}"
 ABOUT_ACTIVITY = f"{NEEDS_TELEMETRY} The model filter does not apply."
 ABOUT_OUTPUT = (

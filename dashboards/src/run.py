@@ -21,7 +21,7 @@ PHASES = {
 PHASE = TEXT.states(PHASES).width(90)
 
 # They narrow the list of sessions and runs.
-FILTERS = (*PEOPLE_FILTERS, "machine", "project")
+FILTERS = (*PEOPLE_FILTERS, "sender", "machine", "project")
 NAME = phrases(
     "if(kind = 'run', concat('run of ', if(agent = '', 'an agent', agent)), project)",
     local("first_seen", "%b %d, %R"),

@@ -22,7 +22,7 @@ from kit.sql import IN_RANGE, PEOPLE_FILTERS, between, key, label, largest, matc
 from kit.wording import VALUE, local, phrases
 
 # They narrow the list of sessions.
-FILTERS = (*PEOPLE_FILTERS, "machine", "project")
+FILTERS = (*PEOPLE_FILTERS, "sender", "machine", "project")
 SESSION = variable(
     "session",
     f"""

@@ -8,7 +8,7 @@ from kit.wording import VALUE
 
 
 def part(noun: str, column: str, condition: str, about: str) -> list[Panel]:
-    """A table and a chart of the requests that a part of Claude Code made."""
+    """A table and a chart of the requests that a part of an agent made."""
     source, about = f"{USAGE}\n        WHERE {condition}", f"{about} {VALUE}"
     heading, empty = noun[0].upper() + noun[1:], f"No {noun} in this range"
     totals = f"""

@@ -176,8 +176,8 @@ fn every_panel_shows_the_known_figures() {
         &on(wednesday, "claude-opus-5 | 10"),
     ];
     let sessions = [
-        "s2 | blog | main | 2026-08-12 23:30:00 | desktop | 600 | 2 | 2000000 | 0 | 0 | 10 | s2 | 1786577340000 | 1786578059999",
-        "A first look | shop | main | 2026-08-10 09:10:00 | laptop | 3600 | 3 | 1000000 | 0.3333 | 0.1111 | 9 | ...",
+        "s2 | blog | main | claude-code | 2026-08-12 23:30:00 | desktop | 600 | 2 | 2000000 | 0 | 0 | 10 | s2 | 1786577340000 | 1786578059999",
+        "A first look | shop | main | claude-code | 2026-08-10 09:10:00 | laptop | 3600 | 3 | 1000000 | 0.3333 | 0.1111 | 9 | ...",
     ];
 
     open("overview")
@@ -187,8 +187,8 @@ fn every_panel_shows_the_known_figures() {
         .shows(
             "Top sessions",
             &[
-                "s2 | blog | main | 2026-08-12 23:30:00 | 10 | ...",
-                "A first look | shop | main | 2026-08-10 09:10:00 | 9 | ...",
+                "s2 | blog | main | claude-code | 2026-08-12 23:30:00 | 10 | ...",
+                "A first look | shop | main | claude-code | 2026-08-10 09:10:00 | 9 | ...",
             ],
         )
         .shows("Accounts nearest a limit", &[])

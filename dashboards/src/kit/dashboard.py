@@ -14,6 +14,7 @@ COLUMNS = 24
 TAG = "tokenledger"
 # The built-in pages give such a dashboard a tab only if there is a team workspace.
 TEAMS_TAG = "teams"
+LABELS = {"sender": "Agent"}
 
 
 def whole_days(count: int) -> Json:
@@ -35,7 +36,7 @@ def variable(name: str, sql: str, *, many: bool = True) -> Json:
     body = {
         "type": "query",
         "name": name,
-        "label": name.replace("_", " ").capitalize(),
+        "label": LABELS.get(name, name.replace("_", " ").capitalize()),
         "datasource": DATA_SOURCE,
         "query": tidy(sql),
         # Whenever the time range changes.

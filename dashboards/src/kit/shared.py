@@ -71,11 +71,12 @@ def session_table(title: str, most: int, *, is_brief: bool = False) -> Panel:
     }
     columns = {
         "Session": (SESSION_NAME, TEXT.links(session_link("Open this session"))),
-        "Project": (label("project"), NAME.width(130)),
-        "Branch": ("nullIf(branch, '')", TEXT.width(150)),
+        "Project": (label("project"), NAME.width(120)),
+        "Branch": ("nullIf(branch, '')", TEXT.width(120)),
+        "Agent": ("sender", TEXT.width(105)),
         "Started": ("first_request", TIME.width(125)),
         **({} if is_brief else details),
-        "Value": ("value_usd", USD.bar().width(170)),
+        "Value": ("value_usd", USD.bar().width(140)),
     }
     selected = ",\n          ".join(f'{sql} AS "{name}"' for name, (sql, _) in columns.items())
     return table(

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 PEOPLE_FILTERS = ("workspace", "team", "person")
 # Limits and plans are a whole account's.
 ACCOUNT_FILTERS = (*PEOPLE_FILTERS, "account")
-FILTERS = (*ACCOUNT_FILTERS, "machine", "project", "model")
+FILTERS = (*ACCOUNT_FILTERS, "sender", "machine", "project", "model")
 _COLUMNS = {"session": "session_id", "person": "owner"}
 
 # On a server, a view's arguments lose their time zone on the way in.
@@ -99,10 +99,11 @@ def names_between(since: str, until: str) -> str:
 
 USAGE = between("rollups")
 NAMES = names_between(SINCE, UNTIL)
-# For errors, tool calls and activity, which have an account only through their session, and no model filter.
+# For errors, tool calls and activity, which have an account and a sender only through their session,
+# and no model filter.
 EVENTS = f"""{IN_RANGE} AND {matches(*PEOPLE_FILTERS, "machine", "project")}
-  AND (empty({chosen("account")})
-    OR session_id IN (SELECT session_id FROM {NAMES} AND has({chosen("account")}, account)))"""
+  AND (empty({chosen("account")}) AND empty({chosen("sender")})
+    OR session_id IN (SELECT session_id FROM {NAMES} AND {matches("account", "sender")}))"""
 
 
 def over_time(name: str, amount: str, source: str = USAGE, most: int = 6) -> str:
