@@ -3,6 +3,7 @@
 mod accounts;
 mod project_paths;
 mod run;
+mod senders;
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
