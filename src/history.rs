@@ -12,7 +12,7 @@ use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
 use tokenledger_access::AccessStorage;
 use tokenledger_exporter::client::{Home, Refused, Remote, service_token};
-use tokenledger_exporter::{Destination, Options, Sender};
+use tokenledger_exporter::{Agent, Destination, Options, Sender};
 use tokenledger_files::versioned;
 use tokenledger_proto::ledger::is_temporary_rejection;
 use tokenledger_proto::wording::printable;
@@ -91,12 +91,13 @@ pub async fn bring_along(context: &Context, destination: &Destination) -> Result
         let (ledger, options) = (Ledger::connect(context).await?, context.client().options()?);
         let read = async |query| ledger.query(query).await;
         let (own, through_ms) = own_rows(context, &options, &ledger).await?;
-        let agents = destination.agents().iter().map(|agent| agent.name().into()).collect();
+        let is_withheld = |name: &&str| destination.agents().iter().all(|it| it.name() != *name);
+        let withheld_agents = Agent::names().filter(is_withheld).map(String::from).collect();
         let mut total = Intake::default();
         if earlier.as_ref().is_none_or(|earlier| through_ms > earlier.through_ms) {
             let (remote, accounts) = admitted(destination, history::accounts(read).await?).await?;
             let since_ms = earlier.as_ref().map_or(0, |earlier| earlier.through_ms - OVERLAP_MS);
-            let own = OwnRows { since_ms, accounts, agents, ..own };
+            let own = OwnRows { since_ms, accounts, withheld_agents, ..own };
             let _bar = earlier
                 .is_none()
                 .then(|| progress::bar("Bringing this machine's ledger along", None));
@@ -207,7 +208,7 @@ async fn own_rows<'a>(
         others: tokens.into_iter().map(|holder| holder.name).collect(),
         since_ms: 0,
         accounts: None,
-        agents: Vec::new(),
+        withheld_agents: Vec::new(),
         names: &options.names,
         titles: options.titles,
     };

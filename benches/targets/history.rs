@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::measure::{Cost, Host, Process, print_header};
 use crate::peers;
-use crate::support::{Sandbox, read_json};
+use crate::support::{Sandbox, Server, read_json};
 
 const ROUNDS: usize = 3;
 const WORK: [&str; 7] = [
@@ -69,11 +69,7 @@ fn round(history: &Path) -> [Cost; 7] {
     let mut export = sandbox.command(&["export", "--endpoint", &server.url("http")]);
     let first = Cost::of(export.env("CLAUDE_CONFIG_DIR", history));
     let query = Cost::of(&sandbox.command(&["query", "SELECT sum(requests) FROM models"]));
-    let truth = read_json(history.join("truth.json"));
-    let totals = ["requests", "input", "output", "cache_read"]
-        .map(|total| truth[total].to_string())
-        .join(" ");
-    assert_eq!(server.text("SELECT sum(requests), sum(input_tokens), sum(output_tokens), sum(cache_read_tokens) FROM usage"), totals);
+    assert_holds(&server, history);
     Process::receiver_of(&sandbox).settled_cpu();
     let again = Cost::of(&export);
     let report =
@@ -82,4 +78,12 @@ fn round(history: &Path) -> [Cost; 7] {
 
     let import = Cost::of(fresh.command(&["up", "--once"]).env("CLAUDE_CONFIG_DIR", history));
     [grep, ccusage, first, query, again, report, import]
+}
+
+pub fn assert_holds(server: &Server, history: &Path) {
+    let truth = read_json(history.join("truth.json"));
+    let totals = ["requests", "input", "output", "cache_read"]
+        .map(|total| truth[total].to_string())
+        .join(" ");
+    assert_eq!(server.text("SELECT sum(requests), sum(input_tokens), sum(output_tokens), sum(cache_read_tokens) FROM usage"), totals);
 }

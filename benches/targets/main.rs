@@ -3,6 +3,7 @@
 
 mod accounts;
 mod chromium;
+mod codex;
 mod company;
 mod dashboards;
 mod floods;

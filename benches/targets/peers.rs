@@ -16,13 +16,23 @@ pub fn project(path: &str) -> PathBuf {
 
 /// A folder that holds `projects/` and `truth.json`.
 pub fn history(megabytes: u32) -> PathBuf {
-    let folder = cache().join(format!("history-{megabytes}"));
+    generated("history", megabytes)
+}
+
+/// A folder that holds `sessions/` and `truth.json`.
+pub fn codex_history(megabytes: u32) -> PathBuf {
+    generated("codex_history", megabytes)
+}
+
+fn generated(kind: &str, megabytes: u32) -> PathBuf {
+    let folder = cache().join(format!("{kind}-{megabytes}"));
     if !folder.join("truth.json").exists() {
         let _ = std::fs::remove_dir_all(&folder);
         let mut generate = Command::new("python3");
         succeed(
             generate
-                .arg(project("benches/make_history.py"))
+                .arg("-B")
+                .arg(project(&format!("benches/make_{kind}.py")))
                 .args(["--mb", &megabytes.to_string(), "--out"])
                 .arg(&folder),
         );

@@ -196,7 +196,7 @@ fn a_pass_can_be_narrowed_to_paths() {
     machine.append("b.jsonl", line(2));
     let mut exporter = Exporter::open(machine.options()).unwrap();
     assert!(Exporter::open(machine.options()).is_err_and(|error| error.is::<AlreadyRunning>()));
-    let changed = [exporter.roots()[0].join("shop/b.jsonl")];
+    let changed = [exporter.roots()[0].path.join("shop/b.jsonl")];
     exporter.pass(Scope::Paths(&changed), &Progress::default()).unwrap();
     machine.receive(exporter.outbox());
     assert_eq!(machine.ledger(), [(2, 1)]);

@@ -44,8 +44,8 @@ pub struct OwnRows<'a> {
     pub since_ms: i64,
     /// If given, the sessions of any other account stay behind.
     pub accounts: Option<Vec<String>>,
-    /// The other coding agents whose files may be told of.
-    pub agents: Vec<String>,
+    /// What came from these coding agents' files stays behind.
+    pub withheld_agents: Vec<String>,
     pub names: &'a Names,
     pub titles: bool,
 }
@@ -167,11 +167,7 @@ impl OwnRows<'_> {
                 }
                 let mut wanted =
                     format!("({own}) AND toUnixTimestamp64Milli(f.ts) >= {}", self.since_ms);
-                wanted += &format!(
-                    " AND {} NOT IN (SELECT session_id FROM session_facts WHERE sender != '' AND NOT has([{}], sender))",
-                    table.session(),
-                    quoted(&self.agents)
-                );
+                wanted += &without_agents(table, &quoted(&self.withheld_agents));
                 if let Some(accounts) = &self.accounts {
                     wanted += &of_accounts(table, &quoted(accounts));
                 }
@@ -205,6 +201,16 @@ fn of_accounts(table: Table, listed: &str) -> String {
         " AND {own} AND {session} NOT IN (SELECT session_id FROM session_facts \
          WHERE session_id != '' AND NOT hasAll([{listed}], mapKeys(accounts)))"
     )
+}
+
+fn without_agents(table: Table, listed: &str) -> String {
+    match table {
+        Table::Machines => format!(" AND NOT has([{listed}], splitByChar(':', f.record_type)[1])"),
+        _ => format!(
+            " AND {} NOT IN (SELECT session_id FROM session_facts WHERE has([{listed}], toString(sender)))",
+            table.session()
+        ),
+    }
 }
 
 fn gzip(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
