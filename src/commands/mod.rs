@@ -61,7 +61,7 @@ pub enum Command {
     Serve(serve::Args),
     /// Send the usage in this machine's Claude Code transcripts to a receiver
     Export(export::Args),
-    /// Point Claude Code's telemetry at the receiver, in its settings.json
+    /// Point the telemetry of Claude Code, Codex and Gemini CLI at the receiver
     Setup(setup::Args),
     /// Keep `up` or `export --watch` running in the background
     Service(service::Args),

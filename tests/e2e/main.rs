@@ -55,6 +55,7 @@ mod second_machine;
 mod senders;
 mod service;
 mod setup;
+mod setup_agents;
 mod soak;
 mod spool;
 mod sql_port;

@@ -136,8 +136,9 @@ fn nudge(control: &Control) -> Result<()> {
 
 /// The dry run.
 pub fn show(context: &Context) -> Result<ExitCode> {
-    let options = context.client().dry_run_options()?;
-    let pass = dry_run(&options, &context.client().destination()?, &mut io::stdout().lock())?;
+    let destination = context.client().destination()?;
+    let options = context.client().dry_run_options()?.sending_to(&destination);
+    let pass = dry_run(&options, &destination, &mut io::stdout().lock())?;
     describe_reading(&pass, &options);
     eprintln!("Would send {}. Nothing was sent or saved.", counted(pass.records, "record"));
     Ok(if pass.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -165,12 +166,7 @@ fn describe_reading(pass: &Pass, options: &Options) {
         eprintln!("Sending history again, since the destination may lack some of it.");
     }
     if pass.files_found == 0 {
-        eprintln!("No Claude Code history found. Looked in:");
-        options.claude_dirs.iter().for_each(|dir| eprintln!("  {}", projects_dir(dir).display()));
-        eprintln!(
-            "Use Claude Code once and run this again, or name the folder that holds projects/ \
-             with --claude-dir."
-        );
+        describe_search(options);
     } else if pass.files_read == 0 {
         eprintln!("Nothing new in {found}.");
     } else {
@@ -187,6 +183,24 @@ fn describe_reading(pass: &Pass, options: &Options) {
     if pass.unknown_files > 0 {
         eprintln!("Skipped {} in an unknown format.", counted(pass.unknown_files, "file"));
     }
+}
+
+fn describe_search(options: &Options) {
+    let whose = if options.agents.is_empty() { "Claude Code" } else { "coding agent's" };
+    eprintln!("No {whose} history found. Looked in:");
+    options.claude_dirs.iter().for_each(|dir| eprintln!("  {}", projects_dir(dir).display()));
+    if options.agents.is_empty() {
+        return eprintln!(
+            "Use Claude Code once and run this again, or name the folder that holds projects/ \
+             with --claude-dir. The `agents` setting adds other coding agents."
+        );
+    }
+    let dirs = options.agents.iter().filter_map(|agent| agent.dirs().first());
+    dirs.for_each(|dir| eprintln!("  {}", dir.display()));
+    eprintln!(
+        "Use one once and run this again, or name its folder: Claude Code's with --claude-dir, and \
+         another's with the `agent_dirs` setting."
+    );
 }
 
 fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {

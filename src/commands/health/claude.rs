@@ -4,7 +4,7 @@ use std::path::Path;
 
 use jiff::SignedDuration;
 use tokenledger_access::api::LastSeen;
-use tokenledger_exporter::{Destination, env_var};
+use tokenledger_exporter::{Destination, claude_dirs, env_var};
 use tokenledger_proto::wording::counted;
 use tokenledger_setup::bundle;
 use tokenledger_setup::settings::{
@@ -24,6 +24,10 @@ const SAFE_CLEANUP_DAYS: u64 = 7;
 /// Claude Code sends every five seconds, so transcripts this far ahead mean that it has stopped.
 const TELEMETRY_LAG: SignedDuration = SignedDuration::from_mins(10);
 const SET_UP: &str = "Run `tokenledger setup`";
+
+pub(super) fn is_installed(context: &Context) -> bool {
+    claude_dirs(&context.settings.claude_dirs).iter().any(|dir| dir.exists())
+}
 
 pub(super) fn examine(
     context: &Context,

@@ -96,7 +96,7 @@ fn transcripts(survey: &Survey, is_watched: bool) -> Vec<Finding> {
     let unread = Finding::new("Files", format!("{} of {total} with unread lines", survey.unread));
     findings.push(match survey.unread {
         _ if total == 0 => Finding::new("Files", "no transcripts")
-            .warn("Use Claude Code once, or set `claude_dirs` to the folder that holds projects/"),
+            .warn("Use a coding agent once, or name its folder: `claude_dirs` for the one that holds projects/, `agent_dirs` for another agent's"),
         0 => Finding::new("Files", "all read"),
         _ if !is_watched => unread.warn("Run `tokenledger export`"),
         _ if survey.last_change.is_some_and(is_old) => unread

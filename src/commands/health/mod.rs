@@ -1,5 +1,6 @@
 //! `tokenledger status` and `tokenledger doctor`. Only `doctor --repair` changes anything.
 
+mod agents;
 mod claude;
 mod finding;
 mod ledger;
@@ -81,7 +82,11 @@ impl Args {
         let mut contact =
             if self.offline { Default::default() } else { runtime::block_on(contact)? };
         findings.append(&mut contact.findings);
-        findings.extend(claude::examine(&context, &destination, &contact, is_thorough));
+        let others = agents::examine(&context);
+        if others.is_empty() || claude::is_installed(&context) {
+            findings.extend(claude::examine(&context, &destination, &contact, is_thorough));
+        }
+        findings.extend(others);
         Ok(findings)
     }
 

@@ -14,6 +14,7 @@ use tokenledger_exporter::{Destination, Fingerprint, Protocol, Sender, Trust};
 use tokenledger_proto::wording::{counted, printable};
 use tokenledger_setup::bundle::Bundle;
 
+use super::setup::unsent_agents;
 use crate::config::Context;
 use crate::{history, runtime};
 
@@ -182,6 +183,7 @@ fn describe(context: &Context, remote: &Remote, login: &Credentials) {
     if service_token().is_some() {
         eprintln!("Warning: TOKENLEDGER_TOKEN is set, and is used in place of this login.");
     }
+    unsent_agents(context).inspect(|hint| eprintln!("{hint}."));
     eprintln!(
         "Next, `tokenledger setup` gives Claude Code the token, and `tokenledger export` sends history."
     );

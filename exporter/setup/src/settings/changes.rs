@@ -61,10 +61,21 @@ impl fmt::Display for Change {
                 Some(Value::String(text)) if is_secret(&name, text) => {
                     writeln!(formatter, "{sign} {name}: (hidden)")?;
                 }
-                Some(value) => writeln!(formatter, "{sign} {name}: {value}")?,
+                Some(value) => writeln!(formatter, "{sign} {name}: {}", redacted(&name, value))?,
             }
         }
         Ok(())
+    }
+}
+
+fn redacted(name: &str, value: &Value) -> Value {
+    match value {
+        Value::Object(members) if !name.to_lowercase().ends_with("headers") => {
+            members.iter().map(|(name, value)| (name, redacted(name, value))).collect()
+        }
+        Value::Object(headers) => headers.keys().map(|name| (name, "(hidden)")).collect(),
+        Value::String(text) if is_secret(name, text) => "(hidden)".into(),
+        other => other.clone(),
     }
 }
 
@@ -74,7 +85,7 @@ fn is_secret(name: &str, text: &str) -> bool {
             !url.username().is_empty() || url.password().is_some() || url.query().is_some()
         })
     };
-    (name.ends_with("_HEADERS") && !text.is_empty()) || has_login()
+    (name.to_lowercase().ends_with("headers") && !text.is_empty()) || has_login()
 }
 
 /// A file's text without `setup`, and with it.

@@ -1,4 +1,4 @@
-//! A `settings.json` on disk.
+//! A settings file on disk.
 
 use std::fs;
 use std::io::{self, Write};
@@ -10,20 +10,44 @@ use serde_json::Value;
 use tokenledger_exporter::projects_dir;
 use tokenledger_files::durable::{self, Draft, dir_of};
 
-use super::{ClaudeSettings, json_text};
+use super::{ClaudeSettings, Object, json_text, jsonc_text, toml_text};
 
 const MAX_LINKS: usize = 40;
+const BOM: &str = "\u{feff}";
+
+#[derive(Clone, Copy)]
+pub(super) enum Syntax {
+    ClaudeJson,
+    JsonWithComments,
+    Toml,
+}
+
+impl Syntax {
+    fn parse(self, text: Option<&str>) -> Result<Object> {
+        let unmarked = text.unwrap_or_default().trim_start_matches(BOM);
+        match self {
+            Self::ClaudeJson => parse(text),
+            Self::JsonWithComments => jsonc_text::parse(unmarked),
+            Self::Toml => toml_text::parse(unmarked),
+        }
+    }
+}
 
 pub struct SettingsFile {
     pub path: PathBuf,
     /// `None` if there is no such file.
     pub text: Option<String>,
-    pub settings: ClaudeSettings,
+    pub settings: Object,
+    syntax: Syntax,
 }
 
 impl SettingsFile {
     pub fn read(claude_dir: &Path) -> Result<Self> {
-        let path = std::path::absolute(projects_dir(claude_dir).with_file_name("settings.json"))?;
+        Self::read_as(&projects_dir(claude_dir).with_file_name("settings.json"), Syntax::ClaudeJson)
+    }
+
+    pub(super) fn read_as(path: &Path, syntax: Syntax) -> Result<Self> {
+        let path = std::path::absolute(path)?;
         let name = path.display();
         let text = match fs::read_to_string(&path) {
             Ok(text) => Some(text),
@@ -33,25 +57,41 @@ impl SettingsFile {
             }
             Err(error) => return Err(error).with_context(|| format!("cannot read {name}")),
         };
-        let settings = parse(text.as_deref()).with_context(|| format!("cannot use {name}"))?;
-        Ok(Self { path, text, settings })
+        let settings =
+            syntax.parse(text.as_deref()).with_context(|| format!("cannot use {name}"))?;
+        Ok(Self { path, text, settings, syntax })
     }
 
     /// The same file, were it to hold `text`.
     pub fn holding(&self, text: Option<String>) -> Result<Self> {
-        Ok(Self { path: self.path.clone(), settings: parse(text.as_deref())?, text })
+        let settings = self.syntax.parse(text.as_deref())?;
+        Ok(Self { path: self.path.clone(), text, settings, syntax: self.syntax })
     }
 
     /// This file's text, edited to hold `settings`.
-    pub fn text_with(&self, settings: &ClaudeSettings) -> Result<String> {
+    pub fn text_with(&self, settings: &Object) -> Result<String> {
         let text = self.text.as_deref().filter(|text| !is_blank(text));
-        Ok(json_text::rewrite(text.unwrap_or("{}\n"), settings)?)
+        let (rewrite, empty): (fn(&str, &Object) -> Result<String>, _) = match self.syntax {
+            Syntax::ClaudeJson => return Ok(json_text::rewrite(text.unwrap_or("{}\n"), settings)?),
+            Syntax::JsonWithComments => (jsonc_text::rewrite, "{}\n"),
+            Syntax::Toml => (toml_text::rewrite, ""),
+        };
+        let text = text.unwrap_or(empty);
+        let unmarked = text.trim_start_matches(BOM);
+        let edited = text[..text.len() - unmarked.len()].to_owned() + &rewrite(unmarked, settings)?;
+        ensure!(
+            self.syntax.parse(Some(&edited)).is_ok_and(|said| said == *settings),
+            "cannot edit {} safely; see whether it has a setting twice",
+            self.path.display()
+        );
+        Ok(edited)
     }
 
     /// Copies the file to a new name beside it, which only its owner can read.
     pub fn back_up(&self) -> Result<Option<PathBuf>> {
         let Some(text) = &self.text else { return Ok(None) };
-        let prefix = format!("settings.json.{}-", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
+        let name = self.path.file_name().unwrap_or_default().display();
+        let prefix = format!("{name}.{}-", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
         let copy = || -> io::Result<PathBuf> {
             let mut name = tempfile::Builder::new();
             let mut file = name.prefix(&prefix).suffix(".bak").tempfile_in(dir_of(&self.path))?;
@@ -115,7 +155,7 @@ impl SettingsFile {
 
 pub(super) fn parse(text: Option<&str>) -> Result<ClaudeSettings> {
     let Some(text) = text.filter(|text| !is_blank(text)) else { return Ok(ClaudeSettings::new()) };
-    let value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+    let value = serde_json::from_str(text.trim_start_matches(BOM))
         .context("it is not valid JSON, which has no comments and no trailing commas")?;
     let Value::Object(settings) = value else { bail!("it does not hold a JSON object") };
     let is_usable = |env: &Value| env.is_object() || env.is_null();
@@ -124,5 +164,5 @@ pub(super) fn parse(text: Option<&str>) -> Result<ClaudeSettings> {
 }
 
 fn is_blank(text: &str) -> bool {
-    text.trim_start_matches('\u{feff}').trim().is_empty()
+    text.trim_start_matches(BOM).trim().is_empty()
 }

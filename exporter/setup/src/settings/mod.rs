@@ -1,14 +1,18 @@
-//! Points Claude Code's telemetry at a receiver, through the user's `settings.json`.
+//! Points the telemetry of Claude Code and of other [`agents`] at a receiver, through the user's
+//! settings files.
 //!
-//! What to change is decided on parsed values. Only [`json_text`] knows how the file is written.
+//! What to change is decided on parsed values. Only the `*_text` modules know how a file is written.
 
+pub mod agents;
 mod changes;
 mod file;
 mod json_text;
+mod jsonc_text;
 mod receipts;
 mod status_line;
 mod target;
 mod telemetry;
+mod toml_text;
 
 pub use changes::{Change, Receipt, changes};
 pub use file::SettingsFile;
@@ -17,8 +21,9 @@ pub use status_line::StatusLine;
 pub use target::settings_dirs;
 pub use telemetry::{ClaudeEnvironment, Credential, Telemetry, certificate_variables};
 
-/// The whole of a `settings.json`.
-pub type ClaudeSettings = serde_json::Map<String, serde_json::Value>;
+/// The whole of a settings file, or one section of it.
+pub type Object = serde_json::Map<String, serde_json::Value>;
+pub type ClaudeSettings = Object;
 
 /// The words of a command line, or none if its quotes do not match.
 pub fn shell_words(line: &str) -> Vec<String> {

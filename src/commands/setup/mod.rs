@@ -1,18 +1,22 @@
 //! `tokenledger setup`
 
+mod agents;
+mod plan;
+
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use tokenledger_exporter::{Protocol, env_var};
-use tokenledger_proto::wording::printable;
 use tokenledger_setup::program;
 use tokenledger_setup::settings::{
-    ClaudeEnvironment, ClaudeSettings, Credential, Receipt, Receipts, SettingsFile, StatusLine,
-    Telemetry, changes, settings_dirs,
+    ClaudeEnvironment, ClaudeSettings, Credential, Receipts, SettingsFile, StatusLine, Telemetry,
+    settings_dirs,
 };
 
+pub use self::agents::unsent_agents;
+use self::plan::Plan;
 use crate::config::Context;
 
 #[derive(clap::Args)]
@@ -38,17 +42,9 @@ pub struct Args {
     /// http/protobuf, http/json or grpc, which Claude Code does not retry [default: http/protobuf]
     #[arg(long, value_name = "P")]
     protocol: Option<Protocol>,
-    /// The folder of settings.json; may be repeated [default: CLAUDE_CONFIG_DIR, else ~/.claude]
+    /// The folder of Claude Code's settings.json; may be repeated [default: CLAUDE_CONFIG_DIR, else ~/.claude]
     #[arg(long = "claude-dir", value_name = "DIR")]
     claude_dirs: Vec<PathBuf>,
-}
-
-/// One file, and what is to become of it.
-struct Plan {
-    file: SettingsFile,
-    /// The same file without `setup`.
-    bare: SettingsFile,
-    wanted: SettingsFile,
 }
 
 impl Args {
@@ -84,7 +80,7 @@ impl Args {
         for plan in &plans {
             plan.show();
             if !self.print {
-                let Plan { file, bare, wanted } = plan;
+                let Plan { file, bare, .. } = plan;
                 if !self.remove {
                     telemetry()?.write_bundle(ClaudeEnvironment {
                         settings: &bare.settings,
@@ -92,21 +88,20 @@ impl Args {
                     })?;
                 }
                 plan.handle()?;
-                match wanted.text.clone().filter(|_| wanted.text != bare.text) {
-                    Some(with) => receipts
-                        .files
-                        .insert(file.path.clone(), Receipt { without: bare.text.clone(), with }),
+                match plan.receipt() {
+                    Some(receipt) => receipts.files.insert(file.path.clone(), receipt),
                     None => receipts.files.remove(&file.path),
                 };
                 receipts.save(&context.home)?;
             }
         }
+        let is_whole = agents::set_up(&self, &context, telemetry().ok().as_ref())?;
         if self.print {
             eprintln!("Nothing was changed.");
         } else if !self.remove {
             self.advise(&context, &telemetry()?, &plans);
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     /// Built on the settings as they were before any earlier `setup`, so that nothing of it lingers.
@@ -164,12 +159,9 @@ impl Args {
                 "Warning: there is no token for it. If it needs one, run `tokenledger login {to}` and then setup again."
             );
         }
-        for Plan { wanted, .. } in plans {
-            if matches!(telemetry.credential, Some(Credential::Token(_))) && wanted.is_shared() {
-                eprintln!(
-                    "Warning: other users can read the token in {}; `chmod 600` stops that.",
-                    wanted.path.display()
-                );
+        for plan @ Plan { wanted, .. } in plans {
+            if matches!(telemetry.credential, Some(Credential::Token(_))) {
+                plan.warn_of_shared_token();
             }
             let environment = ClaudeEnvironment { settings: &wanted.settings, shell: &env_var };
             for (name, path) in telemetry.paths() {
@@ -186,6 +178,7 @@ impl Args {
         {
             eprintln!("`tokenledger setup --statusline` also records your official usage limits.");
         }
+        unsent_agents(context).inspect(|hint| eprintln!("{hint}."));
         let exported_to = Context::load().and_then(|usual| usual.client().destination());
         if self.endpoint.is_some() && !exported_to.is_ok_and(|usual| usual.is_at(to.endpoint())) {
             eprintln!(
@@ -196,26 +189,5 @@ impl Args {
         eprintln!(
             "Next, `tokenledger service install` keeps transcripts flowing, and `tokenledger doctor` checks it all."
         );
-    }
-}
-
-impl Plan {
-    fn show(&self) {
-        let name = self.file.path.display();
-        let changes = changes(&self.file.settings, &self.wanted.settings);
-        println!("{name}{}", if changes.is_empty() { ": nothing to change" } else { ":" });
-        let text = String::from_iter(changes.iter().map(ToString::to_string));
-        text.lines().for_each(|line| println!("{}", printable(line)));
-    }
-
-    fn handle(&self) -> Result<()> {
-        if self.wanted.text == self.file.text {
-            return Ok(());
-        }
-        self.file.ensure_replaceable()?;
-        if let Some(backup) = self.file.back_up()? {
-            eprintln!("The earlier file is kept as {}.", backup.display());
-        }
-        self.file.replace(self.wanted.text.as_deref())
     }
 }
