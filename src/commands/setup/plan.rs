@@ -41,7 +41,10 @@ impl Plan {
             return Ok(());
         }
         self.file.ensure_replaceable()?;
-        if let Some(backup) = self.file.back_up()? {
+        // A file that `setup` made holds nothing of its owner's.
+        if self.bare.text.is_some()
+            && let Some(backup) = self.file.back_up()?
+        {
             eprintln!("The earlier file is kept as {}.", backup.display());
         }
         self.file.replace(self.wanted.text.as_deref())

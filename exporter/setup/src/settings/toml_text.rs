@@ -73,6 +73,9 @@ fn edit(table: &mut dyn TableLike, old: &Object, new: &Object) -> Result<()> {
             (inner, old.get(name), value)
         {
             edit(inner, old, new)?;
+            if let Some(inner) = table.get_mut(name).and_then(Item::as_table_mut) {
+                hide_needless_header(inner);
+            }
         } else if let Some(place) = table.get_mut(name).and_then(Item::as_value_mut) {
             let comments = place.decor().clone();
             *place = inline(value)?;
@@ -82,6 +85,15 @@ fn edit(table: &mut dyn TableLike, old: &Object, new: &Object) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A table that holds only other tables needs none, unless a comment hangs on it.
+fn hide_needless_header(table: &mut Table) {
+    let around = [table.decor().prefix(), table.decor().suffix()];
+    let has_comment = around.into_iter().filter_map(|it| it?.as_str()).any(|it| it.contains('#'));
+    if !has_comment && !table.is_empty() && table.get_values().is_empty() {
+        table.set_implicit(true);
+    }
 }
 
 fn inline(value: &Value) -> Result<toml_edit::Value> {
