@@ -273,3 +273,14 @@ fn the_token_the_privacy_and_the_authority_reach_those_that_can_take_them() {
     run(&machine, "setup --endpoint http://127.0.0.1:2");
     assert!(!text(&machine, CODEX).contains("SECRET"), "a token is only for its own receiver");
 }
+
+#[test]
+fn run_does_not_lead_gemini_clis_telemetry_off_this_machine() {
+    // Linux refuses 0.0.0.0:1 at once, and it is no loopback address.
+    for (endpoint, expected) in [(HERE, "unset\n"), ("http://0.0.0.0:1", "false\n")] {
+        let machine = Sandbox::new();
+        log_in(&machine, endpoint);
+        let script = "echo ${GEMINI_TELEMETRY_ENABLED-unset}";
+        assert_eq!(machine.run(&["run", "--", "/bin/sh", "-c", script]), expected);
+    }
+}

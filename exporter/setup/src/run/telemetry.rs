@@ -101,6 +101,10 @@ impl Telemetry {
             let is_grpc = client.protocol()? == Some(Protocol::Grpc);
             set_default(endpoint_variable, destination.endpoint());
             set_default("OTEL_METRICS_EXPORTER", "otlp");
+            // That variable outranks Gemini CLI's settings, and its telemetry holds content.
+            if !destination.is_loopback() {
+                set_default("GEMINI_TELEMETRY_ENABLED", "false");
+            }
             // Whoever named another endpoint may have left its protocol to the default.
             if claudes_endpoint.is_none() && SIGNALS.into_iter().all(signal_goes_to_us) {
                 set_default(PROTOCOL, if is_grpc { "grpc" } else { "http/protobuf" });
