@@ -16,7 +16,7 @@ pub fn public_model(model: &str) -> &str {
     let model = model_without_account(model);
     // A Vertex AI resource begins with the caller's project.
     let is_resource = model.starts_with("projects/");
-    if let Some(start) = model.find("/publishers/").filter(|_| is_resource) {
+    if is_resource && let Some(start) = model.find("/publishers/") {
         return &model[start + 1..];
     }
     let is_path = is_resource

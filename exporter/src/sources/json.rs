@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use jiff::Timestamp;
+use jiff::civil::Date;
 use wide::u8x16;
 
 /// Far deeper than any tool's input; it bounds the memory that one line can claim.
@@ -373,16 +374,22 @@ impl<'a> Raw<'a> {
     }
 
     pub(crate) fn time_ms(self) -> Option<i64> {
-        self.time().map(Timestamp::as_millisecond)
+        usual_time_ms(self.0).or_else(|| self.time().map(Timestamp::as_millisecond))
     }
 
     /// An ISO time, in UTC unless it says otherwise, or seconds or milliseconds since 1970.
     pub(crate) fn time(self) -> Option<Timestamp> {
-        let text = self.text();
-        text.parse().ok().or_else(|| match self.count() {
-            Some(number) => epoch_time(number),
-            None => jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok(),
-        })
+        if let Some(time_ms) = usual_time_ms(self.0) {
+            return Timestamp::from_millisecond(time_ms).ok();
+        }
+        self.count().map_or_else(
+            || {
+                let text = self.text();
+                let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
+                text.parse().ok().or_else(in_utc)
+            },
+            epoch_time,
+        )
     }
 
     /// A field of an object. Each call scans the object again.
@@ -413,33 +420,55 @@ pub(crate) fn epoch_time(number: u64) -> Option<Timestamp> {
     Timestamp::from_millisecond(milliseconds.try_into().ok()?).ok()
 }
 
-fn unescape(escaped: &[u8]) -> String {
-    let text = String::from_utf8_lossy(escaped);
-    if !text.contains('\\') {
-        return text.into_owned();
+/// `"2026-08-12T09:00:00.000Z"`, as every agent writes it. The general parser took 5% of an export.
+fn usual_time_ms(json: &[u8]) -> Option<i64> {
+    const FORM: &[u8; 26] = b"\"0000-00-00T00:00:00.000Z\"";
+    let json: &[u8; 26] = json.try_into().ok()?;
+    let fits =
+        |(byte, form): (&u8, &u8)| if *form == b'0' { byte.is_ascii_digit() } else { byte == form };
+    if !json.iter().zip(FORM).fold(true, |all, pair| all & fits(pair)) {
+        return None;
     }
-    let mut units = Vec::with_capacity(text.len());
-    let mut rest = text.encode_utf16();
-    while let Some(unit) = rest.next() {
-        if unit != u16::from(b'\\') {
-            units.push(unit);
+    let number =
+        |at: Range<usize>| json[at].iter().fold(0, |sum, digit| sum * 10 + i16::from(digit - b'0'));
+    let day = Date::new(number(1..5), number(6..8) as i8, number(9..11) as i8).ok()?;
+    let [hour, minute, second, ms] =
+        [12..14, 15..17, 18..20, 21..24].map(|at| i64::from(number(at)));
+    let seconds = day.duration_since(Date::constant(1970, 1, 1)).as_secs()
+        + (hour * 60 + minute) * 60
+        + second;
+    (hour < 24 && minute < 60 && second < 60).then_some(seconds * 1000 + ms)
+}
+
+fn unescape(escaped: &[u8]) -> String {
+    let (mut text, mut rest) = (Vec::with_capacity(escaped.len()), escaped);
+    while let Some(escape) = memchr::memchr(b'\\', rest) {
+        text.extend_from_slice(&rest[..escape]);
+        rest = &rest[escape..];
+        // The two halves of a surrogate pair are decoded together.
+        let mut units = Vec::new();
+        while let [b'\\', b'u', after @ ..] = rest {
+            let (digits, after) = after.split_at(after.len().min(4));
+            units.push(u16::from_str_radix(&String::from_utf8_lossy(digits), 16).unwrap_or(0xfffd));
+            rest = after;
+        }
+        if !units.is_empty() {
+            text.extend_from_slice(String::from_utf16_lossy(&units).as_bytes());
             continue;
         }
-        let Some(code) = rest.next() else { break };
-        units.push(match u8::try_from(code) {
-            Ok(b'b') => 0x08,
-            Ok(b't') => 0x09,
-            Ok(b'n') => 0x0a,
-            Ok(b'f') => 0x0c,
-            Ok(b'r') => 0x0d,
-            Ok(b'u') => {
-                let digits: Vec<u16> = rest.by_ref().take(4).collect();
-                u16::from_str_radix(&String::from_utf16_lossy(&digits), 16).unwrap_or(0xfffd)
-            }
-            _ => code,
-        });
+        text.extend(rest.get(1).map(|code| match code {
+            b'b' => 0x08,
+            b't' => b'\t',
+            b'n' => b'\n',
+            b'f' => 0x0c,
+            b'r' => b'\r',
+            other => *other,
+        }));
+        rest = rest.get(2..).unwrap_or_default();
     }
-    String::from_utf16_lossy(&units)
+    text.extend_from_slice(rest);
+    String::from_utf8(text)
+        .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned())
 }
 
 #[cfg(test)]
@@ -469,6 +498,20 @@ mod tests {
         for end in 0..json.len() {
             assert!(Scanner::new(&json[..end], 0).value().is_err(), "cut at {end}");
         }
+    }
+
+    #[test]
+    fn the_usual_time_is_read_as_jiff_reads_it() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..3000 {
+            let time = Timestamp::from_millisecond(random.i64(0..4_000_000_000_000)).unwrap();
+            let mut json = format!("\"{time:.3}\"").into_bytes();
+            assert_eq!(usual_time_ms(&json), Some(time.as_millisecond()));
+            json[random.usize(1..25)] = random.choice(*b"0123456789 ").unwrap();
+            let parsed = Raw(&json).text().parse::<Timestamp>().ok().map(Timestamp::as_millisecond);
+            assert!(usual_time_ms(&json).is_none_or(|quick| Some(quick) == parsed));
+        }
+        assert_eq!(raw(br#""\ud83d\ude00\u00e9\/""#).text(), "😀é/");
     }
 
     #[test]

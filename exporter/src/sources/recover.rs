@@ -21,7 +21,7 @@ pub(super) fn intact_records<'a>(line: &'a [u8], mut visit: impl FnMut(&'a [u8])
         let is_last_value = !closed.is_empty() && line[closed.end..end].trim_ascii().is_empty();
         // An object inside a record, such as a tool's input, has more of that record after it.
         let stands_alone = !matches!(line[end..].trim_ascii_start(), [b',' | b'}' | b']', ..]);
-        if is_last_value && stands_alone {
+        if is_last_value && stands_alone && line[closed.start] == b'{' {
             visit(&line[closed]);
         }
         from = if is_whole { end } else { resume_point(line, end).max(start + 1) };

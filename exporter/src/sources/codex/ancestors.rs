@@ -110,7 +110,7 @@ fn scan(file: &Path, with_totals: bool) -> Scanned {
                 if std::mem::take(&mut is_first) {
                     scanned.family = Family::of(line.payload);
                 }
-                if let [Some(total), Some(last)] = Counts::of_info(line.info) {
+                if let [Some(total), Some(last)] = [line.total, line.last] {
                     let written = line.timestamp.time_ms().unwrap_or_default();
                     scanned.totals.entry(Counts::signature(total, last)).or_insert(written);
                 }

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use tokenledger_proto::Record;
 use tokenledger_proto::records::{LimitHit, MeterReading};
 
+use super::line::Line;
 use crate::call::Word;
 use crate::sources::clean;
-use crate::sources::json::Raw;
 use crate::sources::recorder::{Recorder, at};
 
 /// The `limit_id` of the plan's own limits.
@@ -15,8 +15,8 @@ const PLANS_OWN: &str = "codex";
 const LENGTHS: [u64; 2] = [300, 10_080];
 /// Early versions give lengths a minute short, and a reset that moves with the clock.
 const SLACK_MINUTES: u64 = 5;
-/// A reading that has not changed is sent again after this long.
-const REPEAT_AFTER_MS: i64 = 60_000;
+/// A reading that has not changed is sent again after this long, and whenever reading pauses.
+const REPEAT_AFTER_MS: i64 = 900_000;
 const MAX_WINDOWS: usize = 16;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -37,18 +37,16 @@ struct Window {
 }
 
 impl Limits {
-    /// Says whether `limits` had any window.
+    /// Says whether the line had any window.
     pub(super) fn read(
         &mut self,
-        limits: Raw<'_>,
+        line: &Line<'_>,
         time_ms: i64,
         recorder: &mut Recorder<'_>,
     ) -> bool {
-        let [id, primary, secondary] = limits.pick(["limit_id", "primary", "secondary"]);
-        let limit = clean::keyword(Some(&*id.text()).filter(|id| *id != PLANS_OWN).unwrap_or(""));
-        for window in [primary, secondary].into_iter().filter(|window| window.is_set()) {
-            let [percent, minutes, resets_at, resets_in] =
-                window.pick(["used_percent", "window_minutes", "resets_at", "resets_in_seconds"]);
+        let id = line.limit_id.text();
+        let limit = clean::keyword(if id == PLANS_OWN { "" } else { &id });
+        for [percent, minutes, resets_at, resets_in] in line.windows.into_iter().flatten() {
             let is_about = |length: &u64| {
                 minutes.count().is_some_and(|minutes| minutes.abs_diff(*length) <= SLACK_MINUTES)
             };
@@ -65,7 +63,7 @@ impl Limits {
                 recorder,
             );
         }
-        primary.is_set() || secondary.is_set()
+        line.windows.iter().any(Option::is_some)
     }
 
     fn note(&mut self, mut new: Window, recorder: &mut Recorder<'_>) {

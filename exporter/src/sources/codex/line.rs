@@ -1,6 +1,12 @@
 //! The fields of a rollout's line that the ledger has a use for, found in one scan.
 
+use super::usage::Counts;
 use crate::sources::json::{Raw, Scan, Scanner};
+
+const WINDOW: [&str; 4] = ["used_percent", "window_minutes", "resets_at", "resets_in_seconds"];
+
+/// `None` if it is missing, or of a shape that is not known.
+type Counted = Option<Counts>;
 
 #[derive(Default)]
 pub(super) struct Line<'a> {
@@ -21,9 +27,14 @@ pub(super) struct Line<'a> {
     pub(super) turn_id: Raw<'a>,
     pub(super) response_id: Raw<'a>,
     pub(super) model: Raw<'a>,
-    pub(super) usage: Raw<'a>,
-    pub(super) info: Raw<'a>,
-    pub(super) rate_limits: Raw<'a>,
+    pub(super) usage: Counted,
+    /// Whether it has an `info`, and from that the running total and the last request's usage.
+    pub(super) has_info: bool,
+    pub(super) total: Counted,
+    pub(super) last: Counted,
+    /// From `rate_limits`: its id, and the [`WINDOW`] of each of its two slots.
+    pub(super) limit_id: Raw<'a>,
+    pub(super) windows: [Option<[Raw<'a>; 4]>; 2],
     /// The `id`, `status` and `exit_code` of its `item`.
     pub(super) item: [Raw<'a>; 3],
 }
@@ -60,13 +71,34 @@ impl<'a> Line<'a> {
             b"turn_id" => &mut self.turn_id,
             b"response_id" => &mut self.response_id,
             b"model" => &mut self.model,
-            b"usage" => &mut self.usage,
-            b"info" => &mut self.info,
-            b"rate_limits" => &mut self.rate_limits,
+            b"usage" => return Counts::scan(scanner).map(|it| self.usage = it),
+            b"info" => return self.info(scanner),
+            b"rate_limits" => return self.rate_limits(scanner),
             b"item" => return scanner.pick(["id", "status", "exit_code"]).map(|it| self.item = it),
             _ => return scanner.skip(),
         };
         scanner.keep(slot)
+    }
+
+    fn info(&mut self, scanner: &mut Scanner<'a>) -> Scan {
+        self.has_info = scanner.peek() != Some(b'n');
+        scanner.object(|scanner, key| match key {
+            b"total_token_usage" => Counts::scan(scanner).map(|it| self.total = it),
+            b"last_token_usage" => Counts::scan(scanner).map(|it| self.last = it),
+            b"model" => scanner.keep(&mut self.model),
+            _ => scanner.skip(),
+        })
+    }
+
+    fn rate_limits(&mut self, scanner: &mut Scanner<'a>) -> Scan {
+        scanner.object(|scanner, key| match key {
+            b"limit_id" => scanner.keep(&mut self.limit_id),
+            b"primary" | b"secondary" if scanner.peek() != Some(b'n') => {
+                self.windows[usize::from(key != b"primary")] = Some(scanner.pick(WINDOW)?);
+                Ok(())
+            }
+            _ => scanner.skip(),
+        })
     }
 }
 

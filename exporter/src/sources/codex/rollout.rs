@@ -49,6 +49,10 @@ impl Format for Rollout {
         recorder.know_file_as(stem(&recorder.transcript.path));
     }
 
+    fn pause(&mut self, recorder: &mut Recorder<'_>) {
+        self.limits.flush(recorder);
+    }
+
     fn read(&mut self, line: &[u8], recorder: &mut Recorder<'_>) -> Scan {
         let line = Line::parse(line)?;
         let (kind, subtype) = (line.kind.text(), line.subtype.text());
@@ -75,7 +79,7 @@ impl Format for Rollout {
             ("event_msg", "token_count") => self.token_count(&line, recorder),
             ("event_msg", "thread_settings_applied") => self.settings(line.payload),
             // There are scores of events, and each release adds some.
-            ("event_msg", event) if line.usage.is_set() || event.starts_with("token_") => {
+            ("event_msg", event) if line.usage.is_some() || event.starts_with("token_") => {
                 recorder.unknown_type(event);
             }
             ("event_msg" | "response_item" | "compacted", _) if self.copies.is_copy() => {}
@@ -162,7 +166,6 @@ impl Rollout {
             }
             "task_complete" => {
                 let [duration, error] = line.payload.pick(["duration_ms", "error"]);
-                self.limits.flush(recorder);
                 if error.is_set() {
                     self.failed(error.get("codex_error_info"), recorder);
                 } else if self.lacks_usage.take() == Some(true) {
@@ -182,7 +185,9 @@ impl Rollout {
         if item.ends_with("_call") || item == "reasoning" || line.role.text() == "assistant" {
             self.answering_since_ms = self.answering_since_ms.or(recorder.cause_ms());
             self.lacks_usage.get_or_insert(true);
-            tools::asked(item, line, self.latest_ms, recorder);
+            if line.call_id.is_set() {
+                tools::asked(item, line, self.latest_ms, recorder);
+            }
         }
     }
 

@@ -57,11 +57,14 @@ pub(super) fn completed(
 
 /// The result as the model is given it, which ends the call unless an event has.
 pub(super) fn answered(line: &Line<'_>, time_ms: i64, recorder: &mut Recorder<'_>) {
-    let output = line.output.bytes();
+    let (id, output) = (line.call_id.text(), line.output.bytes());
+    if !recorder.is_running(&id) {
+        return recorder.note_cause(time_ms);
+    }
     let len = output.len().min(END_OF_OUTPUT);
     let exit_code = [&output[..len], &output[output.len() - len..]]
         .into_iter()
         .find_map(|end| EXIT_CODE.find(end));
     let succeeded = exit_code.map(|found| matches!(found.as_bytes(), [.., b' ' | b':', b'0']));
-    recorder.tool_ended(&line.call_id.text(), time_ms, succeeded, None);
+    recorder.tool_ended(&id, time_ms, succeeded, None);
 }

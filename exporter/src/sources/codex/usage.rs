@@ -9,7 +9,7 @@ use super::line::Line;
 use super::rollout::Rollout;
 use crate::call::Tokens;
 use crate::sources::clean;
-use crate::sources::json::Raw;
+use crate::sources::json::{Scan, Scanner};
 use crate::sources::recorder::{Recorder, Usage, made_up_id};
 
 /// A server-side compaction's record never gets its `token_count`.
@@ -27,23 +27,22 @@ pub(super) struct Counts {
 }
 
 impl Counts {
-    pub(super) fn of(usage: Raw<'_>) -> Option<Self> {
-        let counts = usage.pick([
-            "input_tokens",
-            "cached_input_tokens",
-            "cache_write_input_tokens",
-            "output_tokens",
-            "reasoning_output_tokens",
-        ]);
-        let [input, cache_read, cache_write, output, reasoning] =
-            counts.map(|count| count.count().unwrap_or(0));
-        let is_known = counts[0].count().is_some() || counts[3].count().is_some();
-        is_known.then_some(Self { input, cache_read, cache_write, output, reasoning })
-    }
-
-    /// The running total and the last request's usage.
-    pub(super) fn of_info(info: Raw<'_>) -> [Option<Self>; 2] {
-        info.pick(["total_token_usage", "last_token_usage"]).map(Self::of)
+    pub(super) fn scan(scanner: &mut Scanner<'_>) -> Scan<Option<Self>> {
+        let (mut counts, mut is_known) = (Self::default(), false);
+        scanner.object(|scanner, key| {
+            let count = scanner.value()?.count();
+            let slot = match key {
+                b"input_tokens" => &mut counts.input,
+                b"cached_input_tokens" => &mut counts.cache_read,
+                b"cache_write_input_tokens" => &mut counts.cache_write,
+                b"output_tokens" => &mut counts.output,
+                b"reasoning_output_tokens" => &mut counts.reasoning,
+                _ => return Ok(()),
+            };
+            (*slot, is_known) = (count.unwrap_or(0), is_known || count.is_some());
+            Ok(())
+        })?;
+        Ok(is_known.then_some(counts))
     }
 
     /// The same in a `token_count` and in its copies, whichever version wrote them.
@@ -67,7 +66,7 @@ pub(super) struct Totals {
 
 impl Rollout {
     pub(super) fn record(&mut self, line: &Line<'_>, recorder: &mut Recorder<'_>) {
-        let Some(counts) = Counts::of(line.usage) else {
+        let Some(counts) = line.usage else {
             return recorder.unknown_type("token_usage_record");
         };
         let unpaired = &mut self.totals.unpaired;
@@ -78,12 +77,13 @@ impl Rollout {
         let (thread, session) = (line.thread_id.text(), line.session_id.text());
         let is_copy = match &*thread {
             "" => self.copies.is_copy(),
-            thread => clean::id(thread) != self.thread_id,
+            thread => thread != self.thread_id && clean::id(thread) != self.thread_id,
         };
         let id = match line.response_id.text() {
             id if id.is_empty() => {
                 let (turn, total) = (line.turn_id.text(), line.payload.get("thread_token_usage"));
-                let signature = Counts::signature(Counts::of(total).unwrap_or_default(), counts);
+                let total = Counts::scan(&mut Scanner::new(total.bytes(), 0)).ok().flatten();
+                let signature = Counts::signature(total.unwrap_or_default(), counts);
                 made_up_id(NAME, format_args!("{thread}/{turn}/{signature}")).into()
             }
             id => id,
@@ -99,7 +99,7 @@ impl Rollout {
 
     pub(super) fn token_count(&mut self, line: &Line<'_>, recorder: &mut Recorder<'_>) {
         let mut is_new = false;
-        match Counts::of_info(line.info) {
+        match [line.total, line.last] {
             [Some(total), Some(last)] => {
                 let previous = self.totals.previous.replace(total);
                 is_new = previous != Some(total) && (last.input, last.output) != (0, 0);
@@ -117,23 +117,18 @@ impl Rollout {
                     is_new =
                         !self.copies.is_inherited(signature, may_repeat && !has_answer, recorder);
                     if is_new {
-                        self.without_record(
-                            signature,
-                            last,
-                            &line.info.get("model").text(),
-                            recorder,
-                        );
+                        self.without_record(signature, last, &line.model.text(), recorder);
                     }
                 }
             }
-            _ if line.info.is_set() => recorder.unknown_type("token_count"),
+            _ if line.has_info => recorder.unknown_type("token_count"),
             _ => {}
         }
         if !self.copies.is_copy() {
             // The limits come with the response, though this line may have waited for its tools.
             let time = self.totals.last_request_ms.filter(|_| is_new).unwrap_or(self.latest_ms);
             // Only a plan has windows.
-            let has_windows = self.limits.read(line.rate_limits, time, recorder);
+            let has_windows = self.limits.read(line, time, recorder);
             if has_windows || (is_new && recorder.account().is_empty()) {
                 recorder.set_on_plan(has_windows, time);
             }

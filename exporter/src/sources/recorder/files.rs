@@ -30,6 +30,9 @@ pub(in crate::sources) trait Format:
     /// Comes first in each pass over a file.
     fn open(&mut self, _recorder: &mut Recorder<'_>) {}
 
+    /// Comes before what was recorded is handed on: the last chance for anything held back.
+    fn pause(&mut self, _recorder: &mut Recorder<'_>) {}
+
     /// Fails, and then has recorded nothing, unless `line` is one JSON object.
     fn read(&mut self, line: &[u8], recorder: &mut Recorder<'_>) -> Scan;
 }
@@ -66,6 +69,7 @@ impl<'a, F: Format> LineParser<'a> for Lines<'a, F> {
     }
 
     fn take(&mut self) -> (Found, impl Serialize) {
+        self.0.pause(&mut self.1);
         let (found, saved) = self.1.take();
         (found, (&self.0, saved))
     }

@@ -67,6 +67,11 @@ impl Recorder<'_> {
         self.thread.open_calls.push(call);
     }
 
+    pub(in crate::sources) fn is_running(&self, id: &str) -> bool {
+        let open = &self.thread.open_calls;
+        !open.is_empty() && open.iter().map(|it| &it.call_id).any(|open| *open == clean::id(id))
+    }
+
     /// `bytes` is the size of the text that a read gave. A call that is not open is ignored.
     pub(in crate::sources) fn tool_ended(
         &mut self,
