@@ -3,6 +3,7 @@
 //! All text is cleaned here, and names are hashed under strict privacy. Times are Unix milliseconds.
 
 mod files;
+mod threads;
 mod tools;
 
 use std::path::Path;
@@ -22,6 +23,7 @@ use crate::call::{Attribution, Call, IdCandidate, IdPriority, Reply, Route, Timi
 use crate::discover::Transcript;
 use crate::readers::Reading;
 pub(super) use files::{Format, read_document, read_lines, read_unknown};
+pub(super) use threads::Threads;
 pub(super) use tools::Input;
 
 const DAY_MS: i64 = 86_400_000;
