@@ -33,6 +33,7 @@ mod machine_rights;
 mod machines;
 mod merging;
 mod monitoring;
+mod more_agents;
 mod old_events;
 mod otlp;
 mod overload;

@@ -8,6 +8,7 @@ pub(crate) mod claude_code;
 mod clean;
 mod codex;
 mod commands;
+mod copilot;
 mod found;
 mod gemini;
 mod json;
@@ -33,7 +34,7 @@ pub(crate) use found::Found;
 pub(crate) use surroundings::Surroundings;
 
 /// The coding agents besides Claude Code.
-const AGENTS: &[&Kind] = &[&codex::KIND, &gemini::KIND, &opencode::KIND];
+const AGENTS: &[&Kind] = &[&codex::KIND, &gemini::KIND, &opencode::KIND, &copilot::KIND];
 
 /// One agent's transcripts. It is asked once for each file, never for each line.
 pub(crate) trait Source: Sync {

@@ -1,0 +1,211 @@
+//! What the captures of Copilot CLI, pi and Qwen Code lack: older formats, rare entries, unknown forms.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::support::{Sandbox, succeed};
+
+/// The attributes of each record that an export would send, with its name as `record`.
+struct Sent(Vec<BTreeMap<String, String>>);
+
+impl Sent {
+    fn by(machine: &Sandbox, variables: &[(&str, &str)]) -> Self {
+        let mut command = machine.command(&["export", "--dry-run"]);
+        command.envs(variables.iter().map(|(name, dir)| (name, machine.path(dir))));
+        let output = succeed(command.env("TOKENLEDGER_AGENTS", "all"));
+        assert!(!output.contains("CANARY"), "{output}");
+        let items = |value: &Value, key: &str| value[key].as_array().unwrap().clone();
+        let text = |value: &Value| {
+            let inner = value.as_object().unwrap().values().next().unwrap();
+            inner.as_str().map_or_else(|| inner.to_string(), String::from)
+        };
+        let records = output
+            .lines()
+            .flat_map(|line| items(&serde_json::from_str(line).unwrap(), "resourceLogs"))
+            .flat_map(|resource| items(&resource, "scopeLogs"))
+            .flat_map(|scope| items(&scope, "logRecords"));
+        let attributes = |record: Value| {
+            let pair = |it: Value| (it["key"].as_str().unwrap().to_owned(), text(&it["value"]));
+            let name = ("record".to_owned(), text(&record["body"]));
+            items(&record, "attributes").into_iter().map(pair).chain([name]).collect()
+        };
+        Self(records.map(attributes).collect())
+    }
+
+    /// Some attributes of each record of a kind, sorted.
+    fn all(&self, kind: &str, keys: &str) -> Vec<String> {
+        let records = self.0.iter().filter(|it| it["record"] == format!("tokenledger.{kind}"));
+        let mut rows = Vec::from_iter(records.map(|record| {
+            let values = keys.split(' ').map(|key| record.get(key).map_or("-", String::as_str));
+            Vec::from_iter(values).join(" ")
+        }));
+        rows.sort();
+        rows
+    }
+
+    fn skipped(&self) -> Vec<String> {
+        self.all("skipped_lines", "reason record_type lines")
+    }
+}
+
+fn time(second: usize) -> String {
+    format!("2026-08-12T12:00:{second:02}.000Z")
+}
+
+/// Writes the records a second apart, each with its place as the `id_key`.
+fn write_lines(machine: &Sandbox, path: &str, id_key: &str, records: &[Value]) {
+    let lines = records.iter().enumerate().map(|(place, record)| {
+        let mut line = json!({id_key: format!("line-{place}"), "timestamp": time(place)});
+        line.as_object_mut().unwrap().extend(record.as_object().unwrap().clone());
+        format!("{line}\n")
+    });
+    machine.write(path, String::from_iter(lines));
+}
+
+mod copilot {
+    use std::fs;
+    use std::path::Path;
+
+    use super::*;
+    use crate::support::fixtures;
+
+    fn event(kind: &str, data: Value) -> Value {
+        json!({"type": kind, "data": data})
+    }
+
+    /// A run with so many replies, and the totals that it ends with.
+    fn run(replies: usize, totals: Option<(u64, u64)>, runs_on: bool) -> Vec<Value> {
+        let reply = ["assistant.message", "assistant.turn_end"].map(|kind| event(kind, json!({})));
+        let shutdown = totals.map(|(requests, output)| {
+            let usage = json!({"inputTokens": 10 * output, "outputTokens": output});
+            let model = json!({"requests": {"count": requests}, "usage": usage});
+            let size = runs_on.then_some(1);
+            event(
+                "session.shutdown",
+                json!({"modelMetrics": {"gpt-5.4": model}, "eventsFileSizeBytes": size}),
+            )
+        });
+        let replies = std::iter::repeat_n(reply, replies).flatten();
+        [event("session.resume", json!({}))].into_iter().chain(replies).chain(shutdown).collect()
+    }
+
+    fn write(machine: &Sandbox, session: &str, started: usize, runs: &[Vec<Value>]) {
+        let start =
+            event("session.start", json!({"sessionId": session, "startTime": time(started)}));
+        let path = format!("moved/session-state/{session}/events.jsonl");
+        write_lines(machine, &path, "id", &[vec![start], runs.concat()].concat());
+    }
+
+    /// As an older version would have written them.
+    fn without_records(events: &str) -> String {
+        let lines =
+            events.split_inclusive('\n').filter(|line| !line.contains("session.usage_record"));
+        String::from_iter(lines).replace("usageAccountingWatermarks", "gone")
+    }
+
+    fn sent(machine: &Sandbox) -> Sent {
+        Sent::by(machine, &[("COPILOT_HOME", "moved")])
+    }
+
+    #[test]
+    fn totals_count_once_whether_they_run_on_or_begin_afresh() {
+        let afresh = [run(1, Some((1, 10)), false), run(2, Some((2, 41)), false)];
+        let running = [run(1, Some((1, 10)), true), run(2, Some((3, 51)), true)];
+        for runs in [afresh, running] {
+            let machine = Sandbox::new();
+            write(&machine, "parent", 0, &runs);
+            write(&machine, "fork", 5, &runs[..1]);
+            let sent = sent(&machine);
+            let mut ids = sent.all("request", "request_id");
+            ids.dedup();
+            assert_eq!(ids.len(), 3);
+            let mut own = sent.all("request", "is_copy session.id output_tokens provider");
+            own.retain(|row| !row.starts_with("true"));
+            assert_eq!(own, [10, 20, 21].map(|output| format!("- parent {output} github-copilot")));
+            assert!(sent.skipped().is_empty());
+        }
+    }
+
+    #[test]
+    fn the_database_divides_totals_into_the_requests_that_were_made() {
+        let (machine, capture) =
+            (Sandbox::new(), fixtures().join("agents/copilot/compaction/.copilot"));
+        let session = fs::read_dir(capture.join("session-state")).unwrap().next().unwrap().unwrap();
+        let events = fs::read_to_string(session.path().join("events.jsonl")).unwrap();
+        let path = Path::new("moved/session-state").join(session.file_name()).join("events.jsonl");
+        let requests = || {
+            let keys = "output_tokens input_tokens cache_read_tokens agent.name started_at_ms";
+            let rows = sent(&machine).all("request", keys);
+            Vec::from_iter(rows.iter().map(|row| row.trim_end_matches(char::is_numeric).to_owned()))
+        };
+        machine.write(&path, &events);
+        let recorded = requests();
+        machine.write(&path, without_records(&events));
+        let shares = requests();
+        assert!(shares.len() == recorded.len() && shares != recorded, "{shares:?}");
+        machine
+            .write("moved/session-store.db", fs::read(capture.join("session-store.db")).unwrap());
+        assert_eq!(requests(), recorded);
+    }
+
+    /// Otherwise the ledger would keep the larger of each copy and its original.
+    #[test]
+    fn a_forks_copied_totals_are_divided_as_its_parents_are() {
+        let (machine, capture) = (Sandbox::new(), fixtures().join("agents/copilot/fork/.copilot"));
+        let mut outputs = Vec::new();
+        machine
+            .write("moved/session-store.db", fs::read(capture.join("session-store.db")).unwrap());
+        for session in fs::read_dir(capture.join("session-state")).unwrap().flatten() {
+            let events = fs::read_to_string(session.path().join("events.jsonl")).unwrap();
+            let path =
+                Path::new("moved/session-state").join(session.file_name()).join("events.jsonl");
+            let file = machine.write(path, without_records(&events));
+            outputs.extend(sent(&machine).all("request", "request_id output_tokens"));
+            fs::remove_file(file).unwrap();
+        }
+        let distinct = std::collections::BTreeSet::from_iter(&outputs);
+        assert_eq!((outputs.len(), distinct.len()), (14, 8));
+    }
+
+    #[test]
+    fn totals_add_nothing_to_usage_records() {
+        let machine = Sandbox::new();
+        let usage = json!({"model": "gpt-5.4", "inputTokens": 200, "outputTokens": 20});
+        let record = vec![event("session.usage_record", json!({"usage": usage}))];
+        write(
+            &machine,
+            "one",
+            0,
+            &[run(1, Some((1, 10)), true), record, run(0, Some((2, 30)), true)],
+        );
+        assert_eq!(sent(&machine).all("request", "output_tokens"), ["10", "20"]);
+    }
+
+    #[test]
+    fn what_cannot_be_counted_is_reported() {
+        let machine = Sandbox::new();
+        let odd = vec![
+            event("session.novel", json!({"inputTokens": 1})),
+            event("session.harmless", json!({"text": "CANARY \"inputTokens\":"})),
+            event("session.usage_record", json!({"usage": {"tokens": 1}})),
+        ];
+        let fallen = [run(3, Some((3, 30)), true), run(1, Some((2, 20)), true)].concat();
+        write(&machine, "one", 0, &[fallen, run(1, None, true), run(0, None, true), odd]);
+        write(&machine, "crashed", 0, &[run(1, None, false)]);
+        let crashed = fs::File::open(machine.path("moved/session-state/crashed/events.jsonl"));
+        let long_ago = std::time::SystemTime::now() - std::time::Duration::from_secs(2 * 86_400);
+        crashed.unwrap().set_modified(long_ago).unwrap();
+        machine.write("moved/history-session-state/session_1.json", "{}");
+        let sent = sent(&machine);
+        assert_eq!(sent.all("request", "output_tokens"), ["10"; 3]);
+        let expected = [
+            "unknown_format - 1",
+            "unknown_type run_without_usage 1",
+            "unknown_type run_without_usage 2",
+            "unknown_type session.novel 1",
+            "unknown_type session.usage_record 1",
+        ];
+        assert_eq!(sent.skipped(), expected);
+    }
+}
