@@ -209,3 +209,59 @@ mod copilot {
         assert_eq!(sent.skipped(), expected);
     }
 }
+
+mod pi {
+    use super::*;
+
+    fn reply(provider: &str, usage: Value) -> Value {
+        let message =
+            json!({"role": "assistant", "provider": provider, "model": "gpt-5.5", "usage": usage});
+        json!({"type": "message", "message": message})
+    }
+
+    #[test]
+    fn usage_outside_replies_counts_and_the_unknown_is_reported() {
+        let machine = Sandbox::new();
+        let usage = |output: u64| json!({"input": 1, "output": output});
+        let warming = json!({"input": 0, "output": 0, "cacheWrite": 50, "cacheWrite1h": 30});
+        let error = json!({"role": "assistant", "stopReason": "error", "errorMessage": "429 CANARY", "usage": {"input": 0}});
+        let entries = [
+            json!({"type": "session", "id": "one", "cwd": "/CANARY/shop"}),
+            reply("openai-codex", usage(1)),
+            json!({"type": "branch_summary", "summary": "CANARY", "usage": usage(2)}),
+            json!({"type": "message", "message": {"role": "toolResult", "usage": usage(3)}}),
+            json!({"type": "usage", "provider": "anthropic", "model": "claude-opus-5", "usage": warming}),
+            json!({"type": "message", "message": error}),
+            json!({"type": "novel"}),
+            reply("openai", json!({"tokens": 1})),
+        ];
+        write_lines(&machine, "moved/2026_one.jsonl", "id", &entries);
+        machine.write("moved/2026_two.jsonl.gz", "?");
+        let sent = Sent::by(&machine, &[("PI_CODING_AGENT_SESSION_DIR", "moved")]);
+        assert_eq!(
+            sent.all(
+                "request",
+                "model output_tokens cache_creation_5m_tokens cache_creation_1h_tokens"
+            ),
+            ["claude-opus-5 0 20 30", "gpt-5.5 1 0 0", "gpt-5.5 2 0 0", "gpt-5.5 3 0 0"]
+        );
+        assert_eq!(sent.all("session", "billing"), ["metered", "subscription"]);
+        assert_eq!(sent.all("api_error", "error.category"), ["rate_limit"]);
+        assert_eq!(
+            sent.skipped(),
+            ["unknown_format - 1", "unknown_type novel 1", "unknown_type usage 1"]
+        );
+    }
+
+    #[test]
+    fn a_request_keeps_its_id_when_its_file_is_migrated() {
+        let machine = Sandbox::new();
+        let entries =
+            [json!({"type": "session", "id": "one"}), reply("openai", json!({"input": 1}))];
+        let [before, after] = ["no_id", "id"].map(|id_key| {
+            write_lines(&machine, "moved/sessions/--shop--/2026_one.jsonl", id_key, &entries);
+            Sent::by(&machine, &[("PI_CODING_AGENT_DIR", "moved")]).all("request", "request_id")
+        });
+        assert_eq!((before.len(), &before), (1, &after));
+    }
+}

@@ -14,6 +14,7 @@ mod gemini;
 mod json;
 mod lines;
 mod opencode;
+mod pi;
 mod place;
 mod recorder;
 mod recover;
@@ -34,7 +35,7 @@ pub(crate) use found::Found;
 pub(crate) use surroundings::Surroundings;
 
 /// The coding agents besides Claude Code.
-const AGENTS: &[&Kind] = &[&codex::KIND, &gemini::KIND, &opencode::KIND, &copilot::KIND];
+const AGENTS: &[&Kind] = &[&codex::KIND, &gemini::KIND, &opencode::KIND, &copilot::KIND, &pi::KIND];
 
 /// One agent's transcripts. It is asked once for each file, never for each line.
 pub(crate) trait Source: Sync {
