@@ -265,3 +265,49 @@ mod pi {
         assert_eq!((before.len(), &before), (1, &after));
     }
 }
+
+mod qwen {
+    use super::*;
+
+    fn reply(output: u64, total: u64) -> Value {
+        let usage = json!({
+            "promptTokenCount": 100, "candidatesTokenCount": output, "thoughtsTokenCount": 5, "totalTokenCount": total,
+        });
+        json!({"type": "assistant", "model": "qwen3-coder-plus", "usageMetadata": usage})
+    }
+
+    fn telemetry(output: u64) -> Value {
+        let event = json!({
+            "event.name": "qwen-code.api_response", "model": "qwen3-coder-plus", "auth_type": "qwen-oauth",
+            "input_token_count": 100, "output_token_count": output, "response_text": "CANARY",
+        });
+        json!({"type": "system", "subtype": "ui_telemetry", "systemPayload": {"uiEvent": event}})
+    }
+
+    #[test]
+    fn messages_count_until_there_is_telemetry() {
+        let machine = Sandbox::new();
+        let lines = [reply(10, 115), reply(20, 120), telemetry(20), telemetry(30), reply(30, 130)];
+        write_lines(&machine, "moved/projects/-shop/chats/archive/one.jsonl", "uuid", &lines);
+        let sent = Sent::by(&machine, &[("QWEN_RUNTIME_DIR", "moved")]);
+        assert_eq!(sent.all("request", "session.id output_tokens"), ["one 15", "one 20", "one 30"]);
+        assert!(sent.all("session", "billing").contains(&"subscription".to_owned()));
+    }
+
+    #[test]
+    fn what_cannot_be_counted_is_reported() {
+        let machine = Sandbox::new();
+        let novel = json!({"type": "system", "subtype": "novel", "systemPayload": {"usage": {}}});
+        let harmless = json!({"type": "system", "subtype": "harmless"});
+        write_lines(&machine, "moved/projects/-shop/chats/one.jsonl", "uuid", &[novel, harmless]);
+        write_lines(&machine, "moved/projects/-shop/chats/one.ledger.jsonl", "id", &[json!({})]);
+        let log =
+            ["one", "unrecorded"].map(|session| json!({"sessionId": session, "inputTokens": 1}));
+        write_lines(&machine, "moved/usage/token-usage-2026-08.jsonl", "id", &log);
+        machine.write("moved/tmp/hash/chats/session-2025-10-01T00-00-abc.json", "{}");
+        assert_eq!(
+            Sent::by(&machine, &[("QWEN_HOME", "moved")]).skipped(),
+            ["unknown_format - 1", "unknown_type novel 1", "unknown_type request_without_chat 1"]
+        );
+    }
+}

@@ -16,6 +16,7 @@ mod lines;
 mod opencode;
 mod pi;
 mod place;
+mod qwen;
 mod recorder;
 mod recover;
 mod shell;
@@ -35,7 +36,8 @@ pub(crate) use found::Found;
 pub(crate) use surroundings::Surroundings;
 
 /// The coding agents besides Claude Code.
-const AGENTS: &[&Kind] = &[&codex::KIND, &gemini::KIND, &opencode::KIND, &copilot::KIND, &pi::KIND];
+const AGENTS: &[&Kind] =
+    &[&codex::KIND, &gemini::KIND, &opencode::KIND, &copilot::KIND, &pi::KIND, &qwen::KIND];
 
 /// One agent's transcripts. It is asked once for each file, never for each line.
 pub(crate) trait Source: Sync {
