@@ -44,6 +44,7 @@ const SPELLINGS: &[(&str, &str, &[&str])] = &[
             "gemini-claude-sonnet-4-5",
             "system.ai.claude-sonnet-4-5",
             "claude-sonnet-4.5-1m",
+            "claude-sonnet-4.5-1m-internal",
             "publishers/anthropic/models/claude-sonnet-4-5@default",
         ],
     ),

@@ -52,7 +52,7 @@ const REWRITES: [(&str, &str); 16] = [
 ];
 const FAMILY: &str = "(opus|sonnet|haiku|fable|mythos)";
 const CLAUDE_SUFFIX: &str = concat!(
-    r"[-._: ]+(?:\d{8}|\d{4}-\d\d-\d\d|latest|v\d+(?:_\d)?|1m|200k|fast",
+    r"[-._: ]+(?:\d{8}|\d{4}-\d\d-\d\d|latest|v\d+(?:_\d)?|1m(?:-internal)?|200k|fast",
     r"|(?:no-?)?think(?:ing)?|low|medium|x?high|max)|@\w+",
 );
 /// Foundry and Copilot sell a Claude model's fast mode under an id of its own.
