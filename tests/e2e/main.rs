@@ -33,7 +33,6 @@ mod machine_rights;
 mod machines;
 mod merging;
 mod monitoring;
-mod more_agents;
 mod old_events;
 mod otlp;
 mod overload;

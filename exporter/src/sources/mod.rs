@@ -21,6 +21,7 @@ mod recorder;
 mod recover;
 mod shell;
 mod skipped;
+mod sqlite;
 mod surroundings;
 
 use std::fs::Metadata;

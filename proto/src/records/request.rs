@@ -61,6 +61,11 @@ record! {
     }
 }
 
+impl Request {
+    /// The `stop_reason` of a request whose counts are an even share of a total.
+    pub const SHARE: &str = "share_of_total";
+}
+
 record! {
     /// Withdraws, for good, a [`Request`] that a later line showed to belong under another id.
     /// What telemetry reported under that id stays. Its time is the withdrawn request's.

@@ -6,6 +6,7 @@ mod choosing;
 mod codex;
 mod gemini;
 mod opencode;
+mod others;
 mod privacy;
 
 use std::collections::BTreeMap;
@@ -18,10 +19,13 @@ use serde_json::{Value, json};
 use crate::support::{Sandbox, Server, fixture_folders, fixtures, read_json, succeed};
 
 /// Each agent's folder of captures, its name, and its directory in a home.
-const AGENTS: [(&str, &str, &str); 3] = [
+const AGENTS: [(&str, &str, &str); 6] = [
     ("codex", "codex", ".codex"),
     ("gemini", "gemini-cli", ".gemini"),
     ("opencode", "opencode", ".local/share/opencode"),
+    ("copilot", "copilot", ".copilot"),
+    ("pi", "pi", ".pi/agent/sessions"),
+    ("qwen-code", "qwen-code", ".qwen"),
 ];
 
 fn capture(name: &str) -> PathBuf {

@@ -11,6 +11,7 @@ use std::io::{Read, Seek, SeekFrom};
 use jiff::{SignedDuration, Timestamp};
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
+use tokenledger_proto::records::Request;
 
 use super::counts::Counts;
 use super::events::Line;
@@ -132,6 +133,7 @@ impl Runs {
                 provider: GITHUB,
                 tokens: counts.tokens(),
                 reasoning: counts.reasoning(),
+                stop_reason: if row.is_some() { "" } else { Request::SHARE },
                 is_copy: line.is_copy,
                 ..Usage::default()
             });

@@ -1,15 +1,14 @@
 //! Looks up requests in `session-store.db`, which has had a row for each since 1.0.69.
 
 use std::path::Path;
-use std::time::Duration;
 
 use jiff::Timestamp;
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use rusqlite::{Connection, OpenFlags, Row};
+use rusqlite::Row;
 
 use super::counts::Counts;
 use super::{SESSIONS, session_named};
 use crate::sources::recorder::at;
+use crate::sources::sqlite;
 
 /// A compaction is in no total: its own event tells of it.
 const SELECT: &str = "SELECT input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, \
@@ -35,12 +34,7 @@ pub(super) fn requests(events: &Path, span: [i64; 2], is_copy: bool) -> Vec<Stor
 }
 
 fn select(database: &Path, span: [i64; 2], session: Option<&str>) -> rusqlite::Result<Vec<Stored>> {
-    // A reader that took locks would leave files beside a database that is not in use.
-    let mode = if database.with_extension("db-wal").exists() { "mode=ro" } else { "immutable=1" };
-    let file = percent_encode(database.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-    let connection = Connection::open_with_flags(format!("file:{file}?{mode}"), flags)?;
-    connection.busy_timeout(Duration::from_secs(2))?;
+    let connection = sqlite::open(database, &["assistant_usage_events"])?;
     let whose = if session.is_some() { "session_id = ?3" } else { "?3 IS NULL" };
     let select =
         format!("{SELECT} AND created_at BETWEEN ?1 AND ?2 AND {whose} ORDER BY session_id, id");

@@ -5,21 +5,18 @@
 
 use std::io;
 use std::path::Path;
-use std::time::Duration;
 
-use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
-use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
-use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Row};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Row};
 use serde::{Deserialize, Serialize};
 
+use super::NAME;
 use super::message::{Message, Part, Session};
-use super::{NAME, log_of};
 use crate::readers::Reading;
 use crate::sources::json::Raw;
 use crate::sources::recorder::{self, Recorder, Saved};
+use crate::sources::sqlite;
 use crate::tail::Position;
 
-/// The same file holds the user's logins, which SQLite is thus kept from reading.
 const READABLE: [&str; 6] =
     ["message", "part", "session", "session_message", "session_v2", "sqlite_master"];
 /// Each statement is short, so that opencode can always empty its log.
@@ -79,19 +76,7 @@ struct Database {
 
 impl Database {
     fn open(path: &Path) -> rusqlite::Result<Self> {
-        // With no log it is not in use, and a reader that took locks would leave files beside it.
-        let mode = if log_of(path).exists() { "mode=ro" } else { "immutable=1" };
-        let file = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
-        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-        let mut connection = Connection::open_with_flags(format!("file:{file}?{mode}"), flags)?;
-        connection.busy_timeout(Duration::from_secs(2))?;
-        connection.authorizer(Some(|asked: AuthContext<'_>| match asked.action {
-            AuthAction::Read { table_name, .. } if READABLE.contains(&table_name) => {
-                Authorization::Allow
-            }
-            AuthAction::Select | AuthAction::Function { .. } => Authorization::Allow,
-            _ => Authorization::Deny,
-        }))?;
+        let connection = sqlite::open(path, &READABLE)?;
         let tables = connection
             .prepare("SELECT name FROM sqlite_master WHERE type = 'table'")?
             .query_map([], |row| row.get(0))?

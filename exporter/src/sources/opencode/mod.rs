@@ -8,6 +8,7 @@ use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::sqlite::{LOG, log_of};
 use super::{Kind, Source, recorder};
 use crate::discover::{Root, Stamp};
 use crate::env_var;
@@ -17,7 +18,6 @@ const NAME: &str = "opencode";
 const DATA_HOME: &str = "XDG_DATA_HOME";
 /// Names another database, in the data directory or elsewhere.
 const DATABASE: &str = "OPENCODE_DB";
-const LOG: &str = "-wal";
 
 pub(super) const KIND: Kind = Kind {
     name: NAME,
@@ -76,10 +76,4 @@ impl Source for Opencode {
 /// Whether it is in `message/SESSION/`.
 fn is_message(file: &Path) -> bool {
     file.ancestors().nth(2).is_some_and(|dir| dir.ends_with("storage/message"))
-}
-
-fn log_of(database: &Path) -> PathBuf {
-    let mut name = database.as_os_str().to_owned();
-    name.push(LOG);
-    name.into()
 }

@@ -9,11 +9,19 @@ use serde::Deserialize;
 
 use super::CallLink;
 use super::fact::{EVENT, Event, LINE};
-use crate::{MINUTE, Millis};
+use crate::{HOUR, MINUTE, Millis};
 
 /// A line is written within moments of its event, unless it waited for a tool.
 const CLOSE: Millis = 2_000;
 const SLACK: Millis = MINUTE;
+
+/// How well a line and an event must agree. The surest pairs are made first.
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    Close,
+    DuringRequest,
+    Share,
+}
 
 /// The row of `schema/resolve/links/twins.sql`: a line or an event.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -26,6 +34,8 @@ pub struct Twin {
     size: (u64, u32),
     is_line_of_file: bool,
     is_counted: bool,
+    /// Its counts are an even share of a total, so no event has the same.
+    is_share: bool,
     sender: String,
     session: String,
     agent_id: String,
@@ -51,6 +61,20 @@ impl Twin {
         CallLink { day, request_id, sources: sources | Self::MARK, ..CallLink::default() }
     }
 
+    fn join(&self, event: &Self) -> [(Millis, CallLink); 2] {
+        let whole = CallLink {
+            takes: EVENT,
+            partner_day: event.day,
+            partner_id: event.request_id.clone(),
+            partner_written: event.written_micros,
+            // Of two outputs the larger counts, but shares add up only as they are.
+            event: (self.size.1, event.event.1, event.event.2, event.event.3),
+            resumed_as: self.session.clone(),
+            ..self.link(LINE)
+        };
+        [(self.ended, whole), (event.ended, event.link(Self::COUNTED_ELSEWHERE))]
+    }
+
     /// The threads that its event can name. Codex names a subagent's own, Gemini CLI the root, and
     /// the instrumentation of an SDK inside the agent often none.
     fn threads(&self) -> [(&str, &str); 5] {
@@ -64,37 +88,34 @@ impl Twin {
 pub fn link_twins(reports: &[Twin]) -> Vec<(Millis, CallLink)> {
     let mut reports = Vec::from_iter(reports.iter().filter(|report| report.is_counted));
     reports.sort_by_key(|report| (report.ended, report.day, &report.request_id));
-    let mut events = BTreeMap::<_, BTreeSet<_>>::new();
-    for (place, event) in reports.iter().enumerate().filter(|(_, it)| !it.is_line_of_file) {
-        let thread = (event.sender.as_str(), event.session.as_str());
-        events.entry((event.size, thread)).or_default().insert((event.ended, place));
-    }
-    let mut lines = Vec::from_iter(reports.iter().filter(|report| report.is_line_of_file));
+    let (mut lines, mut events): (Vec<_>, Vec<_>) =
+        reports.into_iter().partition(|report| report.is_line_of_file);
     let mut links = Vec::new();
-    for is_close in [true, false] {
+    for fit in [Fit::Close, Fit::DuringRequest, Fit::Share] {
+        let size = |report: &Twin| Some(report.size).filter(|_| fit != Fit::Share);
+        let mut free = BTreeMap::<_, BTreeSet<_>>::new();
+        for (place, event) in events.iter().enumerate() {
+            let thread = (event.sender.as_str(), event.session.as_str());
+            free.entry((size(event), thread)).or_default().insert((event.ended, place));
+        }
         lines.retain(|line| {
-            let (before, after) =
-                if is_close { (CLOSE, CLOSE) } else { (line.took_ms.max(0) + SLACK, SLACK) };
+            let (before, after, threads) = match fit {
+                Fit::Close => (CLOSE, CLOSE, &line.threads()[..]),
+                Fit::DuringRequest => (line.took_ms.max(0) + SLACK, SLACK, &line.threads()[..]),
+                Fit::Share if line.is_share => (HOUR, HOUR, &line.threads()[..1]),
+                Fit::Share => return true,
+            };
             let during = (line.ended - before, 0)..=(line.ended + after, usize::MAX);
             // Taking the earliest leaves the most for the lines that follow.
-            let found = line.threads().into_iter().find_map(|thread| {
-                let events = events.get_mut(&(line.size, thread))?;
-                let earliest = *events.range(during.clone()).next()?;
-                events.take(&earliest)
+            let found = threads.iter().find_map(|thread| {
+                let free = free.get_mut(&(size(line), *thread))?;
+                let earliest = *free.range(during.clone()).next()?;
+                free.take(&earliest)
             });
-            let Some(event) = found.map(|(_, place)| reports[place]) else { return true };
-            let whole = CallLink {
-                takes: EVENT,
-                partner_day: event.day,
-                partner_id: event.request_id.clone(),
-                partner_written: event.written_micros,
-                event: event.event,
-                resumed_as: line.session.clone(),
-                ..line.link(LINE)
-            };
-            links.extend([(line.ended, whole), (event.ended, event.link(Twin::COUNTED_ELSEWHERE))]);
-            false
+            found.map(|(_, place)| links.extend(line.join(events[place]))).is_none()
         });
+        let left = BTreeSet::from_iter(free.into_values().flatten());
+        events = left.into_iter().map(|(_, place)| events[place]).collect();
     }
     links
 }

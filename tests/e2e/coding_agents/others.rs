@@ -1,13 +1,11 @@
 //! What the captures of Copilot CLI, pi and Qwen Code lack: older formats, rare entries, unknown forms.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use crate::support::{Sandbox, succeed};
 
-/// The attributes of each record that an export would send, with its name as `record`.
-struct Sent(Vec<BTreeMap<String, String>>);
+/// The records that an export would send.
+struct Sent(Vec<Value>);
 
 impl Sent {
     fn by(machine: &Sandbox, variables: &[(&str, &str)]) -> Self {
@@ -15,31 +13,14 @@ impl Sent {
         command.envs(variables.iter().map(|(name, dir)| (name, machine.path(dir))));
         let output = succeed(command.env("TOKENLEDGER_AGENTS", "all"));
         assert!(!output.contains("CANARY"), "{output}");
-        let items = |value: &Value, key: &str| value[key].as_array().unwrap().clone();
-        let text = |value: &Value| {
-            let inner = value.as_object().unwrap().values().next().unwrap();
-            inner.as_str().map_or_else(|| inner.to_string(), String::from)
-        };
-        let records = output
-            .lines()
-            .flat_map(|line| items(&serde_json::from_str(line).unwrap(), "resourceLogs"))
-            .flat_map(|resource| items(&resource, "scopeLogs"))
-            .flat_map(|scope| items(&scope, "logRecords"));
-        let attributes = |record: Value| {
-            let pair = |it: Value| (it["key"].as_str().unwrap().to_owned(), text(&it["value"]));
-            let name = ("record".to_owned(), text(&record["body"]));
-            items(&record, "attributes").into_iter().map(pair).chain([name]).collect()
-        };
-        Self(records.map(attributes).collect())
+        Self(super::records(&output))
     }
 
     /// Some attributes of each record of a kind, sorted.
     fn all(&self, kind: &str, keys: &str) -> Vec<String> {
-        let records = self.0.iter().filter(|it| it["record"] == format!("tokenledger.{kind}"));
-        let mut rows = Vec::from_iter(records.map(|record| {
-            let values = keys.split(' ').map(|key| record.get(key).map_or("-", String::as_str));
-            Vec::from_iter(values).join(" ")
-        }));
+        let records = self.0.iter().filter(|it| it["event"] == format!("tokenledger.{kind}"));
+        let mut rows =
+            Vec::from_iter(records.map(|it| super::pick(std::slice::from_ref(it), keys)));
         rows.sort();
         rows
     }
@@ -69,6 +50,7 @@ mod copilot {
 
     use super::*;
     use crate::support::fixtures;
+    use crate::support::spans::span;
 
     fn event(kind: &str, data: Value) -> Value {
         json!({"type": kind, "data": data})
@@ -125,6 +107,25 @@ mod copilot {
             assert_eq!(own, [10, 20, 21].map(|output| format!("- parent {output} github-copilot")));
             assert!(sent.skipped().is_empty());
         }
+    }
+
+    #[test]
+    fn shares_of_a_total_count_once_beside_the_spans_of_their_requests() {
+        let machine = Sandbox::new();
+        write(&machine, "old", 0, &[run(3, Some((3, 60)), true)]);
+        let server = machine.serve();
+        let spans = [(1, 5), (2, 45)].map(|(id, output)| {
+            let usage = json!({
+                "gen_ai.operation.name": "chat", "gen_ai.conversation.id": "old", "gen_ai.request.model": "gpt-5.4",
+                "gen_ai.usage.input_tokens": 10 * output, "gen_ai.usage.output_tokens": output,
+            });
+            span(id, 0, time(2 * id as usize).parse().unwrap(), usage)
+        });
+        server.send_spans(json!({"service.name": "github-copilot"}), &spans);
+        succeed(machine.command(&["export"]).env("COPILOT_HOME", machine.path("moved")));
+        let totals =
+            "SELECT count(), countIf(in_otel), sum(input_tokens), sum(output_tokens) FROM usage";
+        assert_eq!(server.text(totals), "3 2 600 60");
     }
 
     #[test]
