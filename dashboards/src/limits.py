@@ -41,6 +41,7 @@ STATUS = table(
       if(resets_at IS NULL, 'no window is open', concat(basis, ', ', {ago("basis_time")})) AS "Basis",
       limit_usd AS "100% is",
       multiIf(
+        tracked_usd IS NULL AND resets_at IS NOT NULL, 'only some models count',
         limit_basis = 'none' AND calibration = 'unclear', 'the samples disagree',
         limit_basis = 'none', concat('too few samples: ', calibration_samples),
         concat(limit_basis, ' from ', limit_samples, if(limit_basis = 'learned', ' hit', ' sample'),
@@ -124,8 +125,9 @@ def heading(title: str, window: str, clock: str) -> Panel:
 
 HISTORY = chart(
     "The official meter",
-    "The percentages that Claude Code gave its status line. Each falls to 0 at its reset, and a dot is a "
-    "hit. Of many accounts, it shows the four whose meters read highest on average.",
+    "The percentages that Claude Code gave its status line, or Codex wrote in its files. Each falls to 0 at "
+    "its reset, and a dot is a hit. Of many accounts, it shows the four whose meters read highest on "
+    "average.",
     f"""
     SELECT * FROM (
       SELECT at, {WINDOW} AS series, percent / 100 AS value
@@ -200,6 +202,9 @@ MOVERS = table(
     empty=NO_READINGS,
 )
 
+BLOCK_SERIES = """if(sender = 'codex', if(limit_hit, 'Codex: hit the limit', 'Codex: within the limit'),
+          if(limit_hit, 'Hit the limit', 'Within the limit'))"""
+
 BLOCKS = chart(
     "Value by block",
     "Each bar is a five-hour block, at its start. Work that was served while the plan was used up is in "
@@ -208,10 +213,14 @@ BLOCKS = chart(
     SELECT at, series, sum(value_usd) AS value
     FROM (
       SELECT toDateTime(block_start, 'UTC') AS at,
-        if(limit_hit, 'Hit the limit', 'Within the limit') AS series, value_usd
+        {BLOCK_SERIES} AS series, value_usd
       FROM {of_accounts("blocks")}
       UNION ALL
-      SELECT toStartOfHour(time), 'Beyond the plan', value_usd FROM {of_accounts("beyond_plan")})
+      SELECT toStartOfHour(time),
+        if((workspace, account) IN (SELECT workspace, account FROM account_names WHERE sender = 'codex'),
+          'Codex: beyond the plan', 'Beyond the plan'),
+        value_usd
+      FROM {of_accounts("beyond_plan")})
     GROUP BY at, series
     HAVING value IS NOT NULL
     ORDER BY at, series""",
@@ -220,6 +229,9 @@ BLOCKS = chart(
         "Within the limit": Field().colour("blue"),
         "Hit the limit": Field().colour("red"),
         "Beyond the plan": Field().colour("orange"),
+        "Codex: within the limit": Field().colour("green"),
+        "Codex: hit the limit": Field().colour("purple"),
+        "Codex: beyond the plan": Field().colour("yellow"),
     },
 )
 BLOCKS.body["options"]["legend"] |= PLAIN_LEGEND

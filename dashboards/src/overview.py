@@ -68,10 +68,11 @@ LIMITS = gauges(
             FROM limit_status
             WHERE {OF_ACCOUNTS}
             UNION ALL
-            -- An account that has used a plan has both limits, even before they are known.
+            -- A Claude account that has used a plan has both limits, even before they are known.
             SELECT DISTINCT false, workspace, account, arrayJoin(['five_hour', 'seven_day']),
               NULL, NULL, NULL, NULL, NULL, NULL, 'none', NULL, false
-            FROM {of_accounts("blocks", since=f"{NOW} - INTERVAL 28 DAY", until=NOW)})
+            FROM {of_accounts("blocks", since=f"{NOW} - INTERVAL 28 DAY", until=NOW)}
+            WHERE sender != 'codex')
           ORDER BY is_known DESC
           LIMIT 1 BY workspace, account, `window`)))
     WHERE place = 1
@@ -100,12 +101,16 @@ PAYING = tiles(
     f"""
     SELECT tile.1 AS name, tile.2 AS value
     FROM (
-      SELECT *, (uses_plan OR plans > 0 AND NOT spends) AS has_plan,
+      SELECT *, (uses_plan OR plans > 0 AND NOT spends AND NOT uses_codex) AS has_plan,
         this_month * {MONTH_DAYS} / greatest((now() - {MONTH}) / 86400, 1) AS heading_for
       FROM (
-        SELECT count() AS plans, max(requests > 0 OR ifNull(plan_price_usd, 0) > 0) AS uses_plan,
-          sum(value_usd) AS plan_usd, sum(projected_usd) AS projected, max(cycle_end) AS renews,
-          sumIf(value_usd, plan_price_usd > 0) / nullIf(sum(plan_price_usd), 0) AS multiple
+        WITH sender != 'codex' AS is_claudes, requests > 0 OR ifNull(plan_price_usd, 0) > 0 AS is_used
+        SELECT countIf(is_claudes) AS plans, maxIf(is_used, is_claudes) AS uses_plan,
+          sumIf(value_usd, is_claudes) AS plan_usd, sumIf(projected_usd, is_claudes) AS projected,
+          maxIf(cycle_end, is_claudes) AS renews,
+          sumIf(value_usd, is_claudes AND plan_price_usd > 0)
+            / nullIf(sumIf(plan_price_usd, is_claudes), 0) AS multiple,
+          maxIf(is_used, NOT is_claudes) AS uses_codex, sumIf(value_usd, NOT is_claudes) AS codex_usd
         FROM {of_accounts("plan_cycles", since=NOW, until=f"{NOW} + 1")}) AS on_plan
       CROSS JOIN (
         SELECT count() > 0 AS spends,
@@ -116,6 +121,7 @@ PAYING = tiles(
         WHERE billing != 'subscription') AS by_token)
     ARRAY JOIN [
       ({PLAN_TILE}, plan_usd, has_plan),
+      ('Codex plan value this cycle', codex_usd, uses_codex),
       ({SPEND_TILE}, this_month, spends),
       ('Spend today', today, spends AND NOT has_plan),
       ('Spend last month', last_month, spends AND NOT has_plan)] AS tile
@@ -204,7 +210,8 @@ ACCOUNTS = table(
     SELECT holder AS "Account", five_hour AS "Five-hour", weekly AS "Weekly", runs_out AS "Runs out"
     FROM (
       SELECT {HOLDER} AS holder, count() OVER () AS accounts, min(runs_out_at) AS runs_out,
-        maxIf({USED}, `window` = 'five_hour') AS five_hour, maxIf({USED}, `window` != 'five_hour') AS weekly
+        maxIf({USED}, `window` = 'five_hour') AS five_hour,
+        maxIf({USED}, startsWith(`window`, 'seven_day')) AS weekly
       FROM limit_status
       WHERE {OF_ACCOUNTS}
       GROUP BY workspace, account)

@@ -129,7 +129,7 @@ LIMITS = table(
       {USED} AS "Used",
       {key("account")} AS account_key
     FROM limit_status
-    WHERE {IN_TEAMS} AND {matches(*PEOPLE_FILTERS)} AND used_percent IS NOT NULL
+    WHERE {IN_TEAMS} AND {matches(*PEOPLE_FILTERS)} AND used_percent IS NOT NULL AND sender != 'codex'
     ORDER BY used_percent DESC, owner, account, `window`
     LIMIT 1 BY workspace, account""",
     {

@@ -8,6 +8,9 @@ pub const ACCOUNT_HEADER: &str = "tokenledger-account";
 /// The request header that lists [`email_hash`]es, separated by commas.
 pub const EMAIL_HEADER: &str = "tokenledger-email";
 
+/// The `sender` of Codex's calls, and of its accounts.
+pub const CODEX: &str = "codex";
+
 /// A Claude account id under a workspace's salt.
 pub fn account_hash(salt: &str, account_id: &str) -> String {
     hash("tokenledger account", salt, account_id)

@@ -81,6 +81,9 @@ pub fn multiple(times: f64) -> String {
 /// A kind of limit, to go before the word "limit".
 pub fn limit_name(kind: &str) -> String {
     let model = kind.strip_prefix("seven_day_").filter(|model| !model.is_empty());
+    if let Some(model) = kind.strip_prefix("five_hour_") {
+        return format!("{} five-hour", capitalised(&model.replace('_', " ")));
+    }
     match (kind, model) {
         ("five_hour", _) => "five-hour".into(),
         ("seven_day", _) => "weekly".into(),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde::Deserialize;
 use tokenledger_access::Asker;
-use tokenledger_proto::account::stored_id;
+use tokenledger_proto::account::{CODEX, stored_id};
 use tokenledger_proto::forecast::Forecast;
 use tokenledger_query::accounts::AccountId;
 use tokenledger_query::limits::LimitStatus;
@@ -89,7 +89,9 @@ impl Snapshot {
     async fn take(store: &Store) -> Result<Self> {
         let (started, reader) = (Instant::now(), Reader::new(store));
         store.catch_up().await?;
-        let (windows, ids) = (reader.open_windows().await?, reader.account_ids().await?);
+        let (windows, mut ids) = (reader.open_windows().await?, reader.account_ids().await?);
+        // The status line is Claude Code's.
+        ids.retain(|it| it.sender != CODEX);
         let teams =
             store.workspaces().await?.into_iter().filter(|it| it.kind == WorkspaceKind::Team);
         let teams = BTreeSet::from_iter(teams.map(|it| it.name));

@@ -42,7 +42,7 @@ pub struct OwnRows<'a> {
     /// The names of other machines' tokens in the default workspace. All else there came from here.
     pub others: Vec<String>,
     pub since_ms: i64,
-    /// If given, the sessions of any other account stay behind.
+    /// If given, the sessions of any other Claude account stay behind.
     pub accounts: Option<Vec<String>>,
     /// What came from these coding agents' files stays behind.
     pub withheld_agents: Vec<String>,
@@ -67,13 +67,19 @@ pub async fn extent(read: impl AsyncFn(Query) -> Result<Vec<u8>>) -> Result<(Str
     Ok(found.map(|found| (found.id, found.newest_ms)).unwrap_or_default())
 }
 
-/// All that the ledger has seen.
+/// All the Claude accounts that the ledger has seen.
 pub async fn accounts(read: impl AsyncFn(Query) -> Result<Vec<u8>>) -> Result<BTreeSet<String>> {
     #[derive(Deserialize)]
     struct Account {
         id: String,
     }
-    let all = rows(read, "SELECT DISTINCT arrayJoin(mapKeys(accounts)) AS id FROM session_facts");
+    let all = rows(
+        read,
+        format!(
+            "SELECT DISTINCT arrayJoin({}) AS id FROM session_facts",
+            claudes("mapKeys(accounts)")
+        ),
+    );
     Ok(all.await?.into_iter().map(|Account { id }| id).collect())
 }
 
@@ -188,18 +194,25 @@ impl OwnRows<'_> {
     }
 }
 
-/// More conditions, which leave out what is any other account's.
+/// Those of an array of stored `ids` that are Claude accounts.
+fn claudes(ids: &str) -> String {
+    format!("arrayFilter(it -> startsWith(it, 'a-'), {ids})")
+}
+
+/// More conditions, which leave out what is any other Claude account's.
 fn of_accounts(table: Table, listed: &str) -> String {
     let session = table.session();
+    let are_listed = |ids| format!("hasAll([{listed}], {})", claudes(ids));
     let own = match table {
-        Table::Requests => format!("has(['', '-', {listed}], toString(f.o_account))"),
-        Table::Limits => format!("has(['', {listed}], toString(f.account))"),
-        Table::Sessions => format!("hasAll([{listed}], mapKeys(f.accounts))"),
+        Table::Requests => are_listed("[toString(f.o_account)]"),
+        Table::Limits => are_listed("[toString(f.account)]"),
+        Table::Sessions => are_listed("mapKeys(f.accounts)"),
         _ => "1".into(),
     };
     format!(
         " AND {own} AND {session} NOT IN (SELECT session_id FROM session_facts \
-         WHERE session_id != '' AND NOT hasAll([{listed}], mapKeys(accounts)))"
+         WHERE session_id != '' AND NOT {})",
+        are_listed("mapKeys(accounts)")
     )
 }
 

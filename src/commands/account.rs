@@ -51,9 +51,10 @@ async fn list(owner: &AdminClient, workspace: Option<&str>) -> Result<()> {
             it.projects.join(", "),
             count(it.requests),
             clock(it.last_request),
+            it.sender.clone(),
         ]
     });
     let headings =
-        ["Workspace", "Account", "Machines", "Main projects", "Requests", "Last request"];
+        ["Workspace", "Account", "Machines", "Main projects", "Requests", "Last request", "Agent"];
     owner.show(&accounts, listing(headings, rows))
 }

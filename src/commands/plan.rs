@@ -18,7 +18,7 @@ use crate::zone::Zone;
 pub struct Args {
     #[command(subcommand)]
     action: Action,
-    /// One account's own plans [default: those that the workspace's accounts share]
+    /// One account's own plans [default: those that the workspace's Claude accounts share]
     #[arg(long, global = true, value_name = "NAME")]
     account: Option<String>,
     /// Needed when there are several
@@ -34,7 +34,7 @@ enum Action {
     List,
     /// Say which plan there was or is. With no dates: from now on, or always if it is the first
     Set(Terms),
-    /// Forget the dates: a workspace has always had the plan of its settings, an account its workspace's
+    /// Forget the dates: a workspace has always had the plan of its settings, a Claude account its workspace's
     Reset,
 }
 

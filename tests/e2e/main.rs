@@ -10,6 +10,7 @@ mod calibration;
 mod captures;
 mod clickhouse_server;
 mod cluster;
+mod codex_limits;
 mod coding_agents;
 mod damage;
 mod dashboards;

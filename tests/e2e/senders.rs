@@ -195,7 +195,7 @@ gemini-cli subscription 300 700 0 90 60
 sdk metered 1000 600 0 0 0"
     );
     assert_eq!(server.text("SELECT count() FROM subscription_usage"), "0");
-    assert_eq!(server.text("SELECT count() FROM blocks"), "0");
+    assert_eq!(server.text("SELECT account, requests FROM blocks"), "codex 1");
     assert!(!server.dump().to_lowercase().contains("canary"));
 }
 

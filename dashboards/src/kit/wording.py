@@ -33,8 +33,10 @@ def ago(time: str) -> str:
 
 
 # An idle account has no rows, and still makes its workspace's other accounts need their names.
+# Codex's always does.
 _HAS_SEVERAL_NAMED = """workspace IN (
-          SELECT workspace FROM account_names GROUP BY workspace HAVING uniqExact(account) > 1)"""
+          SELECT workspace FROM account_names GROUP BY workspace
+          HAVING uniqExact(account) > 1 OR max(sender = 'codex'))"""
 _HAS_SEVERAL = f"(uniqExact(account) OVER (PARTITION BY workspace) > 1 OR {_HAS_SEVERAL_NAMED})"
 _ACCOUNT = "if(account = '', '(no account)', account)"
 # A row's workspace, and its account if the workspace has several.
@@ -56,6 +58,7 @@ def limit_name(kind: str) -> str:
     return f"""multiIf({kind} = 'five_hour', 'five-hour', {kind} = 'seven_day', 'weekly',
         {kind} = 'overage', 'extra usage',
         startsWith({kind}, 'seven_day_'), concat(initcap(substring({kind}, 11)), ' weekly'),
+        startsWith({kind}, 'five_hour_'), concat(initcap(substring({kind}, 11)), ' five-hour'),
         replaceAll({kind}, '_', ' '))"""
 
 

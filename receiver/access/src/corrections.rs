@@ -43,6 +43,13 @@ impl Access {
             )));
         }
         let taken = self.spellings(kind, &new, Some(&workspace)).await?.pop();
+        let taken_name = taken.as_ref().map_or(&new, |(_, spelling)| spelling);
+        let all = [old.as_slice(), std::slice::from_ref(taken_name)].concat();
+        if kind == NameKind::Account && self.store.are_of_several_agents(&workspace, &all).await? {
+            return Err(Denied::Conflict(
+                "a Claude account and a Codex account cannot have one name".into(),
+            ));
+        }
         match taken.filter(|(_, spelling)| !old.contains(spelling)) {
             Some((_, spelling)) if may_merge => new = spelling,
             Some((_, spelling)) => {

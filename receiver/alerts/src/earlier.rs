@@ -13,6 +13,7 @@ pub(super) struct Earlier {
     pub(super) workspace: String,
     pub(super) subject: String,
     account: String,
+    is_codex: bool,
     /// Its number, level and Unix millisecond, and the reset that it named, if any.
     last: (u32, f64, i64, String),
 }
@@ -24,6 +25,7 @@ impl Earlier {
             workspace: finding.workspace.clone(),
             subject: finding.subject.clone(),
             account: finding.limit.as_ref().map(|it| it.account.clone()).unwrap_or_default(),
+            is_codex: finding.limit.as_ref().is_some_and(|it| it.is_codex),
             last: (number, finding.level, i64::MAX, String::new()),
         }
     }
@@ -41,7 +43,7 @@ impl Earlier {
         millisecond >= finding.since.as_millisecond() && level >= finding.level && is_about_it()
     }
 
-    /// An alert that names no account, or one that has been renamed since, is about the only
+    /// An alert that names no account, or one that has been renamed since, is about its agent's only
     /// account, or else about whichever has a window with its reset.
     fn is_about(&self, limit: &Limit, accounts: &Accounts) -> bool {
         let rest = self.subject.strip_prefix(&limit.kind);
@@ -50,9 +52,10 @@ impl Earlier {
             (then, now) => then.is_err() && now.is_none(),
         };
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            && self.is_codex == limit.is_codex
             && (self.account == limit.account
                 || !accounts.has(&self.workspace, &self.account)
-                    && (!accounts.are_several_in(&self.workspace) || is_its_reset()))
+                    && (!accounts.are_several_of(&self.workspace, self.is_codex) || is_its_reset()))
     }
 }
 
@@ -70,9 +73,9 @@ mod tests {
         let mut accounts = Accounts::default();
         accounts.extend(&Vec::from_iter(names.iter().map(known)));
         let (kind, resets_at) = ("five_hour".into(), reset.parse().ok());
-        let limit = Some(Limit { account: "work".into(), kind, resets_at });
+        let limit = Some(Limit { account: "work".into(), is_codex: false, kind, resets_at });
         let (subject, account, last) = (subject.into(), account.into(), (1, 0.0, 1, RESET.into()));
-        Earlier { workspace: String::new(), subject, account, last }
+        Earlier { workspace: String::new(), subject, account, is_codex: false, last }
             .covers(&Finding { limit, ..Finding::default() }, &accounts)
     }
 

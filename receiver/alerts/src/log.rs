@@ -67,9 +67,10 @@ impl Log {
         let select = Query::new(
             "SELECT workspace, subject, \
                if(startsWith(kind, 'limit_'), JSONExtractString(details, 'account'), '') AS account, \
+               toBool(startsWith(kind, 'limit_') AND JSONExtractString(details, 'sender') = 'codex') AS is_codex, \
                max((number, level, toUnixTimestamp64Milli(time), \
                  JSONExtractString(details, 'resets_at'))) AS last \
-             FROM alert_log WHERE rule = {rule:String} GROUP BY workspace, subject, account",
+             FROM alert_log WHERE rule = {rule:String} GROUP BY workspace, subject, account, is_codex",
         );
         let mut earlier = HashMap::<String, Vec<Earlier>>::new();
         for row in self.store.rows::<Earlier>(select.bind("rule", rule)).await? {

@@ -33,6 +33,7 @@ pub struct Finding {
 #[derive(Debug, Clone)]
 pub(super) struct Limit {
     pub(super) account: String,
+    pub(super) is_codex: bool,
     pub(super) kind: String,
     pub(super) resets_at: Option<Timestamp>,
 }

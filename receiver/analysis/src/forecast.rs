@@ -90,6 +90,19 @@ pub(crate) fn of_model(
     Forecast::closed(name, &unknown).opened(Kind::SevenDay, now, open, &spend)
 }
 
+/// Of a limit called `name`, of which only its meter is known.
+pub(crate) fn of_meter_alone(name: &str, kind: Kind, now: Millis, open: &Open) -> Forecast {
+    let unknown = worth(kind, (now, now), (&[], &[]), 0.0);
+    let forecast = Forecast::closed(name, &unknown).opened(kind, now, open, &[]);
+    Forecast {
+        tracked_usd: None,
+        last_hour_usd: None,
+        unread_usd: None,
+        usd_per_hour: None,
+        ..forecast
+    }
+}
+
 impl Forecast {
     fn closed(name: &str, Worth { limit, calibration }: &Worth) -> Self {
         Self {

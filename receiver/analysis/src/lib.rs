@@ -5,6 +5,7 @@
 
 pub mod blocks;
 mod calibration;
+pub mod codex;
 mod course;
 pub mod forecast;
 pub mod hits;

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::blocks::{self, Block};
+use crate::codex::{self, ModelMeters};
 use crate::forecast::{self, Forecast};
 use crate::hits::Hit;
 use crate::meter::{self, Kind, Point, Seen, Sighting, Window};
@@ -74,6 +75,8 @@ pub struct Limits {
     /// In the order of [`MODEL_LIMITS`].
     open_of_models: [Option<Open>; 3],
     plan_changes: Vec<Millis>,
+    /// Only a Codex account has these.
+    model_meters: Option<ModelMeters>,
 }
 
 impl Limits {
@@ -119,7 +122,17 @@ impl Limits {
             open,
             open_of_models,
             plan_changes,
+            model_meters: None,
         }
+    }
+
+    /// Makes them a Codex account's.
+    pub fn of_codex(self, model_meters: ModelMeters) -> Self {
+        let open = Kind::ALL.map(|kind| {
+            let seen = codex::standing(&self.seen, kind, self.now);
+            Open::find(kind, self.now, seen, &self.older_windows, &self.hits)
+        });
+        Self { open, open_of_models: Default::default(), model_meters: Some(model_meters), ..self }
     }
 
     /// When no block of an earlier day is open any more.
@@ -184,6 +197,12 @@ impl Limits {
         for (limit, open) in MODEL_LIMITS.into_iter().zip(&self.open_of_models) {
             forecasts
                 .extend(open.iter().map(|open| forecast::of_model(limit, self.now, open, &spend)));
+        }
+        if let Some(meters) = &self.model_meters {
+            if codex::has_only_a_week(&windows) {
+                forecasts.retain(|it| it.kind != Kind::FiveHour.name());
+            }
+            forecasts.extend(codex::of_models(meters, self.now));
         }
         let expires = expiry(self.now, &forecasts, &blocks);
 

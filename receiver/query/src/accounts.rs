@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use tokenledger_proto::account::CODEX;
 
 use crate::{Reader, Views};
 
@@ -22,15 +23,16 @@ pub struct AccountId {
     #[serde(flatten)]
     pub account: Account,
     pub id: String,
+    pub sender: String,
 }
 
-/// The names of each workspace's accounts.
+/// The names of each workspace's accounts, with whether each is Codex's.
 #[derive(Clone, Default)]
-pub struct Accounts(BTreeMap<String, BTreeSet<String>>);
+pub struct Accounts(BTreeMap<String, BTreeMap<String, bool>>);
 
 impl Accounts {
     pub fn has(&self, workspace: &str, name: &str) -> bool {
-        self.0.get(workspace).is_some_and(|names| names.contains(name))
+        self.0.get(workspace).is_some_and(|names| names.contains_key(name))
     }
 
     /// Only then is an account's name worth showing.
@@ -38,15 +40,40 @@ impl Accounts {
         self.0.get(workspace).is_some_and(|names| names.len() > 1)
     }
 
+    /// Among Codex's accounts, or else among Claude's.
+    pub fn are_several_of(&self, workspace: &str, is_codex: bool) -> bool {
+        let all = self.0.get(workspace).into_iter().flat_map(BTreeMap::values);
+        all.filter(|it| **it == is_codex).count() > 1
+    }
+
+    pub fn is_codex(&self, Account { workspace, name }: &Account) -> bool {
+        self.0.get(workspace).and_then(|names| names.get(name)) == Some(&true)
+    }
+
+    /// What people see. It says so where an account is Codex's, and an agent's only account goes
+    /// by the agent unless it was given a name.
+    pub fn label(&self, account @ Account { workspace, name }: &Account) -> String {
+        let is_codex = self.is_codex(account);
+        let is_only = !self.are_several_of(workspace, is_codex);
+        match is_codex {
+            true if is_only && name == CODEX => "Codex".into(),
+            true if !name.to_lowercase().contains(CODEX) => format!("{name} (Codex)"),
+            false if is_only && (name.is_empty() || name.starts_with("account-")) => {
+                "Claude".into()
+            }
+            _ => account.label().into(),
+        }
+    }
+
     pub fn names(&self) -> BTreeSet<&String> {
-        self.0.values().flatten().collect()
+        self.0.values().flat_map(BTreeMap::keys).collect()
     }
 }
 
 impl<'a> Extend<&'a Account> for Accounts {
     fn extend<I: IntoIterator<Item = &'a Account>>(&mut self, accounts: I) {
         for Account { workspace, name } in accounts {
-            self.0.entry(workspace.clone()).or_default().insert(name.clone());
+            self.0.entry(workspace.clone()).or_default().entry(name.clone()).or_default();
         }
     }
 }
@@ -67,7 +94,9 @@ impl<V: Views> Reader<'_, V> {
     /// From all history, whatever the range.
     pub async fn accounts(&self) -> Result<Accounts> {
         let mut accounts = Accounts::default();
-        accounts.extend(self.account_ids().await?.iter().map(|known| &known.account));
+        for AccountId { account, sender, .. } in self.account_ids().await? {
+            accounts.0.entry(account.workspace).or_default().insert(account.name, sender == CODEX);
+        }
         Ok(accounts)
     }
 }

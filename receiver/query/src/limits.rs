@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use tokenledger_proto::account::CODEX;
 use tokenledger_proto::forecast::SAME_RESET;
 
 use crate::{Account, Filter, Reader, Time, Views};
@@ -33,6 +34,7 @@ pub struct LimitStatus {
     pub calibration_samples: u64,
     pub unseen_share: Option<f64>,
     pub unseen_usd: Option<f64>,
+    pub sender: String,
 }
 
 /// Which window a row is about.
@@ -83,6 +85,7 @@ pub struct Hit {
     pub project: String,
     pub manual: bool,
     pub notices: u64,
+    pub sender: String,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -102,7 +105,11 @@ impl LimitStatus {
 
     /// Such as the weekly limit of Opus.
     pub fn is_of_one_model(&self) -> bool {
-        self.window.starts_with("seven_day_")
+        self.window.starts_with("seven_day_") || self.window.starts_with("five_hour_")
+    }
+
+    pub fn is_codex(&self) -> bool {
+        self.sender == CODEX
     }
 
     pub fn is_about(&self, other: &Window) -> bool {

@@ -141,7 +141,7 @@ impl<V: Views> Reader<'_, V> {
     pub async fn seat_limits(&self) -> Result<Vec<SeatLimit>> {
         let wanted = self.scope.matching(&Filter::OF_PEOPLE);
         self.select(format!(
-            "limit_status WHERE {wanted} AND used_percent IS NOT NULL \
+            "limit_status WHERE {wanted} AND used_percent IS NOT NULL AND sender != 'codex' \
              ORDER BY used_percent DESC, owner, account, `window` LIMIT 1 BY workspace, account"
         ))
         .await

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
+use tokenledger_proto::account::CODEX;
 use tokenledger_store::DEFAULT_WORKSPACE;
 
 use crate::{Account, Amounts, Reader, Views};
@@ -27,12 +28,17 @@ pub struct Cycle {
     pub projected_multiple: Option<f64>,
     /// No part of `value_usd`.
     pub beyond_plan_usd: f64,
+    pub sender: String,
 }
 
 impl Cycle {
     /// It has usage, or a price.
     pub fn is_used(&self) -> bool {
         self.requests > 0 || self.beyond_plan_usd > 0.0 || self.plan_price_usd.is_some()
+    }
+
+    pub fn is_codex(&self) -> bool {
+        self.sender == CODEX
     }
 
     fn is_of_default_workspace(&self) -> bool {
@@ -55,6 +61,11 @@ impl<V: Views> Reader<'_, V> {
         if !cycles.iter().all(Cycle::is_of_default_workspace) {
             cycles.retain(|cycle| cycle.is_used() || !cycle.is_of_default_workspace());
         }
+        // Nor need someone who uses Codex have a Claude plan.
+        let with_codex = cycles.iter().filter(|cycle| cycle.is_codex());
+        let with_codex = Vec::from_iter(with_codex.map(|cycle| cycle.account.workspace.clone()));
+        let is_placeholder = |cycle: &Cycle| cycle.account.name.is_empty() && !cycle.is_used();
+        cycles.retain(|it| !is_placeholder(it) || !with_codex.contains(&it.account.workspace));
         Ok(cycles)
     }
 }

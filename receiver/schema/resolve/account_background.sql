@@ -1,6 +1,7 @@
 -- For each account, what the insights need of its limits and its plan.
 WITH {now:DateTime('UTC')} AS now
-SELECT workspace, account, plan_price_usd, hits, early_hits, forecasts
+SELECT workspace, account, plan_price_usd, hits, early_hits, forecasts,
+  toBool((workspace, account) GLOBAL IN (SELECT * FROM codex_accounts)) AS is_codex
 FROM (SELECT toString(workspace) AS workspace, toString(account) AS account, forecasts FROM limit_forecasts FINAL) AS f
 LEFT JOIN (
   SELECT

@@ -12,7 +12,10 @@ FROM (
 ) AS known
 LEFT JOIN workspaces AS w USING workspace
 LEFT JOIN (
-  SELECT workspace, toUnixTimestamp64Milli(minOrNull(CAST(ts AS DateTime64(3, 'UTC')))) AS oldest_session FROM session_facts GROUP BY workspace
+  SELECT workspace, toUnixTimestamp64Milli(minOrNull(CAST(ts AS DateTime64(3, 'UTC')))) AS oldest_session
+  FROM session_facts
+  WHERE session_id GLOBAL NOT IN (SELECT session_id FROM session_facts WHERE sender != '' OR arrayExists(id -> startsWith(id, 'c-'), mapKeys(accounts)))
+  GROUP BY workspace
 ) AS s USING workspace
 LEFT JOIN (SELECT workspace, groupArray((machine, hours, is_overdue)) AS quiet_machines FROM quiet_machines GROUP BY workspace) AS q USING workspace
 LEFT JOIN (

@@ -66,9 +66,14 @@ WITH
     is_signed_out AND has_signed_in_telemetry, 'metered',
     is_team, if(is_signed_in OR bitTest(s.plan_signs, 0), 'subscription', 'metered'),
     {billing:String}) AS paid_by,
-  paid_by = 'subscription' AND provider = 'anthropic' AND sender IN ('claude-code', 'sdk') AS has_plan,
-  multiIf(is_signed_in, toString(o_account), payer_account != '', payer_account, s.first_account) AS account_id,
-  multiIf(account_name != '', account_name, account_id != '', account_id, is_team, its_machine, usual_account) AS its_account,
+  sender = 'codex' AS is_codex,
+  multiIf(is_signed_in, toString(o_account), payer_account != '', payer_account, s.first_account) AS named_id,
+  -- A program that runs inside the other agent's session does not get that one's account.
+  multiIf(startsWith(named_id, 'c-') = is_codex, named_id, is_codex, 'c-', '') AS account_id,
+  multiIf(
+    account_name != '', account_name, is_codex, usual_codex_account,
+    account_id != '', account_id, is_team, its_machine, usual_account) AS its_account,
+  paid_by = 'subscription' AND if(is_codex, its_account != '', provider = 'anthropic' AND sender IN ('claude-code', 'sdk')) AS has_plan,
   -- One that was under way when the plan ran out is still the plan's. A transcript's start is that of
   -- the line before, which can be long past.
   ms + greatest(ifNull(start_offset_ms, -30000), -300000) AS start_ms,
@@ -273,7 +278,8 @@ ASOF LEFT JOIN (SELECT model AS priced_model, valid_from, long_prompt_above, lon
   ON canonical_model = p.priced_model AND time >= p.valid_from
 ASOF LEFT JOIN merged_payers ON r.workspace = payer_workspace AND r.session_id = payer_session AND ms >= payer_since
 LEFT ANY JOIN project_keys AS pk ON r.workspace = pk.named_in AND concat('/', own_project) = project_key
-LEFT ANY JOIN account_keys AS ak ON r.workspace = ak.named_in AND if(account_id != '', account_id, concat('/', its_machine)) = account_key
+LEFT ANY JOIN account_keys AS ak ON r.workspace = ak.named_in
+  AND multiIf(is_codex, concat('/', account_id, '/', its_machine), account_id != '', account_id, concat('/', its_machine)) = account_key
 LEFT ANY JOIN account_people ON r.workspace = linked_in AND account_id = linked_account
 LEFT ANY JOIN (SELECT workspace AS enrolled_in, machine AS enrolled_machine, people FROM machine_enrolments FINAL) AS enrolled
   ON r.workspace = enrolled_in AND its_machine = enrolled_machine
@@ -282,7 +288,8 @@ LEFT ANY JOIN (SELECT workspace AS owner_in, arrayJoin([alias, name]) AS owner_k
 LEFT ANY JOIN (SELECT workspace AS listed_in, person AS listed_person, name, spans FROM roster_spans) AS listed
   ON r.workspace = listed_in AND its_person = listed_person
 LEFT ANY JOIN (
-  SELECT workspace AS context_workspace, has_signed_in_telemetry, arrayFirst(it -> it.key = '/', accounts).name AS usual_account
+  SELECT workspace AS context_workspace, has_signed_in_telemetry, arrayFirst(it -> it.key = '/', accounts).name AS usual_account,
+    arrayFirst(it -> it.key = 'codex', accounts).name AS usual_codex_account
   FROM workspace_contexts FINAL
 ) AS c ON r.workspace = context_workspace
 LEFT ANY JOIN (

@@ -20,8 +20,18 @@ SELECT
     FROM limit_facts WHERE written > since AND written <= until
   ) AS limits,
   (
-    SELECT minMap(map(toString(workspace), arrayMin(arrayPushBack(mapKeys(payers), toUnixTimestamp64Milli(ts)))))
-    FROM session_facts WHERE written > since AND written <= until AND (checkout.1 > 0 OR notEmpty(accounts) OR notEmpty(payers) OR notEmpty(people))
+    SELECT minMap(map(name, ms))
+    FROM (
+      SELECT toString(workspace) AS name, arrayMin(arrayPushBack(mapKeys(payers), toUnixTimestamp64Milli(ts))) AS ms
+      FROM session_facts
+      WHERE written > since AND written <= until
+        AND (checkout.1 > 0 OR notEmpty(accounts) OR notEmpty(payers) OR notEmpty(people) OR sender = 'codex')
+      -- What else codex_uses.sql reads.
+      UNION ALL
+      SELECT toString(workspace), toUnixTimestamp64Milli(ts)
+      FROM request_facts WHERE written > since AND written <= until AND day = 0 AND startsWith(request_id, 'codex-')
+      UNION ALL
+      SELECT toString(workspace), {now:Int64} FROM machine_enrolments WHERE written > since AND written <= until)
   ) AS evidence,
   invalid.1 AS invalidated,
   invalid.2 AS invalidated_span,

@@ -41,6 +41,9 @@ FROM (
       UNION ALL
       SELECT 'account', named_in, account_name, 1, person, {now:Int64}, '', ''
       FROM account_keys INNER JOIN machines ON named_in = workspace AND account_key = concat('/', machine)
+      UNION ALL
+      SELECT 'account', named_in, account_name, 1, person, {now:Int64}, '', ''
+      FROM account_keys INNER JOIN machines ON named_in = workspace AND extract(account_key, '^/c-[0-9a-f]*/(.+)') = machine
       -- A machine with no known account is one of its own.
       UNION ALL SELECT arrayJoin(['account', 'machine']), workspace, machine, 2, person, {now:Int64}, '', '' FROM machines)
     WHERE key != '' AND workspace GLOBAL IN (SELECT * FROM teams)

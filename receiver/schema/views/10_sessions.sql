@@ -16,10 +16,15 @@ SELECT named_in AS workspace, splitByChar('/', project_key)[1] AS checkout, proj
 FROM project_keys
 WHERE checkout != '';
 
+-- resolve/codex_accounts.rs explains the keys of Codex's.
 CREATE OR REPLACE VIEW account_names AS
-SELECT named_in AS workspace, account_key AS id, account_name AS account
+SELECT named_in AS workspace, account_key AS id, account_name AS account, if(startsWith(id, 'a-'), 'claude-code', 'codex') AS sender
 FROM account_keys
 WHERE NOT startsWith(id, '/');
+
+-- Internal. Any other account is Claude's.
+CREATE OR REPLACE VIEW codex_accounts AS
+SELECT DISTINCT workspace, account FROM account_names WHERE sender = 'codex';
 
 -- What a session lends to its requests, and to whatever else only telemetry saw.
 CREATE OR REPLACE VIEW merged_sessions AS
@@ -53,11 +58,13 @@ SELECT
   payer[2] AS payer_billing,
   payer[3] AS payer_provider,
   payer[4] AS payer_account,
-  has_both_routes
+  has_both_routes,
+  payer_first_account
 FROM (
   SELECT workspace, session_id, mapKeys(payers) AS times, arrayMin(times) AS earliest,
     arrayMap(it -> splitByChar('/', it), mapValues(payers)) AS parts,
-    hasAll(arrayMap(it -> it[2], parts), ['subscription', 'metered']) AS has_both_routes
+    hasAll(arrayMap(it -> it[2], parts), ['subscription', 'metered']) AS has_both_routes,
+    arraySort((id, first) -> first, mapKeys(accounts), mapValues(accounts))[1] AS payer_first_account
   FROM session_facts FINAL)
 ARRAY JOIN times AS since, parts AS payer;
 
@@ -69,11 +76,18 @@ SELECT
 FROM (SELECT * FROM workspace_settings FINAL WHERE NOT deleted) AS s
 LEFT ANY JOIN (SELECT workspace, plans FROM plan_histories FINAL WHERE account_key = '') AS h ON s.workspace = h.workspace;
 
--- Internal. Those that accounts have of their own.
+-- Internal. Those that accounts have of their own. A workspace's are Claude's, so a Codex account
+-- always has one, if with no price.
 CREATE OR REPLACE VIEW account_plans AS
-SELECT workspace, if(ifNull(account_name, '') = '', key, assumeNotNull(account_name)) AS account, argMax(own, revision) AS plans
-FROM (SELECT workspace, account_key AS key, plans AS own, revision FROM plan_histories FINAL WHERE key != '' AND notEmpty(own)) AS h
-LEFT ANY JOIN account_keys ON workspace = named_in AND key = account_key
+SELECT workspace, account, argMax(own, revision) AS plans
+FROM (
+  SELECT toString(workspace) AS workspace, if(ifNull(account_name, '') = '', key, assumeNotNull(account_name)) AS account, own, revision
+  FROM (SELECT workspace, account_key AS key, plans AS own, revision FROM plan_histories FINAL WHERE key != '' AND notEmpty(own)) AS h
+  LEFT ANY JOIN account_keys ON workspace = named_in AND key = account_key
+  UNION ALL
+  SELECT toString(workspace), account,
+    CAST([(0, '', NULL, 1)] AS Array(Tuple(since_ms Int64, name String, price_usd Nullable(Float64), renewal_day UInt8))), toUInt64(0)
+  FROM codex_accounts)
 GROUP BY workspace, account;
 
 -- Internal. A workspace's are under no account.

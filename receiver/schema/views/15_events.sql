@@ -2,11 +2,16 @@
 -- the view's type.
 
 -- Internal. A row that names no account has its session's, its machine's or else its workspace's.
--- In a team, a machine with no known account is one of its own.
+-- In a team, a machine with no known account is one of its own. Codex's rows never get a Claude
+-- account: they are left out until the resolve step has named theirs.
 CREATE OR REPLACE VIEW merged_limits AS
 WITH
-  if(f.account != '', CAST(f.account AS String), ifNull(payer_account, '')) AS id,
-  if(id != '', id, concat('/', f.host.3)) AS its_key
+  startsWith(f.account, 'c-') AS is_codex,
+  multiIf(
+    f.account NOT IN ('', 'c-'), CAST(f.account AS String),
+    ifNull(payer_account, '') != '' OR NOT is_codex, ifNull(payer_account, ''),
+    ifNull(payer_first_account, '')) AS id,
+  multiIf(is_codex, concat('/', if(startsWith(id, 'c-'), id, 'c-'), '/', f.host.3), id != '', id, concat('/', f.host.3)) AS its_key
 SELECT
   f.workspace AS workspace,
   coalesce(nullIf(own.account_name, ''), nullIf(id, ''),
@@ -20,11 +25,13 @@ SELECT
   f.origin.3 AS session_id,
   f.host.1 AS machine_rank,
   f.host.2 AS machine_received,
-  f.host.3 AS machine
+  f.host.3 AS machine,
+  if(is_codex, 'codex', 'claude-code') AS sender
 FROM (SELECT *, toUnixTimestamp64Milli(ts) AS ms FROM limit_facts FINAL) AS f
 ASOF LEFT JOIN merged_payers ON f.workspace = payer_workspace AND f.origin.3 = payer_session AND f.ms >= payer_since
 LEFT ANY JOIN account_keys AS own ON f.workspace = own.named_in AND its_key = own.account_key
-LEFT ANY JOIN (SELECT * FROM account_keys WHERE account_key = '/') AS usual ON f.workspace = usual.named_in;
+LEFT ANY JOIN (SELECT * FROM account_keys WHERE account_key = '/') AS usual ON f.workspace = usual.named_in
+WHERE NOT is_codex OR ifNull(own.account_name, '') != '';
 
 -- Internal. One row per notice that a limit was reached. Several can be one hit.
 CREATE OR REPLACE VIEW limit_notices AS
@@ -33,14 +40,14 @@ FROM merged_limits AS l
 WHERE l.kind = 'limit_hit';
 
 CREATE OR REPLACE VIEW merged_readings AS
-SELECT time, workspace, machine, session_id, limit_name AS `window`, used_percentage, account, reset_ms
+SELECT time, workspace, machine, session_id, limit_name AS `window`, used_percentage, account, reset_ms, sender
 FROM merged_limits
 WHERE kind = 'meter_reading';
 
--- The account's official meter, as each session's status line saw it: one row per change, and one
--- every few minutes while the session works and the figure stands still.
+-- The account's official meter, as each session's status line or file saw it: one row per change, and
+-- one every few minutes while the session works and the figure stands still.
 CREATE OR REPLACE VIEW meter_readings AS
-SELECT * EXCEPT (reset_ms, account), fromUnixTimestamp64Milli(nullIf(reset_ms, 0), 'UTC') AS resets_at, account
+SELECT * EXCEPT (reset_ms, account, sender), fromUnixTimestamp64Milli(nullIf(reset_ms, 0), 'UTC') AS resets_at, account, sender
 FROM merged_readings;
 
 CREATE OR REPLACE VIEW meter_readings_between AS

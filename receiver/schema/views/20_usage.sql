@@ -23,7 +23,7 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
   AND (empty(allowed['model']) OR has(allowed['model'], canonical_model) OR has(allowed['model'], model))
   AND (empty(allowed['sender']) OR has(allowed['sender'], sender))
   AND (empty(allowed['agent']) OR has(allowed['agent'], agent) OR has(allowed['agent'], sender))
-  AND (empty(allowed['on_plan']) OR is_on_plan)
+  AND (empty(allowed['on_plan']) OR is_on_plan AND sender != 'codex')
   -- Of the copies of one transcript that are chosen, and that the reader may see, the first counts.
   AND NOT (
     empty(allowed['copies']) AND hasAny(earlier_workspaces, (
@@ -66,7 +66,7 @@ FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until
 CREATE OR REPLACE VIEW usage AS
 SELECT * FROM ledger.usage_between(since = '1970-01-01', until = '2100-01-01', filters = map('copies', ['all']));
 
--- The calls that a Claude subscription pays for. Blocks, limits and plan value count no others.
+-- The calls that a Claude subscription pays for. Its blocks, limits and plan value count no others.
 CREATE OR REPLACE VIEW subscription_usage AS
 SELECT * FROM ledger.usage_between(since = '1970-01-01', until = '2100-01-01', filters = map('copies', ['all'], 'on_plan', ['yes']));
 
@@ -74,7 +74,8 @@ SELECT * FROM ledger.usage_between(since = '1970-01-01', until = '2100-01-01', f
 CREATE OR REPLACE VIEW accounts AS
 SELECT workspace, account, arraySort(groupUniqArrayIf(toString(machine), machine != '')) AS machines,
   arrayFilter(name -> name != '', topKWeighted(3)(toString(project), calls)) AS projects, sum(u.requests) AS requests,
-  min(time) AS first_request, max(addMilliseconds(time, span_ms)) AS last_request
+  min(time) AS first_request, max(addMilliseconds(time, span_ms)) AS last_request,
+  if(max(u.sender = 'codex'), 'codex', 'claude-code') AS sender
 FROM resolved_usage AS u FINAL
 WHERE grain = 'quarter' AND is_live AND billing != 'metered' AND (is_on_plan OR account != '')
 GROUP BY workspace, account;

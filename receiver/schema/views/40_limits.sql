@@ -13,7 +13,8 @@ SELECT
   h.manual AS manual,
   h.notices AS notices,
   owner,
-  team
+  team,
+  if((d.workspace, d.account) GLOBAL IN (SELECT * FROM codex_accounts), 'codex', 'claude-code') AS sender
 FROM (SELECT workspace, account, arrayJoin(hits) AS h FROM limit_days FINAL) AS d
 LEFT ANY JOIN (
   SELECT * FROM merged_sessions WHERE session_id GLOBAL IN (SELECT arrayJoin(hits.session_id) FROM limit_days)
@@ -46,7 +47,8 @@ SELECT
   fromUnixTimestamp64Milli(b.last_request, 'UTC') AS last_request,
   toBool(b.hit_time IS NOT NULL) AS limit_hit,
   fromUnixTimestamp64Milli(b.hit_time, 'UTC') AS hit_time,
-  b.value_at_hit_usd AS value_at_hit_usd
+  b.value_at_hit_usd AS value_at_hit_usd,
+  if((workspace, account) GLOBAL IN (SELECT * FROM codex_accounts), 'codex', 'claude-code') AS sender
 FROM (SELECT workspace, account, arrayJoin(blocks) AS b FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000))
 WHERE b.end > from_ms AND b.start < to_ms;
 
@@ -61,7 +63,8 @@ SELECT
   quantileExactInclusive(0.5)(assumeNotNull(value_at_hit_usd)) AS median_usd,
   quantileExactInclusive(0.1)(assumeNotNull(value_at_hit_usd)) AS p10_usd,
   count() AS samples,
-  max(assumeNotNull(hit_time)) AS last_hit
+  max(assumeNotNull(hit_time)) AS last_hit,
+  any(b.sender) AS sender
 FROM ledger.blocks_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}) AS b
 LEFT ANY JOIN (SELECT workspace AS plan_workspace, account AS plan_account, plan_since FROM limit_forecasts FINAL) AS f
   ON b.workspace = plan_workspace AND b.account = plan_account
@@ -81,7 +84,8 @@ SELECT
   fromUnixTimestamp64Milli(assumeNotNull(b.hit_time), 'UTC') AS time,
   assumeNotNull(b.value_at_hit_usd) AS tracked_usd,
   assumeNotNull(b.ceiling_usd) AS ceiling_usd,
-  ceiling_usd - tracked_usd AS unseen_usd
+  ceiling_usd - tracked_usd AS unseen_usd,
+  if((workspace, account) GLOBAL IN (SELECT * FROM codex_accounts), 'codex', 'claude-code') AS sender
 FROM (SELECT workspace, account, arrayJoin(blocks) AS b FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000))
 WHERE b.ceiling_usd IS NOT NULL AND b.hit_time >= from_ms AND b.hit_time < to_ms;
 
@@ -95,7 +99,8 @@ SELECT
   h.kind AS `window`,
   fromUnixTimestamp64Milli(h.start, 'UTC') AS window_start,
   fromUnixTimestamp64Milli(h.end, 'UTC') AS resets_at,
-  h.used_percent AS used_percent
+  h.used_percent AS used_percent,
+  if((workspace, account) GLOBAL IN (SELECT * FROM codex_accounts), 'codex', 'claude-code') AS sender
 FROM (SELECT workspace, account, arrayJoin(history) AS h FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000) + 8)
 WHERE h.time >= from_ms AND h.time < to_ms;
 
@@ -112,7 +117,8 @@ SELECT
   w.value_usd AS value_usd,
   w.projects AS projects,
   w.models AS models,
-  w.sessions AS sessions
+  w.sessions AS sessions,
+  if((workspace, account) GLOBAL IN (SELECT * FROM codex_accounts), 'codex', 'claude-code') AS sender
 FROM (SELECT workspace, account, arrayJoin(windows) AS w FROM limit_days FINAL WHERE day BETWEEN intDiv(from_ms, 86400000) - 1 AND intDiv(to_ms, 86400000) + 8)
 WHERE w.last_seen >= from_ms AND w.first_seen < to_ms;
 
@@ -146,7 +152,8 @@ SELECT
   f.unseen_usd AS unseen_usd,
   f.usd_per_hour AS usd_per_hour,
   ifNull(o.owner, '') AS owner,
-  ifNull(o.team, '') AS team
+  ifNull(o.team, '') AS team,
+  if((l.workspace, l.account) GLOBAL IN (SELECT * FROM codex_accounts), 'codex', 'claude-code') AS sender
 FROM (SELECT workspace, account, arrayJoin(forecasts) AS f FROM limit_forecasts FINAL) AS l
 LEFT ANY JOIN account_owners AS o ON l.workspace = o.workspace AND l.account = o.account
 WHERE ifNull(resets_at > now() - 60, true);
@@ -155,19 +162,21 @@ WHERE ifNull(resets_at > now() - 60, true);
 -- theirs is taken from the first request, and over no less than ten minutes.
 CREATE OR REPLACE VIEW live_blocks AS
 SELECT
-  b.*,
+  b.* EXCEPT sender,
   dateDiff('second', now(), block_end) AS seconds_left,
   greatest(600, dateDiff('second', ifNull(first_request, block_start), now())) AS seconds_used,
   if(value_usd IS NULL, NULL, ifNull(forecast_usd_per_hour, 0)) AS usd_per_hour,
   ifNull(total_tokens * usd_per_hour / 60 / nullIf(value_usd, 0), total_tokens * 60 / seconds_used) AS tokens_per_minute,
   value_usd + usd_per_hour * seconds_left / 3600 AS projected_usd,
-  toUInt64(total_tokens + tokens_per_minute * seconds_left / 60) AS projected_tokens
+  toUInt64(total_tokens + tokens_per_minute * seconds_left / 60) AS projected_tokens,
+  b.sender AS sender
 FROM ledger.blocks_between(since = now('UTC'), until = now('UTC') + 1) AS b
 LEFT ANY JOIN (
   SELECT workspace AS forecast_workspace, account AS forecast_account, usd_per_hour AS forecast_usd_per_hour
   FROM limit_status WHERE `window` = 'five_hour'
 ) AS f ON b.workspace = forecast_workspace AND b.account = forecast_account
-WHERE block_start <= now();
+-- A Codex plan may have no five-hour limit, and then nothing is open.
+WHERE block_start <= now() AND (b.sender != 'codex' OR ifNull(forecast_account, '') != '');
 
 -- Internal.
 CREATE OR REPLACE VIEW topical_insights AS

@@ -7,17 +7,24 @@ SELECT
   fromUnixTimestamp64Milli(nullIf(next_ms, 0), 'UTC') AS until,
   plan.2 AS plan_name,
   plan.3 AS plan_price_usd,
-  plan.4 AS renewal_day
+  plan.4 AS renewal_day,
+  if((workspace, account) GLOBAL IN (SELECT * FROM codex_accounts), 'codex', 'claude-code') AS sender
 FROM merged_plans AS m
 ARRAY JOIN m.plans AS plan, arrayShiftLeft(arrayMap(it -> it.1, m.plans), 1) AS next_ms;
 
--- Internal. The accounts that have used a plan, and each subscription workspace that has none yet.
-CREATE OR REPLACE VIEW plan_holders AS
+-- Internal. The Claude accounts that have used a plan, and each subscription workspace that has none yet.
+CREATE OR REPLACE VIEW claude_plan_holders AS
 SELECT workspace, account
 FROM (SELECT workspace, kind FROM workspace_settings FINAL WHERE NOT deleted) AS w
-LEFT JOIN (SELECT DISTINCT workspace, account FROM resolved_usage FINAL WHERE grain = 'quarter' AND is_live AND is_on_plan) AS a USING workspace
+LEFT JOIN (SELECT DISTINCT workspace, account FROM resolved_usage FINAL WHERE grain = 'quarter' AND is_live AND is_on_plan AND sender != 'codex') AS a USING workspace
 WHERE kind = 'subscription' OR account != ''
 SETTINGS join_use_nulls = 0;
+
+-- Internal.
+CREATE OR REPLACE VIEW plan_holders AS
+SELECT toString(workspace) AS workspace, toString(account) AS account FROM claude_plan_holders
+UNION ALL
+SELECT toString(workspace), account FROM codex_accounts;
 
 -- Internal. Each local day that had usage, and today, from a month before the range to a month after it.
 --
@@ -77,7 +84,8 @@ SELECT
   value_usd,
   beyond_plan_usd,
   unpriced_calls,
-  sum(value_usd) OVER (PARTITION BY workspace, account, cycle_start ORDER BY day) AS cycle_value_usd
+  sum(value_usd) OVER (PARTITION BY workspace, account, cycle_start ORDER BY day) AS cycle_value_usd,
+  if((workspace, account) GLOBAL IN (SELECT * FROM codex_accounts), 'codex', 'claude-code') AS sender
 FROM (
   WITH
     greatest(arrayLast(it -> it.1 <= day, plans).4, 1) AS renewal,
@@ -124,7 +132,8 @@ SELECT
   value_usd / nullIf(plan_price_usd, 0) AS multiple,
   minIfOrNull(day, ifNull(cycle_value_usd >= plan_price_usd, false)) AS break_even_day,
   if(is_current, value_usd * (cycle_end - cycle_start) / greatest(days_gone, 1), NULL) AS projected_usd,
-  projected_usd / nullIf(plan_price_usd, 0) AS projected_multiple
+  projected_usd / nullIf(plan_price_usd, 0) AS projected_multiple,
+  any(d.sender) AS sender
 FROM ledger.plan_days_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}) AS d
 GROUP BY workspace, account, cycle_start, cycle_end, timezone, plan_name, plan_price_usd;
 

@@ -16,8 +16,8 @@ SELECT workspace, '', account,
 FROM merged_plans;
 
 -- Internal. The seats held in the range: the roster's, and where that does not say, one for each
--- account that used a plan. `holder` ties a seat to its calls. With `filters` having `offers`, also
--- a seat of each kind for the whole range, which has no holder.
+-- Claude account that used a plan. `holder` ties a seat to its calls. With `filters` having `offers`,
+-- also a seat of each kind for the whole range, which has no holder.
 CREATE OR REPLACE VIEW seats_between AS
 WITH
   {filters:Map(String, Array(String))} AS allowed,
@@ -43,7 +43,7 @@ FROM (
   SELECT toString(u.workspace), toString(argMin(if(person != '', person, u.account), time)),
     toString(argMin(u.owner, time)), toString(argMax(u.team, time)), '', toString(u.account), first_of_range, last_of_range
   FROM resolved_usage AS u FINAL
-  WHERE grain = 'quarter' AND is_live AND is_on_plan
+  WHERE grain = 'quarter' AND is_live AND is_on_plan AND sender != 'codex'
     AND time >= toStartOfFifteenMinutes(greatest({since:DateTime64(3, 'UTC')}, toDateTime64(1000000800, 3, 'UTC')))
     AND time < {until:DateTime64(3, 'UTC')}
     AND (u.workspace, person) GLOBAL NOT IN (SELECT workspace, person FROM roster_periods FINAL WHERE is_live AND seat != '')
@@ -91,7 +91,7 @@ FROM (
         toString(u.workspace) AS workspace, toString(if(person != '', person, account)) AS holder, toString(u.team) AS team,
         toString(u.name) AS name, toFloat64(0) AS own_seat_usd,
         -- Work with no price still shows that a seat was used.
-        sumIf(ifNull(value_usd, 0) + 1e-12, is_on_plan) AS weight,
+        sumIf(ifNull(value_usd, 0) + 1e-12, is_on_plan AND sender != 'codex') AS weight,
         ifNull(sumIf(value_usd, billing = 'metered'), 0) AS own_metered_usd,
         ifNull(sumIf(value_usd, billing = 'beyond_plan'), 0) AS own_beyond_usd,
         sum(u.requests) AS own_requests, sumIf(u.unpriced_calls, billing != 'subscription') AS own_unpriced_calls,

@@ -86,9 +86,10 @@ FROM (
       arrayFilter(name -> name != '', arrayMap(it -> it.2, arraySort(arrayZip(
         arrayMap(usd -> -usd, (sumMap([toString(project)], [ifNull(value_usd, 0) + 1e-12]) AS by_project).2), by_project.1)))) AS part_projects,
       (sum(requests), sum(input_tokens), sum(output_tokens), sum(cache_read_tokens), sum(cache_write_tokens), sum(total_tokens),
-        sum(unpriced_calls), sumIf(toUInt64(calls), (is_on_plan OR billing = 'beyond_plan') AS is_on_seat), sumIf(unpriced_calls, is_on_seat)) AS amounts,
+        sum(unpriced_calls), sumIf(toUInt64(calls), ((is_on_plan OR billing = 'beyond_plan') AND sender != 'codex') AS is_on_seat),
+        sumIf(unpriced_calls, is_on_seat)) AS amounts,
       sum(value_usd) AS part_usd,
-      (ifNull(sumIf(value_usd, is_on_plan), 0), ifNull(sumIf(value_usd, billing = 'metered'), 0),
+      (ifNull(sumIf(value_usd, is_on_plan AND is_on_seat), 0), ifNull(sumIf(value_usd, billing = 'metered'), 0),
         ifNull(sumIf(value_usd, billing = 'beyond_plan'), 0),
         ifNull(sumIf(value_usd, billing = 'metered' AND sender = 'claude-code' AND startsWith(canonical_model, 'claude')), 0)) AS dollars
     FROM ledger.rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')},

@@ -52,10 +52,10 @@ impl Store {
                formatDateTime(maxIfOrNull(time, is_reading), '%FT%TZ', 'UTC') AS last_reading,
                formatDateTime(maxIfOrNull(time, NOT is_reading), '%FT%TZ', 'UTC') AS last_request
              FROM (
-               SELECT workspace, machine, account, time, true AS is_reading FROM merged_readings
+               SELECT workspace, machine, account, time, true AS is_reading FROM merged_readings WHERE sender != 'codex'
                UNION ALL
                SELECT workspace, machine, account, last_time, false FROM priced_usage
-               WHERE grain = 'quarter' AND is_on_plan AND time >= {since:DateTime64(3, 'UTC')})
+               WHERE grain = 'quarter' AND is_on_plan AND sender != 'codex' AND time >= {since:DateTime64(3, 'UTC')})
              WHERE workspace = {workspace:String}
                AND (machine = {name:String} OR machine = {alias:String})
              GROUP BY account

@@ -11,6 +11,8 @@ use crate::terminal::page::Fact;
 
 pub const GET_READINGS: &str =
     "Make `tokenledger statusline` Claude Code's status line to record the official meter.";
+const GET_CODEX_READINGS: &str =
+    "Codex keeps its meter in its files, which `tokenledger up` reads.";
 
 /// What is left, how that is known, and what the ledger does not see.
 pub fn facts(limit: &LimitStatus, labels: &Labels) -> Vec<Fact> {
@@ -39,7 +41,9 @@ pub fn brief(limit: &LimitStatus, labels: &Labels) -> Fact {
 }
 
 fn outlook(limit: &LimitStatus) -> String {
-    let clock = |time: Time| time.format(if limit.is_five_hour() { "%R" } else { "%R on %A" });
+    let clock = |time: Time| {
+        time.format(if limit.window.starts_with("five_hour") { "%R" } else { "%R on %A" })
+    };
     let Some(reset) = limit.resets_at.map(clock) else {
         return "No window is open. The next request starts one.".into();
     };
@@ -89,9 +93,14 @@ fn basis(limit: &LimitStatus) -> String {
 pub fn worth(limit: &LimitStatus) -> String {
     let samples = counted(limit.calibration_samples, "sample");
     let uncalibrated = match (limit.calibration.as_str(), limit.official_percent) {
+        _ if limit.is_of_one_model() && limit.is_codex() => {
+            "Only some models count towards it.".into()
+        }
         _ if limit.is_of_one_model() => "The official meter does not cover it.".into(),
         ("unclear", _) => format!("Its {samples} disagree too much to calibrate it."),
-        (_, None) if limit.calibration_samples == 0 => GET_READINGS.into(),
+        (_, None) if limit.calibration_samples == 0 => {
+            if limit.is_codex() { GET_CODEX_READINGS } else { GET_READINGS }.into()
+        }
         _ => format!("There are too few samples to calibrate it: {samples} so far."),
     };
     let newest = ago(limit.limit_time);

@@ -19,13 +19,17 @@ impl Labels {
         Self { names_workspaces, accounts: known }
     }
 
+    fn needs_name(&self, account: &Account) -> bool {
+        self.accounts.are_several_in(&account.workspace) || self.accounts.is_codex(account)
+    }
+
     /// To start a sentence about `account`.
     pub fn prefix(&self, account: &Account) -> String {
         let workspace = &account.workspace;
-        match (self.names_workspaces, self.accounts.are_several_in(workspace)) {
-            (true, true) => format!("{workspace}, {}: ", account.label()),
+        match (self.names_workspaces, self.needs_name(account)) {
+            (true, true) => format!("{workspace}, {}: ", self.accounts.label(account)),
             (true, false) => format!("{workspace}: "),
-            (false, true) => format!("{}: ", account.label()),
+            (false, true) => format!("{}: ", self.accounts.label(account)),
             (false, false) => String::new(),
         }
     }
@@ -40,10 +44,10 @@ impl<'a, R, T> Table<'a, R, T> {
 
     /// Columns of workspaces and of accounts, as far as they are needed.
     pub fn accounts(self, labels: &Labels, of: fn(&R) -> &Account) -> Self {
-        let is_needed = self.any_row(|row| labels.accounts.are_several_in(&of(row).workspace));
+        let is_needed = self.any_row(|row| labels.needs_name(of(row)));
         self.column("Workspace", |row| name(&of(row).workspace))
             .only_if(labels.names_workspaces)
-            .column("Account", |row| name(of(row).label()))
+            .column("Account", |row| name(&labels.accounts.label(of(row))))
             .only_if(is_needed)
     }
 }

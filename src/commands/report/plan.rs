@@ -74,9 +74,14 @@ pub fn outlook(cycles: &[Cycle], labels: &Labels) -> Vec<Fact> {
 fn describe(cycle: &Cycle) -> String {
     let so_far = format!("{} since {}", usd(cycle.value_usd), cycle.cycle_start);
     let Some(price) = cycle.plan_price_usd else {
+        let account = match &cycle.account.name {
+            _ if !cycle.is_codex() => String::new(),
+            name if name.contains([' ', '(']) => format!("--account {name:?} "),
+            name => format!("--account {name} "),
+        };
         return format!(
-            "{so_far}. To compare that with your plan, give its price: tokenledger plan set --price USD \
-             --renewal-day DAY"
+            "{so_far}. To compare that with your plan, give its price: tokenledger plan set \
+             {account}--price USD --renewal-day DAY"
         );
     };
     let broke_even = match cycle.break_even_day {

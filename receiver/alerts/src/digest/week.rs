@@ -101,11 +101,12 @@ impl Totals {
 
 async fn describe_accounts(reader: &Reader<'_, impl Views>) -> Result<Vec<String>> {
     let (usage, hits) = (reader.usage_by_account().await?, reader.hits().await?);
+    let accounts = reader.accounts().await?;
     let describe = |AccountUsage { account, value_usd }: &AccountUsage| {
         let hits = hits.iter().filter(|hit| hit.account == *account).count() as u64;
         let hits = (hits > 0).then(|| format!(" ({} hit)", counted(hits, "limit")));
         let value = value_usd.map_or("not known".into(), usd);
-        format!("{} {value}{}", name(account.label()), hits.unwrap_or_default())
+        format!("{} {value}{}", name(&accounts.label(account)), hits.unwrap_or_default())
     };
     let more = usage.len().checked_sub(ACCOUNTS_SHOWN).filter(|more| *more > 0);
     let shown = usage.iter().take(ACCOUNTS_SHOWN).map(describe);

@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
+use tokenledger_proto::account::CODEX;
 use tokenledger_proto::wording::{self, capitalised, usd};
 use tokenledger_query::limits::{Hit, LimitStatus};
 use tokenledger_query::{Account, Filter, Views};
@@ -31,6 +32,7 @@ pub(super) struct Window {
     runs_out_at: Option<Timestamp>,
     basis: String,
     basis_time: Option<Timestamp>,
+    sender: String,
 }
 
 /// The windows in use: those with a recent reading or request. No finding is below `lowest` percent.
@@ -78,6 +80,7 @@ impl Window {
             runs_out_at: limit.runs_out_at.map(second),
             basis: limit.basis.clone(),
             basis_time: limit.basis_time.map(second),
+            sender: limit.sender.clone(),
         })
     }
 
@@ -107,6 +110,7 @@ impl Window {
             details: json!(self),
             limit: Some(Limit {
                 account: self.account.clone(),
+                is_codex: self.sender == CODEX,
                 kind: self.window.clone(),
                 resets_at: Some(self.resets_at),
             }),
@@ -212,8 +216,14 @@ pub(super) async fn hits(pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
             details: json!({
                 "account": hit.account.name, "kind": hit.kind, "time": time, "resets_at": resets_at,
                 "project": hit.project, "machine": hit.machine, "session_id": hit.session_id,
+                "sender": hit.sender,
             }),
-            limit: Some(Limit { account: hit.account.name, kind: hit.kind.clone(), resets_at }),
+            limit: Some(Limit {
+                account: hit.account.name,
+                is_codex: hit.sender == CODEX,
+                kind: hit.kind.clone(),
+                resets_at,
+            }),
             workspace: hit.account.workspace,
             subject: hit.kind,
             machine: hit.machine,
@@ -223,18 +233,19 @@ pub(super) async fn hits(pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
     with_accounts(pass, fresh.into_iter().map(finding).collect()).await
 }
 
-/// Names the account in each subject and title, where its workspace has several.
+/// Names the account in each subject and title, where it is Codex's or one of several of Claude's.
 async fn with_accounts(
     pass: &Pass<'_, impl Views>,
     mut findings: Vec<Finding>,
 ) -> Result<Vec<Finding>> {
     for Finding { workspace, subject, title, limit, .. } in &mut findings {
+        let accounts = pass.accounts().await?;
         if let Some(limit) = limit
-            && pass.accounts().await?.are_several_in(workspace)
+            && (limit.is_codex || accounts.are_several_of(workspace, false))
         {
             let account = Account { workspace: workspace.clone(), name: limit.account.clone() };
             *subject = format!("{subject}/{}", account.name);
-            *title = format!("{}: {title}", name(account.label()));
+            *title = format!("{}: {title}", name(&accounts.label(&account)));
         }
     }
     Ok(findings)

@@ -84,6 +84,7 @@ pub struct MachineSources {
 #[derive(Debug, Default, Deserialize)]
 pub struct Account {
     pub account: String,
+    pub is_codex: bool,
     pub plan_price_usd: Option<f64>,
     /// In the last 30 days, but for those of extra usage.
     pub hits: Vec<Millis>,
@@ -98,6 +99,7 @@ pub struct Account {
 #[serde(default)]
 pub struct Background {
     pub is_team: bool,
+    /// Of Claude Code.
     pub oldest_session: Option<Millis>,
     /// As (machine, hours of silence, whether it has missed its heartbeats).
     pub quiet_machines: Vec<(String, f64, bool)>,

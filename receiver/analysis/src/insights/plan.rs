@@ -8,7 +8,7 @@ pub(super) fn find(found: &mut Found, evidence: &Evidence, now: Millis) {
         !it.forecasts.is_empty()
             || evidence.usage.iter().any(|usage| usage.is_on_plan && usage.account == it.account)
     };
-    let are_several = evidence.accounts.iter().filter(is_in_use).count() > 1;
+    let are_several = claudes(evidence).filter(is_in_use).count() > 1;
     for account in &evidence.accounts {
         let first = found.insights.len();
         // A team has no plan, but its seats do.
@@ -18,11 +18,15 @@ pub(super) fn find(found: &mut Found, evidence: &Evidence, now: Millis) {
         unseen(found, account);
         for insight in &mut found.insights[first..] {
             insight.account.clone_from(&account.account);
-            if are_several && !account.account.is_empty() {
+            if (are_several || account.is_codex) && !account.account.is_empty() {
                 insight.evidence = format!("{}: {}", account.account, insight.evidence);
             }
         }
     }
+}
+
+fn claudes(evidence: &Evidence) -> impl Iterator<Item = &Account> {
+    evidence.accounts.iter().filter(|it| !it.is_codex)
 }
 
 fn unseen(found: &mut Found, account: &Account) {
@@ -59,12 +63,13 @@ fn fit(found: &mut Found, evidence: &Evidence, account: &Account, now: Millis) {
         [0, 1].map(|week| sum(month.clone().filter(|it| it.week == week), |it| it.usd));
     let [hit, hit_before] =
         [0, 1].map(|week| hits.iter().filter(|time| (now - *time) / (7 * DAY) == week).count());
+    let is_only = !account.is_codex && claudes(evidence).count() == 1;
     let times = month
         .clone()
         .map(|it| it.first)
         .chain(hits.iter().copied())
         // Of several accounts, one may be new.
-        .chain(evidence.background.oldest_session.filter(|_| evidence.accounts.len() == 1));
+        .chain(evidence.background.oldest_session.filter(|_| is_only));
     let days = times.min().map_or(0, |oldest| (now - oldest) / DAY);
 
     if days >= 13 && usd_before >= 10.0 && (usd >= 1.3 * usd_before || hit > hit_before.max(1)) {

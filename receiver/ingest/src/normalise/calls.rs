@@ -74,6 +74,8 @@ pub(super) struct Call<'a> {
     pub(super) provider: &'a str,
     /// The sender says that a plan, and not a meter, pays.
     pub(super) on_plan: bool,
+    /// The stored id of the plan's account, if it is named.
+    pub(super) account: &'a str,
     pub(super) session_id: &'a str,
     /// The subagent that made it, or the client's own purpose for it.
     pub(super) agent_id: &'a str,
@@ -125,6 +127,11 @@ impl Call<'_> {
         let pricing = Pricing { fast: self.pricing.fast || tier == "fast", ..self.pricing };
         found.dimensions.extend((!tier.is_empty()).then_some(("service_tier", tier)));
 
+        if !session_id.is_empty() {
+            // The session's readings, which come from its files, may name none.
+            runs.whose.note_account((session_id, ""), self.ended, self.account, 0);
+        }
+
         let Tokens { counts, details } = self.tokens.unwrap_or_default();
         let side = TelemetrySide {
             session_id,
@@ -138,6 +145,7 @@ impl Call<'_> {
             duration_ms: self.duration_ms,
             ttft_ms: self.ttft_ms,
             attribution: found,
+            account: self.account,
             ..TelemetrySide::default()
         };
         let mut row = RequestRow::from_telemetry(context.owner, &self.id, self.ended, side);

@@ -2,7 +2,6 @@
 //! ledger brings it.
 
 use tokenledger_proto::Names;
-use tokenledger_proto::account::stored_id;
 use tokenledger_proto::attribution::Dimension;
 use tokenledger_proto::ledger::UPGRADE_THE_RECEIVER;
 use tokenledger_proto::records::Note;
@@ -13,7 +12,7 @@ use tokenledger_rows::{
 
 use super::attribution::kept;
 use super::checks::{self, Checked, MAX_ENTRIES, ids, labels};
-use super::{Context, Handled, Outcome, Rejection};
+use super::{Context, Handled, Outcome, Rejection, accounts};
 
 /// A key joins a few ids.
 const MAX_KEY_BYTES: usize = 1024;
@@ -53,7 +52,7 @@ impl Checked for LimitRow {
         kind_among(&self.kind, &["limit_hit", "meter_reading"])?;
         identity(&self.key, &self.origin.2)?;
         labels([&mut self.limit_name]);
-        self.account = stored_id(&self.account);
+        self.account = accounts::checked(&self.account);
         Ok(Handled::Stored)
     }
 }

@@ -1,7 +1,7 @@
 //! The records of our own exporter.
 
 use jiff::Timestamp;
-use tokenledger_proto::account::stored_id;
+use tokenledger_proto::account::CODEX;
 use tokenledger_proto::ledger::UPGRADE_THE_RECEIVER;
 use tokenledger_proto::records::{
     ApiError, Compaction, CostSummary, Heartbeat, LimitHit, MeterReading, Note, Request,
@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::checks::{self, label, tokens};
 use super::whose::Evidence;
-use super::{Context, Handled, Outcome, Rejection, Sessions, runs, timeline};
+use super::{Context, Handled, Outcome, Rejection, Sessions, accounts, runs, timeline};
 use crate::otlp::Log;
 
 /// Far above any count, duration or time in milliseconds.
@@ -44,12 +44,16 @@ pub(super) fn store(
     if !sender.is_empty() {
         let session_id = checks::id("session.id", log.attributes.text("session.id"))?;
         whose.note_sender(session_id, context.log_time(log)?, sender);
+        if sender == CODEX && name == Request::EVENT {
+            let thread = label(log.attributes.text("agent_id"));
+            whose.note_sender(thread, context.log_time(log)?, sender);
+        }
     }
     match name {
         Request::EVENT => {
             request(context, (&read(context, log)?, sender), batch, sessions).map(stored)
         }
-        Session::EVENT => whose.note_session(context, &read(context, log)?).map(stored),
+        Session::EVENT => whose.note_session(context, (&read(context, log)?, sender)).map(stored),
         Retraction::EVENT => retraction(context, &read(context, log)?, batch).map(stored),
         ToolCall::EVENT => timeline::tool_call(context, read(context, log)?, batch, sessions),
         SessionTicket::EVENT => {
@@ -59,8 +63,10 @@ pub(super) fn store(
         SessionMark::EVENT => timeline::mark(context, read(context, log)?, batch, sessions),
         Note::EVENT => timeline::note(context, read(context, log)?, batch),
         ApiError::EVENT => api_error(context, read_event(context, log)?, batch),
-        LimitHit::EVENT => limit_hit(context, read_event(context, log)?, batch, whose),
-        MeterReading::EVENT => meter_reading(context, read_event(context, log)?, batch, whose),
+        LimitHit::EVENT => limit_hit(context, (read_event(context, log)?, sender), batch, whose),
+        MeterReading::EVENT => {
+            meter_reading(context, (read_event(context, log)?, sender), batch, whose)
+        }
         Turn::EVENT => turn(context, read_event(context, log)?, batch),
         Compaction::EVENT => compaction(context, read_event(context, log)?, batch),
         CostSummary::EVENT => cost_summary(context, read_event(context, log)?, batch),
@@ -227,50 +233,66 @@ fn api_error(context: Context<'_>, error: ApiError, batch: &mut Batch) -> Outcom
     context.keep(row, batch)
 }
 
+/// A limit that some models have to themselves is a window of its own, named as Claude's are.
+fn limit_name(window: String, limit: &str) -> String {
+    match label(limit) {
+        "" => window,
+        limit => format!("{window}_{limit}"),
+    }
+}
+
 fn limit_hit(
     context: Context<'_>,
-    hit: LimitHit,
+    (hit, sender): (LimitHit, &str),
     batch: &mut Batch,
     whose: &mut Evidence,
 ) -> Outcome {
     let reset_ms = hit.resets_at.unwrap_or_default().as_millisecond();
-    let key = format!("{}/{}/{reset_ms}", hit.time.as_millisecond(), label(&hit.kind));
+    let Some(account) = accounts::of_limit(sender, &hit.account) else {
+        return Ok(Handled::Ignored);
+    };
+    let limit_name = limit_name(hit.kind, &hit.limit);
+    let key = format!("{}/{}/{reset_ms}{sender}", hit.time.as_millisecond(), label(&limit_name));
     let row = LimitRow {
         kind: "limit_hit".into(),
         origin: context.owner.claim_on(&hit.session_id),
-        limit_name: hit.kind,
+        limit_name,
         reset_ms,
         is_manual: hit.manual,
-        account: stored_id(&hit.account),
+        account,
         ..LimitRow::new(context.owner, key, hit.time)
     };
     let session = (checks::id("session.id", &hit.session_id)?, context.owner.machine);
-    whose.note_account(session, hit.time, &row.account, 0);
+    whose.note_account(session, hit.time, &accounts::named_by(sender, &hit.account), 0);
     context.keep(row, batch)
 }
 
 fn meter_reading(
     context: Context<'_>,
-    reading: MeterReading,
+    (reading, sender): (MeterReading, &str),
     batch: &mut Batch,
     whose: &mut Evidence,
 ) -> Outcome {
     if !reading.is_plausible() {
         return Err("a meter reading's window is unknown, or its percentage is over 200".into());
     }
-    let key =
-        format!("{}/{}/{}", reading.time.as_millisecond(), reading.window, reading.session_id);
+    let Some(account) = accounts::of_limit(sender, &reading.account) else {
+        return Ok(Handled::Ignored);
+    };
+    let limit_name = limit_name(reading.window, &reading.limit);
+    let key = format!("{}/{limit_name}/{}", reading.time.as_millisecond(), reading.session_id);
     let row = LimitRow {
         kind: "meter_reading".into(),
         origin: context.owner.claim_on(&reading.session_id),
-        limit_name: reading.window,
+        limit_name,
         reset_ms: reading.resets_at.unwrap_or_default().as_millisecond(),
         used_percentage: reading.used_percentage,
-        account: stored_id(&reading.account),
+        account,
         ..LimitRow::new(context.owner, key, reading.time)
     };
     let session = (checks::id("session.id", &reading.session_id)?, context.owner.machine);
-    whose.note_account(session, reading.time, &row.account, Whose::READ_THE_METER);
+    let named = accounts::named_by(sender, &reading.account);
+    whose.note_account(session, reading.time, &named, Whose::READ_THE_METER);
     context.keep(row, batch)
 }
 

@@ -1,5 +1,6 @@
 //! Turns decoded records into rows, field by field. What is not named here is not stored.
 
+mod accounts;
 mod attribution;
 mod calls;
 mod checks;
@@ -24,7 +25,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use tokenledger_proto::ledger::{STRICT, is_temporary_rejection};
-use tokenledger_proto::otlp::{MACHINE, PRIVACY};
+use tokenledger_proto::otlp::{MACHINE, PRIVACY, SENDER};
 use tokenledger_proto::records::{LimitHit, Note, Run, Session};
 use tokenledger_proto::{Names, Record, Value};
 use tokenledger_rows::{Batch, RowOrigin, Rules, Sender, Source};
@@ -247,8 +248,9 @@ impl<'a> Normaliser<'a> {
             Item::Span(span) => (Source::Telemetry, gen_ai::span(context, span, batch, runs)),
         };
         let is_session = matches!(item, Item::Log(log) if event_name(log) == Session::EVENT);
-        let has_account =
-            source == Source::Telemetry || !item.attributes().text("account.id").is_empty();
+        // The person that an exporter declares is Claude's login, and not another agent's.
+        let [account, agent] = ["account.id", SENDER].map(|key| item.attributes().text(key));
+        let has_account = source == Source::Telemetry || !account.is_empty() && agent.is_empty();
         let claim = match person {
             // An exporter declares who is signed in now, which says nothing of work without a login.
             _ if !has_account => {

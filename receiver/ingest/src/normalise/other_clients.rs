@@ -1,12 +1,13 @@
 //! The usage events of Codex CLI and Gemini CLI. Neither carries a request id, so the resolve step
 //! finds their twins in the agents' files: see `analysis/src/links/twins.rs`.
 
+use tokenledger_proto::account::CODEX;
 use tokenledger_rows::Batch;
 
 use super::calls::{self, Call, Tokens, first_count};
 use super::checks::milliseconds;
 use super::runs::Runs;
-use super::{Context, Handled, Outcome};
+use super::{Context, Handled, Outcome, accounts};
 use crate::otlp::Log;
 
 pub(super) const CODEX_EVENT: &str = "codex.sse_event";
@@ -42,12 +43,16 @@ pub(super) fn codex(
         count("cached_token_count")?.unwrap_or(0),
         count("cache_write_token_count")?.unwrap_or(0),
     );
+    let on_plan = attributes.text("auth_mode").to_lowercase().starts_with("chatgpt");
+    let account = if on_plan { attributes.text("user.account_id") } else { "" };
+    let account = &accounts::named_by(CODEX, account);
     let call = Call {
         within: log.ids,
         ended: context.log_time(log)?,
-        sender: "codex",
+        sender: CODEX,
         provider: "openai",
-        on_plan: attributes.text("auth_mode").to_lowercase().starts_with("chatgpt"),
+        on_plan,
+        account,
         session_id: attributes.text("conversation.id"),
         model: attributes.text("model"),
         tokens: Some(tokens.with("reasoning", count("reasoning_token_count")?)),

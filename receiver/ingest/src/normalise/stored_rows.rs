@@ -7,7 +7,6 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use tokenledger_proto::account::stored_id;
 use tokenledger_proto::attribution::{Dimension, MAX_ATTRIBUTES, is_valid_key};
 use tokenledger_proto::is_public_provider;
 use tokenledger_rows::{
@@ -18,7 +17,7 @@ use tokenledger_rows::{
 use super::attribution::kept;
 use super::checks::{self, Checked, ids, label, labels};
 use super::whose::{SIGNED_OUT, checked_payer};
-use super::{Context, Handled, Outcome, Policy, Tally};
+use super::{Context, Handled, Outcome, Policy, Tally, accounts};
 use crate::otlp::Attributes;
 
 // Records make requests and sessions in forms of their own, which borrow their text.
@@ -138,7 +137,7 @@ impl Checked for Request {
         }
         context.attribution(&mut self.o_attribution);
         if self.o_account != SIGNED_OUT {
-            self.o_account = stored_id(&self.o_account);
+            self.o_account = accounts::checked(&self.o_account);
         }
         Ok(Handled::Stored)
     }
@@ -158,7 +157,8 @@ impl Checked for Session {
         self.people.clear();
         self.payers =
             self.payers.iter().filter_map(|(time, it)| Some((*time, checked_payer(it)?))).collect();
-        self.accounts = self.accounts.iter().map(|(id, first)| (stored_id(id), *first)).collect();
+        self.accounts =
+            self.accounts.iter().map(|(id, first)| (accounts::checked(id), *first)).collect();
         Ok(Handled::Stored)
     }
 }

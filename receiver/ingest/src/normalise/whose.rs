@@ -10,7 +10,7 @@ use tokenledger_proto::{Names, last_component};
 use tokenledger_rows::{Batch, CheckoutClaim, RowOrigin, SessionRow, Whose};
 
 use super::checks::{self, label};
-use super::{Context, Rejection};
+use super::{Context, Rejection, accounts};
 use crate::otlp::Attributes;
 
 /// Of two reports of one moment the earlier received stands, and a copy counts as far later.
@@ -33,7 +33,7 @@ impl Evidence {
     pub(super) fn note_session(
         &mut self,
         context: Context<'_>,
-        record: &Session,
+        (record, sender): (&Session, &str),
     ) -> Result<(), Rejection> {
         let session_id = checks::id("session.id", &record.session_id)?;
         if session_id.is_empty() {
@@ -52,8 +52,8 @@ impl Evidence {
                 record.is_named_as_remote,
             )));
         }
-        let payer =
-            [billing(&record.billing), label(&record.provider), &stored_id(&record.account)];
+        let account = accounts::named_by(sender, &record.account);
+        let payer = [billing(&record.billing), label(&record.provider), &account];
         let received =
             context.owner.received_micros + u64::from(record.is_copy) * COPY_DELAY_MICROS;
         whose.note_payer(record.time, received, payer);
@@ -141,7 +141,12 @@ pub(super) fn checked_payer(payer: &str) -> Option<String> {
         return None;
     };
     let received: u64 = received.parse().ok()?;
-    Some(format!("{received:020}/{}/{}/{}", billing(kind), label(provider), stored_id(account)))
+    Some(format!(
+        "{received:020}/{}/{}/{}",
+        billing(kind),
+        label(provider),
+        accounts::checked(account)
+    ))
 }
 
 impl<'a> Context<'a> {

@@ -29,6 +29,8 @@ pub struct Account {
     pub projects: Vec<String>,
     pub requests: u64,
     pub last_request: Timestamp,
+    #[serde(default)]
+    pub sender: String,
 }
 
 impl Store {
@@ -36,7 +38,7 @@ impl Store {
         self.catch_up().await?;
         self.rows(
             "SELECT workspace, account, machines, projects, requests, \
-             formatDateTime(a.last_request, '%FT%TZ', 'UTC') AS last_request \
+             formatDateTime(a.last_request, '%FT%TZ', 'UTC') AS last_request, sender \
              FROM accounts AS a ORDER BY workspace, first_request",
         )
         .await
@@ -54,6 +56,17 @@ impl Store {
              WHERE lowerUTF8({column}) = lowerUTF8({{name:String}}) ORDER BY found"
         ));
         self.column(select.bind("name", name)).await
+    }
+
+    /// Whether the accounts that have these `names` are of more than one agent.
+    pub async fn are_of_several_agents(&self, workspace: &str, names: &[String]) -> Result<bool> {
+        let select = Query::new(
+            "SELECT DISTINCT sender FROM (SELECT workspace, account, sender FROM account_names \
+             UNION ALL SELECT workspace, account, sender FROM accounts) \
+             WHERE workspace = {workspace:String} AND account IN {names:Array(String)}",
+        );
+        let select = select.bind("workspace", workspace).bind_names("names", names);
+        Ok(self.column::<String>(select).await?.len() > 1)
     }
 
     /// Calls all that now have one of the `old` names `new`. With an empty one, each gets its own back.

@@ -10,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use tokenledger_analysis::projects::{self, Checkout};
 use tokenledger_analysis::used_up::{self, Mark, Span};
 use tokenledger_analysis::{DAY, Millis};
+use tokenledger_proto::account::CODEX;
 
-use super::{ALL_TIME, Pass, Replaced, Versioned, digest};
+use super::{ALL_TIME, Pass, Replaced, Versioned, codex_accounts, digest};
 use crate::{Query, quote};
 
 const WORKSPACES_AT_ONCE: usize = 100;
@@ -27,7 +28,7 @@ const SIGN_INS: &str = "SELECT workspace, min(account.2) AS first, account.1 AS 
     toBool(max(bitTest(signs, 0))) AS is_in_telemetry, \
     toBool(workspace GLOBAL IN (SELECT workspace FROM workspace_settings FINAL WHERE kind = 'team')) AS is_team \
     FROM session_facts FINAL ARRAY JOIN CAST(accounts AS Array(Tuple(String, Int64))) AS account \
-    WHERE workspace IN {workspaces:Array(String)} GROUP BY workspace, id, machine ORDER BY first, id";
+    WHERE workspace IN {workspaces:Array(String)} AND NOT startsWith(id, 'c-') GROUP BY workspace, id, machine ORDER BY first, id";
 
 /// Of the people who were reported with an account, the first to be received.
 const LINKS: &str = "SELECT l.workspace AS workspace, id, l.person AS person, r.name AS name FROM ( \
@@ -144,16 +145,26 @@ impl Pass<'_> {
                 false => HashMap::new(),
             };
             let mut choices = store.by_workspace(of_batch(CHOICES)).await?;
-            let salt = if sign_ins.is_empty() { String::new() } else { store.marks().await?.id };
+            let mut codex_uses = store.by_workspace(of_batch(codex_accounts::USES)).await?;
+            let has_accounts = !sign_ins.is_empty() || !codex_uses.is_empty();
+            let salt = if has_accounts { store.marks().await?.id } else { String::new() };
             let renamed = contexts.iter().map(|(name, known)| {
                 let (links, choices, sign_ins) = (
                     links.remove(*name).unwrap_or_default(),
                     choices.remove(*name).unwrap_or_default(),
                     sign_ins.remove(*name).unwrap_or_default(),
                 );
+                let mut accounts = account_names(&sign_ins, &choices, &links, &salt);
+                let codex = codex_accounts::names(
+                    &codex_uses.remove(*name).unwrap_or_default(),
+                    &chosen(&choices, "account"),
+                    &accounts.iter().map(|it| &*it.name).collect(),
+                    &salt,
+                );
+                accounts.extend(codex.into_iter().map(|(key, name)| Named { key, name }));
                 let mut context = Context {
                     projects: project_names(checkouts.remove(*name).unwrap_or_default(), &choices),
-                    accounts: account_names(&sign_ins, &choices, &links, &salt),
+                    accounts,
                     people: links
                         .into_iter()
                         .map(|Link { id, person, .. }| Named { key: id, name: person })
@@ -252,8 +263,12 @@ impl Context {
         }
         for (key, name) in differences(&self.accounts, &new.accounts) {
             conditions.push(match key.strip_prefix('/') {
+                _ if key == CODEX => "sender = 'codex'".into(),
                 Some("") => "is_on_plan OR billing = 'beyond_plan'".into(),
-                Some(machine) => format!("machine = {}", quote(machine)),
+                Some(machine) => match codex_accounts::machine_of(key) {
+                    Some(its) => format!("sender = 'codex' AND machine = {}", quote(its)),
+                    None => format!("machine = {}", quote(machine)),
+                },
                 None => format!("account = {}", quote(name.unwrap_or(key))),
             });
         }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use tokenledger_analysis::codex::{self, ModelMeters};
 use tokenledger_analysis::limits::{self, Day, Limits};
 use tokenledger_analysis::meter::{Kind, Sighting};
 use tokenledger_analysis::spend::Spend;
@@ -24,12 +25,22 @@ const STORED: &str = "SELECT workspace, account, day, blocks, windows FROM limit
 const FORECAST_OWNERS: &str = "SELECT workspace, account FROM limit_forecasts FINAL \
     WHERE workspace IN {workspaces:Array(String)} AND (notEmpty(forecasts) OR expires IS NOT NULL)";
 const PLANS: &str = "SELECT * FROM merged_plans WHERE workspace IN {workspaces:Array(String)}";
+const OF_CODEX: &str = "SELECT * FROM codex_accounts WHERE workspace IN {workspaces:Array(String)}";
 
 /// Whose limits they are.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 struct Owner {
     workspace: String,
     account: String,
+}
+
+/// Which meter a sighting is of.
+#[derive(PartialEq, Eq, Hash, Deserialize)]
+struct Meter {
+    workspace: String,
+    account: String,
+    /// Empty for the plan's own.
+    model_window: String,
 }
 
 /// A row of a table whose rows are replaced for each account.
@@ -97,11 +108,17 @@ impl Pass<'_> {
         let (store, names) =
             (self.store, Vec::from_iter(batch.iter().map(|(name, _)| name.clone())));
         let of_batch = |sql| Query::new(sql).bind_names("workspaces", &names);
-        let notices = store
-            .grouped::<Owner, _>(of_batch(include_str!("../../../schema/resolve/notices.sql")));
-        let mut hits = HashMap::<_, _>::from_iter(
-            notices.await?.into_iter().map(|(owner, notices)| (owner, hits::group(notices))),
-        );
+        let notices = store.grouped::<Owner, hits::Notice>(of_batch(include_str!(
+            "../../../schema/resolve/notices.sql"
+        )));
+        let of_codex = BTreeSet::from_iter(store.rows::<Owner>(of_batch(OF_CODEX)).await?);
+        let mut hits = HashMap::new();
+        for (owner, mut notices) in notices.await? {
+            if of_codex.contains(&owner) {
+                codex::align_resets(&mut notices);
+            }
+            hits.insert(owner, hits::group(notices));
+        }
         // A notice may have come from another account, so a workspace's accounts start together.
         let first_day = |(name, changed): &(String, Millis)| {
             let its = hits.iter().filter(|(owner, _)| owner.workspace == *name);
@@ -116,23 +133,36 @@ impl Pass<'_> {
             Kind::ALL.map(|kind| limits::sightings_since(earliest, kind).max(EVER) / 1000);
         let sightings = of_batch(include_str!("../../../schema/resolve/sightings.sql"));
         let sightings = sightings.bind("short_since", short).bind("long_since", long);
-        let mut sightings = store.grouped::<Owner, Sighting>(sightings).await?;
+        let meters = store.grouped::<Meter, Sighting>(sightings).await?;
+        let (mut sightings, mut of_models) = (HashMap::new(), HashMap::<_, ModelMeters>::new());
+        for (Meter { workspace, account, model_window }, seen) in meters {
+            let owner = Owner { workspace, account };
+            match model_window.is_empty() {
+                true => sightings.insert(owner, seen),
+                false => of_models.entry(owner).or_default().insert(model_window, seen),
+            };
+        }
 
         // Those that have results are among them, so that one which has gone is emptied.
         let mut owners = BTreeSet::from_iter(store.rows::<Owner>(of_batch(FORECAST_OWNERS)).await?);
         owners.extend(hits.keys().chain(stored.keys()).chain(sightings.keys()).cloned());
+        owners.extend(of_models.keys().cloned());
         let plans = store.grouped::<Owner, Plans>(of_batch(PLANS)).await?;
         let mut begin = |owner: &Owner| {
             let shared = Owner { account: String::new(), ..owner.clone() };
             let plans = plans.get(owner).or(plans.get(&shared)).into_iter().flatten();
-            Limits::new(
+            let limits = Limits::new(
                 self.now,
                 first_days[&owner.workspace],
                 stored.remove(owner).unwrap_or_default(),
                 hits.remove(owner).unwrap_or_default(),
                 &sightings.remove(owner).unwrap_or_default(),
                 plans.flat_map(|it| it.plans.price_changes()).collect(),
-            )
+            );
+            match of_codex.contains(owner) {
+                true => limits.of_codex(of_models.remove(owner).unwrap_or_default()),
+                false => limits,
+            }
         };
         let mut accounts =
             BTreeMap::from_iter(owners.into_iter().map(|owner| (owner.clone(), begin(&owner))));

@@ -6,6 +6,7 @@
 //! calls, and so is run apart and less often. `schedule` says when each runs.
 
 mod calls;
+mod codex_accounts;
 mod context;
 mod insights;
 mod invalidation;
