@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokenledger_access::api::{AdminRequest, PlanChange, Plans};
 use tokenledger_proto::wording::usd;
+use tokenledger_query::zone;
 
 use crate::admin::{self, AdminClient};
 use crate::dates;
 use crate::terminal::listing::listing;
-use crate::zone::Zone;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,7 +73,7 @@ impl Args {
                     all.retain(|it| self.account.as_ref().is_none_or(|name| is_its(name, it)));
                     return show(owner, &all);
                 }
-                Action::Set(terms) => Some(terms.change(&zone(first)?)?),
+                Action::Set(terms) => Some(terms.change(&zone(&first.timezone))?),
                 Action::Reset => None,
             };
             let names = Vec::from_iter(BTreeSet::from_iter(all.iter().map(|it| &*it.workspace)));
@@ -105,15 +105,12 @@ impl Terms {
     }
 }
 
-fn zone(plans: &Plans) -> Result<TimeZone> {
-    Ok(plans.timezone.parse::<Zone>()?.rules().clone())
-}
-
 fn show(owner: &AdminClient, all: &[Plans]) -> Result<()> {
     let mut rows = Vec::new();
     for it in all {
         for plan in it.plans.plans() {
-            let since = zone(it)?.to_datetime(Timestamp::from_millisecond(plan.since_ms)?).date();
+            let since =
+                zone(&it.timezone).to_datetime(Timestamp::from_millisecond(plan.since_ms)?).date();
             rows.push([
                 it.workspace.clone(),
                 if it.account.is_empty() { "(any)".into() } else { it.account.clone() },

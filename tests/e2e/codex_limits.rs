@@ -150,7 +150,7 @@ fn claudes_answers(sandbox: &Sandbox, server: &Server) -> Vec<String> {
 fn codex_is_calibrated_and_alerts_by_itself_and_no_figure_of_claudes_changes() {
     let (sandbox, inbox) = (Sandbox::new(), Inbox::start());
     let settings = "plan_price = 100\nalerts.webhook = 'URL/hook'\n\
-        [alerts.rules]\nlimit_projected.enabled = false";
+        [alerts.rules]\nlimit_projected.enabled = false\nrunaway_session.enabled = false";
     inbox.configure(&sandbox, settings);
     let server = sandbox.serve();
     let mut claude = Plan::new();
@@ -318,6 +318,9 @@ fn in_a_team_each_person_has_their_own_and_it_is_no_seat() {
     let spend = "SELECT sum(total_usd), sum(unpriced_seats), sum(requests) FROM chargeback_between(dimension = 'owner', \
         since = now('UTC') - 86400, until = now('UTC'), timezone = 'UTC', filters = map())";
     assert_eq!(server.text(spend), "0 0 4");
+    let on_seats = "SELECT sum(subscription_usd), sum(value_usd) FROM people_between(since = now('UTC') - 86400, \
+        until = now('UTC'), timezone = 'UTC', filters = map())";
+    assert_eq!(server.text(on_seats), "0 4");
 
     owner.say("machine bind ci bob@example.com");
     assert_eq!(server.text(status), "Ann (Codex) Ann 11 2\nBob (Codex) Bob 70 2");
@@ -343,6 +346,10 @@ fn a_login_brings_codexs_history_to_a_workspace_that_is_pinned_to_a_claude_accou
     assert_eq!(
         server.send_as(&laptop.credential("token"), &event("later", now, Some("CANARY"))),
         200
+    );
+    assert_eq!(
+        server.text("SELECT session_id FROM usage ORDER BY time"),
+        "of-claude\nnamed\nlater"
     );
     let accounts = "SELECT sender, requests FROM accounts ORDER BY sender";
     assert_eq!(server.text(accounts), "claude-code 1\ncodex 2");

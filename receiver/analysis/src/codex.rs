@@ -7,6 +7,7 @@ use crate::forecast::{self, Forecast};
 use crate::hits::Notice;
 use crate::meter::{self, Kind, Seen, Sighting, Window, is_same_reset};
 use crate::open::Open;
+use crate::used_up::Mark;
 use crate::{CLOCK_SLACK, HOUR, Millis};
 
 /// The sightings of the limits that some models have to themselves, by the window's name.
@@ -21,6 +22,20 @@ pub fn align_resets(notices: &mut [Notice]) {
     for alike in notices.chunk_by_mut(is_alike) {
         let latest = alike[alike.len() - 1].resets_at;
         alike.iter_mut().for_each(|notice| notice.resets_at = latest);
+    }
+}
+
+/// Likewise for those of `marks` that are Codex's.
+pub(crate) fn align_marks(marks: &mut [Mark]) {
+    marks.sort_by_cached_key(|it| (it.account.clone(), it.kind.clone(), it.resets_at));
+    let is_alike = |a: &Mark, b: &Mark| {
+        a.is_codex
+            && (&a.account, &a.kind) == (&b.account, &b.kind)
+            && is_same_reset(a.resets_at, b.resets_at)
+    };
+    for alike in marks.chunk_by_mut(is_alike) {
+        let latest = alike[alike.len() - 1].resets_at;
+        alike.iter_mut().for_each(|mark| mark.resets_at = latest);
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::meter::Kind;
-use crate::{DAY, MINUTE, Millis};
+use crate::{DAY, MINUTE, Millis, codex};
 
 /// A reply that was under way at a hit can still bring a lower figure, but not a far lower one.
 const IN_FLIGHT: Millis = 2 * MINUTE;
@@ -20,6 +20,7 @@ pub struct Mark {
     pub percent: i64,
     pub first: Millis,
     pub last: Millis,
+    pub is_codex: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -53,8 +54,10 @@ impl Mark {
 /// If one of the `lower` readings first comes before then, the limit was lifted instead, at some
 /// time after it was last seen to be full.
 pub fn spans(full: &[Mark], lower: &[Mark]) -> Vec<Span> {
+    let mut full = full.to_vec();
+    codex::align_marks(&mut full);
     let mut windows = BTreeMap::<_, Vec<Millis>>::new();
-    for mark in full {
+    for mark in &full {
         if let Some(limit) = mark.limit() {
             let times = [mark.first, mark.last.min(mark.resets_at)];
             windows.entry((&mark.account, limit, mark.resets_at)).or_default().extend(times);
@@ -102,6 +105,7 @@ mod tests {
                 percent: 95,
                 first,
                 last,
+                is_codex: false,
             }
         };
         minutes.iter().map(mark).collect()

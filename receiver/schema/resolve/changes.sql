@@ -29,7 +29,7 @@ SELECT
       -- What else codex_uses.sql reads.
       UNION ALL
       SELECT toString(workspace), toUnixTimestamp64Milli(ts)
-      FROM request_facts WHERE written > since AND written <= until AND day = 0 AND startsWith(request_id, 'codex-')
+      FROM request_facts WHERE written > since AND written <= until AND startsWith(request_id, 'codex-')
       UNION ALL
       SELECT toString(workspace), {now:Int64} FROM machine_enrolments WHERE written > since AND written <= until)
   ) AS evidence,

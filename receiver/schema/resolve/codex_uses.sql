@@ -20,10 +20,10 @@ FROM (
     ARRAY JOIN seen AS account
     WHERE NOT startsWith(account.1, 'a-')
     UNION ALL
-    -- Telemetry that names no account leaves no row of a session. Its ids put it in one stretch of the table.
+    -- Telemetry that names no account leaves no row of a session. Its ids keep it together within each day.
     SELECT toString(workspace), toString(o_account), host.3, toUnixTimestamp64Milli(ts)
     FROM request_facts
-    WHERE day = 0 AND startsWith(request_id, 'codex-') AND workspace IN {workspaces:Array(String)}
+    WHERE startsWith(request_id, 'codex-') AND workspace IN {workspaces:Array(String)}
       AND o_attribution.2['sender'] = 'codex' AND o_attribution.2['billing'] = 'subscription')
   GROUP BY workspace, named, machine
 ) AS u

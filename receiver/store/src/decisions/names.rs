@@ -84,9 +84,12 @@ impl Store {
                  UNION DISTINCT SELECT arrayJoin({{old:Array(String)}}) AS key \
                  WHERE key NOT IN (SELECT key FROM chosen_names FINAL WHERE {its} AND name != '')"
             ),
-            NameKind::Account => "SELECT id AS key FROM account_names \
-                WHERE workspace = {workspace:String} AND account IN {old:Array(String)}"
-                .into(),
+            // A Codex account may have its name only by being the first, so a merge fixes it.
+            NameKind::Account => {
+                "SELECT id AS key FROM account_names WHERE workspace = {workspace:String} \
+                AND (account IN {old:Array(String)} OR account = {new:String} AND sender = 'codex')"
+                    .into()
+            }
         };
         let insert = Query::new(format!(
             "INSERT INTO chosen_names (workspace, kind, key, revision, name) \

@@ -71,7 +71,8 @@ pub(super) fn names(
         };
         let ids = BTreeMap::from_iter(named().map(|it| (&it.id, name(&it.id))));
         for machine in BTreeSet::from_iter(uses.iter().map(|it| &it.machine)) {
-            let first = named().find(|it| it.machine == *machine).map_or(usual, |it| &it.id);
+            let first = named().find(|it| it.machine == *machine && !machine.is_empty());
+            let first = first.map_or(usual, |it| &it.id);
             names.insert(format!("/{UNNAMED}/{machine}"), name(first));
             names.extend(ids.iter().map(|(id, name)| (format!("/{id}/{machine}"), name.clone())));
         }
