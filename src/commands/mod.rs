@@ -51,7 +51,7 @@ pub use self::report::answer_machine;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Start the ledger, import this machine's Claude Code history, and keep receiving
+    /// Start the ledger, import this machine's coding agents' history, and keep receiving
     Up(up::Args),
     /// Open the built-in dashboards in a browser, starting what they need
     Dashboard(dashboard::Args),

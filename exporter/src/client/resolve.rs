@@ -35,7 +35,9 @@ impl Client<'_> {
             let named = destination.endpoint().replacen("//localhost", "//127.0.0.1", 1);
             named.split('/').nth(2) == Some(&reachable(&address.to_string()))
         });
-        destination.admit_agents(self.agents_for(is_own || is_own_address));
+        if is_own || is_own_address {
+            destination.admit_agents(self.agents_for(true));
+        }
         let service = service_token().filter(|token| !is_own || self.is_from_own_ledger(token));
         let login = login.filter(|login| is_own || login.is_for(destination.endpoint()));
         let host = running.filter(|_| is_own).map(|running| running.token);
@@ -56,6 +58,7 @@ impl Client<'_> {
         let mut destination = Destination::from_env(endpoint, protocol)?;
         destination.prefer_certificates(self.certificates.clone());
         destination.pin(self.certificate_for(destination.endpoint()));
+        destination.admit_agents(self.agents_for(false));
         Ok(destination)
     }
 

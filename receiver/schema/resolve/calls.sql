@@ -54,6 +54,8 @@ WITH
     corrected_billing != '', corrected_billing,
     -- Only a plan has the limits that Codex writes in its files. Its telemetry may not say how it signed in.
     sender = 'codex' AND payer_billing = 'subscription', 'subscription',
+    -- Copilot's telemetry does not say when it used a key of the user's own.
+    t_sender = 'copilot' AND t_provider NOT IN ('', 'github-copilot'), 'metered',
     dimensions['billing'] != '', dimensions['billing'],
     t_sender != '', if(payer_billing = 'subscription' OR provider = 'github-copilot', 'subscription', 'metered'),
     -- Routers and resellers put a name before the model's.

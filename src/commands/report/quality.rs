@@ -36,7 +36,9 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
         disagreements(&mut page, &models, &totals);
     }
     if !skipped.is_empty() {
-        page.text("Some transcript lines were not understood. A newer tokenledger may read them.");
+        page.text(
+            "Some transcripts or lines were not understood. A newer tokenledger may read them.",
+        );
         let table = Table::new(&skipped)
             .column("Machine", |row| name(&row.machine))
             .column("Reason", |row| name(&row.reason))

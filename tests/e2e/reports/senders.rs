@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tokenledger_proto::Record;
-use tokenledger_proto::otlp::to_log_record;
+use tokenledger_proto::otlp::{self, to_log_record};
 use tokenledger_proto::records::{ApiError, Request, ToolCall};
 
 use super::{pick, worth};
@@ -168,13 +168,8 @@ fn dashboards_filter_and_break_down_by_agent(sandbox: Sandbox) {
 
 #[test]
 fn an_agents_files_need_no_telemetry_and_give_a_whole_timeline() {
-    let sandbox = Sandbox::on_server();
+    let sandbox = Sandbox::new();
     let server = sandbox.serve();
-    // A session lends its sender to the requests that only its file has.
-    server.text(
-        "INSERT INTO session_facts (session_id, workspace, ts, host, place, attribution)
-         SELECT 'pi', 'default', now(), (0, 0, 'laptop'), (0, 0, 'shop', ''), (0, 0, (1, map('sender', 'pi'), map()))",
-    );
     let start = Timestamp::now() - SignedDuration::from_hours(24);
     let after = |seconds| start + SignedDuration::from_secs(seconds);
     let seen =
@@ -187,7 +182,12 @@ fn an_agents_files_need_no_telemetry_and_give_a_whole_timeline() {
         started_at: Some(after(60 * nth - 10)),
         ..worth(1, &nth.to_string(), after(60 * nth))
     };
-    server.send_records("laptop", (1..=25).map(|nth| to_log_record(&request(nth))).collect());
+    let from_pi = |nth| {
+        let mut record = to_log_record(&request(nth));
+        record.attributes.push(otlp::attribute(otlp::SENDER, "pi".into()));
+        record
+    };
+    server.send_records("laptop", (1..=25).map(from_pi).collect());
 
     let rows = |line: &str, keys| pick(&sandbox.json(&format!("report {line}"))["rows"], keys);
     assert_eq!(rows("quality --agent pi", "sender transcript_only"), "pi 25");

@@ -182,7 +182,7 @@ fn request(
     };
     sessions.note(owner, side.session_id, request.time, &side.project, &side.branch);
     // Codex's telemetry calls a subagent's thread a session, which is thus this machine's too.
-    if sender == "codex" && !side.agent_id.is_empty() {
+    if sender == CODEX && !side.agent_id.is_empty() {
         sessions.note(owner, side.agent_id, request.time, &side.project, &side.branch);
     }
     let mut row = RequestRow::from_transcript(owner, request_id, request.time, side);
