@@ -96,7 +96,7 @@ impl Limits {
     /// The refusal's own reading comes just before. Of two full windows, the later to reset binds.
     pub(super) fn hit(&self, time_ms: i64, recorder: &mut Recorder<'_>) {
         let latest = self.windows.iter().map(|window| window.read_ms).max();
-        let current = self.windows.iter().filter(|it| {
+        let mut current = self.windows.iter().filter(|it| {
             Some(it.read_ms) == latest && it.resets_ms.is_none_or(|reset| reset > time_ms)
         });
         let full = current.clone().filter(|it| it.percent >= 100.0).max_by_key(|it| it.resets_ms);
@@ -105,7 +105,7 @@ impl Limits {
             account: recorder.account().to_owned(),
             kind: full.map_or("unknown", |it| MeterReading::WINDOWS[it.kind]).to_owned(),
             resets_at: full.and_then(|it| it.resets_ms).map(at),
-            limit: current.last().map(|it| it.limit.to_string()).unwrap_or_default(),
+            limit: current.next_back().map(|it| it.limit.to_string()).unwrap_or_default(),
             ..LimitHit::at(at(time_ms))
         };
         recorder.add(&hit);
