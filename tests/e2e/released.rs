@@ -106,7 +106,7 @@ fn an_upgrade_that_is_killed_again_and_again_loses_nothing() {
     assert_same_views(&calm, &killed, &view_calls(&calm));
 }
 
-fn unpacked(archive: &Path) -> Sandbox {
+pub fn unpacked(archive: &Path) -> Sandbox {
     let owner = Sandbox::new();
     let archive = flate2::read::GzDecoder::new(File::open(archive).unwrap());
     tar::Archive::new(archive).unpack(owner.path("")).unwrap();

@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use super::{capture, captures, files_in, send_telemetry};
+use crate::released::unpacked;
 use crate::support::{Sandbox, Server, fixtures, on_both_back_ends, read_json};
 
 on_both_back_ends!(files_that_follow_their_telemetry_are_merged_with_it);
@@ -93,6 +94,19 @@ fn files_that_follow_their_telemetry_are_merged_with_it(owner: Sandbox) {
     assert_holds(&server, true, true);
     let tiers = "SELECT count(), any(speed) FROM usage WHERE service_tier = 'priority'";
     assert_eq!(server.text(tiers), "1 fast");
+}
+
+/// Version 0.1.0 was sent every capture's telemetry, and stored the warm-ups too.
+#[test]
+fn files_are_merged_with_the_telemetry_that_the_first_release_stored() {
+    let owner = unpacked(&capture("telemetry-in-0.1.0.tar.gz"));
+    let server = owner.serve();
+    assert_holds(&server, false, true);
+    export_all(&server);
+    assert_holds(&server, true, true);
+    let on_plan =
+        "SELECT DISTINCT account FROM usage WHERE sender = 'codex' AND billing != 'metered'";
+    assert_eq!(server.text(on_plan), "codex");
 }
 
 #[test]

@@ -51,7 +51,8 @@ def compare_meter(product: Product, agent: Agent) -> None:
     )
     # Every agent is sent the headers, but only Codex stores them.
     windows = METER.items() if isinstance(agent, Codex) else []
-    sent = [(name, percent, agent.place.provider.reset(minutes)) for name, (_, minutes, percent) in windows]
+    reset = agent.place.provider.reset
+    sent = [(name, int(percent), reset(minutes)) for name, (_, minutes, percent) in windows]
     assert [tuple(row.values()) for row in rows] == sent, f"{rows} is not {sent}"
 
 

@@ -99,6 +99,13 @@ EXPECTED = {
         "requests": None,
     },
 }
+WITH_FILES = {
+    codex: {
+        "tools": [("exec_command", 3, 1, 0), ("spawn_agent", 1, 0, 0), ("wait_agent", 1, 0, 0)],
+        "requests": 7,
+    },
+    opencode: {"tools": [("bash", 3, 1, 0), ("read", 2, 0, 0), ("task", 1, 0, 0)], "requests": 8},
+}
 
 
 def check(harness, folder):
@@ -109,7 +116,7 @@ def check(harness, folder):
     (project / "CANARY_notes.md").write_text(NOTES_FILE)
     (project / "CANARY_test.sh").write_text("echo CANARY_OUTPUT\n")
     os.chdir(project)
-    product.env |= {"PATH": f"{folder}/bin:/usr/bin:/bin", "SHELL": "/bin/bash"}
+    product.env |= {"PATH": f"{folder}/bin:/usr/bin:/bin", "SHELL": "/bin/bash", "TOKENLEDGER_AGENTS": "none"}
     expected = EXPECTED[harness] | {"harnesses": [harness.__name__], "tests": 1, "issues": [("12",)]}
     with product.serving() as addresses:
         receiver = f"http://{addresses['http']}"
@@ -126,6 +133,12 @@ def check(harness, folder):
                 break
             assert time.monotonic() < deadline, f"{found}\nis not\n{expected}\n{done.stderr}"
             time.sleep(1)
+        # The agent's own files then add to what its hooks told, and no call counts twice.
+        product.env["TOKENLEDGER_AGENTS"] = "all"
+        product.run("export", "--endpoint", receiver)
+        found = digest(json.loads(product.run("report", "run", hooked["session_id"], "--json")))
+        expected |= WITH_FILES[harness]
+        assert found == expected, f"{found}\nis not\n{expected}"
         print(product.run("report", "run", hooked["session_id"]))
         assert "canary" not in product.dump().lower()
 
