@@ -3,8 +3,10 @@
 //! What the ledger needs of a record is short and near its top. So long strings are emptied, and
 //! once the rest is large too, deep lists and objects are closed early.
 
-use std::io;
+use std::io::{self, Read};
 
+/// A text is abridged from this length on.
+pub(crate) const LONG: usize = 1 << 20;
 /// Longer than any path.
 const LONGEST_STRING: usize = 4096;
 /// Past this size, only strings as short as ids and names are kept, and nothing deep.
@@ -12,6 +14,17 @@ const LARGE: usize = 2 << 20;
 const LONGEST_STRING_IF_LARGE: usize = 128;
 /// A Gemini CLI session of a hundred thousand messages is within this.
 const MAX_KEPT: usize = 64 << 20;
+
+/// All of `text`, abridged if it is long. `None` as for [`Abridged::bytes`].
+pub(crate) fn read(mut text: impl Read, kept_depth: usize) -> io::Result<Option<Vec<u8>>> {
+    let mut start = Vec::new();
+    if text.by_ref().take(LONG as u64).read_to_end(&mut start)? < LONG {
+        return Ok(Some(start));
+    }
+    let mut short = Abridged::new(kept_depth);
+    io::copy(&mut start.chain(text), &mut short)?;
+    Ok(short.bytes().is_some().then_some(short.kept))
+}
 
 pub(crate) struct Abridged {
     kept: Vec<u8>,

@@ -7,15 +7,13 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::abridge::Abridged;
+use crate::abridge::{Abridged, LONG};
 use crate::discover::Stamp;
 
 /// Small enough to stay in the processor's cache between being read and being scanned.
 const BLOCK: usize = 128 << 10;
 /// A line is held in memory whole. A longer one than JavaScript can write is damage.
 const MAX_LINE: usize = 1 << 30;
-/// A line that may be abridged is, from this length on.
-const LONG_LINE: usize = 1 << 20;
 /// A buffer that an image or a long result grew this far still serves the next file.
 const KEPT_BUFFER: usize = 2 << 20;
 /// How much of the start and of the end of what was read must still match.
@@ -48,6 +46,9 @@ impl Position {
     }
 }
 
+/// Gives what [`Abridged::new`] takes, from the start of a line.
+pub(crate) type KeptDepth = fn(&[u8]) -> usize;
+
 pub(crate) enum Piece<'a> {
     Line(&'a [u8]),
     /// The file ends without a line break. These bytes are offered again unless they are taken.
@@ -59,8 +60,8 @@ pub(crate) enum Piece<'a> {
 pub(crate) struct Tail<'a> {
     file: Box<dyn Read>,
     is_compressed: bool,
-    /// With this, long lines are abridged as [`Abridged::new`] says.
-    kept_depth: Option<usize>,
+    /// With this, long lines are abridged.
+    kept_depth: Option<KeptDepth>,
     stamp: Stamp,
     offset: u64,
     is_at_end: bool,
@@ -109,7 +110,7 @@ impl<'a> Tail<'a> {
         })
     }
 
-    pub(crate) fn abridging(self, kept_depth: Option<usize>) -> Self {
+    pub(crate) fn abridging(self, kept_depth: Option<KeptDepth>) -> Self {
         Self { kept_depth, ..self }
     }
 
@@ -135,7 +136,9 @@ impl<'a> Tail<'a> {
     /// piece, which matters only for an unterminated one.
     pub(crate) fn advance(&mut self, mut visit: impl FnMut(Piece<'_>) -> bool) -> io::Result<()> {
         let fresh = match self.kept_depth {
-            Some(depth) if self.held >= LONG_LINE => return self.abridge_line(depth, visit),
+            Some(depth) if self.held >= LONG => {
+                return self.abridge_line(depth(self.buffer), visit);
+            }
             _ if self.held >= MAX_LINE => {
                 visit(Piece::Unreadable);
                 self.consume(self.held);

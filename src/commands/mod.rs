@@ -51,7 +51,7 @@ pub use self::report::answer_machine;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Start the ledger, import this machine's coding agents' history, and keep receiving
+    /// Start the ledger, import the history of this machine's coding agents, and keep receiving
     Up(up::Args),
     /// Open the built-in dashboards in a browser, starting what they need
     Dashboard(dashboard::Args),
@@ -59,7 +59,7 @@ pub enum Command {
     Grafana(grafana::Args),
     /// Receive OTLP into the ledger, and serve SQL
     Serve(serve::Args),
-    /// Send the usage in this machine's Claude Code transcripts to a receiver
+    /// Send the usage in this machine's coding agents' transcripts to a receiver
     Export(export::Args),
     /// Point the telemetry of Claude Code, Codex and Gemini CLI at the receiver
     Setup(setup::Args),

@@ -24,7 +24,11 @@ METER = PERCENT.bar().set(OF_LIMIT.properties | {"max": 1, "fieldMinMax": False}
 USED = "floor(used_percent) / 100"
 
 # It reads the `sessions` view.
-SESSION_NAME = "if(title != '', title, left(session_id, 8))"
+# An id that begins with its time needs all of that to differ from others.
+SESSION_NAME = (
+    "if(title != '', title, left(session_id, "
+    "multiIf(startsWith(session_id, 'ses_'), 16, session_id LIKE '________-____-7%', 13, 8)))"
+)
 
 
 def whole_sessions(condition: str) -> str:

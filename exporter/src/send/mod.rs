@@ -197,11 +197,14 @@ impl Sender {
                     merged.request =
                         strict::applied(&merged.request, names).map_err(io::Error::from)?;
                 }
-                if let Some((records, rest)) =
-                    self.destination.without_other_agents(&merged.request)
-                {
-                    // That leaves them as unsent, should the destination ever take them.
-                    resend::request_all(queue.exporter_dir())?;
+                let admitted = self.destination.without_other_agents(&merged.request);
+                // A resend marks what is left out as unsent, should the destination ever take it.
+                let has_left_out = admitted.is_some();
+                let before_retiring = || match has_left_out {
+                    true => resend::request_all(queue.exporter_dir()),
+                    false => Ok(()),
+                };
+                if let Some((records, rest)) = admitted {
                     (merged.records, merged.request) = (records as u64, rest);
                 }
                 let request = Bytes::from(merged.request);
@@ -212,6 +215,7 @@ impl Sender {
                         if acceptance.is_temporary() {
                             self.hold_back(&request, &acceptance, outgoing, delivery).await?;
                         }
+                        before_retiring()?;
                         queue.retire(&merged.paths)?;
                         delivery.accept(merged.records, &acceptance);
                         // Only now, so that a link too slow for large ones still gets somewhere.
@@ -228,7 +232,9 @@ impl Sender {
                     Outcome::Invalid(reason) => delivery.set_aside(queue, first, reason)?,
                     Outcome::TooLarge(reason) => {
                         match split::halves(&request) {
-                            Some(halves) => queue.replace(first, &halves)?,
+                            Some(halves) => {
+                                before_retiring().and_then(|()| queue.replace(first, &halves))?
+                            }
                             None => delivery.set_aside(queue, first, reason)?,
                         }
                         join_up_to = 0;

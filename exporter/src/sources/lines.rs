@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::Found;
 use crate::readers::{RECORDS_IN_CHUNK, Reading};
-use crate::tail::{Piece, Tail};
+use crate::tail::{KeptDepth, Piece, Tail};
 
 /// Is given the lines of one transcript, in order.
 pub(super) trait LineParser<'a> {
@@ -16,12 +16,16 @@ pub(super) trait LineParser<'a> {
     type State: Default + DeserializeOwned;
 
     /// With this, long lines are abridged: see [`crate::abridge`].
-    const KEPT_DEPTH: Option<usize> = None;
+    const KEPT_DEPTH: Option<KeptDepth> = None;
 
     fn new(reading: &Reading<'a>, state: Self::State) -> Self;
     fn read_line(&mut self, line: &[u8]);
     /// Reads `line` only if it is exactly one record, and says whether it was.
     fn read_if_whole(&mut self, line: &[u8]) -> bool;
+    /// The same for a last line with no line break, which otherwise waits for its rest.
+    fn read_unterminated(&mut self, line: &[u8]) -> bool {
+        self.read_if_whole(line)
+    }
     fn count_damaged_line(&mut self);
     fn found(&self) -> &Found;
     /// What was found since the last call, and the state to resume from.
@@ -43,7 +47,7 @@ pub(super) fn read<'a, P: LineParser<'a>>(
             match piece {
                 Piece::Line(line) => parser.read_line(line),
                 Piece::Unreadable => parser.count_damaged_line(),
-                Piece::Unterminated(line) => return parser.read_if_whole(line),
+                Piece::Unterminated(line) => return parser.read_unterminated(line),
             }
             true
         })?;

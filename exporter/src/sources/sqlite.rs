@@ -11,7 +11,8 @@ use rusqlite::{Connection, OpenFlags};
 pub(super) const LOG: &str = "-wal";
 
 pub(super) fn log_of(database: &Path) -> PathBuf {
-    let mut name = database.as_os_str().to_owned();
+    // It lies beside the target of a link.
+    let mut name = database.canonicalize().unwrap_or_else(|_| database.into()).into_os_string();
     name.push(LOG);
     name.into()
 }

@@ -95,7 +95,12 @@ impl Args {
 }
 
 pub fn short_id(id: &str) -> String {
-    prefix(id, SHORT_ID)
+    // opencode's ids and UUIDs of version 7 begin with their time, and need all of it to differ.
+    match id.get(13..15) {
+        _ if id.starts_with("ses_") => prefix(id, 16),
+        Some("-7") => prefix(id, 13),
+        _ => prefix(id, SHORT_ID),
+    }
 }
 
 fn prefix(id: &str, length: usize) -> String {

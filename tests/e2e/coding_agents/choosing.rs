@@ -41,6 +41,13 @@ fn another_ledger_gets_only_the_agents_that_the_settings_name() {
     let mut undelivered = machine.command(&["export", "--endpoint", "http://127.0.0.1:1"]);
     fail(undelivered.env("TOKENLEDGER_AGENTS", "all"));
 
+    // While nothing is delivered, leaving them out does not make the queue grow.
+    let queued = [(); 3].map(|()| {
+        fail(&mut machine.command(&["export", "--endpoint", "http://127.0.0.1:1"]));
+        machine.queued()
+    });
+    assert_eq!(queued, [queued[0]; 3]);
+
     let code = owner.say("machine invite");
     machine.say(&format!("login {} --code {code}", server.url("http")));
     machine.say("export");

@@ -55,6 +55,49 @@ fn an_old_forks_copies_are_found_in_its_parent_or_else_by_their_burst() {
 }
 
 #[test]
+fn an_early_fork_names_its_parent_only_in_the_header_that_it_copied() {
+    let machine = Sandbox::new();
+    for file in without_turn_ids(&machine) {
+        edit(&file, |lines| {
+            _ = lines[0]["payload"].as_object_mut().unwrap().remove("forked_from_id")
+        });
+    }
+    assert_eq!(machine.totals(), totals_in_files(LEGACY));
+}
+
+#[test]
+fn a_reverted_fork_can_open_by_repeating_its_own_last_request() {
+    let machine = Sandbox::new();
+    let files = machine.install("codex/fork");
+    let lines = lines_of(&files[2]);
+    let last = |kind: &str| lines.iter().rfind(|it| it["payload"]["type"] == kind).unwrap().clone();
+    let mut reverted = [lines[0].clone(), last("task_started"), last("token_count")];
+    reverted[0]["payload"]["history_base"]["thread_id"] = lines[0]["payload"]["id"].clone();
+    reverted.iter_mut().for_each(|line| line["timestamp"] = "2026-12-31T07:00:00Z".into());
+    machine.write(files[2].to_str().unwrap().replace(".jsonl", "_again.jsonl"), as_text(&reverted));
+    assert_eq!(machine.totals(), totals_in_files("codex/fork"));
+}
+
+#[test]
+fn a_file_with_no_line_break_or_no_usage_is_not_passed_over() {
+    let machine = Sandbox::new();
+    let prompt = line(1, "event_msg", json!({"type": "user_message"}));
+    let reply = line(2, "response_item", json!({"type": "message", "role": "assistant"}));
+    let lines = [prompt.clone(), reply, prompt, token_count(3, 100, 100)];
+    machine.write(ROLLOUT, as_text(&lines).replace('\n', "\r"));
+    assert_eq!(machine.totals(), (1, 10));
+    let skipped = pick(&machine.would_send("skipped_lines"), "reason record_type");
+    assert_eq!(skipped, "damaged -, unknown_type turn_without_usage");
+    // Any start of a record waits for its rest.
+    let whole = json!({"type": "event_msg", "payload": {"a": false, "b": [-1.5e3, null, "\""]}})
+        .to_string();
+    for end in 0..whole.len() {
+        machine.write(ROLLOUT.replace("thread", &end.to_string()), &whole[..end]);
+    }
+    assert_eq!(pick(&machine.would_send("skipped_lines"), "reason record_type"), skipped);
+}
+
+#[test]
 fn equal_requests_of_a_parent_and_its_forks_each_count() {
     let machine = Sandbox::new();
     let write = |id: &str, start, parent: Option<&str>, own| {

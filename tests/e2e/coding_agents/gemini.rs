@@ -47,6 +47,43 @@ fn an_old_session_and_the_lines_that_it_was_resumed_into_count_once() {
 }
 
 #[test]
+fn long_output_hides_no_request_and_turns_no_failure_into_a_success() {
+    let machine = Sandbox::new();
+    let with_output = |id: &str, len: usize| {
+        let result = json!([{"functionResponse": {"response": {"output": "x".repeat(len) + "\nExit Code: 1"}}}]);
+        let screen = vec![json!([{"text": "x", "bold": false}]); len / 10];
+        let call = json!({"id": id, "name": "run_shell_command", "status": "success", "result": result, "resultDisplay": screen});
+        let mut message = json!({"toolCalls": [call]});
+        message.as_object_mut().unwrap().extend(reply(id, 1, 8).as_object().unwrap().clone());
+        message
+    };
+    let old = json!({"sessionId": "old", "messages": [with_output("a", 6000)]});
+    machine.write(format!("{CHATS}/a.json"), old.to_string());
+    let set = json!({"$set": {"messages": [with_output("c", 1 << 20), reply("d", 2, 8)]}});
+    machine.write(format!("{CHATS}/b.jsonl"), as_text(&[header(), with_output("b", 1 << 20), set]));
+    assert_eq!(machine.totals(), (4, 40));
+    let mut calls = machine.would_send("tool_call");
+    calls.sort_by_key(|call| call["tool_use_id"].to_string());
+    assert_eq!(pick(&calls, "tool_use_id outcome"), "a failure, b -, c -");
+}
+
+#[test]
+fn replies_whose_usage_is_missing_or_elsewhere_are_counted() {
+    let machine = Sandbox::new();
+    let without = |id: &str, minute, key: &str| {
+        serde_json::from_str(&reply(id, minute, 1).to_string().replace("tokens", key)).unwrap()
+    };
+    let prompt =
+        json!({"id": "p", "timestamp": "2026-03-01T09:02:00Z", "type": "user", "content": "again"});
+    let lines = [header(), without("a", 1, "spent"), prompt, without("b", 3, "usageMetadata")];
+    machine.write(format!("{CHATS}/a.jsonl"), as_text(&lines));
+    assert_eq!(
+        pick(&machine.would_send("skipped_lines"), "record_type lines"),
+        "tokens 1, turn_without_usage 1"
+    );
+}
+
+#[test]
 fn a_project_that_is_named_by_its_hash_is_found_in_the_list_and_a_login_is_a_plan() {
     let machine = Sandbox::new();
     let hash = "dbea7844263c6ce66006e75f3148ea36ea4d8a72e5da9660fcf609b9195c3e92";

@@ -84,6 +84,22 @@ fn a_database_that_is_not_in_use_is_left_as_it_was_and_a_backup_beside_it_adds_n
 }
 
 #[test]
+fn a_large_row_is_read_from_the_log_of_a_database_behind_a_link() {
+    let machine = Sandbox::new();
+    let link = machine.install(FORK).remove(0);
+    let target = machine.write("disk/opencode.db", fs::read(&link).unwrap());
+    fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink(&target, link).unwrap();
+    let database = Connection::open(target).unwrap();
+    database.execute_batch("PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 0").unwrap();
+    let mut large = reply(1, 9);
+    large["structured"] = "CANARY ".repeat(1 << 19).into();
+    put(&database, "large", &large);
+    let (requests, output) = totals_in_files(FORK);
+    assert_eq!(machine.totals(), (requests + 1, output + 10));
+}
+
+#[test]
 fn a_message_in_the_files_and_in_both_tables_counts_once() {
     let machine = Sandbox::new();
     let (database, _) = in_use(&machine);

@@ -98,17 +98,21 @@ impl Rollouts {
 
 /// A file that cannot be read is reported when its own turn comes.
 fn scan(file: &Path, with_totals: bool) -> Scanned {
-    let (mut scanned, mut buffer, mut is_first) = (Scanned::default(), Vec::new(), true);
+    let (mut scanned, mut buffer, mut lines) = (Scanned::default(), Vec::new(), 0_u64);
     let Ok(tail) = Tail::open(file, &Position::default(), &mut buffer) else { return scanned };
-    let (mut tail, mark) = (tail.abridging(Some(2)), Finder::new("\"token_count\""));
-    while !tail.is_at_end() && (with_totals || is_first) {
+    let (mut tail, mark) = (tail.abridging(Some(|_| 2)), Finder::new("\"token_count\""));
+    while !tail.is_at_end() && (with_totals || lines == 0) {
         let read = tail.advance(|piece| {
             if let Piece::Line(line) | Piece::Unterminated(line) = piece
-                && (is_first || mark.find(line).is_some())
+                && (lines < 2 || mark.find(line).is_some())
                 && let Ok(line) = Line::parse(recover::trim(line))
             {
-                if std::mem::take(&mut is_first) {
-                    scanned.family = Family::of(line.payload);
+                lines += 1;
+                let family = &mut scanned.family;
+                if lines == 1 {
+                    *family = Family::of(line.payload);
+                } else if family.base.is_empty() && line.kind.text() == "session_meta" {
+                    family.base = Family::of(line.payload).id;
                 }
                 if let [Some(total), Some(last)] = [line.total, line.last] {
                     let written = line.timestamp.time_ms().unwrap_or_default();

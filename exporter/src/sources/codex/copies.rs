@@ -17,6 +17,7 @@ const FIRST_GAP_MS: i64 = 1000;
 pub(super) struct Copies {
     /// The thread that this one goes on from, until it has made a request of its own.
     base: String,
+    has_ended: bool,
     forked_ms: i64,
     /// While the burst lasts, the time by which its next line must come.
     burst_until_ms: Option<i64>,
@@ -26,7 +27,14 @@ pub(super) struct Copies {
 impl Copies {
     pub(super) fn new(base: String, forked_ms: i64) -> Self {
         let burst_until_ms = Some(forked_ms + FIRST_GAP_MS);
-        Self { base, forked_ms, burst_until_ms, turn_is_older: None }
+        Self { base, forked_ms, burst_until_ms, ..Self::default() }
+    }
+
+    /// An early fork names its parent only by copying that one's header.
+    pub(super) fn note_header(&mut self, id: String, thread_id: &str) {
+        if self.base.is_empty() && !self.has_ended && id != thread_id {
+            self.base = id;
+        }
     }
 
     pub(super) fn note_line(&mut self, time_ms: i64) {
@@ -43,7 +51,7 @@ impl Copies {
 
     /// Copies come first, so there are none after a request of the thread's own.
     pub(super) fn end(&mut self) {
-        self.base.clear();
+        (self.base, self.has_ended) = (String::new(), true);
     }
 
     /// Of the latest line.

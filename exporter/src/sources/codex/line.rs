@@ -139,7 +139,7 @@ impl Family {
         let only_parent = if depth.count() == Some(1) { spawner } else { Raw::default() };
         Self {
             id: first(&[id]),
-            base: first(&[forked_from, history_base.get("thread_id")]),
+            base: first(&[history_base.get("thread_id"), forked_from]),
             parent: first(&[parent, spawner]),
             root: first(&[root, only_parent]),
             role: first(&[role, spawned_as, subagent, subagent.get("other")]),

@@ -11,7 +11,7 @@ use super::{NAME, stem, thread_named, tools};
 use crate::call::Word;
 use crate::sources::clean;
 use crate::sources::json::{Raw, Scan};
-use crate::sources::recorder::{Format, Recorder};
+use crate::sources::recorder::{Format, Recorder, TURN_WITHOUT_USAGE};
 
 /// Kinds of line that hold no usage.
 const ROUTINE: [&str; 6] = [
@@ -73,7 +73,9 @@ impl Format for Rollout {
             self.copies.note_turn(&line.turn_id.text(), &self.thread_id);
         }
         match (&*kind, &*subtype) {
-            ("session_meta", _) => {}
+            ("session_meta", _) => {
+                self.copies.note_header(clean::id(&line.payload.get("id").text()), &self.thread_id);
+            }
             ("turn_context", _) => self.turn_context(&line, recorder),
             ("token_usage_record", _) => self.record(&line, recorder),
             ("event_msg", "token_count") => self.token_count(&line, recorder),
@@ -156,7 +158,7 @@ impl Rollout {
         let time = self.latest_ms;
         match event {
             "task_started" | "user_message" => {
-                (self.answering_since_ms, self.lacks_usage) = (None, None);
+                self.end_turn(recorder);
                 recorder.prompt(time);
             }
             "item_completed" => tools::completed(line.item, time, recorder),
@@ -168,13 +170,23 @@ impl Rollout {
                 let [duration, error] = line.payload.pick(["duration_ms", "error"]);
                 if error.is_set() {
                     self.failed(error.get("codex_error_info"), recorder);
-                } else if self.lacks_usage.take() == Some(true) {
-                    recorder.unknown_type("turn_without_usage");
+                    self.lacks_usage = None;
                 }
+                self.end_turn(recorder);
                 recorder.answered(time, duration.count());
             }
-            "turn_aborted" => recorder.answered(time, None),
+            "turn_aborted" => {
+                self.lacks_usage = None;
+                recorder.answered(time, None);
+            }
             _ => {}
+        }
+    }
+
+    fn end_turn(&mut self, recorder: &mut Recorder<'_>) {
+        self.answering_since_ms = None;
+        if self.lacks_usage.take() == Some(true) {
+            recorder.unknown_type(TURN_WITHOUT_USAGE);
         }
     }
 

@@ -6,13 +6,15 @@ use serde::{Deserialize, Serialize};
 use super::{NAME, folder};
 use crate::call::Tokens;
 use crate::sources::json::{Raw, Scan};
-use crate::sources::recorder::{Format, Input, Recorder, Usage, made_up_id};
+use crate::sources::recorder::{Format, Input, Recorder, TURN_WITHOUT_USAGE, Usage, made_up_id};
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Chat {
     /// A message from before this is a copy from another session.
     started_ms: Option<i64>,
     latest_ms: Option<i64>,
+    /// Once the latest prompt has had a reply, whether it has had no usage.
+    lacks_usage: Option<bool>,
     #[serde(skip)]
     project_dir: String,
     #[serde(skip)]
@@ -21,8 +23,13 @@ pub(super) struct Chat {
 
 impl Format for Chat {
     const SENDER: &'static str = NAME;
-    /// That of a tool call in `$set.messages`.
-    const KEPT_DEPTH: usize = 6;
+    /// That of a tool call in a message.
+    const KEPT_DEPTH: usize = 3;
+
+    fn kept_depth(start: &[u8]) -> usize {
+        let first_key = start.split(|byte| *byte == b'"').nth(1);
+        Self::KEPT_DEPTH + if first_key == Some(b"$set") { 3 } else { 0 }
+    }
 
     fn open(&mut self, recorder: &mut Recorder<'_>) {
         let path = &recorder.transcript.path;
@@ -88,12 +95,20 @@ impl Chat {
                 if content.items().iter().any(|part| part.get("functionResponse").is_set()) {
                     recorder.note_cause(time);
                 } else {
+                    if self.lacks_usage.take() == Some(true) {
+                        recorder.unknown_type(TURN_WITHOUT_USAGE);
+                    }
                     recorder.prompt(time);
                 }
             }
             "gemini" => {
                 if is_new {
                     recorder.set_on_plan(self.is_on_plan, time);
+                    self.lacks_usage = Some(!tokens.is_set() && self.lacks_usage != Some(false));
+                }
+                if tokens.bytes().is_empty() && has_other_usage(message) {
+                    self.lacks_usage = None;
+                    recorder.unknown_type("tokens");
                 }
                 let known = Usage { time_ms: time, is_copy, ..Usage::default() };
                 request(tokens, Usage { id: &id.text(), model: &model.text(), ..known }, recorder);
@@ -131,7 +146,7 @@ impl Chat {
         let output = result.items().pop().unwrap_or_default();
         let output = output.get("functionResponse").get("response").get("output");
         let bytes = matches!(input, Input::Read(..)).then(|| output.text().len());
-        recorder.tool_ended(&id, ended_ms, Some(succeeded && !has_failed(input, output)), bytes);
+        recorder.tool_ended(&id, ended_ms, outcome(succeeded, input, output), bytes);
         if agent.is_set() {
             recorder.delegated(&id, (&agent.text(), &agent_type.text()), [asked_ms, ended_ms]);
         } else if name == "complete_task" && succeeded {
@@ -164,9 +179,21 @@ fn request(tokens: Raw<'_>, known: Usage<'_>, recorder: &mut Recorder<'_>) {
     recorder.request(Usage { id, tokens, reasoning: Some(thoughts), ..known });
 }
 
-/// A command that ran counts as a success, with its exit code in its output.
-fn has_failed(input: Input<'_>, output: Raw<'_>) -> bool {
-    let code = memchr::memmem::rfind(output.bytes(), br"\nExit Code: ");
-    let code = code.filter(|_| matches!(input, Input::Command(_)));
-    code.is_some_and(|at| matches!(output.bytes().get(at + 13), Some(b'1'..=b'9')))
+fn has_other_usage(message: Raw<'_>) -> bool {
+    message.fields().iter().any(|(key, _)| {
+        let key = String::from_utf8_lossy(key).to_lowercase();
+        key.contains("usage") || key.contains("token")
+    })
+}
+
+/// A command that ran counts as a success. Its exit code is in its output, unless that was abridged.
+fn outcome(succeeded: bool, input: Input<'_>, output: Raw<'_>) -> Option<bool> {
+    const BEFORE_CODE: &[u8] = br"\nExit Code: ";
+    if !(succeeded && matches!(input, Input::Command(_))) {
+        return Some(succeeded);
+    }
+    let output = output.bytes();
+    let code = memchr::memmem::rfind(output, BEFORE_CODE)
+        .and_then(|at| output.get(at + BEFORE_CODE.len()));
+    (output != b"\"\"").then_some(!matches!(code, Some(b'1'..=b'9')))
 }

@@ -46,16 +46,18 @@ impl Source for Gemini {
     fn read(&self, reading: &Reading<'_>, buffer: &mut Vec<u8>) -> io::Result<()> {
         match reading.transcript.path.extension().and_then(|ending| ending.to_str()) {
             Some("jsonl") => recorder::read_lines::<Chat>(reading, buffer),
-            Some("json") => {
-                recorder::read_document((NAME, Chat::KEPT_DEPTH), reading, |session, recorder| {
+            Some("json") => recorder::read_document(
+                (NAME, Chat::KEPT_DEPTH + 2),
+                reading,
+                |session, recorder| {
                     if !session.get("messages").is_set() {
                         return recorder.unknown_format();
                     }
                     let mut chat = Chat::default();
                     chat.open(recorder);
                     chat.record(session, recorder);
-                })
-            }
+                },
+            ),
             _ => recorder::read_unknown(NAME, reading),
         }
     }

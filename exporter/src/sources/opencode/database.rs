@@ -6,11 +6,12 @@
 use std::io;
 use std::path::Path;
 
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Row};
+use rusqlite::{Connection, ErrorCode, MAIN_DB, OptionalExtension, Row, ffi};
 use serde::{Deserialize, Serialize};
 
 use super::NAME;
-use super::message::{Message, Part, Session};
+use super::message::{KEPT_DEPTH, Message, Session};
+use crate::abridge;
 use crate::readers::Reading;
 use crate::sources::json::Raw;
 use crate::sources::recorder::{self, Recorder, Saved};
@@ -150,7 +151,7 @@ impl Database {
         recorder: &mut Recorder<'_>,
     ) -> rusqlite::Result<i64> {
         let mut select = self.connection.prepare_cached(&format!(
-            "SELECT rowid, id, session_id, {kind}, data FROM {table} \
+            "SELECT rowid, id, session_id, {kind} FROM {table} \
              WHERE rowid > ? AND rowid <= ? ORDER BY rowid LIMIT {ROWS_AT_ONCE}"
         ))?;
         let (mut rows, mut count) = (select.query([after, until])?, 0);
@@ -178,7 +179,8 @@ impl Database {
         recorder: &mut Recorder<'_>,
     ) -> rusqlite::Result<bool> {
         let (session_id, kind): (String, Option<String>) = (row.get(2)?, row.get(3)?);
-        let Ok(data) = Raw::whole(row.get_ref(4)?.as_bytes().unwrap_or_default()) else {
+        let data = self.data(table, row.get(0)?)?;
+        let Ok(data) = Raw::whole(&data) else {
             recorder.damaged();
             return Ok(true);
         };
@@ -218,6 +220,18 @@ impl Database {
         Ok(true)
     }
 
+    /// A row's JSON. It can hold whole files, so it is read a piece at a time.
+    fn data(&self, table: &str, row: i64) -> rusqlite::Result<Vec<u8>> {
+        let text = self.connection.blob_open(MAIN_DB, table, "data", row, true)?;
+        let unread = |error: io::Error| {
+            rusqlite::Error::SqliteFailure(
+                ffi::Error::new(ffi::SQLITE_IOERR),
+                Some(error.to_string()),
+            )
+        };
+        Ok(abridge::read(text, KEPT_DEPTH).map_err(unread)?.unwrap_or_default())
+    }
+
     fn exists(&self, select: &str, id: &str) -> rusqlite::Result<bool> {
         self.connection.prepare_cached(select)?.exists([id])
     }
@@ -240,15 +254,13 @@ impl Database {
         Ok(None)
     }
 
-    fn parts(&self, message_id: &str) -> rusqlite::Result<Vec<Part>> {
+    fn parts(&self, message_id: &str) -> rusqlite::Result<Vec<Vec<u8>>> {
         if !self.has("part") {
             return Ok(Vec::new());
         }
         self.connection
-            .prepare_cached("SELECT data FROM part WHERE message_id = ? ORDER BY id")?
-            .query_map([message_id], |row| {
-                Ok(Part::of(row.get_ref(0)?.as_bytes().unwrap_or_default()))
-            })?
+            .prepare_cached("SELECT rowid FROM part WHERE message_id = ? ORDER BY id")?
+            .query_map([message_id], |row| self.data("part", row.get(0)?))?
             .collect()
     }
 

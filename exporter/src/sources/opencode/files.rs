@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 use foldhash::HashMap;
 
 use super::NAME;
-use super::message::{Message, Part, Session};
+use super::message::{KEPT_DEPTH, Message, Session};
+use crate::abridge;
 use crate::readers::Reading;
 use crate::sources::json::Raw;
 use crate::sources::recorder::{self, Recorder};
 use crate::sources::recover;
 
 pub(super) fn read(reading: &Reading<'_>) -> io::Result<()> {
-    recorder::read_document((NAME, 3), reading, |data, recorder| {
+    recorder::read_document((NAME, KEPT_DEPTH), reading, |data, recorder| {
         let message = Message::of(data);
         match &*message.role.text() {
             "assistant" if message.created_ms.is_some() => {
@@ -34,7 +35,7 @@ fn record(message: &Message<'_>, file: &Path, recorder: &mut Recorder<'_>) {
     let id = folder.file_name().unwrap_or_default().to_string_lossy();
     let session = find(&id).unwrap_or_else(|| Session { id: id.into(), ..Session::default() });
     let parts = listed(&storage.join("part").join(file.file_stem().unwrap_or_default()));
-    let parts = Vec::from_iter(parts.map(|part| Part::of(&text_of(&part))));
+    let parts = Vec::from_iter(parts.map(|part| text_of(&part)));
     let prompt = Path::new(&*message.prompt_id.text()).file_name().map(|id| folder.join(id));
     let prompt = prompt.map(|file| text_of(&file.with_extension("json"))).unwrap_or_default();
     let prompt_ms = Raw::whole(&prompt).ok().and_then(|prompt| Message::of(prompt).created_ms);
@@ -71,5 +72,6 @@ fn listed(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// Empty if it cannot be read: a message's usage counts without it.
 fn text_of(file: &Path) -> Vec<u8> {
-    recover::trim(&fs::read(file).unwrap_or_default()).to_vec()
+    let text = fs::File::open(file).and_then(|file| abridge::read(file, KEPT_DEPTH));
+    recover::trim(&text.ok().flatten().unwrap_or_default()).to_vec()
 }

@@ -1,16 +1,14 @@
 //! An assistant's message, which is the same JSON in the database and in the older files.
 
 use super::NAME;
-use crate::abridge::Abridged;
 use crate::call::Tokens;
 use crate::sources::json::Raw;
 use crate::sources::recorder::{Input, Recorder, Thread, Usage, made_up_id};
 
 /// Ends a walk up sessions whose parents go in a circle.
 const MAX_DEPTH: usize = 100;
-const LARGE_PART: usize = 256 << 10;
-/// That of a tool's `state.time`.
-const PART_DEPTH: usize = 3;
+/// That of a tool's state in a message of version 2. In a part, it covers the state's members.
+pub(super) const KEPT_DEPTH: usize = 4;
 
 #[derive(Clone, Default)]
 pub(super) struct Session {
@@ -21,9 +19,6 @@ pub(super) struct Session {
     pub(super) version: String,
     pub(super) created_ms: i64,
 }
-
-/// A part of a message, with no more than is needed of it.
-pub(super) struct Part(pub(super) Vec<u8>);
 
 pub(super) struct Message<'a> {
     pub(super) role: Raw<'a>,
@@ -118,7 +113,7 @@ impl<'a> Message<'a> {
     pub(super) fn record(
         &self,
         (session, find): (&Session, impl Fn(&str) -> Option<Session>),
-        (parts, prompt_ms): (&[Part], Option<i64>),
+        (parts, prompt_ms): (&[Vec<u8>], Option<i64>),
         recorder: &mut Recorder<'_>,
     ) {
         let (Some(created_ms), Some(completed_ms)) = (self.created_ms, self.completed_ms) else {
@@ -127,7 +122,7 @@ impl<'a> Message<'a> {
         self.enter(session, find, recorder);
         // A fork copies each message under a new id, but with its time.
         let is_copy = created_ms < session.created_ms;
-        let parts = parts.iter().filter_map(|part| Raw::whole(&part.0).ok());
+        let parts = parts.iter().filter_map(|part| Raw::whole(part).ok());
         let (mut steps, mut tools) = (Vec::new(), Vec::new());
         for part in parts.chain(self.content.items()) {
             let [kind, tokens] = part.pick(["type", "tokens"]);
@@ -219,18 +214,6 @@ impl<'a> Message<'a> {
             is_copy,
             ..Usage::default()
         });
-    }
-}
-
-impl Part {
-    /// A tool's output can be very large, and a message can have many.
-    pub(super) fn of(data: &[u8]) -> Self {
-        if data.len() < LARGE_PART {
-            return Self(data.to_vec());
-        }
-        let mut short = Abridged::new(PART_DEPTH);
-        short.extend(data);
-        Self(short.bytes().unwrap_or_default().to_vec())
     }
 }
 

@@ -8,12 +8,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Recorder, Saved};
-use crate::abridge::Abridged;
+use crate::abridge;
 use crate::readers::Reading;
-use crate::sources::json::{Raw, Scan};
+use crate::sources::json::{Raw, Scan, Scanner};
 use crate::sources::lines::{self, LineParser};
 use crate::sources::{Found, recover};
-use crate::tail::Position;
+use crate::tail::{KeptDepth, Position};
 
 /// A file that was cut short this recently may still be being written.
 const BEING_WRITTEN: SignedDuration = SignedDuration::from_secs(10);
@@ -24,8 +24,13 @@ pub(in crate::sources) trait Format:
     Default + Serialize + DeserializeOwned
 {
     const SENDER: &'static str;
-    /// How deep the lists and objects go that it needs whole: see [`Abridged::new`].
+    /// How deep the lists and objects go that it needs whole: see [`abridge::Abridged::new`].
     const KEPT_DEPTH: usize;
+
+    /// For a format in which that depends on the kind of line.
+    fn kept_depth(_start: &[u8]) -> usize {
+        Self::KEPT_DEPTH
+    }
 
     /// Comes first in each pass over a file.
     fn open(&mut self, _recorder: &mut Recorder<'_>) {}
@@ -41,7 +46,7 @@ struct Lines<'a, F>(F, Recorder<'a>);
 
 impl<'a, F: Format> LineParser<'a> for Lines<'a, F> {
     type State = (F, Saved);
-    const KEPT_DEPTH: Option<usize> = Some(F::KEPT_DEPTH);
+    const KEPT_DEPTH: Option<KeptDepth> = Some(F::kept_depth);
 
     fn new(reading: &Reading<'a>, (mut format, saved): Self::State) -> Self {
         let mut recorder = Recorder::new(F::SENDER, reading, saved);
@@ -58,6 +63,17 @@ impl<'a, F: Format> LineParser<'a> for Lines<'a, F> {
 
     fn read_if_whole(&mut self, line: &[u8]) -> bool {
         self.0.read(recover::trim(line), &mut self.1).is_ok()
+    }
+
+    /// What cannot be the start of a record would wait for ever, and nobody would know.
+    fn read_unterminated(&mut self, line: &[u8]) -> bool {
+        let text = recover::trim(line);
+        let mut scanner = Scanner::new(text, 0);
+        let is_cut = scanner.skip().is_err() && text.len() - scanner.position() < "false".len();
+        if !is_cut {
+            self.read_line(line);
+        }
+        !is_cut
     }
 
     fn count_damaged_line(&mut self) {
@@ -89,9 +105,8 @@ pub(in crate::sources) fn read_document(
     reading: &Reading<'_>,
     read: impl FnOnce(Raw<'_>, &mut Recorder<'_>),
 ) -> io::Result<()> {
-    let mut text = Abridged::new(kept_depth);
-    io::copy(&mut File::open(&reading.transcript.path)?, &mut text)?;
-    let text = text.bytes().map(recover::trim);
+    let text = abridge::read(File::open(&reading.transcript.path)?, kept_depth)?;
+    let text = text.as_deref().map(recover::trim);
     let mut recorder = Recorder::new(sender, reading, Saved::default());
     let age = Timestamp::now().duration_since(reading.transcript.stamp.modified());
     match text.map(|text| (text, Raw::whole(text))) {

@@ -26,6 +26,8 @@ pub(super) use files::{Format, read_document, read_lines, read_unknown};
 pub(super) use threads::Threads;
 pub(super) use tools::Input;
 
+/// Counted as an unknown type: the model answered, but no line says what that used.
+pub(super) const TURN_WITHOUT_USAGE: &str = "turn_without_usage";
 const DAY_MS: i64 = 86_400_000;
 
 /// A session's main thread or one of its subagents, as far as it has been read.
