@@ -201,6 +201,8 @@ impl<'a> Tail<'a> {
                 visit(line.bytes().map_or(Piece::Unreadable, Piece::Line));
                 self.consume(end + 1);
                 self.visit_lines(0, visit);
+                self.buffer.truncate(self.held.max(BLOCK));
+                self.buffer.shrink_to_fit();
                 return Ok(());
             }
             line.extend(&self.buffer[..self.held]);

@@ -81,7 +81,10 @@ pub(super) fn without_other_agents(request: &[u8], admitted: &[Agent]) -> Option
     let is_admitted = |name: &str| name.is_empty() || admitted.iter().any(|it| it.name() == name);
     // Decoding costs more than all else that the exporter does with a record.
     let mut others = Agent::names().filter(|name| !is_admitted(name));
-    others.find(|name| memchr::memmem::find(request, &Batch::mark_of(name)).is_some())?;
+    let holds = |bytes: &[u8]| memchr::memmem::find(request, bytes).is_some();
+    if !(holds(SENDER.as_bytes()) && others.any(|name| holds(&Batch::mark_of(name)))) {
+        return None;
+    }
     let whole = ExportLogsServiceRequest::decode(request).ok()?;
     Some(part(&whole, |record| is_admitted(text(record, SENDER).unwrap_or_default())))
 }

@@ -6,6 +6,7 @@
 //! lines are read again; after a crash past it, the batch is published at the next start. So the
 //! receiver never gets a request that the log does not know of, and could not retract.
 
+mod blocks;
 mod requests;
 
 use std::fs;

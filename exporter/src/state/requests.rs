@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokenledger_files::{durable, frame};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::blocks::Blocks;
 use super::{Frame, append_frame};
 use crate::call::{AttributionRank, Call, IdPriority, ReplyRank, RequestKey};
 
@@ -135,7 +136,7 @@ pub(crate) struct RequestIndex {
     frames: usize,
     /// Positions in `slots`. Keeping the slots out of the table halves the memory.
     keys: HashMap<u64, u32>,
-    slots: Vec<Slot>,
+    slots: Blocks<Slot>,
     /// The file and the frame's offset, by the id's hash.
     retracted: HashMap<u64, (u32, u64)>,
 }
@@ -148,7 +149,7 @@ impl RequestIndex {
             pending: Vec::new(),
             frames: 0,
             keys: HashMap::default(),
-            slots: Vec::new(),
+            slots: Blocks::new(),
             retracted: HashMap::default(),
         }
     }
@@ -343,9 +344,9 @@ impl RequestIndex {
             Entry::Request { key, file, summary } => {
                 let slot = Slot { summary, offset, file, is_unsent: false };
                 let at = *self.keys.entry(key).or_insert(self.slots.len() as u32);
-                match self.slots.get_mut(at as usize) {
-                    Some(known) => *known = slot,
-                    None => self.slots.push(slot),
+                match (at as usize) < self.slots.len() {
+                    true => self.slots[at as usize] = slot,
+                    false => self.slots.push(slot),
                 }
             }
             Entry::SeenIn { key, file } => {
