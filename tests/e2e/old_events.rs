@@ -41,7 +41,7 @@ const OLD_ROWS: &str = r#"
 /// Each view's rows. `@N` is N seconds after the time of every old row.
 const VIEWS: [(&str, &str); 15] = [
     ("limit_notices", "w  @0 five_hour 1790000900000 s 0 5 laptop true"),
-    ("meter_readings", r"@0 w laptop s seven_day 0.5 \N "),
+    ("meter_readings", r"@0 w laptop s seven_day 0.5 \N  claude-code"),
     (
         "errors",
         "@0 w s laptop  req_a  overloaded \\N true true false  \n\

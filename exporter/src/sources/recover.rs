@@ -50,8 +50,8 @@ mod tests {
     fn found(line: &str) -> Vec<String> {
         let mut ids = Vec::new();
         intact_records(line.as_bytes(), |record| {
-            let [kind, id] = Raw::whole(record).unwrap().pick(["type", "uuid"]);
-            ids.extend((kind.is_set() && id.is_set()).then(|| id.text().into_owned()));
+            let [session, id] = Raw::whole(record).unwrap().pick(["sessionId", "uuid"]);
+            ids.extend(session.is_set().then(|| id.text().into_owned()));
         });
         ids
     }

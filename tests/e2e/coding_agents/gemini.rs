@@ -116,7 +116,7 @@ fn what_is_not_understood_is_counted_but_a_file_that_is_being_written_waits() {
     machine.write(format!("{CHATS}/b.json"), json!({"turns": []}).to_string());
     machine.write(format!("{CHATS}/c.pb"), [8, 1]);
     let cut = machine.write(format!("{CHATS}/d.json"), r#"{"messages": [{"id"#);
-    machine.write("home/.gemini/tmp/shop/logs.json", "[]");
+    machine.write("home/.gemini/tmp/chats/logs.json", "[]");
     let skipped = || {
         let mut skipped = machine.would_send("skipped_lines");
         skipped.sort_by_key(|it| pick(std::slice::from_ref(it), "reason record_type"));

@@ -26,7 +26,7 @@ fn report_of(sender: &str, session: &str, dollars: u64, at: Timestamp, more: Val
     let mut values = match sender {
         "codex" => json!({
             "event.name": "codex.sse_event", "event.kind": "response.completed",
-            "conversation.id": session, "auth_mode": "Chatgpt",
+            "conversation.id": session, "auth_mode": "Chatgpt", "model_reasoning_effort": "low",
         }),
         _ => json!({
             "event.name": "gemini_cli.api_response", "session.id": session, "auth_type": "oauth-personal",

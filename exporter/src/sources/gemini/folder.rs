@@ -8,12 +8,14 @@ use tokenledger_files::read_text;
 use crate::sources::json::Raw;
 
 pub(super) fn chats_dir(chat: &Path) -> Option<&Path> {
-    chat.ancestors().skip(1).take(2).find(|dir| dir.ends_with("chats"))
+    // A project can be called that too.
+    let is_chats = |dir: &&Path| dir.ends_with("chats") && !dir.ends_with("tmp/chats");
+    chat.ancestors().skip(1).take(3).find(is_chats)
 }
 
 /// For a subagent's chat, the session that it is part of.
 pub(super) fn parent_session(chat: &Path) -> Option<&str> {
-    chat.parent().filter(|dir| !dir.ends_with("chats"))?.file_name()?.to_str()
+    chat.parent()?.strip_prefix(chats_dir(chat)?).ok()?.iter().next()?.to_str()
 }
 
 fn text_of(file: &Path) -> String {
