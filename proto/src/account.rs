@@ -10,6 +10,8 @@ pub const EMAIL_HEADER: &str = "tokenledger-email";
 
 /// The `sender` of Codex's calls, and of its accounts.
 pub const CODEX: &str = "codex";
+/// How the stored id of a Codex account starts. By itself, it stands for one that is not named.
+pub const CODEX_ID: &str = "c-";
 
 /// A Claude account id under a workspace's salt.
 pub fn account_hash(salt: &str, account_id: &str) -> String {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tokenledger_proto::Names;
 
-use super::{AGENTS, Source};
+use super::{AGENTS, Source, paths};
 use crate::discover::Root;
 
 const ALL: &str = "all";
@@ -86,11 +86,9 @@ impl Agent {
             [] => is_own_ledger || dirs.contains_key(name),
             _ => choice.iter().any(|word| word == ALL || word == name),
         };
-        let expand =
-            |dir: PathBuf| dir.strip_prefix("~").map(|rest| home.join(rest)).unwrap_or(dir);
         let agent = |&kind: &&'static Kind| {
             let dirs = dirs.get(kind.name).cloned().unwrap_or_else(|| (kind.usual_dirs)(&home));
-            Self { kind, dirs: dirs.into_iter().map(expand).collect() }
+            Self { kind, dirs: dirs.into_iter().map(|dir| paths::expand(dir, &home)).collect() }
         };
         AGENTS.iter().filter(|kind| is_chosen(kind.name)).map(agent).collect()
     }

@@ -14,6 +14,7 @@ mod gemini;
 mod json;
 mod lines;
 mod opencode;
+mod paths;
 mod pi;
 mod place;
 mod qwen;
@@ -22,6 +23,7 @@ mod recover;
 mod shell;
 mod skipped;
 mod sqlite;
+mod status;
 mod surroundings;
 
 use std::fs::Metadata;

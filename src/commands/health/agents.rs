@@ -8,11 +8,9 @@ use tokenledger_exporter::Protocol;
 use tokenledger_setup::settings::Telemetry;
 use tokenledger_setup::settings::agents::{self, KINDS, Kind, Receiver, State};
 
-use super::finding::Finding;
+use super::finding::{Finding, SET_UP};
 use crate::commands::setup::unsent_agents;
 use crate::config::Context;
-
-const SET_UP: &str = "Run `tokenledger setup`";
 
 pub(super) fn examine(context: &Context) -> Vec<Finding> {
     let (client, mut findings) = (context.client(), Vec::new());

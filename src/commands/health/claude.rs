@@ -12,7 +12,7 @@ use tokenledger_setup::settings::{
     shell_words,
 };
 
-use super::finding::{Finding, ago};
+use super::finding::{Finding, SET_UP, ago};
 use super::meter;
 use super::receiver::{Contact, probe};
 use crate::config::Context;
@@ -23,7 +23,6 @@ const DEFAULT_CLEANUP_DAYS: u64 = 30;
 const SAFE_CLEANUP_DAYS: u64 = 7;
 /// Claude Code sends every five seconds, so transcripts this far ahead mean that it has stopped.
 const TELEMETRY_LAG: SignedDuration = SignedDuration::from_mins(10);
-const SET_UP: &str = "Run `tokenledger setup`";
 
 pub(super) fn is_installed(context: &Context) -> bool {
     claude_dirs(&context.settings.claude_dirs).iter().any(|dir| dir.exists())

@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use tokenledger_proto::wording::duration;
 
+pub(super) const SET_UP: &str = "Run `tokenledger setup`";
+
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Level {

@@ -7,10 +7,11 @@ use toml_edit::{Document, DocumentMut, InlineTable, Item, Table, TableLike};
 use super::Object;
 
 pub(super) fn parse(text: &str) -> Result<Object> {
+    let text = text.replace("\r\n", "\n");
     // The error's own wording quotes the line, which may hold a key.
-    toml::from_str(&text.replace("\r\n", "\n")).map_err(|error| {
+    toml::from_str(&text).map_err(|error| {
         let start = error.span().unwrap_or_default().start;
-        let line = text.replace("\r\n", "\n").bytes().take(start).filter(|it| *it == b'\n').count();
+        let line = text.bytes().take(start).filter(|it| *it == b'\n').count();
         anyhow!("it is not valid TOML: {} on line {}", error.message().trim(), line + 1)
     })
 }

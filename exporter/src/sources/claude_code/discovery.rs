@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::discover::path_key;
+use crate::sources::paths;
 
 /// Claude Desktop gives each Cowork task a Claude folder of its own, below this one.
 pub(super) const COWORK: &str = "local-agent-mode-sessions";
@@ -28,8 +29,7 @@ pub fn claude_dirs(chosen: &[PathBuf]) -> Vec<PathBuf> {
         let apps = apps.chain([home.join(XCODE)]).filter(|dir| dir.is_dir());
         [home.join(".claude"), config.join("claude")].into_iter().chain(apps).collect()
     };
-    let expand = |dir: PathBuf| dir.strip_prefix("~").map(|rest| home.join(rest)).unwrap_or(dir);
-    dirs.into_iter().map(expand).collect()
+    dirs.into_iter().map(|dir| paths::expand(dir, &home)).collect()
 }
 
 /// Whether it is the folder of an app, which keeps the settings there itself.

@@ -6,7 +6,7 @@ use tokenledger_proto::records::{ApiError, LimitHit};
 use super::limits;
 use super::line::Line;
 use super::parser::{Origin, Parser};
-use crate::sources::clean;
+use crate::sources::{clean, status};
 
 /// Notices are one sentence. This bounds the work on one that quotes something long.
 const MAX_NOTICE: usize = 1000;
@@ -115,16 +115,11 @@ fn category(status: Option<u64>, labels: &str, text: &str) -> &'static str {
     let text = text.to_lowercase();
     let status = status.or_else(|| text.strip_prefix("api error: ")?.get(..3)?.parse().ok());
     let labelled = |label: &str| labels.contains(label);
-    match status {
+    match status.and_then(status::category) {
         _ if text.contains("prompt is too long") => "prompt_too_long",
         _ if labelled("billing") || text.contains("credit balance") => "billing",
         _ if labelled("overloaded") => "overloaded",
-        Some(529) => "overloaded",
-        Some(429) => "rate_limit",
-        Some(401 | 403) => "authentication_failed",
-        Some(402) => "billing",
-        Some(400..=499) => "invalid_request",
-        Some(500..=599) => "server_error",
+        Some(category) => category,
         _ if labelled("rate_limit") => "rate_limit",
         _ if labelled("authentication") => "authentication_failed",
         _ if labelled("invalid_request") => "invalid_request",

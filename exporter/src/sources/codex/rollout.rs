@@ -57,8 +57,7 @@ impl Format for Rollout {
         let line = Line::parse(line)?;
         let (kind, subtype) = (line.kind.text(), line.subtype.text());
         let known = Some(self.latest_ms).filter(|time| *time > 0);
-        let time = line.timestamp.time_ms().or(known);
-        let time = time.unwrap_or_else(|| recorder.transcript.stamp.modified().as_millisecond());
+        let time = recorder.time_of(line.timestamp, known);
         self.latest_ms = time;
         if self.thread_id.is_empty() {
             // Any later header is a copy of an ancestor's.

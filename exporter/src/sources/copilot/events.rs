@@ -56,8 +56,7 @@ impl Format for Events {
     fn read(&mut self, line: &[u8], recorder: &mut Recorder<'_>) -> Scan {
         let [kind, id, time, agent, data] =
             Raw::whole(line)?.pick(["type", "id", "timestamp", "agentId", "data"]);
-        let (kind, time) = (kind.text(), time.time_ms().or(self.latest_ms));
-        let time_ms = time.unwrap_or_else(|| recorder.transcript.stamp.modified().as_millisecond());
+        let (kind, time_ms) = (kind.text(), recorder.time_of(time, self.latest_ms));
         self.latest_ms = Some(time_ms);
         if self.started_ms.is_none() {
             self.begin(if kind == "session.start" { data } else { Raw::default() }, recorder);
@@ -219,12 +218,7 @@ impl Events {
             "session.compaction_complete" if data.get("success").is_true() => {
                 let [trigger, before, after] =
                     data.pick(["trigger", "preCompactionTokens", "postCompactionTokens"]);
-                let trigger = match &*trigger.text() {
-                    "" => "",
-                    "manual" => "manual",
-                    _ => "auto",
-                };
-                recorder.compaction(time_ms, trigger, [before.count(), after.count()]);
+                recorder.compaction(time_ms, &trigger.text(), [before.count(), after.count()]);
             }
             "session.error" => failed(data, time_ms, recorder),
             _ => {}

@@ -9,7 +9,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Kind, Source, recorder};
+use super::{Kind, Source, paths, recorder};
 use crate::discover::Root;
 use crate::env_var;
 use crate::readers::Reading;
@@ -43,7 +43,6 @@ impl Source for Copilot {
 
     fn transcript_of(&self, file: PathBuf) -> Option<PathBuf> {
         let name = file.file_name()?.to_string_lossy();
-        let is_scratch = name.starts_with('.') || name.contains(".tmp") || name.ends_with(".lock");
         let depth = file.ancestors().position(|dir| dir.ends_with(SESSIONS));
         let is_transcript = match depth {
             // Before sessions had folders.
@@ -53,7 +52,7 @@ impl Source for Copilot {
             _ if file.parent()?.ends_with(FIRST_SESSIONS) => name.ends_with(".json"),
             _ => name.starts_with("events."),
         };
-        (is_transcript && !is_scratch).then_some(file)
+        (is_transcript && !paths::is_scratch(&name)).then_some(file)
     }
 
     fn read(&self, reading: &Reading<'_>, buffer: &mut Vec<u8>) -> io::Result<()> {

@@ -85,8 +85,7 @@ impl Chat {
     fn message(&mut self, message: Raw<'_>, recorder: &mut Recorder<'_>) {
         let [id, time, kind, content, model, tokens, calls] =
             message.pick(["id", "timestamp", "type", "content", "model", "tokens", "toolCalls"]);
-        let time = time.time_ms().or(self.latest_ms);
-        let time = time.unwrap_or_else(|| recorder.transcript.stamp.modified().as_millisecond());
+        let time = recorder.time_of(time, self.latest_ms);
         let is_copy = Some(time) < self.started_ms;
         let is_new = !is_copy && Some(time) >= self.latest_ms;
         self.latest_ms = self.latest_ms.max(Some(time));

@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::recorder::{self, Format};
-use super::{Kind, Source};
+use super::{Kind, Source, paths};
 use crate::discover::Root;
 use crate::env_var;
 use crate::readers::Reading;
@@ -39,8 +39,7 @@ impl Source for Gemini {
 
     fn transcript_of(&self, file: PathBuf) -> Option<PathBuf> {
         let name = file.file_name()?.to_string_lossy();
-        let is_scratch = name.starts_with('.') || name.contains(".tmp") || name.ends_with(".lock");
-        (!is_scratch && folder::chats_dir(&file).is_some()).then_some(file)
+        (!paths::is_scratch(&name) && folder::chats_dir(&file).is_some()).then_some(file)
     }
 
     fn read(&self, reading: &Reading<'_>, buffer: &mut Vec<u8>) -> io::Result<()> {

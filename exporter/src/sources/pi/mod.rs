@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use tokenledger_files::read_text;
 
 use super::json::Raw;
-use super::{Kind, Source, recorder};
+use super::{Kind, Source, paths, recorder};
 use crate::discover::Root;
 use crate::env_var;
 use crate::readers::Reading;
@@ -23,7 +23,7 @@ pub(super) const KIND: Kind = Kind {
     source: &Pi,
     usual_dirs: |home| {
         let own = env_var(HOME).map_or_else(|| home.join(".pi/agent"), PathBuf::from);
-        let own = own.strip_prefix("~").map(|rest| home.join(rest)).unwrap_or(own);
+        let own = paths::expand(own, home);
         let chosen = env_var(SESSION_DIR).map(PathBuf::from).or_else(|| dir_in_settings(&own));
         // Earlier sessions stay where they were.
         [own.join(SESSIONS)].into_iter().chain(chosen).collect()
@@ -52,8 +52,7 @@ impl Source for Pi {
 
     fn transcript_of(&self, file: PathBuf) -> Option<PathBuf> {
         let name = file.file_name()?.to_string_lossy();
-        let is_scratch = name.starts_with('.') || name.contains(".tmp") || name.ends_with(".lock");
-        (!is_scratch && name.contains(".jsonl")).then_some(file)
+        (!paths::is_scratch(&name) && name.contains(".jsonl")).then_some(file)
     }
 
     fn read(&self, reading: &Reading<'_>, buffer: &mut Vec<u8>) -> io::Result<()> {

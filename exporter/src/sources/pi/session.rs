@@ -49,8 +49,7 @@ impl Format for Session {
     fn read(&mut self, line: &[u8], recorder: &mut Recorder<'_>) -> Scan {
         let entry = Raw::whole(line)?;
         let [kind, time, message, usage] = entry.pick(["type", "timestamp", "message", "usage"]);
-        let (kind, time) = (kind.text(), time.time_ms().or(self.latest_ms));
-        let time = time.unwrap_or_else(|| recorder.transcript.stamp.modified().as_millisecond());
+        let (kind, time) = (kind.text(), recorder.time_of(time, self.latest_ms));
         self.latest_ms = Some(time);
         if self.started_ms.is_none() {
             self.begin(if kind == "session" { entry } else { Raw::default() }, recorder);

@@ -74,8 +74,7 @@ impl Format for Chat {
                 "forkedFrom",
                 "systemPayload",
             ]);
-        let time = time.time_ms().or(self.latest_ms);
-        let time_ms = time.unwrap_or_else(|| recorder.transcript.stamp.modified().as_millisecond());
+        let time_ms = recorder.time_of(time, self.latest_ms);
         self.latest_ms = Some(time_ms);
         let id = match id.text() {
             id if id.is_empty() => made_up_id(NAME, format_args!("{text:?}")).into(),
@@ -261,12 +260,7 @@ fn subagents_tool_call(event: Raw<'_>, line: &Line<'_>, recorder: &mut Recorder<
 fn compaction(info: Raw<'_>, time_ms: i64, recorder: &mut Recorder<'_>) {
     let [status, trigger, before, after] =
         info.pick(["compressionStatus", "triggerReason", "originalTokenCount", "newTokenCount"]);
-    let trigger = match &*trigger.text() {
-        "" => "",
-        "manual" => "manual",
-        _ => "auto",
-    };
     if status.count() == Some(COMPRESSED) {
-        recorder.compaction(time_ms, trigger, [before.count(), after.count()]);
+        recorder.compaction(time_ms, &trigger.text(), [before.count(), after.count()]);
     }
 }

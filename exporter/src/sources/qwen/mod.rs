@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use tokenledger_files::read_text;
 
 use super::json::Raw;
-use super::{Kind, Source, recorder};
+use super::{Kind, Source, paths, recorder};
 use crate::discover::Root;
 use crate::env_var;
 use crate::readers::Reading;
@@ -24,7 +24,7 @@ pub(super) const KIND: Kind = Kind {
     source: &Qwen,
     usual_dirs: |home| {
         let own = env_var(HOME).map_or_else(|| home.join(".qwen"), PathBuf::from);
-        let own = own.strip_prefix("~").map(|rest| home.join(rest)).unwrap_or(own);
+        let own = paths::expand(own, home);
         let chosen = env_var(RUNTIME_DIR).map(PathBuf::from).or_else(|| dir_in_settings(&own));
         // Earlier sessions stay where they were.
         [own].into_iter().chain(chosen).collect()
@@ -59,13 +59,12 @@ impl Source for Qwen {
 
     fn transcript_of(&self, file: PathBuf) -> Option<PathBuf> {
         let (name, dir) = (file.file_name()?.to_string_lossy(), file.parent()?);
-        let is_scratch = name.starts_with('.') || name.contains(".tmp") || name.ends_with(".lock");
         // Beside a chat are others of its name, such as `ID.ledger.jsonl` and `ID.runtime.json`.
         let is_chat = (dir.ends_with("chats") || dir.ends_with("chats/archive"))
             && name.split_once('.').is_some_and(|(stem, ending)| {
                 ending.starts_with("jsonl") || (stem.starts_with("session-") && ending == "json")
             });
-        (!is_scratch && (is_chat || name.starts_with(LOG))).then_some(file)
+        (!paths::is_scratch(&name) && (is_chat || name.starts_with(LOG))).then_some(file)
     }
 
     fn read(&self, reading: &Reading<'_>, buffer: &mut Vec<u8>) -> io::Result<()> {

@@ -15,9 +15,10 @@ use tokenledger_proto::account::stored_id;
 use tokenledger_proto::records::{ApiError, Compaction, Session, Subagent, Turn};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
+use super::json::Raw;
 use super::place::Place;
 use super::skipped::Skipped;
-use super::{Commands, Found, Surroundings, clean};
+use super::{Commands, Found, Surroundings, clean, status};
 use crate::Options;
 use crate::call::{Attribution, Call, IdCandidate, IdPriority, Reply, Route, Timing, Tokens, Word};
 use crate::discover::Transcript;
@@ -173,6 +174,12 @@ impl<'a> Recorder<'a> {
         &self.thread.session_id
     }
 
+    /// A line that gives no `time` has that of the `latest` before it, or else its file's.
+    pub(super) fn time_of(&self, time: Raw<'_>, latest: Option<i64>) -> i64 {
+        let time = time.time_ms().or(latest);
+        time.unwrap_or_else(|| self.transcript.stamp.modified().as_millisecond())
+    }
+
     /// Makes the thread the main one of a session.
     pub(super) fn begin(&mut self, session_id: &str, time_ms: i64) {
         (self.thread.session_id, self.thread.since_ms) = (clean::id(session_id), time_ms);
@@ -319,12 +326,16 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// `trigger` is `auto`, `manual`, or empty if the file does not say.
+    /// `trigger` is the file's word for it, if it has one. Any but `manual` is automatic.
     pub(super) fn compaction(&mut self, time_ms: i64, trigger: &str, tokens: [Option<u64>; 2]) {
+        let trigger = match trigger {
+            "" | "manual" => trigger,
+            _ => "auto",
+        };
         self.add(&Compaction {
             session_id: self.thread.session_id.clone(),
             agent_id: self.thread.agent_id.clone(),
-            trigger: clean::keyword(trigger).into(),
+            trigger: trigger.into(),
             tokens_before: tokens[0],
             tokens_after: tokens[1],
             ..Compaction::at(at(time_ms))
@@ -338,15 +349,7 @@ impl<'a> Recorder<'a> {
         category: Option<&'static str>,
         status: Option<u64>,
     ) {
-        let category = category.unwrap_or(match status {
-            Some(429) => "rate_limit",
-            Some(401 | 403) => "authentication_failed",
-            Some(402) => "billing",
-            Some(400..=499) => "invalid_request",
-            Some(529) => "overloaded",
-            Some(500..=599) => "server_error",
-            _ => "other",
-        });
+        let category = category.or(status.and_then(status::category)).unwrap_or("other");
         self.announce(time_ms);
         self.add(&ApiError {
             session_id: self.thread.session_id.clone(),

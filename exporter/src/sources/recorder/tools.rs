@@ -68,8 +68,8 @@ impl Recorder<'_> {
     }
 
     pub(in crate::sources) fn is_running(&self, id: &str) -> bool {
-        let open = &self.thread.open_calls;
-        !open.is_empty() && open.iter().map(|it| &it.call_id).any(|open| *open == clean::id(id))
+        let id = clean::id(id);
+        self.thread.open_calls.iter().any(|open| open.call_id == id)
     }
 
     /// `bytes` is the size of the text that a read gave. A call that is not open is ignored.

@@ -8,6 +8,7 @@ use jiff::{Timestamp, ToSpan};
 use serde::Serialize;
 use serde_json::json;
 use tokenledger_proto::wording::{count, counted, usd};
+use tokenledger_query::accounts::Accounts;
 use tokenledger_query::summary::Leader;
 use tokenledger_query::totals::AccountUsage;
 use tokenledger_query::{Amounts, Order, Reader, Views, midnight, sum_of_known};
@@ -99,9 +100,11 @@ impl Totals {
     }
 }
 
-async fn describe_accounts(reader: &Reader<'_, impl Views>) -> Result<Vec<String>> {
+async fn describe_accounts(
+    reader: &Reader<'_, impl Views>,
+    accounts: &Accounts,
+) -> Result<Vec<String>> {
     let (usage, hits) = (reader.usage_by_account().await?, reader.hits().await?);
-    let accounts = reader.accounts().await?;
     let describe = |AccountUsage { account, value_usd }: &AccountUsage| {
         let hits = hits.iter().filter(|hit| hit.account == *account).count() as u64;
         let hits = (hits > 0).then(|| format!(" ({} hit)", counted(hits, "limit")));
@@ -158,8 +161,9 @@ impl Week {
             week.agents =
                 senders.iter().map(|it| format!("{} {}", name(&it.name), value(it))).collect();
         }
-        if reader.accounts().await?.are_several_in(workspace) {
-            week.accounts = describe_accounts(&reader.between(start, end)).await?;
+        let accounts = reader.accounts().await?;
+        if accounts.are_several_in(workspace) {
+            week.accounts = describe_accounts(&reader.between(start, end), &accounts).await?;
         }
         let mut rules = BTreeMap::<_, Vec<_>>::new();
         for insight in reader.insights().await? {

@@ -1,16 +1,13 @@
 //! The ids under which accounts are stored. Their start says whose they are, `a-` Claude's and `c-`
 //! Codex's, so that no row can be taken for the other's.
 
-use tokenledger_proto::account::{CODEX, stored_id};
-
-/// By itself, it stands for a Codex account that is not named.
-const OF_CODEX: &str = "c-";
+use tokenledger_proto::account::{CODEX, CODEX_ID, stored_id};
 
 /// The account that a record names, if any. `sender` is empty for Claude Code.
 pub(super) fn named_by(sender: &str, account: &str) -> String {
     match sender {
         "" => stored_id(account),
-        CODEX => stored_id(account).replacen("a-", OF_CODEX, 1),
+        CODEX => stored_id(account).replacen("a-", CODEX_ID, 1),
         _ => String::new(),
     }
 }
@@ -18,7 +15,7 @@ pub(super) fn named_by(sender: &str, account: &str) -> String {
 /// The account of a hit or a reading, or `None` if no limits are kept for `sender`.
 pub(super) fn of_limit(sender: &str, account: &str) -> Option<String> {
     match (sender, named_by(sender, account)) {
-        (CODEX, id) if id.is_empty() => Some(OF_CODEX.into()),
+        (CODEX, id) if id.is_empty() => Some(CODEX_ID.into()),
         ("" | CODEX, id) => Some(id),
         _ => None,
     }
@@ -26,7 +23,7 @@ pub(super) fn of_limit(sender: &str, account: &str) -> Option<String> {
 
 /// Holds an id that another ledger stored to the same rules.
 pub(super) fn checked(id: &str) -> String {
-    match id.strip_prefix(OF_CODEX) {
+    match id.strip_prefix(CODEX_ID) {
         Some("") => id.into(),
         Some(hash) => named_by(CODEX, &format!("a-{hash}")),
         None => stored_id(id),

@@ -9,12 +9,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use tokenledger_proto::account::CODEX;
+use tokenledger_proto::account::{CODEX, CODEX_ID as UNNAMED};
 
 use super::digest;
 
 pub(super) const USES: &str = include_str!("../../../schema/resolve/codex_uses.sql");
-const UNNAMED: &str = "c-";
 
 /// A row of [`USES`].
 #[derive(Default, Deserialize)]
