@@ -19,6 +19,7 @@ use tokenledger_exporter::client::Home;
 use tokenledger_files::read_text;
 use tokenledger_web::OidcSettings;
 
+use crate::commands::GuardSettings;
 use crate::phases::Phases;
 use crate::zone::Zone;
 
@@ -101,6 +102,8 @@ pub struct Settings {
     // The run report.
     pub run_budget_minutes: u32,
     pub phases: Phases,
+
+    pub guard: GuardSettings,
 }
 
 impl Default for Settings {
@@ -152,6 +155,7 @@ impl Default for Settings {
             timezone: None,
             run_budget_minutes: 30,
             phases: Phases::default(),
+            guard: GuardSettings::default(),
         }
     }
 }

@@ -13,12 +13,14 @@ mod engine;
 mod export;
 mod flags;
 mod grafana;
+mod guard;
 mod health;
 mod hook;
 mod limit;
 mod login;
 mod logout;
 mod machine;
+mod mcp;
 mod merges;
 mod migrate_store;
 mod note;
@@ -39,6 +41,7 @@ mod service;
 mod setup;
 mod statusline;
 mod token;
+mod top;
 mod up;
 mod viewer;
 mod workspace;
@@ -47,6 +50,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+pub use self::guard::Settings as GuardSettings;
 pub use self::report::answer_machine;
 
 #[derive(clap::Subcommand)]
@@ -73,6 +77,12 @@ pub enum Command {
     Resync(resync::Args),
     /// Show usage by day, session, model, project, five-hour block and more
     Report(report::Args),
+    /// Watch limits, pace and active sessions live
+    Top(top::Args),
+    /// Serve read-only tools to an agent, as an MCP server
+    Mcp(mcp::Args),
+    /// Claude Code's hook: stop and ask when a budget or a limit is near
+    Guard(guard::Args),
     /// Run a program, and record the usage of every agent below it under one run
     Run(run::Args),
     /// Run one read-only SQL statement on the ledger
@@ -148,6 +158,9 @@ impl Command {
             Self::OtelHeaders(args) => args.run(),
             Self::Resync(args) => args.run(),
             Self::Report(args) => args.run(),
+            Self::Top(args) => args.run(),
+            Self::Mcp(args) => args.run(),
+            Self::Guard(args) => args.run(),
             Self::Run(args) => args.run(),
             Self::Query(args) => args.run(),
             Self::Prices(args) => args.run(),

@@ -6,6 +6,7 @@ pub mod engine;
 mod liveness;
 mod locks;
 pub mod open;
+pub mod source;
 pub mod store_lock;
 
 use std::sync::Once;

@@ -3,6 +3,7 @@
 //! A report draws rows from `tokenledger_query` into a `Report`, which is printed as text, JSON
 //! or CSV. To add one, give it a module, a variant of [`Name`] and an arm in `order.rs`.
 
+mod active;
 mod agents;
 mod beyond_plan;
 mod blocks;
@@ -27,6 +28,7 @@ mod scope;
 mod session;
 mod sessions;
 mod summary;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -35,11 +37,13 @@ use serde::{Deserialize, Serialize};
 use tokenledger_receiver::REPORTS;
 
 use self::order::Order;
-pub use self::order::answer_machine;
+pub use self::order::{Printed, answer_machine};
 use crate::config::Context;
 use crate::ledger::Ledger;
 use crate::ledger::elsewhere::Elsewhere;
+use crate::ledger::source::Source;
 use crate::runtime;
+use crate::terminal::screen::Screen;
 
 #[derive(clap::Subcommand, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,6 +57,10 @@ enum Name {
     Weekly(periods::WeeklyArgs),
     /// Tokens and value by month
     Monthly(periods::Args),
+    /// Tokens and value by any dimensions together
+    Usage(usage::Args),
+    /// What is running now: limits, pace, and the active sessions and subagents
+    Active(active::Args),
     /// Sessions, highest value first
     Sessions(sessions::Args),
     /// One session: its context, models, subagents and requests
@@ -103,15 +111,12 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         let context = Context::load()?;
-        let elsewhere = if self.local { None } else { Elsewhere::of(&context)? };
-        let order = self.order(&context, elsewhere.is_some())?;
+        let is_local = self.local;
+        let order = self.order(&context, !is_local && Elsewhere::of(&context)?.is_some())?;
         let drawing = order.drawing();
         // The ledger is let go before printing, since a pager can hold up the output for ever.
         let answer = runtime::block_on(async {
-            match elsewhere {
-                Some(receiver) => receiver.ask(REPORTS, &order).await,
-                None => order.answer(&Ledger::connect(&context).await?, Some(&context)).await,
-            }
+            order.put_to(&Source::current(&context, is_local).await?, &context).await
         })?;
         drawing.print(&context, answer)?;
         Ok(ExitCode::SUCCESS)
@@ -132,6 +137,26 @@ impl Args {
             output: self.output,
         })
     }
+}
+
+#[derive(clap::Parser)]
+#[command(name = "report", no_binary_name = true)]
+struct Arguments {
+    #[command(flatten)]
+    args: Args,
+}
+
+/// What `tokenledger report` prints for `arguments`, at `screen` if that is not the terminal's.
+pub async fn ask(
+    context: &Context,
+    source: &Source,
+    arguments: &[&str],
+    screen: Option<Screen>,
+) -> Result<Printed> {
+    let args = <Arguments as clap::Parser>::try_parse_from(arguments)?.args;
+    let mut order = args.order(context, matches!(source, Source::Elsewhere(_)))?;
+    order.screen = screen.unwrap_or(order.screen);
+    order.drawing().draw(context, order.put_to(source, context).await?)
 }
 
 /// Prints what `report summary` would, unless the ledger is empty.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokenledger_query::Reader;
 use tokenledger_query::totals::Interval;
+use tokenledger_receiver::REPORTS;
 use tokenledger_store::Window;
 
 use super::project_paths::{self, Folder};
@@ -16,6 +17,7 @@ use super::run::{self, RunSettings};
 use super::scope::Asked;
 use super::{Name, insights, limits, output, plan, pull_requests, quality, rankings, summary};
 use crate::config::Context;
+use crate::ledger::source::Source;
 use crate::ledger::{Ledger, open};
 use crate::terminal::screen::Screen;
 
@@ -57,6 +59,13 @@ impl Order {
         Drawing { asked: self.asked.clone(), screen: self.screen, output: self.output.clone() }
     }
 
+    pub async fn put_to(self, source: &Source, context: &Context) -> Result<Answer> {
+        match source {
+            Source::Here(ledger) => self.answer(ledger, Some(context)).await,
+            Source::Elsewhere(receiver) => receiver.ask(REPORTS, &self).await,
+        }
+    }
+
     /// `context` is that of the machine that asked, if it is this one.
     pub async fn answer(self, ledger: &Ledger, context: Option<&Context>) -> Result<Answer> {
         let reporter = &mut Reporter {
@@ -72,6 +81,8 @@ impl Order {
             Name::Daily(args) => args.run(reporter, Interval::Day).await,
             Name::Weekly(args) => args.run(reporter).await,
             Name::Monthly(args) => args.run(reporter, Interval::Month).await,
+            Name::Usage(args) => args.run(reporter).await,
+            Name::Active(args) => args.run(reporter).await,
             Name::Sessions(args) => args.run(reporter).await,
             Name::Session(args) => args.run(reporter).await,
             Name::Run(args) => {
@@ -97,15 +108,26 @@ impl Order {
     }
 }
 
+/// A report's text, and what goes to standard error beside it.
+pub struct Printed {
+    pub text: String,
+    pub notices: Vec<String>,
+}
+
 impl Drawing {
-    pub fn print(self, context: &Context, answer: Answer) -> Result<()> {
-        answer.notices.iter().for_each(|notice| eprintln!("{notice}"));
+    pub fn draw(self, context: &Context, answer: Answer) -> Result<Printed> {
         let text = match answer.body {
             Body::Text(text) => text,
             Body::Run(run) => {
                 self.output.render(run.draw(context, self.screen)?, &self.asked.scope()?)?
             }
         };
+        Ok(Printed { text, notices: answer.notices })
+    }
+
+    pub fn print(self, context: &Context, answer: Answer) -> Result<()> {
+        let Printed { text, notices } = self.draw(context, answer)?;
+        notices.iter().for_each(|notice| eprintln!("{notice}"));
         Ok(io::stdout().write_all(text.as_bytes())?)
     }
 }

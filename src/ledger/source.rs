@@ -1,0 +1,23 @@
+//! Where reports get their answers: this home's ledger, or another machine's receiver.
+
+use anyhow::Result;
+
+use super::Ledger;
+use super::elsewhere::Elsewhere;
+use crate::config::Context;
+
+pub enum Source {
+    /// If it is the embedded ledger and no receiver runs, no other command can open it meanwhile.
+    Here(Ledger),
+    Elsewhere(Elsewhere),
+}
+
+impl Source {
+    /// With this machine's latest usage in it. `is_local` passes over a login elsewhere.
+    pub async fn current(context: &Context, is_local: bool) -> Result<Self> {
+        match if is_local { None } else { Elsewhere::of(context)? } {
+            Some(receiver) => Ok(Self::Elsewhere(receiver)),
+            None => Ok(Self::Here(Ledger::connect(context).await?)),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! What filled a session's context.

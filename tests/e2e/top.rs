@@ -1,0 +1,1 @@
+//! `top` and `report active`.
