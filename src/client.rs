@@ -4,7 +4,7 @@ use tokenledger_access::AccessStorage;
 use tokenledger_exporter::Certificates;
 use tokenledger_exporter::client::{Client, OwnLedger, OwnReceiver};
 
-use crate::config::{Context, Privacy};
+use crate::config::{Context, Privacy, Role};
 use crate::ledger::open;
 use crate::ledger::store_lock::{self, Running};
 use crate::serving::on_this_machine;
@@ -41,18 +41,24 @@ impl Context {
                     AccessStorage::tokens(&home.data, token)
                         .is_ok_and(|(holder, _)| holder.is_some())
                 },
-                receiver: |home| {
-                    let Running { addresses, local, has_tls, requires_token, .. } =
-                        store_lock::running(home)?;
-                    Some(OwnReceiver {
-                        http: addresses.http,
-                        local: local.http,
-                        token: local.token,
-                        has_tls,
-                        requires_token,
-                    })
+                receiver: match settings.role {
+                    Role::Watcher => |home| store_lock::running(home).map(own_receiver),
+                    _ => |home| {
+                        store_lock::running(home).filter(Running::is_lasting).map(own_receiver)
+                    },
                 },
             },
         }
+    }
+}
+
+fn own_receiver(running: Running) -> OwnReceiver {
+    let Running { addresses, local, has_tls, requires_token, .. } = running;
+    OwnReceiver {
+        http: addresses.http,
+        local: local.http,
+        token: local.token,
+        has_tls,
+        requires_token,
     }
 }

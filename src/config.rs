@@ -3,7 +3,7 @@
 //! Each setting has a variable named after it: `retention_days` is `TOKENLEDGER_RETENTION_DAYS`,
 //! and `url` in the `[clickhouse]` table is `TOKENLEDGER_CLICKHOUSE_URL`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -11,6 +11,7 @@ use anyhow::{Result, anyhow, ensure};
 use figment::Figment;
 use figment::error::Kind;
 use figment::providers::{Format, Serialized, Toml};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokenledger_alerts::{AlertSettings, Alerts, DigestSettings};
@@ -21,6 +22,7 @@ use tokenledger_web::OidcSettings;
 
 use crate::commands::GuardSettings;
 use crate::phases::Phases;
+use crate::ports;
 use crate::zone::Zone;
 
 const VERSION: u32 = 1;
@@ -34,6 +36,13 @@ pub struct Settings {
     /// A flag chose it, so it does not follow the file.
     #[serde(skip)]
     pub privacy_is_fixed: bool,
+    /// The top-level keys that the file, a variable or a flag has set.
+    #[serde(skip)]
+    pub chosen: BTreeSet<String>,
+    #[serde(skip)]
+    pub role: Role,
+    /// Whether a report first sends what is new on this machine.
+    pub catch_up: bool,
     /// A `tracing` filter.
     pub log: String,
     pub log_format: LogFormat,
@@ -112,6 +121,9 @@ impl Default for Settings {
             version: VERSION,
             privacy: Privacy::Standard,
             privacy_is_fixed: false,
+            chosen: BTreeSet::new(),
+            role: Role::Command,
+            catch_up: true,
             log: "warn,tokenledger=info".into(),
             log_format: LogFormat::Text,
             endpoint: None,
@@ -158,6 +170,19 @@ impl Default for Settings {
             guard: GuardSettings::default(),
         }
     }
+}
+
+/// What this process is, where that bears on which receiver it runs or finds.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Command,
+    /// It sends to another command's brief receiver too, which has no other way to the queue.
+    Watcher,
+    /// Its receiver takes another port if one that nobody chose is busy.
+    Up,
+    /// Its receiver lasts for one command.
+    Brief,
 }
 
 /// With a `url`, the ledger is on that server and not in the embedded engine.
@@ -239,8 +264,9 @@ pub struct Context {
 impl Context {
     pub fn load() -> Result<Self> {
         let home = Home::locate()?;
-        let settings =
+        let mut settings =
             Settings::in_home(&home, &read_text(&home.config_file())?.unwrap_or_default())?;
+        ports::apply_kept(&home, &mut settings);
         Ok(Self { home, settings })
     }
 
@@ -291,6 +317,7 @@ impl Settings {
     pub fn serve_briefly(&mut self) {
         (self.http, self.grpc, self.sql) = (ANY_PORT.into(), ANY_PORT.into(), ANY_PORT.into());
         (self.alerts, self.digest, self.tls_names, self.oidc) = Default::default();
+        self.role = Role::Brief;
     }
 
     /// The zone that the dashboards keep to, so that their days are those of the reports.
@@ -307,7 +334,7 @@ impl Settings {
         Self::read(file, &home.config_file().display().to_string(), |name| std::env::var(name).ok())
     }
 
-    fn read(
+    pub fn read(
         file: &str,
         file_name: &str,
         variable: impl Fn(&str) -> Option<String>,
@@ -329,7 +356,7 @@ impl Settings {
             figment = figment.merge(Serialized::default(&key, value));
             from_variables.push((key, name));
         }
-        let settings: Self = figment.extract_lossy().map_err(|error| {
+        let mut settings: Self = figment.extract_lossy().map_err(|error| {
             let key = error.path.join(".");
             match from_variables.iter().find(|(found, _)| *found == key) {
                 Some((_, name)) => anyhow!("{name}: {}", error.kind),
@@ -345,6 +372,7 @@ impl Settings {
             }
         })?;
         ensure!(settings.version <= VERSION, "{file_name} was written for a newer tokenledger");
+        settings.chosen = figment.extract::<BTreeMap<String, IgnoredAny>>()?.into_keys().collect();
         Ok(settings)
     }
 }
@@ -403,12 +431,12 @@ pub fn variable_names() -> Vec<String> {
     leaves(String::new(), defaults).iter().map(|(key, _)| variable_name(key)).collect()
 }
 
-fn variable_name(key: &str) -> String {
+pub fn variable_name(key: &str) -> String {
     format!("TOKENLEDGER_{}", key.replace('.', "_").to_uppercase())
 }
 
 /// Each setting's dotted key and default.
-fn leaves(key: String, value: Value) -> Vec<(String, Value)> {
+pub fn leaves(key: String, value: Value) -> Vec<(String, Value)> {
     let Value::Object(table) = value else { return vec![(key, value)] };
     let prefix = if key.is_empty() { key } else { key + "." };
     table.into_iter().flat_map(|(name, value)| leaves(format!("{prefix}{name}"), value)).collect()

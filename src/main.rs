@@ -6,15 +6,18 @@ extern crate anstream;
 
 mod admin;
 mod catalogue;
+mod catch_up;
 mod client;
 mod commands;
 mod config;
 mod dates;
+mod help;
 mod history;
 mod input;
 mod ledger;
 mod own_certificate;
 mod phases;
+mod ports;
 mod runtime;
 mod serving;
 mod terminal;
@@ -28,21 +31,28 @@ use clap::Parser;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// One ledger of Claude Code usage, merged from its transcripts and its telemetry.
-///
-/// Start with `tokenledger up`. Settings come from flags, then TOKENLEDGER_* variables, then
-/// config.toml.
+/// Where your coding agents' usage goes, and how near the limit you are.
 #[derive(Parser)]
-#[command(version, max_term_width = 100)]
+#[command(version, max_term_width = 100, override_usage = "tokenledger [COMMAND]")]
+#[command(
+    after_help = "With no command it shows today's summary. `tokenledger COMMAND --help` says more.\n\
+    Settings come from flags, then TOKENLEDGER_* variables, then `tokenledger config`."
+)]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
 }
 
 fn main() -> ExitCode {
-    let cli = match Cli::try_parse() {
+    let arguments = help::with_report_implied(std::env::args_os().collect());
+    // The grouped help is put together only when there is something to say.
+    let cli = match Cli::try_parse_from(&arguments) {
         Ok(cli) => cli,
-        Err(error) => return refuse_arguments(&error),
+        Err(error) => {
+            return refuse_arguments(
+                &help::command().try_get_matches_from(arguments).err().unwrap_or(error),
+            );
+        }
     };
     // Commands choose their own colours, so the macros must not strip any.
     anstream::ColorChoice::Always.write_global();

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use tokenledger_access::Access;
+use tokenledger_exporter::client::Home;
 use tokenledger_exporter::{Destination, Trust};
+use tokenledger_files::write_private;
 use tokenledger_receiver::{
     Addresses, Options, Privacy, READER, Receiver, Sockets, TlsFiles, is_beyond_loopback,
 };
@@ -15,15 +17,18 @@ use tokenledger_store::Store;
 use tokenledger_web::Oidc;
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Context, LogFormat, Settings};
-use crate::ledger::open;
+use crate::commands::follow_move;
+use crate::config::{Context, LogFormat, Role, Settings};
 use crate::ledger::store_lock::{self, LockState, Running, StoreLock};
+use crate::ledger::{Ledger, open};
 use crate::own_certificate::OwnCertificate;
 use crate::runtime::Hangups;
-use crate::{catalogue, history};
+use crate::{catalogue, history, ports};
 
 const SQL_PASSWORD_FILE: &str = "sql-password";
 const NOT_RELOADED: &str = "cannot reload the configuration, so the earlier one still applies";
+const RELOAD_POLL: Duration = Duration::from_secs(1);
+const BIND_TRIES: u32 = 3;
 /// How long a command waits for its rows to get from the spool to a server.
 pub const CATCH_UP: Duration = Duration::from_secs(30);
 
@@ -40,15 +45,17 @@ pub struct Serving {
 
 impl Serving {
     pub async fn start(context: &Context, lock: StoreLock, store: Store) -> Result<Self> {
-        let (options, sockets) =
-            (options(context)?, Sockets::bind(addresses(&context.settings)?, None).await?);
+        let mut context = context.clone();
+        let (options, sockets) = (options(&context)?, bind(&mut context).await?);
+        let context = &context;
         let access = Arc::new(open::access(context, store.clone()).await?);
         let sql_password = options.sql_password.clone();
         let receiver =
             Receiver::start(options, &sockets, store.clone(), Arc::clone(&access)).await?;
         let own_certificate = OwnCertificate::of(context, receiver.addresses())?;
         OwnCertificate::remember(context, own_certificate.as_ref())?;
-        let running = Running::of(&receiver, sql_password, own_certificate.is_some());
+        let mut running = Running::of(&receiver, sql_password, own_certificate.is_some());
+        running.is_brief = context.settings.role == Role::Brief;
         lock.announce(&running)?;
         history::expect_more(&context.home, false)?;
         context.client().note_if_own_login();
@@ -96,7 +103,7 @@ impl Serving {
         outcome
     }
 
-    /// Until `stop`, reloading the configuration at each SIGHUP. `flags` go on top of it.
+    /// Until `stop`, reloading the configuration at each SIGHUP or [`ask_to_reload`]. `flags` go on top of it.
     pub async fn keep_serving(
         &mut self,
         stop: &CancellationToken,
@@ -106,7 +113,7 @@ impl Serving {
         loop {
             tokio::select! {
                 () = stop.cancelled() => return Ok(()),
-                () = hangups.next() => match self.prepare_reload(&flags).await {
+                () = asked_to_reload(&mut hangups, &self.context.home) => match self.prepare_reload(&flags).await {
                     Ok((context, sockets)) => self.reload(context, sockets).await?,
                     Err(error) => tracing::error!("{NOT_RELOADED}: {error:#}"),
                 },
@@ -124,6 +131,7 @@ impl Serving {
     async fn prepare_reload(&self, flags: impl Fn(&mut Settings)) -> Result<(Context, Sockets)> {
         let mut context = Context::load()?;
         flags(&mut context.settings);
+        ports::stay(&mut context.settings, self.context.settings.clone());
         if context.settings.clickhouse != self.context.settings.clickhouse {
             bail!("a change under [clickhouse] needs a restart");
         }
@@ -209,12 +217,57 @@ impl Serving {
     }
 
     pub async fn stop(self) {
+        drop(self.into_ledger().await);
+    }
+
+    /// Stops receiving, and leaves the ledger open.
+    pub async fn into_ledger(self) -> Ledger {
         self.lock.withdraw();
         drop(self.sockets);
         self.receiver.stop().await;
-        // The engine must be closed before the next process may open it.
-        drop((self.receiver, self.access, self.store));
-        drop(self.lock);
+        drop((self.receiver, self.access));
+        // The engine is closed first, so before the next process may open it.
+        Ledger::Opened { store: self.store, _lock: Some(self.lock) }
+    }
+}
+
+/// Another program can take a port between our look at it and our taking it.
+async fn bind(context: &mut Context) -> Result<Sockets> {
+    if context.settings.role != Role::Up {
+        return Sockets::bind(addresses(&context.settings)?, None).await;
+    }
+    let mut tries = 0;
+    loop {
+        let mut settings = context.settings.clone();
+        let moves = ports::avoid_busy(&mut settings);
+        tries += 1;
+        match Sockets::bind(addresses(&settings)?, None).await {
+            Ok(sockets) => {
+                context.settings = settings;
+                moves.iter().for_each(|moved| follow_move(context, moved));
+                return Ok(sockets);
+            }
+            Err(error) if tries == BIND_TRIES => return Err(error),
+            Err(_) => {}
+        }
+    }
+}
+
+fn reload_file(home: &Home) -> PathBuf {
+    home.state.join("reload")
+}
+
+/// Has this home's running receiver read its settings again. Unlike a signal, it cannot reach
+/// another process.
+pub fn ask_to_reload(home: &Home) -> Result<()> {
+    write_private(&reload_file(home), b"")
+}
+
+async fn asked_to_reload(hangups: &mut Hangups, home: &Home) {
+    while std::fs::remove_file(reload_file(home)).is_err() {
+        if tokio::time::timeout(RELOAD_POLL, hangups.next()).await.is_ok() {
+            return;
+        }
     }
 }
 
@@ -270,7 +323,7 @@ pub fn addresses(settings: &Settings) -> Result<Addresses> {
     })
 }
 
-fn tls_files(settings: &Settings) -> Result<Option<TlsFiles>> {
+pub fn tls_files(settings: &Settings) -> Result<Option<TlsFiles>> {
     match (settings.tls_cert.clone(), settings.tls_key.clone()) {
         (Some(certificate), Some(key)) => Ok(Some(TlsFiles { certificate, key })),
         (None, None) => Ok(None),

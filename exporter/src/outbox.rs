@@ -172,6 +172,11 @@ impl Outbox {
         Ok(path)
     }
 
+    /// The batches that are on their way into this queue, or in it.
+    pub fn pending(&self) -> io::Result<Vec<PathBuf>> {
+        Ok([list(&self.dir, STAGED)?, self.queued()?].concat())
+    }
+
     /// Whether all that was ever queued has been delivered or set aside, or is of [`Origin::Only`].
     pub(crate) fn is_drained(&self) -> io::Result<bool> {
         // In the order that a batch moves.

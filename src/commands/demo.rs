@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result, bail};
 use jiff::{Timestamp, ToSpan, Zoned};
 use tempfile::TempDir;
 use tokenledger_exporter::client::Home;
+use tokenledger_files::write_private;
 
 use super::{dashboard, report};
 use crate::config::{ANY_PORT, Context, Settings};
@@ -43,10 +44,12 @@ pub fn context(user: &Context) -> Result<(Context, TempDir)> {
         agents: vec!["none".into()],
         ..Settings::default()
     };
-    Ok((
-        Context { home: Home::in_folder(folder.path(), user.home.cache.clone()), settings },
-        folder,
-    ))
+    let home = Home::in_folder(folder.path(), user.home.cache.clone());
+    // For the commands that are given this home: real history must stay out of it.
+    let nowhere = serde_json::to_string(&folder.path().join("no-history"))?;
+    let file = format!("catch_up = false\nagents = [\"none\"]\nclaude_dirs = [{nowhere}]\n");
+    write_private(&home.config_file(), file.as_bytes())?;
+    Ok((Context { home, settings }, folder))
 }
 
 fn now(context: &Context) -> Result<Zoned> {

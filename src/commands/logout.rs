@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use reqwest::{Method, StatusCode};
 use tokenledger_access::api;
-use tokenledger_exporter::client::{Machine, Refused};
+use tokenledger_exporter::client::{Credentials, Machine, Refused};
 
 use crate::config::Context;
 use crate::runtime;
@@ -14,7 +14,7 @@ use crate::runtime;
 pub struct Args {
     /// Forget the token even if the receiver cannot be told to revoke it
     #[arg(long)]
-    force: bool,
+    pub force: bool,
 }
 
 impl Args {
@@ -24,6 +24,12 @@ impl Args {
             eprintln!("This machine is not logged in.");
             return Ok(ExitCode::SUCCESS);
         };
+        self.leave(&context, &login)?;
+        eprintln!("If Claude Code was set up to send there, run `tokenledger setup --remove`.");
+        Ok(ExitCode::SUCCESS)
+    }
+
+    pub fn leave(&self, context: &Context, login: &Credentials) -> Result<()> {
         let remote = context.client().remote_at(&login.endpoint)?;
         let revoke = remote.request(Method::DELETE, api::MEMBERSHIP).bearer_auth(&login.token);
         let outcome = match runtime::block_on(remote.send::<()>(revoke)) {
@@ -38,7 +44,6 @@ impl Args {
         Machine::rename(&context.home, &login.machine)?;
         context.client().forget_login()?;
         eprintln!("Logged out of {remote}. {outcome}.");
-        eprintln!("If Claude Code was set up to send there, run `tokenledger setup --remove`.");
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

@@ -5,6 +5,7 @@ mod alerts;
 mod backup;
 mod billing;
 mod completions;
+mod config;
 mod dashboard;
 mod delete;
 mod demo;
@@ -42,6 +43,7 @@ mod setup;
 mod statusline;
 mod token;
 mod top;
+mod uninstall;
 mod up;
 mod viewer;
 mod workspace;
@@ -50,44 +52,50 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+pub use self::export::show_progress;
 pub use self::guard::Settings as GuardSettings;
 pub use self::report::answer_machine;
+pub use self::setup::follow_move;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Start the ledger, import the history of this machine's coding agents, and keep receiving
+    /// Import your history, then keep recording and serve the dashboards
     Up(up::Args),
-    /// Open the built-in dashboards in a browser, starting what they need
+    /// Open the dashboards in a browser
     Dashboard(dashboard::Args),
-    /// Run Grafana with the same dashboards, or write the files for your own
+    /// Run Grafana with the same dashboards, or write its files
     Grafana(grafana::Args),
     /// Receive OTLP into the ledger, and serve SQL
     Serve(serve::Args),
-    /// Send the usage in this machine's coding agents' transcripts to a receiver
+    /// Send the usage in this machine's transcripts to a receiver
     Export(export::Args),
-    /// Point the telemetry of Claude Code, Codex and Gemini CLI at the receiver
+    /// Set up telemetry, the status line, the service and your plan
     Setup(setup::Args),
-    /// Keep `up` or `export --watch` running in the background
+    /// Show and change settings
+    Config(config::Args),
+    /// List and remove all that tokenledger made, and keep the ledger
+    Uninstall(uninstall::Args),
+    /// Keep recording in the background
     Service(service::Args),
-    /// Show how this machine's exporter, queue, receiver and telemetry stand
+    /// Show whether this machine is recording
     Status(health::Args),
-    /// Check all that and more, and fail if something needs putting right
+    /// Check everything, and say what to put right
     Doctor(health::DoctorArgs),
     /// Read every transcript again, and send all of it
     Resync(resync::Args),
-    /// Show usage by day, session, model, project, five-hour block and more
+    /// Show usage and limits by day, session, project and more
     Report(report::Args),
     /// Watch limits, pace and active sessions live
     Top(top::Args),
     /// Serve read-only tools to an agent, as an MCP server
     Mcp(mcp::Args),
-    /// Claude Code's hook: stop and ask when a budget or a limit is near
+    /// Claude Code's hook: stop and ask near a budget or a limit
     Guard(guard::Args),
-    /// Run a program, and record the usage of every agent below it under one run
+    /// Run a program, and record all its agents as one run
     Run(run::Args),
     /// Run one read-only SQL statement on the ledger
     Query(query::Args),
-    /// Show which price each model gets, or update the prices from a catalogue
+    /// Show each model's price, or update the prices
     Prices(prices::Args),
     /// List alert rules and what they sent, or test the channels
     Alerts(alerts::Args),
@@ -97,41 +105,41 @@ pub enum Command {
     Login(login::Args),
     /// Revoke this machine's token and forget it
     Logout(logout::Args),
-    /// Owners: create, change and delete workspaces
+    /// Create, change and delete workspaces
     Workspace(workspace::Args),
-    /// Owners: invite, approve, list, bind, rename and revoke machines
+    /// Invite, approve, list, bind, rename and revoke machines
     Machine(machine::Args),
-    /// Owners: make and revoke tokens for CI, relays, scrapers and other owners
+    /// Make and revoke tokens for CI, relays and other owners
     Token(token::Args),
-    /// Owners: say who may sign in to the dashboards, and what they see
+    /// Say who may sign in to the dashboards, and what they see
     Viewer(viewer::Args),
-    /// Owners: name a team's people, their teams and their seats
+    /// Name a team's people, their teams and their seats
     Roster(roster::Args),
-    /// Owners: import merged pull requests, to see what each cost
+    /// Import merged pull requests, to see what each cost
     Merges(merges::Args),
-    /// Owners: rename and merge projects
+    /// Rename and merge projects
     Project(project::Args),
-    /// Owners: list, rename and merge Claude accounts
+    /// List, rename and merge Claude accounts
     Account(account::Args),
-    /// Owners: say which plan an account had when
+    /// Say which plan an account had when
     Plan(plan::Args),
-    /// Owners: correct who paid for past requests
+    /// Correct who paid for past requests
     Billing(billing::Args),
-    /// Owners: delete rows by request, session, machine, time or person
+    /// Delete rows by request, session, machine, time or person
     Delete(delete::Args),
-    /// Owners: show or set how long rows are kept
+    /// Show or set how long rows are kept
     Retention(retention::Args),
-    /// Claude Code's status line: record and show the official usage meter
+    /// Claude Code's status line: show and record the limits
     Statusline(statusline::Args),
     /// Tell the run report about an issue, phase, wave or fence
     Note(note::Args),
     /// An agent's hook: queue its event for the run report
     Hook(hook::Args),
-    /// Claude Code's otelHeadersHelper: print this machine's token as a header
+    /// Claude Code's otelHeadersHelper: print the token's header
     OtelHeaders(otel_headers::Args),
-    /// Record a limit hit by hand
+    /// Note by hand that you hit a limit
     Limit(limit::Args),
-    /// Write the whole ledger to one file, even while the receiver runs
+    /// Write the whole ledger to one file, even while it is in use
     Backup(backup::Args),
     /// Add a backup to the ledger
     Restore(restore::Args),
@@ -139,7 +147,7 @@ pub enum Command {
     MigrateStore(migrate_store::Args),
     /// Print a shell's completion script
     Completions(completions::Args),
-    /// Fetch the embedded ClickHouse engine if need be, and print its path
+    /// Fetch the embedded ClickHouse engine, and print its path
     Engine(engine::Args),
 }
 
@@ -152,6 +160,8 @@ impl Command {
             Self::Serve(args) => args.run(),
             Self::Export(args) => args.run(),
             Self::Setup(args) => args.run(),
+            Self::Config(args) => args.run(),
+            Self::Uninstall(args) => args.run(),
             Self::Service(args) => args.run(),
             Self::Status(args) => args.status(),
             Self::Doctor(args) => args.run(),

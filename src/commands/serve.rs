@@ -71,12 +71,13 @@ impl Args {
         settings.tls_names.splice(..0, self.tls_names.iter().cloned());
         settings.tls_cert = self.tls_cert.clone().or(settings.tls_cert.take());
         settings.tls_key = self.tls_key.clone().or(settings.tls_key.take());
-        for (flag, setting) in [
-            (&self.http, &mut settings.http),
-            (&self.grpc, &mut settings.grpc),
-            (&self.sql, &mut settings.sql),
+        for (key, flag, setting) in [
+            ("http", &self.http, &mut settings.http),
+            ("grpc", &self.grpc, &mut settings.grpc),
+            ("sql", &self.sql, &mut settings.sql),
         ] {
             if let Some(address) = flag {
+                settings.chosen.insert(key.into());
                 setting.clone_from(address);
             }
         }

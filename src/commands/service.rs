@@ -9,6 +9,8 @@ use tokenledger_exporter::client::Home;
 use tokenledger_setup::service::{Job, Manager, Service};
 
 use crate::config::{self, Context};
+use crate::ledger::store_lock::{self, Running};
+use crate::ports;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,18 +47,18 @@ struct Work {
 }
 
 pub fn native(home: &Home) -> Service {
-    Service { manager: Manager::NATIVE, state_dir: home.state.clone() }
+    Service::new(Manager::NATIVE, home.state.clone())
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let mut service = native(&Home::locate()?);
-        service.manager = match self.manager {
-            None => service.manager,
+        let manager = match self.manager {
+            None => Manager::NATIVE,
             Some(ManagerName::Systemd) => Manager::Systemd,
             Some(ManagerName::Launchd) => Manager::Launchd,
             Some(ManagerName::Windows) => Manager::TaskScheduler,
         };
+        let service = Service::new(manager, Home::locate()?.state);
         match self.action {
             Action::Install(work) => install(&service, &work.job()?)?,
             Action::Uninstall if service.uninstall()? => {
@@ -74,8 +76,18 @@ impl Args {
     }
 }
 
+/// As `service install` does.
+pub fn install_usual(home: &Home) -> Result<()> {
+    install(&native(home), &Work { words: Vec::new() }.job()?)
+}
+
 fn install(service: &Service, job: &Job) -> Result<()> {
-    let command = &job.command[1];
+    let (command, Context { home, settings }) = (&job.command[1], Context::load()?);
+    let running = store_lock::running(&home).filter(|it| it.is_lasting() && command == "up");
+    let by_hand = running.as_ref().filter(|_| !service.definition().exists());
+    if let Some(running) = by_hand {
+        ports::keep_all(&home, &settings, running.addresses)?;
+    }
     if let Err(error) = service.install(job) {
         bail!(
             "{error:#}\nWithout a service manager for this user, as in a container, run \
@@ -87,6 +99,9 @@ fn install(service: &Service, job: &Job) -> Result<()> {
         "`tokenledger {command}` runs now and at each login. Its log: {}.",
         service.log_hint()
     );
+    if let Some(Running { pid, .. }) = by_hand {
+        eprintln!("It takes over, on the same ports, once you stop process {pid}.");
+    }
     if !job.variables.is_empty() {
         let names = Vec::from_iter(job.variables.iter().map(|(name, _)| name.as_str()));
         eprintln!("It has today's {}; install again when one changes.", names.join(", "));
@@ -123,7 +138,7 @@ impl Work {
 }
 
 /// A machine that is logged in to its own ledger still has to run that.
-fn has_receiver_elsewhere(context: &Context) -> Result<bool> {
+pub fn has_receiver_elsewhere(context: &Context) -> Result<bool> {
     let login = context.client().login()?;
     Ok(context.settings.endpoint.is_some() || login.is_some_and(|login| !login.is_own))
 }

@@ -7,11 +7,11 @@ use tokenledger_exporter::Trust;
 use tokio_util::sync::CancellationToken;
 
 use super::{dashboard, demo, export, report, serve};
-use crate::config::{Context, Settings};
+use crate::config::{Context, Role, Settings};
 use crate::ledger::store_lock::{self, LockState, Running, StoreLock};
 use crate::ledger::{Ledger, open};
 use crate::serving::{CATCH_UP, Serving};
-use crate::{admin, runtime};
+use crate::{admin, catch_up, runtime};
 
 #[derive(Default, clap::Args)]
 pub struct Args {
@@ -66,6 +66,7 @@ impl Args {
                 LockState::Acquired(lock) => lock,
                 LockState::Receiver(_) if self.once => {
                     let code = export::import(&context).await?;
+                    catch_up::wait_for_watcher(&context).await;
                     report::print_summary(&context, &Ledger::connect(&context).await?).await?;
                     return Ok(code);
                 }
@@ -97,6 +98,9 @@ impl Args {
         lock: StoreLock,
         visitor: impl AsyncFnOnce(Visit<'_>) -> Result<()>,
     ) -> Result<ExitCode> {
+        let mut context = context.clone();
+        context.settings.role = Role::Up;
+        let context = &context;
         let store = open::store(context).await?;
         let (stop, hangups) = runtime::stop_and_reload_signals()?;
         let mut serving = Serving::start(context, lock, store).await?;

@@ -173,7 +173,7 @@ fn with_prices(context: &Context, prices: FromFiles) -> Result<Definitions> {
     })
 }
 
-fn default_workspace(settings: &Settings) -> Result<Workspace> {
+pub fn default_workspace(settings: &Settings) -> Result<Workspace> {
     let zone =
         Zone::named_or_local(settings.timezone.as_deref()).context("the timezone setting")?;
     let workspace = Workspace {

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::Ledger;
 use super::elsewhere::Elsewhere;
+use crate::catch_up;
 use crate::config::Context;
 
 pub enum Source {
@@ -16,8 +17,11 @@ impl Source {
     /// With this machine's latest usage in it. `is_local` passes over a login elsewhere.
     pub async fn current(context: &Context, is_local: bool) -> Result<Self> {
         match if is_local { None } else { Elsewhere::of(context)? } {
-            Some(receiver) => Ok(Self::Elsewhere(receiver)),
-            None => Ok(Self::Here(Ledger::connect(context).await?)),
+            Some(receiver) => {
+                catch_up::elsewhere(context, &receiver).await;
+                Ok(Self::Elsewhere(receiver))
+            }
+            None => catch_up::here(context).await.map(Self::Here),
         }
     }
 }

@@ -36,6 +36,9 @@ pub struct Running {
     pub requires_token: bool,
     #[serde(default)]
     pub has_own_certificate: bool,
+    /// It stops when its own command has sent, so others must not count on it.
+    #[serde(default)]
+    pub is_brief: bool,
 }
 
 impl Running {
@@ -49,7 +52,13 @@ impl Running {
             has_tls: receiver.has_tls(),
             requires_token: receiver.requires_token(),
             has_own_certificate,
+            is_brief: false,
         }
+    }
+
+    /// Whether it will be there for as long as this process needs it.
+    pub fn is_lasting(&self) -> bool {
+        !self.is_brief || self.pid == std::process::id()
     }
 
     /// Its SQL port for this machine, which has no TLS.
@@ -75,7 +84,7 @@ pub enum LockState {
 /// The right to open the ledger, for as long as this lives.
 pub struct StoreLock(Arc<Mutex<Locks>>);
 
-/// Waits while a process that is not yet, or not at all, a receiver has the ledger. A receiver
+/// Waits while a process that is not yet, or not for long, a receiver has the ledger. A receiver
 /// that it gives has just answered.
 pub async fn find_or_lock(home: &Home) -> Result<LockState> {
     let (started, mut has_said) = (Instant::now(), false);
@@ -85,7 +94,7 @@ pub async fn find_or_lock(home: &Home) -> Result<LockState> {
         match Locks::take(home)? {
             Ok(locks) => return Ok(LockState::Acquired(StoreLock::new(locks))),
             Err(LockHolder::Present) => {
-                if let Some(receiver) = announced(home)
+                if let Some(receiver) = announced(home).filter(Running::is_lasting)
                     && receiver.answers().await?
                 {
                     return Ok(LockState::Receiver(receiver));
@@ -136,6 +145,10 @@ pub fn running(home: &Home) -> Option<Running> {
         }
     }
     None
+}
+
+pub fn is_held(home: &Home) -> bool {
+    LockHolder::of(home).is_some()
 }
 
 /// Whether this home has had a ledger open, even one that is gone.

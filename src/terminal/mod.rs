@@ -6,6 +6,7 @@ pub mod data;
 pub mod listing;
 pub mod page;
 pub mod progress;
+pub mod question;
 pub mod screen;
 pub mod table;
 pub mod text;

@@ -1,26 +1,12 @@
 //! `service`, against scripts that stand in for each system's manager.
 
 use std::fs;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use crate::support::access::words;
+use crate::support::managers::{UNIT, calls, machine};
 use crate::support::{Sandbox, fail, succeed};
-
-const UNIT: &str = "home/.config/systemd/user/tokenledger.service";
-
-/// A machine whose managers note what they are told, and exit with `code`.
-fn machine(code: u8) -> Sandbox {
-    let machine = Sandbox::new();
-    for manager in ["systemctl", "launchctl", "schtasks"] {
-        let script = format!(
-            "#!/bin/sh\n[ \"$1\" = print ] && exit 1\necho \"$*\" >>calls\necho no bus >&2\nexit {code}\n"
-        );
-        let path = machine.write(format!("bin/{manager}"), script);
-        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
-    }
-    machine
-}
 
 fn service(machine: &Sandbox, manager: &str, line: &str) -> Command {
     let mut command = machine.command(&["service", "--manager", manager]);
@@ -31,12 +17,6 @@ fn service(machine: &Sandbox, manager: &str, line: &str) -> Command {
         ("ANTHROPIC_API_KEY", "CANARY"),
     ]);
     command
-}
-
-fn calls(machine: &Sandbox) -> String {
-    let calls = fs::read_to_string(machine.path("calls")).unwrap();
-    fs::remove_file(machine.path("calls")).unwrap();
-    calls.trim().replace('\n', "; ")
 }
 
 #[test]
@@ -123,4 +103,26 @@ fn the_command_is_chosen_and_checked_before_anything_is_installed() {
     let message = fail(&mut systemd("install"));
     assert!(message.contains("no bus") && message.contains("--unattended"), "{message}");
     assert!(!machine.path(UNIT).exists());
+}
+
+#[test]
+fn two_homes_have_a_service_each() {
+    let machine = machine(0);
+    std::os::unix::fs::symlink(machine.path("100% & more"), machine.path("link")).unwrap();
+    for manager in ["systemd", "launchd", "windows"] {
+        let run = |home: &str, line: &str| {
+            succeed(service(&machine, manager, line).env("TOKENLEDGER_HOME", home));
+            calls(&machine)
+        };
+        let (first, second) = (run("100% & more", "install"), run("second", "install"));
+        assert!(!first.contains("tokenledger-") && second.contains("tokenledger-"), "{second}");
+        assert!(!run("link/", "install").contains("tokenledger-"));
+        // The usual home is one more.
+        let third = run("", "install");
+        assert!(third.contains("tokenledger-") && third != second, "{third}");
+
+        assert!(!run("100% & more", "uninstall").contains("tokenledger-"));
+        assert_eq!(run("second", "install"), second);
+        assert!(run("second", "uninstall").contains("tokenledger-"));
+    }
 }

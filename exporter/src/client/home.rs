@@ -22,18 +22,22 @@ pub struct Home {
 impl Home {
     /// Creates nothing.
     pub fn locate() -> Result<Self> {
-        let platform = ProjectDirs::from("", "", "tokenledger");
-        if let Some(folder) =
-            std::env::var_os("TOKENLEDGER_HOME").filter(|folder| !folder.is_empty())
-        {
-            let folder = std::path::absolute(folder)?;
-            let cache = platform
-                .map_or_else(|| folder.join("cache"), |platform| platform.cache_dir().into());
-            return Ok(Self::in_folder(&folder, cache));
-        }
-        let platform = platform.context("there is no home folder; set TOKENLEDGER_HOME")?;
+        let Some(folder) = std::env::var_os("TOKENLEDGER_HOME").filter(|folder| !folder.is_empty())
+        else {
+            return Self::usual().context("there is no home folder; set TOKENLEDGER_HOME");
+        };
+        let folder = std::path::absolute(folder)?;
+        Ok(Self::in_folder(
+            &folder,
+            Self::usual().map_or_else(|| folder.join("cache"), |it| it.cache),
+        ))
+    }
+
+    /// The one in the platform's folders, whatever `TOKENLEDGER_HOME` says.
+    pub fn usual() -> Option<Self> {
+        let platform = ProjectDirs::from("", "", "tokenledger")?;
         let local = platform.data_local_dir();
-        Ok(Self {
+        Some(Self {
             config: platform.config_dir().into(),
             state: platform.state_dir().map_or_else(|| local.join("state"), Into::into),
             data: local.join("data"),

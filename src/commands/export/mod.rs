@@ -18,7 +18,7 @@ use tokenledger_proto::wording::counted;
 
 pub use self::watch::watch;
 use super::flags::{Content, Route};
-use crate::config::{Context, Settings};
+use crate::config::{Context, Role, Settings};
 use crate::history;
 use crate::runtime;
 use crate::serving::Serving;
@@ -57,7 +57,7 @@ impl Args {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
         if self.dry_run {
             show(&context)
-        } else if self.watch || self.poll || self.unattended {
+        } else if self.is_watching() {
             runtime::block_on(watch::run(&self))
         } else {
             runtime::block_on(import(&context))
@@ -69,9 +69,16 @@ impl Args {
         self.content.apply(settings);
     }
 
+    fn is_watching(&self) -> bool {
+        self.watch || self.poll || self.unattended
+    }
+
     fn load(&self) -> Result<Context> {
         let mut context = Context::load()?;
         self.apply(&mut context.settings);
+        if self.is_watching() {
+            context.settings.role = Role::Watcher;
+        }
         Ok(context)
     }
 }
@@ -144,7 +151,7 @@ pub fn show(context: &Context) -> Result<ExitCode> {
     Ok(if pass.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn show_progress(progress: &Progress) -> std::convert::Infallible {
+pub async fn show_progress(progress: &Progress) -> std::convert::Infallible {
     let mut bar = None;
     loop {
         tokio::time::sleep(TICK).await;

@@ -12,7 +12,7 @@ use tokenledger_setup::settings::agents::{
 };
 
 use super::Args;
-use super::plan::Plan;
+use super::edit::Edit;
 use crate::config::Context;
 
 struct Job<'a> {
@@ -75,8 +75,8 @@ impl Job<'_> {
     }
 
     fn change(&mut self, kind: &Kind, path: &Path, to: Option<&Receiver>) -> Result<()> {
-        let Some(plan) = self.plan(kind, path, to)? else { return Ok(()) };
-        plan.show();
+        let Some(edit) = self.edit(kind, path, to)? else { return Ok(()) };
+        edit.show();
         if self.args.print {
             return Ok(());
         }
@@ -84,16 +84,16 @@ impl Job<'_> {
         let has_made_folder =
             earlier.is_some_and(|it| it.has_made_folder) || !dir_of(path).exists();
         to.map_or(Ok(()), |to| to.write_authority(&self.context.client()))?;
-        plan.handle()?;
+        edit.handle()?;
         if to.is_some_and(Receiver::has_token) {
-            plan.warn_of_shared_token();
+            edit.warn_of_shared_token();
         }
-        if has_made_folder && plan.wanted.text.is_none() {
+        if has_made_folder && edit.wanted.text.is_none() {
             // It stays if it holds anything.
             let _ = std::fs::remove_dir(dir_of(path));
         }
         let receipt = |texts| AgentReceipt { agent: kind.name.into(), has_made_folder, texts };
-        match plan.receipt() {
+        match edit.receipt() {
             Some(texts) => self.receipts.files.insert(path.into(), receipt(texts)),
             None => self.receipts.files.remove(path),
         };
@@ -101,7 +101,7 @@ impl Job<'_> {
     }
 
     /// `None` for a file that has nothing of ours, and is to get nothing.
-    fn plan(&self, kind: &Kind, path: &Path, to: Option<&Receiver>) -> Result<Option<Plan>> {
+    fn edit(&self, kind: &Kind, path: &Path, to: Option<&Receiver>) -> Result<Option<Edit>> {
         let receipt = self.receipts.files.get(path);
         let is_unknown = receipt.is_none() && to.is_none();
         let file = match kind.read(path) {
@@ -114,9 +114,9 @@ impl Job<'_> {
             _ => file.text.clone(),
         })?;
         let Some(to) = to else {
-            let is_planned = !is_unknown || bare.text != file.text;
+            let is_changed = !is_unknown || bare.text != file.text;
             let wanted = file.holding(bare.text.clone())?;
-            return Ok(is_planned.then_some(Plan { file, bare, wanted }));
+            return Ok(is_changed.then_some(Edit { file, bare, wanted }));
         };
         // An earlier `setup` may have replaced that collector already.
         if let before @ State::Elsewhere(other) = &kind.state(&bare, to)
@@ -134,7 +134,7 @@ impl Job<'_> {
             eprintln!("Warning: {refusal}.");
         }
         let wanted = file.holding(Some(file.text_with(&kind.apply(&bare, to)?)?))?;
-        Ok(Some(Plan { file, bare, wanted }))
+        Ok(Some(Edit { file, bare, wanted }))
     }
 }
 

@@ -1,41 +1,40 @@
 //! `tokenledger setup`
 
 mod agents;
-mod plan;
+mod choices;
+mod claude;
+mod edit;
+mod moved;
+mod subscription;
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
-use tokenledger_exporter::{Protocol, env_var};
-use tokenledger_setup::program;
-use tokenledger_setup::settings::{
-    ClaudeEnvironment, ClaudeSettings, Credential, Receipts, SettingsFile, StatusLine, Telemetry,
-    settings_dirs,
-};
+use anyhow::Result;
+use serde_json::Value;
+use tokenledger_exporter::Protocol;
+use tokenledger_setup::settings::Telemetry;
+use tokenledger_setup::settings::agents::AgentReceipts;
 
 pub use self::agents::unsent_agents;
-use self::plan::Plan;
+use self::choices::Choices;
+use self::claude::Claude;
+pub use self::moved::follow_move;
+use super::{config, service};
 use crate::config::Context;
+use crate::ports;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Args {
     /// Show the change, and make none
     #[arg(long)]
     print: bool,
-    /// Undo what setup did
-    #[arg(long, conflicts_with_all = ["force", "statusline", "no_statusline", "protocol"])]
+    /// Undo what setup did to your agents' settings. `tokenledger uninstall` removes the rest too
+    #[arg(long, conflicts_with_all = ["force", "offers", "protocol"])]
     remove: bool,
     /// Take the telemetry over from another collector
     #[arg(long)]
     force: bool,
-    /// Add the status line that records the official usage meter, without asking
-    #[arg(long, overrides_with = "no_statusline")]
-    statusline: bool,
-    /// Leave that status line out, or take it out
-    #[arg(long)]
-    no_statusline: bool,
     /// The receiver's URL [default: that of `login`, else this home's own receiver]
     #[arg(long, value_name = "URL")]
     endpoint: Option<String>,
@@ -45,6 +44,11 @@ pub struct Args {
     /// The folder of Claude Code's settings.json; may be repeated [default: CLAUDE_CONFIG_DIR, else ~/.claude]
     #[arg(long = "claude-dir", value_name = "DIR")]
     claude_dirs: Vec<PathBuf>,
+    #[command(flatten)]
+    offers: choices::Flags,
+    /// `--remove` is also for every other folder that `setup` has written to.
+    #[arg(skip)]
+    is_everywhere: bool,
 }
 
 impl Args {
@@ -54,140 +58,126 @@ impl Args {
         if !self.claude_dirs.is_empty() {
             context.settings.claude_dirs.clone_from(&self.claude_dirs);
         }
-        let mut receipts =
-            Receipts::load(&context.home, |warning| eprintln!("Warning: {warning}."))?;
-        let client = context.client();
-        let telemetry = || Telemetry::of(&client, self.protocol.unwrap_or_default());
-        if !self.remove && !self.print {
-            telemetry()?.ensure_not_taken(&client)?;
-        }
-        let mut plans = Vec::new();
-        for dir in settings_dirs(client.claude_dirs) {
-            let file = SettingsFile::read(&dir)?;
-            let bare = file.holding(match receipts.files.get(&file.path) {
-                Some(receipt) => receipt.undo(&file)?,
-                None if self.remove => telemetry()?.remove_without_receipt(&file)?,
-                None => file.text.clone(),
-            })?;
-            let text = if self.remove {
-                bare.text.clone()
-            } else {
-                Some(file.text_with(&self.wanted(&file, &bare, &telemetry()?)?)?)
-            };
-            plans.push(Plan { wanted: file.holding(text)?, file, bare });
-        }
-
-        for plan in &plans {
-            plan.show();
-            if !self.print {
-                let Plan { file, bare, .. } = plan;
-                if !self.remove {
-                    telemetry()?.write_bundle(ClaudeEnvironment {
-                        settings: &bare.settings,
-                        shell: &env_var,
-                    })?;
-                }
-                plan.handle()?;
-                match plan.receipt() {
-                    Some(receipt) => receipts.files.insert(file.path.clone(), receipt),
-                    None => receipts.files.remove(&file.path),
-                };
-                receipts.save(&context.home)?;
-            }
-        }
-        let is_whole = agents::set_up(&self, &context, telemetry().ok().as_ref())?;
+        let is_whole = match self.remove {
+            true => self.remove_all(&context, &mut Claude::prepare(&self, &context)?)?,
+            false => self.add_all(&self.with_free_port(context)?)?,
+        };
         if self.print {
             eprintln!("Nothing was changed.");
-        } else if !self.remove {
-            self.advise(&context, &telemetry()?, &plans);
         }
         Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    /// Built on the settings as they were before any earlier `setup`, so that nothing of it lingers.
-    fn wanted(
-        &self,
-        file: &SettingsFile,
-        bare: &SettingsFile,
-        telemetry: &Telemetry,
-    ) -> Result<ClaudeSettings> {
-        let before = ClaudeEnvironment { settings: &bare.settings, shell: &env_var };
-        let now = ClaudeEnvironment { settings: &file.settings, shell: &env_var };
-        let (name, ours) = (file.path.display(), &telemetry.destination);
-        // An earlier `setup` may have replaced that collector already.
-        let other = before
-            .other_collector(ours)
-            .filter(|other| now.other_collector(ours).as_ref() == Some(other));
-        if let Some(other) = other.filter(|_| !self.force) {
-            let refusal = format!(
-                "Claude Code already sends telemetry to {other}, by {name} or by OTEL_* variables. \
-                 --force replaces that collector. To keep both, put an OpenTelemetry Collector in \
-                 between (otel-config/collector-two-back-ends.yaml)"
-            );
+    fn telemetry(&self, context: &Context) -> Result<Telemetry> {
+        Telemetry::of(&context.client(), self.protocol.unwrap_or_default())
+    }
+
+    /// If another program has the receiver's port, and nobody chose that port, it gets another.
+    fn with_free_port(&self, mut context: Context) -> Result<Context> {
+        let is_free =
+            |context: &Context| self.telemetry(context)?.ensure_not_taken(&context.client());
+        if is_free(&context).is_err() {
+            let moves = ports::avoid_busy(&mut context.settings);
+            for moved in moves.iter().filter(|it| it.key == ports::HTTP) {
+                eprintln!("Another program listens on {}, so {} is used.", moved.from, moved.to);
+            }
             if !self.print {
-                bail!(refusal);
+                is_free(&context)?;
             }
-            eprintln!("Warning: {refusal}.");
         }
-        let mut settings = telemetry.apply(before)?;
-        if self.no_statusline {
-            StatusLine::remove(&mut settings);
-        } else if self.statusline || StatusLine::find(&file.settings).is_some() || self.offer()? {
-            StatusLine::add(&mut settings, &file.settings, &program::path()?)?;
-        }
-        Ok(settings)
+        Ok(context)
     }
 
-    fn offer(&self) -> Result<bool> {
-        if self.print || !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
-            return Ok(false);
+    /// False if a part had to be left out. One part's trouble does not hold up the others.
+    fn add_all(&self, context: &Context) -> Result<bool> {
+        let mut claude = Claude::prepare(self, context)?;
+        let (telemetry, present) = (self.telemetry(context)?, claude.present());
+        let choices = self.offers.choose(context, &present, !self.print)?;
+        claude.add(&choices)?;
+        claude.write()?;
+        let mut is_whole = succeeds("the MCP server", claude.list_mcp_server(choices.mcp));
+        is_whole &= agents::set_up(self, context, Some(&telemetry))?;
+        if self.print {
+            return Ok(is_whole);
         }
-        eprint!(
-            "Show and record your five-hour and weekly limits in Claude Code's status line?\n\
-             A status line of your own is kept. [Y/n] "
-        );
-        let mut answer = String::new();
-        let has_answered = io::stdin().read_line(&mut answer)? > 0;
-        Ok(has_answered && ["", "y", "yes"].contains(&&*answer.trim().to_lowercase()))
-    }
-
-    fn advise(&self, context: &Context, telemetry: &Telemetry, plans: &[Plan]) {
-        let to = &telemetry.destination;
-        eprintln!("Claude Code sends its telemetry to {to} from its next start.");
-        if telemetry.lacks_token(&context.client()) {
-            eprintln!(
-                "Warning: there is no token for it. If it needs one, run `tokenledger login {to}` and then setup again."
-            );
+        keep_port(context, &telemetry)?;
+        claude.advise(&telemetry);
+        is_whole &= succeeds("the plan", save_plan(context, &choices));
+        if choices.service == Some(true) {
+            is_whole &= succeeds("the service", service::install_usual(&context.home));
         }
-        for plan @ Plan { wanted, .. } in plans {
-            if matches!(telemetry.credential, Some(Credential::Token(_))) {
-                plan.warn_of_shared_token();
-            }
-            let environment = ClaudeEnvironment { settings: &wanted.settings, shell: &env_var };
-            for (name, path) in telemetry.paths() {
-                if environment.get(name).map(PathBuf::from) != std::path::absolute(path).ok() {
-                    eprintln!(
-                        "Warning: {name} names another file, which must hold {} too.",
-                        path.display()
-                    );
-                }
-            }
-        }
-        if !self.no_statusline
-            && plans.iter().any(|plan| StatusLine::find(&plan.wanted.settings).is_none())
-        {
+        if choices.statusline.is_none() && !present.statusline {
             eprintln!("`tokenledger setup --statusline` also records your official usage limits.");
         }
-        unsent_agents(context).inspect(|hint| eprintln!("{hint}."));
-        let exported_to = Context::load().and_then(|usual| usual.client().destination());
-        if self.endpoint.is_some() && !exported_to.is_ok_and(|usual| usual.is_at(to.endpoint())) {
-            eprintln!(
-                "To export there too, set `endpoint` in {}.",
-                context.home.config_file().display()
-            );
-        }
-        eprintln!(
-            "Next, `tokenledger service install` keeps transcripts flowing, and `tokenledger doctor` checks it all."
-        );
+        self.conclude(context, &telemetry);
+        Ok(is_whole)
     }
+
+    fn remove_all(&self, context: &Context, claude: &mut Claude<'_>) -> Result<bool> {
+        claude.write()?;
+        let is_whole = succeeds("the MCP server", claude.list_mcp_server(Some(false)));
+        Ok(agents::set_up(self, context, self.telemetry(context).ok().as_ref())? && is_whole)
+    }
+
+    fn conclude(&self, context: &Context, telemetry: &Telemetry) {
+        unsent_agents(context).inspect(|hint| eprintln!("{hint}."));
+        let (to, usual) = (&telemetry.destination, Context::load());
+        let exported_to = usual.and_then(|usual| usual.client().destination());
+        if self.endpoint.is_some() && !exported_to.is_ok_and(|usual| usual.is_at(to.endpoint())) {
+            eprintln!("To export there too, run `tokenledger config set endpoint {to}`.");
+        }
+        match service::native(&context.home).definition().exists() {
+            true => eprintln!(
+                "Next, `tokenledger` shows your usage, and `tokenledger doctor` checks it all."
+            ),
+            false => eprintln!(
+                "Next, `tokenledger service install` keeps it recording, and `tokenledger doctor` checks it all."
+            ),
+        }
+    }
+}
+
+/// For `uninstall`: takes out all that `setup` wrote anywhere, or with `print` shows it. Gives the
+/// files that it looked at, and whether all went well.
+pub fn remove_everywhere(context: &Context, print: bool) -> Result<(Vec<PathBuf>, bool)> {
+    let args = Args { print, remove: true, is_everywhere: true, ..Args::default() };
+    let mut claude = Claude::prepare(&args, context)?;
+    let others = AgentReceipts::load(&context.home, drop)?.files.into_keys();
+    let files = claude.files().map(PathBuf::from).chain(others).collect();
+    Ok((files, args.remove_all(context, &mut claude)?))
+}
+
+fn succeeds(part: &str, outcome: Result<()>) -> bool {
+    outcome
+        .inspect_err(|error| eprintln!("tokenledger: {part} is left as it was: {error:#}"))
+        .is_ok()
+}
+
+/// So that the receiver comes back where the agents now send.
+fn keep_port(context: &Context, telemetry: &Telemetry) -> Result<()> {
+    if context.settings.chosen.contains(ports::HTTP)
+        || context.client().chosen_endpoint()?.is_some()
+    {
+        return Ok(());
+    }
+    let address = telemetry.destination.endpoint().trim_start_matches("http://");
+    ports::keep(&context.home, ports::HTTP, address)
+}
+
+fn save_plan(context: &Context, Choices { plan, renewal_day, .. }: &Choices) -> Result<()> {
+    let mut edits = Vec::from_iter(renewal_day.map(|day| ("renewal_day", Some(day.into()))));
+    if let Some(plan) = plan {
+        edits.push(("plan_name", plan.name.map(Value::from)));
+        edits.push(("plan_price", Some(plan.price.into())));
+    }
+    if edits.is_empty() {
+        return Ok(());
+    }
+    anyhow::ensure!(
+        !service::has_receiver_elsewhere(context)?,
+        "the ledger is elsewhere, so its owner sets the plan, with `tokenledger plan set`"
+    );
+    config::change(&context.home, edits)?;
+    eprintln!("The plan is saved in {}.", context.home.config_file().display());
+    Ok(())
 }

@@ -10,6 +10,7 @@ pub mod floods;
 pub mod front;
 pub mod grafana;
 pub mod inbox;
+pub mod managers;
 pub mod otlp;
 pub mod plans;
 pub mod relay;

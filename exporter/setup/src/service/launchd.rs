@@ -5,17 +5,26 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::{Job, NAME, home, run, xml, xml_path};
+use super::{Job, home, run, xml, xml_path};
 
 /// launchd kills a job 20 s after asking it to stop.
 const STOP_CHECKS: u32 = 120;
 const STOP_INTERVAL: Duration = Duration::from_millis(250);
 
-pub(super) fn path() -> PathBuf {
-    home().join(format!("Library/LaunchAgents/{NAME}.plist"))
+pub(super) fn path(name: &str) -> PathBuf {
+    home().join(format!("Library/LaunchAgents/{name}.plist"))
 }
 
-pub(super) fn plist(job: &Job, log: &Path) -> String {
+/// That of the home which the installed agent `name` is for. Its log is there.
+pub(super) fn state_dir_of(name: &str) -> Option<PathBuf> {
+    let plist = std::fs::read_to_string(path(name)).ok()?;
+    let log = plist.split_once("<key>StandardOutPath</key>")?.1.split_once("<string>")?.1;
+    let log =
+        log.split_once('<')?.0.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
+    Some(Path::new(&log).parent()?.into())
+}
+
+pub(super) fn plist(name: &str, job: &Job, log: &Path) -> String {
     let word = |word: &String| format!("    <string>{}</string>\n", xml(word));
     let variable = |(name, value): &(String, String)| {
         format!("    <key>{}</key><string>{}</string>\n", xml(name), xml(value))
@@ -27,7 +36,7 @@ pub(super) fn plist(job: &Job, log: &Path) -> String {
 <!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
 <plist version="1.0">
 <dict>
-  <key>Label</key><string>{NAME}</string>
+  <key>Label</key><string>{name}</string>
   <key>ProgramArguments</key>
   <array>
 {command}  </array>
@@ -47,14 +56,14 @@ pub(super) fn plist(job: &Job, log: &Path) -> String {
     )
 }
 
-pub(super) fn start(plist: &Path) -> Result<()> {
-    stop(plist)?;
+pub(super) fn start(name: &str, plist: &Path) -> Result<()> {
+    stop(name, plist)?;
     run("launchctl", &["bootstrap", &domain(plist)?, &plist.to_string_lossy()])
 }
 
 /// `bootout` fails if the agent is not loaded, and may return before it has gone.
-pub(super) fn stop(plist: &Path) -> Result<()> {
-    let agent = format!("{}/{NAME}", domain(plist)?);
+pub(super) fn stop(name: &str, plist: &Path) -> Result<()> {
+    let agent = format!("{}/{name}", domain(plist)?);
     let asked = run("launchctl", &["bootout", &agent]);
     for _ in 0..STOP_CHECKS {
         if run("launchctl", &["print", &agent]).is_err() {

@@ -2,6 +2,7 @@
 
 mod job;
 mod launchd;
+mod name;
 mod systemd;
 mod windows;
 
@@ -11,7 +12,6 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use tokenledger_files::durable;
 
-const NAME: &str = "tokenledger";
 const DESCRIPTION: &str = "tokenledger: records Claude Code usage";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +25,8 @@ pub struct Service {
     pub manager: Manager,
     /// For the files that the manager has no place of its own for.
     pub state_dir: PathBuf,
+    /// By which the manager knows it.
+    name: String,
 }
 
 /// What the service runs.
@@ -45,11 +47,15 @@ impl Manager {
 }
 
 impl Service {
+    pub fn new(manager: Manager, state_dir: PathBuf) -> Self {
+        Self { manager, name: name::choose(manager, &state_dir), state_dir }
+    }
+
     /// The file that describes the service to its manager.
     pub fn definition(&self) -> PathBuf {
         match self.manager {
-            Manager::Systemd => systemd::path(),
-            Manager::Launchd => launchd::path(),
+            Manager::Systemd => systemd::path(&self.name),
+            Manager::Launchd => launchd::path(&self.name),
             Manager::TaskScheduler => self.state_dir.join("service.xml"),
         }
     }
@@ -62,7 +68,7 @@ impl Service {
         let definition = self.definition();
         Ok(match self.manager {
             Manager::Systemd => vec![(definition, systemd::unit(job)?)],
-            Manager::Launchd => vec![(definition, launchd::plist(job, &self.log()))],
+            Manager::Launchd => vec![(definition, launchd::plist(&self.name, job, &self.log()))],
             Manager::TaskScheduler => vec![
                 (definition, windows::task(&self.script())),
                 (self.script(), windows::script(job, &self.log())?),
@@ -84,9 +90,9 @@ impl Service {
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         let started = match self.manager {
-            Manager::Systemd => systemd::start(),
-            Manager::Launchd => launchd::start(&definition),
-            Manager::TaskScheduler => windows::start(&definition),
+            Manager::Systemd => systemd::start(&self.name),
+            Manager::Launchd => launchd::start(&self.name, &definition),
+            Manager::TaskScheduler => windows::start(&self.name, &definition),
         };
         if started.is_err() && !was_installed {
             self.remove_files()?;
@@ -100,9 +106,9 @@ impl Service {
             return Ok(false);
         }
         match self.manager {
-            Manager::Systemd => systemd::stop()?,
-            Manager::Launchd => launchd::stop(&self.definition())?,
-            Manager::TaskScheduler => windows::stop()?,
+            Manager::Systemd => systemd::stop(&self.name)?,
+            Manager::Launchd => launchd::stop(&self.name, &self.definition())?,
+            Manager::TaskScheduler => windows::stop(&self.name)?,
         }
         self.remove_files()?;
         Ok(true)
@@ -111,13 +117,14 @@ impl Service {
     /// Where to read what the service says.
     pub fn log_hint(&self) -> String {
         match self.manager {
-            Manager::Systemd => format!("`journalctl --user -u {NAME}`"),
+            Manager::Systemd => format!("`journalctl --user -u {}`", self.name),
             _ => self.log().display().to_string(),
         }
     }
 
     fn remove_files(&self) -> Result<()> {
-        [self.script(), self.definition()].iter().try_for_each(|path| {
+        let claim = (self.manager == Manager::TaskScheduler).then(|| windows::claim(&self.name));
+        [self.script(), self.definition()].iter().chain(&claim).try_for_each(|path| {
             durable::remove(path).with_context(|| format!("cannot remove {}", path.display()))
         })
     }

@@ -6,12 +6,30 @@ use anyhow::{Result, ensure};
 
 use super::{DESCRIPTION, Job, home, run};
 
-const UNIT: &str = "tokenledger.service";
+fn unit_name(name: &str) -> String {
+    format!("{name}.service")
+}
 
-pub(super) fn path() -> PathBuf {
+pub(super) fn path(name: &str) -> PathBuf {
     let chosen = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);
     let config = chosen.filter(|dir| dir.is_absolute()).unwrap_or_else(|| home().join(".config"));
-    config.join("systemd/user").join(UNIT)
+    config.join("systemd/user").join(unit_name(name))
+}
+
+/// That of the home which the installed unit `name` is for.
+pub(super) fn state_dir_of(name: &str) -> Option<PathBuf> {
+    let unit = std::fs::read_to_string(path(name)).ok()?;
+    let settings = unit.lines().filter_map(|line| line.trim().strip_prefix("Environment="));
+    let variables = Vec::from_iter(settings.flat_map(|it| shlex::split(it).unwrap_or_default()));
+    let variable = |name: &str| {
+        let value = variables.iter().rev().find_map(|it| it.strip_prefix(name)?.strip_prefix('='));
+        value.map(|value| PathBuf::from(value.replace("%%", "%")))
+    };
+    let usual = || variable("XDG_STATE_HOME").unwrap_or_else(|| home().join(".local/state"));
+    Some(
+        variable("TOKENLEDGER_HOME")
+            .map_or_else(|| usual().join("tokenledger"), |it| it.join("state")),
+    )
 }
 
 pub(super) fn unit(job: &Job) -> Result<String> {
@@ -49,17 +67,18 @@ WantedBy=default.target
     ))
 }
 
-pub(super) fn start() -> Result<()> {
+pub(super) fn start(name: &str) -> Result<()> {
+    let unit = &unit_name(name);
     let steps = [
         &["--user", "daemon-reload"][..],
-        &["--user", "enable", UNIT],
-        &["--user", "restart", UNIT],
+        &["--user", "enable", unit],
+        &["--user", "restart", unit],
     ];
     steps.iter().try_for_each(|step| run("systemctl", step))
 }
 
-pub(super) fn stop() -> Result<()> {
-    run("systemctl", &["--user", "disable", "--now", UNIT])
+pub(super) fn stop(name: &str) -> Result<()> {
+    run("systemctl", &["--user", "disable", "--now", &unit_name(name)])
 }
 
 fn quote(word: &str) -> String {

@@ -1,10 +1,12 @@
 //! A Windows scheduled task. A task has no variables of its own, so it runs a script that sets them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use tokenledger_files::durable::dir_of;
+use tokenledger_files::write_private;
 
-use super::{DESCRIPTION, Job, NAME, run, xml, xml_path};
+use super::{DESCRIPTION, Job, home, run, xml, xml_path};
 
 /// Task Scheduler does not restart a program that ends, so a trigger tries every five minutes and
 /// is ignored while the task runs. `conhost --headless` keeps a window from opening.
@@ -66,18 +68,29 @@ pub(super) fn utf16(task: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
-pub(super) fn start(task: &Path) -> Result<()> {
-    end();
-    run("schtasks", &["/Create", "/F", "/TN", NAME, "/XML", &task.to_string_lossy()])?;
-    run("schtasks", &["/Run", "/TN", NAME])
+/// A task is in no file that we can read, so this one says whose it is.
+pub(super) fn claim(name: &str) -> PathBuf {
+    home().join(format!("AppData/Local/{name}.task"))
 }
 
-pub(super) fn stop() -> Result<()> {
-    end();
-    run("schtasks", &["/Delete", "/F", "/TN", NAME])
+/// That of the home which the installed task `name` is for.
+pub(super) fn state_dir_of(name: &str) -> Option<PathBuf> {
+    std::fs::read_to_string(claim(name)).ok().map(PathBuf::from)
+}
+
+pub(super) fn start(name: &str, task: &Path) -> Result<()> {
+    end(name);
+    write_private(&claim(name), dir_of(task).as_os_str().as_encoded_bytes())?;
+    run("schtasks", &["/Create", "/F", "/TN", name, "/XML", &task.to_string_lossy()])?;
+    run("schtasks", &["/Run", "/TN", name])
+}
+
+pub(super) fn stop(name: &str) -> Result<()> {
+    end(name);
+    run("schtasks", &["/Delete", "/F", "/TN", name])
 }
 
 /// It fails if there is nothing to end.
-fn end() {
-    let _ = run("schtasks", &["/End", "/TN", NAME]);
+fn end(name: &str) {
+    let _ = run("schtasks", &["/End", "/TN", name]);
 }

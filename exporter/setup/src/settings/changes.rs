@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::file::parse;
-use super::{ClaudeSettings, SettingsFile, StatusLine, status_line};
+use super::{ClaudeSettings, Guard, SettingsFile, StatusLine, status_line};
 
 /// One setting, or one member of a setting that is an object.
 #[derive(Debug, PartialEq)]
@@ -79,7 +79,7 @@ fn redacted(name: &str, value: &Value) -> Value {
     }
 }
 
-fn is_secret(name: &str, text: &str) -> bool {
+pub fn is_secret(name: &str, text: &str) -> bool {
     let has_login = || {
         reqwest::Url::parse(text).is_ok_and(|url| {
             !url.username().is_empty() || url.password().is_some() || url.query().is_some()
@@ -121,6 +121,9 @@ impl Receipt {
         }
         if StatusLine::find(&without).is_none() {
             StatusLine::remove(&mut settings);
+        }
+        if Guard::find(&without).is_none() {
+            Guard::remove(&mut settings);
         }
         file.text_with(&settings).map(Some)
     }

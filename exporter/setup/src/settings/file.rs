@@ -13,6 +13,7 @@ use tokenledger_files::durable::{self, Draft, dir_of};
 use super::{ClaudeSettings, Object, json_text, jsonc_text, toml_text};
 
 const MAX_LINKS: usize = 40;
+const BACKUP_TIME: &str = "%Y%m%dT%H%M%SZ";
 const BOM: &str = "\u{feff}";
 
 #[derive(Clone, Copy)]
@@ -44,6 +45,10 @@ pub struct SettingsFile {
 impl SettingsFile {
     pub fn read(claude_dir: &Path) -> Result<Self> {
         Self::read_as(&projects_dir(claude_dir).with_file_name("settings.json"), Syntax::ClaudeJson)
+    }
+
+    pub fn read_toml(path: &Path) -> Result<Self> {
+        Self::read_as(path, Syntax::Toml)
     }
 
     pub(super) fn read_as(path: &Path, syntax: Syntax) -> Result<Self> {
@@ -91,7 +96,7 @@ impl SettingsFile {
     pub fn back_up(&self) -> Result<Option<PathBuf>> {
         let Some(text) = &self.text else { return Ok(None) };
         let name = self.path.file_name().unwrap_or_default().display();
-        let prefix = format!("{name}.{}-", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
+        let prefix = format!("{name}.{}-", Timestamp::now().strftime(BACKUP_TIME));
         let copy = || -> io::Result<PathBuf> {
             let mut name = tempfile::Builder::new();
             let mut file = name.prefix(&prefix).suffix(".bak").tempfile_in(dir_of(&self.path))?;
@@ -100,6 +105,19 @@ impl SettingsFile {
             Ok(file.keep()?.1)
         };
         copy().map(Some).with_context(|| format!("cannot back up {}", self.path.display()))
+    }
+
+    /// The copies that [`Self::back_up`] has made of the file at `path`.
+    pub fn backups(path: &Path) -> Vec<PathBuf> {
+        let prefix = format!("{}.", path.file_name().unwrap_or_default().display());
+        let is_ours = |backup: &PathBuf| {
+            let name = backup.file_name().unwrap_or_default().to_string_lossy();
+            let middle = name.strip_prefix(&prefix).and_then(|rest| rest.strip_suffix(".bak"));
+            let time = middle.and_then(|middle| middle.split_once('-')).map(|(time, _)| time);
+            time.is_some_and(|time| jiff::civil::DateTime::strptime(BACKUP_TIME, time).is_ok())
+        };
+        let entries = fs::read_dir(dir_of(path)).into_iter().flatten().flatten();
+        entries.map(|entry| entry.path()).filter(is_ours).collect()
     }
 
     /// Fails if the file is marked read-only, or has changed since it was read.

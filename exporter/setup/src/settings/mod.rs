@@ -6,16 +6,19 @@
 pub mod agents;
 mod changes;
 mod file;
+mod guard;
 mod json_text;
 mod jsonc_text;
+pub mod mcp;
 mod receipts;
 mod status_line;
 mod target;
 mod telemetry;
 mod toml_text;
 
-pub use changes::{Change, Receipt, changes};
+pub use changes::{Change, Receipt, changes, is_secret};
 pub use file::SettingsFile;
+pub use guard::Guard;
 pub use receipts::Receipts;
 pub use status_line::StatusLine;
 pub use target::settings_dirs;
@@ -33,4 +36,10 @@ pub fn shell_words(line: &str) -> Vec<String> {
 /// One command line for the shell that Claude Code runs its helpers in.
 pub fn shell_line<'a>(words: impl IntoIterator<Item = &'a str>) -> anyhow::Result<String> {
     Ok(shlex::try_join(words)?)
+}
+
+/// Whether a command's first word is this program, wherever it is kept.
+fn is_this_program(program: &str) -> bool {
+    let name = std::path::Path::new(program).file_stem().and_then(|name| name.to_str());
+    name.is_some_and(|name| name.starts_with("tokenledger"))
 }

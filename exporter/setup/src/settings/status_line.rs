@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{ClaudeSettings, shell_line};
+use super::{ClaudeSettings, is_this_program, shell_line};
 
 pub(super) const KEY: &str = "statusLine";
 
@@ -19,8 +19,7 @@ impl StatusLine {
     pub fn find(settings: &ClaudeSettings) -> Option<Self> {
         let words = shlex::split(command(settings)?)?;
         let [program, subcommand, flags @ ..] = &words[..] else { return None };
-        let is_ours = Path::new(program).file_stem()?.to_str()?.starts_with("tokenledger");
-        (is_ours && subcommand == "statusline")
+        (is_this_program(program) && subcommand == "statusline")
             .then(|| Self { program: program.clone(), flags: flags.to_vec() })
     }
 

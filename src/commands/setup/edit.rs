@@ -5,14 +5,14 @@ use tokenledger_proto::wording::printable;
 use tokenledger_setup::settings::{Receipt, SettingsFile, changes};
 
 /// One file, and what is to become of it.
-pub(super) struct Plan {
+pub(super) struct Edit {
     pub(super) file: SettingsFile,
     /// The same file without `setup`.
     pub(super) bare: SettingsFile,
     pub(super) wanted: SettingsFile,
 }
 
-impl Plan {
+impl Edit {
     pub(super) fn show(&self) {
         let name = self.file.path.display();
         let changes = changes(&self.file.settings, &self.wanted.settings);

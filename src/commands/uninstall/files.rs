@@ -1,0 +1,104 @@
+//! The files of a home, by whether they go with the ledger.
+//!
+//! They are known by name, since `TOKENLEDGER_HOME` can be a folder that holds other things too.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tokenledger_exporter::Outbox;
+use tokenledger_exporter::client::Home;
+
+/// A `*` at the end stands for anything.
+const PASSING_STATE: [&str; 16] = [
+    "credentials.json",
+    "forecast.json",
+    "forecast.wanted",
+    "grafana",
+    "grafana-password",
+    "ledger.lock",
+    "ports.json",
+    "receiver.json",
+    "reload",
+    "service.log",
+    "setup.json",
+    "setup-agents.json",
+    "sql-password",
+    "tokenledger-run-env-*",
+    "trusted",
+    ".tmp*",
+];
+/// With these, a ledger that is kept knows this machine, its hashes and its deletions again.
+const LEDGERS_STATE: [&str; 6] =
+    ["salt", "machine.json", "decisions*", "history.json", "catalogue-prices.json", "tls"];
+const DATA: [&str; 4] = ["ledger", "spool", "access.json", "access-copy.json"];
+const CONFIG: [&str; 2] = ["config.toml", "prices.toml"];
+const CACHE: [&str; 1] = ["engine-*"];
+
+pub(super) struct Files {
+    pub(super) going: Vec<PathBuf>,
+    /// With what each is.
+    pub(super) staying: Vec<(PathBuf, &'static str)>,
+}
+
+impl Files {
+    pub(super) fn of(home: &Home, with_ledger: bool) -> Self {
+        let mut files = Self { going: named(&home.state, &PASSING_STATE), staying: Vec::new() };
+        let mut sort = |paths: Vec<PathBuf>, stays: bool, what| match stays {
+            true => files.staying.extend(paths.into_iter().map(|path| (path, what))),
+            false => files.going.extend(paths),
+        };
+        let (data, keeps) = (named(&home.data, &DATA), !with_ledger);
+        let is_unsent = keeps && has_unsent(home);
+        // The salt also goes with what another machine's ledger holds of this one.
+        let has_history = !data.is_empty() || home.exporter().exists();
+        sort(data, keeps, "the ledger");
+        sort(named(&home.state, &LEDGERS_STATE), keeps && has_history, "goes with the ledger");
+        sort(named(&home.config, &CONFIG), keeps, "your settings");
+        sort(named(&home.state, &["exporter"]), is_unsent, "holds usage that is not delivered yet");
+        sort(
+            named(&home.cache, &CACHE),
+            is_cache_shared(home),
+            "the engine, which your usual home uses too",
+        );
+        files
+    }
+
+    pub(super) fn remove(&self, home: &Home) -> Result<()> {
+        for path in &self.going {
+            let is_dir = path.symlink_metadata().is_ok_and(|it| it.is_dir());
+            let removed = if is_dir { fs::remove_dir_all(path) } else { fs::remove_file(path) };
+            removed.with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        // Each stays if it holds anything.
+        let above_data = home.data.parent().filter(|it| it.ends_with("tokenledger"));
+        let folders = [&*home.cache, &home.state, &home.data, &home.config];
+        folders.into_iter().chain(above_data).for_each(|folder| drop(fs::remove_dir(folder)));
+        Ok(())
+    }
+}
+
+fn named(folder: &Path, names: &[&str]) -> Vec<PathBuf> {
+    let is_named = |path: &PathBuf| {
+        let file = path.file_name().unwrap_or_default().to_string_lossy();
+        names
+            .iter()
+            .any(|name| name.strip_suffix('*').map_or(file == *name, |it| file.starts_with(it)))
+    };
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths = Vec::from_iter(entries.map(|entry| entry.path()).filter(is_named));
+    paths.sort();
+    paths
+}
+
+pub(super) fn has_unsent(home: &Home) -> bool {
+    let outbox = Outbox::new(&home.exporter());
+    let counts =
+        [outbox.count(), outbox.waiting().count(), outbox.set_aside_batches().map(|it| it.len())];
+    counts.into_iter().any(|count| count.is_ok_and(|count| count > 0))
+}
+
+fn is_cache_shared(home: &Home) -> bool {
+    Home::usual()
+        .is_some_and(|usual| usual.state != home.state && usual.state.join("ledger.lock").exists())
+}

@@ -1,0 +1,131 @@
+//! `tokenledger uninstall`
+
+mod files;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use tokenledger_exporter::{Control, Status};
+use tokenledger_proto::wording::printable;
+use tokenledger_setup::program;
+use tokenledger_setup::settings::SettingsFile;
+
+use self::files::{Files, has_unsent};
+use super::{logout, service, setup};
+use crate::config::Context;
+use crate::ledger::source::Source;
+use crate::ledger::{open, store_lock};
+use crate::runtime;
+use crate::terminal::question::{can_ask, confirm};
+
+/// A service manager may say that it has stopped a program which is still closing the ledger.
+const STOP_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// List what would be removed, and remove nothing
+    #[arg(long, visible_alias = "print")]
+    dry_run: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Also delete the ledger, with config.toml, prices.toml and any usage that is not delivered
+    #[arg(long, visible_alias = "purge")]
+    delete_ledger: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<ExitCode> {
+        let context = Context::load()?;
+        let backups = self.list(&context)?;
+        if self.dry_run {
+            eprintln!("Nothing was changed.");
+            return Ok(ExitCode::SUCCESS);
+        }
+        if !self.yes {
+            ensure!(can_ask(), "nothing was changed; add --yes to remove these");
+            let question = match self.delete_ledger {
+                true => "Remove these, with the ledger? That cannot be undone.",
+                false => "Remove these?",
+            };
+            ensure!(confirm(question, false)?, "nothing was changed");
+        }
+        self.remove(&context, backups)?;
+        eprintln!(
+            "Done. The program itself is {}; `cargo uninstall tokenledger` removes one that cargo installed.",
+            program::path()?
+        );
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// Gives the agents' settings files that may have backups.
+    fn list(&self, context: &Context) -> Result<Vec<PathBuf>> {
+        let show = |path: &PathBuf| printable(&path.display().to_string());
+        println!("To take out of your agents' settings:");
+        let (settings, _) = setup::remove_everywhere(context, true)?;
+        let Files { going, staying } = Files::of(&context.home, self.delete_ledger);
+        let definition = service::native(&context.home).definition();
+        println!("\nTo remove:");
+        if definition.exists() {
+            println!("  {} (the service, which is stopped first)", show(&definition));
+        }
+        if let Some(login) = context.client().login()? {
+            println!("  the login at {}, whose token is revoked", printable(&login.endpoint));
+        }
+        let backups = settings.iter().flat_map(|file| SettingsFile::backups(file));
+        backups.chain(going).for_each(|path| println!("  {}", show(&path)));
+        if !staying.is_empty() {
+            let flag =
+                if self.delete_ledger { "" } else { " (--delete-ledger removes the ledger too)" };
+            println!("\nTo keep{flag}:");
+            staying.iter().for_each(|(path, what)| println!("  {} ({what})", show(path)));
+        }
+        if open::is_on_server(&context.settings) || service::has_receiver_elsewhere(context)? {
+            println!(
+                "\nWhat was sent to a ledger elsewhere stays there. Its owner can run `tokenledger delete`."
+            );
+        }
+        Ok(settings)
+    }
+
+    fn remove(&self, context: &Context, settings: Vec<PathBuf>) -> Result<()> {
+        let had_service = service::native(&context.home).uninstall()?;
+        ensure_stopped(context, if had_service { STOP_TIMEOUT } else { Duration::ZERO })?;
+        let client = context.client();
+        let has_ledger = client.has_ledger() || client.login()?.is_some();
+        if !self.delete_ledger && has_ledger && has_unsent(&context.home) {
+            // What cannot be delivered is kept.
+            let _ = runtime::block_on(async { Source::current(context, false).await.map(drop) });
+        }
+        // The receipts are all that knows the earlier settings, so they stay until those are back.
+        let (_, is_whole) = setup::remove_everywhere(context, false)?;
+        ensure!(is_whole, "put that right, and run `tokenledger uninstall` again");
+        if let Some(login) = context.client().login()? {
+            logout::Args { force: true }.leave(context, &login)?;
+        }
+        let mut files = Files::of(&context.home, self.delete_ledger);
+        files.going.extend(settings.iter().flat_map(|file| SettingsFile::backups(file)));
+        files.remove(&context.home)
+    }
+}
+
+fn ensure_stopped(Context { home, .. }: &Context, patience: Duration) -> Result<()> {
+    let started = Instant::now();
+    loop {
+        let watcher = Control::new(&home.exporter()).is_watched();
+        let watcher = watcher.then(|| Status::read(&home.exporter()).pid);
+        let holder = store_lock::running(home).map(|it| it.pid).or(watcher);
+        match holder {
+            None if !store_lock::is_held(home) => return Ok(()),
+            _ if started.elapsed() < patience => std::thread::sleep(Duration::from_millis(100)),
+            Some(pid) => {
+                bail!("tokenledger still runs as process {pid}; stop it, and run this again")
+            }
+            None => {
+                bail!("another tokenledger has the ledger open; let it finish, and run this again")
+            }
+        }
+    }
+}

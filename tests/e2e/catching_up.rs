@@ -1,0 +1,98 @@
+//! A report first sends what is new on its machine.
+
+use std::process::{Command, Stdio};
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::support::access::words;
+use crate::support::collector::Collector;
+use crate::support::everyday::{DATA, REQUESTS, remarks};
+use crate::support::{Sandbox, fail, succeed};
+
+fn work(home: &Sandbox, dir: &str, id: &str, usd: u64) {
+    home.begin(dir, "s", "/work/CANARY").request(id, Timestamp::now(), usd);
+}
+
+fn daily(home: &Sandbox) -> Command {
+    home.command(&["report", "daily", "--json"])
+}
+
+fn value_in(report: &[u8]) -> Option<f64> {
+    serde_json::from_slice::<Value>(report).unwrap()["totals"]["value_usd"].as_f64()
+}
+
+fn value(home: &Sandbox) -> Option<f64> {
+    value_in(succeed(&mut daily(home)).as_bytes())
+}
+
+#[test]
+fn a_report_is_current_whatever_runs() {
+    let home = Sandbox::new();
+    work(&home, "claude", "a", 1);
+    let summary = home.run(&[]);
+    let today = summary.lines().find(|line| line.starts_with("Today")).unwrap();
+    assert!(today.contains("$1.00"), "{summary}");
+    assert_eq!(remarks(&mut daily(&home)), "");
+
+    work(&home, "claude", "b", 2);
+    assert_eq!(
+        value_in(succeed(daily(&home).env("TOKENLEDGER_CATCH_UP", "false")).as_bytes()),
+        Some(1.0)
+    );
+    let start = |_| daily(&home).stdout(Stdio::piped()).spawn().unwrap();
+    for report in [(); 3].map(start) {
+        assert_eq!(value_in(&report.wait_with_output().unwrap().stdout), Some(3.0));
+    }
+
+    // This watcher would not look for a while, and has no receiver at first.
+    let watcher = home.watch(&["--poll"]);
+    work(&home, "claude", "c", 4);
+    assert_eq!(value(&home), Some(7.0));
+    let server = home.serve();
+    work(&home, "claude", "d", 8);
+    assert_eq!(value(&home), Some(15.0));
+    watcher.stop();
+    work(&home, "claude", "e", 16);
+    assert_eq!(value(&home), Some(31.0));
+    server.stop();
+
+    home.remove(DATA);
+    assert_eq!(value(&home), Some(31.0));
+}
+
+#[test]
+fn a_report_hides_and_leaves_out_what_the_last_export_did() {
+    let (owner, laptop) = (Sandbox::new(), Sandbox::new());
+    let server = owner.serve();
+    let code = owner.run(&["machine", "invite"]);
+    laptop.run(&["login", &server.url("http"), "--code", code.trim()]);
+    work(&laptop, "work", "a", 1);
+    work(&laptop, "claude", "private", 64);
+    laptop.remarks("export --claude-dir work --privacy strict");
+    work(&laptop, "work", "b", 2);
+    assert_eq!(value(&laptop), Some(3.0));
+    assert!(!server.dump().contains("CANARY"));
+    assert!(!laptop.path(DATA).exists());
+}
+
+#[test]
+fn a_report_sends_only_to_the_ledger_that_it_reads() {
+    let vendor = Collector::start();
+    let in_shell = |home: &Sandbox, line: &str| {
+        let mut command = home.command(&words(line));
+        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", &vendor.url);
+        command
+    };
+    let (newcomer, sender) = (Sandbox::new(), Sandbox::new());
+    work(&newcomer, "claude", "a", 1);
+    succeed(&mut in_shell(&newcomer, "report"));
+    assert_eq!(newcomer.ask(REQUESTS), "a");
+    assert_eq!(vendor.seen.lock().unwrap().headers.len(), 0);
+
+    // A ledger of its own would take the place of the one that this machine exports to.
+    work(&sender, "claude", "b", 1);
+    succeed(&mut in_shell(&sender, "export"));
+    assert!(fail(&mut in_shell(&sender, "report")).contains("tokenledger login"));
+    assert!(!sender.path(DATA).exists());
+}
