@@ -23,7 +23,7 @@ const GROUPS: [(&str, &[&str]); 7] = [
         "Setting up",
         &[
             "setup",
-            "up --demo",
+            "up",
             "service install",
             "config set plan_price 200",
             "plan set --price 100 --name 'Max 5x' --renewal-day 17",
@@ -38,15 +38,15 @@ const GROUPS: [(&str, &[&str]); 7] = [
         "Your own agents",
         &[
             "run --agent triage --ticket SHOP-12 -- claude -p 'fix it'",
-            "note issue --id SHOP-12 --status done",
+            "note issue --id SHOP-12 --started-at now",
             "mcp",
         ],
     ),
     (
         "Looking after the ledger",
         &[
-            "backup ledger.tlb",
-            "restore ledger.tlb",
+            "backup ledger.backup",
+            "restore ledger.backup",
             "project rename shop-v2 shop",
             "account list",
             "billing set metered --since 2026-08-01 --until 2026-08-07",
