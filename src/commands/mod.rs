@@ -79,7 +79,7 @@ pub enum Command {
     Service(service::Args),
     /// Show whether this machine is recording
     Status(health::Args),
-    /// Check everything, and say what to put right
+    /// Check everything, and say what to fix
     Doctor(health::DoctorArgs),
     /// Read every transcript again, and send all of it
     Resync(resync::Args),

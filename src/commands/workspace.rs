@@ -146,7 +146,7 @@ impl Action {
             }
             Self::Unpin { name } => {
                 owner.request::<()>(AdminRequest::Unpin { workspace: name }).await?;
-                owner.show(&json!({"pinned": false}), "The next upload pins the workspace afresh.")
+                owner.show(&json!({"pinned": false}), "The next upload pins the workspace again.")
             }
             Self::Delete { name, consent } => {
                 let what = format!("the workspace {name:?}, its tokens and ");

@@ -113,7 +113,7 @@ pub async fn find_or_lock(home: &Home) -> Result<LockState> {
              it if it is suspended, or end it"
         );
         if started.elapsed() >= NOTICE_AFTER && !std::mem::replace(&mut has_said, true) {
-            notice(&format!("waiting for another tokenledger process to let go of {data}"));
+            notice(&format!("waiting for another tokenledger process to finish with {data}"));
         }
         tokio::time::sleep(POLL_INTERVAL).await;
     }

@@ -101,7 +101,7 @@ impl Args {
         }
         // The receipts are all that knows the earlier settings, so they stay until those are back.
         let (_, is_whole) = setup::remove_everywhere(context, false)?;
-        ensure!(is_whole, "put that right, and run `tokenledger uninstall` again");
+        ensure!(is_whole, "fix that, and run `tokenledger uninstall` again");
         if let Some(login) = context.client().login()? {
             logout::Args { force: true }.leave(context, &login)?;
         }

@@ -18,7 +18,7 @@ pub(super) fn path(name: &str) -> PathBuf {
 
 /// That of the home which the installed unit `name` is for.
 pub(super) fn state_dir_of(name: &str) -> Option<PathBuf> {
-    let unit = std::fs::read_to_string(path(name)).ok()?;
+    let unit = std::fs::read_to_string(path(name)).ok().filter(|it| it.contains("ExecStart="))?;
     let settings = unit.lines().filter_map(|line| line.trim().strip_prefix("Environment="));
     let variables = Vec::from_iter(settings.flat_map(|it| shlex::split(it).unwrap_or_default()));
     let variable = |name: &str| {

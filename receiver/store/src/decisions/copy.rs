@@ -44,7 +44,7 @@ impl Store {
                 Ok(copied) if copied == ours => return Ok(()),
                 Ok(_) => ours = self.decisions().await?,
                 Err(error) if error.is::<StoreError>() => return Err(error),
-                Err(error) => tracing::warn!("{} is written anew: {error:#}", path.display()),
+                Err(error) => tracing::warn!("{} is written again: {error:#}", path.display()),
             },
         }
         // The ledger has them all, so a full disk need not keep it from being read.

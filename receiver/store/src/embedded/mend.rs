@@ -57,7 +57,7 @@ pub(super) fn mend(
         let blank = Manifest { is_renewal_owed, ..Manifest::default() };
         return Ok((Survey::take(layout, Some(&blank), Depth::Changes)?.manifest, false));
     }
-    remake(layout, &survey).context("cannot mend the ledger's files")?;
+    remake(layout, &survey).context("cannot repair the ledger's files")?;
     free_merged_parts(&survey);
     let is_saved = is_original && expected.as_ref() == Some(&survey.manifest);
     Ok((survey.manifest, is_saved))
