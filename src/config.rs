@@ -19,7 +19,7 @@ use tokenledger_exporter::client::Home;
 use tokenledger_files::read_text;
 use tokenledger_web::OidcSettings;
 
-use crate::commands::GuardSettings;
+use crate::commands::{GuardSettings, StatusLineSettings};
 use crate::phases::Phases;
 use crate::zone::Zone;
 
@@ -104,6 +104,7 @@ pub struct Settings {
     pub phases: Phases,
 
     pub guard: GuardSettings,
+    pub statusline: StatusLineSettings,
 }
 
 impl Default for Settings {
@@ -156,6 +157,7 @@ impl Default for Settings {
             run_budget_minutes: 30,
             phases: Phases::default(),
             guard: GuardSettings::default(),
+            statusline: StatusLineSettings::default(),
         }
     }
 }

@@ -59,7 +59,7 @@ fn main() -> ExitCode {
 /// A harness takes the usual exit code 2 from a hook as an order to block its tool.
 fn refuse_arguments(error: &clap::Error) -> ExitCode {
     let code = match std::env::args_os().nth(1) {
-        Some(command) if command == "hook" => ExitCode::SUCCESS,
+        Some(command) if command == "hook" || command == "guard" => ExitCode::SUCCESS,
         Some(command) if command == "note" && error.use_stderr() => ExitCode::FAILURE,
         _ => error.exit(),
     };

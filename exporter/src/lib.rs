@@ -42,7 +42,7 @@ pub use send::{
     Sender, TlsFailure, Trust, with_tls_remedy,
 };
 pub use sources::claude_code::{
-    Hook, StatusInput, claude_dirs, is_apps_dir, paths_read, projects_dir, reset_time,
+    Hook, HookEvent, StatusInput, claude_dirs, is_apps_dir, paths_read, projects_dir, reset_time,
     signed_in_account,
 };
 pub use sources::{Agent, Commands};

@@ -52,6 +52,7 @@ use anyhow::Result;
 
 pub use self::guard::Settings as GuardSettings;
 pub use self::report::answer_machine;
+pub use self::statusline::Settings as StatusLineSettings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

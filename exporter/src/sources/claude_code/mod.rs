@@ -3,6 +3,7 @@
 mod account;
 mod announce;
 mod discovery;
+mod event;
 mod first_prompt;
 #[cfg(test)]
 mod fuzz_tests;
@@ -28,6 +29,7 @@ use crate::readers::Reading;
 pub(crate) use account::Accounts;
 pub use account::signed_in_account;
 pub use discovery::{claude_dirs, is_apps_dir, projects_dir};
+pub use event::HookEvent;
 pub use hook::Hook;
 pub use limits::reset_time;
 pub use meter::StatusInput;
