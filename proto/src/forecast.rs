@@ -1,4 +1,4 @@
-//! How an account's limits stand, as a receiver tells a machine for its status line.
+//! How limits stand and what work is worth, as a receiver tells a machine for its status line and guard.
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ pub const ACCOUNT: &str = "account";
 pub const SAME_RESET: SignedDuration = SignedDuration::from_mins(2);
 
 /// An open window, as the `limit_status` view has it. Times are Unix seconds.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Forecast {
     pub workspace: String,
     pub window: String,
@@ -21,4 +21,49 @@ pub struct Forecast {
     pub resets_second: i64,
     pub limit_second: Option<i64>,
     pub runs_out_second: Option<i64>,
+}
+
+/// POST a [`Question`] here with a token that may read, and get [`Values`], both in JSON.
+pub const VALUES_ROUTE: &str = "/limits/v1/values";
+/// In one [`Question`].
+pub const MAX_SESSIONS: usize = 200;
+/// In one [`Question`].
+pub const MAX_DAYS: usize = 4;
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Question {
+    pub sessions: Vec<String>,
+    /// Today, in each zone that is in use on the machine.
+    pub days: Vec<Day>,
+}
+
+/// From one local midnight to the next, in Unix seconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Day {
+    pub start: i64,
+    pub end: i64,
+}
+
+/// It leaves out a session with no recent call that the machine may see, and a day that is not today.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Values {
+    pub sessions: Vec<(String, SessionValue)>,
+    pub days: Vec<(Day, Value)>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Value {
+    pub usd: f64,
+    /// Some calls have no price, and are not in `usd`.
+    pub is_partial: bool,
+}
+
+/// With its subagents.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct SessionValue {
+    pub value: Value,
+    /// Its latest call was paid for by the token, so no plan's limit applies to it.
+    pub is_metered: bool,
 }

@@ -61,6 +61,7 @@ impl Transport {
             .route(ARRIVALS, post(last_seen))
             .route("/metrics", get(metrics))
             .route(tokenledger_proto::forecast::ROUTE, post(forecasts_of_sender))
+            .route(tokenledger_proto::forecast::VALUES_ROUTE, post(values_of_sender))
             .merge(ledger::routes());
         for (signal, path, service) in [
             (Signal::Logs, "/v1/logs", "logs.v1.LogsService"),
@@ -167,12 +168,33 @@ async fn forecasts_of_sender(
         refuse_foreign_origin(&head.headers)?;
         let asker = transport.access.asker(&head.headers, transport.needs_token(&head)).await?;
         let account = query.get(tokenledger_proto::forecast::ACCOUNT).map_or("", String::as_str);
-        transport.forecasts.of(&asker, account).await.map_err(|error| {
-            tracing::warn!("cannot forecast the limits: {error:#}");
-            Refusal::from(Denied::Failed(anyhow::anyhow!("the ledger cannot be read; try again")))
-        })
+        let forecasts = transport.forecasts.of(&asker, account).await;
+        forecasts.map_err(|error| unreadable("forecast the limits", &error))
     };
     answer.await.map_or_else(|refusal| refuse_in_json(&refusal), |list| Json(list).into_response())
+}
+
+/// Unlike the limits, these are usage, so they take the right to read.
+async fn values_of_sender(
+    State(transport): Shared,
+    head: Parts,
+    body: axum::body::Body,
+) -> Response {
+    const MAX_QUESTION_BYTES: usize = 32 << 10;
+    let answer = async {
+        refuse_foreign_origin(&head.headers)?;
+        let sight = transport.access.sight(&head.headers, true).await?;
+        let question = read_json(body, MAX_QUESTION_BYTES).await?;
+        let values = transport.forecasts.values.answer(&sight, question).await;
+        values.map_err(|error| unreadable("add up the sessions' and the day's value", &error))
+    };
+    answer.await.map_or_else(|refusal| refuse_in_json(&refusal), |it| Json(it).into_response())
+}
+
+/// The store's own messages can quote other people's rows, so they stay in the log.
+fn unreadable(task: &str, error: &anyhow::Error) -> Refusal {
+    tracing::warn!("cannot {task}: {error:#}");
+    Denied::Failed(anyhow::anyhow!("the ledger cannot be read; try again")).into()
 }
 
 async fn last_seen(

@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::claude_dirs;
 use super::discovery::claude_dir_of;
 use super::sign_ins::{SignIns, dir_key};
-use crate::sources::json::Scanner;
+use crate::sources::json::{Raw, Scanner};
 use crate::sources::recover;
 use crate::{Batch, Outbox};
 
@@ -32,6 +32,7 @@ const MAX_SESSIONS: usize = 500;
 /// What we use of a status line's input.
 #[derive(Debug, Default)]
 pub struct StatusInput {
+    pub session_id: String,
     /// The model's display name.
     pub model: String,
     pub context_percentage: Option<f64>,
@@ -64,18 +65,14 @@ impl StatusInput {
         let input = input
             .filter(|input| input.bytes().starts_with(b"{"))
             .context("it is not a JSON object")?;
-        let is_id = |id: &&str| {
-            id.len() <= 64 && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
-        };
         let (session_id, limits, cost) =
-            (input.get("session_id").text(), input.get("rate_limits"), input.get("cost"));
-        let session_id = Some(&*session_id).filter(is_id).unwrap_or_default();
+            (session_id(input.get("session_id")), input.get("rate_limits"), input.get("cost"));
         let reading = |window: &str| {
             let figures = limits.get(window);
             let reading = MeterReading {
                 limit: String::new(),
                 time: now,
-                session_id: session_id.to_owned(),
+                session_id: session_id.clone(),
                 account: String::new(),
                 window: window.to_owned(),
                 // The client multiplies a fraction by 100, which gives 28.999999999999996.
@@ -96,14 +93,12 @@ impl StatusInput {
             readings: MeterReading::WINDOWS.into_iter().filter_map(reading).collect(),
             work: format!("{work:?}"),
             transcript: input.get("transcript_path").text().into_owned().into(),
+            session_id,
         })
     }
 
-    /// The Claude folder of the session. A status line runs in the client's own environment.
     pub fn claude_dir(&self) -> PathBuf {
-        let dirs = claude_dirs(&[]);
-        let found = claude_dir_of(&self.transcript, &dirs).filter(|dir| dir.is_dir());
-        found.or(dirs.first().map(PathBuf::as_path)).map(Path::to_owned).unwrap_or_default()
+        session_dir(&self.transcript)
     }
 
     /// Queues the readings that say something new. It waits for neither the network nor the disk.
@@ -164,6 +159,21 @@ impl StatusInput {
         }
         new
     }
+}
+
+/// Empty if it is not an id.
+pub(super) fn session_id(field: Raw) -> String {
+    let id = field.text();
+    let is_id =
+        id.len() <= 64 && id.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b));
+    if is_id { id.into_owned() } else { String::new() }
+}
+
+/// The Claude folder of a session. A status line or a hook runs in the client's own environment.
+pub(super) fn session_dir(transcript: &Path) -> PathBuf {
+    let dirs = claude_dirs(&[]);
+    let found = claude_dir_of(transcript, &dirs).filter(|dir| dir.is_dir());
+    found.or(dirs.first().map(PathBuf::as_path)).map(Path::to_owned).unwrap_or_default()
 }
 
 fn seen_path(exporter_dir: &Path, session_id: &str) -> PathBuf {

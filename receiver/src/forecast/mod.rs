@@ -1,5 +1,7 @@
 //! Tells a machine how the limits of the account that it is signed in to stand, for its status line.
 
+mod values;
+
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
@@ -13,6 +15,8 @@ use tokenledger_query::limits::LimitStatus;
 use tokenledger_query::{Reader, Time};
 use tokenledger_store::{Store, WorkspaceKind};
 use tokio::sync::Mutex;
+
+use self::values::Valuer;
 
 /// However many machines ask, an answer is used for this many times as long as it took to find.
 const REUSE_FACTOR: u32 = 10;
@@ -32,6 +36,7 @@ const TEAMS_ACCOUNTS: &str = "\
 pub(crate) struct Forecasts {
     store: Store,
     latest: Mutex<Option<Snapshot>>,
+    pub(crate) values: Valuer,
 }
 
 struct Snapshot {
@@ -65,7 +70,7 @@ impl TeamsAccount {
 
 impl Forecasts {
     pub(crate) fn new(store: Store) -> Self {
-        Self { store, latest: Mutex::default() }
+        Self { values: Valuer::new(store.clone()), store, latest: Mutex::default() }
     }
 
     /// `account_id` is empty if the machine does not know it.
