@@ -1,6 +1,7 @@
 //! `tokenledger hook`. It runs inside an agent's work, so whatever goes wrong it succeeds.
 
 use std::io::{self, Read, Write};
+use std::panic::{UnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, ensure};
@@ -22,21 +23,11 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
         // A harness reads standard output as the hook's verdict, so that stays empty.
-        if let Ok(Err(error)) = std::panic::catch_unwind(|| self.record()) {
-            let _ = writeln!(io::stderr(), "tokenledger: {error:#}");
-        }
-        Ok(ExitCode::SUCCESS)
+        fail_open(|| self.record())
     }
 
     fn record(&self) -> Result<()> {
-        let (now, mut payload) = (Timestamp::now(), Vec::new());
-        let mut input = io::stdin().lock();
-        let read = input.by_ref().take(MAX_PAYLOAD_MIB << 20).read_to_end(&mut payload);
-        // The rest is read too, or the harness would get a broken pipe.
-        let excess = read
-            .and_then(|_| io::copy(&mut input, &mut io::sink()))
-            .context("cannot read the input")?;
-        ensure!(excess == 0, "the input is over {MAX_PAYLOAD_MIB} MiB");
+        let (now, payload) = (Timestamp::now(), read_payload()?);
         let hook = Hook {
             options: &Context::load()?.client().options()?,
             harness: &self.harness.trim().to_lowercase(),
@@ -45,4 +36,23 @@ impl Args {
         };
         hook.record(&payload)
     }
+}
+
+pub(super) fn fail_open(work: impl FnOnce() -> Result<()> + UnwindSafe) -> Result<ExitCode> {
+    if let Ok(Err(error)) = catch_unwind(work) {
+        let _ = writeln!(io::stderr(), "tokenledger: {error:#}");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(super) fn read_payload() -> Result<Vec<u8>> {
+    let mut payload = Vec::new();
+    let mut input = io::stdin().lock();
+    let read = input.by_ref().take(MAX_PAYLOAD_MIB << 20).read_to_end(&mut payload);
+    // The rest is read too, or the harness would get a broken pipe.
+    let excess = read
+        .and_then(|_| io::copy(&mut input, &mut io::sink()))
+        .context("cannot read the input")?;
+    ensure!(excess == 0, "the input is over {MAX_PAYLOAD_MIB} MiB");
+    Ok(payload)
 }
