@@ -1,12 +1,13 @@
-//! What runs beside someone's work: the watcher, the status line, hooks, and the run report.
+//! What runs beside someone's work: the watcher, the status line, hooks, the guard, and the run report.
 
+use std::cell::OnceCell;
 use std::fs;
 use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::measure::{Cost, Process, print_header, quantile, seconds};
 use crate::peers;
@@ -66,31 +67,71 @@ fn watching() {
 fn quick_commands() {
     let sandbox = Sandbox::new();
     let resets_at = Timestamp::now().as_second() + 3600;
-    print_header(&["Command", "Median ms", "p99 ms"]);
+    let reading = |session: &str, used: f64| json!({"session_id": session, "rate_limits": {"five_hour": {"used_percentage": used, "resets_at": resets_at}}});
+    let call = |event: &str, session: &str, index: u32| json!({"session_id": session, "hook_event_name": event, "tool_name": "Bash", "tool_use_id": format!("toolu_{index}"), "tool_input": {"command": "cargo test"}, "duration_ms": 5});
+    let file =
+        |input: Value| fs::File::open(sandbox.write("input.json", input.to_string())).unwrap();
+
+    // A heavy user's: the account is read from a file that grows with each project.
+    let projects = Value::from_iter(
+        (0..1000).map(|index| (format!("/work/{index}"), json!({"notes": "x".repeat(200)}))),
+    );
+    sandbox.write("claude/.claude.json", json!({"projects": projects}).to_string());
+    sandbox.write(
+        "tokenledger/config.toml",
+        "[statusline]\nshow = 'session,day'\n[guard]\nsession_budget_usd = 10",
+    );
+    let server = sandbox.serve();
+    for (session, usd) in [("cheap", 1), ("dear", 20)] {
+        sandbox.begin("claude", session, "/work/shop").request(session, Timestamp::now(), usd);
+        eventually("a warm cache", || {
+            sandbox.run(&["export"]);
+            let line = succeed(sandbox.command(&["statusline"]).stdin(file(reading(session, 0.0))));
+            (line.contains("session $") && line.contains("today $")).then_some(())
+        });
+    }
+    server.stop();
+
+    print_header(&["Command", "Median ms", "p99 ms", "Median, times the floor"]);
+    let floor = OnceCell::new();
+    // Each run must print `sign`, or nothing if that is empty.
     let time =
-        |name: &str, command: &dyn Fn() -> Command, input: &dyn Fn(u32) -> serde_json::Value| {
+        |name: &str, command: &dyn Fn() -> Command, input: &dyn Fn(u32) -> Value, sign: &str| {
             let run = |index| {
-                let input =
-                    fs::File::open(sandbox.write("input.json", input(index).to_string())).unwrap();
-                1000.0 * seconds(|| drop(succeed(command().stdin(input))))
+                let (input, mut output) = (file(input(index)), String::new());
+                let time = 1000.0 * seconds(|| output = succeed(command().stdin(input)));
+                assert!(
+                    output.contains(sign) && output.is_empty() == sign.is_empty(),
+                    "{name}: {output}"
+                );
+                time
             };
             let times: Vec<f64> = (0..300).map(run).collect();
             let [median, p99] = [0.5, 0.99].map(|share| quantile(times.iter().copied(), share));
-            println!("| {name} | {median:.1} | {p99:.1} |");
+            println!(
+                "| {name} | {median:.1} | {p99:.1} | {:.1} |",
+                median / floor.get_or_init(|| median)
+            );
         };
-    time("`cat`, the floor", &|| Command::new("/bin/cat"), &|_| json!({}));
+    time("`cat`, the floor", &|| Command::new("/bin/cat"), &|_| json!({}), "{}");
     time(
-        "`statusline`, with a new reading each time",
+        "`statusline`, with both values and a new reading each time",
         &|| sandbox.command(&["statusline"]),
-        &|index| json!({"session_id": "s", "rate_limits": {"five_hour": {"used_percentage": f64::from(index) / 3.0, "resets_at": resets_at}}}),
+        &|index| reading("cheap", f64::from(index) / 4.0),
+        "session $1.00 of $10.00 · today $",
     );
+    time("`hook`", &|| sandbox.command(&["hook"]), &|index| call("PostToolUse", "s", index), "");
+    let guard = || sandbox.command(&["guard"]);
     time(
-        "`hook`",
-        &|| sandbox.command(&["hook"]),
-        &|index| json!({"session_id": "s", "hook_event_name": "PostToolUse", "tool_name": "Bash", "tool_use_id": format!("toolu_{index}"), "tool_input": {"command": "cargo test"}, "duration_ms": 5}),
+        "`guard`, letting a call through",
+        &guard,
+        &|index| call("PreToolUse", "cheap", index),
+        "",
     );
+    time("`guard`, asking", &guard, &|index| call("PreToolUse", "dear", index), "\"ask\"");
+    time("`guard`, after a call", &guard, &|index| call("PostToolUse", "cheap", index), "");
 
-    // Both did queue what they were given.
+    // The status line and the hook did queue what they were given.
     let server = sandbox.serve();
     sandbox.run(&["export", "--endpoint", &server.url("http")]);
     assert_eq!(

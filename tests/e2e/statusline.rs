@@ -2,10 +2,14 @@
 
 use std::fs;
 
-use jiff::Timestamp;
+use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
+use tokenledger_proto::forecast::{ROUTE, VALUES_ROUTE};
 
-use crate::support::{Sandbox, succeed};
+use crate::support::inbox::hours_to_noon;
+use crate::support::otlp::{claude_event, logs_request};
+use crate::support::{Sandbox, eventually, on_both_back_ends, succeed};
 
 fn input(five_hour: f64, reset: i64) -> Value {
     let week = Timestamp::from_second(reset + 3 * 86_400).unwrap();
@@ -80,8 +84,116 @@ fn the_users_own_line_survives_every_fault() {
         assert_eq!(own(bad.into()), "own\n");
     }
     let good = input(5.0, Timestamp::now().as_second() + 9000).to_string();
+    machine.remove("tokenledger/state");
     machine.write("tokenledger/state", "a file where a folder should be");
     assert!(own(good.replace("CANARY_TITLE", "\\ud83d")).starts_with("own · 5h 5%"));
     machine.write("tokenledger/config.toml", "machine = ");
     assert!(own(good).starts_with("own · 5h 5%"));
+}
+
+#[test]
+fn colours_go_down_a_pipe_unless_they_are_switched_off() {
+    let machine = Sandbox::new();
+    let near = input(80.0, Timestamp::now().as_second() + 9000);
+    let shown = line(&machine, &[], &near);
+    assert!(shown.contains(" · \x1b[33m5h 80% (2h") && shown.contains("m)\x1b[0m · 7d"), "{shown}");
+    assert!(!line(&machine, &["--no-color"], &near).contains('\x1b'));
+    let stdin = fs::File::open(machine.path("input.json")).unwrap();
+    let shown = succeed(machine.command(&["statusline"]).env("NO_COLOR", "1").stdin(stdin));
+    assert!(shown.contains(" · 5h 80%"), "{shown}");
+    machine.write("tokenledger/config.toml", "[statusline]\nred_percent = 80");
+    assert!(line(&machine, &[], &near).contains("\x1b[31m5h 80%"));
+    machine.write("tokenledger/config.toml", "[statusline]\ncolor = false");
+    assert!(!line(&machine, &[], &near).contains('\x1b'));
+}
+
+/// Exports until the session's line is `expected`.
+#[track_caller]
+fn comes_to_show(machine: &Sandbox, session: &str, expected: &str) {
+    eventually(expected, || {
+        machine.say("export");
+        (line(machine, &[], json!({"session_id": session})).trim_end() == expected).then_some(())
+    });
+}
+
+on_both_back_ends!(values_are_those_of_the_reports_that_the_machine_may_see);
+fn values_are_those_of_the_reports_that_the_machine_may_see(owner: Sandbox) {
+    let server = owner.serve_with_tokens();
+    owner.say("workspace create crew --kind team");
+    let [ann, bob] = ["ann", "bob"].map(|name| owner.enrol(&server, "crew", name));
+    let (now, hours) = (Timestamp::now(), hours_to_noon());
+    let zone = TimeZone::fixed(Offset::constant(hours));
+    let midnight = now.to_zoned(zone).start_of_day().unwrap().timestamp();
+    let minutes = SignedDuration::from_mins;
+    for (machine, name, usd) in [(&owner, "own", 1000), (&ann, "ann", 1), (&bob, "bob", 100)] {
+        let settings = format!("timezone = '{hours:+03}:00'\n[statusline]\nshow = 'session,day'");
+        machine.write("tokenledger/config.toml", settings);
+        let transcript = machine.begin("claude", name, "/CANARY/shop");
+        transcript.route("key").request(&format!("{name}-0"), now, usd);
+    }
+    let mut transcript = ann.begin("claude", "ann", "/CANARY/shop");
+    transcript.request("old", now - minutes(9 * 24 * 60), 16).request(
+        "late",
+        midnight - minutes(1),
+        8,
+    );
+    transcript.path = ann.write("claude/projects/-CANARY-shop/ann/subagents/agent-a1.jsonl", "");
+    transcript.request("helper", midnight, 2);
+    ann.begin("claude", "second", "/CANARY/shop").route("key").request("other", now, 4);
+    for name in ["ann", "bob"] {
+        owner.say(&format!("machine bind {name} {name}@example.com"));
+    }
+    comes_to_show(&bob, "bob", "session $100.00 · today $100.00");
+    comes_to_show(&ann, "ann", "session $27.00 · today $7.00");
+    comes_to_show(&owner, "own", "session $1,000.00 · today $1,107.00");
+    let today = |machine: &Sandbox| {
+        let report = machine.json("report daily --since today");
+        report["totals"]["value_usd"].as_f64().unwrap_or_else(|| panic!("{report}"))
+    };
+    assert_eq!([&ann, &owner].map(today), [7.0, 1107.0]);
+    assert_eq!(line(&ann, &["--show", "Day"], json!({"session_id": "ann"})), "today $7.00\n");
+
+    // Another's session is not told, and nothing is to a machine that may no longer read.
+    line(&bob, &[], json!({"session_id": "ann"}));
+    comes_to_show(&bob, "ann", "today $100.00");
+
+    // What is done in someone's name is on their bill too.
+    owner.write("roster.csv", "email,name\nann@example.com,ann-name\n");
+    owner.say("roster import roster.csv");
+    let call = json!({"request_id": "for-ann", "session.id": "relayed", "user.email": "bob@example.com", "model": "claude-opus-5", "output_tokens": 32 * 40_000});
+    let resource = json!({"service.name": "claude-code", "tokenledger.owner": "ann@example.com"});
+    let request = logs_request(resource, &[claude_event("api_request", now, call)]);
+    let relay = owner.say("token create collector --relay --workspace crew");
+    assert_eq!(server.send_as(&relay, &request), 200);
+    assert_eq!(today(&ann), 39.0);
+    comes_to_show(&ann, "relayed", "session $32.00 · today $39.00");
+
+    owner.say("machine withhold bob");
+    comes_to_show(&bob, "bob", "");
+    let unsigned = server.client.post(server.url("http") + VALUES_ROUTE).json(&json!({}));
+    assert_eq!(unsigned.send().unwrap().status(), 401);
+}
+
+#[test]
+fn values_come_with_no_login_and_a_receiver_that_knows_none_still_gives_the_limits() {
+    let machine = Sandbox::new();
+    machine.write("tokenledger/config.toml", "[statusline]\nshow = ['session']");
+    machine.begin("claude", "s", "/shop").route("key").request("r", Timestamp::now(), 3);
+    let _server = machine.serve();
+    comes_to_show(&machine, "s", "session $3.00");
+
+    let machine = Sandbox::new();
+    let window = json!({
+        "workspace": "default", "window": "five_hour", "used_percent": 30, "limit_basis": "none",
+        "resets_second": Timestamp::now().as_second() + 9000,
+    });
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let export = format!("export --endpoint http://{}", listener.local_addr().unwrap());
+    let older = axum::Router::new().route(ROUTE, axum::routing::post(json!([window]).to_string()));
+    runtime.spawn(async { axum::serve(listener, older).await });
+    let shown = || line(&machine, &["--show", "session,day"], json!({"session_id": "s"}));
+    shown();
+    machine.say(&export);
+    assert!(shown().starts_with("5h ~30% (2h"), "{}", shown());
 }
