@@ -179,7 +179,7 @@ impl Valuer {
              ON workspace = listed_in AND owner = name
              SETTINGS join_use_nulls = 0"
         );
-        Ok(self.store.rows(select).await?)
+        self.store.rows(select).await
     }
 }
 

@@ -58,7 +58,7 @@ fn sign_in(machine: &Sandbox, account: &str) {
 
 fn status_line(machine: &Sandbox) -> String {
     let input = fs::File::open(machine.write("input.json", "{}")).unwrap();
-    succeed(machine.command(&["statusline"]).stdin(input))
+    succeed(machine.command(&["statusline", "--no-color"]).stdin(input))
 }
 
 fn sentences(machine: &Sandbox, line: &str) -> String {

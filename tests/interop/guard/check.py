@@ -7,7 +7,7 @@ import shlex
 import subprocess
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from desk import Desk
@@ -66,7 +66,8 @@ class Scene:
 
     def wait_for_value(self, session: str) -> None:
         """Until the watcher, asked by nothing but the guard, has fetched what the API served."""
-        served = sum(value(it) for it in self.api.ledger if it["session_id"] == session and it["kind"][:5] != "side:")
+        its = [it for it in self.api.ledger if it["session_id"] == session]
+        served = sum(value(it) for it in its if not it["kind"].startswith("side:"))
 
         def has_come() -> bool:
             copy = self.state / "values.json"
@@ -90,9 +91,9 @@ class Terminal:
     def wait_for(self, text: str) -> None:
         eventually(repr(text), lambda: text in self.screen())
 
-    def press(self, key: str, until_gone: str) -> None:
+    def press(self, key: str, until: Callable[[], bool]) -> None:
         """The client ignores a key that comes just after a question."""
-        eventually(f"{key} to be taken", lambda: until_gone not in self.screen() or bool(self.run("send-keys", key)))
+        eventually(f"{key} to be taken", lambda: until() or bool(self.run("send-keys", key)))
 
     def prompt(self, script: str) -> None:
         self.run("send-keys", "-l", f"CANARY [[{script}]]")
@@ -147,17 +148,18 @@ def check_a_limit_in_a_terminal(scene: Scene) -> None:
         window.wait_for("\x1b[31m5h 96%")
         window.wait_for("session $")
         window.wait_for("today $")
-        eventually("the forecast", lambda: '"used_percent": 96' in (scene.state / "forecast.json").read_text())
+        copy = scene.state / "forecast.json"
+        eventually("the forecast", lambda: '"used_percent": 96' in copy.read_text())
 
         window.prompt(scene.script(step(touch("refused"))))
         window.wait_for("The five-hour limit is 96% used")
-        window.press("Escape", until_gone=QUESTION)
+        window.press("Escape", until=lambda: QUESTION not in window.screen())
         helper = agent(scene.script(step(touch("in-subagent")), step()), run_in_background=False)
         window.prompt(scene.script(step(touch("agreed")), step(touch("unasked")), step(helper), step()))
         window.wait_for(QUESTION)
         names = ("refused", "agreed", "unasked", "in-subagent")
         assert scene.made(*names) == [False] * 4
-        window.press("Enter", until_gone=QUESTION)
+        window.press("Enter", until=(scene.shop / "agreed").exists)
         eventually("the calls after one yes", lambda: scene.made(*names) == [False, True, True, True])
     print("guard: in a terminal it asked at 96%, asked again after a no, and not after a yes")
 
