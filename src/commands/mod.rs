@@ -56,6 +56,7 @@ pub use self::export::show_progress;
 pub use self::guard::Settings as GuardSettings;
 pub use self::report::answer_machine;
 pub use self::setup::follow_move;
+pub use self::statusline::Settings as StatusLineSettings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
