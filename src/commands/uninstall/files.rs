@@ -10,12 +10,13 @@ use tokenledger_exporter::Outbox;
 use tokenledger_exporter::client::Home;
 
 /// A `*` at the end stands for anything.
-const PASSING_STATE: [&str; 16] = [
+const PASSING_STATE: &[&str] = &[
     "credentials.json",
     "forecast.json",
     "forecast.wanted",
     "grafana",
     "grafana-password",
+    "guard",
     "ledger.lock",
     "ports.json",
     "receiver.json",
@@ -26,6 +27,8 @@ const PASSING_STATE: [&str; 16] = [
     "sql-password",
     "tokenledger-run-env-*",
     "trusted",
+    "values.json",
+    "values.wanted",
     ".tmp*",
 ];
 /// With these, a ledger that is kept knows this machine, its hashes and its deletions again.
@@ -43,7 +46,7 @@ pub(super) struct Files {
 
 impl Files {
     pub(super) fn of(home: &Home, with_ledger: bool) -> Self {
-        let mut files = Self { going: named(&home.state, &PASSING_STATE), staying: Vec::new() };
+        let mut files = Self { going: named(&home.state, PASSING_STATE), staying: Vec::new() };
         let mut sort = |paths: Vec<PathBuf>, stays: bool, what| match stays {
             true => files.staying.extend(paths.into_iter().map(|path| (path, what))),
             false => files.going.extend(paths),

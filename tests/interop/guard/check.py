@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shlex
 import subprocess
 import tempfile
 import uuid
@@ -17,7 +16,6 @@ from mock_plans import Account, Json, PlansApi, hours_from_now, value
 from product import Product, eventually
 from scenarios import agent, step, uncached
 
-EVENTS = ("UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure")
 # The client skips permissions as root, which the namespace makes us, only in a sandbox.
 BYPASS, SANDBOX = ["--permission-mode", "bypassPermissions"], {"IS_SANDBOX": "1"}
 QUESTION = "Do you want to proceed?"
@@ -36,11 +34,11 @@ class Scene:
         self.shop, self.claude = self.desk.repository("shop"), Path(folder, "claude")
         self.state = Path(folder, "tokenledger/state")
         self.desk.sign_in(self.claude, self.account)
-        guard, line = (shlex.join(self.product.command(name)) for name in ("guard", "statusline"))
-        hook = {"matcher": "*", "hooks": [{"type": "command", "command": guard, "timeout": 5}]}
+        self.product.run("setup", "--guard", "--statusline")
+        made = json.loads((self.claude / "settings.json").read_text())
         settings = {
-            "hooks": {event: [hook] for event in EVENTS},
-            "statusLine": {"type": "command", "command": line, "refreshInterval": 1},
+            "hooks": made["hooks"],
+            "statusLine": made["statusLine"] | {"refreshInterval": 1},
             "skipDangerousModePermissionPrompt": True,
         }
         (self.claude / "settings.json").write_text(json.dumps(settings))

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use super::{ClaudeSettings, is_this_program, shell_line, shell_words};
 
 const KEY: &str = "hooks";
-const EVENTS: [&str; 1] = ["PreToolUse"];
+/// It asks at the first, learns of a yes from the next two, and gets fresh figures by the last.
+const EVENTS: [&str; 4] = ["PreToolUse", "PostToolUse", "PostToolUseFailure", "UserPromptSubmit"];
 const TIMEOUT_SECONDS: u32 = 5;
 
 /// Our hook, as the settings have it.
@@ -16,7 +17,11 @@ pub struct Guard {
 
 impl Guard {
     pub fn find(settings: &ClaudeSettings) -> Option<Self> {
-        let groups = settings.get(KEY)?[EVENTS[0]].as_array()?.iter();
+        Self::among(&settings.get(KEY)?[EVENTS[0]])
+    }
+
+    fn among(groups: &Value) -> Option<Self> {
+        let groups = groups.as_array()?.iter();
         groups.filter_map(|group| group[KEY].as_array()).flatten().find_map(Self::of)
     }
 
@@ -26,15 +31,12 @@ impl Guard {
         (is_this_program(program) && subcommand == "guard").then(|| Self { flags: flags.to_vec() })
     }
 
-    /// With the flags that it has in `current`. One that `settings` have already is left as it is.
+    /// With the flags that it has in `current`. An event that has it already is left as it is.
     pub fn add(
         settings: &mut ClaudeSettings,
         current: &ClaudeSettings,
         program: &str,
     ) -> Result<()> {
-        if Self::find(settings).is_some() {
-            return Ok(());
-        }
         let flags = Self::find(current).map(|it| it.flags).unwrap_or_default();
         let command =
             shell_line([program, "guard"].into_iter().chain(flags.iter().map(String::as_str)))?;
@@ -43,6 +45,9 @@ impl Guard {
         let events = events.as_object_mut().context("`hooks` in the settings is not an object")?;
         for event in EVENTS {
             let groups = or_empty(events.entry(event).or_insert(Value::Null), json!([]));
+            if Self::among(groups).is_some() {
+                continue;
+            }
             let groups = groups.as_array_mut();
             let groups =
                 groups.with_context(|| format!("`hooks.{event}` in the settings is not a list"))?;
