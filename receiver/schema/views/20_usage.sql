@@ -1,6 +1,7 @@
 -- The calls in [since, until) that `filters` allows: whole quarter-hours as their rollups, and the
 -- rest one by one. `filters` maps a column to the values that it may have; no entry, or no values,
--- allows any. `agent` allows a sender too. The entries `grain`, `copies` and `on_plan` are for the views below.
+-- allows any. `agent` allows a sender too, and `attr` lists custom attributes as `KEY=VALUE`, of which
+-- a call must have one for each key. The entries `grain`, `copies` and `on_plan` are for the views below.
 CREATE OR REPLACE VIEW rollups_between AS
 WITH
   {filters:Map(String, Array(String))} AS allowed,
@@ -23,6 +24,24 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
   AND (empty(allowed['model']) OR has(allowed['model'], canonical_model) OR has(allowed['model'], model))
   AND (empty(allowed['sender']) OR has(allowed['sender'], sender))
   AND (empty(allowed['agent']) OR has(allowed['agent'], agent) OR has(allowed['agent'], sender))
+  AND (empty(allowed['branch']) OR has(allowed['branch'], branch))
+  AND (empty(allowed['skill']) OR has(allowed['skill'], skill))
+  AND (empty(allowed['plugin']) OR has(allowed['plugin'], plugin))
+  AND (empty(allowed['mcp_server']) OR has(allowed['mcp_server'], mcp_server))
+  AND (empty(allowed['subagent_type']) OR has(allowed['subagent_type'], subagent_type))
+  AND (empty(allowed['billing']) OR has(allowed['billing'], billing))
+  AND (empty(allowed['provider']) OR has(allowed['provider'], provider))
+  AND (empty(allowed['effort']) OR has(allowed['effort'], effort))
+  AND (empty(allowed['query_source']) OR has(allowed['query_source'], query_source))
+  AND (empty(allowed['task_type']) OR has(allowed['task_type'], task_type))
+  AND (empty(allowed['run_type']) OR has(allowed['run_type'], run_type))
+  AND (empty(allowed['ticket']) OR has(allowed['ticket'], ticket))
+  AND (empty(allowed['pr']) OR has(allowed['pr'], pr))
+  AND (empty(allowed['run_id']) OR has(allowed['run_id'], run_id))
+  AND (empty(allowed['parent_run_id']) OR has(allowed['parent_run_id'], parent_run_id))
+  AND (empty(allowed['thread']) OR has(allowed['thread'], if(is_subagent, 'subagent', 'main')))
+  AND (empty(allowed['attr']) OR arrayAll(
+    key -> has(allowed['attr'], concat(key, '=', attributes[key])), arrayMap(pair -> substringIndex(pair, '=', 1), allowed['attr'])))
   AND (empty(allowed['on_plan']) OR is_on_plan AND sender != 'codex')
   -- Of the copies of one transcript that are chosen, and that the reader may see, the first counts.
   AND NOT (
@@ -34,7 +53,9 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
 -- What drop-downs list. It is quick, since it prices nothing.
 CREATE OR REPLACE VIEW usage_names AS
 SELECT time, addMilliseconds(time, span_ms) AS last_time, workspace, machine, project, session_id,
-  canonical_model AS model, attributes, account, owner, team, sender, agent
+  canonical_model AS model, attributes, account, owner, team, sender, agent,
+  branch, skill, plugin, mcp_server, subagent_type, if(is_subagent, 'subagent', 'main') AS thread, billing, provider, effort,
+  query_source, task_type, run_type, ticket, pr, run_id, parent_run_id
 FROM resolved_usage FINAL
 WHERE grain = 'quarter' AND is_live;
 

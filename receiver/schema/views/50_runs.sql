@@ -54,9 +54,8 @@ WHERE calls > 0 OR (
   started >= {since:DateTime64(3, 'UTC')} AND started < {until:DateTime64(3, 'UTC')}
   AND (empty(allowed['workspace']) OR has(allowed['workspace'], r.workspace))
   AND (empty(allowed['machine']) OR has(allowed['machine'], r.machine))
-  AND empty(allowed['project']) AND empty(allowed['model']) AND empty(allowed['session_id']) AND empty(allowed['account'])
-  AND (empty(allowed['owner']) OR has(allowed['owner'], r.owner)) AND empty(allowed['team'])
-  AND (empty(allowed['agent']) OR has(allowed['agent'], r.agent)) AND empty(allowed['sender']))
+  AND (empty(allowed['owner']) OR has(allowed['owner'], r.owner)) AND (empty(allowed['agent']) OR has(allowed['agent'], r.agent))
+  AND NOT mapExists((key, names) -> key NOT IN ('workspace', 'machine', 'owner', 'agent') AND notEmpty(names), allowed))
 SETTINGS join_use_nulls = 0;
 
 CREATE OR REPLACE VIEW runs AS
@@ -92,7 +91,9 @@ SELECT
     chosen = 'query_source', query_source, chosen = 'billing', billing,
     chosen = 'team', team, chosen = 'project', project, chosen = 'branch', branch, chosen = 'machine', machine,
     chosen = 'model', canonical_model, chosen = 'account', account, chosen = 'session_id', session_id,
-    chosen = 'sender', sender, chosen = 'provider', provider,
+    chosen = 'sender', sender, chosen = 'provider', provider, chosen = 'workspace', workspace,
+    chosen = 'skill', skill, chosen = 'plugin', plugin, chosen = 'mcp_server', mcp_server, chosen = 'effort', effort,
+    chosen = 'subagent_type', subagent_type, chosen = 'thread', if(is_subagent, 'subagent', 'main'),
     attributes[substring(chosen, 6)]) AS name
 FROM ledger.agent_rollups_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))});
 

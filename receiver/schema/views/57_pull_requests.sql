@@ -47,17 +47,17 @@ LEFT ANY JOIN (
     sum(u.total_tokens) AS total_tokens, sum(u.value_usd) AS usd, sum(u.unpriced_calls) AS unpriced_calls
   FROM (
     SELECT *, toUnixTimestamp64Milli(time) AS ms
-    FROM priced_usage
+    FROM (
+      -- A rollup may lie on both sides of a merge.
+      SELECT * FROM ledger.rollups_between(since = '1970-01-01', until = '2100-01-01',
+        filters = mapUpdate({filters:Map(String, Array(String))}, map('copies', ['all'], 'grain', ['call'])))
+      WHERE toStartOfFifteenMinutes(time) GLOBAL IN (SELECT * FROM cut_quarters)
+      UNION ALL
+      SELECT * FROM ledger.rollups_between(since = '1970-01-01', until = '2100-01-01',
+        filters = mapUpdate({filters:Map(String, Array(String))}, map('copies', ['all'])))
+      WHERE toStartOfFifteenMinutes(time) GLOBAL NOT IN (SELECT * FROM cut_quarters))
     WHERE (workspace, branch) GLOBAL IN (SELECT workspace, arrayJoin(branches) FROM pull_request_merges) AND project != ''
       AND time < least({until:DateTime64(3, 'UTC')}, toDateTime64(4102444800, 3, 'UTC'))
-      -- A rollup may lie on both sides of a merge.
-      AND (grain = 'call' AND toStartOfFifteenMinutes(time) GLOBAL IN (SELECT * FROM cut_quarters)
-        OR grain = 'quarter' AND toStartOfFifteenMinutes(time) GLOBAL NOT IN (SELECT * FROM cut_quarters))
-      AND (empty(allowed['machine']) OR has(allowed['machine'], machine)) AND (empty(allowed['project']) OR has(allowed['project'], project))
-      AND (empty(allowed['account']) OR has(allowed['account'], account)) AND (empty(allowed['model']) OR has(allowed['model'], canonical_model))
-      AND (empty(allowed['owner']) OR has(allowed['owner'], owner)) AND (empty(allowed['team']) OR has(allowed['team'], team))
-      AND (empty(allowed['sender']) OR has(allowed['sender'], sender))
-      AND (empty(allowed['agent']) OR has(allowed['agent'], agent) OR has(allowed['agent'], sender))
   ) AS u
   ASOF INNER JOIN merged_branches AS b ON u.workspace = b.workspace AND u.project = b.project AND u.branch = b.branch AND ms <= b.merged_ms
   GROUP BY used_in, used_repository, used_number
