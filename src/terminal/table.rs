@@ -28,7 +28,7 @@ pub struct Table<'a, R, T = R> {
 
 struct Column<T> {
     /// May have two lines.
-    heading: &'static str,
+    heading: String,
     rank: u8,
     /// The first says what kind of column it is.
     cells: Vec<Cell>,
@@ -63,21 +63,21 @@ impl<'a, R, T> Table<'a, R, T> {
         self.rows.iter().any(|row| holds(row))
     }
 
-    pub fn column(self, heading: &'static str, cell: impl Fn(&R) -> Cell) -> Self {
+    pub fn column(self, heading: &str, cell: impl Fn(&R) -> Cell) -> Self {
         self.optional(ALWAYS, heading, cell)
     }
 
     /// A column that a narrow screen can go without. The highest `rank` goes first.
-    pub fn optional(mut self, rank: u8, heading: &'static str, cell: impl Fn(&R) -> Cell) -> Self {
+    pub fn optional(mut self, rank: u8, heading: &str, cell: impl Fn(&R) -> Cell) -> Self {
         let cells = self.rows.iter().map(|row| cell(row)).collect();
-        self.columns.push(Column { heading, rank, cells, of_total: None });
+        self.columns.push(Column { heading: heading.into(), rank, cells, of_total: None });
         self
     }
 
     /// A column that totals have too.
-    pub fn summed(mut self, rank: u8, heading: &'static str, cell: fn(&T) -> Cell) -> Self {
+    pub fn summed(mut self, rank: u8, heading: &str, cell: fn(&T) -> Cell) -> Self {
         let cells = self.rows.iter().map(|row| cell((self.part)(row))).collect();
-        self.columns.push(Column { heading, rank, cells, of_total: Some(cell) });
+        self.columns.push(Column { heading: heading.into(), rank, cells, of_total: Some(cell) });
         self
     }
 
@@ -117,8 +117,11 @@ impl<'a, R, T> Table<'a, R, T> {
         let is_tall = layouts.iter().any(|layout| layout.column.heading.contains('\n'));
         table.set_header(layouts.iter().map(|Layout { column, width, .. }| {
             let above = if is_tall && !column.heading.contains('\n') { "\n" } else { "" };
-            let heading =
-                if column.is_name() { clip(column.heading, *width) } else { column.heading.into() };
+            let heading = if column.is_name() {
+                clip(&column.heading, *width)
+            } else {
+                column.heading.clone()
+            };
             comfy_table::Cell::new(format!("{above}{heading}")).add_attribute(Attribute::Bold)
         }));
         let height = self.columns[0].cells.len();

@@ -37,7 +37,16 @@ impl Report {
     ) -> Self {
         // A spreadsheet may count on the places of the others.
         columns.sort_by_key(|name| matches!(&**name, "account" | "beyond_plan_usd"));
-        let rows = rows.iter().map(|row| json!(row)).collect();
+        Self::in_order(name, page, columns, rows.iter().map(|row| json!(row)).collect())
+    }
+
+    /// Keeps `columns` in the order given.
+    pub fn in_order(
+        name: &'static str,
+        page: Page,
+        columns: Vec<String>,
+        rows: Vec<Value>,
+    ) -> Self {
         Self { name, page, columns, rows, extra: json!({}) }
     }
 
@@ -47,17 +56,22 @@ impl Report {
     }
 
     pub fn without_dollars(mut self) -> Self {
-        self.columns.retain(|key| !key.contains("usd"));
+        self.columns.retain(|key| !is_dollars(key));
         self.rows.iter_mut().chain([&mut self.extra]).for_each(remove_dollars);
         self
     }
+}
+
+/// A custom attribute's column may have any name.
+fn is_dollars(key: &str) -> bool {
+    key.contains("usd") && !key.starts_with("attr:")
 }
 
 fn remove_dollars(value: &mut Value) {
     match value {
         Value::Array(list) => list.iter_mut().for_each(remove_dollars),
         Value::Object(fields) => {
-            fields.retain(|key, _| !key.contains("usd"));
+            fields.retain(|key, _| !is_dollars(key));
             fields.values_mut().for_each(remove_dollars);
         }
         _ => {}
