@@ -101,6 +101,10 @@ impl<V: Views> Reader<'_, V> {
 
     /// The calls that name no session, if there are any.
     pub async fn outside_sessions(&self) -> Result<Option<Amounts>> {
+        let chosen = self.scope.filters.get(&Filter::Session);
+        if chosen.is_some_and(|ids| !ids.contains(&String::new())) {
+            return Ok(None);
+        }
         let view = self.only(Filter::Session, [""]).scope.view("projects");
         let rows: Vec<Amounts> = self.select(view).await?;
         Ok((!rows.is_empty()).then(|| rows.into_iter().sum()))

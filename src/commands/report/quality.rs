@@ -75,6 +75,12 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
     if skipped.len() + refusals.len() > 0 && reader.scope.filters.keys().any(is_narrower) {
         page.note("Only --workspace and --machine apply to unread lines and refused uploads.");
     }
+    let is_unknown = |it: &Filter| is_narrower(it) && ![Filter::Sender, Filter::Agent].contains(it);
+    if !without_usage.is_empty() && reader.scope.filters.keys().any(is_unknown) {
+        page.note(
+            "Only --workspace, --machine, --sender and --agent apply to calls with no usage.",
+        );
+    }
     page.note(UNSEEN);
     Ok(Report::new("quality", page, &rows)?.with(json!({
         "totals": totals,

@@ -1,17 +1,12 @@
 //! Which session or run a report is about.
 
 use anyhow::{Context, Result, bail, ensure};
-use tokenledger_query::Filter;
 use tokenledger_query::timeline::Subject;
 
 use crate::commands::report::reporter::Reporter;
 use crate::terminal::cell::{joined, shown_name};
 
 pub async fn find(reporter: &Reporter<'_>, typed: &str) -> Result<Subject> {
-    let is_by_model = reporter.reader.scope.filters.contains_key(&Filter::Model);
-    ensure!(!is_by_model, "--model does not apply: a run's time is shared by all its models");
-    let is_by_account = reporter.reader.scope.filters.contains_key(&Filter::Account);
-    ensure!(!is_by_account, "--account does not apply: a run's time is shared by all its accounts");
     let typed = typed.trim().trim_end_matches(".jsonl");
     if typed.eq_ignore_ascii_case("latest") {
         return reporter.reader.latest_subject().await?.context(reporter.nothing_found());
