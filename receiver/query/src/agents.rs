@@ -52,7 +52,7 @@ pub struct Run {
 }
 
 impl<V: Views> Reader<'_, V> {
-    /// By value. `dimension` names a [`Dimension`](crate::spending::Dimension) that has a breakdown.
+    /// By value. `dimension` names a [`Dimension`](crate::Dimension).
     pub async fn breakdown(&self, dimension: &str, order: Order) -> Result<Vec<Breakdown>> {
         let arguments = format!("dimension = {}, {}", quote(dimension), self.scope.arguments());
         let order = format!("value_usd {order:?}, name, workspace");
@@ -63,10 +63,10 @@ impl<V: Views> Reader<'_, V> {
         self.select(format!("{} ORDER BY started, run_id", self.scope.view("runs"))).await
     }
 
-    /// The first few keys of custom attributes.
+    /// The keys of the custom attributes in the scope.
     pub async fn attribute_keys(&self) -> Result<Vec<String>> {
         let from = format!(
-            "(SELECT DISTINCT arrayJoin(mapKeys(attributes)) AS key FROM {}) ORDER BY key LIMIT 20",
+            "(SELECT DISTINCT arrayJoin(mapKeys(attributes)) AS key FROM {}) ORDER BY key",
             self.scope.view("rollups")
         );
         let rows: Vec<HashMap<String, String>> =

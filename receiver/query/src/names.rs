@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use tokenledger_store::{quote, quoted};
 
-use crate::{Filter, Reader, Views};
+use crate::dimension::spells;
+use crate::{Dimension, Filter, Reader, Views};
 
 /// A filter's value that no usage in the range has.
 pub struct UnknownName {
@@ -81,12 +82,21 @@ impl<V: Views> Reader<'_, V> {
                     Some(found) => values.extend(found),
                     None => {
                         values.push(typed.clone());
-                        unknown.push(UnknownName { filter, typed, known: known.clone() });
+                        let known = suggestions(filter, &typed, known);
+                        unknown.push(UnknownName { filter, typed, known });
                     }
                 }
             }
         }
         Ok(unknown)
+    }
+
+    /// Gives a custom attribute's key the letter case that it has in the ledger.
+    pub async fn resolve_dimension(&self, typed: Dimension) -> Result<Dimension> {
+        let Some(key) = typed.attribute() else { return Ok(typed) };
+        let mut alike = self.attribute_keys().await?;
+        alike.retain(|known| known.to_lowercase() == key.to_lowercase());
+        Ok(if let [known] = &alike[..] { Dimension::of_attribute(known) } else { typed })
     }
 
     /// For each of the scope's filters, the values that the ledger has in the range.
@@ -97,6 +107,11 @@ impl<V: Views> Reader<'_, V> {
         if !names.is_empty() {
             let lists = names.iter().map(|name| match name.as_str() {
                 "agent" => "arraySort(groupUniqArrayArray([u.agent, u.sender])) AS agent".into(),
+                // Calls that lack a key are those with no value for it.
+                "attr" => "arraySort(groupUniqArrayArray(arrayFlatten(arrayMap(
+                    (key, value) -> [concat(key, '='), concat(key, '=', value)],
+                    mapKeys(u.attributes), mapValues(u.attributes))))) AS attr"
+                    .into(),
                 _ => format!("arraySort(groupUniqArray(u.{name})) AS {name}"),
             });
             let (lists, [since, until]) = (Vec::from_iter(lists).join(", "), self.scope.bounds());
@@ -128,29 +143,57 @@ impl<V: Views> Reader<'_, V> {
 fn matches(filter: Filter, typed: &str, known: &[String]) -> Option<Vec<String>> {
     let is_model = filter == Filter::Model;
     let is_agent = matches!(filter, Filter::Sender | Filter::Agent);
-    let loose = match filter {
-        Filter::Project => typed.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(typed),
-        _ => typed,
+    let is_id = matches!(filter, Filter::Session | Filter::RunId | Filter::ParentRunId);
+    let is_words = matches!(
+        filter,
+        Filter::Billing | Filter::Thread | Filter::McpServer | Filter::SubagentType
+    );
+    let loose = typed.trim().to_lowercase();
+    let loose = match (filter, loose.as_str()) {
+        (Filter::Project, path) => {
+            path.rsplit(['/', '\\']).find(|part| !part.is_empty()).unwrap_or(path)
+        }
+        (Filter::Session, id) => id.trim_end_matches(".jsonl"),
+        (Filter::Skill, command) => command.trim_start_matches('/'),
+        (Filter::McpServer, prefix) => prefix.trim_start_matches("mcp__"),
+        (Filter::Pr, number) => number.trim_start_matches('#'),
+        (Filter::Billing, "api") => "metered",
+        (Filter::Billing, "plan") => "subscription",
+        (Filter::Attribute, pair) if pair.ends_with("=(none)") => pair.trim_end_matches("(none)"),
+        (_, name) => name,
     };
-    let loose = loose.trim().to_lowercase();
     let usual_prefix = match filter {
         Filter::Model => "claude-",
         Filter::Account => "account-",
         _ => "",
     };
-    let tests: [&dyn Fn(&str) -> bool; 5] = [
+    let tests: [&dyn Fn(&str) -> bool; 7] = [
         &|name| name == typed,
-        &|name| name.to_lowercase() == loose || (name.is_empty() && loose == "(none)"),
-        &|name| name.strip_prefix(usual_prefix) == Some(&loose),
-        &|name| is_model && name.contains(&loose),
-        &|name| is_agent && !name.is_empty() && agent_stem(name) == agent_stem(&loose),
+        &|name| name.to_lowercase() == loose,
+        &|name| name.strip_prefix(usual_prefix) == Some(loose),
+        &|name| is_model && name.contains(loose),
+        &|name| is_agent && !name.is_empty() && agent_stem(name) == agent_stem(loose),
+        &|name| is_id && !loose.is_empty() && name.to_lowercase().starts_with(loose),
+        &|name| is_words && !name.is_empty() && spells(loose, name),
     ];
     let passing =
         |test: &&dyn Fn(&str) -> bool| known.iter().filter(|name| test(name)).cloned().collect();
     let found = tests.iter().map(passing).find(|found: &Vec<String>| !found.is_empty());
     // A model's full id, with its date or provider, is matched by the view itself.
     let is_full_id = is_model && known.iter().any(|name| loose.contains(name));
-    found.or_else(|| is_full_id.then(|| vec![typed.to_owned()]))
+    let found = found.or_else(|| is_full_id.then(|| vec![typed.to_owned()]));
+    found.or_else(|| (loose == "(none)").then(|| vec![String::new()]))
+}
+
+/// For an attribute, the values of its key if that has any.
+fn suggestions(filter: Filter, typed: &str, known: &[String]) -> Vec<String> {
+    if filter != Filter::Attribute {
+        return known.to_vec();
+    }
+    let key = |pair: &str| pair.split('=').next().map(str::to_lowercase);
+    let pairs = known.iter().filter(|pair| !pair.ends_with('=')).cloned();
+    let (own, others): (Vec<_>, _) = pairs.partition(|pair| key(pair) == key(typed));
+    if own.is_empty() { others } else { own }
 }
 
 /// What the spellings of an agent's name share, as `Gemini CLI` and `gemini` do.
@@ -163,4 +206,32 @@ fn agent_stem(name: &str) -> String {
         stem = stem.strip_suffix(kind).filter(|rest| !rest.is_empty()).unwrap_or(&stem).into();
     }
     stem
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_taken_as_people_type_them() {
+        for (filter, typed, known, meant) in [
+            (Filter::Branch, "Main", "Main main", Some("Main")),
+            (Filter::Branch, "fix_a", "fix-a", None),
+            (Filter::Skill, "/Review", "review", Some("review")),
+            (Filter::Skill, "(none)", "review", Some("")),
+            (Filter::McpServer, "mcp__my-db", "my_db", Some("my_db")),
+            (Filter::Billing, "Beyond plan", "beyond_plan metered", Some("beyond_plan")),
+            (Filter::Billing, "API", "beyond_plan metered", Some("metered")),
+            (Filter::Thread, "subagents", "main subagent", Some("subagent")),
+            (Filter::Pr, "#7", "7 71", Some("7")),
+            (Filter::Session, "AB1", "ab12 ac34", Some("ab12")),
+            (Filter::Session, "", "ab12", None),
+            (Filter::Attribute, "Customer=ACME", "customer= customer=acme", Some("customer=acme")),
+            (Filter::Attribute, "customer=(none)", "customer= customer=acme", Some("customer=")),
+        ] {
+            let known = Vec::from_iter(known.split(' ').map(String::from));
+            let found = matches(filter, typed, &known).map(|names| names.join(" "));
+            assert_eq!(found.as_deref(), meant, "{typed}");
+        }
+    }
 }

@@ -156,7 +156,7 @@ impl<V: Views> Reader<'_, V> {
         .await
     }
 
-    /// Highest first. `dimension` names a [`Dimension`](crate::spending::Dimension).
+    /// Highest first. `dimension` names a [`Dimension`](crate::Dimension).
     pub async fn chargeback(&self, dimension: &str) -> Result<Vec<Charge>> {
         let arguments =
             format!("dimension = {}, {}", quote(dimension), self.scope.zoned_arguments());

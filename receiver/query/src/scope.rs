@@ -6,51 +6,14 @@ use std::ops::Range;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 use tokenledger_store::quote;
+
+use crate::Filter;
 
 /// 2000-01-01. The shards of a cluster cannot compare with a time near 1970.
 const BEFORE_ANY_ROW: Timestamp = Timestamp::constant(946_684_800, 0);
 /// 2100-01-01.
 const AFTER_ANY_ROW: Timestamp = Timestamp::constant(4_102_444_800, 0);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Filter {
-    Workspace,
-    Account,
-    Owner,
-    Team,
-    Machine,
-    Project,
-    Model,
-    /// The coding agent, or `sdk`.
-    Sender,
-    /// The sender, or the name that the work was given.
-    Agent,
-    Session,
-}
-
-impl Filter {
-    /// Those that select whole people.
-    pub const OF_PEOPLE: [Self; 3] = [Self::Workspace, Self::Owner, Self::Team];
-
-    /// As the views' `filters` have it.
-    pub fn name(self) -> &'static str {
-        [
-            "workspace",
-            "account",
-            "owner",
-            "team",
-            "machine",
-            "project",
-            "model",
-            "sender",
-            "agent",
-            "session_id",
-        ][self as usize]
-    }
-}
 
 #[derive(Debug, Clone)]
 pub struct Scope {
@@ -131,14 +94,20 @@ impl Scope {
         let Some(rules) = &self.nameless_rules else {
             return format!("days_between({})", self.zoned_arguments());
         };
-        let changes = rules.following(BEFORE_ANY_ROW).map(|change| change.timestamp());
-        let changes = changes.take_while(|time| *time < AFTER_ANY_ROW);
-        let (starts, offsets): (Vec<_>, Vec<_>) = std::iter::once(BEFORE_ANY_ROW)
-            .chain(changes)
-            .map(|time| (time.as_second(), rules.to_offset(time).seconds()))
-            .unzip();
+        let (starts, offsets) = offsets(rules);
         let arguments = self.arguments();
         format!("offset_days_between({arguments}, starts = {starts:?}, offsets = {offsets:?})")
+    }
+
+    /// What the zone's clocks show at `time`, as a time in UTC.
+    pub(crate) fn clock(&self, time: &str) -> String {
+        let ahead = match self.nameless_rules.as_ref().map(offsets) {
+            None => format!("timeZoneOffset(toDateTime({time}, {}))", quote(&self.timezone)),
+            Some((starts, offsets)) => format!(
+                "transform(roundDown(toInt64(toUnixTimestamp({time})), {starts:?}), {starts:?}, {offsets:?}, 0)"
+            ),
+        };
+        format!("addSeconds(toDateTime({time}, 'UTC'), {ahead})")
     }
 
     /// A view that takes no filters, with a `WHERE` that picks the accounts.
@@ -195,6 +164,16 @@ impl Scope {
     pub(crate) fn bounds(&self) -> [String; 2] {
         [self.span().start, self.span().end].map(time)
     }
+}
+
+/// From each of the first list's Unix times, the clocks are so many seconds ahead of UTC.
+fn offsets(rules: &TimeZone) -> (Vec<i64>, Vec<i32>) {
+    let changes = rules.following(BEFORE_ANY_ROW).map(|change| change.timestamp());
+    let changes = changes.take_while(|time| *time < AFTER_ANY_ROW);
+    std::iter::once(BEFORE_ANY_ROW)
+        .chain(changes)
+        .map(|time| (time.as_second(), rules.to_offset(time).seconds()))
+        .unzip()
 }
 
 pub(crate) fn time(time: Timestamp) -> String {

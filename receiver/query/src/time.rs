@@ -1,5 +1,7 @@
 //! Times and time zones, as the views have them.
 
+use std::fmt;
+
 use anyhow::Result;
 use jiff::civil::Date;
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
@@ -45,7 +47,13 @@ impl TryFrom<String> for Time {
 
 impl Serialize for Time {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&self.utc.display_with_offset(self.offset))
+        serializer.collect_str(self)
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.utc.display_with_offset(self.offset).fmt(formatter)
     }
 }
 

@@ -113,22 +113,18 @@ pub struct Activity {
 impl<V: Views> Reader<'_, V> {
     /// In the order of their periods, and within one by value.
     pub async fn periods(&self, grouping: Grouping, order: Order) -> Result<Vec<PeriodUsage>> {
-        let (key, period) = match grouping.interval {
-            Interval::Day => ("day", "t.day".into()),
-            Interval::Week(first) => {
-                let offset = first.to_monday_zero_offset();
-                ("week", format!("toMonday(t.day - {offset}) + {offset}"))
-            }
-            Interval::Month => ("month", "formatDateTime(t.day, '%Y-%m')".into()),
+        let key = match grouping.interval {
+            Interval::Day => "day",
+            Interval::Week(_) => "week",
+            Interval::Month => "month",
         };
+        let (period, sums) = (grouping.interval.period_of("t.day"), sums()?);
         let splits = [
             (grouping.by_sender, ", sender"),
             (grouping.by_project, ", project"),
             (grouping.by_model, ", model"),
         ];
         let by = String::from_iter(splits.map(|(is_on, split)| if is_on { split } else { "" }));
-        let sums = columns(&Amounts::default())?.into_iter();
-        let sums = String::from_iter(sums.map(|column| format!(", sum(t.{column}) AS {column}")));
         let from = format!(
             "(SELECT {period} AS {key}{by}{sums}, arraySort(groupUniqArray(t.model)) AS models
               FROM {} AS t GROUP BY {key}{by})
@@ -187,6 +183,26 @@ impl<V: Views> Reader<'_, V> {
     /// In the whole ledger, whatever the scope.
     pub async fn has_usage(&self) -> Result<bool> {
         self.exists("usage_names").await
+    }
+}
+
+/// To follow the keys in a `SELECT` from `t`.
+pub(crate) fn sums() -> Result<String> {
+    let columns = columns(&Amounts::default())?.into_iter();
+    Ok(String::from_iter(columns.map(|column| format!(", sum(t.{column}) AS {column}"))))
+}
+
+impl Interval {
+    /// In SQL.
+    pub(crate) fn period_of(self, day: &str) -> String {
+        match self {
+            Self::Day => day.into(),
+            Self::Week(first) => {
+                let offset = first.to_monday_zero_offset();
+                format!("toMonday({day} - {offset}) + {offset}")
+            }
+            Self::Month => format!("formatDateTime({day}, '%Y-%m')"),
+        }
     }
 }
 

@@ -5,13 +5,12 @@ use std::collections::HashMap;
 use anyhow::Result;
 use serde_json::json;
 use tokenledger_query::agents::{Breakdown, Run};
-use tokenledger_query::spending::Dimension;
-use tokenledger_query::{Amounts, Order};
+use tokenledger_query::{Amounts, Dimension, Order};
 
-use super::listing;
 use super::output::{Report, merged};
 use super::reporter::Reporter;
 use super::sessions::short_id;
+use super::{dimensions, listing};
 use crate::terminal::cell::{count, name, text, time, usd, value};
 use crate::terminal::page::Page;
 use crate::terminal::table::Table;
@@ -23,24 +22,22 @@ const TREE_LINES: usize = 60;
 
 #[derive(clap::Args, serde::Serialize, serde::Deserialize)]
 pub struct Args {
-    /// agent, task-type, run-type, ticket, pr, owner, team, outcome, run-id, parent-run-id, query-source,
-    /// billing, sender, provider, or attr:KEY [default: agent, with tickets, pull requests and runs]
-    #[arg(long, value_name = "DIMENSION", value_parser = dimension)]
-    by: Option<String>,
+    /// task-type, ticket, pr, outcome, attr:KEY, or any other dimension of `report usage` but a
+    /// period [default: agent, with tickets, pull requests and runs]
+    #[arg(long, value_name = "DIMENSION", value_parser = dimensions::one)]
+    by: Option<Dimension>,
     #[command(flatten)]
     listing: listing::Args,
 }
 
-fn dimension(typed: &str) -> Result<String, String> {
-    match Dimension::named(typed).filter(Dimension::has_breakdown) {
-        Some(dimension) => Ok(dimension.name().into()),
-        None => Err(format!("it is not a dimension; for a custom attribute, write attr:{typed}")),
-    }
-}
-
 impl Args {
     pub async fn run(self, reporter: &Reporter<'_>) -> Result<Report> {
-        let (reader, by) = (&reporter.reader, self.by.as_deref().unwrap_or("agent"));
+        let reader = &reporter.reader;
+        let chosen = match self.by.clone() {
+            Some(typed) => Some(reader.resolve_dimension(typed).await?),
+            None => None,
+        };
+        let by = chosen.as_ref().map_or("agent", Dimension::name);
         let rows = reader.breakdown(by, self.listing.order(Order::Desc)).await?;
         let has_no_names = rows.iter().all(|row| row.name.is_empty());
         let table = self.table(if by == "agent" { "Agent" } else { "Name" }, &rows, &rows);
@@ -48,10 +45,7 @@ impl Args {
         let totals = rows.iter().map(|row| row.amounts).sum();
         let mut page = self.listing.page(reporter, title, table, &totals);
         if by.starts_with("attr:") && !rows.is_empty() && has_no_names {
-            page.text(match reader.attribute_keys().await?.join(", ").as_str() {
-                "" => "No call has a custom attribute. Set one with `tokenledger run --attr KEY=VALUE`.".into(),
-                keys => format!("No call has that attribute. Some have: {keys}."),
-            });
+            page.text(dimensions::no_such_attribute(reporter, "that attribute").await?);
         }
         let mut extra = json!({"totals": totals, "by": by});
         if self.by.is_none() {
@@ -68,7 +62,7 @@ impl Args {
                     "To name an agent, start it with `tokenledger run --agent NAME -- COMMAND`.",
                 );
             } else if !has_no_names && rows.iter().any(|row| row.name.is_empty()) {
-                page.note("Claude Code has no name here unless it is given one. `--by sender` lists the coding agents.");
+                page.note(dimensions::UNNAMED_AGENT);
             }
             extra =
                 merged(extra, json!({"tickets": tickets, "pull_requests": pulls, "runs": runs}));

@@ -4,9 +4,9 @@ use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 use tokenledger_proto::wording::counted;
 use tokenledger_query::people::Costs;
-use tokenledger_query::spending::Dimension;
-use tokenledger_query::{Filter, midnight};
+use tokenledger_query::{Dimension, Filter, midnight};
 
+use super::dimensions;
 use super::output::Report;
 use super::reporter::Reporter;
 use crate::dates;
@@ -20,15 +20,10 @@ pub struct Args {
     /// 2026-08, "August 2026" or "last month" [default: this month, with its seats to its end]
     #[arg(long, short, value_name = "MONTH", conflicts_with_all = ["since", "until"])]
     month: Option<String>,
-    /// team, owner, project, model, machine, provider, agent, ticket, any other dimension of
-    /// `report agents`, or attr:KEY
-    #[arg(long, value_name = "DIMENSION", default_value = "team", value_parser = dimension)]
-    by: String,
-}
-
-fn dimension(typed: &str) -> Result<String, String> {
-    let named = Dimension::named(typed).map(|dimension| dimension.name().to_owned());
-    named.ok_or(format!("it is not a dimension; for a custom attribute, write attr:{typed}"))
+    /// team, owner, project, model, ticket, attr:KEY, or any other dimension of `report usage` but
+    /// a period
+    #[arg(long, value_name = "DIMENSION", default_value = "team", value_parser = dimensions::one)]
+    by: Dimension,
 }
 
 /// Every cent shows, or the column would not be seen to add up.
@@ -69,10 +64,11 @@ impl Args {
         let is_open = last >= scope.today();
 
         let reader = reporter.reader.only(Filter::Workspace, zones.iter().map(|(name, _)| name));
-        let rows = if zones.is_empty() { Vec::new() } else { reader.chargeback(&self.by).await? };
+        let dimension = reader.resolve_dimension(self.by).await?;
+        let by = dimension.name();
+        let rows = if zones.is_empty() { Vec::new() } else { reader.chargeback(by).await? };
         let totals = Costs::total(&rows);
-        let mut page =
-            reporter.page(&format!("Chargeback by {}", self.by.trim_start_matches("attr:")));
+        let mut page = reporter.page(&format!("Chargeback by {}", by.trim_start_matches("attr:")));
         if rows.is_empty() {
             page.text("There are no seats and no usage in this range.");
         } else {
@@ -94,7 +90,7 @@ impl Args {
             }
             explain_gaps(&mut page, &totals);
         }
-        Ok(Report::new("chargeback", page, &rows)?.with(json!({"by": self.by, "totals": totals})))
+        Ok(Report::new("chargeback", page, &rows)?.with(json!({"by": by, "totals": totals})))
     }
 }
 

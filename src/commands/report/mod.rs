@@ -8,6 +8,8 @@ mod agents;
 mod beyond_plan;
 mod blocks;
 mod chargeback;
+mod dimensions;
+mod filters;
 mod forecast;
 mod insights;
 mod labels;

@@ -86,6 +86,7 @@ impl Order {
             Name::Sessions(args) => args.run(reporter).await,
             Name::Session(args) => args.run(reporter).await,
             Name::Run(args) => {
+                reporter.require_whole_runs()?;
                 let found = args.find(reporter, &self.run_settings).await?;
                 return Ok(Answer { notices, body: Body::Run(found.into()), is_empty: false });
             }

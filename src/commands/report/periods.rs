@@ -34,11 +34,24 @@ pub struct Args {
 
 #[derive(clap::Args, serde::Serialize, serde::Deserialize)]
 pub struct WeeklyArgs {
+    #[command(flatten)]
+    #[serde(flatten)]
+    week: Week,
+    #[command(flatten)]
+    periods: Args,
+}
+
+#[derive(clap::Args, serde::Serialize, serde::Deserialize)]
+pub struct Week {
     /// The day that a week starts on
     #[arg(long, short = 'w', value_name = "DAY", default_value = "monday", value_parser = weekday)]
     start_of_week: i8,
-    #[command(flatten)]
-    periods: Args,
+}
+
+impl Week {
+    pub fn first_day(&self) -> Weekday {
+        Weekday::Monday.wrapping_add(self.start_of_week)
+    }
 }
 
 /// Its days after Monday.
@@ -52,9 +65,7 @@ fn weekday(text: &str) -> Result<i8, &'static str> {
 
 impl WeeklyArgs {
     pub async fn run(self, reporter: &mut Reporter<'_>) -> Result<Report> {
-        self.periods
-            .run(reporter, Interval::Week(Weekday::Monday.wrapping_add(self.start_of_week)))
-            .await
+        self.periods.run(reporter, Interval::Week(self.week.first_day())).await
     }
 }
 

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use tokenledger_query::names::UnknownName;
 use tokenledger_query::{Filter, Reader, Scope};
 
+use super::filters;
 use super::scope::Asked;
 use crate::ledger::Ledger;
 use crate::terminal::cell::shown_name;
@@ -31,7 +32,7 @@ impl Reporter<'_> {
             let known = Vec::from_iter(known.iter().map(|name| shown_name(name)));
             let some = known[..known.len().min(NAMES_SUGGESTED)].join(", ");
             let more = if known.len() > NAMES_SUGGESTED { ", ..." } else { "" };
-            let filter = filter.name();
+            let filter = filters::words(filter);
             notices.push(format!(
                 "No usage in this range has the {filter} {typed:?}. Some has: {some}{more}"
             ));
@@ -60,16 +61,31 @@ impl Reporter<'_> {
         let Some(filter) = filters.find(|it| !Filter::OF_PEOPLE.contains(it)) else {
             return Ok(());
         };
-        let name = filter.name();
+        let (name, key) = (filter.flag(), if *filter == Filter::Attribute { ":KEY" } else { "" });
         bail!(
-            "--{name} does not apply: a seat covers all of a person's work. `report chargeback --by {name}` divides it"
+            "--{name} does not apply: a seat covers all of a person's work. `report chargeback --by {name}{key}` divides it"
         )
     }
 
     /// For the reports on what a whole account shares.
     pub fn require_whole_accounts(&self, subject: &str) -> Result<()> {
         let Some(filter) = self.reader.scope.narrowed_by() else { return Ok(()) };
-        bail!("--{} does not apply: {subject} is shared by the whole account", filter.name())
+        bail!("--{} does not apply: {subject} is shared by the whole account", filter.flag())
+    }
+
+    /// For `report run`, whose filters only choose among sessions and runs.
+    pub fn require_whole_runs(&self) -> Result<()> {
+        use Filter::{Agent, Machine, Owner, Project, Sender, Team, Workspace};
+        let choosing = [Workspace, Owner, Team, Machine, Project, Sender, Agent];
+        match self.reader.scope.filters.keys().find(|filter| !choosing.contains(filter)) {
+            None => Ok(()),
+            Some(filter @ (Filter::Session | Filter::RunId)) => {
+                bail!("--{} does not apply: write `report run ID`", filter.flag())
+            }
+            Some(filter) => {
+                bail!("--{} does not apply: a run's time is shared by all its calls", filter.flag())
+            }
+        }
     }
 
     /// A page headed with `title` and the scope.
@@ -88,8 +104,7 @@ impl Reporter<'_> {
             (None, Some(last)) => format!(" up to {last}"),
             (None, None) => String::new(),
         };
-        let filters =
-            filters.iter().map(|(filter, all)| format!(", {} {}", filter.name(), all.join(" or ")));
+        let filters = filters.iter().map(|(filter, values)| filters::describe(*filter, values));
         format!(
             "{range}{} ({})",
             String::from_iter(filters),

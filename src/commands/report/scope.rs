@@ -8,6 +8,7 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use tokenledger_query::{Filter, Scope, midnight};
 
+use super::filters;
 use crate::config::Settings;
 use crate::dates;
 use crate::zone::Zone;
@@ -27,33 +28,8 @@ pub struct Args {
     /// chargeback, the workspace's]
     #[arg(long, short = 'z', global = true, value_name = "ZONE", allow_hyphen_values = true)]
     timezone: Option<String>,
-    /// Only this workspace; each of these filters may be repeated
-    #[arg(long, global = true, value_name = "NAME")]
-    workspace: Vec<String>,
-    /// Only this Claude account, by its name in the ledger
-    #[arg(long, global = true, value_name = "NAME")]
-    account: Vec<String>,
-    /// Only this person or other owner, by their name in the ledger
-    #[arg(long, global = true, value_name = "NAME", visible_alias = "person")]
-    owner: Vec<String>,
-    /// Only what was done in this team
-    #[arg(long, global = true, value_name = "NAME")]
-    team: Vec<String>,
-    /// Only this machine
-    #[arg(long, global = true, value_name = "NAME")]
-    machine: Vec<String>,
-    /// Only this project, by its name or any folder in it, such as .
-    #[arg(long, short, global = true, value_name = "NAME")]
-    project: Vec<String>,
-    /// Only this model, or those with this in their name, such as opus
-    #[arg(long, global = true, value_name = "NAME")]
-    model: Vec<String>,
-    /// Only this coding agent, such as claude or codex, or the work that was given this agent name
-    #[arg(long, global = true, value_name = "NAME")]
-    agent: Vec<String>,
-    /// Only this coding agent, whatever its work was named; sdk is your own programs
-    #[arg(long, global = true, value_name = "NAME")]
-    sender: Vec<String>,
+    #[command(flatten)]
+    filters: filters::Args,
 }
 
 impl Args {
@@ -69,18 +45,7 @@ impl Args {
         if let (Some(since), Some(until)) = (since, until) {
             ensure!(since <= until, "--since {since} is after --until {until}");
         }
-        let mut filters = BTreeMap::from([
-            (Filter::Workspace, self.workspace),
-            (Filter::Account, self.account),
-            (Filter::Owner, self.owner),
-            (Filter::Team, self.team),
-            (Filter::Machine, self.machine),
-            (Filter::Project, self.project),
-            (Filter::Model, self.model),
-            (Filter::Sender, self.sender),
-            (Filter::Agent, self.agent),
-        ]);
-        filters.retain(|_, values| !values.is_empty());
+        let filters = self.filters.0;
         Ok(Asked { zone, is_zone_chosen: self.timezone.is_some(), since, until, filters })
     }
 }
