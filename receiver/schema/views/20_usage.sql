@@ -5,6 +5,8 @@
 CREATE OR REPLACE VIEW rollups_between AS
 WITH
   {filters:Map(String, Array(String))} AS allowed,
+  ['branch', 'skill', 'plugin', 'mcp_server', 'subagent_type', 'thread', 'billing', 'provider',
+    'effort', 'query_source', 'task_type', 'run_type', 'ticket', 'pr', 'run_id', 'parent_run_id'] AS rarer,
   -- No call is outside these, and a shard cannot read a time that is far from them.
   greatest({since:DateTime64(3, 'UTC')}, toDateTime64(1000000800, 3, 'UTC')) AS range_start,
   least({until:DateTime64(3, 'UTC')}, toDateTime64(4102444800, 3, 'UTC')) AS range_end,
@@ -24,22 +26,10 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
   AND (empty(allowed['model']) OR has(allowed['model'], canonical_model) OR has(allowed['model'], model))
   AND (empty(allowed['sender']) OR has(allowed['sender'], sender))
   AND (empty(allowed['agent']) OR has(allowed['agent'], agent) OR has(allowed['agent'], sender))
-  AND (empty(allowed['branch']) OR has(allowed['branch'], branch))
-  AND (empty(allowed['skill']) OR has(allowed['skill'], skill))
-  AND (empty(allowed['plugin']) OR has(allowed['plugin'], plugin))
-  AND (empty(allowed['mcp_server']) OR has(allowed['mcp_server'], mcp_server))
-  AND (empty(allowed['subagent_type']) OR has(allowed['subagent_type'], subagent_type))
-  AND (empty(allowed['billing']) OR has(allowed['billing'], billing))
-  AND (empty(allowed['provider']) OR has(allowed['provider'], provider))
-  AND (empty(allowed['effort']) OR has(allowed['effort'], effort))
-  AND (empty(allowed['query_source']) OR has(allowed['query_source'], query_source))
-  AND (empty(allowed['task_type']) OR has(allowed['task_type'], task_type))
-  AND (empty(allowed['run_type']) OR has(allowed['run_type'], run_type))
-  AND (empty(allowed['ticket']) OR has(allowed['ticket'], ticket))
-  AND (empty(allowed['pr']) OR has(allowed['pr'], pr))
-  AND (empty(allowed['run_id']) OR has(allowed['run_id'], run_id))
-  AND (empty(allowed['parent_run_id']) OR has(allowed['parent_run_id'], parent_run_id))
-  AND (empty(allowed['thread']) OR has(allowed['thread'], if(is_subagent, 'subagent', 'main')))
+  -- These are one condition, since each more adds to the time that every query takes to plan.
+  AND (NOT hasAny(mapKeys(allowed), rarer) OR arrayAll((key, name) -> empty(allowed[key]) OR has(allowed[key], name), rarer,
+    [branch, skill, plugin, mcp_server, subagent_type, if(is_subagent, 'subagent', 'main'), billing, provider,
+      effort, query_source, task_type, run_type, ticket, pr, run_id, parent_run_id]))
   AND (empty(allowed['attr']) OR arrayAll(
     key -> has(allowed['attr'], concat(key, '=', attributes[key])), arrayMap(pair -> substringIndex(pair, '=', 1), allowed['attr'])))
   AND (empty(allowed['on_plan']) OR is_on_plan AND sender != 'codex')
