@@ -154,5 +154,8 @@ fn a_call_belongs_to_the_next_merge_of_its_branch() {
     let report = owner.json("report pull-requests");
     assert_eq!(table(&report["rows"], "number requests value_usd"), "2|1|4\n1|2|3\n3|0|0");
     assert_eq!(report["usd_per_merge"], 3.5);
+    let requests =
+        |thread| owner.json(&format!("report prs --thread {thread}"))["totals"]["requests"].take();
+    assert_eq!(["main", "subagent"].map(requests), [3, 0]);
     assert!(!server.dump().to_lowercase().contains("canary"));
 }
