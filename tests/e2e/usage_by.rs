@@ -122,6 +122,10 @@ fn every_dimension_divides_the_daily_total_and_is_a_filter() {
     let said = sandbox.remarks("report usage --attr customer=acme");
     assert!(said.contains("Some has: customer=customer-a, customer=customer-b"), "{said}");
 
+    assert_eq!(
+        rows(&report("usage --by Attributes"), "attr:customer attr:price_usd value_usd"),
+        "||4, customer-b|=high|2, customer-a|=high|1"
+    );
     let top = report("usage --by session,model --limit 1");
     assert_eq!(
         rows(&top, "session_id requests value_usd unpriced_calls"),

@@ -8,6 +8,8 @@ use super::reporter::Reporter;
 
 pub const UNNAMED_AGENT: &str =
     "Claude Code has no name here unless it is given one. `--by sender` lists the coding agents.";
+pub const NO_ATTRIBUTES: &str =
+    "No call has a custom attribute. Set one with `tokenledger run --attr KEY=VALUE`.";
 const KEYS_SUGGESTED: usize = 20;
 
 /// For a report that has one dimension, and no periods.
@@ -17,15 +19,15 @@ pub fn one(typed: &str) -> Result<Dimension, String> {
             "this report takes one dimension and no period; `report usage` takes any".into()
         );
     }
-    Dimension::named(typed).ok_or_else(|| refusal(""))
+    Dimension::named(typed).ok_or_else(|| refusal(typed, ""))
 }
 
 pub fn key(typed: &str) -> Result<Key, String> {
-    Key::named(typed).ok_or_else(|| refusal("hour, day, week, month, "))
+    Key::named(typed).ok_or_else(|| refusal(typed, "hour, day, week, month, "))
 }
 
-fn refusal(periods: &str) -> String {
-    format!("it is not a dimension. There are {periods}{}", Dimension::list())
+fn refusal(typed: &str, periods: &str) -> String {
+    format!("{:?} is not a dimension. There are {periods}{}", typed.trim(), Dimension::list())
 }
 
 /// What to say when no call has `attribute`.
@@ -33,8 +35,7 @@ pub async fn no_such_attribute(reporter: &Reporter<'_>, attribute: &str) -> Resu
     let mut keys = reporter.reader.attribute_keys().await?;
     keys.truncate(KEYS_SUGGESTED);
     Ok(match keys.join(", ").as_str() {
-        "" => "No call has a custom attribute. Set one with `tokenledger run --attr KEY=VALUE`."
-            .into(),
+        "" => NO_ATTRIBUTES.into(),
         keys => format!("No call has {attribute}. Some have: {keys}."),
     })
 }

@@ -20,6 +20,8 @@ use crate::terminal::table::{ALWAYS, Table};
 
 /// Each name of the row that stands for those that `--limit` leaves out.
 const OTHERS: &str = "(others)";
+/// Room for every dimension and many attributes, in a query of bounded size.
+const MOST_KEYS: usize = 64;
 
 #[derive(clap::Args, serde::Serialize, serde::Deserialize)]
 #[group(id = "usage")]
@@ -29,10 +31,10 @@ pub struct Args {
         long,
         value_name = "DIMENSION[,DIMENSION]",
         default_value = "project",
-        value_parser = keys,
-        long_help = format!("What to divide usage by: hour, day, week, month, {}", Dimension::list())
+        value_parser = wanted,
+        long_help = format!("What to divide usage by: hour, day, week, month, {}. attribute alone is all of those", Dimension::list())
     )]
-    by: Vec<Keys>,
+    by: Vec<Wanted>,
     /// List only the N rows that are worth most, and add up the rest in one
     #[arg(long, short = 'n', value_name = "N")]
     limit: Option<usize>,
@@ -42,17 +44,27 @@ pub struct Args {
     listing: listing::Args,
 }
 
-/// Those of one `--by`.
+/// What one `--by` names.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
-struct Keys(Vec<Key>);
+struct Wanted(Vec<Choice>);
 
-fn keys(typed: &str) -> Result<Keys, String> {
-    let words = typed.split(',').map(str::trim).filter(|word| !word.is_empty());
-    let key = |word| dimensions::key(word).map_err(|refusal| format!("{word:?}: {refusal}"));
-    match words.map(key).collect::<Result<Vec<_>, _>>()? {
-        keys if keys.is_empty() => dimensions::key(typed).map(|key| Keys(vec![key])),
-        keys => Ok(Keys(keys)),
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Choice {
+    Key(Key),
+    EveryAttribute,
+}
+
+fn wanted(typed: &str) -> Result<Wanted, String> {
+    let choice = |word: &str| match Filter::named(word) {
+        Some(Filter::Attribute) => Ok(Choice::EveryAttribute),
+        _ => dimensions::key(word).map(Choice::Key),
+    };
+    let mut words = Vec::from_iter(typed.split(',').filter(|word| !word.trim().is_empty()));
+    if words.is_empty() {
+        words.push(typed);
     }
+    words.into_iter().map(choice).collect::<Result<_, _>>().map(Wanted)
 }
 
 impl Args {
@@ -90,17 +102,26 @@ impl Args {
 
     /// Each once, in the order given.
     async fn keys(&self, reporter: &Reporter<'_>) -> Result<Vec<Key>> {
-        let mut keys = Vec::new();
-        for key in self.by.iter().flat_map(|given| &given.0).cloned() {
-            let key = match key {
-                Key::Dimension(it) => Key::Dimension(reporter.reader.resolve_dimension(it).await?),
-                period => period,
-            };
-            if !keys.contains(&key) {
-                keys.push(key);
+        let (reader, mut keys) = (&reporter.reader, Vec::new());
+        for choice in self.by.iter().flat_map(|wanted| &wanted.0).cloned() {
+            match choice {
+                Choice::Key(Key::Dimension(typed)) => {
+                    keys.push(Key::Dimension(reader.resolve_dimension(typed).await?));
+                }
+                Choice::Key(period) => keys.push(period),
+                Choice::EveryAttribute => {
+                    let all = reader.attribute_keys().await?;
+                    ensure!(!all.is_empty(), dimensions::NO_ATTRIBUTES);
+                    keys.extend(all.iter().map(|key| Key::Dimension(Dimension::of_attribute(key))));
+                }
             }
         }
-        ensure!(!keys.is_empty(), "give --by a dimension");
+        let mut seen = HashSet::new();
+        keys.retain(|key| seen.insert(key.name().to_owned()));
+        ensure!(
+            (1..=MOST_KEYS).contains(&keys.len()),
+            "--by takes 1 to {MOST_KEYS} dimensions, each custom attribute being one"
+        );
         Ok(keys)
     }
 
@@ -117,10 +138,7 @@ impl Args {
         }
         table
             .requests(2)
-            .summed(6, "Input", |sum| tokens(sum.input_tokens))
             .summed(5, "Output", |sum| tokens(sum.output_tokens))
-            .summed(7, "Cache\nwrite", |sum| tokens(sum.cache_write_tokens))
-            .summed(7, "Cache\nread", |sum| tokens(sum.cache_read_tokens))
             .tokens(if self.listing.shows_value() { 1 } else { ALWAYS })
             .value()
             .optional(3, "Share", |group| percent(group.amounts.share_of(totals)))
