@@ -170,12 +170,16 @@ fn a_machine_of_a_team_sees_only_its_own_person() {
     receiver.wait_for("SELECT sum(value_usd) FROM usage", "3");
 
     let mut client = Client::start(&ours);
-    let [usage, filtered, session, limits] = client.calls([
+    let [active, usage, filtered, session, limits] = client.calls([
+        ("active", json!({})),
         ("usage", json!({"by": ["project", "machine", "hour"]})),
         ("usage", json!({"filters": {"session": "theirs", "skill": "(none)"}})),
         ("session", json!({"id": "theirs"})),
         ("limits", json!({})),
     ]);
+    let active = answer(&active);
+    assert_eq!(active["rows"][0]["session_id"], "ours");
+    assert_eq!(active["pace"]["last_hour_usd"], 1);
     assert_eq!(answer(&usage)["rows"][0]["project"], "ours");
     assert_eq!(answer(&usage)["totals"]["value_usd"], 1);
     assert_eq!(answer(&filtered)["rows"], json!([]));

@@ -21,6 +21,7 @@ pub async fn answer(context: &Context, question: Question) -> Result<String> {
     let ask = async |arguments| report_of(context, &source, arguments).await;
     let answer = match question {
         Question::Limits(asked) => limits(&ask(asked.arguments("limits")).await?),
+        Question::Active(asked) => active(&ask(asked.arguments("active")).await?),
         Question::Usage(asked) => usage(ask(asked.arguments()?).await?),
         Question::Sessions(asked) => sessions(ask(asked.arguments()?).await?),
         Question::Insights(asked) => ask(asked.arguments("insights")).await?,
@@ -91,6 +92,19 @@ fn limits(report: &Value) -> Value {
         answer["note"] = NO_LIMIT.into();
     }
     answer
+}
+
+fn active(report: &Value) -> Value {
+    let pace = "today_usd today_unpriced_calls last_hour_usd usd_per_hour active_sessions";
+    let thread = |row: &Value| {
+        let whose = match row["is_subagent"] == true {
+            true => "session_id is_subagent name",
+            false => "session_id title project machine",
+        };
+        pick(row, &format!("{whose} model state context_tokens value_usd usd_per_hour"))
+    };
+    let threads = Vec::from_iter(rows(report).map(thread));
+    json!({"now": report["now"], "pace": pick(&report["pace"], pace), "rows": threads})
 }
 
 fn usage(mut report: Value) -> Value {

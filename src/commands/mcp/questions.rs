@@ -18,6 +18,7 @@ const MOST_ROWS: usize = 50;
 #[serde(rename_all = "snake_case")]
 pub enum Question {
     Limits(Accounts),
+    Active(Accounts),
     Usage(Usage),
     Sessions(Sessions),
     Session(OneSession),

@@ -46,6 +46,14 @@ impl Server {
         self.call(Question::Limits(asked)).await
     }
 
+    /// What is running now, on all machines: today's value, the pace in dollars an hour, and each
+    /// session and subagent with a request in the last 30 minutes, with its context size and value.
+    /// A session's figures include its subagents'. Use it to see what else is drawing on a limit.
+    #[tool(annotations(title = "Active now", read_only_hint = true, open_world_hint = false))]
+    async fn active(&self, Parameters(asked): Parameters<Accounts>) -> CallToolResult {
+        self.call(Question::Active(asked)).await
+    }
+
     /// Requests, tokens and dollar value, divided by any periods and dimensions together. Use it
     /// to find what used up a day or a week, then narrow it with `filters`. The rows add up to
     /// `totals`: those beyond `limit` are in one row named "(others)".

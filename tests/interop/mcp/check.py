@@ -18,6 +18,7 @@ from scenarios import agent, step
 PREFIX = "mcp__tokenledger__"
 CALLS = {
     "limits": tool(f"{PREFIX}limits"),
+    "active": tool(f"{PREFIX}active"),
     "usage": tool(f"{PREFIX}usage", by=["subagent-type"], filters={"project": ["shop"]}),
     "sessions": tool(f"{PREFIX}sessions", filters={"branch": ["main"]}),
     "insights": tool(f"{PREFIX}insights"),
@@ -99,6 +100,9 @@ def compare(results: dict[str, Json], served: list[Json], account: Account, perc
     assert listed["session_id"] == served[0]["session_id"], listed
     assert_worth(listed, served)
     assert_worth(answer(results["session"])["session"], served)
+    threads = [row for row in answer(results["active"])["rows"] if row["session_id"] == listed["session_id"]]
+    assert [row.get("name") for row in threads] == [None, "general-purpose"], threads
+    assert threads[0]["value_usd"] == listed["value_usd"], threads
     assert isinstance(answer(results["insights"])["rows"], list)
     assert results["mistake"]["is_error"] and "not a dimension" in str(results["mistake"]), results
 
