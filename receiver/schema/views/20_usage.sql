@@ -1,9 +1,12 @@
 -- The calls in [since, until) that `filters` allows: whole quarter-hours as their rollups, and the
 -- rest one by one. `filters` maps a column to the values that it may have; no entry, or no values,
--- allows any. `agent` allows a sender too. The entries `grain`, `copies` and `on_plan` are for the views below.
+-- allows any. `agent` allows a sender too, and `attr` lists custom attributes as `KEY=VALUE`, of which
+-- a call must have one for each key. The entries `grain`, `copies` and `on_plan` are for the views below.
 CREATE OR REPLACE VIEW rollups_between AS
 WITH
   {filters:Map(String, Array(String))} AS allowed,
+  ['branch', 'skill', 'plugin', 'mcp_server', 'subagent_type', 'thread', 'billing', 'provider',
+    'effort', 'query_source', 'task_type', 'run_type', 'ticket', 'pr', 'run_id', 'parent_run_id'] AS rarer,
   -- No call is outside these, and a shard cannot read a time that is far from them.
   greatest({since:DateTime64(3, 'UTC')}, toDateTime64(1000000800, 3, 'UTC')) AS range_start,
   least({until:DateTime64(3, 'UTC')}, toDateTime64(4102444800, 3, 'UTC')) AS range_end,
@@ -23,6 +26,12 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
   AND (empty(allowed['model']) OR has(allowed['model'], canonical_model) OR has(allowed['model'], model))
   AND (empty(allowed['sender']) OR has(allowed['sender'], sender))
   AND (empty(allowed['agent']) OR has(allowed['agent'], agent) OR has(allowed['agent'], sender))
+  -- These are one condition, since each more adds to the time that every query takes to plan.
+  AND (NOT hasAny(mapKeys(allowed), rarer) OR arrayAll((key, name) -> empty(allowed[key]) OR has(allowed[key], name), rarer,
+    [branch, skill, plugin, mcp_server, subagent_type, if(is_subagent, 'subagent', 'main'), billing, provider,
+      effort, query_source, task_type, run_type, ticket, pr, run_id, parent_run_id]))
+  AND (empty(allowed['attr']) OR arrayAll(
+    key -> has(allowed['attr'], concat(key, '=', attributes[key])), arrayMap(pair -> substringIndex(pair, '=', 1), allowed['attr'])))
   AND (empty(allowed['on_plan']) OR is_on_plan AND sender != 'codex')
   -- Of the copies of one transcript that are chosen, and that the reader may see, the first counts.
   AND NOT (
@@ -34,7 +43,9 @@ WHERE (grain = 'quarter' AND time >= first_whole AND time < after_whole
 -- What drop-downs list. It is quick, since it prices nothing.
 CREATE OR REPLACE VIEW usage_names AS
 SELECT time, addMilliseconds(time, span_ms) AS last_time, workspace, machine, project, session_id,
-  canonical_model AS model, attributes, account, owner, team, sender, agent
+  canonical_model AS model, attributes, account, owner, team, sender, agent,
+  branch, skill, plugin, mcp_server, subagent_type, if(is_subagent, 'subagent', 'main') AS thread, billing, provider, effort,
+  query_source, task_type, run_type, ticket, pr, run_id, parent_run_id
 FROM resolved_usage FINAL
 WHERE grain = 'quarter' AND is_live;
 
