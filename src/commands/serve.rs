@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 
 use crate::config::{Context, Settings};
-use crate::ledger::open;
-use crate::ledger::store_lock::{self, LockState};
+use crate::ledger::store_lock::LockState;
+use crate::ledger::{open, stand_in};
 use crate::runtime;
 use crate::serving::Serving;
 
@@ -48,7 +48,7 @@ impl Args {
         self.apply(&mut context.settings);
         runtime::start_logging(&context.settings);
         runtime::block_on(async {
-            let lock = match store_lock::find_or_lock(&context.home).await? {
+            let lock = match stand_in::take_over(&context.home).await? {
                 LockState::Acquired(lock) => lock,
                 LockState::Receiver(other) => {
                     bail!("a receiver for this home is already running, as process {}", other.pid)

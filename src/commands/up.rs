@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{dashboard, demo, export, report, serve};
 use crate::config::{Context, Settings};
 use crate::ledger::store_lock::{self, LockState, Running, StoreLock};
-use crate::ledger::{Ledger, open};
+use crate::ledger::{Ledger, open, stand_in};
 use crate::serving::{CATCH_UP, Serving};
 use crate::{admin, runtime};
 
@@ -62,7 +62,11 @@ impl Args {
         context.client().destination()?;
         self.export.unattended = true;
         runtime::block_on(async {
-            let lock = match store_lock::find_or_lock(&context.home).await? {
+            let found = match self.once {
+                true => store_lock::find_or_lock(&context.home).await?,
+                false => stand_in::take_over(&context.home).await?,
+            };
+            let lock = match found {
                 LockState::Acquired(lock) => lock,
                 LockState::Receiver(_) if self.once => {
                     let code = export::import(&context).await?;

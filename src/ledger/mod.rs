@@ -7,6 +7,7 @@ mod liveness;
 mod locks;
 pub mod open;
 pub mod source;
+pub mod stand_in;
 pub mod store_lock;
 
 use std::sync::Once;
@@ -47,7 +48,7 @@ impl Ledger {
                 if open::price_files(&context.home).own.exists() {
                     open::prices_if_sound(&context.home);
                 }
-                Ok(Self::Running { receiver, client: liveness::local_client()? })
+                Self::through(receiver)
             }
             LockState::Acquired(lock) => {
                 // A machine that only sends must not be given an empty ledger of its own.
@@ -63,6 +64,11 @@ impl Ledger {
                 Ok(Self::Opened { store: open::embedded(context).await?, _lock: Some(lock) })
             }
         }
+    }
+
+    /// It never opens the ledger in this process, whatever becomes of `receiver`.
+    pub fn through(receiver: Running) -> Result<Self> {
+        Ok(Self::Running { receiver, client: liveness::local_client()? })
     }
 
     pub async fn query(&self, query: Query) -> Result<Vec<u8>> {

@@ -112,7 +112,7 @@ pub async fn find_or_lock(home: &Home) -> Result<LockState> {
 
 /// The lock, for a command that cannot share the embedded ledger with a receiver.
 pub async fn lock_exclusively(home: &Home) -> Result<StoreLock> {
-    match find_or_lock(home).await? {
+    match super::stand_in::take_over(home).await? {
         LockState::Acquired(lock) => Ok(lock),
         LockState::Receiver(Running { pid, .. }) => {
             anyhow::bail!("first stop the receiver of this home, which is process {pid}")

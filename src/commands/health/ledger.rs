@@ -6,8 +6,8 @@ use tokenledger_store::{Condition, Depth, Incident, Loss};
 
 use super::finding::{Finding, ago};
 use crate::config::Context;
-use crate::ledger::open;
 use crate::ledger::store_lock::{self, LockState};
+use crate::ledger::{open, stand_in};
 use crate::runtime;
 
 const CHECK: &str = "Ledger";
@@ -65,7 +65,7 @@ pub(super) fn repair(context: &Context) -> Result<()> {
             eprintln!("This home has no ledger to repair.");
             return Ok(());
         }
-        match store_lock::find_or_lock(&context.home).await? {
+        match stand_in::take_over(&context.home).await? {
             LockState::Acquired(_lock) => crate::ledger::repair(context).await,
             LockState::Receiver(receiver) => match look(context, Depth::Everything)? {
                 Some(condition) if !condition.faults.is_empty() => bail!(
