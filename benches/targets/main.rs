@@ -15,4 +15,5 @@ mod sidecar;
 #[path = "../../tests/e2e/support/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros)]
 mod support;
+mod top;
 mod workload;

@@ -5,6 +5,7 @@
 //! print them. Whatever can be NULL is an `Option`.
 
 pub mod accounts;
+pub mod active;
 pub mod agents;
 mod amounts;
 pub mod beyond_plan;

@@ -1,5 +1,6 @@
 //! `tokenledger export`
 
+mod desktop;
 mod watch;
 
 use std::io;
