@@ -18,7 +18,7 @@ use crate::terminal::text::clip;
 use crate::zone::Zone;
 
 pub const NO_CHANNEL: &str =
-    "no channel is configured; set slack, webhook or email under [alerts] in config.toml";
+    "no channel is configured; set desktop, slack, webhook or email under [alerts] in config.toml";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -122,7 +122,7 @@ async fn list(context: &Context, alerts: &Alerts, limit: u32, as_json: bool) -> 
     let sent: Vec<Sent> = ledger.rows(latest.bind("limit", limit)).await?;
     let text = if as_json {
         let channel =
-            |it: &Channel| json!({"name": it.name, "kind": it.kind(), "workspaces": it.workspaces});
+            |it: &Channel| json!({"name": it.name, "kind": it.kind(), "workspaces": it.hears_of()});
         serde_json::to_string_pretty(&json!({
             "channels": alerts.channels.iter().map(channel).collect::<Vec<_>>(),
             "rules": rules,
@@ -181,7 +181,7 @@ fn channel_table(alerts: &Alerts) -> String {
     if alerts.channels.is_empty() {
         return format!("Nothing is sent: {NO_CHANNEL}.");
     }
-    let row = |it: &Channel| [it.name.clone(), it.kind().into(), all_or(&it.workspaces)];
+    let row = |it: &Channel| [it.name.clone(), it.kind().into(), all_or(&it.hears_of())];
     listing(["Channel", "Kind", "Workspaces"], alerts.channels.iter().map(row))
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use backon::{BackoffBuilder, ExponentialBuilder};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -20,6 +20,10 @@ const LEASE: Duration = Duration::from_secs(60);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10 * 60);
 /// A message that is on its way when the receiver stops gets this long, or may be sent twice.
 const LAST_CHANCE: Duration = Duration::from_secs(5);
+/// A desktop may be a moment behind the service at login. After that, there is none.
+const DESKTOP_PAUSES: [Duration; 2] = [Duration::from_secs(60), LONGEST_PAUSE];
+/// A notification that is older than this would only mislead.
+const DESKTOP_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
 
 pub(super) async fn run(channel: Channel, log: Arc<Log>, stop: CancellationToken) {
     let mut raised = log.raised.subscribe();
@@ -52,6 +56,11 @@ impl Dispatcher {
     async fn round(&self) -> Result<Duration> {
         let mut pause = IDLE_INTERVAL;
         for waiting in self.log.waiting(&self.channel.name).await? {
+            let age = Timestamp::now().duration_since(waiting.message.time);
+            let is_spent = waiting.attempts as usize > DESKTOP_PAUSES.len();
+            if self.channel.is_desktop() && (is_spent || age > DESKTOP_LIFETIME) {
+                continue;
+            }
             let until_due = waiting.due_ms - Timestamp::now().as_millisecond();
             if until_due <= 0 && !self.stop.is_cancelled() {
                 self.attempt(&waiting).await?;
@@ -77,7 +86,10 @@ impl Dispatcher {
             Ok(()) => Progress::Delivered,
             Err(failure) => {
                 tracing::warn!(channel, attempt, "cannot deliver an alert: {failure}");
-                Progress::Failed(&failure.cause, Timestamp::now() + backoff(attempt))
+                let of_desktop =
+                    DESKTOP_PAUSES.get(attempt as usize - 1).filter(|_| self.channel.is_desktop());
+                let pause = of_desktop.copied().unwrap_or_else(|| backoff(attempt));
+                Progress::Failed(&failure.cause, Timestamp::now() + pause)
             }
         };
         // Giving up on this note would send the message again.

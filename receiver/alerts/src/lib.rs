@@ -12,6 +12,7 @@ mod ingest_signal;
 mod leases;
 mod log;
 mod message;
+mod own_limits;
 mod rules;
 mod settings;
 mod watch;
@@ -31,6 +32,7 @@ pub use self::digest::{Digest, Week};
 pub use self::ingest_signal::{IngestSignal, Rise};
 use self::log::Log;
 pub use self::message::{Finding, Message};
+pub use self::own_limits::{OwnAccount, Raised};
 pub use self::rules::{Pass, Rule};
 pub use self::settings::{AlertSettings, DigestSettings};
 
@@ -88,13 +90,16 @@ impl Alerts {
     }
 
     /// Where news of `workspace` goes. News of no one workspace may be of any, so it reaches a
-    /// channel that is kept to some only if that channel is asked for by name.
+    /// channel that is kept to some only if that channel is asked for by name. A desktop also
+    /// hears of the workspaces that a rule names together with it.
     pub fn route(&self, audience: &Audience, workspace: &str) -> Vec<&Channel> {
         let takes = |channel: &&Channel| {
             let is_named = audience.channels.contains(&channel.name);
-            let is_its_own = channel.workspaces.is_empty()
-                || channel.workspaces.iter().any(|name| name == workspace)
-                || (workspace.is_empty() && is_named);
+            let kept_to = channel.hears_of();
+            let is_asked_for = channel.workspaces.is_empty() && !audience.workspaces.is_empty();
+            let is_its_own = kept_to.is_empty()
+                || kept_to.iter().any(|name| name == workspace)
+                || (is_named && (workspace.is_empty() || is_asked_for));
             is_its_own && audience.allows(channel)
         };
         self.channels.iter().filter(takes).collect()

@@ -9,7 +9,8 @@ use serde_json::Value;
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AlertSettings {
-    // Each of these three makes a channel of its own name.
+    // Each of these four makes a channel of its own name.
+    pub(super) desktop: bool,
     pub(super) slack: Secret,
     pub(super) webhook: Secret,
     pub(super) email: List,
@@ -19,9 +20,16 @@ pub struct AlertSettings {
     pub(super) rules: BTreeMap<String, RuleSettings>,
 }
 
+impl AlertSettings {
+    pub fn names_desktop(&self) -> bool {
+        self.desktop || self.channels.values().any(|channel| channel.desktop)
+    }
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct ChannelSettings {
+    pub(super) desktop: bool,
     pub(super) slack: Secret,
     pub(super) webhook: Secret,
     pub(super) email: List,

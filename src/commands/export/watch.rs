@@ -8,7 +8,7 @@ use tokenledger_exporter::client::{Home, forecast};
 use tokenledger_exporter::{AlreadyRunning, Control, Destination, Exporter, SendError, Watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Args, nudge};
+use super::{Args, desktop, nudge};
 use crate::{history, runtime};
 
 /// How often a watcher that waits for another exporter to end looks again.
@@ -59,6 +59,7 @@ pub async fn watch(args: &Args, stop: &CancellationToken) -> Result<()> {
     let outcome = tokio::select! {
         outcome = watch.run(exporter, stop) => outcome,
         never = forecast::keep_fresh(&home, || args.load()?.client().destination()) => match never {},
+        never = desktop::keep_notifying(|| args.load()) => match never {},
         never = history::keep_bringing(|| args.load()) => match never {},
     };
     outcome.map_err(|error| match error.downcast_ref::<SendError>() {

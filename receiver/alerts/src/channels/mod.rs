@@ -1,5 +1,6 @@
 //! Where messages go. A channel's address is a secret, so everything else knows it by its name.
 
+mod desktop;
 pub(super) mod http;
 mod mail;
 mod slack;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
+use tokenledger_store::DEFAULT_WORKSPACE;
 
 use self::http::Endpoint;
 use self::mail::Mail;
@@ -21,13 +23,14 @@ const WEBHOOK_VERSION: u32 = 1;
 #[derive(Clone)]
 pub struct Channel {
     pub name: String,
-    /// If any, it hears of only these.
+    /// Those that its settings keep it to.
     pub workspaces: Vec<String>,
     transport: Transport,
 }
 
 #[derive(Clone)]
 enum Transport {
+    Desktop,
     Slack(Endpoint),
     Webhook(Endpoint),
     Mail(Box<Mail>),
@@ -54,14 +57,29 @@ impl Failure {
 impl Channel {
     pub fn kind(&self) -> &'static str {
         match self.transport {
+            Transport::Desktop => "desktop",
             Transport::Slack(_) => "slack",
             Transport::Webhook(_) => "webhook",
             Transport::Mail(_) => "email",
         }
     }
 
+    pub(super) fn is_desktop(&self) -> bool {
+        matches!(self.transport, Transport::Desktop)
+    }
+
+    /// The workspaces that it is kept to, if any. A desktop is one person's, and the default
+    /// workspace is that of whoever runs the receiver.
+    pub fn hears_of(&self) -> Vec<String> {
+        match self.workspaces.is_empty() && self.is_desktop() {
+            true => vec![DEFAULT_WORKSPACE.into()],
+            false => self.workspaces.clone(),
+        }
+    }
+
     pub async fn send(&self, message: &Message) -> Result<(), Failure> {
         match &self.transport {
+            Transport::Desktop => desktop::send(message, TIMEOUT).await,
             Transport::Slack(endpoint) => {
                 endpoint.post(&slack::body(message), TIMEOUT).await.map(drop)
             }
@@ -75,27 +93,31 @@ impl Channel {
     }
 
     fn new(name: &str, settings: &ChannelSettings, smtp: &SmtpSettings) -> Result<Self> {
-        let ChannelSettings { slack, webhook, email, webhook_token, workspaces } = settings;
+        let ChannelSettings { desktop, slack, webhook, email, webhook_token, workspaces } =
+            settings;
         let token = webhook_token.reveal().map(|token| format!("Bearer {}", token.trim()));
         ensure!(token.is_none() || webhook.reveal().is_some(), "only a webhook takes a token");
-        let transport = match (slack.reveal(), webhook.reveal(), email.0.is_empty()) {
-            (Some(url), None, true) => Transport::Slack(Endpoint::new(url)?),
-            (None, Some(url), true) => Transport::Webhook(match token {
+        let transport = match (desktop, slack.reveal(), webhook.reveal(), email.0.is_empty()) {
+            (true, None, None, true) => Transport::Desktop,
+            (false, Some(url), None, true) => Transport::Slack(Endpoint::new(url)?),
+            (false, None, Some(url), true) => Transport::Webhook(match token {
                 Some(token) => Endpoint::new(url)?.with_header("authorization", &token)?,
                 None => Endpoint::new(url)?,
             }),
-            (None, None, false) => Transport::Mail(Mail::new(&email.0, smtp)?.into()),
-            _ => bail!("a channel needs exactly one of `slack`, `webhook` and `email`"),
+            (false, None, None, false) => Transport::Mail(Mail::new(&email.0, smtp)?.into()),
+            _ => bail!("a channel needs exactly one of `desktop`, `slack`, `webhook` and `email`"),
         };
         Ok(Self { name: name.into(), workspaces: workspaces.0.clone(), transport })
     }
 }
 
 pub(super) fn configured(settings: &AlertSettings) -> Result<Vec<Channel>> {
-    let AlertSettings { slack, webhook, email, webhook_token, smtp, channels: named, .. } =
-        settings.clone();
+    let AlertSettings {
+        desktop, slack, webhook, email, webhook_token, smtp, channels: named, ..
+    } = settings.clone();
     let blank = ChannelSettings::default;
     let plain = [
+        ("desktop", desktop, ChannelSettings { desktop, ..blank() }),
         ("slack", slack.reveal().is_some(), ChannelSettings { slack, ..blank() }),
         (
             "webhook",

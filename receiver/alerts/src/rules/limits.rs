@@ -5,11 +5,12 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use serde_json::json;
 use tokenledger_proto::account::CODEX;
+use tokenledger_proto::forecast::Forecast;
 use tokenledger_proto::wording::{self, capitalised, usd};
 use tokenledger_query::limits::{Hit, LimitStatus};
 use tokenledger_query::{Account, Filter, Views};
 
-use super::{FRESH, Pass, list_percents, percents, second};
+use super::{Clock, FRESH, Pass, list_percents, percents, second};
 use crate::Finding;
 use crate::message::Limit;
 use crate::settings::RuleSettings;
@@ -84,8 +85,38 @@ impl Window {
         })
     }
 
-    fn finding(&self, pass: &Pass<impl Views>, level: f64, title: String) -> Finding {
-        let clock = |time| pass.clock(time, &self.workspace);
+    /// A forecast does not say whose it is, when its window began, or on what basis it stands.
+    pub(super) fn of_forecast(forecast: &Forecast) -> Option<Self> {
+        let time = |second| Timestamp::from_second(second).ok();
+        let (account, window_start, basis, basis_time, sender) = Default::default();
+        let left = (1.0 - forecast.used_percent / 100.0).max(0.0);
+        Some(Self {
+            workspace: forecast.workspace.clone(),
+            window: forecast.window.clone(),
+            resets_at: time(forecast.resets_second)?,
+            used_percent: forecast.used_percent,
+            left_usd: forecast.limit_usd.map(|whole| whole * left),
+            runs_out_at: forecast.runs_out_second.and_then(time),
+            account,
+            window_start,
+            basis,
+            basis_time,
+            sender,
+        })
+    }
+
+    pub(super) fn used_up(&self, clock: Clock) -> Option<Finding> {
+        (self.used_percent >= 100.0).then(|| Finding {
+            text: format!("It resets at {}.", clock(self.resets_at)),
+            ..self.finding(clock, 0.0, format!("The {} is used up", limit_name(&self.window)))
+        })
+    }
+
+    fn is(&self, wanted: Option<&str>) -> bool {
+        wanted.is_none_or(|wanted| self.window == wanted)
+    }
+
+    fn finding(&self, clock: Clock, level: f64, title: String) -> Finding {
         let left = format!("{:.0}% left", 100.0 - self.used_percent.floor());
         let worth = self.left_usd.map(|left| format!(", about {}", usd(left)));
         let reset = clock(self.resets_at);
@@ -100,13 +131,15 @@ impl Window {
         };
         let age = self.basis_time.map(|time| format!(", as of {}", clock(time)));
         let (worth, age) = (worth.unwrap_or_default(), age.unwrap_or_default());
+        let basis =
+            if self.basis.is_empty() { String::new() } else { format!("\nBasis: {basis}{age}.") };
         Finding {
             workspace: self.workspace.clone(),
             subject: self.window.clone(),
             since: self.window_start,
             level,
             title,
-            text: format!("{left}{worth}. {outlook}\nBasis: {basis}{age}."),
+            text: format!("{left}{worth}. {outlook}{basis}"),
             details: json!(self),
             limit: Some(Limit {
                 account: self.account.clone(),
@@ -135,12 +168,19 @@ impl Near {
         format!("{} is at {}", which(self.window), list_percents(&self.percents))
     }
 
+    pub(super) fn includes_the_limit(&self) -> bool {
+        self.percents.contains(&100.0)
+    }
+
+    pub(super) fn finding(&self, row: &Window, clock: Clock) -> Option<Finding> {
+        let level = self.percents.iter().rfind(|percent| row.used_percent >= **percent)?;
+        let (limit, used) = (limit_name(&row.window), row.used_percent.floor());
+        row.is(self.window)
+            .then(|| row.finding(clock, *level, format!("{used}% of the {limit} is used")))
+    }
+
     pub(super) async fn check(&self, pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
-        let finding = |row: &Window| {
-            let level = self.percents.iter().rfind(|percent| row.used_percent >= **percent)?;
-            let (limit, used) = (limit_name(&row.window), row.used_percent.floor());
-            Some(row.finding(pass, *level, format!("{used}% of the {limit} is used")))
-        };
+        let finding = |row: &Window| self.finding(row, &|time| pass.clock(time, &row.workspace));
         let points_to_next = |row: &Window, _: &LimitStatus| {
             self.percents.iter().map(|percent| percent - row.used_percent).find(|left| *left > 0.0)
         };
@@ -167,12 +207,14 @@ impl Projected {
         format!("{} is past {}% and set to run out", which(self.window), self.from_percent)
     }
 
+    pub(super) fn finding(&self, row: &Window, clock: Clock) -> Option<Finding> {
+        let is_meant = row.is(self.window) && row.used_percent >= self.from_percent;
+        let (limit, end) = (limit_name(&row.window), clock(row.runs_out_at.filter(|_| is_meant)?));
+        Some(row.finding(clock, 0.0, format!("The {limit} is set to run out at {end}")))
+    }
+
     pub(super) async fn check(&self, pass: &Pass<'_, impl Views>) -> Result<Vec<Finding>> {
-        let finding = |row: &Window| {
-            let end = row.runs_out_at.filter(|_| row.used_percent >= self.from_percent)?;
-            let (limit, end) = (limit_name(&row.window), pass.clock(end, &row.workspace));
-            Some(row.finding(pass, 0.0, format!("The {limit} is set to run out at {end}")))
-        };
+        let finding = |row: &Window| self.finding(row, &|time| pass.clock(time, &row.workspace));
         let points_to_next = |row: &Window, limit: &LimitStatus| {
             let growth =
                 1.0 + row.resets_at.duration_since(pass.now).div_duration_f64(SHORTEST_BURST);

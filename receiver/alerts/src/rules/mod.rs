@@ -13,6 +13,7 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use tokenledger_proto::forecast::Forecast;
 use tokenledger_query::limits::LimitStatus;
 use tokenledger_query::{Accounts, Reader, Time, Views};
 use tokenledger_store::DEFAULT_WORKSPACE;
@@ -34,6 +35,9 @@ const KINDS: [&str; 7] = [
 const BUILT_IN: usize = 5;
 /// What happened longer ago than this is history, and raises nothing when it arrives.
 const FRESH: SignedDuration = SignedDuration::from_hours(1);
+
+/// Writes a time as its reader's clock shows it.
+type Clock<'a> = &'a dyn Fn(Timestamp) -> String;
 
 #[derive(Clone)]
 pub struct Rule {
@@ -158,6 +162,23 @@ impl Rule {
             Condition::Budget(_) | Condition::Sql(_) => Ok(findings),
             _ => owners::name_owners(pass, findings, &self.teams).await,
         }
+    }
+
+    /// What a limit rule finds in a forecast alone, which names no team.
+    pub(super) fn check_forecast(&self, forecast: &Forecast, clock: Clock) -> Option<Finding> {
+        let window = limits::Window::of_forecast(forecast).filter(|_| self.teams.is_empty())?;
+        match &self.condition {
+            Condition::Hit => window.used_up(clock),
+            // One notification says enough of a limit that is used up.
+            _ if forecast.used_percent >= 100.0 && !self.fires_at_the_limit() => None,
+            Condition::Near(near) => near.finding(&window, clock),
+            Condition::Projected(projected) => projected.finding(&window, clock),
+            _ => None,
+        }
+    }
+
+    fn fires_at_the_limit(&self) -> bool {
+        matches!(&self.condition, Condition::Near(near) if near.includes_the_limit())
     }
 
     /// When it fires, in a few words.
