@@ -37,6 +37,9 @@ fn headline(limit: &LimitStatus, labels: &Labels) -> Fact {
 /// What is left, and on what basis, in one fact.
 pub fn brief(limit: &LimitStatus, labels: &Labels) -> Fact {
     let (label, outlook) = headline(limit, labels);
+    if limit.used_percent.is_none() {
+        return (label, outlook);
+    }
     (label, format!("{outlook} Basis: {}, {}.", limit.basis, ago(limit.basis_time)))
 }
 
