@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::support::sessions::Transcript;
-use crate::support::{Sandbox, fail, on_both_back_ends};
+use crate::support::{Sandbox, fail, on_both_back_ends, succeed};
 
 fn ago(minutes: i64) -> Timestamp {
     Timestamp::now() - SignedDuration::from_mins(minutes)
@@ -48,6 +48,7 @@ fn each_machine_sees_what_runs_in_its_workspace(owner: Sandbox) {
     let busy = laptop.begin("claude", "busy", "/work/shop");
     reply(&busy, None, 3 * 24 * 60, 100_000, Some("end_turn"));
     reply(&busy, None, 25, 160_000, Some("tool_use"));
+    busy.add(json!({"type": "custom-title", "customTitle": "Fix the cart"}));
     // After a compaction.
     reply(&busy, None, 15, 40_000, Some("tool_use"));
     let (explore, plan) = (subagent(&laptop, "a1", "Explore"), subagent(&laptop, "a2", "Plan"));
@@ -59,7 +60,7 @@ fn each_machine_sees_what_runs_in_its_workspace(owner: Sandbox) {
     reply(&subagent(&laptop, "a4", "Stopped"), Some("a4"), 3, 20_000, None);
     let feed = |command, input: Value| {
         let input = std::fs::File::open(laptop.write("input", input.to_string())).unwrap();
-        crate::support::succeed(laptop.command(&[command]).stdin(input));
+        succeed(laptop.command(&[command]).stdin(input));
     };
     feed(
         "hook",
@@ -73,7 +74,7 @@ fn each_machine_sees_what_runs_in_its_workspace(owner: Sandbox) {
     reply(&unpriced, None, 2, 1000, Some("end_turn"));
     reply(&stranger.begin("claude", "secret", "/work/far"), None, 0, 200_000, None);
     for machine in [&laptop, &build, &stranger] {
-        machine.say("export");
+        succeed(machine.command(&["export"]).env("TOKENLEDGER_TITLES", "1"));
     }
 
     let report = build.json("report active");
@@ -87,6 +88,7 @@ fn each_machine_sees_what_runs_in_its_workspace(owner: Sandbox) {
             "waits build idle 1000 1 - -",
         ]
     );
+    assert_eq!(report["rows"][0]["title"], "Fix the cart");
     let pace = &report["pace"];
     let by_minute = pace["usd_by_minute"].as_array().unwrap();
     let figures = [&pace["last_hour_usd"], &pace["usd_per_hour"]].map(|usd| usd.as_f64().unwrap());

@@ -134,10 +134,8 @@ impl<V: Views> Reader<'_, V> {
         if session_ids.is_empty() {
             return Ok((pace, Vec::new()));
         }
-        let reader = self.between(Timestamp::UNIX_EPOCH, now + AHEAD);
-        let reader = reader.only(Filter::Session, session_ids);
-        // The rollups say how far back the calls must be read.
-        let begun: Vec<Begun> = self.select(reader.scope.view("sessions")).await?;
+        let reader = self.only(Filter::Session, session_ids);
+        let begun = reader.begun().await?;
         let first = begun.iter().map(|session| session.first_request.utc).min().unwrap_or(since);
         let mut threads = reader.between(first, now + AHEAD).threads().await?;
         reader.note_ends(&mut threads).await?;
@@ -173,6 +171,18 @@ impl<V: Views> Reader<'_, V> {
             calls.calls_view(),
         );
         self.select(from).await?.pop().context("no pace came back")
+    }
+
+    /// How far back the calls must be read. Unlike `sessions`, this prices nothing.
+    async fn begun(&self) -> Result<Vec<Begun>> {
+        let wanted = self.scope.matching(&[Filter::Workspace, Filter::Session]);
+        self.select(format!(
+            "(SELECT workspace, session_id, min(time) AS first_request
+              FROM usage_names WHERE {wanted} GROUP BY ALL) AS s
+             LEFT ANY JOIN (SELECT * FROM session_titles WHERE {wanted}) AS t
+             USING (workspace, session_id) SETTINGS join_use_nulls = 0"
+        ))
+        .await
     }
 
     /// The calls one by one, with none of the columns that `usage` works out.

@@ -56,7 +56,7 @@ pub fn lines(app: &App, width: usize, room: usize, now: Timestamp) -> Vec<Line<'
     let all = app.activity.iter().flat_map(|activity| &activity.limits);
     let mut limits = Vec::from_iter(all.map(|limit| as_of(limit, now)).enumerate());
     if limits.is_empty() {
-        return vec![Line::from(NO_LIMIT).dim()];
+        return vec![Line::from(clip(NO_LIMIT, width)).dim()];
     }
     let all = limits.len();
     if all >= room {
@@ -81,7 +81,7 @@ pub fn lines(app: &App, width: usize, room: usize, now: Timestamp) -> Vec<Line<'
         .iter()
         .all(|it| it.status.used_percent.is_none() && it.status.tracked_usd.is_some())
     {
-        lines.push(Line::from(NO_LIMIT).dim());
+        lines.push(Line::from(clip(NO_LIMIT, width)).dim());
     }
     if room < 2 {
         lines.remove(0);

@@ -88,7 +88,9 @@ def on_a_laptop(desk: Machine, laptop: Machine, address: str, desktop: Desktop) 
         with running(laptop.command("export", "--watch"), laptop.env):
             title, body = desktop.takes()
             assert title == f"84% of the {name} limit is used" and body.startswith("16% left")
-            eventually("it to be noted", lambda window=window: raised.exists() and window in raised.read_text())
+            eventually(
+                "it to be noted", lambda window=window: raised.exists() and window in raised.read_text()
+            )
     assert "canary" not in raised.read_text().lower() and json.loads(raised.read_text())["version"] == 1
 
 
