@@ -177,10 +177,11 @@ impl<V: Views> Reader<'_, V> {
     async fn begun(&self) -> Result<Vec<Begun>> {
         let wanted = self.scope.matching(&[Filter::Workspace, Filter::Session]);
         self.select(format!(
-            "(SELECT workspace, session_id, min(time) AS first_request
-              FROM usage_names WHERE {wanted} GROUP BY ALL) AS s
-             LEFT ANY JOIN (SELECT * FROM session_titles WHERE {wanted}) AS t
-             USING (workspace, session_id) SETTINGS join_use_nulls = 0"
+            "(SELECT workspace, session_id, first_request, ifNull(t.title, '') AS title
+              FROM (SELECT workspace, session_id, min(time) AS first_request
+                FROM usage_names WHERE {wanted} GROUP BY ALL) AS s
+              LEFT ANY JOIN (SELECT * FROM session_titles WHERE {wanted}) AS t
+              USING (workspace, session_id))"
         ))
         .await
     }

@@ -17,9 +17,6 @@ use crate::terminal::table::ALWAYS;
 use crate::terminal::text::clip;
 
 const NO_LIMIT: &str = "No limit is known yet. `tokenledger setup` records the official meter.";
-const NEAR_PERCENT: f64 = 80.0;
-const CRITICAL_PERCENT: f64 = 95.0;
-const SOON: SignedDuration = SignedDuration::from_mins(30);
 /// From this width, times of day stand beside the countdowns.
 const WIDE: usize = 110;
 
@@ -31,14 +28,20 @@ enum Level {
 }
 
 impl Level {
+    /// Where the status line turns yellow and red.
     fn of(limit: &LimitStatus, now: Timestamp) -> Self {
         let used = limit.used_percent.unwrap_or(0.0);
-        match limit.runs_out_at {
-            _ if used >= CRITICAL_PERCENT => Self::Critical,
-            Some(end) if end.utc.duration_since(now) <= SOON => Self::Critical,
-            Some(_) => Self::Near,
-            None if used >= NEAR_PERCENT => Self::Near,
-            None => Self::Fine,
+        let is_past = |percent, five_hour_minutes, weekly_hours| {
+            let soon = match limit.window.starts_with("five_hour") {
+                true => SignedDuration::from_mins(five_hour_minutes),
+                false => SignedDuration::from_hours(weekly_hours),
+            };
+            used >= percent || limit.runs_out_at.is_some_and(|end| end.utc <= now + soon)
+        };
+        match (is_past(90.0, 15, 6), is_past(75.0, 60, 24)) {
+            (true, _) => Self::Critical,
+            (false, true) => Self::Near,
+            (false, false) => Self::Fine,
         }
     }
 

@@ -72,7 +72,7 @@ fn tell(app: &mut App, limits: Vec<NamedLimit>, rows: Vec<Thread>) {
 fn busy(has_colour: bool) -> App {
     let mut app = App::new(has_colour);
     let limits = vec![
-        limit("work", "five_hour", 72.0, Some(72)),
+        limit("work", "five_hour", 76.0, Some(72)),
         limit("work", "seven_day", 31.0, None),
         limit("home", "five_hour", 100.0, None),
     ];
@@ -126,7 +126,7 @@ tokenledger top                                                   updated 0s ago
 Today $84.20  Pace $31/h  Last hour $21.40 ▁▁▁▁▂▂▂▂▃▃▃▄▄▄▄▅▅▅▅▆▆▆▇▇▇▇████
 
 Limit                                     Used   Left   Pace  Runs out    Resets
-work five-hour  ███████████████░░░░░░    ! 72%    $28  18%/h  in 1h12m  in 2h10m
+work five-hour  ████████████████░░░░░    ! 76%    $24  18%/h  in 1h12m  in 2h10m
 work weekly     ███████░░░░░░░░░░░░░░      31%    $69  18%/h     lasts  in 2h10m
 home five-hour  █████████████████████  !! 100%  $0.00  18%/h   used up  in 2h10m
 
@@ -144,11 +144,11 @@ q quit  Enter open  ↑↓ select  s sort  l limits  d show done  r refresh
 #[test]
 fn gauges_turn_yellow_and_red_and_say_so_without_colour() {
     for (used, runs_out, colour, shown) in [
-        (79.9, None, Color::Green, "  79%"),
-        (80.0, None, Color::Yellow, " ! 80%"),
-        (40.0, Some(31), Color::Yellow, " ! 40%"),
-        (40.0, Some(30), Color::Red, "!! 40%"),
-        (95.0, None, Color::Red, "!! 95%"),
+        (74.9, Some(61), Color::Green, "  74%"),
+        (75.0, None, Color::Yellow, " ! 75%"),
+        (40.0, Some(60), Color::Yellow, " ! 40%"),
+        (40.0, Some(15), Color::Red, "!! 40%"),
+        (90.0, None, Color::Red, "!! 90%"),
     ] {
         for has_colour in [true, false] {
             let app = &mut App::new(has_colour);
@@ -168,7 +168,7 @@ fn countdowns_move_on_without_news() {
     let later = |minutes| text(&buffer(&mut busy(true), (120, 24), at(minutes).utc));
     assert!(later(60).contains("in 12m, 13:12") && later(60).contains("updated 1h00m ago"));
     assert!(later(73).contains(" now "));
-    assert!(later(130).contains("not begun") && !later(130).contains("72%"));
+    assert!(later(130).contains("not begun") && !later(130).contains("76%"));
 }
 
 #[test]

@@ -88,9 +88,9 @@ def with_no_receiver(desk: Machine) -> None:
         desk.request("11111111-a", "shop", 200_000)
         desk.request("11111111-a", "shop", 50_000, subagent="Explore")
         desk.request("22222222-b", "日本語の店", 20_000)
-        desk.read_meter("11111111-a", "five_hour", 96)
-        desk.read_meter("11111111-a", "seven_day", 55)
-        terminal.shows(r"shop .* 200K .* \$1\.25", r"Explore .* 50\.0K", "日本語の店", "!! ~?96%", " ! ~?55%")
+        desk.read_meter("11111111-a", "five_hour", 75)
+        desk.read_meter("11111111-a", "seven_day", 96)
+        terminal.shows(r"shop .* 200K .* \$1\.25", r"Explore .* 50\.0K", "日本語の店", "!! ~?96%", " ! ~?75%")
         print(terminal.screen())
         assert RED in terminal.screen("-e") and YELLOW in terminal.screen("-e")
         assert len(desk.rows("SELECT request_id FROM usage")) == 3
