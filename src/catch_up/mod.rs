@@ -1,8 +1,6 @@
-//! Sends what is new on this machine before a report is made.
-//!
-//! Nobody has asked for this export in so many words. So it goes only to the ledger that is about to
-//! be read, it keeps to what the last export left out or hid, and its failure stops no report.
+//! Sends what is new on this machine before a report is made. A failure stops no report.
 
+mod consent;
 mod watcher;
 
 use std::sync::Arc;
@@ -10,15 +8,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use tokenledger_exporter::{
-    AlreadyRunning, Control, Destination, Export, Exporter, Profile, Progress, Sender, Status,
-    Trust, claude_dirs, export_once,
+    AlreadyRunning, Control, Export, Exporter, Progress, Sender, Trust, export_once,
 };
 use tokenledger_proto::wording::counted;
 use tokenledger_store::notice;
 
+use self::consent::last_export;
+pub use self::consent::{continued, is_wanted};
 pub use self::watcher::wait_for_watcher;
 use crate::commands::show_progress;
-use crate::config::{Context, Privacy};
+use crate::config::Context;
 use crate::history;
 use crate::ledger::elsewhere::Elsewhere;
 use crate::ledger::store_lock::{self, LockState};
@@ -40,11 +39,10 @@ enum Turn {
 
 /// This home's ledger, with this machine's latest usage in it.
 pub async fn here(context: &Context) -> Result<Ledger> {
-    let last = last_export(context);
-    if !context.settings.catch_up || !feeds_own_ledger(context, &last)? {
+    if !is_wanted(context, None)? {
         return Ledger::connect(context).await;
     }
-    let mut context = continued(context, &last, true);
+    let mut context = continued(context, true);
     // The exporter's folder is taken before the ledger, as `export` does, or each could wait for the other.
     let turn = match take_turn(&context).await {
         Ok(turn) => turn,
@@ -80,88 +78,20 @@ pub async fn here(context: &Context) -> Result<Ledger> {
 /// Sends to `receiver`, if that is where this machine's usage goes.
 pub async fn elsewhere(context: &Context, receiver: &Elsewhere) {
     let catch_up = async {
-        let (last, client) = (last_export(context), context.client());
-        let (to, endpoint) = (client.destination()?, receiver.remote.endpoint());
-        // An owner's token is for reading. It does not make this machine a sender.
-        let is_sender =
-            client.login()?.is_some_and(|it| it.is_for(endpoint)) || to.is_at(&last.endpoint);
         // If it is away, the report says so.
-        if !(is_sender && to.is_at(endpoint)) || Sender::new(to)?.identify().await.is_err() {
+        if !is_wanted(context, Some(receiver))?
+            || Sender::new(context.client().destination()?)?.identify().await.is_err()
+        {
             return Ok(());
         }
-        let context = continued(context, &last, false);
+        let context = continued(context, false);
         send(&context, take_turn(&context).await?).await
     };
-    if context.settings.catch_up {
-        catch_up.await.unwrap_or_else(|error| warn(&error));
-    }
+    catch_up.await.unwrap_or_else(|error| warn(&error));
 }
 
 fn warn(error: &anyhow::Error) {
     notice(&format!("this machine's latest usage may be missing: {error:#}"));
-}
-
-fn last_export(context: &Context) -> Profile {
-    Status::read(&context.home.exporter()).profile
-}
-
-/// Fails for a machine that only sends, which must not be given an empty ledger of its own.
-fn feeds_own_ledger(context: &Context, last: &Profile) -> Result<bool> {
-    let client = context.client();
-    let to = match client.destination() {
-        Ok(to) => to,
-        Err(error) => {
-            warn(&error);
-            return Ok(false);
-        }
-    };
-    let is_continued = to.is_at(&last.endpoint);
-    if open::is_on_server(&context.settings) {
-        // A machine may have `clickhouse.url` only to read reports.
-        return Ok(
-            matches!(to.trust(), Trust::Own | Trust::OwnStopped) && !last.endpoint.is_empty()
-        );
-    }
-    let only_sends = client.endpoint.is_some() || (is_continued && is_there(&to, context));
-    if only_sends && !client.has_ledger() && client.login()?.is_none() {
-        bail!(
-            "this machine sends its usage to {to}, and has no ledger of its own. Run `tokenledger \
-             login {to}` to read that one, or `tokenledger up` to keep one here"
-        );
-    }
-    Ok(match to.trust() {
-        // The `endpoint` setting may name a Collector that passes it on to this home's receiver.
-        Trust::Named if client.chosen_endpoint()?.is_some() => {
-            is_continued && client.login()?.is_none() && client.own_receiver().is_some()
-        }
-        _ => true,
-    })
-}
-
-/// Whether anything has ever been taken at `to`, or somebody named it.
-fn is_there(to: &Destination, context: &Context) -> bool {
-    to.trust() == Trust::Named || Status::read(&context.home.exporter()).last_accepted.is_some()
-}
-
-/// Flags and variables that the last export had stand in for settings that are not given now.
-fn continued(context: &Context, last: &Profile, is_own_ledger: bool) -> Context {
-    let mut context = context.clone();
-    let settings = &mut context.settings;
-    if last.is_strict && !settings.chosen.contains("privacy") {
-        (settings.privacy, settings.privacy_is_fixed) = (Privacy::Strict, true);
-    }
-    if settings.machine.is_none() && !last.machine.is_empty() {
-        settings.machine = Some(last.machine.clone());
-    }
-    if settings.claude_dirs.is_empty() && !last.claude_dirs.is_empty() {
-        // A folder that this shell happens to name may be one that another's ledger must not get.
-        let usual = if is_own_ledger { claude_dirs(&[]) } else { Vec::new() };
-        let usual = usual.iter().filter_map(|dir| std::path::absolute(dir).ok());
-        settings.claude_dirs = usual.collect();
-        settings.claude_dirs.retain(|dir| !last.claude_dirs.contains(dir));
-        settings.claude_dirs.extend(last.claude_dirs.iter().cloned());
-    }
-    context
 }
 
 /// Waits for another command's export to end.

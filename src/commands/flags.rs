@@ -16,7 +16,7 @@ pub struct Route {
     /// A folder that holds projects/; may be repeated [default: CLAUDE_CONFIG_DIR, else ~/.claude
     /// and ~/.config/claude]
     #[arg(long = "claude-dir", value_name = "DIR")]
-    claude_dirs: Vec<PathBuf>,
+    pub claude_dirs: Vec<PathBuf>,
     /// What to call this machine in the ledger [default: its host name when it first sent]
     #[arg(long, value_name = "NAME")]
     pub machine: Option<String>,

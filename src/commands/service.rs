@@ -9,6 +9,7 @@ use tokenledger_exporter::client::Home;
 use tokenledger_setup::service::{Job, Manager, Service};
 
 use crate::config::{self, Context};
+use crate::ledger::stand_in::is_stand_in;
 use crate::ledger::store_lock::{self, Running};
 use crate::ports;
 
@@ -99,7 +100,7 @@ fn install(service: &Service, job: &Job) -> Result<()> {
         "`tokenledger {command}` runs now and at each login. Its log: {}.",
         service.log_hint()
     );
-    if let Some(Running { pid, .. }) = by_hand {
+    if let Some(Running { pid, .. }) = by_hand.filter(|it| !is_stand_in(&home, it.pid)) {
         eprintln!("It takes over, on the same ports, once you stop process {pid}.");
     }
     if !job.variables.is_empty() {

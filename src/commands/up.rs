@@ -172,9 +172,11 @@ pub fn with_receiver(
                 mention_other_ledger(context);
                 runtime::start_logging(&context.settings);
                 eprintln!("No receiver is running, so this command runs one, as `up` does.");
-                let mut up = Args { is_quiet: true, ..Args::default() };
-                up.export.unattended = true;
-                up.keep_up(context, lock, visitor).await
+                let export = export::Args::implied(context)?;
+                let (up, mut context) =
+                    (Args { is_quiet: true, export, ..Args::default() }, context.clone());
+                up.apply(&mut context.settings);
+                up.keep_up(&context, lock, visitor).await
             }
         }
     })

@@ -50,6 +50,10 @@ impl Drop for StandIn {
     }
 }
 
+pub fn is_stand_in(home: &Home, pid: u32) -> bool {
+    mark(home, pid).exists()
+}
+
 /// As [`find_or_lock`], but a stand-in is made to stop.
 pub async fn take_over(home: &Home) -> Result<LockState> {
     let (started, mut dismissed) = (Instant::now(), None);

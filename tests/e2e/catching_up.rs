@@ -36,10 +36,7 @@ fn a_report_is_current_whatever_runs() {
     assert_eq!(remarks(&mut daily(&home)), "");
 
     work(&home, "claude", "b", 2);
-    assert_eq!(
-        value_in(succeed(daily(&home).env("TOKENLEDGER_CATCH_UP", "false")).as_bytes()),
-        Some(1.0)
-    );
+    assert_eq!(value_in(succeed(daily(&home).arg("--no-catch-up")).as_bytes()), Some(1.0));
     let start = |_| daily(&home).stdout(Stdio::piped()).spawn().unwrap();
     for report in [(); 3].map(start) {
         assert_eq!(value_in(&report.wait_with_output().unwrap().stdout), Some(3.0));
@@ -74,6 +71,13 @@ fn a_report_hides_and_leaves_out_what_the_last_export_did() {
     assert_eq!(value(&laptop), Some(3.0));
     assert!(!server.dump().contains("CANARY"));
     assert!(!laptop.path(DATA).exists());
+
+    // The watcher that `top` starts.
+    work(&laptop, "work", "c", 4);
+    let _watcher =
+        laptop.spawn(laptop.command(&["top", "--helper", "watch"]).stdin(Stdio::piped()));
+    server.wait_for_requests("a b c");
+    assert!(!server.dump().contains("CANARY"));
 }
 
 #[test]
@@ -85,8 +89,10 @@ fn a_report_sends_only_to_the_ledger_that_it_reads() {
         command
     };
     let (newcomer, sender) = (Sandbox::new(), Sandbox::new());
-    work(&newcomer, "claude", "a", 1);
-    succeed(&mut in_shell(&newcomer, "report"));
+    let folder = newcomer.write("shop/.git/HEAD", "").parent().unwrap().with_file_name("");
+    newcomer.begin("claude", "s", folder.to_str().unwrap()).request("a", Timestamp::now(), 1);
+    let first = succeed(&mut in_shell(&newcomer, "report daily --json -p ./shop"));
+    assert_eq!(value_in(first.as_bytes()), Some(1.0));
     assert_eq!(newcomer.ask(REQUESTS), "a");
     assert_eq!(vendor.seen.lock().unwrap().headers.len(), 0);
 

@@ -13,17 +13,16 @@ use indicatif::HumanCount;
 use tokenledger_exporter::client::forecast;
 use tokenledger_exporter::{
     AlreadyRunning, Control, Destination, Export, Exporter, Options, Pass, Progress, Sender,
-    dry_run, export_once, projects_dir,
+    claude_dirs, dry_run, export_once, projects_dir,
 };
 use tokenledger_proto::wording::counted;
 
 pub use self::watch::watch;
 use super::flags::{Content, Route};
 use crate::config::{Context, Role, Settings};
-use crate::history;
-use crate::runtime;
 use crate::serving::Serving;
 use crate::terminal::progress;
+use crate::{catch_up, history, runtime};
 
 /// How often the bar moves. An export that is quicker than this shows none.
 const TICK: Duration = Duration::from_millis(150);
@@ -63,6 +62,20 @@ impl Args {
         } else {
             runtime::block_on(import(&context))
         }
+    }
+
+    /// For a watcher that another command starts: it carries on from the last export.
+    pub fn implied(context: &Context) -> Result<Self> {
+        let is_own_ledger = context.client().chosen_endpoint()?.is_none();
+        let (usual, continued) =
+            (&context.settings, catch_up::continued(context, is_own_ledger).settings);
+        let mut args = Self { unattended: true, ..Self::default() };
+        // What is the same is left to the settings, which the watcher follows.
+        let is_usual = claude_dirs(&continued.claude_dirs) == claude_dirs(&usual.claude_dirs);
+        args.route.claude_dirs = if is_usual { Vec::new() } else { continued.claude_dirs };
+        args.route.machine = continued.machine.filter(|_| usual.machine.is_none());
+        args.content.privacy = Some(continued.privacy).filter(|it| *it != usual.privacy);
+        Ok(args)
     }
 
     pub fn apply(&self, settings: &mut Settings) {

@@ -12,7 +12,7 @@ use crate::terminal::page::Fact;
 pub const GET_READINGS: &str =
     "Make `tokenledger statusline` Claude Code's status line to record the official meter.";
 const GET_CODEX_READINGS: &str =
-    "Codex keeps its meter in its files, which `tokenledger up` reads.";
+    "Codex keeps its meter in its files, which are read with its usage.";
 
 /// What is left, how that is known, and what the ledger does not see.
 pub fn facts(limit: &LimitStatus, labels: &Labels) -> Vec<Fact> {

@@ -40,7 +40,7 @@ pub async fn run(reporter: &mut Reporter<'_>) -> Result<Report> {
 
     let mut page = reporter.page("Limits");
     if status.is_empty() {
-        page.text("No limit is known, and no window is open. `tokenledger up` imports past hits.");
+        page.text("No limit is known, and no window is open. `tokenledger setup` records the official meter.");
         page.text(forecast::GET_READINGS);
     }
     let rows = status.iter().map(|limit| &limit.account);

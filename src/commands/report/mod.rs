@@ -106,14 +106,21 @@ pub struct Args {
     /// Read this machine's own ledger, though it has logged in to another
     #[arg(long, global = true, help_heading = "Scope")]
     local: bool,
+    /// Answer from what the ledger has, without first importing what is new on this machine
+    #[arg(long, global = true, help_heading = "Scope")]
+    no_catch_up: bool,
     #[command(flatten)]
     output: output::Args,
 }
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let context = Context::load()?;
-        let is_local = self.local;
+        let (mut context, is_local) = (Context::load()?, self.local);
+        context.settings.catch_up &= !self.no_catch_up;
+        if context.settings.catch_up {
+            // `-p .` is looked up by the id and the salt that a first import is about to use.
+            let _ = context.client().options();
+        }
         let order = self.order(&context, !is_local && Elsewhere::of(&context)?.is_some())?;
         let drawing = order.drawing();
         // The ledger is let go before printing, since a pager can hold up the output for ever.

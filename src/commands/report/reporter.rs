@@ -119,8 +119,7 @@ impl Reporter<'_> {
     /// What to say when a report on the subscription has no rows.
     pub fn no_subscription_usage(&self) -> &'static str {
         if self.reader.scope.is_everything() && !self.is_partial() {
-            "The ledger holds no subscription usage; calls billed by the token do not count here. \
-             Import your Claude Code history with `tokenledger up`."
+            "The ledger holds no subscription usage; calls billed by the token do not count here."
         } else {
             "No subscription usage matches; calls billed by the token do not count here."
         }
@@ -130,10 +129,10 @@ impl Reporter<'_> {
     pub fn nothing_found(&self) -> &'static str {
         if self.reader.scope.is_everything() && self.is_partial() {
             "The part of the ledger that this machine may read has no usage yet. `tokenledger \
-             export` sends this machine's history."
+             status` shows where it looks for history."
         } else if self.reader.scope.is_everything() {
-            "The ledger is empty. Import your coding agents' history with `tokenledger up`, or \
-             look around with `tokenledger up --demo`."
+            "The ledger is empty. Use Claude Code once, and try again. `tokenledger status` shows \
+             where history is looked for, and `tokenledger up --demo` shows a made-up month."
         } else {
             "No usage matches. Try other dates or fewer filters."
         }

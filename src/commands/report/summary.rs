@@ -54,7 +54,7 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
             facts.push(("Missing", format!("* Values leave out {calls} with no known price.")));
         }
         page.facts(&facts);
-        page.note("More: tokenledger report daily, sessions, limits, insights, models, plan...");
+        page.note("More: tokenledger top, dashboard, report daily, report usage, --help");
     } else {
         page.text(reporter.nothing_found());
     }

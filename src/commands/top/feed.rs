@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context as _, Result};
+use tokenledger_exporter::client::Home;
 use tokenledger_exporter::{Control, Outbox, Status, Trust};
 use tokenledger_query::active::Activity;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -11,11 +12,13 @@ use tokio::time::timeout;
 use super::helper::{Helper, Job};
 use super::pacing::{Outcome, Pacing, Reason};
 use super::{Args, TICK};
+use crate::catch_up;
 use crate::commands::report::{self, Printed};
 use crate::config::Context;
 use crate::ledger::elsewhere::Elsewhere;
 use crate::ledger::source::Source;
-use crate::ledger::{Ledger, open, store_lock};
+use crate::ledger::store_lock::{self, Running};
+use crate::ledger::{Ledger, open};
 use crate::terminal::screen::Screen;
 
 /// What stops is often about to start again, so no helper takes its place sooner.
@@ -58,6 +61,8 @@ pub struct Feed {
     pacing: Pacing,
     /// Whether the ledger can be read, or this machine's usage stored, only by a receiver here.
     needs_receiver: bool,
+    /// Whether this machine's usage is meant for the ledger that is shown.
+    may_send: bool,
     helper: Option<Helper>,
     next_helper: Instant,
     helper_failure: Option<String>,
@@ -78,6 +83,7 @@ impl Feed {
             tell: Box::new(tell),
             pacing: Pacing::new(args.interval.map(|seconds| Duration::from_secs(seconds.into()))),
             needs_receiver: false,
+            may_send: false,
             helper: None,
             next_helper: Instant::now(),
             helper_failure: None,
@@ -206,7 +212,9 @@ impl Feed {
     /// The embedded ledger is never opened here, since that would lock every other command out.
     async fn source(&mut self) -> Result<Option<Source>> {
         let context = &self.context;
-        if let Some(receiver) = Elsewhere::of(context)? {
+        let elsewhere = Elsewhere::of(context)?;
+        self.may_send = catch_up::is_wanted(context, elsewhere.as_ref())?;
+        if let Some(receiver) = elsewhere {
             self.needs_receiver = false;
             return Ok(Some(Source::Elsewhere(receiver)));
         }
@@ -216,9 +224,7 @@ impl Feed {
             return Ok(Some(Source::Here(Ledger::connect(context).await?)));
         }
         self.needs_receiver = true;
-        store_lock::running(&context.home)
-            .map(|it| Ok(Source::Here(Ledger::through(it)?)))
-            .transpose()
+        lasting_receiver(&context.home).map(|it| Ok(Source::Here(Ledger::through(it)?))).transpose()
     }
 
     /// Starts what is missing. What it returns changes when that is reason to ask again: the
@@ -232,10 +238,11 @@ impl Feed {
             (self.helper, self.helper_failure) = (None, outcome.err());
         }
         let (home, needs_receiver) = (&self.context.home, self.needs_receiver);
-        let receiver = needs_receiver.then(|| store_lock::running(home)).flatten().map(|it| it.pid);
+        let receiver = needs_receiver.then(|| lasting_receiver(home)).flatten().map(|it| it.pid);
         let missing = match needs_receiver && receiver.is_none() {
             true => Some(Job::Receive),
-            false => (!Control::new(&home.exporter()).is_watched()).then_some(Job::Watch),
+            false => (self.may_send && !Control::new(&home.exporter()).is_watched())
+                .then_some(Job::Watch),
         };
         self.helper.take_if(|helper| match helper.job {
             Job::Receive => !needs_receiver,
@@ -272,4 +279,8 @@ impl Feed {
         let problem = Status::read(&self.context.home.exporter()).sending_problem?;
         Some(format!("This machine's usage waits to be sent: {problem}"))
     }
+}
+
+fn lasting_receiver(home: &Home) -> Option<Running> {
+    store_lock::running(home).filter(Running::is_lasting)
 }

@@ -37,8 +37,7 @@ impl Job {
             leave();
         });
         if self == Self::Watch {
-            let mut args = export::Args::default();
-            args.unattended = true;
+            let args = export::Args::implied(&context)?;
             eprintln!("{READY}");
             return runtime::block_on(async {
                 let stop = runtime::stop_signal()?;

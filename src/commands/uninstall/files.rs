@@ -12,6 +12,7 @@ use tokenledger_exporter::client::Home;
 /// A `*` at the end stands for anything.
 const PASSING_STATE: &[&str] = &[
     "credentials.json",
+    "desktop-alerts.json",
     "forecast.json",
     "forecast.wanted",
     "grafana",
@@ -25,6 +26,7 @@ const PASSING_STATE: &[&str] = &[
     "setup.json",
     "setup-agents.json",
     "sql-password",
+    "stand-in.*",
     "tokenledger-run-env-*",
     "trusted",
     "values.json",

@@ -50,18 +50,17 @@ class Trial:
         self.product.run("up", "--once")
         return [it for it in self.api.ledger if "usage" in it and not it["kind"].startswith("side:")]
 
-    def register(self) -> list[str]:
-        """Makes the server known to the client, and gives any flags that this takes."""
-        program, *arguments = self.product.command("mcp")
-        server = {"command": program, "args": arguments}
-        return ["--mcp-config", json.dumps({"mcpServers": {"tokenledger": server}})]
+    def register(self) -> None:
+        """Makes the server known to the client. Telemetry is left off, since no receiver may be running."""
+        self.product.run("setup", "--mcp")
+        (self.claude / "settings.json").unlink()
 
-    def ask(self, calls: dict[str, Json], flags: list[str]) -> dict[str, Json]:
+    def ask(self, calls: dict[str, Json]) -> dict[str, Json]:
         """Has the model make all the calls at once, and gives the results that it is then sent."""
         self.api.scripts["ask"] = [step(*calls.values()), step()]
         self.api.on_request = lambda _entry, _headers, body: self.bodies.append(body)
         first = len(self.api.ledger)
-        command = [os.environ["CLAUDE"], "-p", "CANARY [[ask]]", "--permission-mode", "manual", *flags]
+        command = [os.environ["CLAUDE"], "-p", "CANARY [[ask]]", "--permission-mode", "manual"]
         env = self.desk.env(self.claude) | {"TOKENLEDGER_ENGINE": self.product.env["TOKENLEDGER_ENGINE"]}
         subprocess.run([*command, "--allowedTools", "mcp__tokenledger"], cwd=self.mill, env=env,
                        timeout=300, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
@@ -114,15 +113,15 @@ def main() -> None:
         served = trial.work()
         percent = trial.account.percent
         calls = CALLS | {"session": tool(f"{PREFIX}session", id=served[0]["session_id"][:8])}
-        flags = trial.register()
-        results = trial.ask(calls, flags)
+        trial.register()
+        results = trial.ask(calls)
         compare(results, served, trial.account, percent)
         assert "canary" not in json.dumps([it["content"] for it in results.values()]).lower()
         assert "before you start several subagents" in json.dumps(trial.bodies), "no instructions"
         print(f"with no receiver: {len(calls)} calls at once match the {len(served)} requests served")
 
         with trial.product.serving(command="up"):
-            usage = answer(trial.ask({"usage": CALLS["usage"]}, flags)["usage"])
+            usage = answer(trial.ask({"usage": CALLS["usage"]})["usage"])
         assert_worth(usage["totals"], served)
         print("beside `up`: the total matches")
 
