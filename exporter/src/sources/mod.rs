@@ -20,6 +20,7 @@ mod place;
 mod qwen;
 mod recorder;
 mod recover;
+mod result_size;
 mod shell;
 mod skipped;
 mod sqlite;

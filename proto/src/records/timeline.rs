@@ -28,6 +28,9 @@ record! {
         /// A salted hash of the path that it read.
         file_id: String = "file.id",
         file_bytes: Option<u64> = "file.bytes",
+        /// The size of the text that the model was given back, and how many images and documents.
+        result_bytes: Option<u64> = "result.bytes",
+        result_images: Option<u64> = "result.images",
     }
 }
 

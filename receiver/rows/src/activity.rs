@@ -75,6 +75,12 @@ crate::owned_row!(ToolRow in Tools {
     t_span_ms: i32,
     t_held_ms: i32,
     file_bytes: i32,
+    #[serde(default)]
+    t_result_bytes: u32,
+    #[serde(default)]
+    t_result_images: u16,
+    #[serde(default)]
+    o_result_bytes: u32,
 } |row| Key::tool_call(&row.session_id, row.call_hash));
 
 impl ToolRow {

@@ -26,19 +26,22 @@ SELECT
   arraySort(CAST(f.programs AS Array(String))) AS programs,
   if(file_hash = 0, '', concat('h-', leftPad(lower(hex(toUInt64(file_hash))), 16, '0'))) AS file_id,
   if(f.file_bytes >= 0, toUInt64(f.file_bytes), NULL) AS file_bytes,
+  toUInt64(nullIf(if(t_result_bytes > 0 OR t_result_images > 0, t_result_bytes, o_result_bytes), 0)) AS result_bytes,
+  toUInt64(t_result_images) AS result_images,
   toBool(bitTest(sources, 0)) AS in_transcript,
   toBool(bitTest(sources, 1)) AS in_otel,
   toBool(bitTest(sources, 2)) AS in_hook
 FROM (
   SELECT session_id, call_hash, workspace, ts, sources, host, tool, agent_id, decision, decided_by, outcome, is_test,
-    programs, file_hash, o_ended, o_duration_ms, t_span_ms, t_held_ms, file_bytes
+    programs, file_hash, o_ended, o_duration_ms, t_span_ms, t_held_ms, file_bytes, t_result_bytes, t_result_images, o_result_bytes
   FROM tool_facts FINAL
   WHERE session_id GLOBAL NOT IN (SELECT arrayJoin([telemetry_id, transcript_id]) FROM resumed_sessions)
   UNION ALL
   -- A resumed session's calls are stored under both its ids, and merge as their table would have it.
   SELECT if(ifNull(transcript_id, '') = '', session_id, assumeNotNull(transcript_id)) AS its_session, call_hash, workspace,
     min(ts), groupBitOr(sources), min(host), max(tool), max(agent_id), max(decision), max(decided_by), max(outcome), max(is_test),
-    groupUniqArrayArray(programs), max(file_hash), max(o_ended), max(o_duration_ms), max(t_span_ms), max(t_held_ms), max(file_bytes)
+    groupUniqArrayArray(programs), max(file_hash), max(o_ended), max(o_duration_ms), max(t_span_ms), max(t_held_ms), max(file_bytes),
+    max(t_result_bytes), max(t_result_images), max(o_result_bytes)
   FROM (SELECT * FROM tool_facts WHERE session_id GLOBAL IN (SELECT arrayJoin([telemetry_id, transcript_id]) FROM resumed_sessions)) AS t
   LEFT ANY JOIN resumed_sessions ON workspace = resumed_in AND session_id = telemetry_id
   GROUP BY its_session, call_hash, workspace
@@ -67,7 +70,9 @@ SELECT
   in_otel,
   in_hook,
   owner,
-  team
+  team,
+  result_bytes,
+  result_images
 FROM merged_tool_calls AS t
 LEFT ANY JOIN session_owners ON t.workspace = owned_in AND t.session_id = owned_session
 LEFT ANY JOIN merged_sessions AS s ON t.workspace = s.workspace AND t.session_id = s.session_id

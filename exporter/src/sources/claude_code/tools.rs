@@ -11,6 +11,7 @@ use crate::Options;
 use crate::call::{Call, RequestKey};
 use crate::sources::commands::Commands;
 use crate::sources::json::Raw;
+use crate::sources::result_size::ResultSize;
 
 /// Beyond this many unanswered calls in one file, the oldest is taken to be abandoned.
 const MAX_OPEN: usize = 256;
@@ -144,6 +145,7 @@ impl Parser<'_> {
         call.outcome = if succeeded { "success" } else { "failure" }.to_owned();
         call.decision = clean::keyword(&line.decision.text()).into();
         call.decided_by = clean::keyword(&line.decided_by.text()).into();
+        ResultSize::of(result.content).note_in(&mut call);
         if succeeded && !call.file_id.is_empty() {
             call.file_bytes = bytes_read(result.content);
         }

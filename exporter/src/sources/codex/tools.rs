@@ -7,6 +7,7 @@ use regex::bytes::Regex;
 use super::line::Line;
 use crate::sources::json::Raw;
 use crate::sources::recorder::{Input, Recorder};
+use crate::sources::result_size::ResultSize;
 
 /// Before there was an event for it, a command's exit code was only at one end of its output.
 static EXIT_CODE: LazyLock<Regex> = LazyLock::new(|| {
@@ -51,14 +52,16 @@ pub(super) fn completed(
     if status.is_set() || exit_code.is_set() {
         let is_clean = !exit_code.is_set() || exit_code.count() == Some(0);
         let succeeded = is_clean && !matches!(&*status.text(), "failed" | "declined");
-        recorder.tool_ended(&id.text(), time_ms, Some(succeeded), None);
+        recorder.tool_ended(&id.text(), time_ms, Some(succeeded), None, None);
     }
 }
 
 /// The result as the model is given it, which ends the call unless an event has.
 pub(super) fn answered(line: &Line<'_>, time_ms: i64, recorder: &mut Recorder<'_>) {
     let (id, output) = (line.call_id.text(), line.output.bytes());
+    let result = ResultSize::of(line.output);
     if !recorder.is_running(&id) {
+        recorder.tool_answered(&id, result);
         return recorder.note_cause(time_ms);
     }
     let len = output.len().min(END_OF_OUTPUT);
@@ -66,5 +69,5 @@ pub(super) fn answered(line: &Line<'_>, time_ms: i64, recorder: &mut Recorder<'_
         .into_iter()
         .find_map(|end| EXIT_CODE.find(end));
     let succeeded = exit_code.map(|found| matches!(found.as_bytes(), [.., b' ' | b':', b'0']));
-    recorder.tool_ended(&id, time_ms, succeeded, None);
+    recorder.tool_ended(&id, time_ms, succeeded, None, Some(result));
 }

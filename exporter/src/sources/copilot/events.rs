@@ -12,6 +12,7 @@ use crate::call::Word;
 use crate::sources::clean;
 use crate::sources::json::{Raw, Scan};
 use crate::sources::recorder::{Format, Input, Recorder, Threads, Usage, made_up_id};
+use crate::sources::result_size::ResultSize;
 
 /// A subagent that was killed never completes.
 const MAX_LAUNCHES: usize = 64;
@@ -277,7 +278,8 @@ fn tool_ended(call: Raw<'_>, time_ms: i64, recorder: &mut Recorder<'_>) {
         _ => ending.is_some_and(|(_, code)| code.parse().is_ok_and(|code: i64| code != 0)),
     };
     let succeeded = success.is_true() && !has_failed;
-    recorder.tool_ended(&id.text(), time_ms, Some(succeeded), Some(output.len()));
+    let result = Some(ResultSize::of_text(output.len()));
+    recorder.tool_ended(&id.text(), time_ms, Some(succeeded), Some(output.len()), result);
 }
 
 fn failed(error: Raw<'_>, time_ms: i64, recorder: &mut Recorder<'_>) {

@@ -7,6 +7,7 @@ use super::{NAME, folder};
 use crate::call::Tokens;
 use crate::sources::json::{Raw, Scan};
 use crate::sources::recorder::{Format, Input, Recorder, TURN_WITHOUT_USAGE, Usage, made_up_id};
+use crate::sources::result_size::ResultSize;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Chat {
@@ -145,7 +146,8 @@ impl Chat {
         let output = result.items().pop().unwrap_or_default();
         let output = output.get("functionResponse").get("response").get("output");
         let bytes = matches!(input, Input::Read(..)).then(|| output.text().len());
-        recorder.tool_ended(&id, ended_ms, outcome(succeeded, input, output), bytes);
+        let result = Some(ResultSize::of(output));
+        recorder.tool_ended(&id, ended_ms, outcome(succeeded, input, output), bytes, result);
         if agent.is_set() {
             recorder.delegated(&id, (&agent.text(), &agent_type.text()), [asked_ms, ended_ms]);
         } else if name == "complete_task" && succeeded {

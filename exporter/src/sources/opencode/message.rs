@@ -4,6 +4,7 @@ use super::NAME;
 use crate::call::Tokens;
 use crate::sources::json::Raw;
 use crate::sources::recorder::{Input, Recorder, Thread, Usage, made_up_id};
+use crate::sources::result_size::ResultSize;
 
 /// Ends a walk up sessions whose parents go in a circle.
 const MAX_DEPTH: usize = 100;
@@ -239,7 +240,8 @@ impl<'a> Tool<'a> {
 
     /// `span` stands in for the times that it lacks.
     fn record(&self, cwd: &str, span: [i64; 2], recorder: &mut Recorder<'_>) {
-        let [status, input, details] = self.state.pick(["status", "input", "metadata"]);
+        let [status, input, details, output, content] =
+            self.state.pick(["status", "input", "metadata", "output", "content"]);
         let [command, path] = input.pick(["command", "filePath"]);
         let [exit_code, shown] = details.pick(["exit", "display"]);
         let (id, name) = (self.id.text(), self.name.text());
@@ -251,6 +253,7 @@ impl<'a> Tool<'a> {
         recorder.tool_asked(&id, &name, self.started_ms.unwrap_or(span[0]), input);
         let succeeded = status.text() == "completed" && exit_code.count().unwrap_or(0) == 0;
         let bytes = Some(shown.get("text").text().len());
-        recorder.tool_ended(&id, self.ended_ms.unwrap_or(span[1]), Some(succeeded), bytes);
+        let result = Some(ResultSize::of(if output.is_set() { output } else { content }));
+        recorder.tool_ended(&id, self.ended_ms.unwrap_or(span[1]), Some(succeeded), bytes, result);
     }
 }

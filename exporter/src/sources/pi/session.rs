@@ -11,6 +11,7 @@ use crate::call::{Tokens, Word};
 use crate::sources::clean;
 use crate::sources::json::{Raw, Scan};
 use crate::sources::recorder::{Format, Input, Recorder, Usage, made_up_id};
+use crate::sources::result_size::ResultSize;
 
 /// Kinds of entry that hold no usage.
 const ROUTINE: [&str; 6] =
@@ -121,7 +122,8 @@ impl Session {
             "toolResult" => {
                 let [id, is_error] = message.pick(["toolCallId", "isError"]);
                 let bytes = content.items().iter().map(|it| it.get("text").text().len()).sum();
-                recorder.tool_ended(&id.text(), time, Some(!is_error.is_true()), Some(bytes));
+                let (succeeded, result) = (!is_error.is_true(), ResultSize::of(content));
+                recorder.tool_ended(&id.text(), time, Some(succeeded), Some(bytes), Some(result));
             }
             _ => {}
         }

@@ -10,6 +10,7 @@ use crate::call::Tokens;
 use crate::sources::clean;
 use crate::sources::json::{Raw, Scan};
 use crate::sources::recorder::{Format, Input, Recorder, Threads, Usage, made_up_id};
+use crate::sources::result_size::ResultSize;
 
 /// Input with the cache in it, output, cache reads, thoughts, and the total.
 type Counts = [Option<u64>; 5];
@@ -229,7 +230,8 @@ fn tool_result(record: Raw<'_>, time_ms: i64, recorder: &mut Recorder<'_>) {
         let has_failed = error.is_set()
             || matches!(&*status.text(), "error" | "cancelled")
             || (exit_code.is_set() && exit_code.count() != Some(0));
-        recorder.tool_ended(&id, time_ms, Some(!has_failed), Some(output.text().len()));
+        let result = Some(ResultSize::of(if error.is_set() { error } else { output }));
+        recorder.tool_ended(&id, time_ms, Some(!has_failed), Some(output.text().len()), result);
         if let Some(took) = summary.get("totalDurationMs").count()
             && mode.text() == "foreground"
             && !id.is_empty()
@@ -254,7 +256,8 @@ fn subagents_tool_call(event: Raw<'_>, line: &Line<'_>, recorder: &mut Recorder<
     let asked_ms = line.time_ms.saturating_sub_unsigned(duration.count().unwrap_or(0));
     recorder.tool_asked(&id, &name, asked_ms, input(&name, arguments, line));
     let length = length.count().and_then(|length| length.try_into().ok());
-    recorder.tool_ended(&id, line.time_ms, Some(success.is_true()), length);
+    let result = Some(ResultSize::of_text(length.unwrap_or(0)));
+    recorder.tool_ended(&id, line.time_ms, Some(success.is_true()), length, result);
 }
 
 fn compaction(info: Raw<'_>, time_ms: i64, recorder: &mut Recorder<'_>) {

@@ -55,6 +55,7 @@ pub(super) struct Thread {
     prompt_ms: Option<i64>,
     stretch: Option<Stretch>,
     open_calls: Vec<tools::OpenCall>,
+    awaiting_results: Vec<tools::OpenCall>,
 }
 
 /// One that somebody chose. Under strict privacy the saved state holds only its hash.

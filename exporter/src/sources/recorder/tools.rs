@@ -8,10 +8,13 @@ use tokenledger_proto::records::{Subagent, ToolCall};
 
 use super::{Recorder, at};
 use crate::sources::json::Raw;
+use crate::sources::result_size::ResultSize;
 use crate::sources::{Agent, clean};
 
 /// Beyond this many unanswered calls in one thread, the oldest is taken to be abandoned.
 const MAX_OPEN: usize = 256;
+/// Likewise for calls that have ended, and whose results have not been read.
+const MAX_AWAITED: usize = 32;
 
 /// What a tool was given.
 #[derive(Clone, Copy)]
@@ -73,18 +76,26 @@ impl Recorder<'_> {
     }
 
     /// `bytes` is the size of the text that a read gave. A call that is not open is ignored.
+    /// With no `result`, [`Self::tool_answered`] may give it later.
     pub(in crate::sources) fn tool_ended(
         &mut self,
         id: &str,
         time_ms: i64,
         succeeded: Option<bool>,
         bytes: Option<usize>,
+        result: Option<ResultSize>,
     ) {
         self.note_cause(time_ms);
         let (call_id, open) = (clean::id(id), &mut self.thread.open_calls);
         let Some(position) = open.iter().position(|it| it.call_id == call_id) else { return };
         let call = open.remove(position);
+        if result.is_none() {
+            let waiting = &mut self.thread.awaiting_results;
+            waiting.drain(..waiting.len().saturating_sub(MAX_AWAITED - 1));
+            waiting.push(call.clone());
+        }
         let mut call = self.tool_call(call);
+        result.unwrap_or_default().note_in(&mut call);
         call.ended_at = Some(at(time_ms));
         call.outcome = succeeded.map_or("", |it| if it { "success" } else { "failure" }).to_owned();
         // The text of a long line has been left out.
@@ -92,6 +103,16 @@ impl Recorder<'_> {
         call.file_bytes = bytes.filter(|bytes| has_read && *bytes > 0).map(|bytes| bytes as u64);
         self.add(&call);
         self.extend_stretch(time_ms, false);
+    }
+
+    /// The result of a call that has ended already.
+    pub(in crate::sources) fn tool_answered(&mut self, id: &str, result: ResultSize) {
+        let (call_id, waiting) = (clean::id(id), &mut self.thread.awaiting_results);
+        let Some(position) = waiting.iter().position(|it| it.call_id == call_id) else { return };
+        let call = waiting.remove(position);
+        let mut call = self.tool_call(call);
+        result.note_in(&mut call);
+        self.add(&call);
     }
 
     /// The tool call `call_id` ran a subagent over `span`, and waited for its answer.

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::checks::{self, label, milliseconds, token_attribute};
 use super::runs::Runs;
-use super::{Context, Handled, Outcome, Rejection, calls};
+use super::{Context, Handled, Outcome, Rejection, calls, timeline};
 use crate::otlp::{Attributes, Log};
 
 pub(super) const PREFIX: &str = "claude_code.";
@@ -239,6 +239,9 @@ fn tool_call(context: Context<'_>, log: &Log<'_>, is_result: bool, batch: &mut B
         outcome: ToolRow::outcome(attributes.get("success").and_then(Value::as_bool)),
         o_ended: if is_result || decision == "reject" { reported } else { 0 },
         o_duration_ms: duration_ms.unwrap_or(ToolRow::UNKNOWN),
+        o_result_bytes: timeline::size(
+            attributes.get("tool_result_size_bytes").and_then(Value::as_count),
+        ),
         ..ToolRow::new(context.owner, session_id(log)?, call_id, began)
     };
     context.keep(row, batch)

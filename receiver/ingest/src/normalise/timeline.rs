@@ -39,6 +39,11 @@ fn file_hash(id: &str) -> Option<u64> {
     u64::from_str_radix(id.strip_prefix("h-")?, 16).ok()
 }
 
+/// 0 for one that is unknown, or too large to be true.
+pub(super) fn size<T: TryFrom<u64> + Default>(number: Option<u64>) -> T {
+    number.and_then(|number| number.try_into().ok()).unwrap_or_default()
+}
+
 impl Context<'_> {
     /// A time in an attribute, held to the limits of a record's own.
     fn millisecond(&self, time: Timestamp) -> Result<i64, Rejection> {
@@ -73,6 +78,8 @@ pub(super) fn tool_call(
         programs: listed(&call.programs)?,
         file_hash: file_hash(&call.file_id).unwrap_or(0),
         file_bytes: known(call.file_bytes),
+        t_result_bytes: size(call.result_bytes),
+        t_result_images: size(call.result_images),
         ..ToolRow::new(context.owner, session_id, call_id, call.time.as_millisecond())
     };
     if call.from_hook {
