@@ -29,7 +29,7 @@ const JOURNAL: &str = "journal";
 const MAGIC: &[u8] = b"tokenledger state\n";
 /// Covers the journal and the request log. When a source learns more from a transcript, raise it
 /// and rewind the older versions' files. The log keeps their requests from being sent again.
-pub(crate) const VERSION: u8 = 4;
+pub(crate) const VERSION: u8 = 5;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct FileState<P = Vec<u8>> {
@@ -80,8 +80,8 @@ impl State {
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
         match journal.strip_prefix(MAGIC) {
-            Some([3..=VERSION, frames @ ..]) => state.replay(frames, |file| file),
-            Some([2, frames @ ..]) => state.replay(frames, FileState::<Vec<u8>>::rewound),
+            Some([VERSION, frames @ ..]) => state.replay(frames, |file| file),
+            Some([2..VERSION, frames @ ..]) => state.replay(frames, FileState::<Vec<u8>>::rewound),
             // It knew one source, and held that parser's state inline.
             Some([1, frames @ ..]) => {
                 state.replay(frames, FileState::<claude_code::ParserState>::rewound);
