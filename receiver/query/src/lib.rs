@@ -9,6 +9,7 @@ pub mod agents;
 mod amounts;
 pub mod beyond_plan;
 pub mod blocks;
+pub mod context;
 pub mod insights;
 pub mod limits;
 pub mod names;

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tokenledger_store::quote;
 
+use crate::context::Share;
 use crate::{Amounts, Filter, Order, Reader, Time, Views};
 
 #[derive(Clone, Copy)]
@@ -32,12 +33,14 @@ pub struct Session {
     pub sender: String,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct SessionDetail {
     pub calls: Vec<Call>,
     pub parts: Vec<Part>,
     /// The main thread's.
     pub compactions: Vec<Compaction>,
     pub client_totals: Option<ClientTotals>,
+    pub shares: Vec<Share>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -125,7 +128,7 @@ impl<V: Views> Reader<'_, V> {
               FROM {})",
             scope.view("usage")
         );
-        let (calls, parts, compactions, mut client_totals) = tokio::try_join!(
+        let (calls, parts, compactions, mut client_totals, shares) = tokio::try_join!(
             self.select(format!("{calls} ORDER BY time, request_id, requests DESC")),
             self.select(format!(
                 "(SELECT agent, model, sum(u.requests) AS requests,
@@ -139,8 +142,9 @@ impl<V: Views> Reader<'_, V> {
                 scope.events(&OWN)
             )),
             self.select(format!("client_totals WHERE {}", scope.matching(&OWN))),
+            reader.context_shares(),
         )?;
-        Ok(SessionDetail { calls, parts, compactions, client_totals: client_totals.pop() })
+        Ok(SessionDetail { calls, parts, compactions, client_totals: client_totals.pop(), shares })
     }
 }
 
