@@ -8,6 +8,7 @@ mod agents;
 mod beyond_plan;
 mod blocks;
 mod chargeback;
+mod context_shares;
 mod forecast;
 mod insights;
 mod labels;

@@ -15,6 +15,7 @@ use super::project_paths::{self, Folder};
 use super::reporter::Reporter;
 use super::run::{self, RunSettings};
 use super::scope::Asked;
+use super::session;
 use super::{Name, insights, limits, output, plan, pull_requests, quality, rankings, summary};
 use crate::config::Context;
 use crate::ledger::source::Source;
@@ -45,6 +46,7 @@ pub struct Answer {
 enum Body {
     Text(String),
     Run(Box<run::Found>),
+    Session(Box<session::Found>),
 }
 
 /// What the machine that asked keeps of its order.
@@ -84,7 +86,13 @@ impl Order {
             Name::Usage(args) => args.run(reporter).await,
             Name::Active(args) => args.run(reporter).await,
             Name::Sessions(args) => args.run(reporter).await,
-            Name::Session(args) => args.run(reporter).await,
+            Name::Session(args) => match args.find(reporter).await? {
+                Some(found) => {
+                    let body = Body::Session(found.into());
+                    return Ok(Answer { notices, body, is_empty: false });
+                }
+                None => super::sessions::Args::default().run(reporter).await,
+            },
             Name::Run(args) => {
                 let found = args.find(reporter, &self.run_settings).await?;
                 return Ok(Answer { notices, body: Body::Run(found.into()), is_empty: false });
@@ -120,6 +128,9 @@ impl Drawing {
             Body::Text(text) => text,
             Body::Run(run) => {
                 self.output.render(run.draw(context, self.screen)?, &self.asked.scope()?)?
+            }
+            Body::Session(session) => {
+                self.output.render(session.draw(context, self.screen)?, &self.asked.scope()?)?
             }
         };
         Ok(Printed { text, notices: answer.notices })

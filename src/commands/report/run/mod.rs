@@ -1,7 +1,7 @@
 //! `report run`: where the time of one session or run went.
 
 mod drawing;
-mod file_names;
+pub(super) mod file_names;
 mod issues;
 mod subject;
 mod time;
