@@ -1,26 +1,29 @@
 //! `report session`
 
 use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokenledger_proto::wording::{counted, duration, percent, short_count, usd};
 use tokenledger_query::Amounts;
 use tokenledger_query::sessions::{Call, Part, Session, SessionDetail};
 
+use super::context_shares::Shares;
 use super::listing::explain_value;
 use super::output::Report;
 use super::reporter::Reporter;
-use super::sessions;
+use crate::config::Context;
 use crate::terminal::cell::{
     self, Cell, count, joined, minute, model, name, shown_name, time, tokens, value,
 };
 use crate::terminal::chart::sparkline;
-use crate::terminal::page::Fact;
+use crate::terminal::page::{Fact, Page};
+use crate::terminal::screen::Screen;
 use crate::terminal::table::{ALWAYS, Table};
 
 /// The room that a fact's label takes.
 const LABEL_WIDTH: usize = 12;
 
-#[derive(clap::Args, serde::Serialize, serde::Deserialize)]
+#[derive(clap::Args, Serialize, Deserialize)]
 #[group(id = "one-session")]
 pub struct Args {
     /// The session's id, or its first characters. Without one, sessions are listed
@@ -31,19 +34,47 @@ pub struct Args {
     /// Also list every request, as JSON and CSV always do
     #[arg(long)]
     requests: bool,
+    /// List all that filled the context, not only the dearest tools and files
+    #[arg(long)]
+    #[serde(default)]
+    all: bool,
+    /// Show files' hashes even where this machine knows their names
+    #[arg(long)]
+    #[serde(default)]
+    no_names: bool,
+}
+
+/// A session as the ledger has it. The machine that asked draws it, since only it knows its files' names.
+#[derive(Serialize, Deserialize)]
+pub struct Found {
+    args: Args,
+    title: String,
+    session: Session,
+    detail: SessionDetail,
 }
 
 impl Args {
-    pub async fn run(self, reporter: &Reporter<'_>) -> Result<Report> {
-        let Some(typed) = self.session.or(self.id) else {
-            return sessions::Args::default().run(reporter).await;
-        };
+    /// `None` if no session was named.
+    pub async fn find(self, reporter: &Reporter<'_>) -> Result<Option<Found>> {
+        let Some(typed) = self.session.as_ref().or(self.id.as_ref()) else { return Ok(None) };
         let session = find(reporter, typed.trim().trim_end_matches(".jsonl")).await?;
         let detail = reporter.reader.session_detail(&session).await?;
+        let title = format!("Session {}{}", session.session_id, reporter.describe_scope());
+        Ok(Some(Found { args: self, title, session, detail }))
+    }
+}
 
-        let mut page = reporter.page(&format!("Session {}", session.session_id));
-        let context = context(&session, &detail, reporter.screen.width - LABEL_WIDTH);
-        page.facts(&[facts(&session, &detail), context].concat());
+impl Found {
+    pub fn draw(self, context: &Context, screen: Screen) -> Result<Report> {
+        let Self { args, title, session, detail } = self;
+        let mut shares = Shares::of(&detail.shares);
+        if !args.no_names {
+            shares.name_files(context, &session.session_id)?;
+        }
+        let mut page = Page::new(screen);
+        page.heading(title);
+        let sizes = context_sizes(&session, &detail, screen.checked().width - LABEL_WIDTH);
+        page.facts(&[facts(&session, &detail), sizes].concat());
         let Amounts { requests, total_tokens, value_usd, unpriced_calls, .. } = session.amounts;
         let total = Part { requests, total_tokens, value_usd, unpriced_calls, ..Part::default() };
         let parts = Table::new(&detail.parts)
@@ -54,7 +85,8 @@ impl Args {
             .summed(ALWAYS, "Value", |part| value(part.value_usd, part.unpriced_calls))
             .optional(3, "", |part| Cell::Bar(part.value_usd));
         page.table(parts.total("Total", &total));
-        if self.requests {
+        shares.describe(&mut page, &session.amounts, args.all);
+        if args.requests {
             let calls = Table::new(&detail.calls)
                 .column("Time", |call| time(call.time))
                 .optional(3, "Thread", |call| name(&call.agent))
@@ -71,6 +103,7 @@ impl Args {
             "parts": detail.parts,
             "compactions": detail.compactions,
             "client_totals": detail.client_totals,
+            "context": shares,
         })))
     }
 }
@@ -114,7 +147,7 @@ fn facts(session: &Session, detail: &SessionDetail) -> Vec<Fact> {
 }
 
 /// The main thread's context size, request by request, with a mark under each compaction.
-fn context(session: &Session, detail: &SessionDetail, width: usize) -> Vec<Fact> {
+fn context_sizes(session: &Session, detail: &SessionDetail, width: usize) -> Vec<Fact> {
     let SessionDetail { calls, compactions, .. } = detail;
     let main = Vec::from_iter(calls.iter().filter(|call| !call.is_subagent && call.requests == 1));
     if main.is_empty() {
