@@ -1,11 +1,13 @@
 //! What stands out in a workspace's last seven days. docs/limits.md lists the rules.
 
+mod context;
 mod data;
 mod plan;
 mod usage;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::context::{ContextShare, sessions_to_divide};
 use crate::Millis;
 use crate::forecast::Forecast;
 
@@ -29,6 +31,8 @@ pub struct Insight {
 pub struct Evidence {
     pub usage: Vec<Usage>,
     pub cache_misses: Vec<CacheMiss>,
+    /// Of the sessions that [`sessions_to_divide`] chooses.
+    pub context: Vec<ContextShare>,
     pub sources: Vec<MachineSources>,
     pub accounts: Vec<Account>,
     pub background: Background,
@@ -117,6 +121,7 @@ pub struct Rates {
 pub fn find(now: Millis, evidence: &Evidence, rates: &[Rates]) -> Vec<Insight> {
     let mut found = Found::default();
     usage::find(&mut found, evidence, rates);
+    context::find(&mut found, evidence);
     data::find(&mut found, evidence);
     plan::find(&mut found, evidence, now);
     found.insights

@@ -143,3 +143,63 @@ fn each_account_is_judged_alone_and_named_only_among_several() {
     assert_eq!(of(&["work"]), ["work/$30 counted"]);
     assert_eq!(of(&["work", "own"]), ["work/work: $30 c"]);
 }
+
+fn share(session: &str, kind: &str, name: &str, usd: f64) -> ContextShare {
+    let [session_id, kind, name] = [session, kind, name].map(String::from);
+    let (calls, added_tokens, prompt_tokens) = (1, 30_000, 900_000);
+    ContextShare {
+        session_id,
+        kind,
+        name,
+        usd,
+        calls,
+        added_tokens,
+        prompt_tokens,
+        ..Default::default()
+    }
+}
+
+#[test]
+fn rules_on_the_context_fire_at_their_thresholds_and_not_below() {
+    let of = |context: &[ContextShare]| {
+        let usage = ["a", "b", "c", "d"].map(|id| spent(0, id, 25.0)).to_vec();
+        fired(Evidence { usage, context: context.to_vec(), ..Evidence::default() })
+    };
+    let tool = |usd| of(&[share("a", "tool", "Bash", 5.0), share("b", "tool", "Bash", usd)]);
+    assert_eq!([9.9, 10.0].map(tool), ["", "context_tool 15"]);
+    assert_eq!(of(&[share("of another workspace", "tool", "Bash", 50.0)]), "");
+
+    let server = |usd| of(&[share("a", "mcp_server", "tracker", usd)]);
+    assert_eq!([4.9, 5.0].map(server), ["", "context_mcp_server 5"]);
+
+    let rereads =
+        |repeat_usd| of(&[ContextShare { repeat_usd, ..share("a", "tool", "Read", 9.0) }]);
+    assert_eq!([2.9, 3.0].map(rereads), ["", "context_rereads 3"]);
+
+    let fork = ContextShare { added_tokens: 150_000, ..share("c", "prefix", "", 20.0) };
+    let prefix = |(added_tokens, usd)| {
+        let usual = |id| ContextShare { added_tokens, ..share(id, "prefix", "", usd) };
+        of(&[usual("a"), usual("b"), fork.clone()])
+    };
+    assert_eq!(
+        [(30_000, 7.9), (29_999, 9.0), (30_000, 8.0)].map(prefix),
+        ["", "", "context_prefix 20"]
+    );
+    assert_eq!(of(&[fork]), "");
+}
+
+#[test]
+fn in_a_busy_week_only_the_dearest_sessions_are_divided_and_it_says_so() {
+    let busy = |id, usd| Usage { calls: 10_000, ..spent(0, id, usd) };
+    let of_pi = Usage { other_agent: "pi".into(), ..busy("pi", 90.0) };
+    let usage =
+        vec![busy("a", 10.0), busy("b", 30.0), busy("c", 20.0), of_pi, spent(1, "old", 99.0)];
+    assert_eq!(sessions_to_divide(&usage), ["b", "c"]);
+    let context = vec![share("b", "tool", "Bash", 4.0), share("c", "tool", "Bash", 6.0)];
+    let found = find(NOW, &Evidence { usage, context, ..Evidence::default() }, &[]);
+    let start = "Results from Bash were about 20% of the value of the 2 dearest sessions: 2 results of 30000";
+    assert!(
+        found[0].evidence.starts_with(start) && found[0].action.ends_with("session c"),
+        "{found:?}"
+    );
+}

@@ -20,6 +20,7 @@ mod usage;
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -176,7 +177,9 @@ impl Store {
             next_expiry =
                 next_expiry.into_iter().chain(pass.analyse_limits(touched, &replaced).await?).min();
             if replaced != Replaced::None {
-                self.find_insights(version, pass.now, true).await?;
+                // Those on the context return when the insights are next found.
+                self.resolver.purges.fetch_add(1, Ordering::Relaxed);
+                self.find_insights(version, pass.now, HashMap::new(), true).await?;
             }
             let Changes { requests, rules, prices, .. } = pass.changes;
             progress.must_save |= is_repriced || replaced != Replaced::None || requests > 10_000;

@@ -5,7 +5,7 @@
 //! show later still, through a slow replica or because it was killed. On a server a second mark
 //! therefore follows at a distance, and it is from that one that a receiver starts.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -44,6 +44,8 @@ pub(crate) struct Resolver {
     pub(super) progress: tokio::sync::Mutex<Option<Progress>>,
     /// Locked while the insights are found.
     pub(super) insights: tokio::sync::Mutex<()>,
+    /// How many passes have purged them.
+    pub(super) purges: AtomicU64,
     pub(super) has_news: Notify,
     /// A reader has waited for the receivers on a server.
     pub(super) has_waited: AtomicBool,
@@ -108,8 +110,8 @@ impl Default for Resolver {
             bytes,
             last_dashboard,
         };
-        let (progress, insights, has_news, has_waited) = Default::default();
-        Self { backlog: backlog.into(), progress, insights, has_news, has_waited }
+        let (progress, insights, purges, has_news, has_waited) = Default::default();
+        Self { backlog: backlog.into(), progress, insights, purges, has_news, has_waited }
     }
 }
 

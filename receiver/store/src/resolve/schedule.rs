@@ -88,10 +88,17 @@ impl Store {
         }
         let began = Moment::now();
         self.catch_up().await?;
+        let purges = || self.resolver.purges.load(Ordering::Relaxed);
+        let purges_before = purges();
+        let mut shares = self.context_shares(self.clock().await? / 1000).await?;
         // Held throughout, or what a pass purges meanwhile could be written again.
         let Some(progress) = &mut *self.resolver.progress.lock().await else { return Ok(()) };
         let now = self.clock().await?;
-        self.find_insights(progress.next_version(now), now / 1_000_000 * 1000, false).await?;
+        if purges() != purges_before {
+            shares = self.context_shares(now / 1000).await?;
+        }
+        self.find_insights(progress.next_version(now), now / 1_000_000 * 1000, shares, false)
+            .await?;
         if self.backend.is_shared() {
             self.save_marks(progress, &[("insights", progress.mark)]).await?;
         }
