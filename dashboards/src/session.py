@@ -1,5 +1,6 @@
 """One session, request by request."""
 
+from kit.context import METHOD, sources_table
 from kit.dashboard import Dashboard, Section, variable
 from kit.fields import (
     COUNT,
@@ -18,7 +19,7 @@ from kit.fields import (
 from kit.panels import Panel, chart, ranking, stat, table
 from kit.requests import SIDE_CALL, WHO, request_table
 from kit.shared import SESSION_KEYS, SESSION_NAME, session_link, whole_sessions
-from kit.sql import IN_RANGE, PEOPLE_FILTERS, between, key, label, largest, matches
+from kit.sql import IN_RANGE, PEOPLE_FILTERS, between, key, label, largest, matches, the_chosen
 from kit.wording import VALUE, local, phrases
 
 # They narrow the list of sessions.
@@ -118,6 +119,30 @@ CONTEXT = chart(
     },
 )
 
+# An empty list would stand for all sessions.
+SHARES = between("context_shares", ["workspace"], session_id=f"[{the_chosen('session')}]")
+SOURCES = sources_table(
+    "What filled the context",
+    "The fixed prefix is the system prompt, the tools' definitions, memory files and the first prompt.",
+    SHARES,
+)
+REREAD = table(
+    "Files read again",
+    f"{METHOD} A repeat is a read of a file that its thread had read since the last compaction. Only a "
+    "salted hash of the path leaves a machine. There, `tokenledger report session` shows the names.",
+    f"""
+    SELECT file_id AS "File (a hash)", sum(calls) AS "Reads", sum(repeat_usd) AS "Repeats",
+      sum(value_usd) AS "Estimated value"
+    FROM {SHARES}
+    WHERE file_id != ''
+    GROUP BY file_id
+    HAVING "Reads" > 1
+    ORDER BY "Estimated value" DESC, "Reads" DESC, file_id
+    LIMIT 100""",
+    {"Reads": COUNT.width(70), "Repeats": USD.width(85), "Estimated value": USD.bar().width(150)},
+    empty="No file was read twice",
+).sized(10)
+
 ACCOUNTING = table(
     "The client's own accounting",
     "What Claude Code last wrote as the whole session's total, whatever the range. It counts calls that "
@@ -136,10 +161,11 @@ ACCOUNTING = table(
 
 DASHBOARD = Dashboard(
     "Session",
-    "One session: how its value and its context grew, and what each request was worth.",
+    "One session: how its value and its context grew, what filled it, and what each request was worth.",
     [
         [TOTALS],
         [CUMULATIVE, CONTEXT],
+        [SOURCES, REREAD],
         [value_by("model", "canonical_model", MODEL), value_by("subagent", WHO)],
         [request_table(CALLS)],
         Section("What the client says", [[ACCOUNTING]], is_optional=True),

@@ -1,9 +1,10 @@
 """What skills, MCP servers and subagents are worth, and how tools behave."""
 
+from kit.context import sources_table
 from kit.dashboard import Dashboard
 from kit.fields import COUNT, MILLISECONDS, NAME, PERCENT, USD, USD_AXIS
 from kit.panels import Panel, chart, table
-from kit.sql import EVENTS, USAGE, label, over_time
+from kit.sql import EVENTS, USAGE, between, label, over_time
 from kit.wording import VALUE
 
 
@@ -29,6 +30,14 @@ def part(noun: str, column: str, condition: str, about: str) -> list[Panel]:
         ).sized(height=7),
     ]
 
+
+# Every request of each is read, so their number bounds the time that this takes.
+DEAREST = 100
+SOURCES = sources_table(
+    f"What filled the context of the {DEAREST} dearest sessions",
+    "The Session dashboard has the same for any one session.",
+    between("context_shares", dearest=f"['{DEAREST}']"),
+)
 
 CALLS = table(
     "Tool calls",
@@ -61,13 +70,14 @@ CALLS = table(
 
 DASHBOARD = Dashboard(
     "Skills and tools",
-    "What skills, MCP servers and subagents are worth, and how often tools are called and fail.",
+    "What skills, MCP servers and subagents are worth, what fills the context, and how tools behave.",
     [
         part("skill", "skill", "skill != ''", "The requests made while a skill was active."),
         part(
             "MCP server", "mcp_server", "mcp_server != ''", "The requests that Claude Code puts down to one."
         ),
         part("subagent type", "subagent_type", "is_subagent", "The requests that subagents made."),
+        [SOURCES],
         [CALLS],
     ],
 )

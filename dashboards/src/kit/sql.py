@@ -60,9 +60,12 @@ def matches(*variables: str) -> str:
     )
 
 
-def between(view: str, filters: Sequence[str] = FILTERS, since: str = SINCE, until: str = UNTIL) -> str:
-    """A call of VIEW_between with the variables `filters`."""
-    pairs = ", ".join(f"'{column_of(name)}', {chosen(name)}" for name in filters)
+def between(
+    view: str, filters: Sequence[str] = FILTERS, since: str = SINCE, until: str = UNTIL, **entries: str
+) -> str:
+    """A call of VIEW_between with the variables `filters`, and further `entries` of that map."""
+    values = {column_of(name): chosen(name) for name in filters} | entries
+    pairs = ", ".join(f"'{name}', {value}" for name, value in values.items())
     return f"{view}_between(since = {since}, until = {until},\n      filters = map({pairs}))"
 
 

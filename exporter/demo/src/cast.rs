@@ -95,6 +95,20 @@ pub const TOOLS: [(u32, Option<&str>); 10] = [
 pub const SUBAGENT_TOOLS: [(u32, Option<&str>); 3] =
     [(5, Some("Read")), (3, Some("Grep")), (2, Some("Glob"))];
 
+/// How much a tool gives back, or the user types, for a `size` from 0 to 1. It takes few values, so
+/// that each can stand for a file.
+pub fn answer_tokens(tool: Option<&str>, size: f64) -> u64 {
+    let (least, most) = match tool {
+        Some("Read") => (200, 5000),
+        Some("Bash" | "Agent") => (40, 2600),
+        Some("Grep" | "WebFetch") => (60, 1500),
+        Some("mcp__tracker__get_issue") => (19_000, 24_000),
+        Some("mcp__browser__take_screenshot") => (1600, 1600),
+        _ => (30, 200),
+    };
+    least + (((size * 40.0).floor() / 40.0).powi(3) * (most - least) as f64) as u64
+}
+
 pub const SKILLS: [(u32, &str); 4] =
     [(5, ""), (3, "code-review"), (2, "write-tests"), (1, "release-notes")];
 /// A session's title is one of these, and then its branch's or its project's name.

@@ -47,6 +47,8 @@ pub struct Call {
     pub compacted_from: Option<u64>,
     /// The tool that the reply asks for. A reply that asks for none ends the turn.
     pub tool: Option<&'static str>,
+    /// What the tool gives back, or the next prompt.
+    pub answer_tokens: u64,
 }
 
 impl Call {
@@ -113,7 +115,7 @@ impl Session {
     fn new(rng: &mut Rng, start: Timestamp, length: usize) -> Self {
         let (project, branches) = *cast::pick(rng, &cast::PROJECTS);
         let model = *cast::pick(rng, &[(7, &OPUS), (3, &SONNET)]);
-        let mut main = Thread { model, subagent: None, context: 0, last_call: start };
+        let mut main = Thread { model, subagent: None, context: 0, unsent: 0, last_call: start };
         let (mut calls, mut time) = (Vec::new(), start);
         while calls.len() < length {
             let call = main.call(rng, &mut time);
@@ -132,7 +134,8 @@ impl Session {
                         ],
                     );
                     let subagent = Some((cast::hex(rng, 16), kind));
-                    let mut thread = Thread { model, subagent, context: 0, last_call: time };
+                    let mut thread =
+                        Thread { model, subagent, context: 0, unsent: 0, last_call: time };
                     calls.extend((0..rng.u32(5..18)).map(|_| thread.call(rng, &mut time)));
                 }
                 Some(_) => {}
@@ -160,6 +163,8 @@ struct Thread {
     model: &'static Model,
     subagent: Option<(String, &'static str)>,
     context: u64,
+    /// The last reply and what answered it, which the next call adds to the context.
+    unsent: u64,
     last_call: Timestamp,
 }
 
@@ -168,8 +173,12 @@ impl Thread {
     fn call(&mut self, rng: &mut Rng, time: &mut Timestamp) -> Call {
         let compacted_from =
             (self.context > COMPACT_AT_TOKENS).then(|| std::mem::take(&mut self.context));
-        let added =
-            if self.context == 0 { rng.u64(17_000..26_000) } else { skewed(rng, 200, 6000) };
+        let size = rng.f64();
+        let added = match (self.context, compacted_from) {
+            (0, None) => 15_000 + (size * 6000.0) as u64,
+            (0, Some(_)) => 23_000 + (size * 5000.0) as u64,
+            _ => self.unsent,
+        };
         let is_cached = time.duration_since(self.last_call) < SignedDuration::from_hours(1);
         let cache_read = if is_cached { self.context } else { 0 };
         self.context += added;
@@ -180,18 +189,23 @@ impl Thread {
         *time = self.last_call + SignedDuration::from_secs(rng.i64(2..12));
         let tools: &[_] =
             if self.subagent.is_some() { &cast::SUBAGENT_TOOLS } else { &cast::TOOLS };
+        let (id, input) = (format!("req_demo{}", cast::hex(rng, 20)), rng.u64(2..12));
+        let tool = *cast::pick(rng, tools);
+        let answer_tokens = cast::answer_tokens(tool, size);
+        self.unsent = output + answer_tokens;
         Call {
-            id: format!("req_demo{}", cast::hex(rng, 20)),
+            id,
             time: self.last_call,
             model: self.model,
-            input: rng.u64(2..12),
+            input,
             output,
             cache_read,
             cache_write: self.context - cache_read,
             duration_ms,
             subagent: self.subagent.clone(),
             compacted_from,
-            tool: *cast::pick(rng, tools),
+            tool,
+            answer_tokens,
         }
     }
 }

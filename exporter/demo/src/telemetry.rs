@@ -42,6 +42,7 @@ fn naming_call(rng: &mut Rng, session: &Session) -> Call {
         subagent: None,
         compacted_from: None,
         tool: None,
+        answer_tokens: 0,
     }
 }
 

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use tokenledger_proto::records::{Note, Subagent, ToolCall};
 use tokenledger_proto::{Names, Record};
 
-use super::month::{Call, Month, Session, skewed};
+use super::month::{Call, Month, Session};
 use super::post::Post;
 
 const CALLS_PER_ISSUE: usize = 30;
@@ -38,6 +38,7 @@ fn tool_call(session: &Session, call: &Call, tool: &str, names: &Names, rng: &mu
         call_id: call.id.replace("req_", "toolu_"),
         tool: tool.into(),
         agent_id: call.subagent.clone().unwrap_or_default().0,
+        result_bytes: Some(4 * call.answer_tokens),
         ..ToolCall::at(call.time)
     };
     // Where there is telemetry, it tells how the call ended.
@@ -49,9 +50,11 @@ fn tool_call(session: &Session, call: &Call, tool: &str, names: &Names, rng: &mu
         ("Bash", 0 | 1) => record.is_test = true,
         ("Bash", 2) => record.programs = "gh".into(),
         ("Read", _) => {
-            let file = skewed(rng, 0, 40);
-            record.file_id = names.hash(&format!("{}/{file}", session.project));
-            record.file_bytes = Some(skewed(&mut Rng::with_seed(file), 900, 48_000));
+            record.file_id = names.hash(&format!("{}/{}", session.project, call.answer_tokens));
+            record.file_bytes = record.result_bytes;
+        }
+        ("mcp__browser__take_screenshot", _) => {
+            (record.result_bytes, record.result_images) = (None, Some(1));
         }
         _ => {}
     }
