@@ -188,20 +188,22 @@ fn each_share_is_near_the_truth_and_they_add_up(sandbox: Sandbox) {
 }
 
 #[test]
-fn an_upgraded_exporter_sends_the_sizes_of_results_that_it_has_read_before() {
+fn an_upgraded_exporter_sends_its_tool_calls_again_but_not_its_requests() {
     let sandbox = Sandbox::new();
     write_transcripts(&sandbox, &play("old", 1, time("2026-11-03T09:00:00Z"), parallel));
-    export(&sandbox, &sandbox.serve());
-    let unsent = || sandbox.run(&["export", "--dry-run"]);
-    assert!(!unsent().contains("result.bytes"));
+    let server = sandbox.serve();
+    export(&sandbox, &server);
+    let said = || sandbox.remarks(&format!("export --endpoint {}", server.url("http")));
+    assert!(said().contains("Nothing new"));
 
     let files = walkdir::WalkDir::new(sandbox.path("tokenledger")).into_iter().flatten();
     let journal = files.filter(|it| it.file_name() == "journal").last().unwrap().into_path();
     let mut bytes = std::fs::read(&journal).unwrap();
+    // The last version that measured no results.
     bytes["tokenledger state\n".len()] = 4;
     std::fs::write(journal, bytes).unwrap();
-    let again = unsent();
-    assert!(again.contains("result.bytes") && !again.contains("tokenledger.request"), "{again}");
+    let said = said();
+    assert!(said.contains(" 0 new requests") && !said.contains("damaged"), "{said}");
 }
 
 fn reported(report: &str) -> (Dollars, Value) {

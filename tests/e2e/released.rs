@@ -53,7 +53,12 @@ fn record() {
     owner.write("tokenledger/prices.toml", PRICES);
     let server = owner.serve();
     server.send_capture(&capture("subagents"));
+    // Nor did it measure the tools' results.
+    let unsized_results =
+        "SELECT count() > 0 FROM tool_calls WHERE in_transcript AND result_bytes IS NULL";
+    assert_eq!(server.text(unsized_results), "1");
     succeed(&mut export(&owner, "subagents", &server.url("http")));
+    assert_eq!(server.text(unsized_results), "0");
     owner.say("workspace create crew --kind team");
     let member = owner.enrol(&server, "crew", "desktop");
     owner.say("backup ledger.backup");

@@ -72,12 +72,13 @@ fn files_alone_give_each_request_once_and_telemetry_then_adds_what_they_lack() {
     assert_eq!(server.text(elsewhere), "0");
     let unpriced = "SELECT DISTINCT model FROM usage WHERE value_usd IS NULL";
     assert_eq!(server.text(unpriced), "local-model");
-    // Every result is measured, and is found in a later request of its thread.
-    let sizes = server.text(
-        "SELECT count(result_bytes) / count(), count() - (SELECT sumIf(calls, tool != '') \
-         FROM context_shares_between(since = '2020-01-01', until = '2100-01-01', filters = map())) FROM tool_calls",
+    // Every result is measured, and a later request of its thread sends it, but for a subagent's last.
+    let results = server.text(
+        "SELECT count() - count(result_bytes), count() - (SELECT sum(length(results)) \
+         FROM context_steps_between(since = '2020-01-01', until = '2100-01-01', filters = map()) \
+         WHERE step > 1 AND call.prompt > 0) FROM tool_calls",
     );
-    assert_eq!(sizes, "1 0");
+    assert_eq!(results, "0 1");
     let by_thread = "SELECT request_id, session_id, agent_id, time, service_tier, value_usd FROM usage \
         WHERE in_transcript ORDER BY 1";
     let alone = server.text(by_thread);

@@ -105,7 +105,7 @@ class CountingApi(MockApi):
         chosen, entry, message = super().plan(body, request_headers)
         blocks = blocks_of(body, bool(entry["agent_id"]))
         before, self.last_prompts[entry["agent_id"]] = self.last_prompts.get(entry["agent_id"], []), blocks
-        cached = len(os.path.commonprefix([before, blocks]))  # type: ignore[type-var]
+        cached = len(os.path.commonprefix([before, blocks]))
         for place, (source, size) in enumerate(blocks):
             self.truth[source] += size * (READ_RATE if place < cached else WRITE_RATE)  # type: ignore[assignment]
         written = sum(size for _, size in blocks[cached:])

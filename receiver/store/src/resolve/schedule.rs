@@ -90,6 +90,8 @@ impl Store {
         self.catch_up().await?;
         let purges = || self.resolver.purges.load(Ordering::Relaxed);
         let purges_before = purges();
+        // The shares miss what is resolved from here on.
+        let mark = self.resolver.progress.lock().await.as_ref().map(|progress| progress.mark);
         let mut shares = self.context_shares(self.clock().await? / 1000).await?;
         // Held throughout, or what a pass purges meanwhile could be written again.
         let Some(progress) = &mut *self.resolver.progress.lock().await else { return Ok(()) };
@@ -99,8 +101,8 @@ impl Store {
         }
         self.find_insights(progress.next_version(now), now / 1_000_000 * 1000, shares, false)
             .await?;
-        if self.backend.is_shared() {
-            self.save_marks(progress, &[("insights", progress.mark)]).await?;
+        if let Some(mark) = mark.filter(|_| self.backend.is_shared()) {
+            self.save_marks(progress, &[("insights", mark)]).await?;
         }
         let insights = &mut self.resolver.backlog().insights;
         insights.note_run(began);
