@@ -10,6 +10,7 @@ pub mod agents;
 mod amounts;
 pub mod beyond_plan;
 pub mod blocks;
+pub mod context;
 mod dimension;
 pub mod insights;
 pub mod limits;
