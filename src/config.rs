@@ -100,7 +100,7 @@ pub struct Settings {
     pub timezone: Option<String>,
 
     // The run report.
-    pub run_budget_minutes: u32,
+    pub run_budget_minutes: Option<u32>,
     pub phases: Phases,
 
     pub guard: GuardSettings,
@@ -153,7 +153,7 @@ impl Default for Settings {
             plan_price: None,
             renewal_day: 1,
             timezone: None,
-            run_budget_minutes: 30,
+            run_budget_minutes: None,
             phases: Phases::default(),
             guard: GuardSettings::default(),
         }
