@@ -107,9 +107,7 @@ pub fn is_valid_key(key: &str) -> bool {
 /// The form in which a value is passed on and stored: never an e-mail address or a full path, and
 /// under strict privacy not a chosen name either. Taking it twice changes nothing.
 pub fn private_form(names: &Names, text: &str, is_chosen: bool) -> String {
-    let is_path = ["/", "\\", "~/", "~\\", "file:"].iter().any(|start| text.starts_with(start))
-        || matches!(text.get(1..3), Some(":\\" | ":/"));
-    let text = if is_path { crate::last_component(text) } else { text };
+    let text = without_path(text);
     let text = &text[..text.floor_char_boundary(MAX_VALUE_BYTES)];
     if has_address(text) {
         names.hash(&text.to_lowercase())
@@ -118,6 +116,13 @@ pub fn private_form(names: &Names, text: &str, is_chosen: bool) -> String {
     } else {
         text.to_owned()
     }
+}
+
+/// A full path's last part, or any other text whole.
+pub fn without_path(text: &str) -> &str {
+    let is_path = ["/", "\\", "~/", "~\\", "file:"].iter().any(|start| text.starts_with(start))
+        || matches!(text.get(1..3), Some(":\\" | ":/"));
+    if is_path { crate::last_component(text) } else { text }
 }
 
 fn has_address(text: &str) -> bool {

@@ -16,6 +16,8 @@ mod privacy;
 mod record;
 pub mod records;
 pub mod repository;
+pub mod resource;
+pub mod undelivered;
 mod value;
 pub mod wording;
 

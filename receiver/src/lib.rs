@@ -19,4 +19,5 @@ pub use reports::{REPORTS, Reporting};
 pub use server::{Addresses, Local, Options, Receiver, is_beyond_loopback};
 pub use sockets::Sockets;
 pub use sql_port::{READER, STALE_HEADER};
+pub use tokenledger_ingest::normalise::allowlisted;
 pub use transport::tls::TlsFiles;

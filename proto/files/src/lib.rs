@@ -5,6 +5,7 @@
 
 pub mod durable;
 pub mod frame;
+pub mod journal;
 pub mod versioned;
 
 use std::path::Path;
