@@ -8,18 +8,24 @@ use super::{Context, Handled, Outcome, checks};
 use crate::otlp::{Attributes, Point};
 
 const MAX_VALUE: f64 = 1e9;
+/// A point that waited on its sender's disk has lost attributes, so it names its series.
+pub(super) const SERIES: &str = "tokenledger.series";
 
-pub(super) fn store(context: Context<'_>, point: &Point<'_>, batch: &mut Batch) -> Outcome {
-    // Our name for the metric, and the attribute that splits it.
-    let (metric, split_by) = match point.metric.as_ref() {
+/// Our name for the metric, and the attribute that splits it.
+pub(super) fn meaning(metric: &str) -> Option<(&'static str, &'static str)> {
+    Some(match metric {
         "claude_code.session.count" => ("sessions", "start_type"),
         "claude_code.active_time.total" => ("active_seconds", "type"),
         "claude_code.lines_of_code.count" => ("lines", "type"),
         "claude_code.commit.count" => ("commits", "type"),
         "claude_code.pull_request.count" => ("pull_requests", "type"),
         "claude_code.code_edit_tool.decision" => ("edit_decisions", "decision"),
-        _ => return Ok(Handled::Ignored),
-    };
+        _ => return None,
+    })
+}
+
+pub(super) fn store(context: Context<'_>, point: &Point<'_>, batch: &mut Batch) -> Outcome {
+    let Some((metric, split_by)) = meaning(&point.metric) else { return Ok(Handled::Ignored) };
     if !point.is_sum {
         return Err("an activity metric is not a sum".into());
     }
@@ -46,7 +52,10 @@ pub(super) fn store(context: Context<'_>, point: &Point<'_>, batch: &mut Batch) 
 }
 
 /// The same whatever order the attributes come in.
-fn series(attributes: &Attributes<'_>) -> u64 {
+pub(super) fn series(attributes: &Attributes<'_>) -> u64 {
+    if let Ok(series) = attributes.text(SERIES).parse() {
+        return series;
+    }
     attributes.iter().fold(0, |sum: u64, (key, value)| {
         let hash = |bytes: &[u8]| xxh3_64_with_seed(bytes, xxh3_64(key.as_bytes()));
         sum.wrapping_add(match value {

@@ -124,7 +124,8 @@ impl Checked for MachineRow {
         identity(&self.key, "")?;
         labels([&mut self.reason, &mut self.file_id, &mut self.record_type]);
         // The other kinds are a ledger's own affairs, which only its receiver writes.
-        Ok(if self.kind == "skipped_lines" { Handled::Stored } else { Handled::Ignored })
+        let is_senders = ["skipped_lines", super::dropped::KIND].contains(&&*self.kind);
+        Ok(if is_senders { Handled::Stored } else { Handled::Ignored })
     }
 }
 

@@ -147,7 +147,7 @@ fn input_excludes_cache(resource: &Attributes<'_>, span: &Attributes<'_>) -> boo
 }
 
 /// Agents, workflows and tools repeat or add up the counts of the calls below them.
-fn is_inference(attributes: &Attributes<'_>) -> bool {
+pub(super) fn is_inference(attributes: &Attributes<'_>) -> bool {
     match first_text(attributes, &["gen_ai.operation.name", "llm.request.type"]) {
         "chat" | "text_completion" | "completion" | "generate_content" | "embeddings"
         | "embedding" | "responses" => true,

@@ -17,6 +17,8 @@ use crate::otlp::Attributes;
 const COPY_DELAY_MICROS: u64 = 1 << 60;
 /// In `o_account`.
 pub(super) const SIGNED_OUT: &str = "-";
+/// Stands for the remote's URL in what has waited on its sender's disk.
+pub(super) const REMOTE_ID: &str = "tokenledger.remote_id";
 
 /// Gathers one row per session from the many records that a batch holds of it.
 #[derive(Default)]
@@ -110,7 +112,9 @@ impl Evidence {
         }
         if let Some(name) = context.repository(attributes).filter(|_| !session_id.is_empty()) {
             let address = remote_address(context.either(attributes, "vcs.repository.url.full"));
-            let remotes = Vec::from_iter(address.as_deref().map(remote_id));
+            let hashed = Some(context.either(attributes, REMOTE_ID)).filter(|id| !id.is_empty());
+            let remote = address.as_deref().map(remote_id).or(hashed.map(String::from));
+            let remotes = Vec::from_iter(remote);
             let claim =
                 (1, true, -time.as_millisecond(), name.into(), String::new(), remotes, true);
             self.of((session_id, ""), time).claim(context.checkout(claim));
