@@ -14,7 +14,7 @@ use tokenledger_exporter::{
     AlreadyRunning, Control, Destination, Export, Exporter, Options, Pass, Progress, Sender,
     dry_run, export_once, projects_dir,
 };
-use tokenledger_proto::wording::counted;
+use tokenledger_proto::wording::{counted, printable};
 
 pub use self::watch::watch;
 use super::flags::{Content, Route};
@@ -220,6 +220,10 @@ fn describe_sending(export: &Export, destination: &Destination) -> Result<()> {
         eprintln!("The receiver warns:");
     }
     delivery.notices.iter().for_each(|notice| eprintln!("  {notice}"));
+    if !delivery.for_others.is_empty() {
+        eprintln!("Your programs' telemetry waits for an export to where it was meant to go:");
+        delivery.for_others.iter().for_each(|it| eprintln!("  {}", printable(it)));
+    }
     if let Some(reason) = &delivery.last_set_aside_reason {
         let (count, dir) = (delivery.set_aside_batches, outbox.set_aside_dir());
         eprintln!("tokenledger: batches set aside in {}: {count} ({reason})", dir.display());
