@@ -96,7 +96,7 @@ fn run_does_not_point_a_vendors_headers_at_the_ledger() {
         .env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "https://vendor.test/v1/traces");
     let variables = succeed(&mut run);
     assert!(
-        variables.contains("\nOTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1\n"),
+        variables.contains("\nTOKENLEDGER_RELAYED_ENDPOINT=http://127.0.0.1:1\n"),
         "{variables}"
     );
     let with_key = Vec::from_iter(variables.lines().filter(|line| line.contains("CANARY")));
