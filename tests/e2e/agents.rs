@@ -209,6 +209,24 @@ fn a_strict_receiver_hashes_names_and_a_flood_of_attributes_is_cut_short() {
         server.text("SELECT count(), max(length(attributes)), uniqExactArray(mapKeys(attributes)) FROM usage WHERE request_id LIKE 'flood%'"),
         "50 32 256"
     );
+
+    // A resend counts nothing twice, and no name is stored.
+    server.send_json("traces", &traces_request(json!({}), &flood));
+    let odd = call("odd", json!({"tokenledger.attr.CANARY key": "v"}));
+    server.send_json("traces", &traces_request(json!({"canary_key": "v", "host.id": "v"}), &[odd]));
+    let quality = sandbox.json("report quality");
+    let row = |row: &Value| format!("{} {} {}", row["reason"], row["calls"], row["attributes"]);
+    assert_eq!(
+        Vec::from_iter(quality["dropped_attributes"].as_array().unwrap().iter().map(row)),
+        [
+            r#""too_many_in_upload" 42 1344"#,
+            r#""too_many_on_call" 50 400"#,
+            r#""invalid_key" 1 1"#,
+            r#""private_name" 1 1"#
+        ]
+    );
+    assert!(sandbox.say("report quality").contains("without 1,746 custom attributes"));
+    assert!(!server.dump().to_lowercase().contains("canary"));
 }
 
 #[test]

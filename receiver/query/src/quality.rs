@@ -43,6 +43,16 @@ pub struct SkippedLines {
 }
 
 #[derive(Default, Serialize, Deserialize)]
+pub struct DroppedAttributes {
+    pub workspace: String,
+    pub machine: String,
+    pub reason: String,
+    pub remedy: String,
+    pub calls: u64,
+    pub attributes: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 pub struct Refusals {
     pub workspace: String,
     pub machine: String,
@@ -109,6 +119,12 @@ impl<V: Views> Reader<'_, V> {
         let columns = "machine, reason, record_type, sum(e.lines) AS lines";
         self.select(self.grouped("skipped_lines", &OF_MACHINES, columns, "lines DESC, 1, 2, 3, 4"))
             .await
+    }
+
+    pub async fn dropped_attributes(&self) -> Result<Vec<DroppedAttributes>> {
+        let columns = "machine, reason, remedy, count() AS calls, sum(e.attributes) AS attributes";
+        let order = "attributes DESC, 1, 2, 3";
+        self.select(self.grouped("dropped_attributes", &OF_MACHINES, columns, order)).await
     }
 
     pub async fn refusals(&self) -> Result<Vec<Refusals>> {

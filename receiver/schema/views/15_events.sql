@@ -55,34 +55,43 @@ SELECT *
 FROM meter_readings
 WHERE time >= {since:DateTime64(3, 'UTC')} AND time < {until:DateTime64(3, 'UTC')};
 
--- One row per failed attempt. After repeated overloads telemetry reports the last attempt with
--- no request id, so such a report yields to the transcript's of the same moment.
-CREATE OR REPLACE VIEW errors AS
+-- Internal. One row per failed attempt. After repeated overloads telemetry reports the last attempt
+-- with no request id, so such a report yields to the transcript's of the same moment.
+CREATE OR REPLACE VIEW failed_attempts AS
 SELECT
   CAST(ts AS DateTime64(3, 'UTC')) AS time,
-  f.workspace AS workspace,
+  workspace,
   its_session AS session_id,
-  if(host.1 = 0 OR ifNull(s.machine, '') = '', host.3, ifNull(s.machine, '')) AS machine,
-  ifNull(s.project, '') AS project,
+  host,
   CAST(f.request_id AS String) AS request_id,
   CAST(f.model AS String) AS model,
   CAST(if(t_category != '', t_category, o_category) AS String) AS category,
   CAST(f.status_code AS Nullable(UInt16)) AS status_code,
   toBool(NOT is_final) AS retried,
   toBool(bitTest(sources, 0)) AS in_transcript,
-  toBool(bitTest(sources, 1)) AS in_otel,
-  ifNull(o.owner, '') AS owner,
-  ifNull(o.team, '') AS team
+  toBool(bitTest(sources, 1)) AS in_otel
 FROM merged_errors AS f
-LEFT ANY JOIN session_owners AS o ON f.workspace = owned_in AND its_session = owned_session
-LEFT ANY JOIN (
-  SELECT workspace, session_id, machine, project FROM merged_sessions
-  WHERE session_id GLOBAL IN (SELECT its_session FROM merged_errors)
-) AS s ON f.workspace = s.workspace AND its_session = s.session_id
 WHERE in_transcript OR request_id != '' OR (workspace, session_id, toUInt32(time)) GLOBAL NOT IN (
   SELECT workspace, origin.3, toUInt32(toUInt32(ts) + arrayJoin([-2, -1, 0, 1, 2]))
   FROM error_facts FINAL
   WHERE bitTest(sources, 0) AND is_final);
+
+CREATE OR REPLACE VIEW errors AS
+SELECT
+  time,
+  f.workspace AS workspace,
+  f.session_id AS session_id,
+  if(host.1 = 0 OR ifNull(s.machine, '') = '', host.3, ifNull(s.machine, '')) AS machine,
+  ifNull(s.project, '') AS project,
+  request_id, model, category, status_code, retried, in_transcript, in_otel,
+  ifNull(o.owner, '') AS owner,
+  ifNull(o.team, '') AS team
+FROM failed_attempts AS f
+LEFT ANY JOIN session_owners AS o ON f.workspace = owned_in AND f.session_id = owned_session
+LEFT ANY JOIN (
+  SELECT workspace, session_id, machine, project FROM merged_sessions
+  WHERE session_id GLOBAL IN (SELECT its_session FROM merged_errors)
+) AS s ON f.workspace = s.workspace AND f.session_id = s.session_id;
 
 CREATE OR REPLACE VIEW merged_compactions AS
 SELECT
@@ -239,6 +248,23 @@ WHERE kind = 'skipped_lines'
   AND record_type NOT IN (ROUTINE_TYPES)
 -- Files whose ids were made with a shared salt are reported again under the machine's own.
 QUALIFY startsWith(file_id, 'h-ffff') = max(startsWith(file_id, 'h-ffff')) OVER (PARTITION BY workspace, machine, reason, record_type);
+
+-- Custom attributes that were not stored with their call: one row per call and reason.
+CREATE OR REPLACE VIEW dropped_attributes AS
+SELECT
+  CAST(ts AS DateTime64(3, 'UTC')) AS time,
+  workspace,
+  host.3 AS machine,
+  CAST(f.reason AS String) AS reason,
+  CAST(f.lines AS UInt64) AS attributes,
+  transform(reason, ['invalid_key', 'too_many_on_call', 'too_many_in_upload', 'private_name'], [
+    'A key may have up to 64 bytes of letters, digits and _-.:',
+    'A call keeps 32 custom attributes.',
+    'One upload may hold 256 different keys. Put what varies in the value.',
+    'A name such as api_key or prompt suggests a secret or content. If it holds neither, write it as tokenledger.attr.NAME.'],
+    '') AS remedy
+FROM machine_facts AS f FINAL
+WHERE kind = 'dropped_attributes';
 
 -- When each machine's exporter (`transcript`) and client (`telemetry`) last sent anything, to the
 -- minute, and when its exporter's last heartbeat was due to be followed by another. An

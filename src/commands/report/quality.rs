@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 use tokenledger_proto::wording::{self, counted};
 use tokenledger_query::Filter;
-use tokenledger_query::quality::{Counts, Quality};
+use tokenledger_query::quality::{Counts, DroppedAttributes, Quality};
 
 use super::output::Report;
 use super::reporter::Reporter;
@@ -19,11 +19,12 @@ const UNSEEN: &str = "Not in the ledger: claude.ai chat, cloud sessions, and mac
 
 pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
     let reader = &reporter.reader;
-    let (rows, skipped, refusals, without_usage) = tokio::try_join!(
+    let (rows, skipped, refusals, without_usage, dropped) = tokio::try_join!(
         reader.quality(),
         reader.skipped_lines(),
         reader.refusals(),
         reader.calls_without_usage(),
+        reader.dropped_attributes(),
     )?;
     let totals = Counts::total(&rows);
     let mut page = reporter.page("Data quality");
@@ -71,9 +72,12 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
             .column("Calls", |row| count(row.calls));
         page.table(table);
     }
+    dropped_attributes(&mut page, &dropped);
     let is_narrower = |filter: &Filter| ![Filter::Workspace, Filter::Machine].contains(filter);
-    if skipped.len() + refusals.len() > 0 && reader.scope.filters.keys().any(is_narrower) {
-        page.note("Only --workspace and --machine apply to unread lines and refused uploads.");
+    if skipped.len() + refusals.len() + dropped.len() > 0
+        && reader.scope.filters.keys().any(is_narrower)
+    {
+        page.note("Only --workspace and --machine apply to unread lines, refused uploads and dropped attributes.");
     }
     page.note(UNSEEN);
     Ok(Report::new("quality", page, &rows)?.with(json!({
@@ -81,7 +85,24 @@ pub async fn run(reporter: &Reporter<'_>) -> Result<Report> {
         "skipped_lines": skipped,
         "refusals": refusals,
         "calls_without_usage": without_usage,
+        "dropped_attributes": dropped,
     })))
+}
+
+fn dropped_attributes(page: &mut Page, dropped: &[DroppedAttributes]) {
+    if dropped.is_empty() {
+        return;
+    }
+    let all = counted(dropped.iter().map(|row| row.attributes).sum(), "custom attribute");
+    page.text(format!("Calls were stored without {all}, so breakdowns by those miss them."));
+    let table = Table::new(dropped)
+        .column("Machine", |row| name(&row.machine))
+        .column("Reason", |row| name(&row.reason.replace('_', " ")))
+        .column("Calls", |row| count(row.calls))
+        .column("Dropped", |row| count(row.attributes));
+    page.table(table);
+    let remedies = BTreeSet::from_iter(dropped.iter().map(|row| ("", row.remedy.clone())));
+    page.facts(&Vec::from_iter(remedies));
 }
 
 fn sources(page: &mut Page, rows: &[Quality], totals: &Counts) {

@@ -1,13 +1,13 @@
 //! Reads whose work a call was, from its resource, its request's header and its own attributes.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
-use heck::ToSnakeCase;
 use tokenledger_proto::Value;
 use tokenledger_proto::attribution::{
     CUSTOM_PREFIX, Dimension, MAX_ATTRIBUTES, MAX_KEY_BYTES, is_valid_key, private_form,
 };
+use tokenledger_proto::resource::{is_detected, is_users_own};
 use tokenledger_rows::Attribution;
 
 use super::{Context, Rejection};
@@ -19,30 +19,10 @@ const MAX_KEYS_PER_REQUEST: usize = 256;
 /// become a great many bytes of rows.
 const MAX_BYTES_PER_REQUEST: usize = 32 << 20;
 
-/// What programs and their resource detectors say about themselves. None of it is the user's
-/// breakdown, and much of it is private: command lines, paths, addresses, account ids.
-const DETECTED_NAMESPACES: &str = "android anthropic app artifact aws azure browser cicd claude \
-    claude_code client cloud cloudfoundry code codex container copilot device enduser event \
-    exception faas gcp gen_ai github heroku host http installation k8s network oci openai \
-    openinference openshift organization os otel process server service session telemetry terminal \
-    tokenledger tool traceloop url user user_agent vcs webengine wsl zos";
-/// A resource attribute whose name ends in one of these words holds content or a secret.
-const PRIVATE_WORDS: &str = "args apikey authorization body cmd command completion content \
-    credentials cwd dir directory email error hostname input key message messages output \
-    parameters password path prompt prompts response secret text token username";
-/// So does one with any of these anywhere in its name.
-const SECRET_WORDS: [&str; 8] = [
-    "access_key",
-    "access_token",
-    "api_key",
-    "apikey",
-    "auth_token",
-    "credential",
-    "password",
-    "secret",
-];
 /// A framework gives this whether or not anyone chose a name, so it yields to a run's agent.
 const FRAMEWORKS_AGENT: &str = "gen_ai.agent.name";
+
+const PRIVATE_NAME: &str = "private_name";
 
 /// Where an attribute was found. Later places override earlier ones.
 #[derive(Clone, Copy, PartialEq)]
@@ -58,6 +38,8 @@ enum Meaning<'a> {
     /// A convention's name for a dimension. It yields to ours in the same place.
     StandIn(Dimension),
     Custom(&'a str),
+    /// The user's own, under a name that suggests content or a secret.
+    Withheld,
 }
 
 fn meaning(key: &str, place: Place) -> Option<Meaning<'_>> {
@@ -75,21 +57,13 @@ fn meaning(key: &str, place: Place) -> Option<Meaning<'_>> {
         "deployment.environment.name" | "deployment.environment" => {
             Some(Meaning::Custom("environment"))
         }
-        _ => Dimension::named(key)
-            .map(Meaning::StandIn)
-            .or_else(|| is_users_own(key).then_some(Meaning::Custom(key))),
+        _ if is_detected(key) => None,
+        _ => Some(match Dimension::named(key) {
+            Some(dimension) => Meaning::StandIn(dimension),
+            None if is_users_own(key) => Meaning::Custom(key),
+            None => Meaning::Withheld,
+        }),
     }
-}
-
-fn is_users_own(key: &str) -> bool {
-    let listed =
-        |list: &str, word: &str| list.split(' ').any(|ours| ours.eq_ignore_ascii_case(word));
-    let namespace = key.split_once('.').map_or("", |(namespace, _)| namespace);
-    let is_private = |words: String| {
-        listed(PRIVATE_WORDS, words.rsplit('_').next().unwrap_or_default())
-            || SECRET_WORDS.iter().any(|word| words.contains(word))
-    };
-    !listed(DETECTED_NAMESPACES, namespace) && !is_private(key.to_snake_case())
 }
 
 /// Reads the attribution of one request's records, within that request's limits.
@@ -98,7 +72,10 @@ pub(super) struct Attributor {
     header: Vec<(String, Value<'static>)>,
     keys: HashSet<String>,
     bytes: usize,
+    /// Those that went beyond a limit, in the whole request.
     dropped: u64,
+    /// How many attributes the record in hand has lost, by reason.
+    pub(super) losses: BTreeMap<&'static str, u64>,
 }
 
 impl Attributor {
@@ -121,6 +98,8 @@ impl Attributor {
             .into());
         }
         let mut found = Attribution::default();
+        // One key can be in all three places.
+        let mut lost = BTreeMap::new();
         let header = std::mem::take(&mut self.header);
         let in_header = |key: &str| header.iter().find(|(its, _)| its == key).map(|(_, it)| it);
         let is_own = |key: &str, value: &Value<'_>| match key {
@@ -131,11 +110,16 @@ impl Attributor {
         };
         // From the highest place down, so that the most specific attributes are within the cap.
         let own = record.iter().filter(|(key, value)| is_own(key, value));
-        self.add(context, own, Place::Record, &mut found);
+        self.add(context, own, Place::Record, (&mut found, &mut lost));
         let own_count = found.dimensions.len() + found.attributes.len();
         let pairs = header.iter().map(|(key, value)| (key.as_str(), value));
-        self.add(context, pairs, Place::Header, &mut found);
-        self.add(context, context.resource.iter(), Place::Resource, &mut found);
+        self.add(context, pairs, Place::Header, (&mut found, &mut lost));
+        self.add(context, context.resource.iter(), Place::Resource, (&mut found, &mut lost));
+        for (_, reason) in lost.into_iter().filter(|(key, _)| !found.attributes.contains_key(*key))
+        {
+            *self.losses.entry(reason).or_default() += 1;
+            self.dropped += u64::from(reason != PRIVATE_NAME);
+        }
         self.header = header;
 
         found.rank = (own_count << 8 | (found.dimensions.len() + found.attributes.len())) as u16;
@@ -152,7 +136,7 @@ impl Attributor {
         context: Context<'_>,
         pairs: impl Iterator<Item = (&'a str, &'a Value<'v>)>,
         place: Place,
-        found: &mut Attribution,
+        (found, lost): (&mut Attribution, &mut BTreeMap<&'a str, &'static str>),
     ) {
         let (mut stand_ins, mut customs) = (Vec::new(), 0);
         for (key, value) in pairs {
@@ -162,12 +146,13 @@ impl Attributor {
                 Some(Meaning::Custom(key)) if !found.attributes.contains_key(key) => {
                     customs += 1;
                     let fits = found.attributes.len() < MAX_ATTRIBUTES && customs <= MAX_ATTRIBUTES;
-                    if !fits || !self.admits(key) {
-                        self.dropped += 1;
+                    if let Some(reason) = self.objection(key, fits) {
+                        lost.insert(key, reason);
                     } else if let Some(text) = text(value) {
                         found.attributes.insert(key.to_owned(), kept(context, &text, true));
                     }
                 }
+                Some(Meaning::Withheld) => drop(lost.insert(key, PRIVATE_NAME)),
                 _ => {}
             }
         }
@@ -176,11 +161,18 @@ impl Attributor {
         }
     }
 
-    fn admits(&mut self, key: &str) -> bool {
-        self.keys.contains(key)
-            || self.keys.len() < MAX_KEYS_PER_REQUEST
-                && is_valid_key(key)
-                && self.keys.insert(key.to_owned())
+    /// Why `key` cannot be kept, in the words of the view `dropped_attributes`.
+    fn objection(&mut self, key: &str, fits: bool) -> Option<&'static str> {
+        match self.keys.contains(key) {
+            false if !is_valid_key(key) => Some("invalid_key"),
+            _ if !fits => Some("too_many_on_call"),
+            true => None,
+            false if self.keys.len() == MAX_KEYS_PER_REQUEST => Some("too_many_in_upload"),
+            false => {
+                self.keys.insert(key.to_owned());
+                None
+            }
+        }
     }
 
     /// What the sender should be told although its calls were stored.
@@ -219,41 +211,4 @@ fn text<'a>(value: &'a Value<'_>) -> Option<Cow<'a, str>> {
 
 pub(super) fn kept(context: Context<'_>, text: &str, is_chosen: bool) -> String {
     private_form(&context.policy.names, text, is_chosen)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_users_own_resource_attributes_are_breakdowns() {
-        for key in [
-            "team",
-            "task.id",
-            "note",
-            "customer_id",
-            "Cost-Centre",
-            "promptVersion",
-            "user",
-            "service",
-        ] {
-            assert!(is_users_own(key), "{key}");
-        }
-        for key in [
-            "host.name",
-            "vcs.repository.url.full",
-            "process.command_args",
-            "User.Email",
-            "prompt",
-            "system_prompt",
-            "API_KEY",
-            "file_path",
-            "accessToken",
-            "systemPrompt",
-            "api_key_prod",
-            "db.password.old",
-        ] {
-            assert!(!is_users_own(key), "{key}");
-        }
-    }
 }

@@ -1,11 +1,13 @@
 //! Turns decoded records into rows, field by field. What is not named here is not stored.
 
 mod accounts;
+mod allowlist;
 mod attribution;
 mod calls;
 mod checks;
 mod claude_events;
 mod claude_metrics;
+mod dropped;
 mod events;
 mod exporter_records;
 mod gen_ai;
@@ -30,6 +32,7 @@ use tokenledger_proto::records::{LimitHit, Note, Run, Session};
 use tokenledger_proto::{Names, Record, Value};
 use tokenledger_rows::{Batch, RowOrigin, Rules, Sender, Source};
 
+pub use self::allowlist::allowlisted;
 pub use self::limits::LimitExceeded;
 use self::limits::RequestLimits;
 use self::people::People;
@@ -247,6 +250,10 @@ impl<'a> Normaliser<'a> {
             }
             Item::Span(span) => (Source::Telemetry, gen_ai::span(context, span, batch, runs)),
         };
+        let losses = std::mem::take(&mut runs.attributor.losses);
+        if matches!(outcome, Ok(Handled::Stored)) {
+            dropped::store(context, item, losses, batch);
+        }
         let is_session = matches!(item, Item::Log(log) if event_name(log) == Session::EVENT);
         // The person that an exporter declares is Claude's login, and not another agent's.
         let [account, agent] = ["account.id", SENDER].map(|key| item.attributes().text(key));
