@@ -30,9 +30,10 @@ impl Settings {
     /// In the form that the timeline views take.
     pub fn run_settings(&self) -> Vec<(&'static str, Vec<String>)> {
         let Phases { plan, build, review, other } = self.phases.clone();
-        let budget = vec![(u64::from(self.run_budget_minutes) * 60_000).to_string()];
+        let minutes = self.run_budget_minutes.filter(|minutes| *minutes > 0);
+        let budget = Vec::from_iter(minutes.map(|it| (u64::from(it) * 60_000).to_string()));
         vec![
-            ("budget_ms", budget),
+            ("run_budget_ms", budget),
             ("plan", plan),
             ("build", build),
             ("review", review),

@@ -159,6 +159,84 @@ MISSING = table(
 ).sized(height=3)
 MISSING.body["options"]["showHeader"] = False
 
+STARTED = TIME.set({"unit": "time:HH:mm:ss"}).width(100)
+THREAD = "if(thread = '', 'Main thread', thread)"
+
+RETRIES = table(
+    "Retries",
+    "Requests that had failed attempts. The time runs from the first attempt to the one that was answered. "
+    "Without telemetry it runs to the answer's first line, so it can be too long.",
+    f"""
+    SELECT started_at AS "Started", arrayStringConcat(causes, ', ') AS "Cause", failures AS "Failed",
+      outcome AS "In the end", duration_ms AS "Time lost"
+    FROM {view("timeline_retries")}
+    ORDER BY duration_ms DESC, started_at
+    LIMIT 200""",
+    {
+        "Started": STARTED,
+        "Failed": COUNT.width(70),
+        "In the end": TEXT.width(100),
+        "Time lost": DURATION.width(100),
+    },
+    empty="No failed attempt was reported",
+).sized(11, 6)
+
+LOOPS = table(
+    "Loops",
+    "One call or a short cycle, made many times in a row in one thread: on the same file, running tests, "
+    "failing, in replies of like length, or 50 calls and more. The value is that of the requests that "
+    "asked for them.",
+    f"""
+    SELECT
+      arrayStringConcat(arrayMap(
+        (tool, program, file) -> concat(tool, multiIf(file != '', ' (one file)', program != '',
+          concat(' (', program, ')'), '')), tools, programs, file_ids), ' then ') AS "Loop",
+      rounds AS "Times", {THREAD} AS "In", started_at AS "Started", duration_ms AS "Took",
+      value_usd AS "Value"
+    FROM {view("timeline_loops")}
+    ORDER BY value_usd DESC, started_at
+    LIMIT 200""",
+    {
+        "Times": COUNT.width(70),
+        "In": TEXT.width(120),
+        "Started": STARTED,
+        "Took": DURATION.width(90),
+        "Value": USD.width(90),
+    },
+    empty="No loop was found",
+).sized(height=6)
+
+TURNS = table(
+    "Slowest turns",
+    "A turn is the work after a prompt. Its time is that in which a request or a tool ran.",
+    f"""
+    SELECT started_at AS "Started", requests AS "Requests", tool_calls AS "Tool calls", value_usd AS "Value",
+      duration_ms AS "Working"
+    FROM {view("timeline_turns")}
+    ORDER BY duration_ms DESC, started_at
+    LIMIT 25""",
+    {
+        "Started": STARTED,
+        **dict.fromkeys(["Requests", "Tool calls"], COUNT.width(90)),
+        "Value": USD.width(90),
+        "Working": DURATION.bar(),
+    },
+    empty="No prompt was reported",
+).sized(11, 8)
+
+SLOWEST = table(
+    "Slowest calls",
+    "Requests and tool calls. Calls that only wait for you or for a subagent are left out.",
+    f"""
+    SELECT multiIf(kind = 'request', concat('Request to ', name), is_test, concat(name, ' (tests)'), name)
+        AS "Call", {THREAD} AS "In", started_at AS "Started", duration_ms AS "Took"
+    FROM {view("timeline_durations")}
+    ORDER BY duration_ms DESC, started_at, name
+    LIMIT 25""",
+    {"In": TEXT.width(120), "Started": STARTED, "Took": DURATION.bar().width(180)},
+    empty="No call has a known time",
+).sized(height=8)
+
 HOPS = table(
     "Subagents",
     "In order. One that was sent back to work has a row for each stretch.",
@@ -178,7 +256,7 @@ HOPS = table(
     LIMIT 2000""",
     {
         "Phase": PHASE,
-        "Started": TIME.set({"unit": "time:HH:mm:ss"}).width(100),
+        "Started": STARTED,
         "Took": DURATION.bar().width(240),
     },
     empty="No subagents were reported",
@@ -317,6 +395,7 @@ DASHBOARD = Dashboard(
     [
         [SPLIT, DELEGATED],
         [TIMELINE],
+        Section("Why it was slow or dear", [[RETRIES, LOOPS], [TURNS, SLOWEST]], is_optional=True),
         Section("Subagents", [[LANES], [HOPS, BY_PHASE]], is_optional=True),
         Section("Tools and files", [[TOOLS, FILES]], is_optional=True),
         Section("Value", [[value_by("role"), value_by("model", MODEL)]], is_optional=True),

@@ -35,6 +35,8 @@ FROM (
       UNION ALL SELECT workspace, session_id, run_id, true, time, time, machine, 0, NULL, NULL FROM merged_subagents
       UNION ALL SELECT workspace, session_id, run_id, true, time, time, machine, 0, harness, harness FROM merged_session_marks
       UNION ALL SELECT workspace, '', run_id, true, started, ifNull(finished, started), machine, 0, NULL, agent FROM merged_runs
+      -- A session may have had no answer at all.
+      UNION ALL SELECT workspace, session_id, '', true, time, time, host.3, 0, NULL, NULL FROM failed_attempts
       -- A session can start a run, and make notes for it, without being part of it.
       UNION ALL SELECT workspace, session_id, run_id, false, time, ifNull(finished_at, time), machine, 0, NULL, NULL FROM notes
       UNION ALL
@@ -64,10 +66,21 @@ SELECT * FROM priced_usage
 WHERE time >= greatest({since:DateTime64(3, 'UTC')}, toDateTime64(1000000800, 3, 'UTC')) AND time < {until:DateTime64(3, 'UTC')}
   AND (empty(allowed['workspace']) OR has(allowed['workspace'], workspace)) AND (has(ids, session_id) OR has(ids, run_id)) AND grain = 'call';
 
+-- Each with whose time it takes.
+CREATE OR REPLACE VIEW timeline_tool_calls AS
+SELECT *, multiIf(
+  -- Their time is that of the subagent, which has its own spans.
+  lower(tool) IN ('agent', 'task', 'taskoutput', 'subagent', 'invoke_agent', 'delegate_to_agent')
+    OR match(lower(tool), '(spawn|wait)_agent$'), 'delegated',
+  lower(tool) IN ('askuserquestion', 'ask_user_question', 'ask_user', 'question', 'request_user_input',
+    'exitplanmode', 'exit_plan_mode'), 'waiting',
+  'tool') AS role
+FROM merged_tool_calls;
+
 -- Tool calls belong to no run.
 CREATE OR REPLACE VIEW timeline_tool_calls_between AS
 WITH {filters:Map(String, Array(String))} AS allowed, arrayFilter(id -> id != '', allowed['id']) AS ids
-SELECT * FROM merged_tool_calls
+SELECT * FROM timeline_tool_calls
 WHERE time >= greatest({since:DateTime64(3, 'UTC')}, toDateTime64(1000000800, 3, 'UTC')) AND time < {until:DateTime64(3, 'UTC')}
   AND (empty(allowed['workspace']) OR has(allowed['workspace'], workspace)) AND has(ids, session_id);
 
@@ -106,15 +119,9 @@ SELECT
   [
     -- Telemetry alone does not say when the question was put.
     (if(startsWith(decided_by, 'user') AND (in_transcript OR in_hook), 'waiting', 'queued'), time, began),
-    (multiIf(
-      -- Their time is that of the subagent, which has its own spans.
-      lower(tool) IN ('agent', 'task', 'taskoutput', 'subagent', 'invoke_agent', 'delegate_to_agent')
-        OR match(lower(tool), '(spawn|wait)_agent$'), 'delegated',
-      lower(tool) IN ('askuserquestion', 'ask_user_question', 'ask_user', 'question', 'request_user_input',
-        'exitplanmode', 'exit_plan_mode'), 'waiting',
-      'tool'), began, until)],
+    (role, began, until)],
   agent_id, 0, 'call', '', '', '', '', time, until, false, false
-FROM merged_tool_calls
+FROM timeline_tool_calls
 UNION ALL
 SELECT workspace, session_id, run_id, time, harness, false, false, false, [],
   agent_id, stretch, seen_in, agent_type, parent, shape, call_id, time, last_seen, is_finished, false
@@ -128,6 +135,8 @@ FROM (
   FROM merged_session_marks
   UNION ALL
   SELECT workspace, '', run_id, started, '', false, false, 'mark', started, ifNull(finished, started) FROM merged_runs
+  UNION ALL
+  SELECT workspace, session_id, '', time, '', false, true, if(retried, 'retry', 'failure'), time, time FROM failed_attempts
   UNION ALL
   -- /compact is the user's word too, though no reply answers it. Its request is sent a moment
   -- before the time that the client measures.

@@ -1,5 +1,6 @@
 -- Where the time of a session or run went. The budget and the phases are the receiver's settings,
--- unless `filters` has an entry of the same name.
+-- unless `filters` has an entry for them. The stored budget is `run_budget_ms`: a stored `budget_ms`
+-- can be a default that nobody chose.
 
 -- Slice 0 is the whole wall clock, and slices 1 to 240 are its equal parts, for drawing.
 --
@@ -13,13 +14,16 @@ WITH
   all_spans AS (
     SELECT
       workspace, session_id, span.2 AS harness, span.3 AS in_transcript, span.4 AS is_hook,
-      if(what = 'prompt', 'waiting', what) AS kind,
-      if(what = 'prompt', least(began_ms, coalesce(
+      -- A request that is never answered has no span but its failed attempts.
+      what IN ('retry', 'failure') AND before.1 = 'retry' AND began_ms - before.2 < 900000 AS is_retrying,
+      multiIf(what = 'prompt', 'waiting', is_retrying, 'model', what) AS kind,
+      multiIf(is_retrying, before.2, what = 'prompt', least(began_ms, coalesce(
         max(if(span.5, end_ms, NULL)) OVER earlier, min(toNullable(began_ms)) OVER earlier, began_ms)), began_ms) AS start_ms,
       end_ms
     FROM (
       SELECT workspace, session_id, span, (span.1).1 AS what,
-        toUnixTimestamp64Milli(assumeNotNull((span.1).2)) AS began_ms, toUnixTimestamp64Milli(assumeNotNull((span.1).3)) AS end_ms
+        toUnixTimestamp64Milli(assumeNotNull((span.1).2)) AS began_ms, toUnixTimestamp64Milli(assumeNotNull((span.1).3)) AS end_ms,
+        lagInFrame((what, began_ms)) OVER (PARTITION BY workspace, session_id, agent_id ORDER BY began_ms, end_ms, what) AS before
       FROM ledger.timeline_threads_between(since = {since:DateTime64(3, 'UTC')}, until = {until:DateTime64(3, 'UTC')}, filters = {filters:Map(String, Array(String))})
       ARRAY JOIN arrayPushBack(spans, (('subagent', if(agent_id = '', NULL, started_at), ended_at), '', in_transcript, false, true)) AS span
       WHERE (span.1).2 IS NOT NULL)
@@ -39,8 +43,8 @@ SELECT
   fromUnixTimestamp64Milli(any(opens_ms), 'UTC') AS started_at,
   fromUnixTimestamp64Milli(any(closes_ms), 'UTC') AS ended_at,
   any(closes_ms - opens_ms) AS wall_ms,
-  toInt64OrZero(options['budget_ms'][1]) AS budget_ms,
-  toBool(wall_ms > budget_ms) AS over_budget,
+  toInt64OrNull(arrayConcat({filters:Map(String, Array(String))}['budget_ms'], options['run_budget_ms'])[1]) AS budget_ms,
+  toBool(ifNull(wall_ms > budget_ms, false)) AS over_budget,
   if(slice > 0 OR countIf(kind = 'model') > 0, up_to_model, NULL) AS model_ms,
   if(has_tools, up_to_tool - up_to_model, NULL) AS tool_ms,
   if(slice > 0 OR countIf(kind = 'waiting') > 0, up_to_waiting - up_to_tool, NULL) AS waiting_ms,

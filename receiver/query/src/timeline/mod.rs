@@ -1,5 +1,6 @@
 //! Where the time of one session or run went.
 
+pub mod causes;
 pub mod notes;
 
 use std::collections::HashMap;
@@ -8,6 +9,7 @@ use anyhow::Result;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+use self::causes::Causes;
 use self::notes::Notes;
 use crate::scope::{Scope, map};
 use crate::sessions::{keep_exact, starting_with};
@@ -48,6 +50,9 @@ pub struct Timeline {
     pub files: Vec<File>,
     pub costs: Vec<CostRow>,
     pub notes: Notes,
+    /// An older receiver gives none.
+    #[serde(default)]
+    pub causes: Causes,
 }
 
 /// A stretch of the wall clock. A part that no source tells is `None`.
@@ -56,7 +61,7 @@ pub struct Slice {
     pub started_at: Time,
     pub ended_at: Time,
     pub wall_ms: f64,
-    pub budget_ms: f64,
+    pub budget_ms: Option<f64>,
     pub over_budget: bool,
     pub model_ms: Option<f64>,
     pub tool_ms: Option<f64>,
@@ -177,7 +182,7 @@ impl<V: Views> Reader<'_, V> {
         &self,
         subject: &Subject,
         settings: &[(&str, Vec<String>)],
-        most_files: Option<usize>,
+        (most_files, most_slow): (Option<usize>, usize),
     ) -> Result<Timeline> {
         let arguments = subject.arguments(&self.scope, settings);
         let view = |name: &str| format!("timeline{name}_between({arguments})");
@@ -185,7 +190,7 @@ impl<V: Views> Reader<'_, V> {
         let limit = most_files.map(|most| format!(" LIMIT {most}")).unwrap_or_default();
         let mut slice_columns = crate::columns(&Slice::default())?;
         slice_columns.extend(["has_commands".into(), "has_files".into()]);
-        let (slices, hops, tools, files, costs, notes) = tokio::try_join!(
+        let (slices, hops, tools, files, costs, notes, causes) = tokio::try_join!(
             self.select_columns::<Slice>(slice_columns, sorted("", "slice")),
             self.select(format!(
                 "(SELECT *, 0 AS depth FROM {}) ORDER BY started_at, agent_id, resumed",
@@ -195,6 +200,7 @@ impl<V: Views> Reader<'_, V> {
             self.select(sorted("_files", "reads DESC, tokens DESC, file_id") + &limit),
             self.select(sorted("_costs", "dimension, value_usd DESC, name")),
             self.notes(subject, &sorted),
+            self.causes(&sorted, most_slow),
         )?;
         let mut slices = slices.into_iter();
         let whole = slices.next();
@@ -209,6 +215,7 @@ impl<V: Views> Reader<'_, V> {
             files,
             notes: notes.with_costs(&costs),
             costs,
+            causes,
         })
     }
 }

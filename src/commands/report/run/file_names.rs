@@ -6,8 +6,7 @@ use std::fs;
 
 use anyhow::Result;
 use tokenledger_exporter::paths_read;
-use tokenledger_query::timeline::notes::Fence;
-use tokenledger_query::timeline::{File, Subject};
+use tokenledger_query::timeline::{Subject, Timeline};
 
 use crate::config::Context;
 
@@ -15,16 +14,18 @@ use crate::config::Context;
 const MAX_ENTRIES: usize = 30_000;
 const NOT_ENTERED: [&str; 5] = [".git", ".venv", "__pycache__", "node_modules", "target"];
 
-/// Gives each file its `path`, and each fence its `paths`. One that is not found is null.
-pub fn add(
-    context: &Context,
-    subject: &Subject,
-    files: &mut [File],
-    fences: &mut [Fence],
-) -> Result<()> {
+/// Gives each file its `path`, and each fence and loop its `paths`. One that is not found is null.
+pub fn add(context: &Context, subject: &Subject, run: &mut Timeline) -> Result<()> {
+    let (files, fences, loops) = (&mut run.files, &mut run.notes.fences, &mut run.causes.loops);
+    let looped = loops.iter().flat_map(|found| &found.file_ids).filter(|id| !id.is_empty());
     let fenced = fences.iter().flat_map(|fence| &fence.overlap);
-    let mut wanted: HashSet<&str> =
-        files.iter().map(|file| &file.file_id).chain(fenced).map(String::as_str).collect();
+    let mut wanted: HashSet<&str> = files
+        .iter()
+        .map(|file| &file.file_id)
+        .chain(fenced)
+        .chain(looped)
+        .map(String::as_str)
+        .collect();
     if wanted.is_empty() {
         return Ok(());
     }
@@ -41,6 +42,9 @@ pub fn add(
     }
     for fence in fences {
         fence.paths = Some(fence.overlap.iter().map(|hash| paths.get(hash).cloned()).collect());
+    }
+    for found in loops {
+        found.paths = Some(found.file_ids.iter().map(|hash| paths.get(hash).cloned()).collect());
     }
     Ok(())
 }

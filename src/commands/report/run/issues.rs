@@ -46,12 +46,15 @@ pub fn describe(page: &mut Page, run @ Timeline { notes, .. }: &Timeline) {
         describe_issues(page, &notes.issues, unused(run));
         let sizes = Table::new(&notes.sizes)
             .column("Size", |size| name(&size.size))
-            .column("Samples", |size| count(size.samples))
+            .column("Finished", |size| count(size.samples))
             .column("Median", |size| elapsed(size.median_ms));
         page.table(sizes);
         let scores = notes.scores().into_iter().map(|(size, score)| format!("{size} = {score}"));
         let scores = Some(joined(scores)).filter(|text| !text.is_empty());
-        page.facts(&[("Suggested size scores", scores.unwrap_or(INSUFFICIENT.into()))]);
+        page.facts(&[(
+            "Suggested size scores",
+            scores.unwrap_or("too few finished issues".into()),
+        )]);
     }
     if !notes.waves.is_empty() {
         describe_waves(page, &notes.waves);
@@ -103,9 +106,9 @@ fn describe_waves(page: &mut Page, waves: &[Wave]) {
         .optional(1, "Issues", |wave| {
             Cell::Name(joined(wave.issues.iter().map(|it| shown_name(it))))
         })
-        .column("Wall clock", |wave| elapsed(wave.wall_ms))
+        .column("Took", |wave| elapsed(wave.wall_ms))
         .column("Slowest", slowest)
-        .column("Barrier idle", |wave| elapsed(wave.idle_ms));
+        .column("Others waited", |wave| elapsed(wave.idle_ms));
     page.table(table);
 }
 
@@ -116,11 +119,11 @@ fn describe_fences(page: &mut Page, notes: &Notes) {
         Cell::Name(joined(hashes.map(|(nth, hash)| shown_name(path(nth).unwrap_or(hash)))))
     };
     let table = Table::new(&notes.fences)
-        .column("Fenced issue", |fence| name(&fence.issue))
+        .column("Issue", |fence| name(&fence.issue))
         .column("Action", |fence| text(&fence.action))
-        .column("Overlap", overlap);
+        .column("Files shared with other work", overlap);
     page.table(table);
     let deferred = Some(notes.deferred().join(", ")).filter(|text| !text.is_empty());
-    let hits = counted(notes.fences.len() as u64, "fence hit");
-    page.text(format!("{hits}. Deferred: {}.", deferred.unwrap_or("none".into())));
+    let hits = counted(notes.fences.len() as u64, "time");
+    page.text(format!("Work overlapped {hits}. Deferred: {}.", deferred.unwrap_or("none".into())));
 }

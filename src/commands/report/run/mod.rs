@@ -1,5 +1,6 @@
-//! `report run`: where the time of one session or run went.
+//! `report run`: where the time of one session or run went, and why.
 
+mod causes;
 mod drawing;
 mod file_names;
 mod issues;
@@ -22,7 +23,10 @@ use crate::terminal::screen::Screen;
 pub type RunSettings = Vec<(String, Vec<String>)>;
 
 const NOT_AVAILABLE: &str = "not available";
+const MAIN_THREAD: &str = "main thread";
 const FILES_LISTED: usize = 10;
+/// Of retries, loops, and each kind of slow thing: usually, and with `--all`.
+const CAUSES_LISTED: [usize; 2] = [5, 25];
 
 #[derive(clap::Args, Serialize, Deserialize)]
 #[group(id = "one-run")]
@@ -30,10 +34,10 @@ pub struct Args {
     /// A session's or run's id, its first characters, or `latest`
     #[arg(value_name = "SESSION|RUN", default_value = "latest")]
     subject: String,
-    /// Flag a wall clock longer than this, such as 45m or 2h [default: 30m]
+    /// Say so if it took longer than this, such as 45m or 2h
     #[arg(long, value_name = "TIME", value_parser = budget)]
     budget: Option<SignedDuration>,
-    /// List every subagent and file, not only the longest and the most read
+    /// List every subagent, file, retry and loop, and more of the slowest calls
     #[arg(long)]
     all: bool,
     /// Show files' hashes even where this machine knows their names
@@ -66,13 +70,16 @@ impl Args {
         let mut settings =
             Vec::from_iter(settings.iter().map(|(name, value)| (&**name, value.clone())));
         if let Some(budget) = self.budget {
-            settings.retain(|(name, _)| *name != "budget_ms");
             settings.push(("budget_ms", vec![budget.as_millis().to_string()]));
         }
         let subject = subject::find(reporter, &self.subject).await?;
         let run = reporter
             .reader
-            .timeline(&subject, &settings, (!self.all).then_some(FILES_LISTED))
+            .timeline(
+                &subject,
+                &settings,
+                ((!self.all).then_some(FILES_LISTED), CAUSES_LISTED[usize::from(self.all)]),
+            )
             .await?;
         let kind = if subject.is_run() { "Run" } else { "Session" };
         let title = format!("{kind} {}{}", subject.id, reporter.describe_scope());
@@ -84,11 +91,17 @@ impl Found {
     pub fn draw(self, context: &Context, screen: Screen) -> Result<Report> {
         let Self { args, title, subject, mut run } = self;
         if !args.no_names {
-            file_names::add(context, &subject, &mut run.files, &mut run.notes.fences)?;
+            file_names::add(context, &subject, &mut run)?;
         }
         let mut page = Page::new(screen);
         page.heading(title);
         time::describe(&mut page, &subject, &run, args.all, screen);
+        causes::describe(
+            &mut page,
+            &subject,
+            &run,
+            if args.all { usize::MAX } else { CAUSES_LISTED[0] },
+        );
         work::describe(&mut page, &run, &context.settings.programs);
         issues::describe(&mut page, &run);
         work::describe_costs(&mut page, &run);
@@ -128,5 +141,5 @@ fn json(subject: &Subject, run: &Timeline) -> Value {
         "by_size": by("size"),
     });
     let timeline = json!({"timeline": Vec::from_iter(run.slices.iter().map(slice))});
-    merged(merged(report, issues::json(run)), timeline)
+    [causes::json(run), issues::json(run), timeline].into_iter().fold(report, merged)
 }

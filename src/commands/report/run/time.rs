@@ -42,19 +42,19 @@ pub fn describe(page: &mut Page, subject: &Subject, run: &Timeline, all: bool, s
 fn facts(subject: &Subject, whole: Option<&Slice>) -> Vec<Fact> {
     let mut facts =
         vec![("Project", subject.project.clone()), ("Machine", subject.machine.clone())];
-    facts.extend(whole.map(|whole| ("Harness", whole.harnesses.join(", "))));
+    facts.extend(whole.map(|whole| ("Agent", whole.harnesses.join(", "))));
     if subject.is_run() && !subject.session_ids.is_empty() {
         facts.push(("Covers", counted(subject.session_ids.len() as u64, "session")));
     }
     facts.retain(|(_, text)| !text.is_empty());
     let Some(whole) = whole else {
-        facts.push(("Wall clock", NOT_AVAILABLE.into()));
+        facts.push(("Total time", NOT_AVAILABLE.into()));
         return facts;
     };
     let (first, last) = (minute(whole.started_at), minute(whole.ended_at));
-    facts.push(("Wall clock", format!("{}, from {first} to {last}", elapsed(whole.wall_ms))));
-    if whole.over_budget {
-        let (over, budget) = (elapsed(whole.wall_ms - whole.budget_ms), elapsed(whole.budget_ms));
+    facts.push(("Total time", format!("{}, from {first} to {last}", elapsed(whole.wall_ms))));
+    if let Some(budget) = whole.budget_ms.filter(|_| whole.over_budget) {
+        let (over, budget) = (elapsed(whole.wall_ms - budget), elapsed(budget));
         facts.push(("", format!("OVER BUDGET by {over} (the budget is {budget})")));
     }
     facts
@@ -68,16 +68,23 @@ fn split(whole: &Slice) -> Vec<Fact> {
         }
     };
     let is_complete = whole.model_ms.and(whole.tool_ms).and(whole.waiting_ms).is_some();
-    let rest =
-        if is_complete { "the harness, hooks and pauses" } else { "with what is not available" };
-    vec![
-        ("Model", part(whole.model_ms, "")),
-        ("Tools", part(whole.tool_ms, "")),
+    let rest = if is_complete {
+        "the agent's own work, hooks and pauses"
+    } else {
+        "includes what is not available"
+    };
+    let mut parts = vec![
+        ("Model", part(whole.model_ms, "answering, retries included")),
+        ("Tools", part(whole.tool_ms, "running")),
         ("Waiting", part(whole.waiting_ms, "for the user")),
         ("Other", part(whole.other_ms, rest)),
-        ("Subagents", part(whole.subagent_ms, "with overlaps merged")),
-        ("Glue", part(whole.glue_ms, "outside every subagent")),
-    ]
+    ];
+    if whole.subagent_ms.is_some_and(|ms| ms > 0.0) {
+        parts
+            .push(("Subagents", part(whole.subagent_ms, "of the total, at least one was at work")));
+        parts.push(("Main thread", part(whole.glue_ms, "of the total, none was")));
+    }
+    parts
 }
 
 /// In order of time.

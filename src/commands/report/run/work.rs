@@ -3,7 +3,7 @@
 use tokenledger_proto::wording::{self, counted};
 use tokenledger_query::timeline::{Calls, Timeline};
 
-use super::NOT_AVAILABLE;
+use super::{MAIN_THREAD, NOT_AVAILABLE};
 use crate::commands::report::listing::explain_value;
 use crate::terminal::cell::{Cell, count, elapsed, joined, model, name, tokens};
 use crate::terminal::page::Page;
@@ -11,6 +11,7 @@ use crate::terminal::table::{ALWAYS, Table};
 
 /// `programs` are those that this machine's settings name.
 pub fn describe(page: &mut Page, run: &Timeline, programs: &[String]) {
+    page.heading("What was done");
     let (tools, called) = (run.tools("tool"), run.tools("program"));
     let has_failures = tools.iter().any(|tool| tool.calls.failures.is_some());
     for (heading, rows) in [("Tool", &tools), ("Program", &called)] {
@@ -44,7 +45,7 @@ pub fn describe(page: &mut Page, run: &Timeline, programs: &[String]) {
             .column("File", |file| name(file.path.iter().flatten().next().unwrap_or(&file.file_id)))
             .column("Reads", |file| count(file.reads))
             .optional(1, "Bytes", |file| tokens(file.bytes))
-            .column("~Tokens", |file| tokens(file.tokens));
+            .column("Tokens\n(estimate)", |file| tokens(file.tokens));
         page.table(table);
     }
 }
@@ -59,12 +60,16 @@ fn test_runs(tests: &Calls) -> String {
 }
 
 pub fn describe_costs(page: &mut Page, run: &Timeline) {
+    page.heading("Tokens and value");
     let totals = run.totals();
     if let Some(totals) = &totals {
         let label = if totals.partial { "Total (partial)" } else { "Total" };
         let headings = &["Role", "Model", "Issue", "Size"];
         for &heading in if run.notes.issues.is_empty() { &headings[..2] } else { headings } {
             let shown = if heading == "Model" { model } else { name };
+            let shown = |it: &str| {
+                shown(if (heading, it) == ("Role", "orchestrator") { MAIN_THREAD } else { it })
+            };
             let table = Table::summing(run.costs_by(&heading.to_lowercase()), |cost| &cost.amounts)
                 .column(heading, |cost| shown(&cost.name))
                 .requests(1)
@@ -74,7 +79,7 @@ pub fn describe_costs(page: &mut Page, run: &Timeline) {
             page.table(if heading == "Role" { table.total(label, &totals.amounts) } else { table });
         }
     } else {
-        page.facts(&[("Tokens and value", NOT_AVAILABLE.to_owned())]);
+        page.facts(&[("Requests", NOT_AVAILABLE.to_owned())]);
     }
     let gaps = [
         (totals.as_ref().map_or(0, |totals| totals.amounts.unpriced_calls), "unpriced request"),

@@ -101,7 +101,7 @@ fn counts_and_spans_agree_with_the_truth_from_every_source() {
     assert_eq!(report(&machine, &[NESTED, "--no-names"])["files"][0]["path"], Value::Null);
     says(
         &text(&machine, NESTED),
-        &["Wall clock 2.8s", "in canary-reviewer", "━", "CANARY_notes.md 3"],
+        &["Total time 2.8s", "in canary-reviewer", "━", "CANARY_notes.md 3"],
     );
 
     folders.iter().for_each(|capture| server.send_capture(capture));

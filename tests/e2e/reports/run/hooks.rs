@@ -61,8 +61,11 @@ fn hooks_give_a_timeline_and_what_they_cannot_see_is_not_available() {
 
     let run = report(&machine, &["opencode"]);
     assert_eq!(
-        fields(&run["time"], "wall_ms over_budget model_ms tool_ms waiting_ms other_ms glue_ms"),
-        "3000000 true null 660000 1260000 1080000 2520000"
+        fields(
+            &run["time"],
+            "wall_ms budget_ms over_budget model_ms tool_ms waiting_ms other_ms glue_ms"
+        ),
+        "3000000 null false null 660000 1260000 1080000 2520000"
     );
     assert_eq!(
         fields(&run["hops"], "hop phase duration_ms finished"),
@@ -75,15 +78,16 @@ fn hooks_give_a_timeline_and_what_they_cannot_see_is_not_available() {
         &text(&machine, "opencode"),
         &[
             "Project shop",
-            "OVER BUDGET by 20m 00s",
             "Model not available",
             "Waiting 21m 00s 42%",
             "Test runs 1, of which 0 failed, in 10m 00s",
-            "Tokens and value not available",
+            "Tokens and value Requests not available",
         ],
     );
     says(&text(&machine, "codex"), &["Failures not available", "Test runs 1, in 10m 00s"]);
 
+    assert!(!text(&machine, "codex").contains("BUDGET"));
+    says(&machine.say("report run codex --budget 30"), &["OVER BUDGET by 20m 00s"]);
     assert_eq!(report(&machine, &["codex", "--budget", "1h"])["time"]["over_budget"], false);
     machine
         .write("tokenledger/config.toml", "run_budget_minutes = 50\nphases.review = ['Builder']");

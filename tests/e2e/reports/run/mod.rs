@@ -1,6 +1,7 @@
 //! `report run` and the Run dashboard, with `hook` and `note`, which feed them.
 
 mod captures;
+mod causes;
 mod hooks;
 mod intervals;
 mod notes;

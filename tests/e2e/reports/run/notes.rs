@@ -132,7 +132,7 @@ fn notes_add_issues_sizes_waves_and_fences() {
             "7 xl open",
             "Suggested size scores s = 1, m = 2",
             "B (46m 00s) 44m 00s",
-            "2 fence hits. Deferred: D.",
+            "Work overlapped 2 times. Deferred: D.",
             "partial: 1 unpriced request.",
         ],
     );
@@ -210,7 +210,7 @@ fn a_run_covers_the_sessions_runs_and_notes_below_it() {
 
     let whole = report(&machine, &["aa"]);
     assert_eq!(whole["subject"]["session_ids"], json!(["hooked", "one", "two"]));
-    assert_eq!(fields(&whole["time"], "wall_ms model_ms over_budget"), "2400000 120000 true");
+    assert_eq!(fields(&whole["time"], "wall_ms model_ms over_budget"), "2400000 120000 false");
     assert_eq!(fields(&whole["by_issue"], "name requests"), "(outside issues) 1; 1 1");
     assert_eq!(fields(&whole["totals"], "missing_transcripts partial"), "2 true");
     let part = report(&machine, &["bb02"]);
@@ -244,7 +244,7 @@ fn now_is_stamped_and_strict_privacy_hashes_what_was_chosen() {
     assert_eq!(server.text(&stamped), "2");
     let run = server.text("SELECT run_id FROM notes WHERE type = 'issue'");
     assert!(fields(&report(&machine, &[&run])["issues"], "issue").starts_with("h-"));
-    says(&text(&machine, "s1"), &["Wall clock not available", "Barrier idle"]);
+    says(&text(&machine, "s1"), &["Total time not available", "Others waited"]);
 }
 
 #[test]
