@@ -1,7 +1,7 @@
 // Reports opencode's sessions, tool calls and subagents to `tokenledger hook`, which keeps only the
 // class of a command and the hash of a path. Copy it into ~/.config/opencode/plugins/.
 
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { resolve } from "node:path";
 
 import type { Plugin } from "@opencode-ai/plugin";
@@ -19,6 +19,36 @@ const TOOLS = new Map([
 function textRead(output: string): string {
   return Array.from(output.matchAll(/^\d+: (.*\n)/gm), ([, line]) => line).join("");
 }
+
+const HOOK = ["hook", "--harness", "opencode"];
+const EXIT_WAIT_MS = 2000;
+/** The events that no hook has yet put on disk. They hold content, so only a hook may write them. */
+const unwritten = new Set<string>();
+
+/** Nothing waits for the hook, and a missing tokenledger must not disturb the session. */
+function handOver(payload: string): void {
+  const forget = () => void unwritten.delete(payload);
+  unwritten.add(payload);
+  try {
+    // Detached, it outlives a Ctrl-C.
+    const hook = spawn("tokenledger", HOOK, { stdio: ["pipe", "ignore", "ignore"], detached: true, windowsHide: true });
+    hook.on("error", forget).on("exit", forget);
+    hook.stdin.on("error", () => {}).end(payload);
+  } catch {
+    forget();
+  }
+}
+
+// An exit can cut a hook's input short. An event that is written twice counts once.
+process.on("exit", () => {
+  const deadline = Date.now() + EXIT_WAIT_MS;
+  for (const input of unwritten) {
+    const timeout = deadline - Date.now();
+    if (timeout > 0) {
+      spawnSync("tokenledger", HOOK, { input, stdio: ["pipe", "ignore", "ignore"], timeout });
+    }
+  }
+});
 
 export const Tokenledger: Plugin = async ({ directory }) => {
   /** A subagent is a session with a parent. */
@@ -43,14 +73,7 @@ export const Tokenledger: Plugin = async ({ directory }) => {
       timestamp: Date.now(),
       ...fields,
     };
-    // Nothing waits for it, and a missing tokenledger must not disturb the session.
-    const ignore = () => {};
-    try {
-      const hook = spawn("tokenledger", ["hook", "--harness", "opencode"], { stdio: ["pipe", "ignore", "ignore"] });
-      hook.on("error", ignore).stdin.on("error", ignore).end(JSON.stringify(payload));
-    } catch {
-      ignore();
-    }
+    handOver(JSON.stringify(payload));
   }
 
   function reportTool({ sessionID, callID, tool, state }: ToolPart): void {

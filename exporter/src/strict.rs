@@ -2,9 +2,12 @@
 
 use opentelemetry_proto::tonic::common::v1::any_value::Value::StringValue;
 use prost::Message;
-use tokenledger_proto::attribution::{Dimension, private_form};
-use tokenledger_proto::otlp::{ExportLogsServiceRequest, SENDER};
+use tokenledger_proto::attribution::{CUSTOM_PREFIX, Dimension, private_form};
+use tokenledger_proto::context::{self, Entries};
+use tokenledger_proto::ledger::STRICT;
+use tokenledger_proto::otlp::{ExportLogsServiceRequest, PRIVACY, SENDER};
 use tokenledger_proto::records::{Note, SessionTitle};
+use tokenledger_proto::undelivered::{Line, Scalar};
 use tokenledger_proto::{Names, Record, is_public_provider};
 
 use crate::Agent;
@@ -28,6 +31,26 @@ pub(crate) fn applied(request: &[u8], names: &Names) -> Result<Vec<u8>, prost::D
         }
     }
     Ok(request.encode_to_vec())
+}
+
+/// The same for telemetry that has waited. The receiver is asked to hash what only it knows of.
+pub(crate) fn apply_to_line(line: &mut Line, names: &Names) {
+    let records = line.records.iter_mut().flat_map(|record| &mut record.attributes);
+    let private = |key: &str, text: &str| match key.starts_with(CUSTOM_PREFIX) {
+        true => Some(private_form(names, text, true)),
+        false => hashed(key, text, names, true),
+    };
+    for (key, value) in records.chain(&mut line.resource) {
+        if let Scalar::Text(text) = value
+            && let Some(hashed) = private(key, text)
+        {
+            *text = hashed;
+        }
+    }
+    let pairs = context::decode(&line.context);
+    let pairs = pairs.map(|(key, text)| (private(&key, &text).unwrap_or(text), key));
+    line.context = context::encode(&Entries::from_iter(pairs.map(|(text, key)| (key, text))));
+    line.resource.insert(PRIVACY.into(), Scalar::Text(STRICT.into()));
 }
 
 /// `None` for an attribute that holds no chosen name.

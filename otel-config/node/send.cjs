@@ -3,11 +3,14 @@
 
 const { spawnSync } = require("node:child_process");
 const { readFileSync } = require("node:fs");
+const { unescape } = require("node:querystring");
+
+const { journal } = require("./journal.cjs");
 
 const DELAY_MS = 500;
 const RETRY_MS = 5000;
 const TIMEOUT_MS = 2000;
-/** Calls beyond this many that are waiting to be sent are dropped. */
+/** Calls beyond this many that are waiting to be sent are only on disk. */
 const QUEUE_LENGTH = 16384;
 const STANDARD_HEADERS = ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
 
@@ -16,13 +19,22 @@ const STANDARD_HEADERS = ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRAC
 /** @param {string} name */
 const variable = (name) => process.env[name]?.trim() || undefined;
 
+/**
+ * A run's relay is for programs that cannot keep their own calls, and ends with the run.
+ * @param {string} name
+ */
+function pastRelay(name) {
+  const [url, relay] = [variable(name), variable("TOKENLEDGER_RELAY")];
+  return relay && url?.startsWith(relay) ? variable("TOKENLEDGER_RELAYED_ENDPOINT") + url.slice(relay.length) : url;
+}
+
 /** @param {string} name */
 function fromBase(name) {
-  const base = variable(name)?.replace(/\/+$/, "");
+  const base = pastRelay(name)?.replace(/\/+$/, "");
   return base && `${base.includes("://") ? "" : "http://"}${base}/v1/traces`;
 }
 
-const standardEndpoint = () => variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") ?? fromBase("OTEL_EXPORTER_OTLP_ENDPOINT");
+const standardEndpoint = () => pastRelay("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") ?? fromBase("OTEL_EXPORTER_OTLP_ENDPOINT");
 
 function destination() {
   if (!/^(0|false|no|off)$/i.test(variable("TOKENLEDGER_DISABLED") ?? "0")) return undefined;
@@ -31,11 +43,30 @@ function destination() {
 
 const origin = (url = "") => URL.canParse(url) && new URL(url).origin.replace("//localhost:", "//127.0.0.1:");
 
+/** The standard endpoint may be another service's. */
+const ownToken = () => variable("TOKENLEDGER_ENDPOINT") && variable("TOKENLEDGER_TOKEN");
+
+function standardToken() {
+  const pairs = STANDARD_HEADERS.flatMap((name) => variable(name)?.split(",") ?? []);
+  const login = pairs.findLast((pair) => /^\s*authorization\s*=/i.test(pair));
+  return login && unescape(login.slice(login.indexOf("=") + 1)).trim().split(/\s+/).at(-1);
+}
+
+function resource() {
+  const { detectResources, envDetector } = require("@opentelemetry/resources");
+  return detectResources({ detectors: [envDetector] });
+}
+
+function openJournal() {
+  const url = destination() ?? "";
+  const token = ownToken() ?? (origin(url) === origin(standardEndpoint()) ? standardToken() : undefined);
+  return journal({ url, token, isOwn: origin(url) === origin(variable("TOKENLEDGER_OWN_ENDPOINT")) }, resource().attributes);
+}
+
 function connect() {
   const { OTLPTraceExporter } = require("@opentelemetry/exporter-trace-otlp-proto");
   const url = destination();
-  // The standard endpoint may be another service's.
-  const token = variable("TOKENLEDGER_ENDPOINT") && variable("TOKENLEDGER_TOKEN");
+  const token = ownToken();
   const headers = token ? { Authorization: `Bearer ${token}` } : undefined;
   // The SDK adds the standard headers whatever the endpoint. It reads them only here, and none of
   // the program's code runs meanwhile.
@@ -58,14 +89,11 @@ let exporter;
  */
 function post(list) {
   const { ExportResultCode } = require("@opentelemetry/core");
-  const { detectResources, envDetector } = require("@opentelemetry/resources");
-  const resource = detectResources({ detectors: [envDetector] });
-  const instrumentationScope = { name: "tokenledger-otel" };
+  const shared = { resource: resource(), instrumentationScope: { name: "tokenledger-otel" } };
   /** @type {any[]} */
   const spans = list.map(({ traceId, spanId, parentId, code, ...rest }) => ({
     ...rest,
-    resource,
-    instrumentationScope,
+    ...shared,
     spanContext: () => ({ traceId, spanId, traceFlags: 1 }),
     parentSpanContext: parentId && { traceId, spanId: parentId },
     status: { code },
@@ -78,33 +106,45 @@ function post(list) {
   }).catch(() => false);
 }
 
-/** Returns a function that queues a call. A call stays queued until the receiver has it. */
+/** Returns a function that queues a call. A call stays queued, and on disk, until the receiver has it. */
 function queue() {
   /** @type {Usage[]} */
   const waiting = [];
+  /** @type {ReturnType<typeof journal> | undefined} */
+  let disk;
+  let hasOverflowed = false;
+  const settle = (/** @type {number} */ delivered) => {
+    waiting.splice(0, delivered);
+    if (hasOverflowed) disk?.release();
+    else disk?.keepOnly(waiting);
+    hasOverflowed = false;
+  };
   const sendAfter = (/** @type {number} */ delay) =>
     setTimeout(async () => {
       const count = waiting.length;
       const isSent = await post(waiting.slice());
-      if (isSent) waiting.splice(0, count);
+      if (isSent) settle(count);
       if (waiting.length > 0) sendAfter(isSent ? DELAY_MS : RETRY_MS);
     }, delay).unref();
 
   // After process.exit() or an uncaught error nothing asynchronous runs, so a child sends the rest.
   process.on("exit", () => {
     if (waiting.length === 0) return;
-    spawnSync(process.execPath, [__filename], {
+    const { status } = spawnSync(process.execPath, [__filename], {
       input: JSON.stringify(waiting),
       env: { ...process.env, NODE_OPTIONS: "" },
       stdio: ["pipe", "ignore", "ignore"],
       timeout: 5 * TIMEOUT_MS,
     });
+    if (status === 0) settle(waiting.length);
   });
   return (/** @type {Usage} */ usage) => {
-    if (waiting.length < QUEUE_LENGTH && waiting.push(usage) === 1) sendAfter(DELAY_MS);
+    (disk ??= openJournal()).add(usage);
+    if (waiting.length === QUEUE_LENGTH) hasOverflowed = true;
+    else if (waiting.push(usage) === 1) sendAfter(DELAY_MS);
   };
 }
 
 module.exports = { destination, queue };
 
-if (require.main === module) void post(JSON.parse(readFileSync(0, "utf8"))).then(() => process.exit());
+if (require.main === module) void post(JSON.parse(readFileSync(0, "utf8"))).then((isSent) => process.exit(isSent ? 0 : 1));

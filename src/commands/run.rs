@@ -9,6 +9,8 @@ use tokenledger_proto::attribution::{
     CUSTOM_PREFIX, Dimension, MAX_ATTRIBUTES, MAX_KEY_BYTES, is_valid_key,
 };
 use tokenledger_proto::context::Entries;
+use tokenledger_receiver::allowlisted;
+use tokenledger_setup::run::{RELAY_FLAG, relay_for, wrap};
 
 use crate::config::{Billing, Context};
 
@@ -38,6 +40,13 @@ pub struct Args {
     /// A custom attribute, such as customer=acme; may be repeated
     #[arg(long = "attr", value_name = "KEY=VALUE", value_parser = custom_attribute)]
     attributes: Vec<(String, String)>,
+    /// Let programs send straight to the receiver, as one in a container must. Claude Code's
+    /// telemetry is then lost while the receiver is away
+    #[arg(long)]
+    direct: bool,
+    /// The arguments are processes that have outlived their run
+    #[arg(long = RELAY_FLAG, hide = true)]
+    is_relay: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -58,8 +67,12 @@ impl Args {
             clap::Error::raw(ErrorKind::TooManyValues, message).exit();
         }
         let context = Context::load();
+        if self.is_relay {
+            relay_for(context?.client(), allowlisted, &self.command)?;
+            return Ok(ExitCode::SUCCESS);
+        }
         let client = context.as_ref().map(Context::client);
-        Ok(tokenledger_setup::run::wrap(client, self.stated(), &self.command))
+        Ok(wrap(client, self.stated(), (!self.direct).then_some(allowlisted), &self.command))
     }
 
     fn stated(&self) -> Entries {

@@ -109,16 +109,25 @@ fn the_users_own_telemetry_settings_stand_and_the_token_goes_only_to_us() {
         found.iter().any(|(name, value)| name.starts_with("OTEL_") && value.contains("secret"))
     };
     let found = environment(&mut run("env"));
-    assert_eq!(found["OTEL_EXPORTER_OTLP_ENDPOINT"], url);
+    assert_eq!(found["OTEL_EXPORTER_OTLP_ENDPOINT"], found["TOKENLEDGER_RELAY"]);
+    assert_eq!(found["TOKENLEDGER_RELAYED_ENDPOINT"], url);
     assert_eq!(found["OTEL_EXPORTER_OTLP_HEADERS"], "Authorization=Bearer secret");
     assert!(found["OTEL_EXPORTER_OTLP_LOGS_HEADERS"].contains("secret,tokenledger-context="));
+
+    let found = environment(&mut run("\"$0\" run --direct env"));
+    assert_eq!(found["OTEL_EXPORTER_OTLP_ENDPOINT"], url);
+    let found = environment(run("env").env("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"));
+    assert_eq!(found["OTEL_EXPORTER_OTLP_ENDPOINT"], url);
 
     // As in Claude Code's Bash tool, where the user has a script of their own.
     let hidden =
         "unset OTEL_EXPORTER_OTLP_ENDPOINT OTEL_RESOURCE_ATTRIBUTES; . \"$CLAUDE_ENV_FILE\"; env";
     let found =
         environment(run(hidden).env("CLAUDE_ENV_FILE", sandbox.write("own.sh", "export OWN=1")));
-    assert_eq!([&found["OTEL_EXPORTER_OTLP_ENDPOINT"], &found["OWN"]], [&url, "1"]);
+    assert_eq!(
+        [&found["OTEL_EXPORTER_OTLP_ENDPOINT"], &found["OWN"]],
+        [&found["TOKENLEDGER_RELAY"], "1"]
+    );
     assert!(found["OTEL_RESOURCE_ATTRIBUTES"].contains("tokenledger.agent=a%20b"));
 
     let found = environment(
@@ -197,13 +206,15 @@ fn context_rises_from_the_branch_to_the_flags() {
 #[test]
 fn nested_runs_inherit_all_but_the_outcome_even_when_the_receiver_was_away() {
     let sandbox = Sandbox::new();
-    let (_listener, away) = silent_receiver();
+    let (listener, away) = silent_receiver();
     let flags = ["--agent", "lead", "--ticket", "PRX-1", "--owner", "CANARY@example.com"];
     let script = "\"$0\" run --agent builder sh -c 'exit 3 # CANARY'; \"$0\" run sh -c 'kill -TERM $$'; true";
     succeed(&mut wrapped(&sandbox, &away, &flags, script));
 
-    let server = sandbox.serve();
-    sandbox.run(&["export", "--endpoint", &server.url("http")]);
+    drop(listener);
+    let server =
+        sandbox.start(&mut sandbox.command(&["serve", "--http", &away["http://".len()..]]));
+    sandbox.run(&["export"]);
     assert_eq!(
         server.text("SELECT depth, agent, ticket, outcome, exit_code, finished >= started FROM runs ORDER BY started"),
         "0 lead PRX-1 success 0 1\n1 builder PRX-1 failure 3 1\n1 lead PRX-1 cancelled 143 1"

@@ -18,7 +18,8 @@
 //!
 //! Calls go to `TOKENLEDGER_ENDPOINT`, else `OTEL_EXPORTER_OTLP_ENDPOINT`, which `tokenledger run`
 //! sets. With neither, or with `TOKENLEDGER_DISABLED=1`, nothing is sent and no thread is started.
-//! Only [`flush`] ever waits, and nothing here panics.
+//! Each call is also appended to a private file until it is delivered, and the next `tokenledger`
+//! export sends what is left there. Only [`flush`] waits for the network, and nothing here panics.
 
 #![warn(missing_docs)]
 
@@ -26,6 +27,7 @@ mod call;
 mod context;
 mod pipeline;
 mod run;
+mod undelivered;
 
 pub use call::Call;
 pub use context::Context;

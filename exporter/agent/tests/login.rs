@@ -18,9 +18,11 @@ fn send() {
 fn head_with(standard_endpoint: &str) -> String {
     let ledger = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = ledger.local_addr().unwrap();
+    let home = tempfile::tempdir().unwrap();
     let mut sender = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", "send", "--ignored"])
         .env_clear()
+        .env("TOKENLEDGER_HOME", home.path())
         .env("TOKENLEDGER_ENDPOINT", address.to_string())
         .env("TOKENLEDGER_TOKEN", "ours")
         .env(

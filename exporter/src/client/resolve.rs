@@ -37,6 +37,10 @@ impl Client<'_> {
         });
         if is_own || is_own_address {
             destination.admit_agents(self.agents_for(true));
+            let listening = running.iter().flat_map(|it| [it.http, it.local]);
+            let listening = listening.map(|address| reachable(&address.to_string()));
+            let joined = login.iter().filter(|login| login.is_own).map(|it| it.endpoint.clone());
+            destination.mark_as_own(listening.chain(joined).chain([reachable(http)]).collect());
         }
         let service = service_token().filter(|token| !is_own || self.is_from_own_ledger(token));
         let login = login.filter(|login| is_own || login.is_for(destination.endpoint()));

@@ -90,7 +90,8 @@ impl Sender {
 
     fn for_account(&self, account: &str) -> Self {
         let destination = self.destination.for_account(account);
-        Self { destination, client: self.client.clone(), refused: Default::default() }
+        let (refused, turned_down) = Default::default();
+        Self { destination, client: self.client.clone(), refused, turned_down }
     }
 
     pub(super) fn refused(&self) -> MutexGuard<'_, BTreeSet<String>> {

@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use percent_encoding::percent_decode_str;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{RequestBuilder, Url};
+use tokenledger_proto::undelivered::{Address, token_id, variable_past_relay};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Certificates, ReceiverCertificate, split};
@@ -66,6 +67,8 @@ pub struct Destination {
     /// It is trusted in place of every authority.
     pub(super) pinned: Option<ReceiverCertificate>,
     pub(super) trust: Trust,
+    /// If it is this home's ledger, the addresses by which programs know that.
+    pub(super) own_addresses: Vec<String>,
 }
 
 /// Why whatever listens at a destination's address may be sent anything.
@@ -92,7 +95,7 @@ impl Destination {
     /// What is given, and `OTEL_EXPORTER_OTLP_*` for the rest. Their headers go only to the
     /// endpoint that they name.
     pub fn from_env(endpoint: Option<&str>, protocol: Option<Protocol>) -> anyhow::Result<Self> {
-        Self::resolve(endpoint, protocol, |name| std::env::var(name).ok())
+        Self::resolve(endpoint, protocol, variable_past_relay)
     }
 
     pub fn with_trust(self, trust: Trust) -> Self {
@@ -127,6 +130,53 @@ impl Destination {
                 format!("address-{:016x}", xxh3_64(url.as_bytes()))
             }
         }
+    }
+
+    pub(crate) fn mark_as_own(&mut self, addresses: Vec<String>) {
+        self.own_addresses = addresses;
+    }
+
+    /// The address of what a program that has `token` leaves on disk for it.
+    pub fn address_with(&self, token: Option<String>) -> Address {
+        Address {
+            endpoint: Address::plain(self.endpoint()),
+            // With no ledger yet, the usual address is that of the one to come.
+            is_own: self.trust == Trust::Unnamed || !self.own_addresses.is_empty(),
+            token_id: token_id(&token.unwrap_or_default()),
+        }
+    }
+
+    /// Whether what waits under `address` may be sent here.
+    pub(super) fn is_meant_by(&self, address: &Address) -> bool {
+        let is_it = |endpoint: &str| {
+            let plain = Self::new(&Address::plain(endpoint), Protocol::default());
+            plain.is_ok_and(|it| it.is_at(&address.endpoint))
+        };
+        let is_place = is_it(self.endpoint())
+            || self.own_addresses.iter().any(|own| address.is_own || is_it(own));
+        let login = self.headers.get(AUTHORIZATION).and_then(|login| login.to_str().ok());
+        is_place
+            && (address.token_id.is_empty()
+                || login.map(token_id).as_ref() == Some(&address.token_id))
+    }
+
+    /// For passing on uploads that bring their own.
+    pub fn without_headers(&self) -> Self {
+        Self { headers: HeaderMap::new(), ..self.clone() }
+    }
+
+    /// Where `logs`, `metrics` or `traces` go.
+    pub(super) fn url_for(&self, signal: &str) -> Url {
+        let base = self.url.path().trim_end_matches("/v1/logs").trim_end_matches('/');
+        let method = "/opentelemetry.proto.collector";
+        let mut url = self.url.clone();
+        url.set_path(&match (signal, self.protocol) {
+            ("logs", _) => return url,
+            ("traces", Protocol::Grpc) => format!("{method}.trace.v1.TraceService/Export"),
+            (_, Protocol::Grpc) => format!("{method}.metrics.v1.MetricsService/Export"),
+            _ => format!("{base}/v1/{signal}"),
+        });
+        url
     }
 
     /// Sends this header with every request, in place of any other of its name.
@@ -288,6 +338,7 @@ impl Destination {
             agents: None,
             certificates,
             pinned: None,
+            own_addresses: Vec::new(),
         };
         destination.gzip = match wire_setting("COMPRESSION") {
             None => !destination.is_loopback(),
@@ -392,6 +443,27 @@ mod tests {
         assert_eq!(keys(&[all, logs, ("ENDPOINT", ours)]), "logs");
         assert_eq!(keys(&[all, logs, ("ENDPOINT", ours), ("LOGS_ENDPOINT", theirs)]), "all");
         assert_eq!(keys(&[all, ("LOGS_ENDPOINT", "http://127.0.0.1:1/v1/logs")]), "all");
+    }
+
+    #[test]
+    fn what_waits_goes_only_to_its_own_receiver_and_workspace() {
+        let to = |endpoint: &str, is_own, token| Address {
+            endpoint: endpoint.into(),
+            is_own,
+            token_id: token_id(token),
+        };
+        let mut here = resolve(Some("http://me:secret@localhost:1/a"), &[]).unwrap();
+        here.set_token("ours").unwrap();
+        assert!(here.is_meant_by(&to("http://127.0.0.1:1/a/v1/traces", false, "")));
+        assert!(here.is_meant_by(&to("http://localhost:1/a", false, "ours")));
+        assert!(!here.is_meant_by(&to("http://localhost:1/a", false, "theirs")));
+        let elsewhere = ["http://localhost:1/b", "https://localhost:1/a", "http://localhost:2/a"];
+        assert!(!elsewhere.iter().any(|endpoint| here.is_meant_by(&to(endpoint, true, ""))));
+
+        here.mark_as_own(vec!["127.0.0.1:4318".into()]);
+        assert!(here.is_meant_by(&to("http://localhost:2", true, "")));
+        assert!(here.is_meant_by(&to("http://localhost:4318/v1/logs", false, "")));
+        assert!(!here.is_meant_by(&to("http://localhost:2", false, "")));
     }
 
     #[test]

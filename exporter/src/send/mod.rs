@@ -8,6 +8,8 @@ pub(crate) mod session_accounts;
 pub(crate) mod split;
 mod tls;
 mod transport;
+mod undelivered;
+mod uploads;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -17,6 +19,7 @@ use std::time::{Duration, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use bytes::Bytes;
+use reqwest::header::HeaderMap;
 use tokenledger_files::durable;
 use tokenledger_proto::Names;
 use tokenledger_proto::ledger::{Receipt, is_temporary_rejection};
@@ -54,6 +57,8 @@ pub struct Delivery {
     pub notices: Vec<String>,
     pub set_aside_batches: u64,
     pub last_set_aside_reason: Option<String>,
+    /// The telemetry that waits on disk for other destinations, in words.
+    pub for_others: Vec<String>,
 }
 
 /// Why sending stopped. Whatever was not sent is still in the outbox.
@@ -119,6 +124,8 @@ pub struct Sender {
     client: reqwest::Client,
     /// The accounts whose queues the workspace has turned down. They wait for the next check-in.
     refused: Mutex<BTreeSet<String>>,
+    /// Likewise, the files of undelivered telemetry that it has turned down.
+    turned_down: Mutex<BTreeSet<PathBuf>>,
 }
 
 /// Queued batches joined into one request. Joined protobuf messages are one message.
@@ -135,6 +142,7 @@ impl Sender {
             client: transport::client(&destination)?,
             destination,
             refused: Mutex::default(),
+            turned_down: Mutex::default(),
         })
     }
 
@@ -152,6 +160,7 @@ impl Sender {
         for queue in [&outgoing.outbox, &outgoing.outbox.unconfirmed()] {
             self.send_queue(queue, outgoing, names, delivery).await?;
         }
+        self.send_undelivered(outgoing.outbox.exporter_dir(), names, delivery).await?;
         self.send_accounts_queues(outgoing, names, delivery).await
     }
 
@@ -163,6 +172,7 @@ impl Sender {
         delivery: &mut Delivery,
     ) -> Result<(), SendError> {
         self.refused().clear();
+        self.turned_down().clear();
         // They go back to `waiting` if they are rejected again.
         let retried = outgoing.outbox.retried();
         retried.take_all(&outgoing.outbox.waiting())?;
@@ -305,6 +315,22 @@ impl Sender {
     pub async fn try_now(&self, machine: &str, batch: &Batch) -> bool {
         let outcome = self.attempt(machine, batch).await;
         matches!(outcome, Outcome::Accepted(Acceptance { rejected: 0, .. }))
+    }
+
+    /// Passes on another program's upload to `/v1/SIGNAL` as it is. `None` if nothing answers.
+    pub async fn pass_on(
+        &self,
+        signal: &str,
+        mut headers: HeaderMap,
+        body: Bytes,
+    ) -> Option<reqwest::Response> {
+        self.ensure_trusted().await.ok()?;
+        let of_one_hop = ["host", "connection", "content-length", "transfer-encoding", "expect"];
+        for name in of_one_hop.into_iter().chain(["accept-encoding", "upgrade", "keep-alive"]) {
+            headers.remove(name);
+        }
+        let url = self.destination.url_for(signal);
+        self.client.post(url).headers(headers).body(body).send().await.ok()
     }
 
     /// Makes one upload of no records, to learn whether the receiver would take one.

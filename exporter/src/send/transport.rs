@@ -11,12 +11,15 @@ use prost::Message;
 use reqwest::header::{CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER, TE};
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
+use tokenledger_proto::attribution::CONTEXT_HEADER;
 use tokenledger_proto::ledger::{LEDGER_HEADER, RECEIPT_HEADER, Receipt};
+use tokenledger_proto::undelivered::Kind;
 use tokenledger_proto::wording::line;
 use tonic::Code;
 use tonic::codegen::{Body, http};
 use tonic_types::StatusExt;
 
+use super::uploads::Upload;
 use super::{Destination, Protocol, SendError, TlsFailure, with_tls_remedy};
 use crate::batch::to_json;
 
@@ -108,6 +111,29 @@ pub(super) async fn attempt(
         (Ok(request), Some(receipt)) => request.header(RECEIPT_HEADER, receipt.to_string()),
         (Err(error), _) => return Outcome::Invalid(format!("cannot encode the batch: {error:#}")),
     };
+    outcome(request, destination).await
+}
+
+/// Sends what another program could not. Like that program, it declares no account.
+pub(super) async fn resend(client: &Client, destination: &Destination, upload: &Upload) -> Outcome {
+    let signal = match upload.kind {
+        Kind::Log => "logs",
+        Kind::Span => "traces",
+        Kind::Point => "metrics",
+    };
+    let mut to =
+        Destination { url: destination.url_for(signal), accounts: None, ..destination.clone() };
+    if to.protocol == Protocol::HttpJson && upload.kind != Kind::Log {
+        to.protocol = Protocol::HttpProtobuf;
+    }
+    match encode(client, &to, upload.request.clone().into()) {
+        // Always, since this process may be in a run of its own.
+        Ok(request) => outcome(request.header(CONTEXT_HEADER, &upload.context), &to).await,
+        Err(error) => Outcome::Invalid(format!("cannot encode the batch: {error:#}")),
+    }
+}
+
+async fn outcome(request: RequestBuilder, destination: &Destination) -> Outcome {
     let reply = match exchange(request, destination).await {
         Ok(reply) => reply,
         Err(error) => return Outcome::Failed(unanswered(&error)),

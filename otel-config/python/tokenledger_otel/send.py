@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import logging
-import os
 from collections import deque
 from collections.abc import Sequence
 
@@ -22,7 +21,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, Spa
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from .context import PREFIX, RUN, attributes
-from .settings import is_standard
+from .journal import Journal
+from .settings import is_standard, own_token
 
 NAMES = {
     "error.type",
@@ -42,14 +42,16 @@ COUNTS = ("gen_ai.usage.", "anthropic.usage.")
 BODY_HEADERS = ("content-type", "content-encoding")
 DELAY_MS = 500
 TIMEOUT_SECONDS = 2
-# Calls beyond this many that are waiting to be sent are dropped.
+# Calls beyond this many that are waiting to be sent are only on disk.
 QUEUE_LENGTH = 16_384
 
 
 class Processor(BatchSpanProcessor):
     def __init__(self, endpoint: str) -> None:
-        super().__init__(Exporter(endpoint), QUEUE_LENGTH, DELAY_MS, max_export_batch_size=QUEUE_LENGTH)
         self.resource = OTELResourceDetector().detect()
+        self.journal = Journal(endpoint, self.resource.attributes, QUEUE_LENGTH)
+        exporter = Exporter(endpoint, self.journal)
+        super().__init__(exporter, QUEUE_LENGTH, DELAY_MS, max_export_batch_size=QUEUE_LENGTH)
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         span.set_attributes(attributes())
@@ -62,19 +64,19 @@ class Processor(BatchSpanProcessor):
         }
         name = RUN if span.name == RUN else kept.get("gen_ai.operation.name")
         if isinstance(name, str):
-            super().on_end(
-                ReadableSpan(
-                    name,
-                    span.context,
-                    span.parent,
-                    self.resource,
-                    kept,
-                    kind=span.kind,
-                    status=trace.Status(span.status.status_code),
-                    start_time=span.start_time,
-                    end_time=span.end_time,
-                )
+            usage = ReadableSpan(
+                name,
+                span.context,
+                span.parent,
+                self.resource,
+                kept,
+                kind=span.kind,
+                status=trace.Status(span.status.status_code),
+                start_time=span.start_time,
+                end_time=span.end_time,
             )
+            self.journal.add(usage)
+            super().on_end(usage)
 
 
 class OwnHeaders(requests.Session):
@@ -93,12 +95,9 @@ class OwnHeaders(requests.Session):
 class Exporter(SpanExporter):
     """Keeps what the receiver did not take, for the next batch or the program's end."""
 
-    def __init__(self, endpoint: str) -> None:
-        headers = {}
-        token = os.environ.get("TOKENLEDGER_TOKEN", "").strip()
-        # The standard endpoint may be another service's.
-        if token and os.environ.get("TOKENLEDGER_ENDPOINT", "").strip():
-            headers["authorization"] = f"Bearer {token}"
+    def __init__(self, endpoint: str, journal: Journal) -> None:
+        self.journal = journal
+        headers = {"authorization": f"Bearer {own_token()}"} if own_token() else {}
         session = None if is_standard(endpoint) else OwnHeaders(headers)
         self.otlp = OTLPSpanExporter(endpoint, headers=headers, timeout=TIMEOUT_SECONDS, session=session)
         self.waiting: deque[ReadableSpan] = deque(maxlen=QUEUE_LENGTH)
@@ -106,6 +105,7 @@ class Exporter(SpanExporter):
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         self.waiting.extend(spans)
         if self.waiting and self.otlp.export(list(self.waiting)) is SpanExportResult.SUCCESS:
+            self.journal.remove(self.waiting)
             self.waiting.clear()
         return SpanExportResult.SUCCESS
 

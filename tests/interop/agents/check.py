@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-import socket
+import signal
 import subprocess
 import tempfile
 from collections import Counter, defaultdict
@@ -208,18 +208,45 @@ def check_headers_stay_with_their_endpoint(machine):
     print("the standard headers go only to the standard endpoint")
 
 
-def check_receiver_down(machine, alone):
-    # A port that is bound but not listening refuses every connection.
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        away = {"TOKENLEDGER_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}"}
-        for name in BOTS:
-            assert machine.run_bot(name, away) == alone[name], name
-        claude = ["claude", "-p", "CANARY_PROMPT"]
-        bare = machine.start(claude, {})
-        assert machine.run("", claude, away) == (bare.stdout, bare.stderr) and "CANARY_REPLY" in bare.stdout
-        assert machine.run("", [os.environ["EXAMPLE"]], away) == ("", "The calls could not be sent.\n")
-    print("with the receiver down, the programs behave the same")
+def check_receiver_down(folder, machine, alone):
+    machine.api.ledger.clear()
+    product = Product(folder / "later")
+    machine.env["TOKENLEDGER_HOME"] = product.env["TOKENLEDGER_HOME"]
+    del machine.env["TOKENLEDGER_TOKEN"]
+    for name in BOTS:
+        assert machine.run_bot(name, CAPTURE_CONTENT) == alone[name], name
+    # With no run above them, and killed as soon as their calls have returned.
+    secrets = "customer=acme,api_key=CANARY,process.command=CANARY,tokenledger.attr.repo=/CANARY/shop"
+    for name, command in [("node-esm", ["node", "killed.mjs"]), ("python", [PYTHON, "killed.py"])]:
+        variables = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": "http://me:CANARY@localhost:4318",
+            "OTEL_RESOURCE_ATTRIBUTES": f"agent=killed-{name},{secrets}",
+        }
+        machine.start([*command, f"key/killed-{name}/acme"], BOTS[name][1] | variables, -signal.SIGKILL)
+
+    claude = ["claude", "-p", "CANARY_PROMPT", "--no-session-persistence"]
+    calls = list(machine.api.ledger)
+    bare = machine.start(claude, {})
+    machine.api.ledger[:] = calls
+    configured = {"CLAUDE_CONFIG_DIR": str(folder / "set-up")}
+    machine.start(["tokenledger", "setup", "--yes"], configured)
+    for agent, variables in [("plain", {}), ("set-up", configured)]:
+        key = {"ANTHROPIC_API_KEY": f"key/{agent}/acme"}
+        said = machine.run(f"--agent {agent} --attr customer=acme", claude, variables | key)
+        assert said == (bare.stdout, bare.stderr) and "CANARY_REPLY" in bare.stdout, said
+
+    waiting = Path(product.env["TOKENLEDGER_HOME"], "state/exporter/undelivered")
+    for file in waiting.iterdir():
+        assert file.stat().st_mode & 0o777 == 0o600 and "canary" not in file.read_text().lower(), file
+    product.run("export")
+    assert not list(waiting.iterdir())
+    compare(product, machine.api.ledger)
+    assert text(product, "SELECT requests > 0 AND finished IS NOT NULL FROM runs") == ["1"] * 5
+
+    assert machine.run("", [os.environ["EXAMPLE"]], {}) == ("", "The calls could not be sent.\n")
+    product.run("export")
+    assert text(product, "SELECT count() FROM usage WHERE task_type = 'classify'") == ["2"]
+    print(f"with the receiver down, the programs behave the same, and {len(machine.api.ledger)} calls wait")
 
 
 def main():
@@ -239,11 +266,12 @@ def main():
             check_bots(machine, product, alone)
             check_orchestrator(machine, product, f"http://{addresses['http']}")
             check_library(machine, product)
+            assert not list((product.folder / "tokenledger/state/exporter/undelivered").iterdir())
             assert not any(call["baggage"] for call in machine.api.ledger)
             assert "canary" not in product.dump().lower()
         check_no_content_leaves(machine)
         check_headers_stay_with_their_endpoint(machine)
-        check_receiver_down(machine, alone)
+        check_receiver_down(Path(folder), machine, alone)
 
 
 if __name__ == "__main__":

@@ -111,7 +111,9 @@ fn spawn(command: &[OsString], variables: &Entries) -> nix::Result<Pid> {
 
 fn wait(child: Pid) -> Ending {
     loop {
-        match waitpid(child, Some(WaitPidFlag::WUNTRACED)) {
+        match waitpid(None, Some(WaitPidFlag::WUNTRACED)) {
+            // An orphan that we adopted.
+            Ok(status) if status.pid() != Some(child) => {}
             Ok(WaitStatus::Exited(_, code)) => return Ending::Exited(code as u8),
             Ok(WaitStatus::Signaled(_, signal, _)) => return Ending::Killed(signal),
             // A full-screen program suspends only itself on Ctrl-Z, and the shell is watching us.

@@ -2,33 +2,46 @@
 
 mod ambient;
 mod child;
+mod relay;
+mod stragglers;
 mod telemetry;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow, ensure};
 use jiff::Timestamp;
 use tokenledger_exporter::client::{Client, Home, block_on};
-use tokenledger_exporter::{Batch, Outbox, Sender, env_var};
+use tokenledger_exporter::{Batch, Delivery, Destination, Outbox, Sender, env_var};
 use tokenledger_proto::attribution::{Dimension, private_form};
 use tokenledger_proto::context::{self, CONTEXT_VARIABLE, Entries, RESOURCE_VARIABLE};
 use tokenledger_proto::ledger::STRICT;
-use tokenledger_proto::{Names, random_hex, records};
-use tokio::time::timeout;
+use tokenledger_proto::otlp::MACHINE;
+use tokenledger_proto::undelivered::{Entry, Fields, Line, field};
+use tokenledger_proto::{Names, Record, random_hex, records};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use self::child::Ending;
+pub use self::relay::Allowlist;
+use self::relay::{Door, Keeper, Relay};
+pub use self::stragglers::FLAG as RELAY_FLAG;
 use self::telemetry::Telemetry;
 
 /// How long the end of a run waits for a receiver on this machine, and for one elsewhere.
 const SEND_TIMEOUTS: [Duration; 2] = [Duration::from_millis(400), Duration::from_millis(1000)];
 
 /// Runs `command` with what was `stated` of it, and ends as it ends. Whatever is wrong with the
-/// `client`, the command still runs.
-pub fn wrap(client: Result<Client<'_>, &Error>, stated: Entries, command: &[OsString]) -> ExitCode {
-    let run = match Run::begin(client, stated) {
+/// `client`, the command still runs. With no `allowlist`, programs send straight to the receiver.
+pub fn wrap(
+    client: Result<Client<'_>, &Error>,
+    stated: Entries,
+    allowlist: Option<Allowlist>,
+    command: &[OsString],
+) -> ExitCode {
+    let run = match Run::begin(client, stated, allowlist) {
         Ok(run) => run,
         Err(error) => {
             say(&format!("not active: {error:#}"));
@@ -42,6 +55,29 @@ pub fn wrap(client: Result<Client<'_>, &Error>, stated: Entries, command: &[OsSt
     ending.pass_on()
 }
 
+/// Serves the relay of a run that has ended, for as long as `processes` go on.
+pub fn relay_for(client: Client<'_>, allowlist: Allowlist, processes: &[OsString]) -> Result<()> {
+    nix::sys::signal::SigSet::all().thread_unblock()?;
+    let destination = telemetry::destination(client.clone())?;
+    let keeper = Arc::new(Keeper::new(&client, &destination)?);
+    let relay = Relay::start(stragglers::take_over()?, keeper, destination, allowlist)?;
+    stragglers::wait_for(processes.iter().filter_map(|id| id.to_str()?.parse().ok()).collect());
+    relay.settle();
+    Ok(())
+}
+
+/// `None` if programs had better send for themselves.
+fn start_relay(keeper: &Arc<Keeper>, to: &Destination, allowlist: Allowlist) -> Option<Arc<Relay>> {
+    // A relay that may end before its programs is a gain only if the receiver is away.
+    let is_away = || {
+        let limit = SEND_TIMEOUTS[usize::from(!to.is_loopback())];
+        let ask = async { Ok(timeout(limit, Sender::new(to.clone())?.identify()).await??) };
+        block_on(ask).is_err()
+    };
+    (stragglers::adopt_orphans() || is_away()).then_some(())?;
+    Relay::start(Door::open().ok()?, Arc::clone(keeper), to.clone(), allowlist).ok()
+}
+
 /// One line, even if the error has several, and no panic if stderr is closed.
 fn say(message: &str) {
     let words: Vec<_> = message.split(|c: char| c.is_whitespace() || c.is_control()).collect();
@@ -52,16 +88,23 @@ fn say(message: &str) {
 struct Run {
     home: Home,
     machine: String,
+    names: Names,
     started_at: Timestamp,
     /// Everything known of the run, by attribute name.
     known: Entries,
     telemetry: Telemetry,
+    keeper: Arc<Keeper>,
+    relay: Option<Arc<Relay>>,
     /// What the program gets beside our own environment.
     variables: Entries,
 }
 
 impl Run {
-    fn begin(client: Result<Client<'_>, &Error>, stated: Entries) -> Result<Self> {
+    fn begin(
+        client: Result<Client<'_>, &Error>,
+        stated: Entries,
+        allowlist: Option<Allowlist>,
+    ) -> Result<Self> {
         let is_off =
             |text: String| matches!(&*text.trim().to_lowercase(), "0" | "false" | "no" | "off");
         ensure!(env_var("TOKENLEDGER_DISABLED").is_none_or(is_off), "TOKENLEDGER_DISABLED is set");
@@ -82,12 +125,16 @@ impl Run {
         let mut own = private(&names, own);
         context::begin_run(&mut own, random_hex()[..32].to_owned());
 
-        let telemetry = Telemetry::plan(client.clone())?;
+        let destination = telemetry::destination(client.clone())?;
+        let keeper = Arc::new(Keeper::new(&client, &destination)?);
+        let relay = allowlist.and_then(|allowlist| start_relay(&keeper, &destination, allowlist));
+        let telemetry =
+            Telemetry::plan(&client, destination, relay.as_ref().map(|it| &*it.door.url))?;
         let mut variables = telemetry.variables.clone();
         let defaults = telemetry::inherited(RESOURCE_VARIABLE).unwrap_or_default();
         let mut known = ambient::by_attribute(context::decode(&defaults));
         let mut ambient = private(&names, ambient::facts());
-        ambient.insert(tokenledger_proto::otlp::MACHINE.into(), machine.trim().to_owned());
+        ambient.insert(MACHINE.into(), machine.trim().to_owned());
         if names.is_strict() {
             ambient.insert(tokenledger_proto::otlp::PRIVACY.into(), STRICT.into());
         }
@@ -102,7 +149,7 @@ impl Run {
         known = private(&names, known);
         known.extend(ambient.into_iter().chain(own));
         let (home, started_at) = (client.home.clone(), Timestamp::now());
-        Ok(Self { home, machine, started_at, known, telemetry, variables })
+        Ok(Self { home, machine, names, started_at, known, telemetry, keeper, relay, variables })
     }
 
     fn get(&self, dimension: Dimension) -> String {
@@ -113,10 +160,9 @@ impl Run {
         self.get(Dimension::RunId)
     }
 
-    /// Sends the run's record, or leaves it for the exporter to send.
+    /// Sends the run's record, or leaves it on disk for its receiver.
     fn end(self, ending: Ending) -> Result<()> {
-        let mut batch = Batch::default();
-        batch.add(&records::Run {
+        let record = records::Run {
             time: Timestamp::now(),
             started_at: Some(self.started_at),
             exit_code: Some(ending.code().into()),
@@ -129,16 +175,47 @@ impl Run {
             ticket: self.get(Dimension::Ticket),
             pr: self.get(Dimension::PullRequest),
             owner: self.get(Dimension::Owner),
-        });
-        let is_sent = self.send(&batch).unwrap_or(false);
-        Ok(Outbox::new(&self.home.exporter()).push_after_sending(&self.machine, &batch, is_sent)?)
+        };
+        let mut batch = Batch::default();
+        batch.add(&record);
+        let kept = match self.send(&batch) {
+            Ok(true) => Outbox::new(&self.home.exporter())
+                .push_after_sending(&self.machine, &batch, true)
+                .map_err(Error::from),
+            _ => self.keeper.keep(&self.line_of(&record)),
+        };
+        if let Some(relay) = &self.relay {
+            let _ = stragglers::hand_over(&relay.door);
+            relay.settle();
+        }
+        kept
     }
 
+    /// If that works, the rest of its time goes to what waits, since a machine may never export.
     fn send(&self, batch: &Batch) -> Result<bool> {
         let destination = self.telemetry.destination.clone();
         let limit = SEND_TIMEOUTS[usize::from(!destination.is_loopback())];
-        let sender = Sender::new(destination)?;
-        block_on(async { Ok(timeout(limit, sender.try_now(&self.machine, batch)).await?) })
+        let (sender, dir) = (Sender::new(destination)?, self.home.exporter());
+        block_on(async {
+            let deadline = Instant::now() + limit;
+            let is_sent = timeout_at(deadline, sender.try_now(&self.machine, batch)).await?;
+            if is_sent {
+                let mut delivery = Delivery::default();
+                let _ =
+                    timeout_at(deadline, sender.send_undelivered(&dir, &self.names, &mut delivery))
+                        .await;
+            }
+            Ok(is_sent)
+        })
+    }
+
+    fn line_of(&self, record: &records::Run) -> Line {
+        let mut attributes = Fields::new();
+        record.for_each_attribute(|key, value| attributes.extend(field(key, &value)));
+        let (name, end) = (records::Run::EVENT.into(), record.time.as_nanosecond().to_string());
+        let resource = Fields::from_iter(field(MACHINE, &self.machine.as_str().into()));
+        let entry = Entry { name, end, attributes, ..Entry::default() };
+        Line::new(self.keeper.address.clone(), resource, vec![entry])
     }
 }
 

@@ -8,6 +8,9 @@ use tokenledger_files::{read_text, write_private};
 use tokenledger_proto::context::{
     COPY_PREFIX, Entries, HEADERS_VARIABLE, LOGS_HEADERS_VARIABLE, RESOURCE_VARIABLE, escape,
 };
+use tokenledger_proto::undelivered::{
+    OWN_VARIABLE, RELAY_VARIABLE, RELAYED_VARIABLE, variable_past_relay,
+};
 
 use crate::bundle::Bundle;
 use crate::settings::settings_dirs;
@@ -45,7 +48,22 @@ const RESTORED: [&str; 13] = [
 
 /// A variable, or below Claude Code the copy that an outer run made of it.
 pub(super) fn inherited(name: &str) -> Option<String> {
-    env_var(name).or_else(|| env_var(&format!("{COPY_PREFIX}{name}")))
+    variable_past_relay(name).or_else(|| variable_past_relay(&format!("{COPY_PREFIX}{name}")))
+}
+
+/// Where the run's usage goes, unless the user's variables name another place.
+pub(super) fn destination(mut client: Client<'_>) -> Result<Destination> {
+    // A login's own address, which its token is for and which outlasts a restart.
+    client.endpoint = client.chosen_endpoint()?;
+    if client.endpoint.is_none() && !client.has_ledger() {
+        let is_hidden = env_var(ENDPOINT).or_else(|| env_var(LOGS_ENDPOINT)).is_none();
+        client.endpoint = users_endpoint().filter(|_| is_hidden);
+    }
+    client.destination()
+}
+
+fn users_endpoint() -> Option<String> {
+    inherited(LOGS_ENDPOINT).or_else(|| inherited(ENDPOINT))
 }
 
 pub(super) struct Telemetry {
@@ -56,15 +74,13 @@ pub(super) struct Telemetry {
 }
 
 impl Telemetry {
-    pub(super) fn plan(mut client: Client<'_>) -> Result<Self> {
-        let users_endpoint = inherited(LOGS_ENDPOINT).or_else(|| inherited(ENDPOINT));
-        // A login's own address, which its token is for and which outlasts a restart.
-        client.endpoint = client.chosen_endpoint()?;
-        if client.endpoint.is_none() && !client.has_ledger() {
-            let is_hidden = env_var(ENDPOINT).or_else(|| env_var(LOGS_ENDPOINT)).is_none();
-            client.endpoint = users_endpoint.clone().filter(|_| is_hidden);
-        }
-        let destination = client.destination()?;
+    /// `relay` is the base URL of a relay to `destination`, if there is one.
+    pub(super) fn plan(
+        client: &Client<'_>,
+        destination: Destination,
+        relay: Option<&str>,
+    ) -> Result<Self> {
+        let users_endpoint = users_endpoint();
         if users_endpoint.is_none() {
             ensure_not_taken(&destination)?;
         }
@@ -132,6 +148,13 @@ impl Telemetry {
                 variables.insert("TOKENLEDGER_TOKEN".into(), token);
             }
         }
+        if destination.address_with(None).is_own {
+            variables.insert(OWN_VARIABLE.into(), destination.endpoint().into());
+        }
+        let relay = relay.filter(|_| can_relay(&destination, &claude["env"]));
+        if let Some(relay) = relay {
+            lead_through(relay, (&destination, &ours), claudes_endpoint.is_some(), &mut variables);
+        }
         keep_below_claude(client.home, &mut variables);
 
         let origin = Destination::origin_of;
@@ -150,6 +173,46 @@ impl Telemetry {
         }
         Ok(Self { variables, destination, description })
     }
+}
+
+/// The relay speaks only HTTP, and a proxy could not reach it.
+fn can_relay(destination: &Destination, claudes_variables: &Value) -> bool {
+    let values = |name: &str| {
+        let claudes = claudes_variables[name].as_str().map(String::from);
+        inherited(name).into_iter().chain(claudes).map(|value| value.trim().to_lowercase())
+    };
+    let in_any_case =
+        |name: &str| values(name).chain(values(&name.to_lowercase())).collect::<Vec<_>>();
+    let protocols = SIGNALS.map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}_PROTOCOL"));
+    let mut protocols = protocols.iter().map(String::as_str).chain([PROTOCOL]).flat_map(values);
+    let has_proxy = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].map(in_any_case).concat();
+    let is_exempt = in_any_case("NO_PROXY").iter().any(|hosts| hosts.contains("127.0.0.1"));
+    destination.protocol() != Protocol::Grpc
+        && !protocols.any(|protocol| protocol == "grpc")
+        && (has_proxy.iter().all(String::is_empty) || is_exempt || destination.is_loopback())
+}
+
+/// Puts the relay in the receiver's place. Only a signal's own variable outranks the endpoint in
+/// Claude Code's settings, so if `claude_has_endpoint`, those of `signals` are set too.
+fn lead_through(
+    relay: &str,
+    (destination, signals): (&Destination, &[&str]),
+    claude_has_endpoint: bool,
+    variables: &mut Entries,
+) {
+    if let Some(endpoint) = variables.get_mut(ENDPOINT).filter(|it| destination.is_at(it)) {
+        *endpoint = relay.into();
+    }
+    for signal in signals {
+        let name = format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT");
+        let path = format!("/v1/{}", signal.to_lowercase());
+        let is_needed = claude_has_endpoint && *signal != "TRACES";
+        if variables.get(&name).map_or(is_needed, |endpoint| endpoint.ends_with(&path)) {
+            variables.insert(name, format!("{relay}{path}"));
+        }
+    }
+    variables.insert(RELAY_VARIABLE.into(), relay.into());
+    variables.insert(RELAYED_VARIABLE.into(), destination.endpoint().into());
 }
 
 /// Leaves headers only to the signals that have an endpoint of their own.
