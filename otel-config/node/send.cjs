@@ -48,7 +48,7 @@ const ownToken = () => variable("TOKENLEDGER_ENDPOINT") && variable("TOKENLEDGER
 
 function standardToken() {
   const pairs = STANDARD_HEADERS.flatMap((name) => variable(name)?.split(",") ?? []);
-  const login = pairs.findLast((pair) => /^\s*authorization\s*=/i.test(pair));
+  const login = pairs.reverse().find((pair) => /^\s*authorization\s*=/i.test(pair));
   return login && unescape(login.slice(login.indexOf("=") + 1)).trim().split(/\s+/).at(-1);
 }
 

@@ -229,7 +229,8 @@ def check_receiver_down(folder, machine, alone):
     bare = machine.start(claude, {})
     machine.api.ledger[:] = calls
     configured = {"CLAUDE_CONFIG_DIR": str(folder / "set-up")}
-    machine.start(["tokenledger", "setup", "--yes"], configured)
+    (folder / "set-up").mkdir()
+    shutil.copy(Path(os.environ["RECIPE"]).with_name("settings.json"), folder / "set-up")
     for agent, variables in [("plain", {}), ("set-up", configured)]:
         key = {"ANTHROPIC_API_KEY": f"key/{agent}/acme"}
         said = machine.run(f"--agent {agent} --attr customer=acme", claude, variables | key)
@@ -238,6 +239,8 @@ def check_receiver_down(folder, machine, alone):
     waiting = Path(product.env["TOKENLEDGER_HOME"], "state/exporter/undelivered")
     for file in waiting.iterdir():
         assert file.stat().st_mode & 0o777 == 0o600 and "canary" not in file.read_text().lower(), file
+    # The home's first ledger.
+    product.run("query", "SELECT 1")
     product.run("export")
     assert not list(waiting.iterdir())
     compare(product, machine.api.ledger)

@@ -108,6 +108,15 @@ WITH_FILES = {
 }
 
 
+def check_sudden_exit(product):
+    paths = [Path(__file__).with_name("sudden-exit.cjs"), MODULES / "typescript"]
+    command = [shutil.which("node"), *paths, SETTINGS / "opencode-plugin.ts"]
+    subprocess.run(command, env=product.env, check=True, timeout=60)
+    product.run("export")
+    found = product.rows("SELECT tool, file_bytes FROM tool_calls WHERE session_id = 'sudden'")
+    assert found == [{"tool": "Read", "file_bytes": 2_400_000}], found
+
+
 def check(harness, folder):
     product, home, project = Product(folder), folder / "home", folder / "shop"
     for path in home, project, folder / "bin":
@@ -140,6 +149,8 @@ def check(harness, folder):
         expected |= WITH_FILES[harness]
         assert found == expected, f"{found}\nis not\n{expected}"
         print(product.run("report", "run", hooked["session_id"]))
+        if harness is opencode:
+            check_sudden_exit(product)
         assert "canary" not in product.dump().lower()
 
 

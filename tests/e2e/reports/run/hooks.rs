@@ -151,3 +151,22 @@ fn a_hook_never_fails_and_never_answers() {
     machine.write("tokenledger/config.toml", "machine = ");
     quiet(&["hook"], good.as_bytes());
 }
+
+#[test]
+fn a_ledger_that_stored_the_old_default_budget_does_not_claim_it() {
+    let machine = Sandbox::on_server();
+    work(&machine, "codex");
+    let server = machine.serve();
+    export(&machine, &server);
+    server.text(
+        "INSERT INTO ledger_settings (name, revision, value) SELECT 'budget_ms', 1, ['1800000']",
+    );
+    let time = || fields(&report(&machine, &["codex"])["time"], "budget_ms over_budget");
+    assert_eq!(time(), "null false");
+
+    // One that the receiver was given stands for those who set none.
+    server.stop();
+    let _server =
+        machine.start(machine.command(&["serve"]).env("TOKENLEDGER_RUN_BUDGET_MINUTES", "30"));
+    assert_eq!(time(), "1800000 true");
+}
