@@ -189,7 +189,7 @@ LOOPS = table(
     f"""
     SELECT
       arrayStringConcat(arrayMap(
-        (tool, program, file) -> concat(tool, multiIf(file != '', ' (one file)', program != '',
+        (tool, program, file_id) -> concat(tool, multiIf(file_id != '', ' (one file)', program != '',
           concat(' (', program, ')'), '')), tools, programs, file_ids), ' then ') AS "Loop",
       rounds AS "Times", {THREAD} AS "In", started_at AS "Started", duration_ms AS "Took",
       value_usd AS "Value"

@@ -155,7 +155,9 @@ fn a_hook_never_fails_and_never_answers() {
 #[test]
 fn a_ledger_that_stored_the_old_default_budget_does_not_claim_it() {
     let machine = Sandbox::on_server();
-    work(&machine, "codex");
+    for (minute, name) in [(0, "SessionStart"), (50, "Stop")] {
+        hook(&machine, "codex", event("codex", minute, name, json!({})));
+    }
     let server = machine.serve();
     export(&machine, &server);
     server.text(
