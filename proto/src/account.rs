@@ -22,11 +22,14 @@ pub fn account_hash(salt: &str, account_id: &str) -> String {
 /// workspace's: one account must stay one across machines that share no secret, and through a login
 /// or a restore. An account id is 122 random bits, so the hash cannot be found by guessing.
 pub fn stored_id(account_id: &str) -> String {
-    let is_hash = |hex: &str| const_hex::decode_to_array::<_, 8>(hex).is_ok();
     match account_id.trim() {
-        id if id.is_empty() || id.strip_prefix("a-").is_some_and(is_hash) => id.to_owned(),
+        id if id.is_empty() || is_stored_id(id) => id.to_owned(),
         id => format!("a-{}", &hash("tokenledger account", "of a request", id)[..16]),
     }
+}
+
+pub fn is_stored_id(text: &str) -> bool {
+    text.strip_prefix("a-").is_some_and(|hex| const_hex::decode_to_array::<_, 8>(hex).is_ok())
 }
 
 /// An e-mail address under a workspace's salt.

@@ -1,12 +1,13 @@
 //! Telemetry that waits on disk for its receiver: one [`Line`] of JSON for each upload. The recipes
 //! in `otel-config/` write the same form.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::Value;
+use crate::account::{account_hash, email_hash, stored_id};
 use crate::attribution::{Dimension, MAX_VALUE_BYTES, without_path};
 use crate::resource::is_users_own;
 
@@ -21,7 +22,7 @@ pub const RELAYED_VARIABLE: &str = "TOKENLEDGER_RELAYED_ENDPOINT";
 pub const OWN_VARIABLE: &str = "TOKENLEDGER_OWN_ENDPOINT";
 
 /// What the receiver reads of a resource, besides attribution.
-const OF_RESOURCES: [&str; 11] = [
+const OF_RESOURCES: [&str; 9] = [
     "deployment.environment",
     "deployment.environment.name",
     "enduser.id",
@@ -30,8 +31,6 @@ const OF_RESOURCES: [&str; 11] = [
     "service.name",
     "service.version",
     "telemetry.sdk.language",
-    "user.account_uuid",
-    "user.email",
     "vcs.repository.name",
 ];
 
@@ -53,8 +52,42 @@ pub struct Line {
     /// The upload's [`crate::attribution::CONTEXT_HEADER`].
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub context: String,
+    #[serde(default, skip_serializing_if = "Logins::is_empty")]
+    pub logins: Logins,
     pub resource: Fields,
     pub records: Vec<Entry>,
+}
+
+/// Who was signed in to Claude Code, as the hashes that an exporter declares in its headers.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Logins {
+    pub accounts: BTreeSet<String>,
+    pub emails: BTreeSet<String>,
+}
+
+impl Logins {
+    fn is_empty(&self) -> bool {
+        self.accounts.is_empty() && self.emails.is_empty()
+    }
+
+    fn take_from(&mut self, fields: &mut Fields, salt: Option<&str>) {
+        let text = |fields: &Fields, key| match fields.get(key) {
+            Some(Scalar::Text(text)) if !text.is_empty() => Some(text.clone()),
+            _ => None,
+        };
+        let (account, email) = (text(fields, "user.account_uuid"), text(fields, "user.email"));
+        self.accounts.extend(salt.zip(account).map(|(salt, id)| account_hash(salt, &id)));
+        self.emails.extend(salt.zip(email).map(|(salt, address)| email_hash(salt, &address)));
+        for key in ["user.account_uuid", "user.account_id"] {
+            let hashed = text(fields, key).map(|id| (key.into(), Scalar::Text(stored_id(&id))));
+            fields.extend(hashed);
+        }
+        // Of these the receiver asks only whether they are there.
+        if fields.remove("user.email").is_some() || fields.contains_key("organization.id") {
+            fields.insert("organization.id".into(), Scalar::Bool(true));
+        }
+        fields.entry("user.id".into()).and_modify(|id| *id = Scalar::Bool(true));
+    }
 }
 
 /// Where an upload was meant to go. All the lines of a file have the same.
@@ -106,7 +139,18 @@ pub enum Kind {
 
 impl Line {
     pub fn new(to: Address, resource: Fields, records: Vec<Entry>) -> Self {
-        Self { version: VERSION, to, context: String::new(), resource, records }
+        Self { version: VERSION, to, resource, records, ..Self::default() }
+    }
+
+    /// No address or account id may wait on disk. `salt` is the workspace's, if the machine has it.
+    pub fn without_logins(mut self, salt: Option<&str>) -> Self {
+        // Another program's `user.email` may be a customer's.
+        let is_claudes = self.records.iter().any(|entry| entry.name.starts_with("claude_code."));
+        let all = self.records.iter_mut().map(|entry| &mut entry.attributes);
+        for fields in all.chain([&mut self.resource]) {
+            self.logins.take_from(fields, salt.filter(|_| is_claudes));
+        }
+        self
     }
 }
 

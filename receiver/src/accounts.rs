@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use tokenledger_access::{AccountCheck, Accounts, Cause, Mismatch};
 use tokenledger_ingest::normalise::is_claude_codes;
 use tokenledger_ingest::otlp::{Attributes, Item};
+use tokenledger_proto::account::is_stored_id;
 use tokenledger_rows::{Batch, MachineRow, RowOrigin};
 
 /// The accounts that one request's records name.
@@ -49,7 +50,8 @@ fn note_account(
 ) {
     let note = |key, seen: &mut BTreeSet<String>| {
         for text in [item.attributes().text(key), resource.text(key)] {
-            if !text.trim().is_empty() && !seen.contains(text) {
+            // What has waited on its sender's disk has a stored id, and declares its account in a header.
+            if !text.trim().is_empty() && !is_stored_id(text) && !seen.contains(text) {
                 seen.insert(text.to_owned());
             }
         }

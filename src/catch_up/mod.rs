@@ -3,13 +3,16 @@
 mod consent;
 mod watcher;
 
+use std::fs;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use tokenledger_exporter::{
-    AlreadyRunning, Control, Export, Exporter, Progress, Sender, Trust, export_once,
+    AlreadyRunning, Control, Delivery, Export, Exporter, Options, Progress, Sender, Trust,
+    export_once,
 };
+use tokenledger_proto::undelivered;
 use tokenledger_proto::wording::counted;
 use tokenledger_store::notice;
 
@@ -115,6 +118,14 @@ async fn take_turn(context: &Context) -> Result<Turn> {
 async fn send(context: &Context, turn: Turn) -> Result<()> {
     let Turn::Ours(exporter) = turn else {
         wait_for_watcher(context).await;
+        // The watcher looks for what runs have left only now and then.
+        let (client, mut delivery) = (context.client(), Delivery::default());
+        let Options { dir, names, .. } = client.options()?;
+        if fs::read_dir(dir.join(undelivered::DIR)).is_ok_and(|mut files| files.next().is_some()) {
+            Sender::new(client.destination()?)?
+                .send_undelivered(&dir, &names, &mut delivery)
+                .await?;
+        }
         return Ok(());
     };
     let is_first = last_export(context).endpoint.is_empty();

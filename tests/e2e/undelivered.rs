@@ -200,3 +200,50 @@ fn a_receiver_that_goes_in_mid_run_gets_the_rest_in_the_tokens_workspace() {
     let runs = "SELECT workspace, outcome, requests FROM runs";
     server.wait_for(runs, &format!("ours success {requests}"));
 }
+
+#[test]
+fn a_login_waits_only_as_hashes_and_a_report_delivers_it_to_the_right_person() {
+    let (host, member, subscriber) = (Sandbox::new(), Sandbox::new(), Sandbox::new());
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let serve = || host.start(&mut host.command(&["serve", "--http", &address]));
+    let server = serve();
+    host.say("workspace create team --kind team");
+    host.say("workspace create solo");
+    let work = |machine: &Sandbox, id: &str, who: &str| {
+        let token = read_json(machine.path("tokenledger/state/credentials.json"))["token"].clone();
+        let bearer = format!("Bearer {}", token.as_str().unwrap());
+        let mut values = json!({"request_id": id, "session.id": id, "input_tokens": 1});
+        for key in
+            ["user.account_uuid", "user.account_id", "user.email", "user.id", "organization.id"]
+        {
+            values[key] = format!("{who}@CANARY.example").into();
+        }
+        let body =
+            logs_request(json!({}), &[claude_event("api_request", Timestamp::now(), values)]);
+        let open = Open::start(&mut run(machine, "read _; true"));
+        open.send(
+            "logs",
+            &[("authorization", &bearer), ("content-type", JSON)],
+            body.to_string().into(),
+        );
+        open.end();
+    };
+    for (machine, workspace) in [(&member, "team"), (&subscriber, "solo")] {
+        let code = host.say(&format!("machine invite --workspace {workspace}"));
+        machine.say(&format!("login {address} --code {code} --machine {workspace}"));
+        work(machine, &format!("{workspace}-1"), "one");
+    }
+    server.stop();
+    work(&member, "team-2", "one");
+    work(&subscriber, "solo-2", "one");
+    work(&subscriber, "solo-3", "another");
+    assert_private(&member);
+    assert_private(&subscriber);
+
+    let server = serve();
+    member.say("export");
+    subscriber.say("report");
+    let whose = "SELECT workspace, count(), uniqExact(account, owner), min(owner != '') FROM usage GROUP BY 1 ORDER BY 1";
+    assert_eq!(server.text(whose), "solo 2 1 0\nteam 2 1 1");
+    assert_eq!(server.text("SELECT count() FROM usage WHERE request_id = 'solo-3'"), "0");
+}

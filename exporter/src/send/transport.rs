@@ -11,9 +11,10 @@ use prost::Message;
 use reqwest::header::{CONTENT_TYPE, DATE, HeaderMap, RETRY_AFTER, TE};
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode};
 use serde::de::DeserializeOwned;
+use tokenledger_proto::account::{ACCOUNT_HEADER, EMAIL_HEADER};
 use tokenledger_proto::attribution::CONTEXT_HEADER;
 use tokenledger_proto::ledger::{LEDGER_HEADER, RECEIPT_HEADER, Receipt};
-use tokenledger_proto::undelivered::Kind;
+use tokenledger_proto::undelivered::{Kind, Logins};
 use tokenledger_proto::wording::line;
 use tonic::Code;
 use tonic::codegen::{Body, http};
@@ -127,8 +128,17 @@ pub(super) async fn resend(client: &Client, destination: &Destination, upload: &
         to.protocol = Protocol::HttpProtobuf;
     }
     match encode(client, &to, upload.request.clone().into()) {
-        // Always, since this process may be in a run of its own.
-        Ok(request) => outcome(request.header(CONTEXT_HEADER, &upload.context), &to).await,
+        Ok(mut request) => {
+            let Logins { accounts, emails } = &upload.logins;
+            for (header, hashes) in [(ACCOUNT_HEADER, accounts), (EMAIL_HEADER, emails)] {
+                if !hashes.is_empty() {
+                    request =
+                        request.header(header, Vec::from_iter(hashes.iter().cloned()).join(","));
+                }
+            }
+            // Always, since this process may be in a run of its own.
+            outcome(request.header(CONTEXT_HEADER, &upload.context), &to).await
+        }
         Err(error) => Outcome::Invalid(format!("cannot encode the batch: {error:#}")),
     }
 }

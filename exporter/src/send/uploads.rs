@@ -10,25 +10,27 @@ use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::tonic::trace::v1 as trace;
 use prost::Message;
 use tokenledger_proto::otlp::{self, LogRecord};
-use tokenledger_proto::undelivered::{Entry, Fields, Kind, Line};
+use tokenledger_proto::undelivered::{Entry, Fields, Kind, Line, Logins};
 
 pub(super) struct Upload {
     pub(super) kind: Kind,
     /// The run's context, for the header.
     pub(super) context: String,
+    pub(super) logins: Logins,
     pub(super) records: u64,
     pub(super) request: Vec<u8>,
 }
 
-/// One for each signal and context. Joined protobuf messages are one message.
+/// One for each signal, context and login. Joined protobuf messages are one message.
 #[derive(Default)]
-pub(super) struct Uploads(BTreeMap<(Kind, String), (u64, Vec<u8>)>);
+pub(super) struct Uploads(BTreeMap<(Kind, String, Logins), (u64, Vec<u8>)>);
 
 impl Uploads {
     pub(super) fn add(&mut self, line: &Line) {
         for entries in line.records.chunk_by(|one, next| one.kind == next.kind) {
             let (kind, resource) = (entries[0].kind, attributes(&line.resource));
-            let (records, request) = self.0.entry((kind, line.context.clone())).or_default();
+            let (records, request) =
+                self.0.entry((kind, line.context.clone(), line.logins.clone())).or_default();
             *records += entries.len() as u64;
             request.extend(match kind {
                 Kind::Log => otlp::export_request(resource, entries.iter().map(log).collect())
@@ -40,8 +42,13 @@ impl Uploads {
     }
 
     pub(super) fn finish(self) -> impl Iterator<Item = Upload> {
-        let upload =
-            |((kind, context), (records, request))| Upload { kind, context, records, request };
+        let upload = |((kind, context, logins), (records, request))| Upload {
+            kind,
+            context,
+            logins,
+            records,
+            request,
+        };
         self.0.into_iter().map(upload)
     }
 }

@@ -7,7 +7,6 @@ use serde::Serialize;
 use tokenledger_proto::wording::{self, counted};
 use tokenledger_query::Amounts;
 use tokenledger_query::context::{Carried, Share};
-use tokenledger_query::timeline::{self, Subject};
 
 use super::run::file_names;
 use crate::config::Context;
@@ -71,12 +70,9 @@ impl Shares {
     }
 
     pub fn name_files(&mut self, context: &Context, session_id: &str) -> Result<()> {
-        let subject = Subject { session_ids: vec![session_id.to_owned()], ..Subject::default() };
-        let unnamed =
-            |file: &File| timeline::File { file_id: file.file_id.clone(), ..Default::default() };
-        let mut named = Vec::from_iter(self.files.iter().map(unnamed));
-        file_names::add(context, &subject, &mut named, &mut [])?;
-        self.files.iter_mut().zip(named).for_each(|(file, named)| file.path = named.path.flatten());
+        let wanted = self.files.iter().map(|file| &*file.file_id).collect();
+        let mut paths = file_names::find(context, &[session_id.to_owned()], wanted)?;
+        self.files.iter_mut().for_each(|file| file.path = paths.remove(&file.file_id));
         Ok(())
     }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tokenledger_exporter::Outbox;
 use tokenledger_exporter::client::Home;
+use tokenledger_proto::undelivered;
 
 /// A `*` at the end stands for anything.
 const PASSING_STATE: &[&str] = &[
@@ -100,7 +101,8 @@ pub(super) fn has_unsent(home: &Home) -> bool {
     let outbox = Outbox::new(&home.exporter());
     let counts =
         [outbox.count(), outbox.waiting().count(), outbox.set_aside_batches().map(|it| it.len())];
-    counts.into_iter().any(|count| count.is_ok_and(|count| count > 0))
+    let mut of_runs = fs::read_dir(home.exporter().join(undelivered::DIR)).into_iter().flatten();
+    of_runs.next().is_some() || counts.into_iter().any(|count| count.is_ok_and(|count| count > 0))
 }
 
 fn is_cache_shared(home: &Home) -> bool {

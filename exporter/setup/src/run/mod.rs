@@ -182,7 +182,7 @@ impl Run {
             Ok(true) => Outbox::new(&self.home.exporter())
                 .push_after_sending(&self.machine, &batch, true)
                 .map_err(Error::from),
-            _ => self.keeper.keep(&self.line_of(&record)),
+            _ => self.keeper.keep(self.line_of(&record)),
         };
         if let Some(relay) = &self.relay {
             let _ = stragglers::hand_over(&relay.door);

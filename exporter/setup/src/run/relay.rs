@@ -15,7 +15,7 @@ use axum::http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use nix::sys::signal::SigSet;
-use tokenledger_exporter::client::{Client, block_on};
+use tokenledger_exporter::client::{Client, Credentials, block_on};
 use tokenledger_exporter::{Destination, Sender};
 use tokenledger_files::journal::Journal;
 use tokenledger_proto::attribution::CONTEXT_HEADER;
@@ -49,6 +49,7 @@ impl Door {
 pub(super) struct Keeper {
     pub(super) address: Address,
     exporter_dir: PathBuf,
+    login: Option<Credentials>,
     /// A program below may have a token of its own, and a file has one address.
     journals: Mutex<HashMap<String, Journal>>,
 }
@@ -57,10 +58,13 @@ impl Keeper {
     pub(super) fn new(client: &Client<'_>, destination: &Destination) -> Result<Self> {
         let token = client.token_for(destination.endpoint())?;
         let (address, exporter_dir) = (destination.address_with(token), client.home.exporter());
-        Ok(Self { address, exporter_dir, journals: Mutex::default() })
+        Ok(Self { address, exporter_dir, login: client.login()?, journals: Mutex::default() })
     }
 
-    pub(super) fn keep(&self, line: &Line) -> Result<()> {
+    pub(super) fn keep(&self, line: Line) -> Result<()> {
+        let login = self.login.as_ref();
+        let login = login.filter(|it| undelivered::token_id(&it.token) == line.to.token_id);
+        let line = &line.without_logins(login.map(|it| &*it.salt));
         let mut journals = self.journals.lock().unwrap_or_else(PoisonError::into_inner);
         let fresh = || Journal::new(self.exporter_dir.join(undelivered::DIR));
         let journal = journals.entry(line.to.token_id.clone()).or_insert_with(fresh);
@@ -155,7 +159,7 @@ impl Relay {
             let line =
                 Line { context: context.clone(), ..Line::new(to.clone(), resource, records) };
             // The program then tries again, as it would have without us.
-            self.keeper.keep(&line).or(Err(StatusCode::SERVICE_UNAVAILABLE))?;
+            self.keeper.keep(line).or(Err(StatusCode::SERVICE_UNAVAILABLE))?;
         }
         let reply =
             if is_json { ("application/json", "{}") } else { ("application/x-protobuf", "") };

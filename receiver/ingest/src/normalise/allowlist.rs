@@ -12,13 +12,15 @@ use crate::otlp::{self, Attributes, Encoding, Item, Log, Point, Signal, Span, Sp
 
 const OF_ALL: &str = "duration_ms enduser.id event.timestamp gen_ai.agent.name model session.id \
     ttft_ms vcs.repository.name";
-/// They decide whose account a request was made on, and whether a workspace takes it.
+/// They decide whose account a request was made on, and whether a workspace takes it. They are
+/// hashed or dropped before anything is written.
 const OF_LOGINS: &str = "organization.id user.account_id user.account_uuid user.email user.id";
 const OF_CLAUDE: &str = "agent.name agent_id anthropic.provider cache_creation_1h_tokens \
     cache_creation_5m_tokens cache_creation_tokens cache_miss_cause cache_read_tokens cost_usd \
     cost_usd_micros decision decision_source decision_type effort event.sequence input_tokens \
     language mcp_server.name output_tokens plugin.name query_source request_id request_status \
-    skill.name source speed start_type status_code success tool_name tool_use_id type";
+    skill.name source speed start_type status_code success tool_name \
+    tool_result_size_bytes tool_use_id type";
 const OF_OTHER_CLIENTS: &str = "auth_mode auth_type cache_write_token_count \
     cached_content_token_count cached_token_count conversation.id event.kind input_token_count \
     model_reasoning_effort output_token_count prompt_id reasoning_token_count role service_tier \
@@ -53,7 +55,10 @@ pub fn allowlisted(signal: &str, is_json: bool, body: &[u8]) -> Option<Vec<(Fiel
             Err(_) => None,
         };
         let Some(entry) = entry else { return };
-        let kept = resource.iter().filter_map(|(key, value)| resource_field(key, value));
+        let kept = resource.iter().filter_map(|(key, value)| match key {
+            "user.account_uuid" | "user.email" => field(key, value),
+            _ => resource_field(key, value),
+        });
         let kept = Fields::from_iter(kept.chain(remote(resource)));
         match resources.last_mut() {
             Some((last, entries)) if *last == kept => entries.push(entry),

@@ -19,24 +19,14 @@ pub fn add(context: &Context, subject: &Subject, run: &mut Timeline) -> Result<(
     let (files, fences, loops) = (&mut run.files, &mut run.notes.fences, &mut run.causes.loops);
     let looped = loops.iter().flat_map(|found| &found.file_ids).filter(|id| !id.is_empty());
     let fenced = fences.iter().flat_map(|fence| &fence.overlap);
-    let mut wanted: HashSet<&str> = files
+    let wanted = files
         .iter()
         .map(|file| &file.file_id)
         .chain(fenced)
         .chain(looped)
         .map(String::as_str)
         .collect();
-    if wanted.is_empty() {
-        return Ok(());
-    }
-    let options = context.client().dry_run_options()?;
-    let sessions = Vec::from_iter(subject.session_ids.iter().map(String::as_str));
-    // A ledger also holds hashes that were made with the shared salt.
-    let hashes = |path: &str| [options.machine_id.hash_path(path), options.names.hash(path)];
-    let mut paths = paths_read(&options.claude_dirs, &sessions, &hashes, &wanted);
-    wanted.retain(|hash| !paths.contains_key(*hash));
-    paths.extend(in_project(&hashes, &wanted));
-
+    let paths = find(context, &subject.session_ids, wanted)?;
     for file in files {
         file.path = Some(paths.get(&file.file_id).cloned());
     }
@@ -47,6 +37,25 @@ pub fn add(context: &Context, subject: &Subject, run: &mut Timeline) -> Result<(
         found.paths = Some(found.file_ids.iter().map(|hash| paths.get(hash).cloned()).collect());
     }
     Ok(())
+}
+
+/// The paths, by hash.
+pub fn find(
+    context: &Context,
+    session_ids: &[String],
+    mut wanted: HashSet<&str>,
+) -> Result<HashMap<String, String>> {
+    if wanted.is_empty() {
+        return Ok(HashMap::new());
+    }
+    let options = context.client().dry_run_options()?;
+    let sessions = Vec::from_iter(session_ids.iter().map(String::as_str));
+    // A ledger also holds hashes that were made with the shared salt.
+    let hashes = |path: &str| [options.machine_id.hash_path(path), options.names.hash(path)];
+    let mut paths = paths_read(&options.claude_dirs, &sessions, &hashes, &wanted);
+    wanted.retain(|hash| !paths.contains_key(*hash));
+    paths.extend(in_project(&hashes, &wanted));
+    Ok(paths)
 }
 
 /// Searches the git repository that holds the working folder, or else that folder.
