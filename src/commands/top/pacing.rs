@@ -5,7 +5,7 @@ use std::time::Duration;
 
 /// With no sign of new usage: other machines give none.
 const QUIET: Duration = Duration::from_secs(20);
-/// Work that goes on is shown this often, which is what 2% of a core pays for.
+/// Work that goes on is shown this often.
 const SUSTAINED: Duration = Duration::from_secs(40);
 /// After a pause, this many changes are shown as they come.
 const BURST: f64 = 4.0;
