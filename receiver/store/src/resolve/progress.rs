@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use super::DERIVED_TABLES;
+use super::insights::Shares;
 use crate::Store;
 
 /// The second mark's distance, which is longer than an insert may take, and its step.
@@ -42,13 +43,19 @@ pub(crate) struct Resolver {
     backlog: Mutex<Backlog>,
     /// Locked for the length of a pass. `None` until it has been read from the store.
     pub(super) progress: tokio::sync::Mutex<Option<Progress>>,
-    /// Locked while the insights are found.
-    pub(super) insights: tokio::sync::Mutex<()>,
+    /// Locked while the insights are found. It has the shares that they were last found with.
+    pub(super) insights: tokio::sync::Mutex<Option<KeptShares>>,
     /// How many passes have purged them.
     pub(super) purges: AtomicU64,
     pub(super) has_news: Notify,
     /// A reader has waited for the receivers on a server.
     pub(super) has_waited: AtomicBool,
+}
+
+pub(super) struct KeptShares {
+    pub(super) shares: Shares,
+    pub(super) found: Moment,
+    pub(super) purges: u64,
 }
 
 pub(super) struct Backlog {
@@ -57,6 +64,8 @@ pub(super) struct Backlog {
     in_flight: Vec<Moment>,
     pub(super) usage: Stage,
     pub(super) insights: Stage,
+    /// The insights were last found with the shares of an earlier run.
+    pub(super) has_old_shares: bool,
     pub(super) has_invalidations: bool,
     /// Written since the last pass began.
     pub(super) bytes: usize,
@@ -109,6 +118,7 @@ impl Default for Resolver {
             has_invalidations,
             bytes,
             last_dashboard,
+            has_old_shares: false,
         };
         let (progress, insights, purges, has_news, has_waited) = Default::default();
         Self { backlog: backlog.into(), progress, insights, purges, has_news, has_waited }

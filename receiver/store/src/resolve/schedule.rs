@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::progress::Moment;
+use super::progress::{KeptShares, Moment};
 use crate::{Query, Store};
 
 /// How far a dashboard may be behind.
@@ -21,6 +21,8 @@ const IMPORT_BYTES: usize = 1 << 20;
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// Insights are about a week, and grow old slowly.
 const INSIGHTS_LIFETIME: Duration = Duration::from_secs(60 * 60);
+/// How old the shares of the context may be in a dashboard's insights.
+const SHARES_LIFETIME: Duration = Duration::from_secs(5 * 60);
 /// With the embedded engine they rest this many times as long as they took, unless a report needs them.
 const INSIGHTS_REST: u32 = 10;
 /// With no dashboard in use, the embedded engine finds them once writes have paused for this long.
@@ -77,36 +79,54 @@ impl Store {
         Ok(())
     }
 
-    async fn refresh_insights(&self, time: Option<Instant>) -> Result<()> {
-        let is_behind = || self.resolver.backlog().insights.is_behind(time);
+    /// The context's shares take most of the time, so with `may_reuse` recent ones will do.
+    async fn refresh_insights(&self, time: Option<Instant>, may_reuse: bool) -> Result<()> {
+        // A server's readers go by a mark, which cannot say that.
+        let may_reuse = may_reuse && !self.backend.is_shared();
+        let is_behind = || {
+            let backlog = self.resolver.backlog();
+            backlog.insights.is_behind(time) || (backlog.has_old_shares && !may_reuse)
+        };
         if !is_behind() {
             return Ok(());
         }
-        let _alone = self.resolver.insights.lock().await;
+        let mut kept = self.resolver.insights.lock().await;
         if !is_behind() {
             return Ok(());
         }
         let began = Moment::now();
         self.catch_up().await?;
         let purges = || self.resolver.purges.load(Ordering::Relaxed);
-        let purges_before = purges();
         // The shares miss what is resolved from here on.
         let mark = self.resolver.progress.lock().await.as_ref().map(|progress| progress.mark);
-        let mut shares = self.context_shares(self.clock().await? / 1000).await?;
+        let find = async || {
+            let (purges, now) = (purges(), self.clock().await? / 1000);
+            anyhow::Ok(KeptShares { shares: self.context_shares(now).await?, found: began, purges })
+        };
+        let is_fit = |it: &KeptShares| {
+            it.purges == purges() && it.found.elapsed() < SHARES_LIFETIME && !it.shares.is_empty()
+        };
+        let mut shares = match kept.take().filter(|it| may_reuse && is_fit(it)) {
+            Some(recent) => recent,
+            None => find().await?,
+        };
         // Held throughout, or what a pass purges meanwhile could be written again.
         let Some(progress) = &mut *self.resolver.progress.lock().await else { return Ok(()) };
         let now = self.clock().await?;
-        if purges() != purges_before {
-            shares = self.context_shares(now / 1000).await?;
+        if shares.purges != purges() {
+            shares = find().await?;
         }
-        self.find_insights(progress.next_version(now), now / 1_000_000 * 1000, shares, false)
-            .await?;
+        let (version, second) = (progress.next_version(now), now / 1_000_000 * 1000);
+        self.find_insights(version, second, shares.shares.clone(), false).await?;
         if let Some(mark) = mark.filter(|_| self.backend.is_shared()) {
             self.save_marks(progress, &[("insights", mark)]).await?;
         }
-        let insights = &mut self.resolver.backlog().insights;
-        insights.note_run(began);
-        insights.expiry = Some((began, INSIGHTS_LIFETIME));
+        let backlog = &mut *self.resolver.backlog();
+        backlog.has_old_shares = shares.found.0 < began.0;
+        backlog.insights.note_run(began);
+        let lifetime = if backlog.has_old_shares { SHARES_LIFETIME } else { INSIGHTS_LIFETIME };
+        backlog.insights.expiry = Some((shares.found, lifetime));
+        *kept = Some(shares);
         Ok(())
     }
 
@@ -126,7 +146,7 @@ impl Store {
         }
         self.catch_up_to(now.checked_sub(lag)).await?;
         if wants_insights {
-            self.refresh_insights(now.checked_sub(insights_lag)).await
+            self.refresh_insights(now.checked_sub(insights_lag), query.is_for_dashboard).await
         } else {
             Ok(())
         }
@@ -190,7 +210,7 @@ impl Store {
     pub async fn finish_resolving(&self) -> Result<()> {
         self.catch_up().await?;
         if self.backend.is_shared() {
-            self.refresh_insights(Some(Instant::now())).await?;
+            self.refresh_insights(Some(Instant::now()), false).await?;
         }
         let Some(progress) = &mut *self.resolver.progress.lock().await else { return Ok(()) };
         progress.must_save = true;
@@ -210,7 +230,7 @@ impl Store {
                 backlog.insights.written.is_some_and(|(_, last)| last.elapsed() >= PAUSE);
             is_rested && (is_shared || has_paused || backlog.is_watched())
         };
-        if wants_insights { self.refresh_insights(now).await } else { Ok(()) }
+        if wants_insights { self.refresh_insights(now, true).await } else { Ok(()) }
     }
 
     async fn wait_for_work(&self) {
