@@ -24,7 +24,7 @@ const TOKEN_VARIABLE: &str = "TOKENLEDGER_OWNER_TOKEN";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 /// The flags of every owner's command.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[group(id = "owner-flags")]
 #[command(next_help_heading = "Any owner's command")]
 pub struct Flags {

@@ -85,6 +85,9 @@ const GROUPS: [(&str, &[&str]); 7] = [
     ),
 ];
 
+/// As for clap's own suggestions.
+const LIKE_ENOUGH: f64 = 0.7;
+
 fn name_in(example: &str) -> &str {
     example.split(' ').next().unwrap_or_default()
 }
@@ -121,26 +124,36 @@ pub fn command() -> Command {
 
 /// With no command it is the summary, and a report's name is that report.
 pub fn with_report_implied(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let first = arguments.get(1).and_then(|first| first.to_str()).map(str::to_owned);
-    let is_report = match first.as_deref() {
-        None => arguments.len() == 1,
-        Some("-h" | "--help" | "-V" | "--version") => false,
-        Some(flag) if flag.starts_with('-') => true,
-        Some(name) if GROUPS.iter().flat_map(|it| it.1).any(|it| name_in(it) == name) => false,
-        Some(name) => {
-            let command = Cli::command();
-            let reports = command.find_subcommand("report");
-            let is_report = reports.and_then(|reports| reports.find_subcommand(name)).is_some();
-            if is_report {
+    let word = |at: usize| arguments.get(at).map(|word| word.to_string_lossy().into_owned());
+    match word(1).as_deref() {
+        Some("-h" | "--help" | "-V" | "--version") => {}
+        Some("help") if word(2).is_some_and(|name| report_like(&name) == Some(true)) => {
+            arguments.insert(2, "report".into());
+        }
+        Some(name) if !name.starts_with('-') => {
+            let Some(is_exact) = report_like(name) else { return arguments };
+            if is_exact {
                 eprintln!("This is `tokenledger report {name}`.");
             }
-            is_report
+            arguments.insert(1, "report".into());
         }
-    };
-    if is_report {
-        arguments.insert(1, "report".into());
+        _ => arguments.insert(1, "report".into()),
     }
     arguments
+}
+
+/// `Some` if `name` is more like a report's than like any command's, and `true` if it is a report's.
+fn report_like(name: &str) -> Option<bool> {
+    let likeness = |known: &str| strsim::jaro(known, name);
+    let commands = GROUPS.iter().flat_map(|it| it.1).map(|it| name_in(it)).chain(["help"]);
+    if commands.clone().any(|command| command == name) {
+        return None;
+    }
+    let cli = Cli::command();
+    let reports = cli.find_subcommand("report")?.get_subcommands();
+    let reports = reports.flat_map(|it| it.get_all_aliases().chain([it.get_name()]));
+    let best = reports.map(likeness).fold(0.0, f64::max);
+    (best > commands.map(likeness).fold(LIKE_ENOUGH, f64::max)).then_some(best == 1.0)
 }
 
 #[cfg(test)]

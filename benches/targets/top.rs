@@ -10,7 +10,7 @@ use crate::peers;
 use crate::support::sessions::Transcript;
 use crate::support::{Sandbox, eventually, succeed};
 
-const SPAN: Duration = Duration::from_secs(300);
+const SPAN: Duration = Duration::from_secs(120);
 const BETWEEN_REQUESTS: Duration = Duration::from_secs(5);
 
 /// `top` in a terminal of 80 by 24, for as long as this lives.

@@ -1,13 +1,11 @@
-//! What an export that nobody asked for in so many words may send, and where.
-//!
-//! It goes only to the ledger that is about to be read, and it keeps to what the last export left
-//! out or hid.
+//! Whether an export that nobody asked for in so many words may run. It goes only to the ledger that
+//! is about to be read.
 
 use anyhow::{Result, bail};
-use tokenledger_exporter::{Destination, Profile, Status, Trust, claude_dirs};
+use tokenledger_exporter::{Destination, Profile, Status, Trust};
 
 use super::warn;
-use crate::config::{Context, Privacy};
+use crate::config::Context;
 use crate::ledger::elsewhere::Elsewhere;
 use crate::ledger::open;
 
@@ -65,25 +63,4 @@ fn feeds_own_ledger(context: &Context, last: &Profile) -> Result<bool> {
 /// Whether anything has ever been taken at `to`, or somebody named it.
 fn is_there(to: &Destination, context: &Context) -> bool {
     to.trust() == Trust::Named || Status::read(&context.home.exporter()).last_accepted.is_some()
-}
-
-/// Flags and variables that the last export had stand in for settings that are not given now.
-pub fn continued(context: &Context, is_own_ledger: bool) -> Context {
-    let (last, mut context) = (last_export(context), context.clone());
-    let settings = &mut context.settings;
-    if last.is_strict && !settings.chosen.contains("privacy") {
-        (settings.privacy, settings.privacy_is_fixed) = (Privacy::Strict, true);
-    }
-    if settings.machine.is_none() && !last.machine.is_empty() {
-        settings.machine = Some(last.machine.clone());
-    }
-    if settings.claude_dirs.is_empty() && !last.claude_dirs.is_empty() {
-        // A folder that this shell happens to name may be one that another's ledger must not get.
-        let usual = if is_own_ledger { claude_dirs(&[]) } else { Vec::new() };
-        let usual = usual.iter().filter_map(|dir| std::path::absolute(dir).ok());
-        settings.claude_dirs = usual.collect();
-        settings.claude_dirs.retain(|dir| !last.claude_dirs.contains(dir));
-        settings.claude_dirs.extend(last.claude_dirs.iter().cloned());
-    }
-    context
 }

@@ -1,6 +1,7 @@
 //! Sends what is new on this machine before a report is made. A failure stops no report.
 
 mod consent;
+mod habits;
 mod watcher;
 
 use std::fs;
@@ -16,8 +17,9 @@ use tokenledger_proto::undelivered;
 use tokenledger_proto::wording::counted;
 use tokenledger_store::notice;
 
+pub use self::consent::is_wanted;
 use self::consent::last_export;
-pub use self::consent::{continued, is_wanted};
+pub use self::habits::{continued, note_export};
 pub use self::watcher::wait_for_watcher;
 use crate::commands::show_progress;
 use crate::config::Context;
@@ -128,6 +130,7 @@ async fn send(context: &Context, turn: Turn) -> Result<()> {
         }
         return Ok(());
     };
+    note_export(context);
     let is_first = last_export(context).endpoint.is_empty();
     let (to, progress) = (context.client().destination()?, Arc::new(Progress::default()));
     history::bring_along(context, &to).await.map(drop).unwrap_or_else(|error| warn(&error));

@@ -8,7 +8,8 @@ use tokenledger_proto::wording::counted;
 
 use super::delete::{Consent, extent, usage};
 use super::machine::clock;
-use crate::admin::{self, confirm};
+use crate::admin::{self, AdminClient, confirm};
+use crate::config::Context;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,8 +33,7 @@ impl Args {
                 bail!("the setting retention_days = {setting} would undo this when the receiver starts; change or remove that");
             }
             if self.consent.dry_run || report.found.rows > 0 {
-                let before = report.cutoff.map(|cutoff| format!(" from before {}", clock(cutoff)));
-                let preview = format!("{}This would delete {}{}.", usage(&report.found), extent(&report.found), before.unwrap_or_default());
+                let preview = preview(&report);
                 if self.consent.dry_run {
                     return owner.show(&report, preview);
                 }
@@ -44,6 +44,26 @@ impl Args {
             owner.show(&report, describe(&report))
         })
     }
+}
+
+/// For a change of the setting: asks first, if this home's ledger would lose rows by it.
+pub fn confirm_loss(days: u32, yes: bool) -> Result<()> {
+    let ask = async |owner: &AdminClient, _: &Context| {
+        let request =
+            AdminRequest::Retention { days: Some(days), trusts_clock: !yes, dry_run: true };
+        let report: RetentionReport = owner.request(request).await?;
+        if report.found.rows > 0 {
+            eprintln!("{}", preview(&report));
+            confirm("Go ahead?", yes)?;
+        }
+        Ok(())
+    };
+    admin::Flags::default().run(ask).map(drop)
+}
+
+fn preview(RetentionReport { cutoff, found, .. }: &RetentionReport) -> String {
+    let before = cutoff.map(|cutoff| format!(" from before {}", clock(cutoff)));
+    format!("{}This would delete {}{}.", usage(found), extent(found), before.unwrap_or_default())
 }
 
 fn describe(report: &RetentionReport) -> String {

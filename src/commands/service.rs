@@ -77,9 +77,9 @@ impl Args {
     }
 }
 
-/// As `service install` does.
-pub fn install_usual(home: &Home) -> Result<()> {
-    install(&native(home), &Work { words: Vec::new() }.job()?)
+/// As `service install` does with these `words`.
+pub fn install_for(home: &Home, words: Vec<String>) -> Result<()> {
+    install(&native(home), &Work { words }.job()?)
 }
 
 fn install(service: &Service, job: &Job) -> Result<()> {

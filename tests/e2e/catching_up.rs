@@ -102,3 +102,25 @@ fn a_report_sends_only_to_the_ledger_that_it_reads() {
     assert!(fail(&mut in_shell(&sender, "report")).contains("tokenledger login"));
     assert!(!sender.path(DATA).exists());
 }
+
+#[test]
+fn a_setting_that_is_gone_and_a_folder_of_another_ledger_are_not_carried_on() {
+    let (owner, laptop) = (Sandbox::new(), Sandbox::new());
+    work(&laptop, "other", "a", 1);
+    laptop.say("config set privacy=strict machine=old");
+    succeed(daily(&laptop).env("CLAUDE_CONFIG_DIR", laptop.path("other")));
+    laptop.say("config unset privacy machine");
+    laptop.begin("other", "t", "/work/shop").request("b", Timestamp::now(), 2);
+    assert_eq!(value(&laptop), Some(3.0));
+    assert_eq!(
+        laptop.ask("SELECT project, machine = 'old' FROM usage WHERE request_id = 'b'"),
+        "shop 0"
+    );
+
+    let server = owner.serve();
+    laptop.run(&["login", &server.url("http"), "--code", &owner.say("machine invite")]);
+    work(&laptop, "other", "private", 64);
+    work(&laptop, "claude", "c", 4);
+    value(&laptop);
+    assert_eq!(server.text("SELECT request_id FROM usage WHERE request_id > 'b'"), "c");
+}

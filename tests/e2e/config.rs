@@ -39,7 +39,7 @@ fn a_setting_is_checked_and_written_and_the_rest_of_the_file_stays() {
         ("set plan_prize 1", "did you mean plan_price"),
         ("set renewal_day 40", "from 1 to 31"),
         ("set timezone Mars/Base", "timezone"),
-        ("set http 4318", "not an address"),
+        ("set http nowhere", "not an address"),
         ("set agents codx", "codx"),
         ("set alerts.email a@b.test", "smtp"),
         ("set titles", "give titles a value"),
@@ -64,6 +64,11 @@ fn a_setting_takes_effect_with_or_without_a_receiver() {
     home.remarks("config set plan_price 100");
     assert_eq!(home.remarks("report plan"), "");
     assert_eq!(home.ask("SELECT plan_price_usd FROM workspaces"), "100");
+
+    assert!(
+        fail(&mut home.command(&words("config set retention_days 1"))).contains("would delete")
+    );
+    assert_eq!(home.say("config get retention_days"), "");
 
     let server = home.serve();
     home.remarks("config set require_token yes");

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::access::words;
 use crate::support::managers::{UNIT, machine};
-use crate::support::{Sandbox, read_json, succeed};
+use crate::support::{Sandbox, fail, read_json, succeed};
 
 const SETTINGS: &str = "claude/settings.json";
 const STATE: &str = "claude/.claude.json";
@@ -79,4 +79,21 @@ fn flags_answer_in_advance_and_the_guard_is_never_assumed() {
     assert_eq!(has(&home), [false, true, false, true]);
     setup("--no-guard");
     assert!(read_json(home.path(SETTINGS)).get("hooks").is_none());
+}
+
+#[test]
+fn another_collector_keeps_its_telemetry_and_the_rest_is_set_up() {
+    let home = machine(0);
+    let theirs = "http://127.0.0.1:3";
+    home.write(
+        "work/settings.json",
+        json!({"env": {"OTEL_EXPORTER_OTLP_ENDPOINT": theirs}}).to_string(),
+    );
+    let mut setup = home.command(&words("setup --yes --claude-dir work --endpoint 127.0.0.1:1"));
+    assert!(fail(setup.env("PATH", home.path("bin"))).contains("--force"));
+    let settings = read_json(home.path("work/settings.json"));
+    assert_eq!(settings["env"]["OTEL_EXPORTER_OTLP_ENDPOINT"], theirs);
+    assert!(settings["statusLine"].is_object() && settings["env"]["TOKENLEDGER_HOME"].is_string());
+    let unit = fs::read_to_string(home.path(UNIT)).unwrap();
+    assert!(unit.contains(r#""export" "--endpoint=127.0.0.1:1" "--claude-dir=/"#), "{unit}");
 }

@@ -18,5 +18,10 @@ fn help_is_grouped_and_a_reports_name_is_enough() {
     assert!(String::from_utf8_lossy(&short.stderr).contains("`tokenledger report daily`"));
     assert_eq!(String::from_utf8_lossy(&short.stdout), home.run(&["report", "daily", "--json"]));
     assert!(home.run(&["--json"]).contains(r#""report": "summary""#));
-    assert_eq!(home.command(&["dayly"]).output().unwrap().status.code(), Some(2));
+    assert!(home.run(&["help", "daily"]).contains("--breakdown"));
+    for (typed, meant) in [("dialy", "'daily'"), ("stup", "'setup'")] {
+        let refusal = home.command(&[typed]).output().unwrap();
+        assert_eq!(refusal.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&refusal.stderr).contains(meant), "{refusal:?}");
+    }
 }

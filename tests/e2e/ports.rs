@@ -47,6 +47,11 @@ fn up_leaves_a_busy_port_and_the_agents_and_the_service_follow() {
     let up = home.start(&mut by_default(&home, "up"));
     assert!(up.url("http") != first && up.url("http") == told());
     up.stop();
+    let kept = told();
+    succeed(&mut by_default(&home, "config set http 14998"));
+    assert_eq!(told(), "http://127.0.0.1:14998");
+    succeed(&mut by_default(&home, "config unset http"));
+    assert_eq!(told(), kept);
     succeed(&mut by_default(&home, "setup --remove"));
     assert!(!home.path("claude/settings.json").exists());
 

@@ -68,7 +68,13 @@ fn all_that_was_made_goes_and_the_ledger_only_when_told() {
     left.retain(|name, _| {
         !name.starts_with("tokenledger/data/ledger/") && !before.contains_key(name)
     });
-    let kept = ["config.toml", "state/decisions", "state/machine.json", "state/salt"];
+    let kept = [
+        "config.toml",
+        "state/last-export.json",
+        "state/decisions",
+        "state/machine.json",
+        "state/salt",
+    ];
     left.retain(|name, _| !kept.iter().any(|kept| name.ends_with(kept)));
     assert_eq!(Vec::from_iter(left.keys()), [""; 0]);
     run("report");
@@ -102,4 +108,23 @@ fn a_login_is_revoked_and_what_is_not_delivered_stays() {
     laptop.say("note issue --id A-2 --started-at now --session s");
     assert!(laptop.run(&["uninstall", "--yes"]).contains("not delivered"));
     assert!(laptop.queued() > 0);
+}
+
+#[test]
+fn what_is_not_this_homes_stays() {
+    let home = machine(0);
+    let shipped = include_str!("../../otel-config/settings.json");
+    let settings = home.write("claude/settings.json", shipped);
+    home.write("home/.config/tokenledger/config.toml", "endpiont = 1");
+    succeed(command(&home, "uninstall --yes").env_remove("TOKENLEDGER_HOME"));
+    assert_eq!(fs::read_to_string(&settings).unwrap(), shipped);
+
+    fs::remove_file(&settings).unwrap();
+    succeed(&mut command(&home, "setup --statusline --mcp"));
+    succeed(command(&home, "setup --statusline --mcp").env("TOKENLEDGER_HOME", "second"));
+    let of_claude =
+        || Vec::from_iter(files(&home).into_iter().filter(|it| it.0.starts_with("claude/")));
+    let before = of_claude();
+    succeed(&mut command(&home, "uninstall --yes"));
+    assert!(of_claude() == before);
 }

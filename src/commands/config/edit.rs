@@ -7,6 +7,7 @@ use tokenledger_exporter::{Destination, Protocol};
 use tokenledger_setup::settings::{Object, SettingsFile};
 use tokenledger_web::Oidc;
 
+use crate::commands::setup;
 use crate::config::{Context, Settings};
 use crate::ledger::open;
 use crate::ledger::store_lock::{self, LockState, Running};
@@ -51,7 +52,11 @@ pub fn change<'a>(
     let is_read_only = file.path.metadata().is_ok_and(|it| it.permissions().readonly());
     ensure!(!is_read_only, "{} is read-only", file.path.display());
     file.ensure_replaceable()?;
+    let before = Context::load();
     file.replace(Some(&text))?;
+    if let (Ok(before), Ok(after)) = (before, Context::load()) {
+        setup::follow_setting(&before, &after);
+    }
     let touches = |keys: &[&str]| tables.iter().any(|table| keys.contains(table));
     match store_lock::running(home).filter(Running::is_lasting) {
         _ if problem.is_some() => {}

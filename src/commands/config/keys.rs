@@ -22,6 +22,7 @@ const PATHS: [&str; 8] = [
     "tls_key",
     "engine",
 ];
+const LISTENERS: [&str; 3] = ["http", "grpc", "sql"];
 const LIKE_ENOUGH: f64 = 0.8;
 
 /// With dots between a table and its member.
@@ -87,6 +88,9 @@ impl Key {
             }],
             (_, Some(literal @ (Value::Array(_) | Value::String(_)))) => vec![literal],
             (Some(Value::Array(_)), _) => vec![items()],
+            (_, Some(Value::Number(port))) if LISTENERS.contains(&&**self) => {
+                vec![format!("127.0.0.1:{port}").into()]
+            }
             (Some(Value::String(_)), _) => vec![text.into()],
             (None, literal) if text.contains(',') && self.is_list_in_open_table() => {
                 literal.into_iter().chain([items()]).collect()
@@ -151,6 +155,7 @@ mod tests {
             ("sql_password", "1234", json!("1234")),
             ("sql_password", "007", json!("007")),
             ("machine", "2026-01-01", json!("2026-01-01")),
+            ("http", "5001", json!("127.0.0.1:5001")),
             ("titles", "Yes", json!(true)),
             ("agents", "codex, pi", json!(["codex", "pi"])),
             ("agents", "['codex']", json!(["codex"])),

@@ -14,11 +14,14 @@ use tokenledger_setup::settings::{SettingsFile, is_secret};
 
 pub use self::edit::change;
 use self::keys::Key;
+use super::retention;
 use crate::config::{Context, leaves, variable_name};
+use crate::ledger::open;
 use crate::terminal::data;
 use crate::terminal::listing::listing;
 use crate::terminal::text::clip;
 
+const RETENTION: &str = "retention_days";
 const HIDDEN: &str = "(hidden)";
 const WIDEST_VALUE: usize = 40;
 
@@ -44,8 +47,11 @@ enum Action {
     /// Check a value and write it to config.toml. A running receiver takes it at once
     Set {
         /// KEY VALUE or KEY=VALUE, as many as belong together. Write a list with commas
-        #[arg(required = true, value_name = "KEY VALUE", allow_hyphen_values = true)]
+        #[arg(required = true, value_name = "KEY VALUE", allow_negative_numbers = true)]
         pairs: Vec<String>,
+        /// Do not ask before a retention that deletes rows
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Go back to the default
     Unset {
@@ -62,8 +68,17 @@ impl Args {
         match self.action.unwrap_or(Action::List { changed: false, json: false }) {
             Action::List { changed, json } => list(changed, json)?,
             Action::Get { key } => get(&Key::known(&key)?)?,
-            Action::Set { pairs } => {
+            Action::Set { pairs, yes } => {
                 let values = values(pairs)?;
+                let days = values.iter().rfind(|(key, _)| &**key == RETENTION);
+                let days = days
+                    .and_then(|(_, days)| plain(days).trim().parse::<u32>().ok())
+                    .filter(|days| *days > 0);
+                if let Some(days) = days
+                    && (home.data.exists() || open::is_on_server(&Context::load()?.settings))
+                {
+                    retention::confirm_loss(days, yes)?;
+                }
                 change(&home, values.iter().map(|(key, value)| (&**key, Some(value.clone()))))?;
                 for (key, value) in &values {
                     eprintln!("{}", printable(&format!("{key} = {}", masked(key, value))));
@@ -76,6 +91,11 @@ impl Args {
                 let keys = keys.collect::<Result<Vec<_>>>()?;
                 change(&home, keys.iter().map(|key| (&**key, None)))?;
                 keys.iter().for_each(|key| mention_variable(key));
+                if keys.iter().any(|key| &**key == RETENTION) {
+                    eprintln!(
+                        "The ledger keeps its retention; `tokenledger retention 0` keeps rows for ever."
+                    );
+                }
             }
             Action::Path => println!("{}", home.config_file().display()),
         }

@@ -109,6 +109,7 @@ pub async fn import(context: &Context) -> Result<ExitCode> {
 }
 
 pub async fn import_with(context: &Context, exporter: Exporter) -> Result<ExitCode> {
+    catch_up::note_export(context);
     Serving::while_sending(context, async |destination| {
         let brought = history::bring_along(context, &destination).await;
         if let Err(error) = &brought {

@@ -9,7 +9,7 @@ use tokenledger_exporter::{AlreadyRunning, Control, Destination, Exporter, SendE
 use tokio_util::sync::CancellationToken;
 
 use super::{Args, desktop, nudge};
-use crate::{history, runtime};
+use crate::{catch_up, history, runtime};
 
 /// How often a watcher that waits for another exporter to end looks again.
 const TURN_INTERVAL: Duration = Duration::from_secs(1);
@@ -54,6 +54,7 @@ pub async fn watch(args: &Args, stop: &CancellationToken) -> Result<()> {
         }
     };
 
+    catch_up::note_export(&args.load()?);
     let watch = Watch { settings: &settings, poll: args.poll, outlasts_login: args.unattended };
     let home = Home::locate()?;
     let outcome = tokio::select! {

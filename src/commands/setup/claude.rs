@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
+use serde_json::Value;
 use tokenledger_exporter::env_var;
 use tokenledger_setup::program;
 use tokenledger_setup::settings::{
@@ -16,11 +17,15 @@ use super::choices::Choices;
 use super::edit::Edit;
 use crate::config::Context;
 
+const HOME_VARIABLE: &str = "TOKENLEDGER_HOME";
+
 pub(super) struct Claude<'a> {
     args: &'a Args,
     context: &'a Context,
     receipts: Receipts,
     edits: Vec<Edit>,
+    /// How many of them send to another collector, and go on doing so.
+    refused: usize,
 }
 
 /// What is in all of Claude Code's folders already.
@@ -38,33 +43,66 @@ impl<'a> Claude<'a> {
         if args.is_everywhere {
             dirs.extend(receipts.files.keys().filter_map(|file| Some(file.parent()?.into())));
         }
-        let (mut edits, mut seen) = (Vec::new(), BTreeSet::new());
+        let (edits, refused, mut seen) = (Vec::new(), 0, BTreeSet::new());
+        let mut claude = Self { args, context, receipts, edits, refused };
         for dir in dirs {
             let file = SettingsFile::read(&dir)?;
-            if !seen.insert(file.path.clone()) {
-                continue;
+            if seen.insert(file.path.clone()) && !(args.is_everywhere && claude.is_anothers(&file))
+            {
+                claude.prepare_file(file)?;
             }
-            let bare = file.holding(match receipts.files.get(&file.path) {
-                Some(receipt) => receipt.undo(&file)?,
-                // What has no receipt here may be another home's.
-                None if args.is_everywhere && !is_for(&file, context) => continue,
-                None if args.remove => args.telemetry(context)?.remove_without_receipt(&file)?,
-                None => file.text.clone(),
-            })?;
-            let text = match args.remove {
-                true => bare.text.clone(),
-                false => Some(file.text_with(&args.with_telemetry(
-                    &file,
-                    &bare,
-                    &args.telemetry(context)?,
-                )?)?),
-            };
-            edits.push(Edit { wanted: file.holding(text)?, file, bare });
         }
-        Ok(Self { args, context, receipts, edits })
+        Ok(claude)
     }
 
-    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
+    fn prepare_file(&mut self, file: SettingsFile) -> Result<()> {
+        let Self { args, context, .. } = *self;
+        let bare = file.holding(match self.receipts.files.get(&file.path) {
+            Some(receipt) => receipt.undo(&file)?,
+            // Telemetry alone may be the user's own, for a collector at the usual address.
+            None if args.is_everywhere && !names_this_program(&file) => file.text.clone(),
+            None if args.remove => args.telemetry(context)?.remove_without_receipt(&file)?,
+            None => file.text.clone(),
+        })?;
+        let text = match args.remove {
+            true => bare.text.clone(),
+            false => match args.with_telemetry(&file, &bare, &args.telemetry(context)?)? {
+                Some(settings) => Some(file.text_with(&settings)?),
+                None => {
+                    self.refused += 1;
+                    file.text.clone()
+                }
+            },
+        };
+        self.edits.push(Edit { wanted: file.holding(text)?, file, bare });
+        Ok(())
+    }
+
+    /// Whether the commands that `file` has Claude Code run would use another home.
+    fn is_anothers(&self, file: &SettingsFile) -> bool {
+        let environment = ClaudeEnvironment { settings: &file.settings, shell: &|_| None };
+        let own = env_var(HOME_VARIABLE).map(|_| self.context.home.config.clone());
+        match environment.get(HOME_VARIABLE).map(PathBuf::from) {
+            None => own.is_some() && !self.receipts.files.contains_key(&file.path),
+            named => named != own,
+        }
+    }
+
+    /// Whether every folder's telemetry goes to the receiver.
+    pub(super) fn has_telemetry(&self) -> bool {
+        self.refused == 0
+    }
+
+    /// Those whose backups are not needed once the change is made. Without a receipt, a backup is
+    /// all that has the earlier settings.
+    pub(super) fn restored_files(&self) -> impl Iterator<Item = &Path> {
+        let is_sure = |edit: &&Edit| {
+            self.receipts.files.contains_key(&edit.file.path) || edit.wanted.text == edit.file.text
+        };
+        self.edits.iter().filter(is_sure).map(|edit| &*edit.file.path)
+    }
+
+    fn files(&self) -> impl Iterator<Item = &Path> {
         self.edits.iter().map(|edit| &*edit.file.path)
     }
 
@@ -89,6 +127,14 @@ impl<'a> Claude<'a> {
             match choices.guard.unwrap_or(Guard::find(current).is_some()) {
                 true => Guard::add(&mut settings, current, &program::path()?)?,
                 false => Guard::remove(&mut settings),
+            }
+            if settings == wanted.settings {
+                continue;
+            }
+            // Where the telemetry was left alone, nothing else has named it.
+            if env_var(HOME_VARIABLE).is_some() {
+                let env = settings.entry("env").or_insert(Value::Null);
+                env[HOME_VARIABLE] = self.context.home.config.to_string_lossy().into();
             }
             *wanted = file.holding(Some(file.text_with(&settings)?))?;
         }
@@ -117,7 +163,7 @@ impl<'a> Claude<'a> {
 
     /// With no choice, a server that is listed stays, and follows this program if it has moved.
     pub(super) fn list_mcp_server(&self, choice: Option<bool>) -> Result<()> {
-        let home = env_var("TOKENLEDGER_HOME").map(|_| &*self.context.home.config);
+        let home = env_var(HOME_VARIABLE).map(|_| &*self.context.home.config);
         let places = self.files().flat_map(|file| mcp::places(file).into_iter().zip(0..));
         for (path, rank) in places {
             let is_asked_for = choice == Some(true) && rank == 0;
@@ -171,21 +217,23 @@ impl<'a> Claude<'a> {
     }
 }
 
-/// Whether the commands that `file` has Claude Code run would use this home.
-fn is_for(file: &SettingsFile, context: &Context) -> bool {
-    let named =
-        ClaudeEnvironment { settings: &file.settings, shell: &|_| None }.get("TOKENLEDGER_HOME");
-    named.map(PathBuf::from) == env_var("TOKENLEDGER_HOME").map(|_| context.home.config.clone())
+fn names_this_program(SettingsFile { settings, .. }: &SettingsFile) -> bool {
+    let environment = ClaudeEnvironment { settings, shell: &|_| None };
+    StatusLine::find(settings).is_some()
+        || Guard::find(settings).is_some()
+        || environment.get(HOME_VARIABLE).is_some()
+        || environment.headers_helper().is_some_and(|it| it.contains(" otel-headers "))
 }
 
 impl Args {
     /// Built on the settings as they were before any earlier `setup`, so that nothing of it lingers.
+    /// `None` if another collector has the telemetry.
     fn with_telemetry(
         &self,
         file: &SettingsFile,
         bare: &SettingsFile,
         telemetry: &Telemetry,
-    ) -> Result<ClaudeSettings> {
+    ) -> Result<Option<ClaudeSettings>> {
         let before = ClaudeEnvironment { settings: &bare.settings, shell: &env_var };
         let now = ClaudeEnvironment { settings: &file.settings, shell: &env_var };
         let (name, ours) = (file.path.display(), &telemetry.destination);
@@ -200,10 +248,11 @@ impl Args {
                  between (otel-config/collector-two-back-ends.yaml)"
             );
             if !self.print {
-                bail!(refusal);
+                eprintln!("tokenledger: the telemetry is left as it was: {refusal}.");
+                return Ok(None);
             }
             eprintln!("Warning: {refusal}.");
         }
-        telemetry.apply(before)
+        telemetry.apply(before).map(Some)
     }
 }

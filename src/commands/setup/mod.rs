@@ -12,14 +12,15 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::Value;
-use tokenledger_exporter::Protocol;
+use tokenledger_exporter::client::block_on;
+use tokenledger_exporter::{Protocol, Sender, Trust};
 use tokenledger_setup::settings::Telemetry;
 use tokenledger_setup::settings::agents::AgentReceipts;
 
 pub use self::agents::unsent_agents;
 use self::choices::Choices;
 use self::claude::Claude;
-pub use self::moved::follow_move;
+pub use self::moved::{follow_move, follow_setting};
 use super::{config, service};
 use crate::config::Context;
 use crate::ports;
@@ -76,6 +77,15 @@ impl Args {
     fn with_free_port(&self, mut context: Context) -> Result<Context> {
         let is_free =
             |context: &Context| self.telemetry(context)?.ensure_not_taken(&context.client());
+        if let Ok(to) = context.client().destination()
+            && to.trust() == Trust::Unnamed
+            && block_on(async { Ok(Sender::new(to.clone())?.identify().await?) }).is_ok()
+        {
+            eprintln!(
+                "The receiver at {to} is not this home's, and is used since this home has no ledger. \
+                 For one of its own, run `tokenledger` and then setup again."
+            );
+        }
         if is_free(&context).is_err() {
             let moves = ports::avoid_busy(&mut context.settings);
             for moved in moves.iter().filter(|it| it.key == ports::HTTP) {
@@ -101,16 +111,32 @@ impl Args {
             return Ok(is_whole);
         }
         keep_port(context, &telemetry)?;
-        claude.advise(&telemetry);
+        match claude.has_telemetry() {
+            true => claude.advise(&telemetry),
+            false => is_whole = false,
+        }
         is_whole &= succeeds("the plan", save_plan(context, &choices));
         if choices.service == Some(true) {
-            is_whole &= succeeds("the service", service::install_usual(&context.home));
+            is_whole &=
+                succeeds("the service", service::install_for(&context.home, self.service_words()?));
         }
         if choices.statusline.is_none() && !present.statusline {
             eprintln!("`tokenledger setup --statusline` also records your official usage limits.");
         }
         self.conclude(context, &telemetry);
         Ok(is_whole)
+    }
+
+    /// The service reads the folders, and sends to the receiver, that the flags have named.
+    fn service_words(&self) -> Result<Vec<String>> {
+        let usual = Context::load()?;
+        // A machine with a ledger may name its own receiver, as in its certificate.
+        let endpoint = self.endpoint.clone().filter(|_| !usual.client().has_ledger());
+        let sends = endpoint.is_some() || service::has_receiver_elsewhere(&usual)?;
+        let mut words = vec![if sends { "export" } else { "up" }.to_owned()];
+        words.extend(endpoint.map(|url| format!("--endpoint={url}")));
+        words.extend(self.claude_dirs.iter().map(|dir| format!("--claude-dir={}", dir.display())));
+        Ok(words)
     }
 
     fn remove_all(&self, context: &Context, claude: &mut Claude<'_>) -> Result<bool> {
@@ -138,12 +164,12 @@ impl Args {
 }
 
 /// For `uninstall`: takes out all that `setup` wrote anywhere, or with `print` shows it. Gives the
-/// files that it looked at, and whether all went well.
+/// files whose backups can then go, and whether all went well.
 pub fn remove_everywhere(context: &Context, print: bool) -> Result<(Vec<PathBuf>, bool)> {
     let args = Args { print, remove: true, is_everywhere: true, ..Args::default() };
     let mut claude = Claude::prepare(&args, context)?;
     let others = AgentReceipts::load(&context.home, drop)?.files.into_keys();
-    let files = claude.files().map(PathBuf::from).chain(others).collect();
+    let files = claude.restored_files().map(PathBuf::from).chain(others).collect();
     Ok((files, args.remove_all(context, &mut claude)?))
 }
 

@@ -1,8 +1,9 @@
-//! When the receiver leaves a busy port, the agents that `setup` pointed there follow it.
+//! When the receiver changes its port, the agents that `setup` pointed there follow it.
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Error, Result, anyhow};
+use tokenledger_exporter::client::reachable;
 use tokenledger_setup::settings::agents::{AgentReceipts, KINDS};
 use tokenledger_setup::settings::{Receipt, Receipts, SettingsFile};
 use tokenledger_store::notice;
@@ -16,18 +17,33 @@ pub fn follow_move(context: &Context, moved: &Move) {
         "another program listens on {from}, so {to} takes its place (--{key} chooses)"
     ));
     // Otherwise nothing that we wrote means our receiver by that address.
-    if ports::was_kept(&context.home, moved)
-        && let Err(error) = repoint(context, moved)
-    {
-        notice(&format!("run `tokenledger setup` again, so that telemetry follows: {error:#}"));
+    if ports::was_kept(&context.home, moved) {
+        let kept = ports::keep(&context.home, key, to);
+        let followed =
+            kept.and_then(|()| if *key == ports::HTTP { repoint(context, moved) } else { Ok(()) });
+        followed.unwrap_or_else(|error| ask_for_setup(&error));
     }
 }
 
-fn repoint(Context { home, .. }: &Context, moved: &Move) -> Result<()> {
-    ports::keep(home, moved.key, &moved.to)?;
-    if moved.key != ports::HTTP {
-        return Ok(());
+/// The same after a change to config.toml.
+pub fn follow_setting(before: &Context, after: &Context) {
+    let [from, to] = [before, after].map(|it| reachable(&it.client().own_ledger.http));
+    let moved = Move { key: ports::HTTP, from, to };
+    if moved.from == moved.to || !matches!(before.client().chosen_endpoint(), Ok(None)) {
+        return;
     }
+    if before.settings.chosen.contains(ports::HTTP) || ports::was_kept(&before.home, &moved) {
+        repoint(after, &moved).unwrap_or_else(|error| ask_for_setup(&error));
+    } else if Receipts::load(&after.home, drop).is_ok_and(|it| !it.files.is_empty()) {
+        ask_for_setup(&anyhow!("it may be meant for another program at {}", moved.from));
+    }
+}
+
+fn ask_for_setup(cause: &Error) {
+    notice(&format!("run `tokenledger setup` again, so that telemetry follows: {cause:#}"));
+}
+
+fn repoint(Context { home, .. }: &Context, moved: &Move) -> Result<()> {
     let warn = |warning: String| notice(&warning);
     let mut claude = Receipts::load(home, warn)?;
     for path in Vec::from_iter(claude.files.keys().cloned()) {

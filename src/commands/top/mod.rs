@@ -42,7 +42,7 @@ pub struct Args {
     /// A session or subagent is listed if it made a request in this many minutes [default: 30]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1440))]
     minutes: Option<u16>,
-    /// Refresh this often, whatever CPU time it takes [default: every 3 to 40 seconds]
+    /// Refresh this often, whatever CPU time it takes [default: every 3 to 20 seconds]
     #[arg(long, short = 'n', value_name = "SECONDS", value_parser = clap::value_parser!(u16).range(1..=3600))]
     interval: Option<u16>,
     /// Only this workspace; each of these filters may be repeated

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 /// With no sign of new usage: other machines give none.
 const QUIET: Duration = Duration::from_secs(20);
-/// Work that goes on is shown this often.
-const SUSTAINED: Duration = Duration::from_secs(40);
+/// Work that goes on is shown this often, as it is on the status line.
+const SUSTAINED: Duration = Duration::from_secs(10);
 /// After a pause, this many changes are shown as they come.
-const BURST: f64 = 4.0;
+const BURST: f64 = 3.0;
 const SOONEST: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(5);
 /// A slow ledger rests this many times as long as it worked, up to a minute.
@@ -65,7 +65,8 @@ impl Pacing {
             (Reason::Asked, _) => Duration::ZERO,
             _ if self.last == Outcome::Failed => RETRY,
             (_, Some(fixed)) => fixed,
-            (Reason::Looked, _) => QUIET / 2,
+            (Reason::Looked, _) => SOONEST,
+            (Reason::Time, _) if self.last == Outcome::Changed => SUSTAINED.max(rest),
             (Reason::Sent, _) => allowed.max(SOONEST),
             (Reason::Time, _) => allowed.max(QUIET),
         }
@@ -88,9 +89,9 @@ mod tests {
     #[test]
     fn new_work_shows_at_once_and_work_that_goes_on_is_rationed() {
         let pacing = &mut Pacing::new(None);
-        assert_eq!(waits(pacing, Outcome::Changed, Reason::Sent, 0.2), [3, 3, 3, 3, 31, 40, 40]);
-        assert_eq!([Reason::Looked, Reason::Asked].map(|it| pacing.wait(it).as_secs()), [10, 0]);
-        assert_eq!(waits(pacing, Outcome::Same, Reason::Time, 0.2), [40, 20, 20, 20, 20, 20, 20]);
+        assert_eq!(waits(pacing, Outcome::Changed, Reason::Sent, 0.2), [3, 3, 3, 4, 10, 10, 10]);
+        assert_eq!([Reason::Looked, Reason::Asked].map(|it| pacing.wait(it).as_secs()), [3, 0]);
+        assert_eq!(waits(pacing, Outcome::Same, Reason::Time, 0.2), [10, 20, 20, 20, 20, 20, 20]);
         assert_eq!(pacing.wait(Reason::Sent), SOONEST);
         assert_eq!(waits(pacing, Outcome::Same, Reason::Time, 8.0)[..3], [20, 20, 40]);
         assert_eq!(waits(pacing, Outcome::Failed, Reason::Time, 0.0)[1..3], [5, 5]);

@@ -35,8 +35,15 @@ const PASSING_STATE: &[&str] = &[
     ".tmp*",
 ];
 /// With these, a ledger that is kept knows this machine, its hashes and its deletions again.
-const LEDGERS_STATE: [&str; 6] =
-    ["salt", "machine.json", "decisions*", "history.json", "catalogue-prices.json", "tls"];
+const LEDGERS_STATE: [&str; 7] = [
+    "last-export.json",
+    "salt",
+    "machine.json",
+    "decisions*",
+    "history.json",
+    "catalogue-prices.json",
+    "tls",
+];
 const DATA: [&str; 4] = ["ledger", "spool", "access.json", "access-copy.json"];
 const CONFIG: [&str; 2] = ["config.toml", "prices.toml"];
 const CACHE: [&str; 1] = ["engine-*"];

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use tokenledger_exporter::client::Home;
 use tokenledger_exporter::{Control, Status};
 use tokenledger_proto::wording::printable;
 use tokenledger_setup::program;
@@ -14,7 +15,7 @@ use tokenledger_setup::settings::SettingsFile;
 
 use self::files::{Files, has_unsent};
 use super::{logout, service, setup};
-use crate::config::Context;
+use crate::config::{Context, Settings};
 use crate::ledger::source::Source;
 use crate::ledger::{open, store_lock};
 use crate::runtime;
@@ -38,7 +39,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<ExitCode> {
-        let context = Context::load()?;
+        let context = Context::load().or_else(|error| {
+            eprintln!("Warning: the default settings are used: {error:#}");
+            Home::locate().map(|home| Context { home, settings: Settings::default() })
+        })?;
         let backups = self.list(&context)?;
         if self.dry_run {
             eprintln!("Nothing was changed.");
@@ -94,8 +98,10 @@ impl Args {
         let had_service = service::native(&context.home).uninstall()?;
         ensure_stopped(context, if had_service { STOP_TIMEOUT } else { Duration::ZERO })?;
         let client = context.client();
-        let has_ledger = client.has_ledger() || client.login()?.is_some();
-        if !self.delete_ledger && has_ledger && has_unsent(&context.home) {
+        // Settings that cannot be read may ask for more privacy than the defaults.
+        let can_send =
+            (client.has_ledger() || client.login()?.is_some()) && Context::load().is_ok();
+        if !self.delete_ledger && can_send && has_unsent(&context.home) {
             // What cannot be delivered is kept.
             let _ = runtime::block_on(async { Source::current(context, false).await.map(drop) });
         }
