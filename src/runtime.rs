@@ -7,9 +7,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::{LogFormat, Settings};
 
+/// As much as the main thread has. Unoptimised, a report needs more than the 2 MiB of any other.
+pub const STACK_BYTES: usize = 8 << 20;
+
 /// Runs `work`, and waits for the threads it started: the engine must be closed before exit.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Runtime::new()?.block_on(work)
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.enable_all().thread_stack_size(STACK_BYTES).build()?.block_on(work)
 }
 
 pub fn start_logging(settings: &Settings) {

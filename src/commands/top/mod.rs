@@ -105,7 +105,8 @@ impl Args {
         let mut tty = Tty::take(inputs)?;
         let (handle, app) =
             (runtime.handle().clone(), App::new(Screen::detect().colour && !self.no_color));
-        let feeding = std::thread::spawn(move || handle.block_on(feed.run(wished)));
+        let thread = std::thread::Builder::new().stack_size(runtime::STACK_BYTES);
+        let feeding = thread.spawn(move || handle.block_on(feed.run(wished)))?;
         let outcome = show(&mut tty, app, &heard, wishes, || feeding.is_finished());
         drop(tty);
         let _ = feeding.join();
