@@ -119,7 +119,8 @@ impl Reporter<'_> {
     /// What to say when a report on the subscription has no rows.
     pub fn no_subscription_usage(&self) -> &'static str {
         if self.reader.scope.is_everything() && !self.is_partial() {
-            "The ledger holds no subscription usage; calls billed by the token do not count here."
+            "The ledger holds no subscription usage; calls billed by the token do not count here. \
+             `tokenledger up` records as you work."
         } else {
             "No subscription usage matches; calls billed by the token do not count here."
         }
@@ -131,8 +132,8 @@ impl Reporter<'_> {
             "The part of the ledger that this machine may read has no usage yet. `tokenledger \
              status` shows where it looks for history."
         } else if self.reader.scope.is_everything() {
-            "The ledger is empty. Use Claude Code once, and try again. `tokenledger status` shows \
-             where history is looked for, and `tokenledger up --demo` shows a made-up month."
+            "The ledger is empty. `tokenledger status` shows where history is looked for. \
+             `tokenledger up` records as you work, and with `--demo` shows a made-up month."
         } else {
             "No usage matches. Try other dates or fewer filters."
         }

@@ -23,7 +23,7 @@ impl Store {
         self.by_workspace(usage.bind("now", now / 1000).bind_list("cut_quarters", &cuts)).await
     }
 
-    /// This takes longer than the rest, so no pass waits for it.
+    /// This takes longer than the rest, so an ordinary pass does not wait for it.
     pub(super) async fn context_shares(&self, now: Millis) -> Result<Shares> {
         let usage = self.recent_usage(now).await?;
         let sessions =

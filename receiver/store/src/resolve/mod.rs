@@ -21,7 +21,7 @@ mod usage;
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
@@ -177,9 +177,16 @@ impl Store {
             next_expiry =
                 next_expiry.into_iter().chain(pass.analyse_limits(touched, &replaced).await?).min();
             if replaced != Replaced::None {
-                // Those on the context return when the insights are next found.
                 self.resolver.purges.fetch_add(1, Ordering::Relaxed);
-                self.find_insights(version, pass.now, HashMap::new(), true).await?;
+                // The embedded engine's next reader has those on the context found again. A server's
+                // cannot tell that they are missing.
+                let shares = match self.backend.is_shared() {
+                    true => self.context_shares(pass.now).await?,
+                    false => HashMap::new(),
+                };
+                self.find_insights(version, pass.now, shares, true).await?;
+                let backlog = &mut *self.resolver.backlog();
+                backlog.insights.written = Some((backlog.opened.0, Instant::now()));
             }
             let Changes { requests, rules, prices, .. } = pass.changes;
             progress.must_save |= is_repriced || replaced != Replaced::None || requests > 10_000;

@@ -71,7 +71,10 @@ fn counts_and_spans_agree_with_the_truth_from_every_source() {
     let settings = format!("claude_dirs = {folders:?}\nprograms = ['ls', 'chmod']");
     machine.write("tokenledger/config.toml", settings);
     let server = machine.serve();
-    assert!(fail(&mut machine.command(&["report", "run"])).contains("The ledger is empty"));
+    assert!(
+        fail(&mut machine.command(&["report", "run", "--no-catch-up"]))
+            .contains("The ledger is empty")
+    );
     export(&machine, &server);
 
     for (session, served) in served() {
