@@ -30,6 +30,8 @@ const PAUSE: Duration = Duration::from_secs(10);
 /// For the pass at a receiver's stop, and for a reader that waits for a server's receivers.
 const LAST_PASS_TIMEOUT: Duration = Duration::from_secs(30);
 const RECEIVERS_TIMEOUT: Duration = Duration::from_secs(10);
+/// A receiver rests three times as long as the insights took, which can be seconds.
+const INSIGHTS_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Store {
     /// Returns once the views show every write that had ended when it was called.
@@ -154,18 +156,24 @@ impl Store {
 
     /// A command's reader may not be allowed to write, so it leaves a server to its receivers.
     async fn wait_for_receivers(&self, wants_insights: bool) -> Result<()> {
+        if !self.resolver.has_waited.swap(true, Ordering::Relaxed) || wants_insights {
+            self.wait_for_stage("usage", RECEIVERS_TIMEOUT).await?;
+        }
+        if wants_insights {
+            self.wait_for_stage("insights", INSIGHTS_TIMEOUT).await?;
+        }
+        Ok(())
+    }
+
+    async fn wait_for_stage(&self, stage: &str, patience: Duration) -> Result<()> {
         #[derive(Deserialize)]
         struct Lag {
             resolved: i64,
             written: i64,
         }
-        if self.resolver.has_waited.swap(true, Ordering::Relaxed) && !wants_insights {
-            return Ok(());
-        }
         let select = "SELECT toUnixTimestamp64Micro(resolved_until) AS resolved, \
             toUnixTimestamp64Micro(last_write) AS written FROM resolve_lag WHERE stage = {stage:String}";
-        let select =
-            Query::new(select).bind("stage", if wants_insights { "insights" } else { "usage" });
+        let select = Query::new(select).bind("stage", stage);
         let (started, mut wanted) = (Instant::now(), None);
         // The reader's own statement says what is wrong with a server or with its grants.
         while let Ok(answer) = self.backend.read(select.clone().format(crate::JSON_ROWS)).await
@@ -173,7 +181,7 @@ impl Store {
             && resolved < *wanted.get_or_insert(written)
         {
             anyhow::ensure!(
-                started.elapsed() < RECEIVERS_TIMEOUT,
+                started.elapsed() < patience,
                 "no receiver has done it yet; is one running?"
             );
             sleep(Duration::from_millis(100)).await;
