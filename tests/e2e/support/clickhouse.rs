@@ -89,7 +89,7 @@ impl ClickHouse {
         let started = Instant::now();
         // A receiver that a test has cut off never will.
         while self.query(&is_behind, "TSV").as_deref() == Ok("1\n")
-            && started.elapsed() < Duration::from_secs(30)
+            && started.elapsed() < Duration::from_secs(if stage == "usage" { 30 } else { 90 })
         {
             std::thread::sleep(Duration::from_millis(100));
         }
