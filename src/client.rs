@@ -43,9 +43,7 @@ impl Context {
                 },
                 receiver: match settings.role {
                     Role::Watcher => |home| store_lock::running(home).map(own_receiver),
-                    _ => |home| {
-                        store_lock::running(home).filter(Running::is_lasting).map(own_receiver)
-                    },
+                    _ => |home| store_lock::lasting(home).map(own_receiver),
                 },
             },
         }

@@ -84,7 +84,7 @@ pub fn install_for(home: &Home, words: Vec<String>) -> Result<()> {
 
 fn install(service: &Service, job: &Job) -> Result<()> {
     let (command, Context { home, settings }) = (&job.command[1], Context::load()?);
-    let running = store_lock::running(&home).filter(|it| it.is_lasting() && command == "up");
+    let running = store_lock::lasting(&home).filter(|_| command == "up");
     let by_hand = running.as_ref().filter(|_| !service.definition().exists());
     if let Some(running) = by_hand {
         ports::keep_all(&home, &settings, running.addresses)?;

@@ -14,9 +14,14 @@ pub enum Source {
 }
 
 impl Source {
-    /// With this machine's latest usage in it. `is_local` passes over a login elsewhere.
-    pub async fn current(context: &Context, is_local: bool) -> Result<Self> {
-        match if is_local { None } else { Elsewhere::of(context)? } {
+    /// With this machine's latest usage in it.
+    pub async fn current(context: &Context) -> Result<Self> {
+        Self::caught_up(context, Elsewhere::of(context)?).await
+    }
+
+    /// As `current`, for a caller that has already chosen. `None` is this home's ledger.
+    pub async fn caught_up(context: &Context, elsewhere: Option<Elsewhere>) -> Result<Self> {
+        match elsewhere {
             Some(receiver) => {
                 catch_up::elsewhere(context, &receiver).await;
                 Ok(Self::Elsewhere(receiver))

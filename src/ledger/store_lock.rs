@@ -129,6 +129,11 @@ pub async fn lock_exclusively(home: &Home) -> Result<StoreLock> {
     }
 }
 
+/// This home's receiver, if it runs and will for as long as this process needs it.
+pub fn lasting(home: &Home) -> Option<Running> {
+    running(home).filter(Running::is_lasting)
+}
+
 /// This home's receiver, if it runs. One that was killed leaves its announcement, but no lock.
 pub fn running(home: &Home) -> Option<Running> {
     if LockHolder::of(home)? == LockHolder::Present {

@@ -58,7 +58,7 @@ pub fn change<'a>(
         setup::follow_setting(&before, &after);
     }
     let touches = |keys: &[&str]| tables.iter().any(|table| keys.contains(table));
-    match store_lock::running(home).filter(Running::is_lasting) {
+    match store_lock::lasting(home) {
         _ if problem.is_some() => {}
         Some(Running { pid, .. }) if touches(&NEED_RESTART) => {
             eprintln!("It takes effect when you restart the receiver, process {pid}.");

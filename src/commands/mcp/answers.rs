@@ -17,7 +17,7 @@ const NO_LIMIT: &str = "How much is left is not known, which does not mean that 
 
 /// One line of JSON.
 pub async fn answer(context: &Context, question: Question) -> Result<String> {
-    let source = Source::current(context, false).await?;
+    let source = Source::current(context).await?;
     let ask = async |arguments| report_of(context, &source, arguments).await;
     let answer = match question {
         Question::Limits(asked) => limits(&ask(asked.arguments("limits")).await?),

@@ -36,11 +36,8 @@ impl Args {
                      `tokenledger setup --mcp` has Claude Code start it."
                 );
             }
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let served = runtime.block_on(server::serve());
-            // A read of standard input cannot be called off, so it is not waited for.
-            runtime.shutdown_background();
-            served?;
+            // A read of standard input cannot be called off, and this does not wait for it.
+            tokenledger_exporter::client::block_on(server::serve())?;
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -122,11 +122,12 @@ impl Args {
             // `-p .` is looked up by the id and the salt that a first import is about to use.
             let _ = context.client().options();
         }
-        let order = self.order(&context, !is_local && Elsewhere::of(&context)?.is_some())?;
+        let elsewhere = if is_local { None } else { Elsewhere::of(&context)? };
+        let order = self.order(&context, elsewhere.is_some())?;
         let drawing = order.drawing();
         // The ledger is let go before printing, since a pager can hold up the output for ever.
         let answer = runtime::block_on(async {
-            order.put_to(&Source::current(&context, is_local).await?, &context).await
+            order.put_to(&Source::caught_up(&context, elsewhere).await?, &context).await
         })?;
         drawing.print(&context, answer)?;
         Ok(ExitCode::SUCCESS)

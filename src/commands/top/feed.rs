@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context as _, Result};
-use tokenledger_exporter::client::Home;
 use tokenledger_exporter::{Control, Outbox, Status, Trust};
 use tokenledger_query::active::Activity;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
@@ -17,7 +16,7 @@ use crate::commands::report::{self, Printed};
 use crate::config::Context;
 use crate::ledger::elsewhere::Elsewhere;
 use crate::ledger::source::Source;
-use crate::ledger::store_lock::{self, Running};
+use crate::ledger::store_lock;
 use crate::ledger::{Ledger, open};
 use crate::terminal::screen::Screen;
 
@@ -139,10 +138,6 @@ impl Feed {
             if std::mem::replace(&mut sent, self.last_sent()) != sent {
                 reason = reason.max(Reason::Sent);
             }
-            if reason == Reason::Looked && self.pacing.wait(Reason::Sent) < self.pacing.wait(reason)
-            {
-                reason = Reason::Sent;
-            }
         }
     }
 
@@ -224,7 +219,9 @@ impl Feed {
             return Ok(Some(Source::Here(Ledger::connect(context).await?)));
         }
         self.needs_receiver = true;
-        lasting_receiver(&context.home).map(|it| Ok(Source::Here(Ledger::through(it)?))).transpose()
+        store_lock::lasting(&context.home)
+            .map(|it| Ok(Source::Here(Ledger::through(it)?)))
+            .transpose()
     }
 
     /// Starts what is missing. What it returns changes when that is reason to ask again: the
@@ -238,7 +235,7 @@ impl Feed {
             (self.helper, self.helper_failure) = (None, outcome.err());
         }
         let (home, needs_receiver) = (&self.context.home, self.needs_receiver);
-        let receiver = needs_receiver.then(|| lasting_receiver(home)).flatten().map(|it| it.pid);
+        let receiver = needs_receiver.then(|| store_lock::lasting(home)).flatten().map(|it| it.pid);
         let missing = match needs_receiver && receiver.is_none() {
             true => Some(Job::Receive),
             false => (self.may_send && !Control::new(&home.exporter()).is_watched())
@@ -279,8 +276,4 @@ impl Feed {
         let problem = Status::read(&self.context.home.exporter()).sending_problem?;
         Some(format!("This machine's usage waits to be sent: {problem}"))
     }
-}
-
-fn lasting_receiver(home: &Home) -> Option<Running> {
-    store_lock::running(home).filter(Running::is_lasting)
 }

@@ -103,7 +103,7 @@ impl Args {
             (client.has_ledger() || client.login()?.is_some()) && Context::load().is_ok();
         if !self.delete_ledger && can_send && has_unsent(&context.home) {
             // What cannot be delivered is kept.
-            let _ = runtime::block_on(async { Source::current(context, false).await.map(drop) });
+            let _ = runtime::block_on(async { Source::current(context).await.map(drop) });
         }
         // The receipts are all that knows the earlier settings, so they stay until those are back.
         let (_, is_whole) = setup::remove_everywhere(context, false)?;

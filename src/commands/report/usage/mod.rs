@@ -175,8 +175,7 @@ fn words(key: &Key) -> String {
 
 fn heading(key: &Key) -> String {
     let words = if *key == Key::Week { "week of".into() } else { words(key) };
-    let mut letters = words.chars();
-    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+    wording::capitalised(&words)
 }
 
 /// How to show each of a key's `names`.
