@@ -9,6 +9,7 @@ mod clean;
 mod codex;
 mod commands;
 mod copilot;
+mod escapes;
 mod found;
 mod gemini;
 mod json;

@@ -2,6 +2,7 @@
 
 use tokenledger_proto::records::ToolCall;
 
+use super::escapes::unescaped_len;
 use super::json::Raw;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -40,13 +41,7 @@ impl ResultSize {
 /// An escape counts as one byte.
 fn text_bytes(text: Raw<'_>) -> usize {
     let [b'"', escaped @ .., b'"'] = text.bytes() else { return 0 };
-    let (mut rest, mut bytes) = (escaped, 0);
-    while let Some(escape) = memchr::memchr(b'\\', rest) {
-        bytes += escape + 1;
-        let length = if rest.get(escape + 1) == Some(&b'u') { 6 } else { 2 };
-        rest = rest.get(escape + length..).unwrap_or_default();
-    }
-    bytes + rest.len()
+    unescaped_len(escaped)
 }
 
 #[cfg(test)]

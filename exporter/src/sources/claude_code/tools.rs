@@ -1,7 +1,7 @@
 //! Pairs each tool call with its result. Only a command's class and a path's hash are kept.
 
 use super::parser::Parser;
-use crate::sources::clean;
+use crate::sources::{clean, escapes};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokenledger_proto::records::{Subagent, ToolCall};
@@ -185,22 +185,22 @@ pub(super) fn launch(call: ToolCall, agent_type: String, result: Raw<'_>) -> Sub
 /// The size of the text that a read returned, less the line numbers that the client adds.
 pub(super) fn bytes_read(result: Raw<'_>) -> Option<u64> {
     let [b'"', escaped @ .., b'"'] = result.bytes() else { return None };
-    let (mut rest, mut bytes) = (without_line_number(escaped), 0);
-    while let Some(escape) = memchr::memchr(b'\\', rest) {
-        bytes += escape + 1;
-        rest = match &rest[escape + 1..] {
-            [b'n', line @ ..] => without_line_number(line),
-            [b'u', _, _, _, _, after @ ..] | [_, after @ ..] | after @ [] => after,
-        };
-    }
-    Some((bytes + rest.len()) as u64)
+    let mut numbers = line_number_len(escaped);
+    escapes::for_each_later_line(escaped, |line| numbers += line_number_len(line));
+    Some(escapes::unescaped_len(escaped).saturating_sub(numbers) as u64)
 }
 
-fn without_line_number(line: &[u8]) -> &[u8] {
+/// With the spaces before it and the mark after it.
+fn line_number_len(line: &[u8]) -> usize {
     let number = line.trim_ascii_start();
     let (digits, after) = number.split_at(number.iter().take_while(|b| b.is_ascii_digit()).count());
-    let text = after.strip_prefix(br"\t").or_else(|| after.strip_prefix("→".as_bytes()));
-    text.filter(|_| !digits.is_empty()).unwrap_or(line)
+    let mark = match after {
+        _ if digits.is_empty() => return 0,
+        [b'\\', b't', ..] => 1,
+        _ if after.starts_with("→".as_bytes()) => "→".len(),
+        _ => return 0,
+    };
+    line.len() - after.len() + mark
 }
 
 #[cfg(test)]
