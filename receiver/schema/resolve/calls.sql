@@ -14,6 +14,8 @@ INSERT INTO resolved_usage (
   stop_reason, status, region, service_tier, entry_point, client_version, cache_miss_cause, session_hash,
   discount, person, team)
 WITH
+  -- Joining all sessions would take seconds for each pass of a large ledger.
+  its_sessions AS (WITH pending AS ($PENDING) SELECT * FROM ($SESSIONS)),
   arraySlice(claims, 1, greatest(0, toInt64(indexOf(claims.3, r.workspace)) - 1)) AS earlier,
   if(o, o_attribution, s.first_attribution) AS attribution,
   attribution.2 AS dimensions,
@@ -195,20 +197,7 @@ SELECT
 -- As a plain subquery it would be analysed again for each use of a column, which takes three times as long.
 FROM view(
   WITH
-    pending AS (
-      SELECT day, request_id
-      FROM (
-        SELECT day, request_id FROM request_facts WHERE written > {since:DateTime64(6, 'UTC')} AND written <= {until:DateTime64(6, 'UTC')}
-        UNION ALL
-        SELECT day, request_id FROM call_links WHERE version > {linked_after:UInt64}
-        UNION ALL
-        SELECT day, request_id
-        FROM resolved_usage
-        WHERE grain = 'call' AND toStartOfFifteenMinutes(time) BETWEEN {first:DateTime('UTC')} AND {last:DateTime('UTC')}
-          AND (has({workspaces:Array(UInt64)}, cityHash64(workspace)) OR has({sessions:Array(UInt64)}, session_hash)))
-      WHERE (day > {after_day:UInt16} OR day = {after_day:UInt16} AND request_id > {after_id:String})
-        AND (day < {last_day:UInt16} OR day = {last_day:UInt16} AND request_id <= {last_id:String})
-    ),
+    pending AS ($PENDING),
     -- Folded calls can name as many quarter-hours as there are calls, so theirs are looked up.
     served AS (
       SELECT request_id, intDiv(toUInt32(time), 900) AS quarter
@@ -275,10 +264,12 @@ FROM view(
     )
   SELECT merged.*, claims FROM merged LEFT ANY JOIN copies ON request_id = copied_id
 ) AS r
-LEFT ANY JOIN merged_sessions AS s ON r.workspace = s.workspace AND r.session_id = s.session_id
+LEFT ANY JOIN (SELECT * FROM merged_sessions WHERE session_id GLOBAL IN (SELECT * FROM its_sessions)) AS s
+  ON r.workspace = s.workspace AND r.session_id = s.session_id
 ASOF LEFT JOIN (SELECT model AS priced_model, valid_from, long_prompt_above, longer_prompts_above, peak_hours_mask, off_peak_factor FROM prices) AS p
   ON canonical_model = p.priced_model AND time >= p.valid_from
-ASOF LEFT JOIN merged_payers ON r.workspace = payer_workspace AND r.session_id = payer_session AND ms >= payer_since
+ASOF LEFT JOIN (SELECT * FROM merged_payers WHERE payer_session GLOBAL IN (SELECT * FROM its_sessions)) AS payers
+  ON r.workspace = payer_workspace AND r.session_id = payer_session AND ms >= payer_since
 LEFT ANY JOIN project_keys AS pk ON r.workspace = pk.named_in AND concat('/', own_project) = project_key
 LEFT ANY JOIN account_keys AS ak ON r.workspace = ak.named_in
   AND multiIf(is_codex, concat('/', account_id, '/', its_machine), account_id != '', account_id, concat('/', its_machine)) = account_key
@@ -304,4 +295,4 @@ LEFT ANY JOIN (
   ARRAY JOIN range(intDiv(span.since, 86400000), intDiv(span.until, 86400000) + 1) AS span_day
   GROUP BY ALL
 ) AS x ON r.workspace = span_workspace AND its_account = span_account AND intDiv(ms, 86400000) = span_day
-SETTINGS join_use_nulls = 0
+SETTINGS join_use_nulls = 0, optimize_move_to_prewhere_if_final = 1

@@ -63,9 +63,12 @@ impl Store {
         let is_worth_retrying = |error: &anyhow::Error| {
             matches!(error.downcast_ref(), Some(StoreError::ClickHouse { .. }))
         };
-        (|| self.migrate()).retry(BACKOFF).when(is_worth_retrying).await?;
+        let is_new = (|| self.migrate()).retry(BACKOFF).when(is_worth_retrying).await?;
         self.convert_old_events().await?;
         self.store_settings(definitions, replaces_settings).await?;
+        if is_new && replaces_settings && !self.backend.is_shared() {
+            self.skip_empty_pass().await?;
+        }
         // On a full disk the ledger can still be read, and the renewal stays owed.
         if let Err(error) = self.renew_epoch_if_owed().await {
             tracing::warn!("cannot ask the exporters to send everything again yet: {error:#}");
@@ -79,7 +82,8 @@ impl Store {
         self.is_prepared.load(Ordering::Relaxed)
     }
 
-    async fn migrate(&self) -> Result<()> {
+    /// True if there was no schema yet.
+    async fn migrate(&self) -> Result<bool> {
         self.define(CREATE_HISTORY).await?;
         let applied = self
             .rows::<Applied>("SELECT max(migration) AS newest_migration, argMax(views, applied) AS newest_views FROM schema_history")
@@ -132,7 +136,7 @@ impl Store {
             }
             self.record(latest, &digest).await?;
         }
-        Ok(())
+        Ok(newest_migration == 0)
     }
 
     async fn record(&self, migration: u32, views: &str) -> Result<()> {

@@ -5,21 +5,29 @@ use std::sync::LazyLock;
 
 use tokenledger_rows::Table;
 
+use super::code;
 use crate::prices::with_spelling;
 
 const PLAIN: &str = "SELECT *, quarters FROM request_facts FINAL WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending)";
+const PLAIN_SESSIONS: &str = "SELECT arrayJoin([CAST(o_session AS String), t_origin.3]) FROM request_facts \
+    WHERE (day, request_id) GLOBAL IN (SELECT * FROM pending)";
 const LINKED: &str = include_str!("../../../schema/resolve/links/linked_facts.sql");
+const LINKED_SESSIONS: &str = include_str!("../../../schema/resolve/links/linked_sessions.sql");
+const PENDING: &str = include_str!("../../../schema/resolve/pending.sql");
 
-pub(super) static CALLS: LazyLock<String> = LazyLock::new(|| statement(PLAIN));
+pub(super) static CALLS: LazyLock<String> = LazyLock::new(|| statement(PLAIN, PLAIN_SESSIONS));
 pub(super) static LINKED_CALLS: LazyLock<String> = LazyLock::new(|| {
     let columns = Vec::from_iter(Table::Requests.columns());
     let linked = Vec::from_iter(columns.iter().copied().map(linked_column));
-    let code = Vec::from_iter(LINKED.lines().filter(|line| !line.starts_with("--"))).join("\n");
-    statement(&code.replace("$COLUMNS", &columns.join(", ")).replace("$LINKED", &linked.join(", ")))
+    let facts = code(LINKED).replace("$COLUMNS", &columns.join(", "));
+    statement(&facts.replace("$LINKED", &linked.join(", ")), &code(LINKED_SESSIONS))
 });
 
-fn statement(facts: &str) -> String {
-    with_spelling(include_str!("../../../schema/resolve/calls.sql")).replace("$FACTS", facts)
+fn statement(facts: &str, sessions: &str) -> String {
+    with_spelling(include_str!("../../../schema/resolve/calls.sql"))
+        .replace("$PENDING", &code(PENDING))
+        .replace("$FACTS", facts)
+        .replace("$SESSIONS", sessions)
 }
 
 /// A link is about a request's own row. Those of its iterations go only where it is a copy.

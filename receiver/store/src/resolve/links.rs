@@ -51,8 +51,7 @@ fn session_hash(workspace: &str, session: &str) -> u64 {
 }
 
 fn query(sql: &str, chosen: &str, (first, last): Span) -> Query {
-    let code = Vec::from_iter(sql.lines().filter(|line| !line.starts_with("--"))).join("\n");
-    Query::new(code.replace("$CHOSEN", chosen)).bind("first", first).bind("last", last)
+    Query::new(super::code(sql).replace("$CHOSEN", chosen)).bind("first", first).bind("last", last)
 }
 
 impl Pass<'_> {

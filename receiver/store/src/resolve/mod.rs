@@ -116,6 +116,23 @@ impl Store {
         Ok(did_work)
     }
 
+    /// For a ledger that has just been made. A first pass would work out everything anew, and planning
+    /// that takes over a second even with no rows.
+    pub(crate) async fn skip_empty_pass(&self) -> Result<()> {
+        let mut progress = self.load_progress().await?;
+        let changes = self.changes(0, (0, ALL_TIME.1 * 1_000_000)).await?;
+        // Damage can have taken only the schema's history.
+        if changes.requests + changes.sessions + changes.enrolments == 0
+            && changes.limits.is_empty()
+            && changes.invalidated.is_empty()
+        {
+            (progress.rules, progress.prices) = (changes.rules, changes.prices);
+            progress.must_save = true;
+            *self.resolver.progress.lock().await = Some(progress);
+        }
+        Ok(())
+    }
+
     /// True if it found anything.
     async fn resolve(
         &self,
@@ -274,6 +291,11 @@ struct Versioned<T> {
     version: u64,
     #[serde(flatten)]
     row: T,
+}
+
+/// Without its comments, which may name a placeholder.
+fn code(sql: &str) -> String {
+    Vec::from_iter(sql.lines().filter(|line| !line.starts_with("--"))).join("\n")
 }
 
 fn micros(time: i64) -> String {
