@@ -17,6 +17,9 @@ const DASHBOARD_LAG: Duration = Duration::from_secs(5);
 /// long after a write, or else a shorter time during an import and while dashboards are in use.
 const DELAYS: (Duration, Duration) = (Duration::from_secs(60), Duration::from_secs(3));
 const IMPORT_BYTES: usize = 1 << 20;
+/// A pass costs about a second whatever its size, so an import's waits for a lull or for this much.
+const BACKLOG_BYTES: usize = 128 << 20;
+const LULL: Duration = Duration::from_secs(1);
 /// A server is asked this often for what other receivers wrote, unless this one is idle.
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// Insights are about a week, and grow old slowly.
@@ -266,9 +269,10 @@ impl Store {
         let noticed = Instant::now();
         let is_due = || {
             let backlog = self.resolver.backlog();
+            let has_lull = backlog.usage.written.is_none_or(|(_, last)| last.elapsed() >= LULL);
             // A reader's pass puts it off.
             backlog.usage.written.map_or(noticed, |(first, _)| first).elapsed() >= DELAYS.0
-                || backlog.bytes >= IMPORT_BYTES
+                || backlog.bytes >= if has_lull { IMPORT_BYTES } else { BACKLOG_BYTES }
                 || backlog.has_invalidations
                 || backlog.is_watched()
                 || backlog.usage.last_run.is_none()
