@@ -90,7 +90,7 @@ impl Batch {
     }
 
     /// An encoded `ExportLogsServiceRequest` from `machine`.
-    pub(crate) fn to_request(&self, machine: &str) -> Vec<u8> {
+    pub fn to_request(&self, machine: &str) -> Vec<u8> {
         let (head, records) = self.request_parts(machine);
         [&head, records].concat()
     }

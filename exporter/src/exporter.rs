@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use anyhow::Context;
 use foldhash::HashSet;
 use jiff::Timestamp;
-use tokenledger_files::durable;
-use tokenledger_proto::{MachineId, Names};
+use tokenledger_files::{durable, journal};
+use tokenledger_proto::{MachineId, Names, undelivered};
 
 use crate::batch::{Batch, to_json};
 use crate::control::Control;
@@ -114,6 +114,8 @@ pub struct Exporter {
     outgoing: Outgoing,
     /// `None` after a failed pass, when memory may be ahead of the disk.
     state: Option<State>,
+    /// What was read ahead, which the next export reports as its own.
+    pub(crate) ahead: Pass,
     /// The system releases it when the process ends, however it ends.
     _lock: File,
 }
@@ -128,7 +130,8 @@ impl Exporter {
             Err(TryLockError::WouldBlock) => return Err(AlreadyRunning.into()),
             locked => locked.with_context(cannot)?,
         }
-        Ok(Self { outgoing: Outgoing::open(&options.dir), options, state: None, _lock: lock })
+        let outgoing = Outgoing::open(&options.dir);
+        Ok(Self { outgoing, options, state: None, ahead: Pass::default(), _lock: lock })
     }
 
     pub fn outbox(&self) -> &Outbox {
@@ -270,6 +273,21 @@ pub fn survey(options: &Options) -> anyhow::Result<Survey> {
     })
 }
 
+/// Whether an export to `destination` would find nothing to read and nothing to send. It does not
+/// ask whether the destination still has what it acknowledged.
+pub fn is_up_to_date(options: &Options, destination: &Destination) -> anyhow::Result<bool> {
+    let (dir, control) = (&options.dir, Control::new(&options.dir));
+    let Survey { unread, problems, .. } = survey(&options.clone().sending_to(destination))?;
+    // After the survey, since a batch is staged before its lines count as read.
+    Ok(unread == 0
+        && problems.is_empty()
+        && Outbox::new(dir).is_empty()?
+        && journal::files(&dir.join(undelivered::DIR))?.is_empty()
+        && !control.has_history_to_queue()
+        && !control.is_watched()
+        && !Deliveries::read(dir).is_elsewhere(destination))
+}
+
 /// Hands each full batch, and the last one, to `save` with the state that goes with it. Without
 /// `writes`, it leaves the exporter's folder as it is.
 fn run(
@@ -292,7 +310,6 @@ fn run(
     }
     state.requests()?;
     let jobs = jobs(state, transcripts);
-    pass.files_read = jobs.len();
     progress.total_bytes.fetch_add(jobs.iter().map(Job::unread_bytes).sum(), Relaxed);
 
     let (mut batch, mut sessions) = (Batch::default(), Vec::new());
@@ -320,6 +337,9 @@ fn run(
         }
         Ok(())
     })?;
+    // What a stop has cut short is counted by the pass that finishes it.
+    let is_read = |job: &&Job| !progress.is_stopping() || is_current(state, &job.transcript);
+    pass.files_read = jobs.iter().filter(is_read).count();
     deleted.into_iter().for_each(|key| state.forget_file(key));
     save(state, &batch, sessions)?;
     pass.records += batch.len() as u64;

@@ -33,9 +33,10 @@ pub use batch::Batch;
 pub use checkout::Checkout;
 pub use control::Control;
 pub use exporter::{
-    AlreadyRunning, Exporter, Options, Pass, Progress, Scope, Survey, dry_run, survey,
+    AlreadyRunning, Exporter, Options, Pass, Progress, Scope, Survey, dry_run, is_up_to_date,
+    survey,
 };
-pub use once::{Export, export_once};
+pub use once::{Export, export_once, read_ahead};
 pub use outbox::Outbox;
 pub use send::{
     Certificates, Delivery, Destination, Fingerprint, Protocol, ReceiverCertificate, SendError,

@@ -33,7 +33,7 @@ pub async fn export_once(
         async || sender.check_in(sender.identify().await?.as_ref(), &outgoing, &options).await;
     let (mut checked, mut delivery) = (check_in().await, Delivery::default());
     let mut sent = sender.retry_waiting(&outgoing, names, &mut delivery).await;
-    let (mut total, mut passes) = (Pass::default(), 0);
+    let (ahead, mut total, mut passes) = (std::mem::take(&mut exporter.ahead), Pass::default(), 0);
     let pass = loop {
         let progress = Arc::clone(&progress);
         let mut reading = tokio::task::spawn_blocking(move || {
@@ -79,10 +79,38 @@ pub async fn export_once(
     status.saving_problem = pass.as_ref().err().map(|error| format!("{error:#}"));
     status.note_sending(&delivery, undelivered.as_ref());
     status.write(&options.dir);
-    Ok(Export { exporter, pass: pass?, delivery, undelivered })
+    Ok(Export { exporter, pass: pass?.after(ahead), delivery, undelivered })
+}
+
+/// Reads into the outbox for as long as `wait` takes, such as a receiver's start.
+pub async fn read_ahead<T>(
+    mut exporter: Exporter,
+    wait: impl Future<Output = T>,
+) -> anyhow::Result<(Exporter, T)> {
+    let progress = Arc::new(Progress::default());
+    let stop = StopOnDrop::new(&progress);
+    let reading = tokio::task::spawn_blocking(move || {
+        // The export that follows meets the same failure, and reports it.
+        exporter.ahead = exporter.pass(Scope::All, &progress).unwrap_or_default();
+        exporter
+    });
+    let outcome = wait.await;
+    drop(stop);
+    Ok((reading.await?, outcome))
 }
 
 impl Pass {
+    /// This one has read what `ahead` had left.
+    fn after(self, ahead: Self) -> Self {
+        Self {
+            files_read: self.files_read + ahead.files_read,
+            damaged_lines: self.damaged_lines + ahead.damaged_lines,
+            unknown_lines: self.unknown_lines + ahead.unknown_lines,
+            unknown_files: self.unknown_files + ahead.unknown_files,
+            ..ahead.followed_by(self)
+        }
+    }
+
     /// A later pass reads the same files again, so only its news are added.
     fn followed_by(self, later: Self) -> Self {
         Self {

@@ -187,6 +187,13 @@ impl Outbox {
             && self.retried().queued()?.is_empty())
     }
 
+    /// Whether no queue has anything left to send.
+    pub(crate) fn is_empty(&self) -> io::Result<bool> {
+        Ok(self.is_drained()?
+            && self.queued()?.is_empty()
+            && self.unconfirmed().queued()?.is_empty())
+    }
+
     /// Queues `batch` durably. It takes no lock and uses no network.
     pub fn push(&self, machine: &str, batch: &Batch) -> io::Result<()> {
         self.add(machine, batch, durable::replace)

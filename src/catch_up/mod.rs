@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use tokenledger_exporter::{
     AlreadyRunning, Control, Delivery, Export, Exporter, Options, Progress, Sender, Trust,
-    export_once,
+    export_once, read_ahead,
 };
 use tokenledger_proto::undelivered;
 use tokenledger_proto::wording::counted;
@@ -60,9 +60,16 @@ pub async fn here(context: &Context) -> Result<Ledger> {
         send(&context, turn).await.unwrap_or_else(|error| warn(&error));
         return Ledger::connect(&context).await;
     };
-    let store = match open::is_on_server(&context.settings) {
-        true => open::server_to_change(&context).await?.expect("a server is named"),
-        false => open::embedded(&context).await?,
+    let (turn, store) = match turn {
+        turn if open::is_on_server(&context.settings) => {
+            (turn, open::server_to_change(&context).await?.expect("a server is named"))
+        }
+        // Later ones must first learn what the ledger lacks.
+        Turn::Ours(exporter) if last_export(&context).endpoint.is_empty() => {
+            let (exporter, store) = read_ahead(*exporter, open::embedded(&context)).await?;
+            (Turn::Ours(exporter.into()), store?)
+        }
+        turn => (turn, open::embedded(&context).await?),
     };
     context.settings.serve_briefly();
     // Reading deletes nothing.

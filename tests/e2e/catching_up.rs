@@ -124,3 +124,49 @@ fn a_setting_that_is_gone_and_a_folder_of_another_ledger_are_not_carried_on() {
     value(&laptop);
     assert_eq!(server.text("SELECT request_id FROM usage WHERE request_id > 'b'"), "c");
 }
+
+#[test]
+fn a_repeated_report_needs_no_engine_until_anything_changes() {
+    let home = Sandbox::new();
+    let ledger = |name: &str| home.path(DATA).join("ledger").join(name);
+    // Opening the ledger writes its lock anew.
+    let opened = || ledger("lock").metadata().unwrap().modified().unwrap();
+    let is_repeated = |usd: f64| {
+        let before = opened();
+        assert_eq!(value(&home), Some(usd));
+        opened() == before
+    };
+    // The kept answer ends with the hour.
+    let settles_at = |usd: f64| assert!((0..3).any(|_| is_repeated(usd)));
+    work(&home, "claude", "a", 1);
+    assert_eq!(remarks(&mut daily(&home)).trim(), "Imported 1 request from 1 transcript.");
+    settles_at(1.0);
+    let kept = std::fs::read_to_string(ledger("last-answer.json")).unwrap();
+    assert!(kept.contains("value_usd") && !kept.contains("/work"), "{kept}");
+
+    work(&home, "claude", "b", 2);
+    assert!(!is_repeated(3.0));
+    settles_at(3.0);
+    assert_eq!(value_in(succeed(daily(&home).args(["--model", "haiku"])).as_bytes()), Some(0.0));
+    settles_at(3.0);
+
+    let server = home.serve();
+    assert!(!ledger("last-answer.json").exists());
+    server.stop();
+    settles_at(3.0);
+
+    let doubled = "[[model]]\nids = ['claude-opus-5']\nrates = { input = 10, output = 50 }";
+    home.write("tokenledger/prices.toml", doubled);
+    assert!(!is_repeated(6.0));
+    settles_at(6.0);
+
+    home.record_what_has_no_transcript();
+    assert!(!is_repeated(6.0));
+    settles_at(6.0);
+
+    // A warning is given every time.
+    home.write("tokenledger/prices.toml", "not prices");
+    for _ in 0..2 {
+        assert!(remarks(&mut daily(&home)).contains("the earlier prices still apply"));
+    }
+}

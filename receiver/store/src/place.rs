@@ -65,6 +65,12 @@ pub(super) fn stamp(folder: &Path) -> u64 {
     entries(folder).filter_map(stamp_of).fold(0, u64::wrapping_add)
 }
 
+/// Changes when the file is added, removed, replaced or written.
+pub(super) fn file_stamp(path: &Path) -> Option<(FileId, u64, Option<SystemTime>)> {
+    let metadata = fs::metadata(path).ok()?;
+    Some((FileId::new(&metadata), metadata.len(), metadata.modified().ok()))
+}
+
 /// Nothing, where there is no folder.
 pub(super) fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten()

@@ -25,6 +25,7 @@ mod project_paths;
 mod pull_requests;
 mod quality;
 mod rankings;
+mod repeat;
 mod reporter;
 mod run;
 mod scope;
@@ -41,6 +42,7 @@ use tokenledger_receiver::REPORTS;
 
 use self::order::Order;
 pub use self::order::{Printed, answer_machine};
+use self::repeat::Repeat;
 use crate::config::Context;
 use crate::ledger::Ledger;
 use crate::ledger::elsewhere::Elsewhere;
@@ -125,10 +127,18 @@ impl Args {
         let elsewhere = if is_local { None } else { Elsewhere::of(&context)? };
         let order = self.order(&context, elsewhere.is_some())?;
         let drawing = order.drawing();
-        // The ledger is let go before printing, since a pager can hold up the output for ever.
-        let answer = runtime::block_on(async {
-            order.put_to(&Source::caught_up(&context, elsewhere).await?, &context).await
+        let repeat = Repeat::of(&context, &order).filter(|_| elsewhere.is_none());
+        if let Some(answer) = repeat.as_ref().and_then(Repeat::recall) {
+            return drawing.print(&context, answer).map(|()| ExitCode::SUCCESS);
+        }
+        let (answer, lock) = runtime::block_on(async {
+            let source = Source::caught_up(&context, elsewhere).await?;
+            Ok((order.put_to(&source, &context).await?, Repeat::close(source)))
         })?;
+        // The ledger is let go before printing, since a pager can hold up the output for ever.
+        if let Some((repeat, lock)) = repeat.zip(lock) {
+            repeat.keep(&answer, lock);
+        }
         drawing.print(&context, answer)?;
         Ok(ExitCode::SUCCESS)
     }

@@ -25,6 +25,10 @@ impl Layout {
         self.folder.join("manifest.json")
     }
 
+    pub(super) fn memo(&self) -> PathBuf {
+        self.folder.join("last-answer.json")
+    }
+
     pub(super) fn set_aside(&self) -> PathBuf {
         self.folder.join("set-aside")
     }

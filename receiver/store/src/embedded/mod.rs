@@ -10,6 +10,7 @@ mod incident;
 mod layout;
 mod leftovers;
 mod manifest;
+mod memo;
 mod mend;
 mod opened;
 mod part;
@@ -28,6 +29,7 @@ use bytes::Bytes;
 pub use self::condition::Condition;
 use self::engine::Engine;
 pub use self::incident::{Incident, Loss};
+pub use self::memo::Memo;
 use self::opened::Opened;
 use self::supervisor::Supervisor;
 pub use self::survey::Depth;
@@ -102,6 +104,7 @@ impl Backend for Embedded {
     }
 
     async fn read(&self, query: Query) -> Result<Answer, StoreError> {
+        self.0.note_work();
         self.blocking(move |opened| opened.read(&query)).await
     }
 
@@ -111,6 +114,7 @@ impl Backend for Embedded {
         format: &'static str,
         rows: Bytes,
     ) -> Result<(), StoreError> {
+        self.0.note_work();
         self.blocking(move |opened| opened.insert(&statement, format, &rows)).await
     }
 

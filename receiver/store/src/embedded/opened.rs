@@ -12,8 +12,8 @@ use super::engine::Engine;
 use super::layout::{self, Layout};
 use super::leftovers::Folders;
 use super::manifest::Manifest;
-use super::mend;
 use super::survey::{Depth, Survey};
+use super::{memo, mend};
 use crate::engine::Library;
 use crate::place::{self, FileId};
 use crate::{Answer, Query, StoreError};
@@ -50,6 +50,7 @@ impl Opened {
         must_rebuild: bool,
     ) -> Result<Self> {
         let layout = Layout::new(&path.canonicalize()?);
+        memo::forget(&layout);
         let open = |must_rebuild| {
             let (manifest, is_saved) = mend::mend(library, &layout, depth, must_rebuild)?;
             let listing = Listing { manifest, file: FileId::at(&layout.manifest()), is_saved };

@@ -13,7 +13,7 @@ use tokenledger_files::durable;
 use super::layout::Layout;
 use super::opened::Opened;
 use super::survey::Depth;
-use crate::engine::Library;
+use crate::engine::{Library, release_code};
 use crate::place::{FileId, MissingFolder};
 use crate::{StoreError, Tended, notice};
 
@@ -22,6 +22,8 @@ const LOCK_PATIENCE: (Duration, Duration) = (Duration::from_secs(1), Duration::f
 const SURVEY_INTERVAL: Duration = Duration::from_secs(10);
 /// Failing statements make the whole ledger be read no more often than this.
 const FULL_SURVEY_SPACING: Duration = Duration::from_secs(60);
+/// It is idle once it has had no insert and no reader for this long.
+const IDLE_AFTER: Duration = Duration::from_secs(30);
 
 /// Fields drop in order: the lock outlives the engine.
 pub(super) struct Supervisor {
@@ -31,6 +33,8 @@ pub(super) struct Supervisor {
     /// A statement has failed as it would on damaged files.
     is_suspect: AtomicBool,
     watch: Mutex<Watch>,
+    /// `None` while it is idle.
+    last_work: Mutex<Option<Instant>>,
 }
 
 struct Watch {
@@ -58,7 +62,8 @@ impl Supervisor {
         let (missing, surveyed) = (MissingFolder::default(), Instant::now());
         let watch = Watch { lock, manifest: None, missing, surveyed, fully_surveyed: None };
         let (opened, is_suspect) = (Some(opened).into(), false.into());
-        Ok(Self { library, folder, opened, is_suspect, watch: watch.into() })
+        let last_work = Some(surveyed).into();
+        Ok(Self { library, folder, opened, is_suspect, watch: watch.into(), last_work })
     }
 
     pub(super) fn with<T>(
@@ -68,11 +73,24 @@ impl Supervisor {
         work(self.opened.read().expect("no panic while locked").as_ref().ok_or_else(super::gone)?)
     }
 
+    pub(super) fn note_work(&self) {
+        *self.last_work.lock().expect("no panic while locked") = Some(Instant::now());
+    }
+
+    fn rest_if_idle(&self) {
+        let is_idle = |last: &mut Instant| last.elapsed() >= IDLE_AFTER;
+        let ended = self.last_work.lock().expect("no panic while locked").take_if(is_idle);
+        if ended.is_some() {
+            release_code();
+        }
+    }
+
     pub(super) fn suspect(&self) {
         self.is_suspect.store(true, Ordering::Relaxed);
     }
 
     pub(super) fn tend(&self) -> Result<Tended> {
+        self.rest_if_idle();
         let watch = &mut *self.watch.lock().expect("no panic while locked");
         let (mut depth, path) = (Depth::Changes, self.folder.display());
         let look = |opened: &Opened| Ok((opened.note_new_parts(), opened.check_place()));

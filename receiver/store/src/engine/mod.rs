@@ -5,6 +5,7 @@ mod builds;
 mod check;
 mod fetch;
 mod files;
+mod resident;
 mod stamp;
 #[cfg(test)]
 mod tests;
@@ -13,3 +14,4 @@ pub(crate) use binding::{Connection, Library};
 pub use builds::VERSION;
 pub use check::check_named;
 pub use fetch::{Progress, fetch_once};
+pub(crate) use resident::release_code;
