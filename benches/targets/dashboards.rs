@@ -356,7 +356,7 @@ fn run_all(server: &Server, statements: &[String]) {
     });
 }
 
-fn print_sizes(server: &Server, requests: usize) {
+pub fn print_sizes(server: &Server, requests: usize) {
     let sizes = format!(
         "SELECT if(table = '', 'all', table), round(sum(bytes_on_disk) / {requests}, 1) AS bytes FROM system.parts \
          WHERE active AND database = currentDatabase() GROUP BY table WITH ROLLUP HAVING bytes > 0 ORDER BY bytes"

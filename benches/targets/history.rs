@@ -3,19 +3,25 @@
 use std::path::Path;
 use std::process::Command;
 
+use jiff::Timestamp;
+use serde_json::Value;
+
 use crate::measure::{Cost, Host, Process, print_header};
 use crate::peers;
-use crate::support::{Sandbox, Server, read_json};
+use crate::support::{Sandbox, Server, read_json, succeed};
 
 const ROUNDS: usize = 3;
-const WORK: [&str; 7] = [
+const WORK: [&str; 10] = [
     "`grep -rcF`",
     "`ccusage claude daily --json --offline`",
     "`export`, first",
     "The first `query` after it, which waits for the resolve step",
     "`export`, nothing new",
     "`report daily`, receiver running",
-    "`up --once`, from an empty home to the summary",
+    "`report daily`, from an empty home",
+    "The same again, with nothing running and nothing new",
+    "Another report, so that the engine starts",
+    "`report daily` after one more request",
 ];
 
 #[test]
@@ -32,7 +38,7 @@ fn compare(megabytes: u32) {
     let (history, host) = (peers::history(megabytes), Host::now());
     // Each round runs every side, so that they share the machine's moods. The first warms the cache.
     let rounds: Vec<_> = (0..=ROUNDS).map(|_| round(&history)).skip(1).collect();
-    let costs: [Cost; 7] = std::array::from_fn(|index| {
+    let costs: [Cost; 10] = std::array::from_fn(|index| {
         Cost::median(&rounds.iter().map(|round| round[index]).collect::<Vec<_>>())
     });
 
@@ -40,7 +46,7 @@ fn compare(megabytes: u32) {
     for (work, Cost { wall, cpu, peak_mib }) in WORK.iter().zip(costs) {
         println!("| {work} | {wall:.3} | {cpu:.3} | {peak_mib:.0} |");
     }
-    let [_, ccusage, first, query, again, report, import] = costs;
+    let [_, ccusage, first, query, again, report, import, repeat, other, newer] = costs;
     println!("\nFirst export's CPU over ccusage's: {:.3}", first.cpu / ccusage.cpu);
     println!(
         "Nothing new over the first export: {:.3} CPU, {:.3} wall",
@@ -52,11 +58,16 @@ fn compare(megabytes: u32) {
         (first.wall + query.wall) / ccusage.wall,
         import.wall / ccusage.wall
     );
-    println!("ccusage's wall over `report daily`'s: {:.1}", ccusage.wall / report.wall);
+    let [report, repeat, other, newer] =
+        [report, repeat, other, newer].map(|it| it.wall / ccusage.wall);
+    println!(
+        "`report daily` over ccusage's wall: {report:.3} with the receiver running; with nothing running, \
+         {repeat:.3} repeated, {other:.3} for another report, {newer:.3} after a request"
+    );
     host.print_stolen();
 }
 
-fn round(history: &Path) -> [Cost; 7] {
+fn round(history: &Path) -> [Cost; 10] {
     let (sandbox, fresh) = (Sandbox::new(), Sandbox::new());
     let grep = Cost::of(
         Command::new("/usr/bin/grep").args(["-rcF", "\"usage\":{"]).arg(history.join("projects")),
@@ -76,8 +87,24 @@ fn round(history: &Path) -> [Cost; 7] {
         Cost::of(&sandbox.command(&["report", "daily", "--json", "--since", "2026-01-01"]));
     server.stop();
 
-    let import = Cost::of(fresh.command(&["up", "--once"]).env("CLAUDE_CONFIG_DIR", history));
-    [grep, ccusage, first, query, again, report, import]
+    let daily = |flags: &[&str]| {
+        let mut report = fresh.command(&[&["report", "daily", "--json"], flags].concat());
+        let dirs = format!("{},{}", history.display(), fresh.path("claude").display());
+        report.env("CLAUDE_CONFIG_DIR", dirs);
+        report
+    };
+    let [import, repeat] = [(); 2].map(|()| Cost::of(&daily(&[])));
+    let requests = || {
+        let report: Value = serde_json::from_str(&succeed(&mut daily(&[]))).unwrap();
+        report["totals"]["requests"].as_u64().unwrap()
+    };
+    let imported = requests();
+    assert_eq!(read_json(history.join("truth.json"))["requests"], imported);
+    let other = Cost::of(&daily(&["--breakdown"]));
+    fresh.begin("claude", "live", "/work/live").request("live", Timestamp::now(), 1);
+    let newer = Cost::of(&daily(&[]));
+    assert_eq!(requests(), imported + 1);
+    [grep, ccusage, first, query, again, report, import, repeat, other, newer]
 }
 
 pub fn assert_holds(server: &Server, history: &Path) {

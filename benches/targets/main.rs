@@ -2,6 +2,7 @@
 //! check that the work was done right, never how long it took. Linux only.
 
 mod accounts;
+mod build;
 mod chromium;
 mod codex;
 mod company;
@@ -11,6 +12,7 @@ mod history;
 mod ingest;
 mod measure;
 mod peers;
+mod scale;
 mod sidecar;
 #[path = "../../tests/e2e/support/mod.rs"]
 #[allow(dead_code, unused_imports, unused_macros)]

@@ -14,7 +14,7 @@ use crate::support::otlp::attributes;
 use crate::support::plans::INPUT_TOKENS_PER_USD;
 use crate::support::{Sandbox, fixtures, read_json};
 
-const MODELS: [&str; 5] = [
+pub const MODELS: [&str; 5] = [
     "claude-opus-5-6",
     "claude-opus-5-6",
     "claude-sonnet-5-6",
@@ -25,7 +25,7 @@ const TOOLS: [&str; 5] = ["Bash", "Read", "Read", "Edit", "Grep"];
 pub const PROJECTS: u8 = 40;
 pub const BRANCHES: u16 = 300;
 
-fn uuid(random: &mut Rng) -> String {
+pub fn uuid(random: &mut Rng) -> String {
     let hex = format!("{:032x}", random.u128(..));
     format!("{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
 }
@@ -35,7 +35,7 @@ fn tool_id(random: &mut Rng) -> String {
 }
 
 /// The next request of a session whose context has reached `context` tokens.
-fn request(random: &mut Rng, session_id: &str, time: Timestamp, context: u64) -> Request {
+pub fn request(random: &mut Rng, session_id: &str, time: Timestamp, context: u64) -> Request {
     // As the API's own: a UUIDv7 in base 58.
     let id = (time.as_millisecond() as u128) << 80
         | 7 << 76
