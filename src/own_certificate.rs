@@ -126,7 +126,7 @@ impl OwnCertificate {
         };
         let certificate = read().with_context(|| {
             format!(
-                "the receiver's own certificate is damaged; restore {}, or delete that folder and \
+                "the receiver's own certificate is damaged; restore {}, or delete that directory and \
                  log each machine in again",
                 folder.display()
             )

@@ -42,6 +42,10 @@ impl Args {
 async fn list(owner: &AdminClient, workspace: Option<&str>) -> Result<()> {
     let mut accounts: Vec<Account> = owner.request(AdminRequest::ListAccounts).await?;
     accounts.retain(|account| workspace.is_none_or(|name| account.workspace == name));
+    if accounts.is_empty() {
+        let hint = "No account has used a plan yet. `tokenledger` imports this machine's history.";
+        return owner.show(&accounts, hint.to_owned());
+    }
     let rows = accounts.iter().map(|it| {
         let name = if it.account.is_empty() { "(not known)" } else { &it.account };
         [

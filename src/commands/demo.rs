@@ -23,7 +23,7 @@ const DAYS_INTO_CYCLE: i32 = 19;
 /// it takes only those that cannot lead to their ledger.
 pub fn context(user: &Context) -> Result<(Context, TempDir)> {
     let folder =
-        TempDir::with_prefix("tokenledger-demo-").context("cannot create the demo's folder")?;
+        TempDir::with_prefix("tokenledger-demo-").context("cannot create the demo's directory")?;
     let own = user.settings.clone();
     let now = now(user)?;
     let settings = Settings {
@@ -61,7 +61,7 @@ fn now(context: &Context) -> Result<Zoned> {
 pub async fn run(context: &Context, once: bool) -> Result<ExitCode> {
     let stop = runtime::stop_signal()?;
     let LockState::Acquired(lock) = store_lock::find_or_lock(&context.home).await? else {
-        bail!("the demo's folder is in use")
+        bail!("the demo's directory is in use")
     };
     let serving = Serving::start(context, lock, open::embedded_to_serve(context).await?).await?;
     let shown = stop.run_until_cancelled(show(context, &serving)).await;

@@ -13,7 +13,7 @@ pub struct Route {
     /// The receiver's URL [default: that of `login`, else this home's own receiver]
     #[arg(long, value_name = "URL")]
     endpoint: Option<String>,
-    /// A folder that holds projects/; may be repeated [default: CLAUDE_CONFIG_DIR, else ~/.claude
+    /// A directory that holds projects/; may be repeated [default: CLAUDE_CONFIG_DIR, else ~/.claude
     /// and ~/.config/claude]
     #[arg(long = "claude-dir", value_name = "DIR")]
     pub claude_dirs: Vec<PathBuf>,

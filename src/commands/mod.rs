@@ -84,9 +84,9 @@ pub enum Command {
     Doctor(health::DoctorArgs),
     /// Read every transcript again, and send all of it
     Resync(resync::Args),
-    /// Show usage and limits by day, session, project and more
+    /// Show usage, cost and rate limits by day, session, project and more
     Report(report::Args),
-    /// Watch limits, pace and active sessions live
+    /// Watch rate limits, pace and active sessions live
     Top(top::Args),
     /// Serve read-only tools to an agent, as an MCP server
     Mcp(mcp::Args),
@@ -120,7 +120,7 @@ pub enum Command {
     Merges(merges::Args),
     /// Rename and merge projects
     Project(project::Args),
-    /// List, rename and merge Claude accounts
+    /// List, rename and merge Claude and Codex accounts
     Account(account::Args),
     /// Say which plan an account had when
     Plan(plan::Args),

@@ -42,6 +42,7 @@ fn all_that_was_made_goes_and_the_ledger_only_when_told() {
     run("setup --claude-dir second --mcp");
     home.record_what_has_no_transcript();
     assert!(fail(&mut command(&home, "uninstall --yes")).contains("still runs"));
+    assert!(home.path(UNIT).exists());
     server.stop();
     run("service install");
     run("report");
@@ -62,7 +63,7 @@ fn all_that_was_made_goes_and_the_ledger_only_when_told() {
     assert!(files(&home) == installed);
 
     calls(&home);
-    run("uninstall --yes");
+    assert_eq!(run("uninstall --yes").matches("second/settings.json:").count(), 1);
     assert_eq!(calls(&home), "--user disable --now tokenledger.service");
     let mut left = files(&home);
     left.retain(|name, _| {

@@ -41,7 +41,7 @@ pub struct Args {
     /// Keep running, and send each line as it is written
     #[arg(long)]
     watch: bool,
-    /// Watch by looking at every file every few seconds, as network and shared folders need
+    /// Watch by looking at every file every few seconds, as network and shared directories need
     #[arg(long)]
     poll: bool,
     /// Watch as a service does: wait for a new login, or for another exporter to end, and not exit
@@ -213,14 +213,14 @@ fn describe_search(options: &Options) {
     options.claude_dirs.iter().for_each(|dir| eprintln!("  {}", projects_dir(dir).display()));
     if options.agents.is_empty() {
         return eprintln!(
-            "Use Claude Code once and run this again, or name the folder that holds projects/ \
+            "Use Claude Code once and run this again, or name the directory that holds projects/ \
              with --claude-dir. The `agents` setting adds other coding agents."
         );
     }
     let dirs = options.agents.iter().filter_map(|agent| agent.dirs().first());
     dirs.for_each(|dir| eprintln!("  {}", dir.display()));
     eprintln!(
-        "Use one once and run this again, or name its folder: Claude Code's with --claude-dir, and \
+        "Use one once and run this again, or name its directory: Claude Code's with --claude-dir, and \
          another's with the `agent_dirs` setting."
     );
 }

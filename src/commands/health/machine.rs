@@ -12,7 +12,7 @@ use super::finding::{Finding, ago};
 use crate::commands::service;
 use crate::config::Context;
 
-const CHECK_THE_DISK: &str = "Free some space, or correct the folder's permissions";
+const CHECK_THE_DISK: &str = "Free some space, or correct the directory's permissions";
 const MAX_PROBLEMS: usize = 5;
 /// A watcher that has not read a change this old is missing events.
 const READ_WITHIN: SignedDuration = SignedDuration::from_mins(1);
@@ -96,11 +96,11 @@ fn transcripts(survey: &Survey, is_watched: bool) -> Vec<Finding> {
     let unread = Finding::new("Files", format!("{} of {total} with unread lines", survey.unread));
     findings.push(match survey.unread {
         _ if total == 0 => Finding::new("Files", "no transcripts")
-            .warn("Use a coding agent once, or name its folder: `claude_dirs` for the one that holds projects/, `agent_dirs` for another agent's"),
+            .warn("Use a coding agent once, or name its directory: `claude_dirs` for the one that holds projects/, `agent_dirs` for another agent's"),
         0 => Finding::new("Files", "all read"),
         _ if !is_watched => unread.warn("Run `tokenledger export`"),
         _ if survey.last_change.is_some_and(is_old) => unread
-            .warn("Run `tokenledger export` to nudge the exporter. On a network folder, start it with --poll"),
+            .warn("Run `tokenledger export` to nudge the exporter. On a network drive, start it with --poll"),
         _ => unread,
     });
     let more = survey.problems.len().saturating_sub(MAX_PROBLEMS);
@@ -142,7 +142,7 @@ fn set_aside(outbox: &Outbox) -> io::Result<Finding> {
     let reason = std::fs::read_to_string(last.with_extension("txt")).unwrap_or_default();
     let detail = format!("{}, the last because: {}", batches(&refused), reason.trim());
     Ok(Finding::new("Set aside", detail).fail(format!(
-        "Move them from {} to the folder above to try again, or delete them and run `tokenledger resync`",
+        "Move them from {} to the directory above to try again, or delete them and run `tokenledger resync`",
         outbox.set_aside_dir().display()
     )))
 }

@@ -20,7 +20,7 @@ fn help(filter: Filter) -> Option<&'static str> {
         Filter::Owner => "Only this person or other owner, by their name in the ledger",
         Filter::Team => "Only what was done in this team",
         Filter::Machine => "Only this machine",
-        Filter::Project => "Only this project, by its name or any folder in it, such as .",
+        Filter::Project => "Only this project, by its name or any directory in it, such as .",
         Filter::Model => "Only this model, or those with this in their name, such as opus",
         Filter::Sender => {
             "Only this coding agent, whatever its work was named; sdk is your own programs"

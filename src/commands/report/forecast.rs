@@ -9,8 +9,7 @@ use super::labels::Labels;
 use crate::terminal::cell::or_dash;
 use crate::terminal::page::Fact;
 
-pub const GET_READINGS: &str =
-    "Make `tokenledger statusline` Claude Code's status line to record the official meter.";
+pub const GET_READINGS: &str = "Run `tokenledger setup --statusline` to record the official meter.";
 const GET_CODEX_READINGS: &str =
     "Codex keeps its meter in its files, which are read with its usage.";
 

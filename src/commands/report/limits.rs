@@ -40,7 +40,7 @@ pub async fn run(reporter: &mut Reporter<'_>) -> Result<Report> {
 
     let mut page = reporter.page("Limits");
     if status.is_empty() {
-        page.text("No limit is known, and no window is open. `tokenledger up` records the official meter, once you have run `tokenledger setup`.");
+        page.text("No limit is known, and no window is open.");
         page.text(forecast::GET_READINGS);
     }
     let rows = status.iter().map(|limit| &limit.account);

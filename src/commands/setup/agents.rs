@@ -76,7 +76,7 @@ impl Job<'_> {
 
     fn change(&mut self, kind: &Kind, path: &Path, to: Option<&Receiver>) -> Result<()> {
         let Some(edit) = self.edit(kind, path, to)? else { return Ok(()) };
-        edit.show();
+        edit.show(self.args);
         if self.args.print {
             return Ok(());
         }

@@ -143,7 +143,7 @@ impl<'a> Claude<'a> {
 
     pub(super) fn write(&mut self) -> Result<()> {
         for edit @ Edit { file, bare, .. } in &self.edits {
-            edit.show();
+            edit.show(self.args);
             if self.args.print {
                 continue;
             }
@@ -182,7 +182,7 @@ impl<'a> Claude<'a> {
                 let text = (!settings.is_empty()).then(|| file.text_with(&settings)).transpose()?;
                 // With no bare text, it is not backed up.
                 let edit = Edit { bare: file.holding(None)?, wanted: file.holding(text)?, file };
-                edit.show();
+                edit.show(self.args);
                 if !self.args.print {
                     edit.handle()?;
                 }

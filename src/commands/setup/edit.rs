@@ -4,6 +4,8 @@ use anyhow::Result;
 use tokenledger_proto::wording::printable;
 use tokenledger_setup::settings::{Receipt, SettingsFile, changes};
 
+use super::Args;
+
 /// One file, and what is to become of it.
 pub(super) struct Edit {
     pub(super) file: SettingsFile,
@@ -13,7 +15,10 @@ pub(super) struct Edit {
 }
 
 impl Edit {
-    pub(super) fn show(&self) {
+    pub(super) fn show(&self, args: &Args) {
+        if args.is_quiet {
+            return;
+        }
         let name = self.file.path.display();
         let changes = changes(&self.file.settings, &self.wanted.settings);
         println!("{name}{}", if changes.is_empty() { ": nothing to change" } else { ":" });

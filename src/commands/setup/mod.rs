@@ -42,7 +42,7 @@ pub struct Args {
     /// http/protobuf, http/json or grpc, which Claude Code does not retry [default: http/protobuf]
     #[arg(long, value_name = "P")]
     protocol: Option<Protocol>,
-    /// The folder of Claude Code's settings.json; may be repeated [default: CLAUDE_CONFIG_DIR, else ~/.claude]
+    /// The directory of Claude Code's settings.json; may be repeated [default: CLAUDE_CONFIG_DIR, else ~/.claude]
     #[arg(long = "claude-dir", value_name = "DIR")]
     claude_dirs: Vec<PathBuf>,
     #[command(flatten)]
@@ -50,6 +50,9 @@ pub struct Args {
     /// `--remove` is also for every other folder that `setup` has written to.
     #[arg(skip)]
     is_everywhere: bool,
+    /// The change has been shown already.
+    #[arg(skip)]
+    is_quiet: bool,
 }
 
 impl Args {
@@ -166,7 +169,8 @@ impl Args {
 /// For `uninstall`: takes out all that `setup` wrote anywhere, or with `print` shows it. Gives the
 /// files whose backups can then go, and whether all went well.
 pub fn remove_everywhere(context: &Context, print: bool) -> Result<(Vec<PathBuf>, bool)> {
-    let args = Args { print, remove: true, is_everywhere: true, ..Args::default() };
+    let is_quiet = !print;
+    let args = Args { print, is_quiet, remove: true, is_everywhere: true, ..Args::default() };
     let mut claude = Claude::prepare(&args, context)?;
     let others = AgentReceipts::load(&context.home, drop)?.files.into_keys();
     let files = claude.restored_files().map(PathBuf::from).chain(others).collect();

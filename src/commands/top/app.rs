@@ -6,10 +6,13 @@ use ratatui::style::{Color, Style};
 use tokenledger_query::active::{Activity, State, Thread};
 
 use super::feed::{News, Topic, Wish};
+use crate::commands::StatusLineSettings;
 
 #[derive(Default)]
 pub struct App {
     has_colour: bool,
+    /// Its percentages say where a gauge turns yellow and red.
+    pub statusline: StatusLineSettings,
     pub activity: Option<Box<Activity>>,
     /// When it came, by this machine's clock.
     pub received: Timestamp,

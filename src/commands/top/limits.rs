@@ -12,6 +12,7 @@ use tokenledger_query::limits::LimitStatus;
 
 use super::app::App;
 use super::columns::{Column, Fitted};
+use crate::commands::statusline::Percent;
 use crate::terminal::cell::or_dash;
 use crate::terminal::table::ALWAYS;
 use crate::terminal::text::clip;
@@ -29,16 +30,18 @@ enum Level {
 
 impl Level {
     /// Where the status line turns yellow and red.
-    fn of(limit: &LimitStatus, now: Timestamp) -> Self {
+    fn of(limit: &LimitStatus, app: &App, now: Timestamp) -> Self {
         let used = limit.used_percent.unwrap_or(0.0);
-        let is_past = |percent, five_hour_minutes, weekly_hours| {
+        let is_past = |percent: Percent, five_hour_minutes, weekly_hours| {
             let soon = match limit.window.starts_with("five_hour") {
                 true => SignedDuration::from_mins(five_hour_minutes),
                 false => SignedDuration::from_hours(weekly_hours),
             };
-            used >= percent || limit.runs_out_at.is_some_and(|end| end.utc <= now + soon)
+            percent.is_reached_by(used)
+                || limit.runs_out_at.is_some_and(|end| end.utc <= now + soon)
         };
-        match (is_past(90.0, 15, 6), is_past(75.0, 60, 24)) {
+        let (red, yellow) = (app.statusline.red_percent, app.statusline.yellow_percent);
+        match (is_past(red, 15, 6), is_past(yellow, 60, 24)) {
             (true, _) => Self::Critical,
             (false, true) => Self::Near,
             (false, false) => Self::Fine,
@@ -64,7 +67,7 @@ pub fn lines(app: &App, width: usize, room: usize, now: Timestamp) -> Vec<Line<'
     let all = limits.len();
     if all >= room {
         let urgency = |(_, limit): &(usize, NamedLimit)| {
-            (Level::of(&limit.status, now), limit.status.used_percent.unwrap_or(0.0) as u32)
+            (Level::of(&limit.status, app, now), limit.status.used_percent.unwrap_or(0.0) as u32)
         };
         limits.sort_by_key(|limit| std::cmp::Reverse(urgency(limit)));
         limits.truncate(room.saturating_sub(2).max(1));
@@ -74,7 +77,7 @@ pub fn lines(app: &App, width: usize, room: usize, now: Timestamp) -> Vec<Line<'
     let fitted = Fitted::new(columns(app, &limits, width >= WIDE, now), width);
     let mut lines = vec![fitted.heading()];
     for (row, NamedLimit { status, .. }) in limits.iter().enumerate() {
-        let style = Level::of(status, now).style(app);
+        let style = Level::of(status, app, now).style(app);
         lines.push(fitted.line(row, |width| gauge(status, width, style)));
     }
     if all > limits.len() {
@@ -122,7 +125,7 @@ fn columns(app: &App, limits: &[NamedLimit], is_wide: bool, now: Timestamp) -> V
         })
     };
     let used = |limit: &LimitStatus| {
-        let level = Level::of(limit, now);
+        let level = Level::of(limit, app, now);
         let mark = ["", "! ", "!! "][level as usize];
         let about = if limit.basis == "official" { "" } else { "~" };
         let text =
@@ -137,7 +140,7 @@ fn columns(app: &App, limits: &[NamedLimit], is_wide: bool, now: Timestamp) -> V
         })
     };
     let runs_out = |limit: &LimitStatus| {
-        let style = Level::of(limit, now).style(app);
+        let style = Level::of(limit, app, now).style(app);
         match (limit.resets_at.and(limit.used_percent), limit.runs_out_at) {
             (None, _) => plain("-".into()),
             (Some(100.0..), _) => ("used up".into(), style),

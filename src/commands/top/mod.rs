@@ -100,11 +100,12 @@ impl Args {
             stop.cancelled().await;
             let _ = on_stop.send(Input::Stop);
         });
+        let mut app = App::new(Screen::detect().colour && !self.no_color);
+        app.statusline = context.settings.statusline.clone();
         let feed = Feed::new(context, &self, move |item| drop(news.send(Input::News(item))));
 
         let mut tty = Tty::take(inputs)?;
-        let (handle, app) =
-            (runtime.handle().clone(), App::new(Screen::detect().colour && !self.no_color));
+        let handle = runtime.handle().clone();
         let thread = std::thread::Builder::new().stack_size(runtime::STACK_BYTES);
         let feeding = thread.spawn(move || handle.block_on(feed.run(wished)))?;
         let outcome = show(&mut tty, app, &heard, wishes, || feeding.is_finished());

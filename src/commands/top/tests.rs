@@ -164,6 +164,20 @@ fn gauges_turn_yellow_and_red_and_say_so_without_colour() {
 }
 
 #[test]
+fn gauges_follow_the_status_lines_percentages() {
+    for (settings, used, colour) in [
+        ("yellow_percent = 50", 50.0, Color::Yellow),
+        ("red_percent = 60", 60.0, Color::Red),
+        ("yellow_percent = 0\nred_percent = 0", 95.0, Color::Green),
+    ] {
+        let app = &mut App::new(true);
+        app.statusline = toml::from_str(settings).unwrap();
+        tell(app, vec![limit("", "five_hour", used, None)], vec![session("shop", 1.0)]);
+        assert_eq!(buffer(app, (80, 24), NOW)[(12, 4)].fg, colour, "{settings}");
+    }
+}
+
+#[test]
 fn countdowns_move_on_without_news() {
     let later = |minutes| text(&buffer(&mut busy(true), (120, 24), at(minutes).utc));
     assert!(later(60).contains("in 12m, 13:12") && later(60).contains("updated 1h00m ago"));

@@ -2,11 +2,11 @@
 
 mod files;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use tokenledger_exporter::client::Home;
 use tokenledger_exporter::{Control, Status};
 use tokenledger_proto::wording::printable;
@@ -95,8 +95,13 @@ impl Args {
     }
 
     fn remove(&self, context: &Context, settings: Vec<PathBuf>) -> Result<()> {
-        let had_service = service::native(&context.home).uninstall()?;
-        ensure_stopped(context, if had_service { STOP_TIMEOUT } else { Duration::ZERO })?;
+        let service = service::native(&context.home);
+        if !may_be_running(&service.definition(), &context.home) {
+            ensure_stopped(context, Duration::ZERO)?;
+        }
+        if service.uninstall()? {
+            ensure_stopped(context, STOP_TIMEOUT).context("only the service was removed")?;
+        }
         let client = context.client();
         // Settings that cannot be read may ask for more privacy than the defaults.
         let can_send =
@@ -115,6 +120,14 @@ impl Args {
         files.going.extend(settings.iter().flat_map(|file| SettingsFile::backups(file)));
         files.remove(&context.home)
     }
+}
+
+/// Whether what runs in this home can be the service with this `definition`. Installing restarts
+/// the service, so a receiver from before then was started by hand.
+fn may_be_running(definition: &Path, home: &Home) -> bool {
+    let written = |path: &Path| path.metadata().and_then(|it| it.modified()).ok();
+    let locked = written(&home.state.join("ledger.lock")).filter(|_| store_lock::is_held(home));
+    written(definition).is_some_and(|installed| locked.is_none_or(|locked| locked >= installed))
 }
 
 fn ensure_stopped(Context { home, .. }: &Context, patience: Duration) -> Result<()> {
