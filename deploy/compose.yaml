@@ -1,4 +1,4 @@
-# ClickHouse, the receiver and Grafana (docs/server.md). It takes three passwords from the
+# ClickHouse, the receiver and Grafana (docs/clickhouse-server.md). It takes three passwords from the
 # environment or from deploy/.env, and has no default for any.
 name: tokenledger
 

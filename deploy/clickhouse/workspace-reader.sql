@@ -1,6 +1,6 @@
 -- Prints the statements that make a read-only user who sees one workspace. Run it in the ledger's
 -- database with the parameters user, password_sha256 and workspace, and then run what it prints
--- (docs/teams.md).
+-- (docs/grafana.md).
 --
 -- Views run with their reader's rights, so each table is granted, and limited by a row policy.
 -- So are those of prices, settings and the resolve step's progress, which have no workspace.

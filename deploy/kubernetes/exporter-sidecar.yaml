@@ -1,5 +1,5 @@
 # A job that runs Claude Code, with the exporter beside it reading its transcripts
-# (docs/server.md). Needs Kubernetes 1.29 or later.
+# (docs/clickhouse-server.md). Needs Kubernetes 1.29 or later.
 apiVersion: batch/v1
 kind: Job
 metadata:

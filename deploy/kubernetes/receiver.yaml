@@ -1,4 +1,4 @@
-# Two receivers on a ClickHouse server (docs/server.md). Each keeps a volume for its spool.
+# Two receivers on a ClickHouse server (docs/clickhouse-server.md). Each keeps a volume for its spool.
 apiVersion: v1
 kind: Service
 metadata:

@@ -96,7 +96,7 @@ impl History {
         calls.chain(hits).chain([weekly]).collect()
     }
 
-    /// The rules of docs/views.md, a call at a time.
+    /// The rules of docs/sql-views.md, a call at a time.
     fn blocks(&self) -> Vec<Block> {
         let mut resets: Vec<i64> = self.hits.iter().filter_map(|hit| hit.1).collect();
         resets.sort();

@@ -1,5 +1,5 @@
 //! The calibration, on simulated accounts whose limits and untracked use are known.
-//! `cargo test --test e2e calibration -- --nocapture` prints the errors that docs/limits.md gives,
+//! `cargo test --test e2e calibration -- --nocapture` prints the errors that docs/performance.md gives,
 //! and `SIMULATION_SEED` draws other accounts.
 
 use std::collections::HashMap;

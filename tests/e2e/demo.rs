@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::support::access::words;
 use crate::support::{Sandbox, eventually, succeed};
 
-const VIEWS_PAGE: &str = include_str!("../../docs/views.md");
+const VIEWS_PAGE: &str = include_str!("../../docs/sql-views.md");
 
 /// Killed when dropped.
 pub struct Demo(Child);

@@ -17,7 +17,7 @@ const ARGUMENTS: [(&str, &str); 5] = [
 
 /// Each view that the manual names, with arguments that cover everything if it takes any.
 pub fn view_calls(server: &Server) -> Vec<String> {
-    let manual = include_str!("../../../docs/views.md");
+    let manual = include_str!("../../../docs/sql-views.md");
     let views = server.rows("SELECT name, as_select FROM system.tables WHERE database = currentDatabase() AND engine = 'View'");
     let call = |view: &Value| {
         let (name, sql) = (view["name"].as_str()?, view["as_select"].as_str()?);

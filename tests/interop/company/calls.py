@@ -1,4 +1,4 @@
-"""Whose each call is and what it is worth, by docs/people.md, docs/projects.md and the price book."""
+"""Whose each call is and what it is worth, by docs/chargeback.md, docs/second-account.md and the prices."""
 
 import tomllib
 from dataclasses import dataclass

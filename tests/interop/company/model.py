@@ -1,4 +1,4 @@
-"""The figures that docs/people.md promises, in exact fractions. It shares nothing with the product."""
+"""The figures that docs/chargeback.md promises, in exact fractions. It shares nothing with the product."""
 
 import math
 from collections import Counter, defaultdict
