@@ -15,6 +15,8 @@ mod help;
 mod history;
 mod input;
 mod ledger;
+#[cfg(test)]
+mod manual_tests;
 mod own_certificate;
 mod phases;
 mod ports;
@@ -36,7 +38,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version, max_term_width = 100, override_usage = "tokenledger [COMMAND]")]
 #[command(
     after_help = "With no command it shows today's summary. `tokenledger COMMAND --help` says more.\n\
-    Settings come from flags, then TOKENLEDGER_* variables, then `tokenledger config`."
+    Settings come from flags, then TOKENLEDGER_* environment variables, then `tokenledger config`."
 )]
 struct Cli {
     #[command(subcommand)]
