@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from .settings import destination
 __all__ = ["child_env", "install", "task"]
 
 
+@functools.cache
 def install() -> None:
     """Instruments each SDK when the program imports it, so that other programs start no slower."""
     if destination() is None:
