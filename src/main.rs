@@ -56,6 +56,9 @@ fn main() -> ExitCode {
     };
     // Commands choose their own colours, so the macros must not strip any.
     anstream::ColorChoice::Always.write_global();
+    if let Err(error) = tokenledger_setup::program::upgrade_copy() {
+        eprintln!("Warning: {error:#}");
+    }
     match cli.command.run() {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Parser;
 use tokenledger_exporter::client::Home;
+use tokenledger_setup::program;
 use tokenledger_setup::service::{Job, Manager, Service};
 
 use crate::config::{self, Context};
@@ -89,6 +90,7 @@ fn install(service: &Service, job: &Job) -> Result<()> {
     if let Some(running) = by_hand {
         ports::keep_all(&home, &settings, running.addresses)?;
     }
+    program::keep(&home)?;
     if let Err(error) = service.install(job) {
         bail!(
             "{error:#}\nWithout a service manager for this user, as in a container, run \

@@ -14,6 +14,7 @@ use anyhow::Result;
 use serde_json::Value;
 use tokenledger_exporter::client::block_on;
 use tokenledger_exporter::{Protocol, Sender, Trust};
+use tokenledger_setup::program;
 use tokenledger_setup::settings::Telemetry;
 use tokenledger_setup::settings::agents::AgentReceipts;
 
@@ -104,6 +105,9 @@ impl Args {
         let (telemetry, present) = (self.telemetry(context)?, claude.present());
         let choices = self.offers.choose(context, &present, !self.print)?;
         claude.add(&choices)?;
+        if !self.print {
+            program::keep(&context.home)?;
+        }
         claude.write()?;
         let mut is_whole = succeeds("the MCP server", claude.list_mcp_server(choices.mcp));
         is_whole &= agents::set_up(self, context, Some(&telemetry))?;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use tokenledger_exporter::Outbox;
 use tokenledger_exporter::client::Home;
 use tokenledger_proto::undelivered;
+use tokenledger_setup::program;
 
 /// A `*` at the end stands for anything.
 const PASSING_STATE: &[&str] = &[
@@ -21,6 +22,7 @@ const PASSING_STATE: &[&str] = &[
     "guard",
     "ledger.lock",
     "ports.json",
+    program::COPY_FOLDER,
     "receiver.json",
     "reload",
     "service.log",

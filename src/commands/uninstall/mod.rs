@@ -10,7 +10,6 @@ use anyhow::{Result, bail, ensure};
 use tokenledger_exporter::client::Home;
 use tokenledger_exporter::{Control, Status};
 use tokenledger_proto::wording::printable;
-use tokenledger_setup::program;
 use tokenledger_setup::settings::SettingsFile;
 
 use self::files::{Files, has_unsent};
@@ -56,11 +55,15 @@ impl Args {
             };
             ensure!(confirm(question, false)?, "nothing was changed");
         }
+        let program = std::env::current_exe()?;
         self.remove(&context, backups)?;
-        eprintln!(
-            "Done. The program itself is {}; `cargo uninstall tokenledger` removes one that cargo installed.",
-            program::path()?
-        );
+        match program.exists() {
+            true => eprintln!(
+                "Done. The program itself is {}; remove it with what installed it, as in `cargo uninstall tokenledger`.",
+                program.display()
+            ),
+            false => eprintln!("Done."),
+        }
         Ok(ExitCode::SUCCESS)
     }
 
