@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.dont_write_bytecode = True
@@ -48,10 +49,12 @@ def package(project: Project, target: Target, binary: Path, out: Path) -> None:
             shutil.copyfile(ROOT / name, files / name)
         (files / "LICENSE-THIRD-PARTY").write_text(licences.of_dependencies(target), "utf-8")
         shutil.copyfile(binary, files / target.program).chmod(0o755)
-        kind = "zip" if target.system == "win32" else "gztar"
-        shutil.make_archive(str(out / files.name), kind, scratch, files.name, owner="root", group="root")
-        wheels.program(project, target, files, out)
-        npm.platform(project, target, files, out)
+        with ThreadPoolExecutor() as pool:
+            jobs = [pool.submit(pack, project, target, files, out) for pack in (wheels.program, npm.platform)]
+            kind = "zip" if target.system == "win32" else "gztar"
+            shutil.make_archive(str(out / files.name), kind, scratch, files.name, owner="root", group="root")
+            for job in jobs:
+                job.result()
 
 
 def write_checksums(project: Project, out: Path) -> None:
