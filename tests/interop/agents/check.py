@@ -22,8 +22,10 @@ SCRIPTS = {"coder": [{"blocks": [tool("Bash", command="sh delegate.sh", descript
 BOTS = {
     "node-esm": (["node", "bot.mjs"], {"NODE_OPTIONS": "--import tokenledger-otel"}, 0),
     "node-cjs": (["node", "bot.cjs"], {"NODE_OPTIONS": "--require tokenledger-otel"}, 3),
-    "python": ([PYTHON, "bot.py"], {"PYTHONPATH": os.environ["RECIPE"]}, 0),
+    "python": ([PYTHON, "bot.py"], {}, 0),
 }
+# The Python recipe is installed. As a folder, it also follows the standard variables alone.
+AS_FOLDER = {"PYTHONPATH": os.environ["RECIPE"]}
 CAPTURE_CONTENT = {
     "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE": "content",
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "span_and_event",
@@ -138,7 +140,7 @@ def check_orchestrator(machine, product, endpoint):
     configured = machine.folder / "configured"
     (configured / "settings.json").write_text(json.dumps({"env": settings}))
     command = [PYTHON, "orchestrator.py", configured]
-    machine.run("--agent orchestrator --ticket SHOP-7", command, BOTS["python"][1])
+    machine.run("--agent orchestrator --ticket SHOP-7", command, AS_FOLDER)
     calls = machine.api.ledger
     assert {"coder", "plain", "tester", "reviewer"} <= {call.get("kind") for call in calls}, calls[before:]
     compare(product, calls)
@@ -205,6 +207,9 @@ def check_headers_stay_with_their_endpoint(machine):
             names = ("authorization", "content-type", "x-api-key")
             sent = {tuple(map(headers.get, names)) for headers in machine.api.telemetry_headers}
             assert sent == {("Bearer ours", "application/x-protobuf", key)}, (name, standard, sent)
+    machine.api.telemetry_headers.clear()
+    machine.start([PYTHON, "bot.py", "key/python/acme"], {"OTEL_EXPORTER_OTLP_ENDPOINT": vendor})
+    assert not machine.api.telemetry_headers, "the installed recipe started unasked"
     print("the standard headers go only to the standard endpoint")
 
 
@@ -218,7 +223,7 @@ def check_receiver_down(folder, machine, alone):
     # With no run above them, and killed as soon as their calls have returned.
     secrets = "customer=acme,api_key=CANARY,process.command=CANARY,tokenledger.attr.repo=/CANARY/shop"
     for name, command in [("node-esm", ["node", "killed.mjs"]), ("python", [PYTHON, "killed.py"])]:
-        variables = {
+        variables = AS_FOLDER | {
             "OTEL_EXPORTER_OTLP_ENDPOINT": "http://me:CANARY@localhost:4318",
             "OTEL_RESOURCE_ATTRIBUTES": f"agent=killed-{name},{secrets}",
         }
