@@ -1,7 +1,7 @@
 //! The forecast, on simulated accounts whose future is known.
 //!
 //! `cargo test -p tokenledger-analysis simulation -- --nocapture` prints the figures that
-//! docs/limits.md gives, and `SIMULATION_SEED` draws other windows.
+//! docs/performance.md gives, and `SIMULATION_SEED` draws other windows.
 
 use fastrand::Rng;
 

@@ -1,4 +1,4 @@
-//! Named, typed queries over the views that `docs/views.md` documents.
+//! Named, typed queries over the views that `docs/sql-views.md` documents.
 //!
 //! A [`Reader`] joins a way to the ledger ([`Views`]) with a [`Scope`], and each module gives it
 //! the queries on one subject. A row's fields are its view's columns, in the order in which reports

@@ -1,4 +1,4 @@
--- What filled the context. docs/context.md gives the method in words.
+-- What filled the context. ARCHITECTURE.md gives the method in words.
 --
 -- A thread's prompt is a fixed prefix and then a body, to which each request adds some parts. A
 -- request's value is divided by place in the prompt, and that of the older body by size. So a part

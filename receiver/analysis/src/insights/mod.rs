@@ -1,4 +1,4 @@
-//! What stands out in a workspace's last seven days. docs/limits.md lists the rules.
+//! What stands out in a workspace's last seven days. docs/reduce-cost.md lists the rules.
 
 mod context;
 mod data;
