@@ -66,7 +66,7 @@ impl Store {
         let is_new = (|| self.migrate()).retry(BACKOFF).when(is_worth_retrying).await?;
         self.convert_old_events().await?;
         self.store_settings(definitions, replaces_settings).await?;
-        if is_new && replaces_settings && !self.backend.is_shared() {
+        if is_new && !self.backend.is_shared() {
             self.skip_empty_pass().await?;
         }
         // On a full disk the ledger can still be read, and the renewal stays owed.

@@ -119,7 +119,7 @@ impl Store {
     /// For a ledger that has just been made. A first pass would work out everything anew, and planning
     /// that takes over a second even with no rows.
     pub(crate) async fn skip_empty_pass(&self) -> Result<()> {
-        let mut progress = self.load_progress().await?;
+        let (began, mut progress) = (Moment::now(), self.load_progress().await?);
         let changes = self.changes(0, (0, ALL_TIME.1 * 1_000_000)).await?;
         // Damage can have taken only the schema's history.
         if changes.requests + changes.sessions + changes.enrolments == 0
@@ -129,6 +129,8 @@ impl Store {
             (progress.rules, progress.prices) = (changes.rules, changes.prices);
             progress.must_save = true;
             *self.resolver.progress.lock().await = Some(progress);
+            self.resolver.backlog().usage.note_run(began);
+            self.resolver.is_new.store(true, Ordering::Relaxed);
         }
         Ok(())
     }

@@ -50,6 +50,8 @@ pub(crate) struct Resolver {
     pub(super) has_news: Notify,
     /// A reader has waited for the receivers on a server.
     pub(super) has_waited: AtomicBool,
+    /// The ledger has just been made, so nothing is left over from before.
+    pub(super) is_new: AtomicBool,
 }
 
 pub(super) struct KeptShares {
@@ -120,8 +122,8 @@ impl Default for Resolver {
             last_dashboard,
             has_old_shares: false,
         };
-        let (progress, insights, purges, has_news, has_waited) = Default::default();
-        Self { backlog: backlog.into(), progress, insights, purges, has_news, has_waited }
+        let (progress, insights, purges, has_news, has_waited, is_new) = Default::default();
+        Self { backlog: backlog.into(), progress, insights, purges, has_news, has_waited, is_new }
     }
 }
 

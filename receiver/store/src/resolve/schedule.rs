@@ -196,6 +196,9 @@ impl Store {
     pub(crate) async fn keep_resolving(&self, stop: &CancellationToken) {
         let rounds = async {
             let mut last_failure = String::new();
+            if self.resolver.is_new.swap(false, Ordering::Relaxed) {
+                self.wait_for_work().await;
+            }
             loop {
                 let outcome = if self.is_prepared() { self.resolve_round().await } else { Ok(()) };
                 let failure = outcome.err().map(|error| format!("{error:#}")).unwrap_or_default();
