@@ -162,6 +162,26 @@ fn the_users_own_telemetry_settings_stand_and_the_token_goes_only_to_us() {
 }
 
 #[test]
+fn behind_a_proxy_programs_still_reach_the_relay() {
+    let sandbox = Sandbox::new();
+    let (_listener, proxy) = silent_receiver();
+    let given = |variables: &[(&str, &str)]| {
+        let mut run = wrapped(&sandbox, "http://ledger.invalid:4318", &[], "env");
+        let given = environment(run.env("HTTP_PROXY", &proxy).envs(variables.iter().copied()));
+        let is_relayed = given["OTEL_EXPORTER_OTLP_ENDPOINT"].starts_with("http://127.0.0.1:");
+        let hosts =
+            ["NO_PROXY", "no_proxy"].map(|name| given.get(name).cloned().unwrap_or_default());
+        (is_relayed, hosts.join(" "))
+    };
+    assert_eq!(given(&[]), (true, "127.0.0.1 127.0.0.1".into()));
+    assert_eq!(given(&[("no_proxy", "a,127.0.0.10")]).1, ["a,127.0.0.10,127.0.0.1"; 2].join(" "));
+    assert_eq!(given(&[("NO_PROXY", "a"), ("no_proxy", "127.0.0.1")]).1, "a,127.0.0.1 127.0.0.1");
+
+    sandbox.write("claude/settings.json", r#"{"env": {"NO_PROXY": "a"}}"#);
+    assert_eq!(given(&[]), (false, " ".into()));
+}
+
+#[test]
 fn context_rises_from_the_branch_to_the_flags() {
     let sandbox = Sandbox::new();
     let (_listener, url) = silent_receiver();

@@ -26,6 +26,8 @@ const HEADERS: [&str; 4] = [
     "OTEL_EXPORTER_OTLP_TRACES_HEADERS",
 ];
 const PROTOCOL: &str = "OTEL_EXPORTER_OTLP_PROTOCOL";
+const NO_PROXY: [&str; 2] = ["NO_PROXY", "no_proxy"];
+const RELAY_HOST: &str = "127.0.0.1";
 /// Claude Code runs this file in its shell before each command.
 const ENV_FILE: &str = "CLAUDE_ENV_FILE";
 const USERS_ENV_FILE: &str = "TOKENLEDGER_USERS_ENV_FILE";
@@ -153,6 +155,7 @@ impl Telemetry {
         }
         let relay = relay.filter(|_| can_relay(&destination, &claude["env"]));
         if let Some(relay) = relay {
+            exempt_from_proxy(&claude["env"], &mut variables);
             lead_through(relay, (&destination, &ours), claudes_endpoint.is_some(), &mut variables);
         }
         keep_below_claude(client.home, &mut variables);
@@ -175,21 +178,47 @@ impl Telemetry {
     }
 }
 
-/// The relay speaks only HTTP, and a proxy could not reach it.
+/// The relay speaks only HTTP, and a proxy could not reach it. Claude Code's settings outrank the
+/// exemption that a run adds.
 fn can_relay(destination: &Destination, claudes_variables: &Value) -> bool {
     let values = |name: &str| {
         let claudes = claudes_variables[name].as_str().map(String::from);
         inherited(name).into_iter().chain(claudes).map(|value| value.trim().to_lowercase())
     };
-    let in_any_case =
-        |name: &str| values(name).chain(values(&name.to_lowercase())).collect::<Vec<_>>();
     let protocols = SIGNALS.map(|signal| format!("OTEL_EXPORTER_OTLP_{signal}_PROTOCOL"));
     let mut protocols = protocols.iter().map(String::as_str).chain([PROTOCOL]).flat_map(values);
-    let has_proxy = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"].map(in_any_case).concat();
-    let is_exempt = in_any_case("NO_PROXY").iter().any(|hosts| hosts.contains("127.0.0.1"));
+    let mut claudes_lists = NO_PROXY.iter().filter_map(|name| claudes_variables[name].as_str());
     destination.protocol() != Protocol::Grpc
         && !protocols.any(|protocol| protocol == "grpc")
-        && (has_proxy.iter().all(String::is_empty) || is_exempt || destination.is_loopback())
+        && (!has_proxy(claudes_variables)
+            || destination.is_loopback()
+            || claudes_lists.all(exempts_relay))
+}
+
+fn has_proxy(claudes_variables: &Value) -> bool {
+    let is_set = |name: &str| {
+        env_var(name).is_some()
+            || claudes_variables[name].as_str().is_some_and(|it| !it.trim().is_empty())
+    };
+    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"]
+        .iter()
+        .any(|name| is_set(name) || is_set(&name.to_lowercase()))
+}
+
+fn exempts_relay(hosts: &str) -> bool {
+    hosts.split([',', ' ']).any(|host| host == RELAY_HOST || host == "*")
+}
+
+/// Programs differ in which spelling they read first, so both get the relay, and keep their hosts.
+fn exempt_from_proxy(claudes_variables: &Value, variables: &mut Entries) {
+    for name in NO_PROXY.into_iter().filter(|_| has_proxy(claudes_variables)) {
+        let hosts = match env_var(name).or_else(|| NO_PROXY.into_iter().find_map(env_var)) {
+            Some(hosts) if exempts_relay(&hosts) => hosts,
+            Some(hosts) => format!("{hosts},{RELAY_HOST}"),
+            None => RELAY_HOST.into(),
+        };
+        variables.insert(name.into(), hosts);
+    }
 }
 
 /// Puts the relay in the receiver's place. Only a signal's own variable outranks the endpoint in
