@@ -129,7 +129,7 @@ pub async fn delete(
     request: impl Fn(bool) -> AdminRequest,
 ) -> Result<()> {
     let found: Found = owner.request(request(true)).await?;
-    if found.rows == 0 && also.is_empty() {
+    if found.rows == 0 && found.remains == 0 && also.is_empty() {
         return owner.show(&found, "No rows match.");
     }
     let preview = format!("{}This would delete {also}{}.", usage(&found), extent(&found));
@@ -169,5 +169,10 @@ pub fn usage(found: &Found) -> String {
 
 pub fn extent(found: &Found) -> String {
     let requests: u64 = found.usage.iter().map(|usage| usage.requests).sum();
-    format!("{} ({} of every kind)", counted(requests, "request"), counted(found.rows, "row"))
+    let (requests, rows) = (counted(requests, "request"), counted(found.rows, "row"));
+    let remains = match found.remains {
+        0 => "",
+        _ => ", and all that was set aside as damaged or rejected, which cannot be searched",
+    };
+    format!("{requests} ({rows} of every kind){remains}")
 }

@@ -19,6 +19,7 @@ use crate::config::{Billing, ClickHouse, Context, Settings};
 use crate::zone::Zone;
 
 const DECISIONS: &str = "decisions";
+const SPOOL: &str = "spool";
 const EARLIER_PRICES: &str = "the earlier prices still apply";
 
 /// The store of a receiver, which holds the home's lock. A server may be down: rows then go to
@@ -44,6 +45,7 @@ pub async fn store(context: &Context) -> Result<Store> {
 /// The tokens and workspaces of `store`. The caller holds the home's lock.
 pub async fn access(context: &Context, store: Store) -> Result<Access> {
     create_private_dir(&context.home.data)?;
+    store.note_spool(context.home.data.join(SPOOL));
     Access::open(store, &context.home.data, decisions(context)?, context.home.salt()?).await
 }
 
@@ -85,7 +87,7 @@ pub fn spool(context: &Context) -> Result<Option<SpoolOptions>> {
     }
     create_private_dir(&home.data)?;
     Ok(Some(SpoolOptions {
-        folder: home.data.join("spool"),
+        folder: home.data.join(SPOOL),
         max_bytes: u64::from(settings.spool.max_mib) << 20,
         max_wait: Duration::from_millis(settings.spool.after_ms.into()),
         definitions: definitions(context)?,

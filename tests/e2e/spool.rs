@@ -206,6 +206,25 @@ fn only_a_full_spool_refuses_and_a_bad_batch_blocks_nothing() {
 }
 
 #[test]
+fn a_deletion_reaches_what_every_receiver_has_set_aside() {
+    let one = Sandbox::on_server();
+    let other = Sandbox::on(one.clickhouse.as_ref().unwrap());
+    let (server, _other_server) = (one.serve(), other.serve());
+    assert_eq!(send(&server, "unwanted", 1).status(), 200);
+    let marks = || server.text("SELECT count() FROM ledger_marks");
+    let before = marks();
+    let time = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f");
+    let [own, others] = [&one, &other].map(|sandbox| {
+        sandbox.write(format!("tokenledger/data/spool/set-aside/{time}-00000000.rows"), "unwanted")
+    });
+
+    one.say("delete --session unwanted --yes");
+    assert!(!own.exists());
+    assert_ne!(marks(), before, "exporters send the batch's other rows again");
+    eventually("the other receiver", || (!others.exists()).then_some(()));
+}
+
+#[test]
 fn a_spool_that_is_taken_away_refuses_rows_and_has_lost_ones_sent_again() {
     let (sandbox, relay) = behind_relay(Link::Open);
     let server = sandbox.start(&mut serve(&sandbox, &relay));

@@ -27,11 +27,15 @@ impl Access {
         };
         let selection = Selection { workspace: Some(workspace), ..selection.clone() };
         let mut found = self.store.find(&selection).await?;
+        found.remains = self.store.count_remains();
         if !dry_run && found.rows > 0 {
             tracing::warn!(rows = found.rows, ?selection, "an owner is deleting rows");
             let id = new_deletion_id();
             self.carry_out_deletion(&id, &selection, &found).await?;
             found.deletion = Some(id);
+        }
+        if !dry_run {
+            self.store.discard_remains().await?;
         }
         Ok(found)
     }

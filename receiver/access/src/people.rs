@@ -254,7 +254,8 @@ impl Access {
                 "the ledger has nothing of that person; see `tokenledger report people`".into(),
             ));
         }
-        let (mut all, id) = (Found::default(), super::history::new_deletion_id());
+        let mut all = Found { remains: self.store.count_remains(), ..Found::default() };
+        let id = super::history::new_deletion_id();
         for (subject, found) in subjects {
             if !dry_run {
                 let selection = Selection::of(subject.clone());
@@ -274,6 +275,9 @@ impl Access {
             }
             all.rows += found.rows;
             all.usage.extend(found.usage);
+        }
+        if !dry_run {
+            self.store.discard_remains().await?;
         }
         Ok(all)
     }

@@ -23,6 +23,7 @@ mod query;
 mod read_times;
 mod reader_settings;
 mod recovery;
+mod remains;
 mod repricing;
 mod resolve;
 pub mod retention;
@@ -38,8 +39,9 @@ mod workspaces;
 pub mod writer;
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use async_trait::async_trait;
 pub use backup::{Backup, back_up};
@@ -133,6 +135,11 @@ pub trait Backend: Send + Sync {
         false
     }
 
+    /// Where it keeps damaged files, if it has files.
+    fn set_aside(&self) -> Option<PathBuf> {
+        None
+    }
+
     /// Looks after its own files, if it has any. A running receiver calls this often.
     async fn tend(&self) -> anyhow::Result<Tended> {
         Ok(Tended::Unchanged)
@@ -158,6 +165,7 @@ pub struct Store {
     settings_lock: Arc<tokio::sync::Mutex<()>>,
     /// Held while what is stored of a team is read, changed and written.
     people_lock: Arc<tokio::sync::Mutex<()>>,
+    spool_folder: Arc<OnceLock<PathBuf>>,
     replacements: Arc<Notify>,
     resolver: Arc<Resolver>,
     read_turns: Arc<Semaphore>,
@@ -179,6 +187,7 @@ impl Store {
             definitions,
             settings_lock: Arc::default(),
             people_lock: Arc::default(),
+            spool_folder: Arc::default(),
             replacements,
             resolver,
             read_turns: Arc::new(Semaphore::new(RUNNING_READS)),

@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use crate::decisions::DECISION_HASHES;
 use crate::decisions::moves::Move;
 use crate::identity::{EPOCH, Marks};
+use crate::remains::LAST_DELETION;
 use crate::retention::RETENTION_COLUMNS;
 use crate::session_router::{Enrolled, SessionRouter};
 use crate::{DEFAULT_WORKSPACE, Definitions, Store, StoreError};
@@ -32,6 +33,7 @@ const MARKS_TIMEOUT: Duration = Duration::from_secs(2);
 struct Summary {
     digest: u64,
     epoch: String,
+    last_deletion: u64,
     #[serde(flatten)]
     retention: Retention,
     workspaces: BTreeSet<String>,
@@ -155,6 +157,11 @@ impl Maintenance {
                 })
                 .collect();
         }
+        if summary.last_deletion != old.last_deletion
+            && let Err(error) = self.store.discard_remains_of_deletion(summary.last_deletion).await
+        {
+            tracing::error!("{error:#}");
+        }
         let has_new_workspaces =
             summary.workspaces.difference(&old.workspaces).any(|name| name != DEFAULT_WORKSPACE);
         let has_other_workspaces = summary.workspaces.iter().any(|name| name != DEFAULT_WORKSPACE);
@@ -170,6 +177,7 @@ impl Maintenance {
     async fn summary(&self) -> Result<Summary> {
         let summary = self.store.rows(format!(
             "SELECT (SELECT sum(number) FROM ({DECISION_HASHES})) AS digest, ({EPOCH}) AS epoch, {RETENTION_COLUMNS}, \
+             ({LAST_DELETION}) AS last_deletion, \
              (SELECT groupArray(workspace) FROM workspace_settings FINAL WHERE NOT deleted) AS workspaces, \
              (SELECT groupUniqArray((workspace, machine)) FROM machine_check_ins FINAL \
               WHERE is_strict AND NOT has_moved AND machine != '') AS strict"

@@ -88,6 +88,9 @@ impl Store {
                 );
             }
         }
+        if let cutoff @ Some(_) = retention.cutoff(now) {
+            self.discard_remains_before(cutoff).await?;
+        }
         let log = Retention { days: INGEST_LOG_DAYS, ..retention };
         self.delete_before("ingest_facts", "ts", log.cutoff(now)).await.map(drop)
     }

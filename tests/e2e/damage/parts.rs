@@ -42,6 +42,38 @@ fn a_truncated_part_is_reported_once_and_shown_until_its_remains_are_deleted() {
 }
 
 #[test]
+fn a_deletion_takes_the_remains_and_leaves_the_record_of_the_loss() {
+    let sandbox = filled();
+    Harm::Halve.to(&parts(&sandbox, "request_facts")[0].join("data.bin"));
+    open(&sandbox);
+    let set_aside = data(&sandbox).join("ledger/set-aside");
+    let before = listing(&set_aside);
+    assert!(before.iter().any(|(file, _)| file.ends_with("data.bin")));
+
+    // No such row is in the ledger, but one may be in what it lost.
+    assert!(sandbox.say("delete --request lost --dry-run").contains("all that was set aside"));
+    assert_eq!(listing(&set_aside), before);
+    sandbox.say("delete --request lost --yes");
+    let left = listing(&set_aside);
+    assert!(matches!(&left[..], [(file, _)] if file.ends_with("losses.json")), "{left:?}");
+    assert!(examine(&sandbox, &["doctor"]).1.contains(LOSS));
+    assert_eq!(sandbox.say("delete --request lost --yes"), "No rows match.");
+
+    // A receiver that starts later, and a retention, take only what is older.
+    let [later, expired] = ["29990101T000000.000000", "20240101T000000.000000"].map(|name| {
+        sandbox.write(set_aside.join(name).join("request_facts/all_1_1_0/data.bin"), "rows")
+    });
+    sandbox.serve().stop();
+    assert!(later.exists() && !expired.exists(), "it is older than the deletion");
+    let sandbox = Sandbox::new();
+    let [later, expired] = ["29990101T000000.000000", "20240101T000000.000000"].map(|name| {
+        sandbox.write(format!("tokenledger/data/ledger/set-aside/{name}/rows/data.bin"), "rows")
+    });
+    sandbox.say("retention 30 --yes");
+    assert!(later.exists() && !expired.exists(), "it is older than the period");
+}
+
+#[test]
 fn any_harm_to_any_file_of_many_parts_at_once_costs_only_those_parts() {
     let sandbox = filled();
     let (marks, part) = (open(&sandbox).marks, parts(&sandbox, "request_facts").remove(0));

@@ -23,6 +23,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tokenledger_rows::Table;
 
+use super::remains::LAST_DELETION;
 use super::{Query, Store, json_rows, quote};
 
 /// As many as fit in a statement of ClickHouse's default greatest size.
@@ -49,7 +50,7 @@ impl Store {
         for workspace in self.workspaces_with_deletions().await? {
             self.forget_deleted_people(&workspace).await?;
         }
-        Ok(())
+        self.discard_remains_of_deletion(self.number(LAST_DELETION).await?).await
     }
 
     /// Adds `rows` to a workspace in one insert, each in the place of any with its key.

@@ -35,6 +35,9 @@ pub struct Found {
     pub usage: Vec<FoundUsage>,
     /// Of every table: requests, errors, tool calls, metric points and the rest.
     pub rows: u64,
+    /// Files and folders that were set aside. They cannot be searched, so a deletion takes them all.
+    #[serde(default)]
+    pub remains: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

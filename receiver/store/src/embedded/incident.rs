@@ -13,7 +13,7 @@ use tokenledger_files::durable;
 
 use super::layout::Layout;
 use super::part::Contents;
-use crate::place;
+use crate::{place, remains};
 
 const RECORD: &str = "losses.json";
 const VERSION: u32 = 1;
@@ -86,7 +86,7 @@ impl Incident {
     /// Touches nothing until it is given something to keep.
     pub(super) fn new(layout: &Layout) -> Self {
         let time = Timestamp::now();
-        let folder = layout.set_aside().join(time.strftime("%Y%m%dT%H%M%S%.6f").to_string());
+        let folder = layout.set_aside().join(remains::name_at(time));
         Self { version: VERSION, time, losses: Vec::new(), folder }
     }
 
@@ -99,6 +99,12 @@ impl Incident {
         let mut all: Vec<_> = place::entries(&layout.set_aside()).filter_map(read).collect();
         all.sort_by_key(|incident| incident.time);
         all
+    }
+
+    /// All that is in an incident's `folder` but its record, which holds no row.
+    pub(crate) fn remains(folder: &Path) -> Vec<PathBuf> {
+        let entries = place::entries(folder).filter(|entry| entry.file_name() != RECORD);
+        entries.map(|entry| entry.path()).collect()
     }
 
     pub(super) fn record(&mut self, losses: &[Loss]) -> io::Result<()> {

@@ -1,5 +1,5 @@
-//! Puts a ledger's files right while the engine is stopped. Whatever may hold facts is set aside
-//! and never deleted, and a kill between any two steps leaves the next open to finish.
+//! Puts a ledger's files right while the engine is stopped. Whatever may hold facts is set aside,
+//! not deleted, and a kill between any two steps leaves the next open to finish.
 
 use std::fs;
 use std::io::{self, ErrorKind};

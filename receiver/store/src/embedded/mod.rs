@@ -18,7 +18,7 @@ mod rebuild;
 mod supervisor;
 mod survey;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -116,6 +116,10 @@ impl Backend for Embedded {
 
     fn lacks(&self, name: &str) -> bool {
         self.0.with(|opened| Ok(!opened.defines(name))).unwrap_or(false)
+    }
+
+    fn set_aside(&self) -> Option<PathBuf> {
+        Some(layout::Layout::new(&self.0.folder).set_aside())
     }
 
     async fn tend(&self) -> Result<Tended> {

@@ -35,10 +35,6 @@ pub(super) fn build(
     survey: &Survey,
 ) -> Result<Vec<Loss>> {
     let new = unfinished(layout);
-    if new.data.exists() {
-        // It has only second links to the old folder's files.
-        fs::remove_dir_all(&new.data)?;
-    }
     let engine = Engine::start(library, &new)?;
     for statement in schema::creation_statements() {
         engine.query(&Query::new(statement)).context("cannot define the tables again")?;
@@ -103,8 +99,13 @@ pub(super) fn commit(layout: &Layout, survey: &Survey, incident: &Incident) -> R
     Ok(())
 }
 
-/// Completes a rebuild that was committed, if there is one.
+/// Completes a rebuild that was committed, and clears away one that was not.
 pub(super) fn finish(layout: &Layout, incident: &Incident) -> Result<()> {
+    let abandoned = unfinished(layout).data;
+    if abandoned.exists() {
+        // It has only second links to the old folder's files, which would outlast a deletion.
+        fs::remove_dir_all(abandoned)?;
+    }
     if !finished(layout).exists() {
         return Ok(());
     }

@@ -26,7 +26,7 @@ const FULL_SURVEY_SPACING: Duration = Duration::from_secs(60);
 /// Fields drop in order: the lock outlives the engine.
 pub(super) struct Supervisor {
     library: &'static Library,
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     opened: RwLock<Option<Opened>>,
     /// A statement has failed as it would on damaged files.
     is_suspect: AtomicBool,

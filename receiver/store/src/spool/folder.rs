@@ -12,12 +12,13 @@ use tokenledger_files::durable;
 
 use crate::archive::{ArchiveReader, ArchiveWriter, Insert};
 use crate::place::{FileId, MissingFolder};
+use crate::remains;
 
 const EXTENSION: &str = "rows";
 /// A file being written, whose rows have not been acknowledged.
 /// What a kill leaves behind, now and in earlier releases.
 const UNFINISHED: [&str; 2] = [durable::PARTIAL, "unfinished"];
-const SET_ASIDE: &str = "set-aside";
+pub(crate) const SET_ASIDE: &str = "set-aside";
 /// An empty file, there from when rows went missing until the epoch has been renewed.
 const RENEWAL_OWED: &str = "renewal-owed";
 const GONE: &str = "the spool's folder was moved, deleted or replaced";
@@ -173,7 +174,7 @@ impl Folder {
         let Backlog { waiting_bytes, set_aside_bytes, max_bytes, .. } = self.backlog();
         ensure!(waiting_bytes + set_aside_bytes + size <= max_bytes, "the spool is full");
 
-        let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.6f");
+        let time = remains::name_at(Timestamp::now());
         let path = self.path.join(format!("{time}-{:08x}.{EXTENSION}", fastrand::u32(..)));
         durable::replace(&path, &[&bytes]).context("the spool cannot be written")?;
         Ok((path, size))

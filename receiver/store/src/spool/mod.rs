@@ -18,6 +18,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 pub use self::folder::Backlog;
+pub(crate) use self::folder::SET_ASIDE;
 use self::folder::{Folder, SpoolFile};
 use super::archive::Insert;
 use super::{Definitions, Store, StoreError};
