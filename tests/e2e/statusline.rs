@@ -175,6 +175,30 @@ fn values_are_those_of_the_reports_that_the_machine_may_see(owner: Sandbox) {
 }
 
 #[test]
+fn a_resumed_session_never_shows_less_than_its_whole_history() {
+    let machine = Sandbox::new();
+    machine.write("tokenledger/config.toml", "[statusline]\nshow = ['session']");
+    let (now, days) = (Timestamp::now(), SignedDuration::from_hours(9 * 24));
+    machine.begin("claude", "busy", "/shop").route("key").request("busy", now, 3);
+    let sessions = ["one", "two", "three"].map(|name| {
+        let transcript = machine.begin("claude", name, "/shop");
+        transcript.route("key").request(&format!("{name}-old"), now - days, 16);
+        (name, transcript)
+    });
+    let _server = machine.serve();
+    comes_to_show(&machine, "busy", "session $3.00");
+
+    for (name, transcript) in sessions {
+        transcript.request(&format!("{name}-new"), now, 1);
+        let first = eventually("a value", || {
+            machine.say("export");
+            Some(line(&machine, &[], json!({"session_id": name}))).filter(|it| it.contains('$'))
+        });
+        assert_eq!(first, "session $17.00\n");
+    }
+}
+
+#[test]
 fn values_come_with_no_login_and_a_receiver_that_knows_none_still_gives_the_limits() {
     let machine = Sandbox::new();
     machine.write("tokenledger/config.toml", "[statusline]\nshow = ['session']");

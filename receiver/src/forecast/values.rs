@@ -12,7 +12,7 @@ use serde::Deserialize;
 use tokenledger_proto::forecast::{
     Day, MAX_DAYS, MAX_SESSIONS, Question, SessionValue, Value, Values,
 };
-use tokenledger_store::{Sight, Store};
+use tokenledger_store::{Sight, Store, quoted};
 use tokio::sync::Mutex;
 
 use super::REUSE_FACTOR;
@@ -21,6 +21,8 @@ const HOUR: i64 = 3600;
 const DAY: i64 = 24 * HOUR;
 /// What was done before yesterday takes longest to add up, and seldom changes.
 const EARLIER_REUSE_FACTOR: u32 = 50;
+/// With more, their ids would not fit in a statement.
+const MAX_NEWCOMERS: usize = 500;
 const END_OF_TIME: i64 = 4_102_444_800;
 
 pub(crate) struct Valuer {
@@ -33,7 +35,7 @@ struct Kept {
     /// The second that parts `earlier` from `recent`: the start of yesterday, in UTC.
     parted_at: i64,
     recent: Option<Reused<BySession>>,
-    /// Only of the sessions that are recent too.
+    /// It has an entry, which may be empty, for every session in `recent`.
     earlier: Option<Reused<BySession>>,
     days: BTreeMap<Day, Reused<Vec<Part>>>,
 }
@@ -133,25 +135,48 @@ impl Valuer {
             }
             Ok(sessions)
         };
-        let recent = match kept.recent.take().filter(Reused::is_fresh) {
+        let mut recent = match kept.recent.take().filter(Reused::is_fresh) {
+            // Spares going through every session for each machine that asks.
+            Some(recent) if kept.earlier.as_ref().is_some_and(Reused::is_fresh) => {
+                let earlier = kept.earlier.as_ref().expect("it is fresh");
+                return Ok([&kept.recent.insert(recent).rows, &earlier.rows]);
+            }
             Some(recent) => recent,
             None => {
                 let sessions = find(parted_at..END_OF_TIME, "session_id != ''".into());
                 Reused::find(REUSE_FACTOR, sessions).await?
             }
         };
-        let recent = kept.recent.insert(recent);
-        let earlier = match kept.earlier.take().filter(Reused::is_fresh) {
-            Some(earlier) => earlier,
+        // A session that is resumed has a past which was of no interest when `earlier` was read.
+        let newcomers = |earlier: &BySession| {
+            Vec::from_iter(recent.rows.keys().filter(|id| !earlier.contains_key(*id)).cloned())
+        };
+        let known = kept.earlier.take().filter(Reused::is_fresh);
+        let known = known.map(|earlier| (newcomers(&earlier.rows), earlier));
+        let (ids, mut earlier) = match known.filter(|(ids, _)| ids.len() <= MAX_NEWCOMERS) {
+            Some((ids, earlier)) if ids.is_empty() => (ids, earlier),
+            Some((ids, mut earlier)) => {
+                let (started, are_new) =
+                    (Instant::now(), format!("session_id IN ({})", quoted(&ids)));
+                earlier.rows.extend(find(0..parted_at, are_new).await?);
+                // Only another reading of `recent` brings more of them.
+                recent.expires += started.elapsed() * REUSE_FACTOR;
+                (ids, earlier)
+            }
             None => {
                 let is_recent = format!(
                     "session_id GLOBAL IN (SELECT session_id FROM usage_names WHERE time >= {} AND session_id != '')",
                     time(parted_at)
                 );
-                Reused::find(EARLIER_REUSE_FACTOR, find(0..parted_at, is_recent)).await?
+                let earlier =
+                    Reused::find(EARLIER_REUSE_FACTOR, find(0..parted_at, is_recent)).await?;
+                (newcomers(&earlier.rows), earlier)
             }
         };
-        Ok([&recent.rows, &kept.earlier.insert(earlier).rows])
+        for id in ids {
+            earlier.rows.entry(id).or_default();
+        }
+        Ok([&kept.recent.insert(recent).rows, &kept.earlier.insert(earlier).rows])
     }
 
     async fn parts(
