@@ -8,6 +8,7 @@ pub mod account;
 pub mod attribution;
 pub mod context;
 pub mod forecast;
+mod id;
 pub mod ledger;
 mod machine;
 mod model;
@@ -21,6 +22,7 @@ pub mod undelivered;
 mod value;
 pub mod wording;
 
+pub use id::{ID_PATTERN, safe_id};
 pub use machine::MachineId;
 pub use model::{
     cloud_provider, is_public_provider, last_component, prompt_fingerprint, public_model,

@@ -10,7 +10,9 @@ use jiff::{SignedDuration, Timestamp};
 use tokenledger_access::{AccountCheck, Accounts, Denied};
 use tokenledger_alerts::{IngestSignal, Rise};
 use tokenledger_ingest::normalise::stored_rows::{self, Output};
-use tokenledger_ingest::normalise::{LimitExceeded, Normalised, Normaliser, Policy, Tally, Team};
+use tokenledger_ingest::normalise::{
+    EarlierIds, LimitExceeded, Normalised, Normaliser, Policy, Tally, Team,
+};
 use tokenledger_ingest::otlp::{self, Encoding, Signal};
 use tokenledger_proto::Names;
 use tokenledger_proto::ledger::Receipt;
@@ -23,6 +25,7 @@ use tokio::sync::Semaphore;
 use tonic::Code;
 
 use crate::accounts::{Seen, note_refusal};
+use crate::earlier_ids::KnownIds;
 
 /// A larger body is decoded off the threads that serve connections.
 const INLINE_BYTES: usize = 64 << 10;
@@ -133,6 +136,7 @@ pub(crate) struct Ingest {
     /// Bounds the memory that inflated bodies take.
     decoders: Arc<Semaphore>,
     last_uploads: Mutex<HashMap<(String, String, Source), Timestamp>>,
+    known_ids: Arc<KnownIds>,
     pub(crate) ingest_signal: IngestSignal,
 }
 
@@ -155,6 +159,7 @@ impl Ingest {
             max_request_bytes,
             decoders,
             last_uploads,
+            known_ids: Arc::default(),
             ingest_signal,
         }
     }
@@ -212,11 +217,28 @@ impl Ingest {
         export: &Arc<Export>,
         sender: Sender,
     ) -> Result<(Normalised, Seen), Refusal> {
+        let decoded = self.decode_knowing(export, sender.clone(), None).await?;
+        if !decoded.0.has_hashed_ids {
+            return Ok(decoded);
+        }
+        let is_store_healthy = self.spool.as_ref().is_none_or(|spool| spool.is_store_healthy());
+        match self.known_ids.get(is_store_healthy.then_some(&self.maintenance.store)).await {
+            earlier if earlier.is_empty() => Ok(decoded),
+            earlier => self.decode_knowing(export, sender, Some(earlier)).await,
+        }
+    }
+
+    async fn decode_knowing(
+        self: &Arc<Self>,
+        export: &Arc<Export>,
+        sender: Sender,
+        earlier: Option<EarlierIds>,
+    ) -> Result<(Normalised, Seen), Refusal> {
         if !export.gzipped && export.body.len() <= INLINE_BYTES {
-            return self.normalise(export, &sender);
+            return self.normalise(export, &sender, earlier);
         }
         let export = Arc::clone(export);
-        self.off_thread(move |ingest| ingest.normalise(&export, &sender)).await
+        self.off_thread(move |ingest| ingest.normalise(&export, &sender, earlier)).await
     }
 
     async fn off_thread<T: Send + 'static>(
@@ -299,12 +321,18 @@ impl Ingest {
         Policy { rules, names, use_host_name, is_relay, team }
     }
 
-    fn normalise(&self, export: &Export, sender: &Sender) -> Result<(Normalised, Seen), Refusal> {
+    fn normalise(
+        &self,
+        export: &Export,
+        sender: &Sender,
+        earlier: Option<EarlierIds>,
+    ) -> Result<(Normalised, Seen), Refusal> {
         let body = if export.gzipped { self.inflate(&export.body)? } else { export.body.clone() };
         let (now, mut seen) = (Timestamp::now(), Seen::default());
         let policy = &self.policy(export.accounts.as_ref(), export.headers.wants_strict);
-        let mut normaliser =
-            Normaliser::new(policy, sender, now).within(&export.headers.run_context);
+        let mut normaliser = Normaliser::new(policy, sender, now)
+            .within(&export.headers.run_context)
+            .knowing(earlier);
         otlp::decode(export.signal, export.encoding, &body, &mut |resource, item| {
             let item = item.and_then(|item| match &export.accounts {
                 Some(check) => Ok(seen.admit(check, resource, &item).map(|()| item)?),

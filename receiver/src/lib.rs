@@ -4,6 +4,7 @@
 //! wire, and `ingest` has it authenticated, turned into rows and made durable before the reply.
 
 mod accounts;
+mod earlier_ids;
 mod forecast;
 pub mod history;
 mod ingest;

@@ -6,6 +6,7 @@ use anyhow::Result;
 use indicatif::HumanCount;
 use jiff::Timestamp;
 use tokenledger_access::api::{AdminRequest, Deletion, Found, PeopleRequest, Selection};
+use tokenledger_proto::safe_id;
 use tokenledger_proto::wording::{counted, printable};
 
 use super::machine::clock;
@@ -92,14 +93,13 @@ impl Args {
             }
             let zone = self.timezone.as_deref().or(context.settings.timezone.as_deref());
             let zone = Zone::named_or_local(zone)?;
-            let trimmed = |ids: &[String]| ids.iter().map(|id| id.trim().to_owned()).collect();
             let period = |text: Option<String>| {
                 text.map(|text| dates::period(&text, Timestamp::now(), zone.rules())).transpose()
             };
             let selection = Selection {
                 workspace: self.workspace,
-                requests: trimmed(&self.requests),
-                sessions: trimmed(&self.sessions),
+                requests: as_stored(&self.requests),
+                sessions: as_stored(&self.sessions),
                 machines: self.machines,
                 since: period(self.since)?.map(|(start, _)| start),
                 until: period(self.until)?.map(|(_, end)| end),
@@ -110,6 +110,14 @@ impl Args {
             delete(owner, self.consent, "", request).await
         })
     }
+}
+
+/// What does not look like an id is stored as a hash, or by earlier versions as it was sent.
+fn as_stored(ids: &[String]) -> Vec<String> {
+    let both = ids.iter().flat_map(|id| [id.trim().to_owned(), safe_id(id.trim()).into_owned()]);
+    let mut all = Vec::from_iter(both);
+    all.dedup();
+    all
 }
 
 async fn list(owner: &AdminClient, workspace: Option<&str>) -> Result<()> {

@@ -42,6 +42,7 @@ mod machines;
 mod mcp;
 mod merging;
 mod monitoring;
+mod odd_ids;
 mod old_events;
 mod otlp;
 mod overload;

@@ -1,8 +1,7 @@
 //! Every text that leaves a transcript passes through here, so that a field which should hold an
 //! id or a keyword cannot carry prose or a path.
 
-use tokenledger_proto::public_model;
-use xxhash_rust::xxh3::xxh3_128;
+use tokenledger_proto::{public_model, safe_id};
 
 use crate::call::Word;
 
@@ -37,14 +36,8 @@ impl Alphabet {
     }
 }
 
-/// An id as it is or, if it does not look like one, a hash that identifies just as well.
 pub(super) fn id(text: &str) -> String {
-    static ID: Alphabet = Alphabet::with(b"-_.:=+", true);
-    if ID.spells(text, MAX_ID) {
-        text.to_owned()
-    } else {
-        format!("x-{:032x}", xxh3_128(text.as_bytes()))
-    }
+    safe_id(text).into_owned()
 }
 
 /// A lower-case word of the client's or the API's own, such as a stop reason or a version.

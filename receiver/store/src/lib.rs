@@ -7,6 +7,7 @@ pub mod column_type;
 mod columnar;
 mod compactor;
 pub mod decisions;
+mod earlier_ids;
 mod embedded;
 pub mod engine;
 mod error;

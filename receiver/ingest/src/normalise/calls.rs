@@ -94,14 +94,15 @@ pub(super) struct Call<'a> {
 
 impl Call<'_> {
     pub(super) fn store(
-        self,
+        mut self,
         context: Context<'_>,
         attributes: &Attributes<'_>,
         batch: &mut Batch,
         runs: &mut Runs,
     ) -> Outcome {
-        checks::id("a response id", &self.id)?;
-        let session_id = &kept(context, checks::id("a conversation id", self.session_id)?, false);
+        self.id = context.id("a response id", &self.id, self.ended)?.into_owned();
+        let session_id = kept(context, checks::id("a conversation id", self.session_id)?, false);
+        let session_id = &*context.id("a conversation id", &session_id, self.ended)?;
         let model = checks::model(self.model);
         let has_counts = self.tokens.is_some();
         if let (Some(status), false) = (self.failure, has_counts) {

@@ -1,5 +1,8 @@
 //! Claude Code's own log events.
 
+use std::borrow::Cow;
+
+use jiff::Timestamp;
 use tokenledger_proto::{Value, cloud_provider, prompt_fingerprint};
 use tokenledger_rows::{
     Batch, Counts, ErrorRow, Pricing, RequestRow, Source, TelemetrySide, ToolRow,
@@ -42,8 +45,13 @@ pub(super) fn store(
     }
 }
 
-fn session_id<'a>(log: &'a Log<'_>) -> Result<&'a str, Rejection> {
-    checks::id("session.id", log.attributes.text("session.id"))
+fn id<'a>(
+    context: Context<'_>,
+    log: &'a Log<'_>,
+    key: &str,
+    time: Timestamp,
+) -> Result<Cow<'a, str>, Rejection> {
+    context.id(key, log.attributes.text(key), time)
 }
 
 /// Tells apart events that have no id of their own, and stays the same when one is resent. The
@@ -80,10 +88,11 @@ fn api_request(
     runs: &mut Runs,
 ) -> Result<(), Rejection> {
     let attributes = &log.attributes;
-    let (time, session_id, counts) =
-        (context.log_time(log)?, session_id(log)?, counts(attributes)?);
+    let time = context.log_time(log)?;
+    let (session_id, counts) = (&*id(context, log, "session.id", time)?, counts(attributes)?);
+    let given = id(context, log, "request_id", time)?;
     let fingerprint;
-    let (request_id, call) = match checks::id("request_id", attributes.text("request_id"))? {
+    let (request_id, call) = match &*given {
         "" => {
             let written = counts.cache_write_5m + counts.cache_write_1h;
             let model = attributes.text("model");
@@ -158,8 +167,9 @@ fn without_chosen_names(query_source: &str) -> &str {
 
 fn api_error(context: Context<'_>, log: &Log<'_>, batch: &mut Batch) -> Outcome {
     let attributes = &log.attributes;
-    let (time, session_id) = (context.log_time(log)?, session_id(log)?);
-    let request_id = checks::id("request_id", attributes.text("request_id"))?;
+    let time = context.log_time(log)?;
+    let session_id = &*id(context, log, "session.id", time)?;
+    let request_id = &*id(context, log, "request_id", time)?;
     let status = attributes.get("status_code").and_then(Value::as_count);
     let key = if request_id.is_empty() {
         format!("{session_id}/{:x}", event_hash(log))
@@ -226,7 +236,8 @@ fn tool_call(context: Context<'_>, log: &Log<'_>, is_result: bool, batch: &mut B
         id => id,
     };
     // A result is stamped at the call's end.
-    let reported = context.log_time(log)?.as_millisecond();
+    let time = context.log_time(log)?;
+    let reported = time.as_millisecond();
     let began = reported - i64::from(duration_ms.unwrap_or(0));
     // The greatest name wins a merge, and this stand-in must lose to the transcript's `mcp__...`.
     let tool = Some(attributes.text("tool_name")).filter(|name| *name != "mcp_tool");
@@ -242,7 +253,7 @@ fn tool_call(context: Context<'_>, log: &Log<'_>, is_result: bool, batch: &mut B
         o_result_bytes: timeline::size(
             attributes.get("tool_result_size_bytes").and_then(Value::as_count),
         ),
-        ..ToolRow::new(context.owner, session_id(log)?, call_id, began)
+        ..ToolRow::new(context.owner, &id(context, log, "session.id", time)?, call_id, began)
     };
     context.keep(row, batch)
 }

@@ -4,7 +4,7 @@ use tokenledger_proto::Value;
 use tokenledger_rows::{Batch, MetricRow};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::{Context, Handled, Outcome, checks};
+use super::{Context, Handled, Outcome};
 use crate::otlp::{Attributes, Point};
 
 const MAX_VALUE: f64 = 1e9;
@@ -33,17 +33,17 @@ pub(super) fn store(context: Context<'_>, point: &Point<'_>, batch: &mut Batch) 
         .value
         .filter(|value| (0.0..=MAX_VALUE).contains(value))
         .ok_or("a point's value is missing or out of range")?;
-    let attributes = &point.attributes;
+    let (attributes, time) = (&point.attributes, context.time(point.time)?);
     let row = MetricRow {
         cumulative: point.cumulative,
         metric: metric.into(),
-        ts: context.time(point.time)?.as_millisecond(),
+        ts: time.as_millisecond(),
         series: series(attributes),
         start_ms: point.start_time / 1_000_000,
         workspace: context.owner.workspace.into(),
         value,
         host: context.owner.claim_on(context.owner.machine),
-        session_id: checks::id("session.id", attributes.text("session.id"))?.into(),
+        session_id: context.id("session.id", attributes.text("session.id"), time)?.into(),
         r#type: attributes.text(split_by).into(),
         tool: attributes.text("tool_name").into(),
         language: attributes.text("language").into(),

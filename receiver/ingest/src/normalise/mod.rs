@@ -11,6 +11,7 @@ mod dropped;
 mod events;
 mod exporter_records;
 mod gen_ai;
+mod ids;
 mod limits;
 mod nesting;
 mod other_clients;
@@ -33,6 +34,8 @@ use tokenledger_proto::{Names, Record, Value};
 use tokenledger_rows::{Batch, RowOrigin, Rules, Sender, Source};
 
 pub use self::allowlist::allowlisted;
+pub use self::ids::EarlierIds;
+use self::ids::Ids;
 pub use self::limits::LimitExceeded;
 use self::limits::RequestLimits;
 use self::people::People;
@@ -120,6 +123,8 @@ pub struct Normalised {
     pub sessions: HashSet<String>,
     /// Likewise, whether there was a note, a run or a hit, which need not have a session.
     pub has_events: bool,
+    /// Some id did not look like one: see [`Normaliser::knowing`].
+    pub has_hashed_ids: bool,
 }
 
 /// What every handler knows about the record in hand.
@@ -128,6 +133,7 @@ struct Context<'a> {
     policy: &'a Policy,
     owner: RowOrigin<'a>,
     resource: &'a Attributes<'a>,
+    ids: &'a Ids,
     now: Timestamp,
 }
 
@@ -141,6 +147,7 @@ pub struct Normaliser<'a> {
     limits: RequestLimits,
     sessions: Sessions,
     runs: Runs,
+    ids: Ids,
     people: Option<People<'a>>,
     output: Normalised,
 }
@@ -151,19 +158,25 @@ impl<'a> Normaliser<'a> {
             batch: Batch::without(policy.rules.deleted(&sender.workspace)),
             sessions: HashSet::new(),
             has_events: false,
+            has_hashed_ids: false,
             tally: Tally::default(),
             uploads: HashSet::new(),
         };
-        let (limits, sessions, runs) = Default::default();
+        let (limits, sessions, runs, ids) = Default::default();
         let strict_policy = Policy { names: policy.names.strict(), ..policy.clone() };
         let deleted = policy.rules.deleted(&sender.workspace);
         let people = policy.team.as_ref().map(|team| People::new(team, deleted));
-        Self { policy, strict_policy, sender, now, limits, sessions, runs, people, output }
+        Self { policy, strict_policy, sender, now, limits, sessions, runs, ids, people, output }
     }
 
     /// Takes the run's context that came in the request's header.
     pub fn within(self, run_context: &str) -> Self {
         Self { runs: Runs::new(run_context), ..self }
+    }
+
+    /// Leaves these ids as they are sent.
+    pub fn knowing(self, earlier: Option<EarlierIds>) -> Self {
+        Self { ids: Ids { earlier, ..Ids::default() }, ..self }
     }
 
     pub fn take(&mut self, resource: &Attributes<'_>, item: Result<Item<'_>, Malformed>) {
@@ -191,7 +204,7 @@ impl<'a> Normaliser<'a> {
             self.output.tally.reasons.insert(warning.into(), 0);
         }
         self.runs.write(&self.sender.workspace, &mut self.output.batch);
-        Ok(self.output)
+        Ok(Normalised { has_hashed_ids: self.ids.has_hashed.get(), ..self.output })
     }
 
     fn handle(&mut self, resource: &Attributes<'_>, item: &Item<'_>) -> Outcome {
@@ -219,7 +232,8 @@ impl<'a> Normaliser<'a> {
             is_copy: false,
         };
         // An exporter applies its own privacy.
-        let exporters = Context { policy: self.policy, owner, resource, now: self.now };
+        let exporters =
+            Context { policy: self.policy, owner, resource, ids: &self.ids, now: self.now };
         let is_strict = rules.is_strict(workspace, machine)
             || resource.text(PRIVACY).trim().eq_ignore_ascii_case(STRICT);
         let context = Context {
@@ -265,17 +279,25 @@ impl<'a> Normaliser<'a> {
             }
             named => named,
         };
+        let time = || match item {
+            Item::Log(log) => context.log_time(log),
+            Item::Point(point) => context.time(point.time),
+            Item::Span(span) => context.time(span.end_time),
+        };
+        let session = |time| {
+            let sent = checks::short(item.attributes().text("session.id"));
+            match source {
+                Source::Telemetry => context.id("session.id", sent, time).unwrap_or_default(),
+                _ => sent.into(),
+            }
+        };
         if let (Some(person), Ok(Handled::Stored)) = (&claim, &outcome) {
-            let time = match item {
-                Item::Log(log) => context.log_time(log),
-                Item::Point(point) => context.time(point.time),
-                Item::Span(span) => context.time(span.end_time),
-            };
             // A copied line's session may be another person's. No session is announced from one.
             let is_copy = item.attributes().get("is_copy").and_then(Value::as_bool) == Some(true)
                 && !is_session;
-            if let (Ok(time), false) = (time, is_copy) {
-                self.runs.whose.note_person(context, (time, item.attributes()), person);
+            if let (Ok(time), false) = (time(), is_copy) {
+                let record = (&*session(time), time, item.attributes());
+                self.runs.whose.note_person(context, record, person);
             }
         }
         if !machine.is_empty() && matches!(outcome, Ok(Handled::Stored)) {
@@ -285,9 +307,9 @@ impl<'a> Normaliser<'a> {
             let events = [Note::EVENT, Run::EVENT, LimitHit::EVENT];
             self.output.has_events |=
                 matches!(item, Item::Log(log) if events.contains(&event_name(log)));
-            let session = item.attributes().text("session.id");
-            if !session.is_empty() && !self.output.sessions.contains(session) {
-                self.output.sessions.insert(checks::short(session).to_owned());
+            let session = session(self.now);
+            if !session.is_empty() && !self.output.sessions.contains(&*session) {
+                self.output.sessions.insert(session.into_owned());
             }
         }
         outcome

@@ -18,7 +18,6 @@ use super::attribution::kept;
 use super::checks::{self, Checked, ids, label, labels};
 use super::whose::{SIGNED_OUT, checked_payer};
 use super::{Context, Handled, Outcome, Policy, Tally, accounts};
-use crate::otlp::Attributes;
 
 // Records make requests and sessions in forms of their own, which borrow their text.
 
@@ -212,8 +211,8 @@ pub fn take(
     (policy, owner): (&Policy, RowOrigin<'_>),
     output: Output<'_>,
 ) -> serde_json::Result<Tally> {
-    let context =
-        Context { policy, owner, resource: &Attributes::default(), now: Timestamp::now() };
+    let (resource, ids) = &Default::default();
+    let context = Context { policy, owner, resource, ids, now: Timestamp::now() };
     match table {
         Table::Requests => take_rows::<Request>(lines, context, output),
         Table::Sessions => take_rows::<Session>(lines, context, output),

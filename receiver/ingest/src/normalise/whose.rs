@@ -87,10 +87,9 @@ impl Evidence {
     pub(super) fn note_person(
         &mut self,
         context: Context<'_>,
-        (time, attributes): (Timestamp, &Attributes<'_>),
+        (session_id, time, attributes): (&str, Timestamp, &Attributes<'_>),
         person: &str,
     ) {
-        let session_id = checks::short(attributes.text("session.id"));
         let ids = ["user.account_uuid", "account.id"].map(|key| attributes.text(key));
         let account = stored_id(ids.into_iter().max().unwrap_or_default());
         if !(session_id.is_empty() && account.is_empty()) {
