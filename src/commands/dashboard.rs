@@ -2,19 +2,22 @@
 
 use std::net::Ipv4Addr;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use reqwest::Method;
 use tokenledger_access::LINK_LIFETIME;
 use tokenledger_access::api::IssuedCode;
 use tokenledger_exporter::client::Remote;
-use tokenledger_web::{LINKS, LinkRequest};
+use tokenledger_web::{HandOver, LINKS, LinkRequest};
 
 use super::up::{self, Visit};
 use crate::config::{Context, LogFormat};
 use crate::ledger::elsewhere::Elsewhere;
 use crate::ledger::store_lock::Running;
 use crate::runtime;
+
+const BROWSER_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,15 +59,37 @@ impl Args {
 
     async fn show(&self, link: String) -> Result<()> {
         println!("{link}");
-        if !self.print_url {
-            // It blocks for as long as a browser runs in the terminal.
-            match tokio::task::spawn_blocking(move || webbrowser::open(&link)).await? {
-                Ok(()) => eprintln!("Opening that link in your browser."),
-                Err(_) => eprintln!("No browser was found. Open that link {}.", validity()),
-            }
+        if self.print_url {
+            return Ok(());
+        }
+        let hand_over = match is_command_line_public() {
+            true => HandOver::offer(link.clone()).await.map(Some),
+            false => Ok(None),
+        };
+        let Ok(hand_over) = hand_over else {
+            eprintln!("Open that link {}.", validity());
+            return Ok(());
+        };
+        let url = hand_over.as_ref().map_or(link, |it| it.url.clone());
+        // It blocks for as long as a browser runs in the terminal.
+        if tokio::task::spawn_blocking(move || webbrowser::open(&url)).await?.is_err() {
+            eprintln!("No browser was found. Open that link {}.", validity());
+            return Ok(());
+        }
+        eprintln!("Opening that link in your browser.");
+        if let Some(hand_over) = hand_over
+            && !hand_over.is_taken(BROWSER_PATIENCE).await
+        {
+            eprintln!("No browser has come for it. Open it yourself; it works once.");
         }
         Ok(())
     }
+}
+
+/// macOS gives a browser its address in a message, and Windows shows a command line only to its
+/// user. Under WSL the browser is that of the one Windows user.
+fn is_command_line_public() -> bool {
+    cfg!(target_os = "linux") && std::env::var_os("WSL_DISTRO_NAME").is_none()
 }
 
 /// Says where the dashboards of a receiver that has just started are.

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Stdio;
 
 use reqwest::Method;
 use serde_json::{Value, json};
@@ -186,10 +187,15 @@ fn the_command_starts_what_is_needed_and_opens_a_browser() {
         command
     };
     let links = |count: usize| {
-        eventually("the browser", || {
+        let given = eventually("the browser", || {
             let text = fs::read_to_string(&opened).ok()?;
             (text.matches('\n').count() == count).then(|| text.lines().last().unwrap().to_owned())
-        })
+        });
+        if !cfg!(target_os = "linux") {
+            return given;
+        }
+        assert!(!given.contains("code="), "every user can read a command line: {given}");
+        follow(&given).headers()["location"].to_str().unwrap().to_owned()
     };
 
     let server = sandbox.start(&mut dashboard("dashboard"));
@@ -197,8 +203,10 @@ fn the_command_starts_what_is_needed_and_opens_a_browser() {
     assert_eq!(browser.rows("overview/panels/3", &august())[0][2], 1, "the history is imported");
 
     let printed = succeed(&mut dashboard("dashboard --print-url"));
-    let second = succeed(&mut dashboard("dashboard"));
-    assert_eq!((printed.lines().count(), links(2)), (1, second.trim().into()));
+    let second = dashboard("dashboard").stdout(Stdio::piped()).spawn().unwrap();
+    let (taken, second) = (links(2), second.wait_with_output().unwrap());
+    assert!(second.status.success());
+    assert_eq!((printed.lines().count(), taken.as_bytes()), (1, second.stdout.trim_ascii()));
     Browser::sign_in(printed.trim());
     let elsewhere =
         dashboard("dashboard --print-url").env("TOKENLEDGER_ENDPOINT", server.url("grpc")).output();

@@ -5,6 +5,7 @@ mod approve;
 mod assets;
 mod data;
 mod definitions;
+mod hand_over;
 mod oidc;
 mod origin;
 mod plain_page;
@@ -23,6 +24,7 @@ use tokenledger_access::Access;
 use tokenledger_store::Store;
 
 pub use self::definitions::DASHBOARDS;
+pub use self::hand_over::HandOver;
 pub use self::oidc::{Oidc, OidcSettings};
 pub use self::sign_in::{LINKS, LinkRequest, link};
 
