@@ -95,7 +95,7 @@ fn rights_and_people_are_the_owners_to_give() {
     machine.say("logout");
     assert!(!is_open(&browser));
     assert_eq!(status(server.apply(Some(&fleet), "again")), 200);
-    assert_eq!(rights(&owner, "again").1, "", "a namesake inherits nobody");
+    assert_eq!(rights(&owner, "again-2").1, "", "a namesake inherits neither person nor usage");
 
     // An invitation or an approval can name the person, who cannot have another's usage by its name.
     let service = owner.say("token create builder");
@@ -114,7 +114,7 @@ fn rights_and_people_are_the_owners_to_give() {
     assert_eq!(
         server
             .text("SELECT machine FROM machine_enrolments FINAL WHERE enrolled_ms > 0 ORDER BY 1"),
-        "again\nbuilder-2\ndesk"
+        "again-2\nbuilder-2\ndesk"
     );
 
     let open = owner.json("machine invitations");

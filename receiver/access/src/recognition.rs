@@ -39,8 +39,8 @@ impl Access {
         Ok(Past { candidate: candidate.clone(), workspace: workspace.to_owned(), names })
     }
 
-    /// The names that a machine may not choose if it is to be `person`'s, or stay someone's. A first
-    /// binding covers the past, so they would show it another machine's usage that is nobody's yet,
+    /// The names that a team's machine may not choose. A first binding, to `person` now or to anyone
+    /// later, covers the past. So they would show it another machine's usage that is nobody's yet,
     /// or what a relay reports of a colleague's machine from now on.
     pub(super) async fn reserved_names(
         &self,
@@ -54,7 +54,7 @@ impl Access {
 
         let state = self.registry.state();
         let live = past.live_token(&state);
-        if person.is_empty() && live.is_none_or(|live| live.person.is_empty()) {
+        if state.team(&past.workspace).is_err() {
             return Ok(BTreeSet::new());
         }
         self.store.catch_up().await?;

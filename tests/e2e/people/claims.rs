@@ -74,3 +74,27 @@ fn work_on_a_key_stays_with_whoever_had_the_machine() {
     owner.say(&format!("delete --yes --owner {}", address("d")));
     assert_eq!(owner.json("viewer list"), json!([]));
 }
+
+#[test]
+fn a_code_that_names_nobody_gives_no_name_that_a_relay_has_reported() {
+    let owner = Sandbox::new();
+    let server = owner.serve_with_tokens();
+    owner.say("workspace create crew --kind team");
+    let relay = owner.say("token create collector --relay --workspace crew");
+    let call = json!({"request_id": "on-key", "model": "claude-opus-5", "output_tokens": 280_000});
+    let resource = json!({"service.name": "claude-code", "host.name": "build"});
+    let request = logs_request(resource, &[claude_event("api_request", Timestamp::now(), call)]);
+    assert_eq!(server.send_as(&relay, &request), 200);
+
+    let laptop = owner.enrol(&server, "crew", "build");
+    assert_eq!(laptop.credential("machine"), "build-2");
+    laptop.begin("claude", "own", "/work/shop").request("own", Timestamp::now(), 1);
+    laptop.say("export");
+    // What it has sent itself does not cost it its name.
+    laptop.say("logout");
+    let code = owner.say("machine invite --workspace crew");
+    laptop.say(&format!("login {} --code {code} --machine build-2", server.url("http")));
+    assert_eq!(laptop.credential("machine"), "build-2");
+    owner.say(&format!("machine bind build-2 {}", address("a")));
+    assert_eq!(laptop.json("report daily")["totals"]["value_usd"], 1);
+}
