@@ -259,6 +259,25 @@ impl Edit {
         matches!(&self.action, Action::RemoveWorkspace(hash) if *hash == token_hash(workspace))
     }
 
+    /// The hash of the token or code that it removes.
+    pub(super) fn removed(&self) -> Option<&str> {
+        match &self.action {
+            Action::RemoveToken(hash) | Action::RemoveCode(hash) => Some(hash),
+            _ => None,
+        }
+    }
+
+    /// The hash of the token or code whose machine or person it names.
+    pub(super) fn described(&self) -> Option<&str> {
+        match &self.action {
+            Action::AddToken(hash, _)
+            | Action::RenameToken(hash, _)
+            | Action::BindToken { hash, .. }
+            | Action::AddCode(hash, _) => Some(hash),
+            _ => None,
+        }
+    }
+
     /// Whether it may say something of `workspace` or its machines, and `state` can do without it.
     pub(super) fn tells_of(&self, workspace: &str, state: &State) -> bool {
         match &self.action {

@@ -3,14 +3,15 @@
 use std::collections::BTreeSet;
 
 use tokenledger_proto::account::person_id;
+use tokenledger_rows::Key;
 
-use super::api::TokenInfo;
+use super::api::{Role, TokenInfo};
 use super::recognition::revoke_for_good;
 use super::state::{Guest, NOBODY, State};
 use super::{Access, Denied};
 
 impl Access {
-    /// Revokes and unbinds their machines, and drops their invitations, their
+    /// Bars and drops their machines, whose names often hold theirs, their invitations, their
     /// entries as a viewer, their place on the workspace's allowlist and their sessions.
     pub async fn forget_person(&self, workspace: &str, person: &str) -> Result<(), Denied> {
         // It would match all that is nobody's.
@@ -23,7 +24,32 @@ impl Access {
             Ok(())
         });
         forget.await?;
+        self.registry.erase_tokens().await?;
         self.note_enrolments().await;
+        Ok(())
+    }
+
+    /// Drops the revoked machines that only a deleted person had used, though not bound to them.
+    pub(super) async fn forget_deleted_machines(&self) -> Result<(), Denied> {
+        let is_revoked = |it: &TokenInfo| it.role == Role::Machine && it.revoked.is_some();
+        if !self.registry.state().tokens.values().any(is_revoked) {
+            return Ok(());
+        }
+        self.maintenance.refresh().await?;
+        let rules = self.maintenance.rules();
+        let is_deleted = |it: &TokenInfo| {
+            let name = rules.current_name(&it.workspace, &it.name, it.created);
+            let key = Key::machine(name, it.created.as_millisecond());
+            is_revoked(it) && rules.deleted(&it.workspace).is_some_and(|keys| keys.covers(&key))
+        };
+        if self.registry.state().tokens.values().any(is_deleted) {
+            let forget = self.registry.change(|state| {
+                state.tokens.retain(|_, holder| !is_deleted(holder));
+                Ok(())
+            });
+            forget.await?;
+            self.registry.erase_tokens().await?;
+        }
         Ok(())
     }
 
@@ -49,9 +75,7 @@ fn forget(state: &mut State, workspace: &str, person: &str) -> Result<(), Denied
     });
     let is_theirs = |it: &TokenInfo| it.workspace == workspace && it.person == person;
     revoke_for_good(state, is_theirs);
-    for holder in state.tokens.values_mut().filter(|holder| is_theirs(holder)) {
-        (holder.person, holder.is_for_all_time) = (String::new(), false);
-    }
+    state.tokens.retain(|_, holder| !is_theirs(holder));
     Ok(())
 }
 

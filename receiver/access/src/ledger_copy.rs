@@ -42,6 +42,8 @@ impl Access {
     }
 
     async fn try_to_note_enrolments(&self) -> Result<()> {
+        // Such a machine may only now have been revoked, or have come back with a backup.
+        self.forget_deleted_machines().await?;
         if !self.registry.state().workspaces.values().any(|workspace| workspace.is_team()) {
             return Ok(());
         }

@@ -277,6 +277,7 @@ impl Access {
             all.usage.extend(found.usage);
         }
         if !dry_run {
+            self.forget_deleted_machines().await?;
             self.store.discard_remains().await?;
         }
         Ok(all)

@@ -145,10 +145,20 @@ impl Registry {
 
     /// Has a shared log forget all that it knew of a workspace that was removed.
     pub(super) async fn erase(&self, workspace: &str) -> Result<()> {
-        self.latest().await?;
-        // From a clone, so that a slow deletion does not hold up the reading of revocations.
-        let Some(log) = self.turn.lock().await.log.clone() else { return Ok(()) };
+        let Some(log) = self.current_log().await? else { return Ok(()) };
         log.erase(workspace).await
+    }
+
+    /// The same for the tokens that were removed.
+    pub(super) async fn erase_tokens(&self) -> Result<()> {
+        let Some(log) = self.current_log().await? else { return Ok(()) };
+        log.erase_tokens().await
+    }
+
+    /// A clone, so that a slow deletion does not hold up the reading of revocations.
+    async fn current_log(&self) -> Result<Option<SharedLog>> {
+        self.latest().await?;
+        Ok(self.turn.lock().await.log.clone())
     }
 
     async fn catch_up(&self, turn: &mut Turn) -> Result<()> {

@@ -7,7 +7,7 @@
 //! its uses. Where it does not, both changes stand, and [`super::edits`] sees that neither undoes
 //! the other's removals.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -231,10 +231,33 @@ impl SharedLog {
         if reached > 0 {
             patched.remove_workspace(workspace);
             patched.codes.retain(|hash, _| state.codes.contains_key(hash));
-            self.insert(reached + 1, PATCH, &[Patch::Whole(patched)], "").await?;
-            let replaced = format!("DELETE WHERE version = {PATCH} AND revision <= {reached}");
-            self.store.mutate("changes", &replaced).await?;
+            self.replace_patches(reached, patched).await?;
         }
+        self.delete(&ids).await
+    }
+
+    /// Deletes what the log says of the tokens and codes that it has removed. The state stays the same.
+    pub(super) async fn erase_tokens(&self) -> Result<()> {
+        let (state, (reached, mut patched)) = (self.state(), self.patched());
+        let mut gone: HashSet<&str> = self.edits().filter_map(|(_, edit)| edit.removed()).collect();
+        gone.retain(|hash| !state.tokens.contains_key(*hash) && !state.codes.contains_key(*hash));
+        if patched.tokens.keys().any(|hash| gone.contains(&**hash)) {
+            patched.tokens.retain(|hash, _| !gone.contains(&**hash));
+            patched.codes.retain(|hash, _| !gone.contains(&**hash));
+            self.replace_patches(reached, patched).await?;
+        }
+        let told =
+            self.edits().filter(|(_, it)| it.described().is_some_and(|it| gone.contains(it)));
+        self.delete(&Vec::from_iter(told.map(|((_, id), _)| id.clone()))).await
+    }
+
+    async fn replace_patches(&self, reached: u64, whole: State) -> Result<()> {
+        self.insert(reached + 1, PATCH, &[Patch::Whole(whole)], "").await?;
+        let replaced = format!("DELETE WHERE version = {PATCH} AND revision <= {reached}");
+        self.store.mutate("changes", &replaced).await
+    }
+
+    async fn delete(&self, ids: &[String]) -> Result<()> {
         for ids in ids.chunks(IDS_PER_DELETION) {
             let ids = Vec::from_iter(ids.iter().map(|id| quote(id))).join(", ");
             self.store.mutate("changes", &format!("DELETE WHERE id IN ({ids})")).await?;

@@ -10,7 +10,7 @@ use crate::support::access::{status, words};
 use crate::support::inbox::Inbox;
 use crate::support::otlp::{PROTOBUF, claude_event, logs_request};
 use crate::support::plans::Plan;
-use crate::support::{Sandbox, eventually, fail};
+use crate::support::{Sandbox, eventually, fail, on_both_back_ends};
 
 #[test]
 fn a_deleted_person_is_nowhere_and_stays_out() {
@@ -63,7 +63,7 @@ fn a_deleted_person_is_nowhere_and_stays_out() {
         owner.json(&format!("delete --yes --owner {}", address("ZZB")))["deletion"].clone();
     assert_eq!(is_anywhere(server.dump()), None);
     assert_eq!(server.text(others), before);
-    assert!(fail(&mut laptops[1].command(&["report"])).contains("revoked"));
+    assert!(fail(&mut laptops[1].command(&["report"])).contains("tokenledger login"));
 
     assert_eq!(server.send_as(&relay, &telemetry("zzb", "later")), 200);
     assert_eq!(owner.json("roster import roster.csv")["deleted"], 1);
@@ -96,4 +96,38 @@ fn a_deleted_person_is_nowhere_and_stays_out() {
     owner.say(&format!("delete --lift {}", deletion.as_str().unwrap()));
     assert_eq!(server.send_as(&relay, &telemetry("zzb", "later")), 200);
     assert_eq!(server.text(&format!("SELECT count() FROM usage WHERE owner = '{person}'")), "1");
+}
+
+on_both_back_ends!(a_deleted_persons_machines_leave_no_name_and_stay_barred);
+fn a_deleted_persons_machines_leave_no_name_and_stay_barred(owner: Sandbox) {
+    let server = owner.serve_with_tokens();
+    owner.say("workspace create crew --kind team");
+    let fleet = owner.say("machine invite --workspace crew --uses 9");
+    let _colleague = owner.enrol(&server, "crew", "other");
+    // One is bound to them, and the rest are theirs only by having been signed in to.
+    let [bound, ..] = ["bound", "left", "later"].map(|name| {
+        let laptop = owner.enrol(&server, "crew", &format!("CANARY-{name}"));
+        laptop.sign_in("claude", "a");
+        laptop.begin("claude", name, "/shop").request(name, jiff::Timestamp::now(), 1);
+        laptop.say("export");
+        laptop
+    });
+    owner.say("machine bind CANARY-bound a@CANARY.example");
+    owner.say("machine revoke CANARY-left");
+    let names = || {
+        let list = owner.json("machine list");
+        Vec::from_iter(list.as_array().unwrap().iter().map(|it| it["name"].to_string())).join(" ")
+    };
+
+    owner.say("delete --yes --owner a@CANARY.example");
+    assert_eq!(names(), r#""CANARY-later" "other""#);
+    owner.say("machine revoke CANARY-later");
+    assert_eq!(names(), r#""other""#);
+    let kept = match &owner.clickhouse {
+        Some(it) => server.text(&format!("SELECT patch FROM {}_access.changes", it.database)),
+        None => std::fs::read_to_string(owner.path("tokenledger/data/access.json")).unwrap(),
+    };
+    assert!(kept.contains("other") && !kept.contains("CANARY"), "{kept}");
+    let login = format!("login {} --code {fleet} --machine fresh", server.url("http"));
+    assert!(fail(&mut bound.command(&words(&login))).contains("revoked this machine"));
 }
