@@ -1,6 +1,7 @@
 // node --require tokenledger-otel app.cjs
 "use strict";
 
+const anthropic = require("./anthropic.cjs");
 const { attributes, childEnv, task } = require("./context.cjs");
 const openai = require("./openai.cjs");
 const { destination, queue } = require("./send.cjs");
@@ -33,6 +34,11 @@ if (isActive) {
   // send your baggage to the API.
   provider.register({ propagator: null });
 
+  try {
+    anthropic.extend(anthropic.tracingFiles("js").map((file) => require(file)));
+  } catch {
+    // Another version of the SDK.
+  }
   if (openai.isInstalled()) {
     openai.instrument(require("openai"), require("@arizeai/openinference-instrumentation-openai"));
   }

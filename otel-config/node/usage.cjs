@@ -2,6 +2,7 @@
 // instrumentation can let a prompt, a reply or an error's text out.
 "use strict";
 
+const { compactions } = require("./anthropic.cjs");
 const { RUN } = require("./context.cjs");
 
 const NAMES = new Set([
@@ -16,9 +17,12 @@ const NAMES = new Set([
   "http.response.status_code",
   "server.address",
   "server.port",
+  "tokenledger.inference_geo",
   "tokenledger.outcome",
+  "tokenledger.service_tier",
+  "tokenledger.speed",
 ]);
-const COUNTS = /^(gen_ai|anthropic)\.usage\./;
+const COUNTS = /^(gen_ai|anthropic|tokenledger)\.usage\./;
 
 /** OpenInference's names, and those of the GenAI conventions. */
 const RENAMED = new Map([
@@ -54,6 +58,7 @@ function usage(span, context) {
     const name = RENAMED.get(key) ?? key;
     if (NAMES.has(name) || (COUNTS.test(name) && typeof value === "number")) attributes[name] = value;
   }
+  Object.assign(attributes, compactions(span.attributes));
   const name = span.name === RUN ? RUN : attributes["gen_ai.operation.name"];
   if (typeof name !== "string") return undefined;
   const { traceId, spanId } = span.spanContext();

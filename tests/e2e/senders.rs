@@ -342,3 +342,40 @@ fn a_day_of_calls_with_random_ids_is_read_without_the_other_days() {
     assert_eq!([all.0.trim_matches('"'), day.0.trim_matches('"')], ["48000", "160"]);
     assert!(all.1 >= 48_000 && day.1 * 2 < all.1, "{day:?} of {all:?}");
 }
+
+#[test]
+fn searches_fast_mode_and_a_compactions_cache_are_valued() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve();
+    let compaction = json!({
+        "anthropic.usage.compaction.input_tokens": 1_000_000,
+        "anthropic.usage.compaction.cache_read_input_tokens": 700_000,
+        "anthropic.usage.compaction.cache_creation_input_tokens": 200_000,
+        "anthropic.usage.compaction.ephemeral_1h_input_tokens": 50_000,
+    });
+    let calls = [
+        chat("compacted", 0, compaction),
+        chat(
+            "fast",
+            0,
+            json!({"gen_ai.request.model": "claude-opus-5", "tokenledger.speed": "fast"}),
+        ),
+        chat("searched", 0, json!({"tokenledger.usage.web_searches": 3})),
+        chat("tiered", 0, json!({"anthropic.response.service_tier": "priority"})),
+    ];
+    let spans = Vec::from_iter((1..).zip(calls).map(|(id, call)| span(id, 0, time(NOON), call)));
+    for _ in 0..2 {
+        server.send_spans(json!({}), &spans);
+    }
+    let found = "SELECT request_id, round(value_usd, 4), web_searches, token_details, speed, service_tier \
+        FROM usage ORDER BY 1";
+    assert_eq!(
+        Vec::from_iter(server.text(found).lines().map(str::trim_end)),
+        [
+            "compacted 0.4575 0 {} standard",
+            "fast 0 0 {} fast",
+            "searched 0.03 3 {} standard",
+            "tiered 0 0 {} standard priority"
+        ]
+    );
+}

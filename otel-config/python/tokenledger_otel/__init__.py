@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from importlib.util import find_spec
 
+from . import responses
 from .context import child_env, task
 from .settings import destination
 
@@ -39,14 +40,18 @@ def _failing_open(instrument: Callable[[], None]) -> Callable[[object], None]:
 def _anthropic() -> None:
     # The SDK would send your baggage to the API.
     os.environ.setdefault("ANTHROPIC_OPEN_TELEMETRY_PROPAGATION", "false")
-    # Newer SDKs trace themselves, and only they tell one-hour cache writes apart.
+    # Newer SDKs trace themselves.
     if find_spec("anthropic._tracing") is None:
         from opentelemetry.instrumentation.genai.anthropic import AnthropicInstrumentor
 
         AnthropicInstrumentor().instrument()
+        responses.follow_anthropic_instrumentation()
+    else:
+        responses.follow_anthropics_tracing()
 
 
 def _openai() -> None:
     from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
 
     OpenAIInstrumentor().instrument()  # type: ignore[no-untyped-call]
+    responses.follow_openai_instrumentation()

@@ -104,6 +104,11 @@ pub struct TelemetrySide<'a> {
     pub account: &'a str,
 }
 
+impl TelemetrySide<'_> {
+    /// The one of the `token_details` that counts no tokens. The resolve step takes it out.
+    pub const WEB_SEARCHES: &'static str = "web_searches";
+}
+
 #[derive(Debug)]
 pub struct RequestRow<'a> {
     pub(super) owner: RowOrigin<'a>,
@@ -174,7 +179,10 @@ impl<'a> RequestRow<'a> {
         if self.sources == Source::Transcript as u8 {
             amounts.add_call(line.model, line.pricing.fast, line.counts, line.web_searches);
         } else {
-            amounts.add_call(event.model, event.pricing.fast, event.counts, 0);
+            let searches =
+                event.token_details.iter().find(|it| it.0 == TelemetrySide::WEB_SEARCHES);
+            let searches = searches.map_or(0, |it| it.1.try_into().unwrap_or(u16::MAX));
+            amounts.add_call(event.model, event.pricing.fast, event.counts, searches);
         }
     }
 

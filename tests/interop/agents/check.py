@@ -29,6 +29,8 @@ CAPTURE_CONTENT = {
     "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "span_and_event",
 }
 COLUMNS = "requests input_tokens output_tokens cache_read_tokens cache_write_5m_tokens cache_write_1h_tokens"
+# What the mock's compaction adds to each.
+COMPACTED = [0, 1, 20, 300, 4000, 50_000]
 
 
 class Machine:
@@ -76,6 +78,8 @@ def served(calls):
         usage, writes = call["usage"], call["usage"].get("cache_creation", {})
         counts = [1, usage["input_tokens"], usage["output_tokens"], usage["cache_read_input_tokens"]]
         counts += [writes.get(f"ephemeral_{span}_input_tokens", 0) for span in ("5m", "1h")]
+        if "iterations" in usage:
+            counts = map(sum, zip(counts, COMPACTED, strict=True))
         whose = tuple(unquote(call["key"]).split("/")[1:])
         totals[whose].update(dict(zip(COLUMNS.split(), counts, strict=True)))
         totals[whose]["thinking_tokens"] += usage.get("reasoning", 0)
@@ -161,6 +165,32 @@ def check_orchestrator(machine, product, endpoint):
     assert text(product, f"SELECT DISTINCT owner FROM usage {ours}") == ["from-baggage"]
     assert text(product, "SELECT DISTINCT agent FROM usage WHERE attributes['team'] = 'shop'") == ["reviewer"]
     print(f"{count} calls under nested runs match")
+
+
+def check_prices(machine, product):
+    untraced = os.pathsep.join([os.environ["RECIPE"], os.environ["UNTRACED_SDK"]])
+    programs = {
+        "esm": (["node", "priced.mjs"], BOTS["node-esm"][1]),
+        "cjs": (["node", "priced.cjs"], BOTS["node-cjs"][1]),
+        "traced": ([PYTHON, "priced.py"], BOTS["python"][1]),
+        "untraced": ([PYTHON, "priced.py"], {"PYTHONPATH": untraced}),
+    }
+    for name, (command, recipe) in programs.items():
+        machine.run(f"--agent {name} --attr customer=priced", [*command, f"key/{name}/priced"], recipe)
+    product.run("export")
+    compare(product, machine.api.ledger)
+    for name in programs:
+        select = f"SELECT model, speed, service_tier, web_searches FROM usage WHERE agent = '{name}'"
+        found = sorted(text(product, select))
+        assert found == [
+            *["claude-opus-5 fast priority 3"] * 3,
+            *["gpt-5.4 standard flex 0"] * 2,
+            *["gpt-5.4 standard flex 2"] * 2,
+        ], (name, found)
+    # The second bit of a call's pricing.
+    in_us = "SELECT uniqExact(request_id) FROM request_facts WHERE bitTest(o_counts.6, 1)"
+    assert text(product, in_us) == [str(3 * len(programs))]
+    print("searches, fast mode, tiers, regions and compactions are as the responses had them")
 
 
 def check_library(machine, product):
@@ -268,6 +298,7 @@ def main():
             machine.env["TOKENLEDGER_TOKEN"] = product.env["TOKENLEDGER_TOKEN"] = token
             check_bots(machine, product, alone)
             check_orchestrator(machine, product, f"http://{addresses['http']}")
+            check_prices(machine, product)
             check_library(machine, product)
             assert not list((product.folder / "tokenledger/state/exporter/undelivered").iterdir())
             assert not any(call["baggage"] for call in machine.api.ledger)

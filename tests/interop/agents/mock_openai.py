@@ -9,6 +9,30 @@ import select
 
 from mock_api import Handler, MockApi
 
+# What a caller with the customer `priced` is told.
+COMPACTION = {
+    "type": "compaction",
+    "input_tokens": 1,
+    "output_tokens": 20,
+    "cache_read_input_tokens": 300,
+    "cache_creation_input_tokens": 54_000,
+    "cache_creation": {"ephemeral_5m_input_tokens": 4000, "ephemeral_1h_input_tokens": 50_000},
+}
+PRICED = {
+    "speed": "fast",
+    "inference_geo": "us",
+    "service_tier": "priority",
+    "server_tool_use": {"web_search_requests": 3, "web_fetch_requests": 0},
+}
+SEARCHES = [
+    {"type": "web_search_call", "id": "w", "status": "completed", "action": {"type": kind, "query": "CANARY"}}
+    for kind in ("search", "open_page", "search")
+]
+
+
+def is_priced(headers):
+    return caller(headers)["key"].endswith("/priced")
+
 
 def caller(headers):
     key = headers["x-api-key"] or headers["authorization"].removeprefix("Bearer ")
@@ -18,6 +42,9 @@ def caller(headers):
 def start(scripts, folder):
     def on_request(entry, headers, _body):
         entry.update(caller(headers))
+        if is_priced(headers):
+            usage = entry["usage"]
+            usage.update(PRICED, iterations=[COMPACTION, {**usage, "type": "message"}])
 
     api = MockApi(scripts, folder, "agents", on_request=on_request)
     api.RequestHandlerClass, api.telemetry, api.telemetry_headers = OpenAiHandler, [], []
@@ -92,6 +119,8 @@ class OpenAiHandler(Handler):
             "completion_tokens_details": {"reasoning_tokens": reasoning},
         }
         reply = {"id": f"chatcmpl-{name}", "created": 1, "model": body["model"]}
+        if is_priced(self.headers):
+            reply["service_tier"] = "flex"
         message = {"role": "assistant", "content": "CANARY_REPLY"}
         choice = {"index": 0, "finish_reason": "stop"}
         if not body.get("stream"):
@@ -115,6 +144,9 @@ class OpenAiHandler(Handler):
         message = {"type": "message", "id": "m", "role": "assistant", "content": content}
         begun = {"id": f"resp_{name}", "object": "response", "model": body["model"], "output": []}
         done = {**begun, "status": "completed", "output": [message], "usage": usage}
+        if is_priced(self.headers):
+            begun["service_tier"] = "auto"
+            done |= {"service_tier": "flex", "output": [*SEARCHES, message]}
         if not body.get("stream"):
             return self.send_json(200, done)
         self.send_events([

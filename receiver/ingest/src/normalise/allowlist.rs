@@ -25,7 +25,8 @@ const OF_OTHER_CLIENTS: &str = "auth_mode auth_type cache_write_token_count \
     cached_content_token_count cached_token_count conversation.id event.kind input_token_count \
     model_reasoning_effort output_token_count prompt_id reasoning_token_count role service_tier \
     thoughts_token_count tool_token_count user.account_id";
-const OF_CALLS: &str = "error.type gen_ai.conversation.id gen_ai.openai.request.service_tier \
+const OF_CALLS: &str = "anthropic.response.service_tier error.type gen_ai.conversation.id \
+    gen_ai.openai.request.service_tier \
     gen_ai.openai.response.service_tier gen_ai.operation.name gen_ai.provider.name \
     gen_ai.request.model gen_ai.response.id gen_ai.response.model gen_ai.system \
     http.response.status_code installation.id llm.request.type openai.request.service_tier \

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use tokenledger_proto::Value;
-use tokenledger_rows::{Batch, Pricing};
+use tokenledger_rows::{Batch, Pricing, TelemetrySide};
 
 use super::calls::{self, Call, Tokens, first_count, first_text};
 use super::checks::milliseconds;
@@ -29,6 +29,11 @@ const CACHE_WRITE_1H: &[&str] = &[
 /// Anthropic bills a compaction with its call, but leaves it out of the call's counts.
 const COMPACTION_INPUT: &[&str] = &["anthropic.usage.compaction.input_tokens"];
 const COMPACTION_OUTPUT: &[&str] = &["anthropic.usage.compaction.output_tokens"];
+/// Parts of a compaction's input, which only the recipes tell apart.
+const COMPACTION_READ: &[&str] = &["anthropic.usage.compaction.cache_read_input_tokens"];
+const COMPACTION_WRITE: &[&str] = &["anthropic.usage.compaction.cache_creation_input_tokens"];
+const COMPACTION_WRITE_1H: &[&str] = &["anthropic.usage.compaction.ephemeral_1h_input_tokens"];
+const WEB_SEARCHES: &[&str] = &["tokenledger.usage.web_searches"];
 const REASONING: &[&str] =
     &["gen_ai.usage.reasoning.output_tokens", "gen_ai.usage.reasoning_tokens"];
 const MODEL: &[&str] = &["gen_ai.response.model", "gen_ai.request.model"];
@@ -36,6 +41,7 @@ const MODEL: &[&str] = &["gen_ai.response.model", "gen_ai.request.model"];
 const SERVICE_TIER: &[&str] = &[
     "openai.response.service_tier",
     "gen_ai.openai.response.service_tier",
+    "anthropic.response.service_tier",
     "tokenledger.service_tier",
     "openai.request.service_tier",
     "gen_ai.openai.request.service_tier",
@@ -185,6 +191,7 @@ fn call<'a>(
         model: first_text(attributes, MODEL),
         tokens: tokens(attributes)?,
         pricing: Pricing {
+            fast: attributes.text("tokenledger.speed") == "fast",
             us_only: attributes.text("tokenledger.inference_geo") == "us",
             regional: is_claude_on_regional_vertex(attributes),
             ..Pricing::default()
@@ -227,7 +234,14 @@ fn tokens(attributes: &Attributes<'_>) -> Result<Option<Tokens>, Rejection> {
     let mut tokens = Tokens::new(input.unwrap_or(0), output.unwrap_or(0), read, written);
     tokens.counts.cache_write_1h = count(CACHE_WRITE_1H)?.unwrap_or(0).min(written);
     tokens.counts.cache_write_5m -= tokens.counts.cache_write_1h;
-    tokens.counts.input += count(COMPACTION_INPUT)?.unwrap_or(0);
+    let compacted = count(COMPACTION_INPUT)?.unwrap_or(0);
+    let read = count(COMPACTION_READ)?.unwrap_or(0).min(compacted);
+    let written = count(COMPACTION_WRITE)?.unwrap_or(0).min(compacted - read);
+    let for_an_hour = count(COMPACTION_WRITE_1H)?.unwrap_or(0).min(written);
+    tokens.counts.input += compacted - read - written;
+    tokens.counts.cache_read += read;
+    tokens.counts.cache_write_5m += written - for_an_hour;
+    tokens.counts.cache_write_1h += for_an_hour;
     tokens.counts.output += count(COMPACTION_OUTPUT)?.unwrap_or(0);
 
     let (input, output) = (tokens.counts.input, tokens.counts.output);
@@ -239,10 +253,12 @@ fn tokens(attributes: &Attributes<'_>) -> Result<Option<Tokens>, Rejection> {
         uncached("gen_ai.usage.audio.input_tokens", "gen_ai.usage.audio.cache_read.input_tokens")?;
     let image =
         uncached("gen_ai.usage.image.input_tokens", "gen_ai.usage.image.cache_read.input_tokens")?;
+    let searches = count(WEB_SEARCHES)?.filter(|count| *count > 0);
     let of_output = |key| count(&[key]).map(|part| part.map(|part| part.min(output)));
     Ok(Some(
         tokens
             .with("reasoning", count(REASONING)?)
+            .with(TelemetrySide::WEB_SEARCHES, searches.map(|count| count.min(u16::MAX.into())))
             .with("audio_input", audio)
             .with("image_input", image)
             .with("audio_output", of_output("gen_ai.usage.audio.output_tokens")?)
