@@ -32,6 +32,7 @@ mod schema;
 mod server;
 pub mod session_router;
 mod settings;
+mod shards;
 mod sight;
 pub mod spool;
 mod traffic;

@@ -60,10 +60,12 @@ impl Store {
         let _alone = self.settings_lock.lock().await;
         *self.definitions.lock().expect("no panic while locked") = Some(definitions.clone().into());
         self.create_database().await?;
+        self.check_cluster_setting().await?;
         let is_worth_retrying = |error: &anyhow::Error| {
             matches!(error.downcast_ref(), Some(StoreError::ClickHouse { .. }))
         };
         (|| self.migrate()).retry(BACKOFF).when(is_worth_retrying).await?;
+        self.settle_shards().await?;
         self.convert_old_events().await?;
         self.store_settings(definitions, replaces_settings).await?;
         // On a full disk the ledger can still be read, and the renewal stays owed.

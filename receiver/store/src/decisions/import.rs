@@ -23,6 +23,8 @@ pub(crate) struct Import<'a> {
 
 impl<'a> Import<'a> {
     pub async fn begin(store: &'a Store) -> Result<Self> {
+        store.check_cluster_setting().await?;
+        store.check_shards().await?;
         let was_empty = store.count_pieces("1").await? == 0;
         Ok(Self { store, was_empty, is_same_ledger: was_empty, deletions: Vec::new() })
     }

@@ -115,6 +115,10 @@ impl Spool {
                 let _ = timeout(IDLE_INTERVAL, self.has_work.notified()).await;
                 let _ = self.with_folder(Folder::keep_in_place).await;
                 let _ = self.with_folder(Folder::count_set_aside).await;
+                // A cluster takes a new shard without a restart. Rows then wait here.
+                if self.store.check_shards().await.is_err() {
+                    self.is_store_healthy.store(false, Ordering::Relaxed);
+                }
                 continue;
             }
             let mut last_failure = String::new();
@@ -142,6 +146,9 @@ impl Spool {
         // Asking first spares reading the files while the server is away.
         if !self.is_store_healthy() {
             self.store.check().await?;
+            if self.store.is_prepared() {
+                self.store.check_shards().await?;
+            }
         }
         if !self.store.is_prepared() {
             self.store.prepare(&self.definitions).await?;
