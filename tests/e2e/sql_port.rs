@@ -331,3 +331,19 @@ fn the_rust_driver_reads_typed_rows() {
         assert!(refusal.to_string().contains("read-only"), "{refusal}");
     });
 }
+
+#[test]
+fn every_function_of_the_engine_is_on_the_list_or_refused() {
+    let allowed = include_str!("../../receiver/store/engine-config/reader-functions.txt");
+    let allowed = std::collections::HashSet::<_>::from_iter(allowed.split_whitespace());
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve();
+    let names = server.text("SELECT DISTINCT lower(name) FROM system.functions");
+    let others = Vec::from_iter(names.lines().filter(|name| !allowed.contains(name)));
+    assert!(others.contains(&"file") && others.contains(&"filesystemavailable"), "{others:?}");
+    assert!(others.len() < 30, "review the new engine's functions: {others:?}");
+    for name in others {
+        let reply = Reply::to(post(&server).body(format!("SELECT {name}('x')")));
+        assert!(reply.text().contains("is not allowed"), "{name}: {}", reply.text());
+    }
+}

@@ -4,11 +4,12 @@
 //! itself with `SETTINGS`. So the engine's own parser is asked three times, and we never parse
 //! the reader's spelling ourselves.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Query, StoreError};
+use super::{Query, StoreError, reader_functions};
 use crate::engine::Connection;
 
 const STATEMENTS: [&str; 6] =
@@ -17,22 +18,6 @@ const TABLE_FUNCTIONS: [&str; 5] =
     ["numbers", "generate_series", "generateSeries", "values", "SQLStandardValues"];
 /// Our views that take parameters are called like table functions. No real one is named so.
 const RANGE_VIEW_SUFFIX: &str = "_between";
-/// Scalar functions that reach a file, another host or the engine's own configuration. Grants do
-/// not hold these back, so go through `system.functions` again with each new engine.
-const OUTSIDE_FUNCTIONS: [&str; 12] = [
-    "aiClassify",
-    "aiEmbed",
-    "aiExtract",
-    "aiGenerate",
-    "aiTranslate",
-    "catboostEvaluate",
-    "file",
-    "generateSerialID",
-    "getServerSetting",
-    "hasColumnInTable",
-    "logTrace",
-    "showCertificate",
-];
 /// What drivers and editors look up. Other system tables show the receiver's own statements,
 /// with their values, or the machine's folders.
 const SYSTEM_TABLES: [&str; 18] = [
@@ -73,7 +58,7 @@ pub(super) fn admit(connection: &mut Connection, query: &Query) -> Result<Admitt
         return Err(refuse("only one statement that changes nothing may be run"));
     }
     let respelled = escape_invalid_utf8(&respelled);
-    let (statement, own_format) = check_words(&respelled)?;
+    let (statement, own_format) = check_words(&respelled, reader_functions::refused(connection)?)?;
 
     let tree = connection
         .query(&format!("EXPLAIN AST {statement}"), "TabSeparatedRaw", &query.parameters)
@@ -106,7 +91,10 @@ fn refuse(reason: impl AsRef<str>) -> StoreError {
 }
 
 /// Checks the engine's own spelling of a statement, and splits off its `FORMAT` clause.
-fn check_words(statement: &str) -> Result<(&str, Option<&str>), StoreError> {
+fn check_words<'a>(
+    statement: &'a str,
+    refused_functions: &HashSet<String>,
+) -> Result<(&'a str, Option<&'a str>), StoreError> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
             r#"(?s)'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|[A-Za-z0-9_]+|[^ ]"#,
@@ -122,7 +110,7 @@ fn check_words(statement: &str) -> Result<(&str, Option<&str>), StoreError> {
         if previous == ["system", "."] && !SYSTEM_TABLES.contains(&name) {
             return Err(refuse(format!("system.{name} may not be read")));
         }
-        if OUTSIDE_FUNCTIONS.iter().any(|function| name.eq_ignore_ascii_case(function)) {
+        if refused_functions.contains(&name.to_lowercase()) {
             return Err(refuse(format!("the name `{name}` is not allowed, even for a column")));
         }
         match token {

@@ -2,6 +2,20 @@ use fastrand::Rng;
 
 use super::*;
 
+/// On an engine with one function more than was reviewed.
+fn check_words(statement: &str) -> Result<(&str, Option<&str>), StoreError> {
+    static REFUSED: LazyLock<HashSet<String>> =
+        LazyLock::new(|| reader_functions::refused_among("sum\nfile\nreadSecret\n"));
+    super::check_words(statement, &REFUSED)
+}
+
+#[test]
+fn a_function_that_nobody_has_reviewed_is_refused() {
+    assert!(check_words("SELECT sum(a), readers FROM t").is_ok());
+    assert!(check_words("SELECT READSECRET('x')").is_err());
+    assert!(check_words("SELECT * APPLY readSecret FROM t").is_err());
+}
+
 #[test]
 fn words_inside_strings_are_only_text() {
     let statement = r"SELECT 'file(\'x\') SETTINGS', `a FORMAT` FROM system.settings";

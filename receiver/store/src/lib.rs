@@ -22,6 +22,7 @@ mod place;
 pub mod prices;
 mod query;
 mod read_times;
+mod reader_functions;
 mod reader_settings;
 mod recovery;
 mod remains;
