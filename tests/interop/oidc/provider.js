@@ -1,4 +1,4 @@
-// A real provider, whose sign-in form takes any address. It vouches for all but `unverified@`.
+// A real provider, whose sign-in form takes any address. It vouches for all but those in `CLAIMS`.
 
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -6,6 +6,13 @@ import { createServer } from "node:http";
 import Provider from "oidc-provider";
 
 export const CLIENT = { client_id: "ledger", client_secret: "a secret: with/awkward+letters" };
+
+const CLAIMS = {
+  unverified: { email_verified: false },
+  silent: {},
+  entra: { xms_edov: true },
+  squatter: { xms_edov: false },
+};
 
 /** Its port is taken at once, and answers 503 until `open` is called. */
 export async function reserve() {
@@ -17,11 +24,11 @@ export async function reserve() {
   const open = (callback) => {
     const provider = new Provider(issuer, {
       clients: [{ ...CLIENT, redirect_uris: [callback] }],
-      claims: { email: ["email", "email_verified"] },
+      claims: { email: ["email", "email_verified"], openid: ["sub", "xms_edov"] },
       pkce: { required: () => true },
       findAccount: (_, email) => ({
         accountId: email,
-        claims: () => ({ sub: email, email, email_verified: !email.startsWith("unverified@") }),
+        claims: () => ({ sub: email, email, ...(CLAIMS[email.split("@")[0]] ?? { email_verified: true }) }),
       }),
     });
     answer = provider.callback();

@@ -39,6 +39,7 @@ before(async () => {
   receiver.child.stderr.on("data", (text) => (log += text));
   receiver.run("workspace", "create", "company", "--kind", "team");
   const roles = { owner: "owner", lead: "team", developer: "self", other: "self", leaver: "self", unverified: "owner" };
+  Object.assign(roles, { silent: "owner", entra: "owner", squatter: "owner" });
   for (const [name, role] of Object.entries(roles)) {
     receiver.run("viewer", "add", address(name), "--role", role);
   }
@@ -156,6 +157,8 @@ test("a sign-in leads to no other site", async () => {
 for (const [name, refusal] of [
   ["stranger", /may not look at the ledger/],
   ["unverified", /has not verified/],
+  ["silent", /does not say that it has verified/],
+  ["squatter", /has not verified/],
 ]) {
   test(`${name}@ is refused, and can try another account`, async () => {
     const page = await arrive();
@@ -168,6 +171,10 @@ for (const [name, refusal] of [
     assert.equal((await identify(page, "developer")).status(), 200);
   });
 }
+
+test("Entra ID's own claim vouches for an address", async () => {
+  assert.equal(await status(await signIn("entra")), 200);
+});
 
 test("cancelling at the provider signs nobody in", async () => {
   const page = await arrive();
@@ -198,6 +205,14 @@ test("a callback works once, and only in the browser that began it", async () =>
     assert.equal((await other.goto(callback)).status(), 502);
     assert.equal(await status(other), 401);
   }
+});
+
+test("a setting admits an address that nothing vouches for, but not one that is denied", async () => {
+  await receiver.stop();
+  receiver.env.TOKENLEDGER_OIDC_TRUST_EMAIL = "true";
+  log += await receiver.start(["serve"], "SQL on");
+  assert.equal(await status(await signIn("silent")), 200);
+  assert.equal((await identify(await arrive(), "unverified")).status(), 403);
 });
 
 test("no address is in a file, a table or the log", async () => {

@@ -2,6 +2,7 @@
 //! asked for. The browser holds all that is in between, so any receiver of a ledger can finish.
 
 mod provider;
+mod vouching;
 
 use std::sync::Arc;
 
@@ -38,6 +39,8 @@ pub struct OidcSettings {
     pub client_secret: Option<String>,
     /// The receiver's, as browsers reach it.
     pub public_url: Option<String>,
+    /// For a provider that sends no `email_verified`, and at which nobody chooses their own address.
+    pub trust_email: bool,
 }
 
 pub struct Oidc {
@@ -78,7 +81,7 @@ impl Oidc {
         if *settings == OidcSettings::default() {
             return Ok(None);
         }
-        let OidcSettings { issuer, client_id, client_secret, public_url } = settings;
+        let OidcSettings { issuer, client_id, client_secret, public_url, trust_email } = settings;
         let [Some(issuer), Some(client_id), Some(public_url)] = [issuer, client_id, public_url]
             .map(|text| text.as_deref().map(str::trim).filter(|text| !text.is_empty()))
         else {
@@ -94,7 +97,13 @@ impl Oidc {
         )?;
         let callback = below(&public_url, CALLBACK);
         Ok(Some(Self {
-            provider: Provider::new(issuer, client_id, client_secret.as_deref(), callback)?,
+            provider: Provider::new(
+                issuer,
+                client_id,
+                client_secret.as_deref(),
+                callback,
+                *trust_email,
+            )?,
             address: public_url.as_str().parse().context("oidc.public_url is not a URL")?,
             public_url,
         }))
@@ -181,6 +190,10 @@ pub(crate) async fn callback(
             Email::Unverified => {
                 Err(forbidden("the provider has not verified your e-mail address"))
             }
+            Email::Unvouched => Err(forbidden(
+                "the provider does not say that it has verified your e-mail address; if nobody \
+                 there can choose their own, an owner can set oidc.trust_email",
+            )),
             Email::Missing => Err(forbidden("the provider did not give your e-mail address")),
         }
     };
@@ -248,7 +261,7 @@ mod tests {
         let read = |issuer: &str, public_url: &str| {
             let [issuer, client_id, public_url] =
                 [issuer, "id", public_url].map(|it| Some(it.into()));
-            Oidc::new(&OidcSettings { issuer, client_id, public_url, client_secret: None })
+            Oidc::new(&OidcSettings { issuer, client_id, public_url, ..OidcSettings::default() })
         };
         let error = |issuer, url| read(issuer, url).err().unwrap().to_string();
         assert!(error("", "https://b.example").contains("needs issuer"));

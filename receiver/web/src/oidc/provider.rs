@@ -19,6 +19,8 @@ use openidconnect::{
 use serde::{Deserialize, Serialize};
 use tokenledger_access::is_loopback;
 
+use super::vouching::{is_domain_verified, is_one_entra_tenant};
+
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// Short, since a provider changes its keys.
 const DISCOVERY_LIFETIME: Duration = Duration::from_secs(60);
@@ -35,6 +37,8 @@ type Client = CoreClient<
 pub(super) struct Provider {
     issuer: IssuerUrl,
     is_on_loopback: bool,
+    /// An address counts though no claim says that it was verified.
+    trusts_email: bool,
     client_id: ClientId,
     client_secret: Option<ClientSecret>,
     callback: RedirectUrl,
@@ -57,6 +61,8 @@ pub(super) struct Proof {
 pub(super) enum Email {
     Given(String),
     Unverified,
+    /// The provider does not say whether it has verified it.
+    Unvouched,
     Missing,
 }
 
@@ -66,6 +72,7 @@ impl Provider {
         client_id: &str,
         client_secret: Option<&str>,
         callback: Url,
+        trusts_email: bool,
     ) -> Result<Self> {
         let issuer = IssuerUrl::new(issuer.to_owned()).context("oidc.issuer is not a URL")?;
         let is_on_loopback = issuer.url().authority().parse().is_ok_and(|host| is_loopback(&host));
@@ -75,6 +82,7 @@ impl Provider {
             "oidc.issuer must start with https://"
         );
         Ok(Self {
+            trusts_email: trusts_email || is_one_entra_tenant(issuer.url()),
             issuer,
             is_on_loopback,
             client_id: ClientId::new(client_id.to_owned()),
@@ -117,9 +125,11 @@ impl Provider {
             email = info.email().cloned().or(email);
             is_verified = is_verified.into_iter().chain(info.email_verified()).min();
         }
+        let is_verified = is_verified.or_else(|| is_domain_verified(&id_token.to_string()));
         Ok(match email {
             None => Email::Missing,
             Some(_) if is_verified == Some(false) => Email::Unverified,
+            Some(_) if is_verified.is_none() && !self.trusts_email => Email::Unvouched,
             Some(email) => Email::Given(email.to_string()),
         })
     }
