@@ -49,7 +49,7 @@ use self::enrolment::Throttles;
 use self::ledger_copy::Noting;
 use self::registry::Registry;
 pub use self::sight::{Asker, Reader};
-pub use self::sign_ins::{LINK_LIFETIME, Member, SESSION_LIFETIME, Viewer};
+pub use self::sign_ins::{LINK_LIFETIME, Member, RENEWABLE, SESSION_LIFETIME, Viewer};
 use self::state::State;
 pub use self::transfer::AccessStorage;
 

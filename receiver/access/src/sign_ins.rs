@@ -16,6 +16,10 @@ use super::{Access, Denied, Intent, Reader, undisclosed};
 
 pub const LINK_LIFETIME: SignedDuration = SignedDuration::from_mins(10);
 pub const SESSION_LIFETIME: SignedDuration = SignedDuration::from_hours(14 * 24);
+/// How long someone whom the provider has disabled can go on looking. Anyone else's is renewed.
+const PERSONS_SESSION_LIFETIME: SignedDuration = SignedDuration::from_hours(8);
+/// Begins the secret of such a session, so that it is known for one after it has ended.
+pub const RENEWABLE: &str = "p-";
 /// Of links, and of sessions. Beyond either limit the oldest end.
 const MAX_PER_GUEST: usize = 10;
 const MAX_OF_ALL_GUESTS: usize = 10_000;
@@ -67,7 +71,8 @@ impl Access {
     /// Gives the secret of a session at `receiver_url`. The caller has established that `email` is
     /// the browser's user's.
     pub async fn sign_in_person(&self, receiver_url: &str, email: &str) -> Result<String, Denied> {
-        let (address, secret) = (checked_url(receiver_url)?, random_hex());
+        let (address, secret) =
+            (checked_url(receiver_url)?, format!("{RENEWABLE}{}", random_hex()));
         let email = Some(email.trim()).filter(|email| is_address(email)).ok_or(NOT_LISTED)?;
         let sign_in = self.registry.change(|state| {
             let identity = Identity::of(email, state);
@@ -77,7 +82,7 @@ impl Access {
                 address: address.clone(),
                 owner_token_hash: None,
                 guest: Some(Guest::Person(identity)),
-                expires: Timestamp::now() + SESSION_LIFETIME,
+                expires: Timestamp::now() + PERSONS_SESSION_LIFETIME,
             };
             state.add_sign_in(&secret, session);
             Ok(())
@@ -154,7 +159,11 @@ impl State {
             .sign_ins
             .iter()
             .filter(|(_, it)| it.kind == kind && it.guest.as_ref().is_some_and(&counts));
-        let mut counted = Vec::from_iter(counted.map(|(hash, it)| (it.expires, hash.clone())));
+        let begun = |it: &SignIn| match it.guest {
+            Some(Guest::Person(_)) => it.expires - PERSONS_SESSION_LIFETIME,
+            _ => it.expires - SESSION_LIFETIME,
+        };
+        let mut counted = Vec::from_iter(counted.map(|(hash, it)| (begun(it), hash.clone())));
         counted.sort();
         for (_, hash) in counted.iter().rev().skip(limit - 1) {
             self.sign_ins.remove(hash);

@@ -10,6 +10,10 @@ async function ask(path, request = {}) {
       ? error
       : new Error("The receiver does not answer. `tokenledger dashboard` starts it.");
   });
+  if (response.headers.has("tokenledger-reload")) {
+    location.reload();
+    throw new Error("Signing in again.");
+  }
   if (response.status === 401) {
     throw new Error("This browser is no longer signed in. Reload the page to see how to sign in.");
   }

@@ -12,7 +12,7 @@ use cookie::time::Duration;
 use cookie::{Cookie, SameSite};
 use serde::{Deserialize, Serialize};
 use tokenledger_access::api::IssuedCode;
-use tokenledger_access::{SESSION_LIFETIME, Viewer, header_text};
+use tokenledger_access::{RENEWABLE, SESSION_LIFETIME, Viewer, header_text};
 
 use crate::refusal::Refusal;
 use crate::{Site, origin};
@@ -22,6 +22,8 @@ pub const LINKS: &str = "/access/v1/dashboard-link";
 pub(crate) const SIGN_IN: &str = "/dashboards/sign-in";
 /// Cookies know no ports, so each receiver's has its own in its name.
 const COOKIE_PREFIX: &str = "tokenledger-";
+/// A header that tells an open page that loading it again will renew its session.
+const RELOAD: &str = "tokenledger-reload";
 
 #[derive(Serialize, Deserialize)]
 pub struct LinkRequest {
@@ -102,16 +104,27 @@ pub(crate) async fn require_session(
             head.extensions.insert(session);
             next.run(Request::from_parts(head, body)).await
         }
-        Err(refusal) if header_text(&head.headers, "accept").contains("text/html") => {
-            match &site.oidc {
-                Some(oidc) if refusal.status() == StatusCode::UNAUTHORIZED => {
-                    let page = head.uri.path_and_query().map_or("", |page| page.as_str());
-                    oidc.refuse(refusal, page.trim_start_matches("/dashboards/"))
-                }
-                _ => refusal.into_page(),
-            }
-        }
-        Err(refusal) => refusal.into_response(),
+        Err(refusal) => refuse(&site, &head, refusal),
+    }
+}
+
+fn refuse(site: &Site, head: &Parts, refusal: Refusal) -> Response {
+    let is_for_page = header_text(&head.headers, "accept").contains("text/html");
+    let Some(oidc) = site.oidc.as_ref().filter(|_| refusal.status() == StatusCode::UNAUTHORIZED)
+    else {
+        return if is_for_page { refusal.into_page() } else { refusal.into_response() };
+    };
+    let name = cookie_name(&oidc.address);
+    let has_run_out =
+        cookies(head).any(|it| it.name() == name && it.value().starts_with(RENEWABLE));
+    let page = head.uri.path_and_query().map_or("", |page| page.as_str());
+    let page = page.trim_start_matches("/dashboards/");
+    match (is_for_page, has_run_out) {
+        // Without the cookie, someone whom the provider turns away is not sent there again.
+        (true, true) => (set_cookie(&oidc.address, "", 0), oidc.renew(page)).into_response(),
+        (true, false) => oidc.refuse(refusal, page),
+        (false, true) => ([(RELOAD, "true")], refusal).into_response(),
+        (false, false) => refusal.into_response(),
     }
 }
 
@@ -131,13 +144,16 @@ pub(crate) fn cookies(head: &Parts) -> impl Iterator<Item = Cookie<'_>> {
     lines.flat_map(|line| Cookie::split_parse(String::from_utf8_lossy(line.as_ref()))).flatten()
 }
 
+fn cookie_name(address: &Uri) -> String {
+    format!("{COOKIE_PREFIX}{}", address.port_u16().unwrap_or_default())
+}
+
 pub(crate) fn set_cookie(
     address: &Uri,
     secret: &str,
     seconds: i64,
 ) -> [(header::HeaderName, String); 1] {
-    let name = format!("{COOKIE_PREFIX}{}", address.port_u16().unwrap_or_default());
-    let cookie = Cookie::build((name, secret))
+    let cookie = Cookie::build((cookie_name(address), secret))
         .path(format!("{}/dashboards", address.path().trim_end_matches('/')))
         .max_age(Duration::seconds(seconds))
         .http_only(true)

@@ -207,6 +207,32 @@ test("a callback works once, and only in the browser that began it", async () =>
   }
 });
 
+test("a session ends within hours, and is renewed for those whom the provider still knows", async () => {
+  const [page, disabled] = [await signIn("owner", "overview?from=now-7d&to=now"), await signIn("lead")];
+  await page.getByRole("navigation", { name: "Dashboards" }).waitFor();
+  await disabled.context().clearCookies({ domain: new URL(provider.issuer).hostname });
+  await receiver.stop();
+  const file = join(receiver.env.TOKENLEDGER_HOME, "data/access.json");
+  const access = JSON.parse(readFileSync(file, "utf8"));
+  for (const session of Object.values(access.state.sign_ins)) {
+    session.expires = new Date(Date.parse(session.expires) - 8 * 3600_000).toISOString();
+  }
+  writeFileSync(file, JSON.stringify(access));
+  log += await receiver.start(["serve"], "SQL on");
+  assert.equal(await status(disabled), 401);
+
+  // The open page asks for its figures, as it does by itself.
+  const renewed = page.waitForResponse((it) => it.url().includes("/overview?from=now-7d") && it.status() === 200);
+  await page.evaluate(`void import(document.querySelector("script").src.replace("main.js", "api.js"))
+    .then((api) => api.ledger()).catch(() => {})`);
+  await renewed;
+  assert.equal(await status(page), 200);
+
+  await disabled.goto(`${url}/dashboards/overview`, { waitUntil: "commit" });
+  await disabled.locator("[name=login]").waitFor();
+  assert.equal(await status(disabled), 401);
+});
+
 test("a setting admits an address that nothing vouches for, but not one that is denied", async () => {
   await receiver.stop();
   receiver.env.TOKENLEDGER_OIDC_TRUST_EMAIL = "true";

@@ -47,7 +47,7 @@ pub struct Oidc {
     provider: Provider,
     public_url: Url,
     /// The same, as sessions have it.
-    address: Uri,
+    pub(crate) address: Uri,
 }
 
 /// A sign-in that has begun.
@@ -113,13 +113,23 @@ impl Oidc {
     /// provider would undo signing out.
     pub(crate) fn refuse(&self, refusal: Refusal, to: &str) -> Response {
         let is_wrong_account = refusal.status() == StatusCode::FORBIDDEN;
-        let mut start = below(&self.public_url, START);
-        start.query_pairs_mut().append_pair("to", &known_page(to));
+        let mut start = self.start_url(to);
         if is_wrong_account {
             start.query_pairs_mut().append_pair("again", "true");
         }
         let text = if is_wrong_account { "Sign in with another account" } else { "Sign in" };
         refusal.into_page_with(&anchor(start.as_str(), text))
+    }
+
+    /// Goes by the provider and on `to` a page, with no click if the provider still knows them.
+    pub(crate) fn renew(&self, to: &str) -> Response {
+        onward(StatusCode::UNAUTHORIZED, "Signing in again", self.start_url(to).as_str())
+    }
+
+    fn start_url(&self, to: &str) -> Url {
+        let mut start = below(&self.public_url, START);
+        start.query_pairs_mut().append_pair("to", &known_page(to));
+        start
     }
 
     /// Each attempt has its own, so that two tabs can sign in at once.
@@ -199,8 +209,10 @@ pub(crate) async fn callback(
     };
     let response = match sign_in.await {
         Ok(secret) => {
+            // It outlasts the session, and is then the sign that they did not sign out.
             let session = set_cookie(&oidc.address, &secret, SESSION_LIFETIME.as_secs());
-            (session, onward(&format!("../{}", known_page(&to)))).into_response()
+            (session, onward(StatusCode::OK, "Signed in", &format!("../{}", known_page(&to))))
+                .into_response()
         }
         Err(refusal) => oidc.refuse(refusal, &to),
     };
@@ -208,10 +220,10 @@ pub(crate) async fn callback(
 }
 
 /// A redirect would still count as the provider's doing, and get no `SameSite=Strict` cookie.
-fn onward(url: &str) -> Response {
+fn onward(status: StatusCode, title: &str, url: &str) -> Response {
     let link = format!("<p>{}</p>", anchor(url, "Continue"));
     let refresh = [(header::REFRESH, format!("0; url={url}"))];
-    (refresh, plain_page(StatusCode::OK, "Signed in", &link)).into_response()
+    (refresh, plain_page(status, title, &link)).into_response()
 }
 
 /// `to` if it is one of our pages with any query, and otherwise the overview.
