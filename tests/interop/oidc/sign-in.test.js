@@ -39,6 +39,7 @@ before(async () => {
   receiver.child.stderr.on("data", (text) => (log += text));
   receiver.run("workspace", "create", "company", "--kind", "team");
   const roles = { owner: "owner", lead: "team", developer: "self", other: "self", leaver: "self", unverified: "owner" };
+  Object.assign(roles, { silent: "owner", entra: "owner", squatter: "owner" });
   for (const [name, role] of Object.entries(roles)) {
     receiver.run("viewer", "add", address(name), "--role", role);
   }
@@ -156,6 +157,8 @@ test("a sign-in leads to no other site", async () => {
 for (const [name, refusal] of [
   ["stranger", /may not look at the ledger/],
   ["unverified", /has not verified/],
+  ["silent", /does not say that it has verified/],
+  ["squatter", /has not verified/],
 ]) {
   test(`${name}@ is refused, and can try another account`, async () => {
     const page = await arrive();
@@ -168,6 +171,10 @@ for (const [name, refusal] of [
     assert.equal((await identify(page, "developer")).status(), 200);
   });
 }
+
+test("Entra ID's own claim vouches for an address", async () => {
+  assert.equal(await status(await signIn("entra")), 200);
+});
 
 test("cancelling at the provider signs nobody in", async () => {
   const page = await arrive();
@@ -198,6 +205,40 @@ test("a callback works once, and only in the browser that began it", async () =>
     assert.equal((await other.goto(callback)).status(), 502);
     assert.equal(await status(other), 401);
   }
+});
+
+test("a session ends within hours, and is renewed for those whom the provider still knows", async () => {
+  const [page, disabled] = [await signIn("owner", "overview?from=now-7d&to=now"), await signIn("lead")];
+  await page.getByRole("navigation", { name: "Dashboards" }).waitFor();
+  await disabled.context().clearCookies({ domain: new URL(provider.issuer).hostname });
+  await receiver.stop();
+  const file = join(receiver.env.TOKENLEDGER_HOME, "data/access.json");
+  const access = JSON.parse(readFileSync(file, "utf8"));
+  for (const session of Object.values(access.state.sign_ins)) {
+    session.expires = new Date(Date.parse(session.expires) - 8 * 3600_000).toISOString();
+  }
+  writeFileSync(file, JSON.stringify(access));
+  log += await receiver.start(["serve"], "SQL on");
+  assert.equal(await status(disabled), 401);
+
+  // The open page asks for its figures, as it does by itself.
+  const renewed = page.waitForResponse((it) => it.url().includes("/overview?from=now-7d") && it.status() === 200);
+  await page.evaluate(`void import(document.querySelector("script").src.replace("main.js", "api.js"))
+    .then((api) => api.ledger()).catch(() => {})`);
+  await renewed;
+  assert.equal(await status(page), 200);
+
+  await disabled.goto(`${url}/dashboards/overview`, { waitUntil: "commit" });
+  await disabled.locator("[name=login]").waitFor();
+  assert.equal(await status(disabled), 401);
+});
+
+test("a setting admits an address that nothing vouches for, but not one that is denied", async () => {
+  await receiver.stop();
+  receiver.env.TOKENLEDGER_OIDC_TRUST_EMAIL = "true";
+  log += await receiver.start(["serve"], "SQL on");
+  assert.equal(await status(await signIn("silent")), 200);
+  assert.equal((await identify(await arrive(), "unverified")).status(), 403);
 });
 
 test("no address is in a file, a table or the log", async () => {

@@ -28,7 +28,7 @@ const IDLE_AFTER: Duration = Duration::from_secs(30);
 /// Fields drop in order: the lock outlives the engine.
 pub(super) struct Supervisor {
     library: &'static Library,
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
     opened: RwLock<Option<Opened>>,
     /// A statement has failed as it would on damaged files.
     is_suspect: AtomicBool,

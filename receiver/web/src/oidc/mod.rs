@@ -2,6 +2,7 @@
 //! asked for. The browser holds all that is in between, so any receiver of a ledger can finish.
 
 mod provider;
+mod vouching;
 
 use std::sync::Arc;
 
@@ -38,13 +39,15 @@ pub struct OidcSettings {
     pub client_secret: Option<String>,
     /// The receiver's, as browsers reach it.
     pub public_url: Option<String>,
+    /// For a provider that sends no `email_verified`, and at which nobody chooses their own address.
+    pub trust_email: bool,
 }
 
 pub struct Oidc {
     provider: Provider,
     public_url: Url,
     /// The same, as sessions have it.
-    address: Uri,
+    pub(crate) address: Uri,
 }
 
 /// A sign-in that has begun.
@@ -78,7 +81,7 @@ impl Oidc {
         if *settings == OidcSettings::default() {
             return Ok(None);
         }
-        let OidcSettings { issuer, client_id, client_secret, public_url } = settings;
+        let OidcSettings { issuer, client_id, client_secret, public_url, trust_email } = settings;
         let [Some(issuer), Some(client_id), Some(public_url)] = [issuer, client_id, public_url]
             .map(|text| text.as_deref().map(str::trim).filter(|text| !text.is_empty()))
         else {
@@ -94,7 +97,13 @@ impl Oidc {
         )?;
         let callback = below(&public_url, CALLBACK);
         Ok(Some(Self {
-            provider: Provider::new(issuer, client_id, client_secret.as_deref(), callback)?,
+            provider: Provider::new(
+                issuer,
+                client_id,
+                client_secret.as_deref(),
+                callback,
+                *trust_email,
+            )?,
             address: public_url.as_str().parse().context("oidc.public_url is not a URL")?,
             public_url,
         }))
@@ -104,13 +113,23 @@ impl Oidc {
     /// provider would undo signing out.
     pub(crate) fn refuse(&self, refusal: Refusal, to: &str) -> Response {
         let is_wrong_account = refusal.status() == StatusCode::FORBIDDEN;
-        let mut start = below(&self.public_url, START);
-        start.query_pairs_mut().append_pair("to", &known_page(to));
+        let mut start = self.start_url(to);
         if is_wrong_account {
             start.query_pairs_mut().append_pair("again", "true");
         }
         let text = if is_wrong_account { "Sign in with another account" } else { "Sign in" };
         refusal.into_page_with(&anchor(start.as_str(), text))
+    }
+
+    /// Goes by the provider and on `to` a page, with no click if the provider still knows them.
+    pub(crate) fn renew(&self, to: &str) -> Response {
+        onward(StatusCode::UNAUTHORIZED, "Signing in again", self.start_url(to).as_str())
+    }
+
+    fn start_url(&self, to: &str) -> Url {
+        let mut start = below(&self.public_url, START);
+        start.query_pairs_mut().append_pair("to", &known_page(to));
+        start
     }
 
     /// Each attempt has its own, so that two tabs can sign in at once.
@@ -181,13 +200,19 @@ pub(crate) async fn callback(
             Email::Unverified => {
                 Err(forbidden("the provider has not verified your e-mail address"))
             }
+            Email::Unvouched => Err(forbidden(
+                "the provider does not say that it has verified your e-mail address; if nobody \
+                 there can choose their own, an owner can set oidc.trust_email",
+            )),
             Email::Missing => Err(forbidden("the provider did not give your e-mail address")),
         }
     };
     let response = match sign_in.await {
         Ok(secret) => {
+            // It outlasts the session, and is then the sign that they did not sign out.
             let session = set_cookie(&oidc.address, &secret, SESSION_LIFETIME.as_secs());
-            (session, onward(&format!("../{}", known_page(&to)))).into_response()
+            (session, onward(StatusCode::OK, "Signed in", &format!("../{}", known_page(&to))))
+                .into_response()
         }
         Err(refusal) => oidc.refuse(refusal, &to),
     };
@@ -195,10 +220,10 @@ pub(crate) async fn callback(
 }
 
 /// A redirect would still count as the provider's doing, and get no `SameSite=Strict` cookie.
-fn onward(url: &str) -> Response {
+fn onward(status: StatusCode, title: &str, url: &str) -> Response {
     let link = format!("<p>{}</p>", anchor(url, "Continue"));
     let refresh = [(header::REFRESH, format!("0; url={url}"))];
-    (refresh, plain_page(StatusCode::OK, "Signed in", &link)).into_response()
+    (refresh, plain_page(status, title, &link)).into_response()
 }
 
 /// `to` if it is one of our pages with any query, and otherwise the overview.
@@ -248,7 +273,7 @@ mod tests {
         let read = |issuer: &str, public_url: &str| {
             let [issuer, client_id, public_url] =
                 [issuer, "id", public_url].map(|it| Some(it.into()));
-            Oidc::new(&OidcSettings { issuer, client_id, public_url, client_secret: None })
+            Oidc::new(&OidcSettings { issuer, client_id, public_url, ..OidcSettings::default() })
         };
         let error = |issuer, url| read(issuer, url).err().unwrap().to_string();
         assert!(error("", "https://b.example").contains("needs issuer"));
