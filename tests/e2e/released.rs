@@ -1,22 +1,17 @@
 //! What each released version stored opens whole in this one.
 
+mod second;
+
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::support::access::telemetry;
-use crate::support::clickhouse::ClickHouse;
-use crate::support::relay::{Link, Relay};
 use crate::support::views::{assert_same_views, view_calls};
-use crate::support::{Sandbox, Server, eventually, fail, fixtures, read_json, succeed};
+use crate::support::{Sandbox, Server, eventually, fixtures, read_json, succeed};
 
-const NOWHERE: &str = "http://127.0.0.1:1";
 const SUBAGENTS: &str = "SELECT * FROM merged_subagents ORDER BY ALL";
-const CONFIG: &str = "version = 1\nmachine = \"laptop\"\nplan_price = 200\ntimezone = \"UTC\"\n";
-const PRICES: &str = "version = 1\n[[model]]\nids = [\"in-house\"]\n\
-    rates = { input = 3, output = 1, cache_read = 1, cache_write_5m = 1, cache_write_1h = 1 }\n";
 
 fn capture(name: &str) -> PathBuf {
     fixtures().join("captures").join(name)
@@ -46,50 +41,11 @@ fn export(sandbox: &Sandbox, name: &str, endpoint: &str) -> Command {
 }
 
 #[test]
-#[ignore = "writes a fixture"]
-fn record() {
-    let owner = Sandbox::new();
-    owner.write("tokenledger/config.toml", CONFIG);
-    owner.write("tokenledger/prices.toml", PRICES);
-    let server = owner.serve();
-    server.send_capture(&capture("subagents"));
-    // Nor did it measure the tools' results.
-    let unsized_results =
-        "SELECT count() > 0 FROM tool_calls WHERE in_transcript AND result_bytes IS NULL";
-    assert_eq!(server.text(unsized_results), "1");
-    succeed(&mut export(&owner, "subagents", &server.url("http")));
-    assert_eq!(server.text(unsized_results), "0");
-    owner.say("workspace create crew --kind team");
-    let member = owner.enrol(&server, "crew", "desktop");
-    owner.say("backup ledger.backup");
-    server.stop();
-    fail(&mut export(&owner, "tools", NOWHERE));
-
-    let clickhouse = Arc::new(ClickHouse::front());
-    let (cut_off, relay) = (Sandbox::on(&clickhouse), Relay::to(&clickhouse.url, Link::Cut));
-    let server =
-        cut_off.start(cut_off.command(&["serve"]).env("TOKENLEDGER_CLICKHOUSE_URL", &relay.url));
-    server.send_capture(&capture("web-search"));
-    server.stop();
-
-    let path = fixtures().join(concat!("released/", env!("CARGO_PKG_VERSION"), ".tar.gz"));
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    let file = File::create_new(path).expect("a version's files are recorded once");
-    let mut archive =
-        tar::Builder::new(flate2::write::GzEncoder::new(file, flate2::Compression::best()));
-    archive.follow_symlinks(false);
-    archive.append_dir_all("tokenledger", owner.path("tokenledger")).unwrap();
-    archive.append_dir_all("member", member.path("tokenledger")).unwrap();
-    archive.append_dir_all("spool", cut_off.path("tokenledger/data/spool")).unwrap();
-    archive.append_path_with_name(owner.path("ledger.backup"), "ledger.backup").unwrap();
-    archive.into_inner().unwrap().finish().unwrap();
-}
-
-#[test]
-fn the_files_of_every_release_open_whole() {
-    let releases: Vec<_> = fs::read_dir(fixtures().join("released")).unwrap().collect();
-    assert!(!releases.is_empty());
-    releases.into_iter().for_each(|release| open(&release.unwrap().path()));
+fn every_release_has_its_tests() {
+    let releases = fs::read_dir(fixtures().join("released")).unwrap();
+    let mut names = Vec::from_iter(releases.map(|release| release.unwrap().file_name()));
+    names.sort();
+    assert_eq!(names, ["0.1.0.tar.gz", "0.2.0.tar.gz"]);
 }
 
 #[test]
@@ -118,8 +74,9 @@ pub fn unpacked(archive: &Path) -> Sandbox {
     owner
 }
 
-fn open(archive: &Path) {
-    let owner = unpacked(archive);
+#[test]
+fn the_files_of_the_first_release_open_whole() {
+    let owner = unpacked(&fixtures().join("released/0.1.0.tar.gz"));
     let server = owner.serve();
     assert_holds(&server, "subagents", "in_transcript");
     assert_holds(&server, "subagents", "in_otel");
