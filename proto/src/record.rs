@@ -90,8 +90,11 @@ impl Field for bool {
 impl Field for Timestamp {
     const EXPECTED: &'static str = "a time in Unix milliseconds";
 
+    /// One that [`Self::from_value`] refuses is left out, or it would cost the whole record.
     fn to_value(&self) -> Option<Value<'_>> {
-        Some(Value::Int(self.as_millisecond()))
+        let is_readable =
+            (0..Self::MAX.as_second()).contains(&self.as_second()) && self.subsec_nanosecond() >= 0;
+        is_readable.then(|| Value::Int(self.as_millisecond()))
     }
 
     fn from_value(value: &Value<'_>) -> Option<Self> {
@@ -167,3 +170,24 @@ macro_rules! record {
 }
 
 pub(crate) use record;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::otlp::from_attributes;
+    use crate::records::Request;
+
+    #[test]
+    fn a_time_out_of_range_does_not_cost_a_request_its_tokens() {
+        let now = "2026-08-12T09:00:00Z".parse().unwrap();
+        let sound = Request { output_tokens: 7, ended_at: Some(now), ..Request::at(now) };
+        for odd in ["1969-12-31T23:59:59Z", "1969-12-31T23:59:59.9Z", "9999-12-30T22:00:00.5Z"] {
+            let odd = Some(odd.parse().unwrap());
+            let sent = Request { started_at: odd, prompted_at: odd, ..sound.clone() };
+            let mut attributes = Vec::new();
+            sent.for_each_attribute(|key, value| attributes.push((key, value)));
+            let read = from_attributes(now, attributes.iter().map(|(key, value)| (*key, value)));
+            assert_eq!(read, Ok(sound.clone()));
+        }
+    }
+}
