@@ -437,7 +437,8 @@ fn usual_time_ms(json: &[u8]) -> Option<i64> {
     let seconds = day.duration_since(Date::constant(1970, 1, 1)).as_secs()
         + (hour * 60 + minute) * 60
         + second;
-    (hour < 24 && minute < 60 && second < 60).then_some(seconds * 1000 + ms)
+    let is_time = hour < 24 && minute < 60 && second < 60;
+    (is_time && seconds < Timestamp::MAX.as_second()).then_some(seconds * 1000 + ms)
 }
 
 fn unescape(escaped: &[u8]) -> String {
@@ -512,6 +513,13 @@ mod tests {
             assert!(usual_time_ms(&json).is_none_or(|quick| Some(quick) == parsed));
         }
         assert_eq!(raw(br#""\ud83d\ude00\u00e9\/""#).text(), "😀é/");
+    }
+
+    #[test]
+    fn a_time_that_no_record_can_hold_is_no_time() {
+        for json in [br#""9999-12-31T23:59:59.999Z""#, br#""9999-12-30T22:00:01.000Z""#] {
+            assert_eq!((raw(json).time(), raw(json).time_ms()), (None, None));
+        }
     }
 
     #[test]
