@@ -77,6 +77,15 @@ fn edit(table: &mut dyn TableLike, old: &Object, new: &Object) -> Result<()> {
             if let Some(inner) = table.get_mut(name).and_then(Item::as_table_mut) {
                 hide_needless_header(inner);
             }
+            // Nothing else would say that an empty table is there.
+            match table.get_mut(name).filter(|_| new.is_empty()) {
+                Some(Item::Table(empty)) => {
+                    empty.set_implicit(false);
+                    empty.set_dotted(false);
+                }
+                Some(Item::Value(toml_edit::Value::InlineTable(empty))) => empty.set_dotted(false),
+                _ => {}
+            }
         } else if let Some(place) = table.get_mut(name).and_then(Item::as_value_mut) {
             let comments = place.decor().clone();
             *place = inline(value)?;
@@ -103,4 +112,21 @@ fn inline(value: &Value) -> Result<toml_edit::Value> {
     };
     let members = members.iter().map(|(name, value)| Ok((name.as_str(), inline(value)?)));
     Ok(members.collect::<Result<InlineTable>>()?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_outlasts_its_last_member() {
+        for (text, wanted) in [
+            ("[otel.exporter]\n", "[otel]"),
+            ("otel.exporter = 1\nmodel = 'm'\n", "model = 'm'\n[otel]"),
+            ("otel = { exporter.endpoint = 1 }\n", "[otel.exporter]"),
+        ] {
+            let wanted = parse(wanted).unwrap();
+            assert_eq!(parse(&rewrite(text, &wanted).unwrap()).unwrap(), wanted, "{text}");
+        }
+    }
 }
