@@ -358,6 +358,12 @@ impl Outbox {
         Ok(Stored::Request { records: u64::from_le_bytes(*records) })
     }
 
+    #[cfg(fuzzing)]
+    pub fn request_in(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
+        let mut request = Vec::new();
+        Ok(matches!(self.read(path, &mut request)?, Stored::Request { .. }).then_some(request))
+    }
+
     /// Replaces a batch with parts, each a record count and a request, that keep its place.
     pub(crate) fn replace(&self, path: &Path, parts: &[(usize, Vec<u8>)]) -> io::Result<()> {
         for (position, (records, request)) in parts.iter().enumerate() {

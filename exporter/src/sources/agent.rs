@@ -93,6 +93,11 @@ impl Agent {
         AGENTS.iter().filter(|kind| is_chosen(kind.name)).map(agent).collect()
     }
 
+    #[cfg(fuzzing)]
+    pub fn all_in(dir: &Path) -> Vec<Self> {
+        AGENTS.iter().map(|&kind| Self { kind, dirs: vec![dir.join(kind.name)] }).collect()
+    }
+
     pub(crate) fn roots(&self) -> impl Iterator<Item = Root> {
         let roots = self.dirs.iter().flat_map(|dir| self.kind.source.roots(dir));
         roots.filter(|root| root.path.exists())

@@ -106,7 +106,7 @@ fn refuse(reason: impl AsRef<str>) -> StoreError {
 }
 
 /// Checks the engine's own spelling of a statement, and splits off its `FORMAT` clause.
-fn check_words(statement: &str) -> Result<(&str, Option<&str>), StoreError> {
+pub(super) fn check_words(statement: &str) -> Result<(&str, Option<&str>), StoreError> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
             r#"(?s)'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`|"(?:[^"\\]|\\.)*"|[A-Za-z0-9_]+|[^ ]"#,
@@ -147,7 +147,7 @@ fn check_words(statement: &str) -> Result<(&str, Option<&str>), StoreError> {
 }
 
 /// Checks the output of `EXPLAIN AST`: a node a line, each parent before its children.
-fn check_tree(tree: &str) -> Result<(), StoreError> {
+pub(super) fn check_tree(tree: &str) -> Result<(), StoreError> {
     let nodes: Vec<&str> = tree.lines().map(str::trim_start).collect();
     if !nodes.first().is_some_and(|root| STATEMENTS.iter().any(|kind| root.starts_with(kind))) {
         return Err(refuse("only SELECT, DESCRIBE, SHOW, EXISTS and EXPLAIN may be run"));

@@ -10,6 +10,8 @@ pub mod decisions;
 mod embedded;
 pub mod engine;
 mod error;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod gate;
 pub mod identity;
 pub mod last_seen;

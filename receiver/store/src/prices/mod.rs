@@ -93,7 +93,7 @@ impl PriceBook {
 
     /// Lays a user's price file over this book. What an entry gives holds from its first day on,
     /// and what it leaves out stays as it was on each day.
-    fn overridden_by(mut self, text: &str) -> Result<Self> {
+    pub(crate) fn overridden_by(mut self, text: &str) -> Result<Self> {
         let file = File::parse(text)?;
         let context = |entry: &Entry| format!("in the entry for {:?}", entry.ids);
         let mut entries = BTreeMap::new();
