@@ -17,10 +17,14 @@ fn capture(name: &str) -> PathBuf {
     fixtures().join("captures").join(name)
 }
 
-/// Every request of the capture that `source` saw is in the ledger, with its output.
+/// Every request of the capture that `source` saw answered is in the ledger, with its output.
 fn assert_holds(server: &Server, name: &str, source: &str) {
     let truth = read_json(capture(name).join("truth.json"));
-    let requests = truth["requests"].as_array().unwrap().iter().filter(|call| call[source] == true);
+    let requests = truth["requests"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|call| call[source] == true && call["usage"].is_object());
     let mut expected: Vec<_> = requests
         .map(|call| format!("{} {}", call["request_id"], call["usage"]["output_tokens"]))
         .collect();
