@@ -28,6 +28,21 @@ pub(super) fn intact_records<'a>(line: &'a [u8], mut visit: impl FnMut(&'a [u8])
     }
 }
 
+/// Whether a line ends within a value, or within a record that follows a torn one.
+pub(super) fn is_cut_short(line: &[u8]) -> bool {
+    let mut next = Some(0);
+    while let Some(start) = next {
+        let mut scanner = Scanner::new(line, start);
+        let (is_whole, end) = (scanner.skip().is_ok(), scanner.position());
+        if !is_whole && line.len() - end < "false".len() {
+            return true;
+        }
+        let from = if is_whole { end } else { resume_point(line, end).max(start + 1) };
+        next = memchr::memchr(b'{', &line[from..]).map(|found| from + found);
+    }
+    false
+}
+
 /// After a tear inside a string, the next record's first quote ends that string, so the scan
 /// breaks off just past the record's `{"`.
 fn resume_point(line: &[u8], broke_at: usize) -> usize {
@@ -71,6 +86,19 @@ mod tests {
             }
         }
         assert_eq!(found(&INTACT.repeat(2)), ["intact", "intact"]);
+    }
+
+    #[test]
+    fn a_record_that_is_still_being_written_after_a_torn_one_is_waited_for() {
+        for (tear, cut) in
+            (0..=TORN.len()).flat_map(|it| (1..INTACT.len()).map(move |cut| (it, cut)))
+        {
+            let line = [&TORN[..tear], &INTACT[..cut]].concat();
+            assert!(is_cut_short(line.as_bytes()), "{line}");
+        }
+        for line in [INTACT, "no JSON at all", &format!("{}{INTACT}", &TORN[..12])] {
+            assert!(!is_cut_short(line.as_bytes()), "{line}");
+        }
     }
 
     /// Quadratic recovery would not finish.

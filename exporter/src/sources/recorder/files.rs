@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::{Recorder, Saved};
 use crate::abridge;
 use crate::readers::Reading;
-use crate::sources::json::{Raw, Scan, Scanner};
+use crate::sources::json::{Raw, Scan};
 use crate::sources::lines::{self, LineParser};
 use crate::sources::{Found, recover};
 use crate::tail::{KeptDepth, Position};
@@ -67,9 +67,7 @@ impl<'a, F: Format> LineParser<'a> for Lines<'a, F> {
 
     /// What cannot be the start of a record would wait for ever, and nobody would know.
     fn read_unterminated(&mut self, line: &[u8]) -> bool {
-        let text = recover::trim(line);
-        let mut scanner = Scanner::new(text, 0);
-        let is_cut = scanner.skip().is_err() && text.len() - scanner.position() < "false".len();
+        let is_cut = recover::is_cut_short(recover::trim(line));
         if !is_cut {
             self.read_line(line);
         }
