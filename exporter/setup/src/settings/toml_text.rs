@@ -1,5 +1,7 @@
 //! Reads and edits TOML, keeping its comments, its order and its way of spelling a table.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 use toml_edit::{Document, DocumentMut, InlineTable, Item, Table, TableLike};
@@ -9,11 +11,14 @@ use super::Object;
 pub(super) fn parse(text: &str) -> Result<Object> {
     let text = text.replace("\r\n", "\n");
     // The error's own wording quotes the line, which may hold a key.
-    toml::from_str(&text).map_err(|error| {
-        let start = error.span().unwrap_or_default().start;
-        let line = text.bytes().take(start).filter(|it| *it == b'\n').count();
-        anyhow!("it is not valid TOML: {} on line {}", error.message().trim(), line + 1)
-    })
+    let invalid = |message: &str, span: Option<Range<usize>>| {
+        let before = text.bytes().take(span.unwrap_or_default().start);
+        let line = before.filter(|it| *it == b'\n').count();
+        anyhow!("it is not valid TOML: {} on line {}", message.trim(), line + 1)
+    };
+    // The editor is the stricter of the two, as about the size of an integer.
+    Document::parse(&*text).map_err(|error| invalid(error.message(), error.span()))?;
+    toml::from_str(&text).map_err(|error| invalid(error.message(), error.span()))
 }
 
 /// `text`, changed as little as will make it say `wanted`.
@@ -117,6 +122,13 @@ fn inline(value: &Value) -> Result<toml_edit::Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn what_cannot_be_edited_is_refused_without_being_quoted() {
+        let text = "a = 1\nb = { key = 'secret', size = 9999999999999999997 }\n";
+        let said = format!("{:#}", rewrite(text, &Object::new()).unwrap_err());
+        assert!(said.ends_with("on line 2") && !said.contains("secret"), "{said}");
+    }
 
     #[test]
     fn a_table_outlasts_its_last_member() {
