@@ -78,16 +78,18 @@ fn archive(input: &[u8]) {
     assert_eq!(read_archive(&write_archive(read.clone()).unwrap()).unwrap(), read);
 }
 
-/// No change to a batch gives another request than one that was written.
+/// No cut of a sound batch gives another request. libFuzzer can work out a checksum, so the input
+/// itself may be a sound batch that nobody wrote.
 fn batch(input: &[u8]) {
-    fn read(file: &[u8]) -> Option<Vec<u8>> {
+    let read = |file: &[u8]| {
         let dir = std::env::temp_dir();
         inputs::write(&dir.join("batch"), file);
         Outbox::new(&dir).request_in(&dir.join("batch")).unwrap()
+    };
+    if let Some(request) = read(input) {
+        let cut = &input[..inputs::random(input).usize(..input.len())];
+        assert!(read(cut).is_none_or(|read| read == request));
     }
-    static WRITTEN: LazyLock<Vec<Vec<u8>>> =
-        LazyLock::new(|| released(r"\.batch$").iter().map(|(_, it)| read(it).unwrap()).collect());
-    assert!(read(input).is_none_or(|request| WRITTEN.contains(&request)));
 }
 
 /// The files of one of a released ledger's parts.
