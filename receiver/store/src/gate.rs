@@ -91,7 +91,7 @@ fn refuse(reason: impl AsRef<str>) -> StoreError {
 }
 
 /// Checks the engine's own spelling of a statement, and splits off its `FORMAT` clause.
-fn check_words<'a>(
+pub(super) fn check_words<'a>(
     statement: &'a str,
     refused_functions: &HashSet<String>,
 ) -> Result<(&'a str, Option<&'a str>), StoreError> {
@@ -135,7 +135,7 @@ fn check_words<'a>(
 }
 
 /// Checks the output of `EXPLAIN AST`: a node a line, each parent before its children.
-fn check_tree(tree: &str) -> Result<(), StoreError> {
+pub(super) fn check_tree(tree: &str) -> Result<(), StoreError> {
     let nodes: Vec<&str> = tree.lines().map(str::trim_start).collect();
     if !nodes.first().is_some_and(|root| STATEMENTS.iter().any(|kind| root.starts_with(kind))) {
         return Err(refuse("only SELECT, DESCRIBE, SHOW, EXISTS and EXPLAIN may be run"));

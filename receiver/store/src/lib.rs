@@ -11,6 +11,8 @@ mod earlier_ids;
 mod embedded;
 pub mod engine;
 mod error;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod gate;
 pub mod identity;
 pub mod last_seen;
