@@ -1,11 +1,10 @@
 //! The async runtime, logging and stop signals, for the commands that need them.
 
-use std::io::IsTerminal;
-
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{LogFormat, Settings};
+use crate::terminal::screen::takes_colour;
 
 /// As much as the main thread has. Unoptimised, a report needs more than the 2 MiB of any other.
 pub const STACK_BYTES: usize = 8 << 20;
@@ -25,7 +24,7 @@ pub fn start_logging(settings: &Settings) {
     // It fails only if logging has started already.
     let _ = match settings.log_format {
         LogFormat::Text => {
-            logs.with_target(false).with_ansi(std::io::stderr().is_terminal()).try_init()
+            logs.with_target(false).with_ansi(takes_colour(&std::io::stderr())).try_init()
         }
         LogFormat::Json => logs.json().try_init(),
     };
@@ -44,25 +43,44 @@ pub fn stop_signal() -> Result<CancellationToken> {
 }
 
 /// The same for a command that keeps running, and takes SIGHUP as the order to reload.
+#[cfg(unix)]
 pub fn stop_and_reload_signals() -> Result<(CancellationToken, Hangups)> {
-    #[cfg(unix)]
-    let (signals, hangups) = {
-        use tokio::signal::unix::{SignalKind, signal};
-        let signals = [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
-        (signals, Hangups(signal(SignalKind::hangup())?))
-    };
-    #[cfg(windows)]
-    let (signals, hangups) = ([tokio::signal::windows::ctrl_c()?], Hangups());
-
+    use tokio::signal::unix::{SignalKind, signal};
     let stop = CancellationToken::new();
-    for mut signal in signals {
+    for mut signal in [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?] {
         let stop = stop.clone();
         tokio::spawn(async move {
             signal.recv().await;
             stop.cancel();
         });
     }
-    Ok((stop, hangups))
+    Ok((stop, Hangups(signal(SignalKind::hangup())?)))
+}
+
+/// Windows has no signal to reload, and none by which a scheduled task is stopped.
+#[cfg(windows)]
+pub fn stop_and_reload_signals() -> Result<(CancellationToken, Hangups)> {
+    use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close};
+    let (mut interrupts, mut breaks, mut closes) = (ctrl_c()?, ctrl_break()?, ctrl_close()?);
+    let script = std::env::var_os(tokenledger_setup::service::RUNS_WHILE);
+    let service_ends = async {
+        let Some(script) = script else { return std::future::pending().await };
+        while std::fs::exists(&script).unwrap_or(true) {
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        }
+    };
+    let stop = CancellationToken::new();
+    let stops = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        let _stops = stops;
+        tokio::select! {
+            _ = interrupts.recv() => {}
+            _ = breaks.recv() => {}
+            _ = closes.recv() => {}
+            () = service_ends => {}
+        }
+    });
+    Ok((stop, Hangups()))
 }
 
 pub struct Hangups(#[cfg(unix)] tokio::signal::unix::Signal);

@@ -83,7 +83,8 @@ impl Zone {
         let (variable, system) = (std::env::var("TZ").ok(), TimeZone::try_system().ok());
         // jiff goes by the name in a file's path, and the C library by what the file holds.
         let file = variable.as_deref().map_or("/etc/localtime", |it| it.trim_start_matches(':'));
-        let data = file.starts_with('/').then(|| std::fs::read(file).ok()).flatten();
+        let data =
+            (cfg!(unix) && file.starts_with('/')).then(|| std::fs::read(file).ok()).flatten();
         let name = system.as_ref().and_then(TimeZone::iana_name).unwrap_or(file);
         let in_file = data.as_ref().and_then(|data| TimeZone::tzif(name, data).ok());
         let rule = variable.map(Source::Posix);

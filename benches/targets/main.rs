@@ -1,6 +1,8 @@
 //! The benchmarks behind docs/performance.md: `cargo measure NAME`. Each prints a table. They
 //! check that the work was done right, never how long it took. Linux only.
 
+#![cfg(unix)]
+
 mod accounts;
 mod chromium;
 mod codex;

@@ -78,7 +78,7 @@ fn resolved(path: &Path) -> PathBuf {
 
 /// With forward slashes, and a Windows drive as `c:` however a launcher spells it.
 fn spelt(path: &Path) -> String {
-    let path = path.to_string_lossy().replace('\\', "/");
+    let path = path.to_string_lossy().replace('\\', "/").replacen("//?/UNC/", "//", 1);
     let path = path.trim_start_matches("//?/").trim_end_matches('/');
     let mounted = ["/mnt/", "/cygdrive/", "/"].iter().find_map(|above| path.strip_prefix(above));
     match mounted.map(str::as_bytes) {
@@ -182,6 +182,8 @@ mod tests {
             ["c:/src/petshop/", "/mnt/c/Src/PetShop", r"C:\src\PetShop\.claude\worktrees\a\b"];
         assert_eq!(spellings.map(|dir| of(dir).id), [(); 3].map(|()| of(r"C:\SRC\PetShop").id));
         assert_ne!(of("/nowhere/api").id, of("/nowhere/API").id);
+        let in_wsl = r"\\?\UNC\wsl.localhost\Debian\home\CANARY";
+        assert_eq!(spelt(Path::new(in_wsl)), "//wsl.localhost/Debian/home/CANARY");
         for home in ["/home/CANARY", "/Users/CANARY/", r"C:\Users\CANARY", "/mnt/c/Users/CANARY"] {
             assert_eq!((&*of(home).name, of(home).id), ("(home)", of("/root").id), "{home}");
         }

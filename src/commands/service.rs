@@ -9,6 +9,7 @@ use tokenledger_exporter::client::Home;
 use tokenledger_setup::service::{Job, Manager, Service};
 
 use crate::config::{self, Context};
+use crate::ledger::engine;
 use crate::ledger::stand_in::is_stand_in;
 use crate::ledger::store_lock::{self, Running};
 use crate::ports;
@@ -83,7 +84,11 @@ pub fn install_for(home: &Home, words: Vec<String>) -> Result<()> {
 }
 
 fn install(service: &Service, job: &Job) -> Result<()> {
-    let (command, Context { home, settings }) = (&job.command[1], Context::load()?);
+    let (command, context) = (&job.command[1], Context::load()?);
+    if command == "up" {
+        engine::ensure_possible(&context)?;
+    }
+    let Context { home, settings } = context;
     let running = store_lock::lasting(&home).filter(|_| command == "up");
     let by_hand = running.as_ref().filter(|_| !service.definition().exists());
     if let Some(running) = by_hand {

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{dashboard, demo, export, report, serve};
 use crate::config::{Context, Role, Settings};
 use crate::ledger::store_lock::{self, LockState, Running, StoreLock};
-use crate::ledger::{Ledger, open, stand_in};
+use crate::ledger::{Ledger, engine, open, stand_in};
 use crate::serving::{CATCH_UP, Serving};
 use crate::{admin, catch_up, runtime};
 
@@ -168,6 +168,7 @@ pub fn with_receiver(
             }
             LockState::Acquired(lock) => {
                 admin::ensure_own_ledger(context)?;
+                engine::ensure_possible(context)?;
                 context.client().destination()?;
                 mention_other_ledger(context);
                 runtime::start_logging(&context.settings);

@@ -24,6 +24,7 @@ pub async fn repair(context: &Context) -> Result<()> {
 }
 
 async fn start(context: &Context, open: fn(&Path, &Path) -> Result<Embedded>) -> Result<Store> {
+    tokenledger_store::engine::ensure_supported()?;
     let context = context.clone();
     let embedded = tokio::task::spawn_blocking(move || {
         create_private_dir(&context.home.data)?;

@@ -158,7 +158,8 @@ pub fn is_held(home: &Home) -> bool {
 
 /// Whether this home has had a ledger open, even one that is gone.
 pub fn was_ever_locked(home: &Home) -> bool {
-    locks::state_lock(home).exists()
+    // On Windows, the lock is left by a command that went on to find no engine.
+    !cfg!(windows) && locks::state_lock(home).exists()
 }
 
 fn announced(home: &Home) -> Option<Running> {

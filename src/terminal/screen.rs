@@ -23,7 +23,7 @@ impl Screen {
             columns.or_else(|| comfy_table::Table::new().width()).filter(|width| *width > 0);
         Self {
             width: width.map_or(USUAL_WIDTH, usize::from).max(NARROWEST),
-            colour: io::stdout().is_terminal() && !is_set("NO_COLOR") && !is_dumb,
+            colour: takes_colour(&io::stdout()) && !is_set("NO_COLOR") && !is_dumb,
         }
     }
 
@@ -35,4 +35,12 @@ impl Screen {
     pub fn paint(self, style: Style, text: &str) -> String {
         if self.colour { format!("{style}{text}{style:#}") } else { text.to_owned() }
     }
+}
+
+pub fn takes_colour(stream: &impl IsTerminal) -> bool {
+    // A Windows console prints the escape codes until it is asked to obey them, which this does.
+    #[cfg(windows)]
+    return stream.is_terminal() && ratatui::crossterm::ansi_support::supports_ansi();
+    #[cfg(not(windows))]
+    stream.is_terminal()
 }

@@ -1,5 +1,8 @@
 //! End-to-end tests of the built binary. They share one test binary, so that it links once.
 
+// They need the engine. tests/windows.rs says that they were skipped.
+#![cfg(unix)]
+
 mod agents;
 mod alert_delivery;
 mod alert_rules;

@@ -42,10 +42,10 @@ fn each_manager_gets_the_command_the_variables_and_a_low_priority() {
             "launchd",
             "home/Library/LaunchAgents/tokenledger.plist",
             [
-                format!("<string>{here}/work</string>\n    <string>--watch</string>"),
-                "<key>https_proxy</key><string>http://me:a%40&amp;$b@127.0.0.1:1</string>".into(),
+                format!("<string>{here}/work</string>\n\t\t<string>--watch</string>"),
+                "<key>https_proxy</key>\n\t\t<string>http://me:a%40&amp;$b@127.0.0.1:1</string>".into(),
                 format!("<string>{here}/our ca.pem</string>"),
-                "<key>Nice</key><integer>10</integer>".into(),
+                "<key>Nice</key>\n\t<integer>10</integer>".into(),
             ],
             format!("bootout gui/{uid}/tokenledger; bootstrap gui/{uid} FILE"),
             format!("bootout gui/{uid}/tokenledger"),
@@ -124,5 +124,28 @@ fn two_homes_have_a_service_each() {
         assert!(!run("100% & more", "uninstall").contains("tokenledger-"));
         assert_eq!(run("second", "install"), second);
         assert!(run("second", "uninstall").contains("tokenledger-"));
+    }
+}
+
+#[test]
+fn a_launchd_agent_in_the_released_layout_is_still_its_homes() {
+    let machine = machine(0);
+    let log = machine.path("a & b/state/service.log").display().to_string().replace('&', "&amp;");
+    let agent = format!(
+        r#"<?xml version="1.0" encoding="UTF-8"?>
+<!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
+<plist version="1.0">
+<dict>
+  <key>Label</key><string>tokenledger</string>
+  <key>RunAtLoad</key><true/>
+  <key>StandardOutPath</key><string>{log}</string>
+</dict>
+</plist>
+"#
+    );
+    let agent = machine.write("home/Library/LaunchAgents/tokenledger.plist", agent);
+    for (home, stays) in [("other", true), ("a & b", false)] {
+        succeed(service(&machine, "launchd", "uninstall").env("TOKENLEDGER_HOME", home));
+        assert_eq!(agent.exists(), stays);
     }
 }

@@ -22,6 +22,8 @@ fn head_with(standard_endpoint: &str) -> String {
     let mut sender = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", "send", "--ignored"])
         .env_clear()
+        // Windows opens no socket without it.
+        .envs(std::env::var_os("SystemRoot").map(|folder| ("SystemRoot", folder)))
         .env("TOKENLEDGER_HOME", home.path())
         .env("TOKENLEDGER_ENDPOINT", address.to_string())
         .env("TOKENLEDGER_TOKEN", "ours")

@@ -24,6 +24,8 @@ fn left_by(home: &Path, endpoint: &str, more: &[(&str, &str)]) -> String {
     let status = Command::new(std::env::current_exe().unwrap())
         .args(["--exact", "send", "--ignored"])
         .env_clear()
+        // Windows opens no socket without it.
+        .envs(std::env::var_os("SystemRoot").map(|folder| ("SystemRoot", folder)))
         .env("TOKENLEDGER_HOME", home)
         .env("TOKENLEDGER_ENDPOINT", endpoint)
         .env("TOKENLEDGER_TOKEN", "CANARY")

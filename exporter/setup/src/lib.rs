@@ -6,3 +6,4 @@ pub mod program;
 pub mod run;
 pub mod service;
 pub mod settings;
+pub mod shell;

@@ -17,7 +17,8 @@ use crate::{Exporter, Pass, Progress, Scope};
 
 /// A reply's lines come together, and each pass costs the disk several syncs.
 const DEBOUNCE: Duration = Duration::from_millis(250);
-const RESCAN: Duration = Duration::from_secs(15 * 60);
+/// macOS and Windows may say nothing of a file for as long as its writer keeps it open, as Codex does.
+const RESCAN: Duration = Duration::from_secs(if cfg!(target_os = "linux") { 15 * 60 } else { 60 });
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// Polling rests this many times as long as a look takes, to stay under 0.5% of a core.
 const REST_PER_SCAN: u32 = 250;

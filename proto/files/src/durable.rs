@@ -35,7 +35,7 @@ impl Draft {
     /// Takes the place of whatever has the name.
     pub fn commit(self) -> io::Result<()> {
         self.file().sync_all()?;
-        self.file.persist(&self.path)?;
+        persist(self.file, &self.path)?;
         sync_dir(dir_of(&self.path))
     }
 
@@ -57,8 +57,37 @@ pub fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
 
 /// As [`replace`] for a crash, but a power cut can leave the file empty.
 pub fn replace_unsynced(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-    Draft::holding(path, parts)?.file.persist(path)?;
+    persist(Draft::holding(path, parts)?.file, path)
+}
+
+#[cfg(not(windows))]
+fn persist(draft: NamedTempFile, path: &Path) -> io::Result<()> {
+    draft.persist(path)?;
     Ok(())
+}
+
+/// tempfile's rename fails while any reader has the old file open. That of std fails only for one
+/// that forbids it, as a virus scanner does for a moment.
+#[cfg(windows)]
+fn persist(draft: NamedTempFile, path: &Path) -> io::Result<()> {
+    let draft = draft.into_temp_path().keep()?;
+    let mut pauses = (0..10).map(|attempt| std::time::Duration::from_millis(1 << attempt));
+    loop {
+        let Err(error) = fs::rename(&draft, path) else { return Ok(()) };
+        let may_pass = is_in_use(&error) || error.kind() == io::ErrorKind::PermissionDenied;
+        let Some(pause) = pauses.next().filter(|_| may_pass) else {
+            let _ = fs::remove_file(&draft);
+            return Err(error);
+        };
+        std::thread::sleep(pause);
+    }
+}
+
+/// Whether another program has the file open, and does not share it.
+#[cfg(windows)]
+pub fn is_in_use(error: &io::Error) -> bool {
+    const ERROR_SHARING_VIOLATION: i32 = 32;
+    error.raw_os_error() == Some(ERROR_SHARING_VIOLATION)
 }
 
 /// Writes a file under its own name, for one that is ignored until something else vouches for it.

@@ -112,7 +112,8 @@ impl Key {
         Ok(match value {
             Value::String(path) if is_path && !path.is_empty() => {
                 let home = std::env::home_dir().unwrap_or_default();
-                let path = path.strip_prefix("~/").map_or(path.clone().into(), |it| home.join(it));
+                let path = std::path::Path::new(&path);
+                let path = path.strip_prefix("~").map_or(path.into(), |it| home.join(it));
                 std::path::absolute(path)?.to_string_lossy().into()
             }
             Value::Array(paths) if is_path => {

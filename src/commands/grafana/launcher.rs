@@ -51,7 +51,7 @@ impl Launcher {
         // Debian's and Red Hat's packages put it where a user's PATH may not look.
         let found = which::which("grafana").or_else(|_| which::which("/usr/sbin/grafana"));
         let Ok(found) = found else { return Ok(None) };
-        let program = found.canonicalize()?;
+        let program = dunce::canonicalize(found)?;
         let prefix = program.ancestors().nth(2).unwrap_or(Path::new("/"));
         let mut homes = [prefix.to_owned(), prefix.join("share/grafana")].into_iter();
         let Some(home) = homes.find(|home| home.join("conf/defaults.ini").exists()) else {

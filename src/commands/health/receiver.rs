@@ -26,6 +26,11 @@ pub(super) struct Contact {
 pub(super) async fn examine(destination: &Destination, machine: &str) -> Contact {
     if let Err(error) = probe(destination).await {
         let remedy = match error {
+            SendError::Unavailable { .. }
+                if cfg!(windows) && destination.trust() != Trust::Named =>
+            {
+                "Run `tokenledger up` in WSL or on another machine, and join it with `tokenledger login URL`"
+            }
             SendError::Unavailable { .. } if destination.trust() != Trust::Named => {
                 "Start it with `tokenledger up`, or join another with `tokenledger login URL`"
             }

@@ -6,7 +6,7 @@ use super::claude::Present;
 use super::subscription::{self, Subscription};
 use crate::commands::service;
 use crate::config::Context;
-use crate::ledger::open;
+use crate::ledger::{engine, open};
 use crate::terminal::question::{can_ask, confirm};
 
 #[derive(Default, clap::Args)]
@@ -90,8 +90,9 @@ impl Flags {
              Telemetry, alerts and the forecast need it.",
         )?;
         let (mut plan, mut renewal_day) = (self.plan.clone(), self.renewal_day);
-        let is_own =
-            !service::has_receiver_elsewhere(context)? && !open::is_on_server(&context.settings);
+        let is_own = !service::has_receiver_elsewhere(context)?
+            && !open::is_on_server(&context.settings)
+            && engine::ensure_possible(context).is_ok();
         if asks && is_own && plan.is_none() && context.settings.plan_price.is_none() {
             plan = subscription::ask()?;
             if plan.is_some() && renewal_day.is_none() {

@@ -5,7 +5,7 @@ mod parts;
 mod settings;
 
 use std::io::{self, Read, Write};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{ExitCode, Stdio};
 use std::thread;
 
 use anyhow::{Context as _, Result};
@@ -14,6 +14,8 @@ use tokenledger_exporter::client::{Home, forecast};
 use tokenledger_exporter::{StatusInput, signed_in_account};
 use tokenledger_proto::forecast::Day;
 use tokenledger_query::midnight;
+use tokenledger_setup::settings::StatusLine;
+use tokenledger_setup::shell;
 
 use self::parts::Part;
 use self::settings::Figure;
@@ -28,6 +30,9 @@ pub struct Args {
     /// Your own status-line command. It gets the same input, and the meter follows its output
     #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
     wrap: Option<String>,
+    /// The same, percent-encoded, as setup writes it on Windows
+    #[arg(long, value_name = "COMMAND", conflicts_with = "wrap", hide = cfg!(unix))]
+    wrap_encoded: Option<String>,
     /// Also show the value of this session, of today, or of both, as in --show session,day
     #[arg(long, value_name = "session,day", value_delimiter = ',', value_parser = Figure::named)]
     show: Vec<Figure>,
@@ -46,7 +51,8 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(mut self) -> Result<ExitCode> {
+        self.wrap = self.wrap.or(self.wrap_encoded.as_deref().map(StatusLine::decode));
         let mut bytes = Vec::new();
         or_default(io::stdin().read_to_end(&mut bytes).context("cannot read the input"));
         let now = Timestamp::now();
@@ -141,10 +147,9 @@ fn day_of(time: Timestamp, zone: Option<&str>) -> Result<Day> {
     Ok(Day { start: second(date)?, end: second(date.tomorrow()?)? })
 }
 
-/// What the user's own command prints for `input`. Claude Code needs a POSIX shell on Windows too.
+/// What the user's own command prints for `input`.
 fn ask(command: &str, input: &[u8]) -> Result<Vec<u8>> {
-    let mut child = Command::new(if cfg!(unix) { "/bin/sh" } else { "sh" })
-        .args(["-c", command])
+    let mut child = shell::command(command)
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .spawn()

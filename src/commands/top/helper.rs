@@ -19,6 +19,8 @@ use crate::runtime;
 
 /// What a helper writes to its log once the history is imported.
 const READY: &str = "Ready.";
+#[cfg(windows)]
+const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Job {
@@ -91,6 +93,8 @@ impl Helper {
         // The terminal's signals are for `top` alone.
         #[cfg(unix)]
         command.process_group(0);
+        #[cfg(windows)]
+        command.creation_flags(CREATE_NEW_PROCESS_GROUP);
         let mut child = command.spawn().context("cannot start tokenledger in the background")?;
         let (log, said) = (child.stderr.take().expect("it is piped"), Arc::default());
         let listening = tokio::spawn(listen(log, Arc::clone(&said)));

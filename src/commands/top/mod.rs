@@ -31,6 +31,8 @@ use self::helper::Job;
 pub use self::sessions::age;
 use self::tty::Tty;
 use crate::config::Context;
+use crate::ledger::elsewhere::Elsewhere;
+use crate::ledger::engine;
 use crate::runtime;
 use crate::terminal::screen::Screen;
 
@@ -80,6 +82,9 @@ impl Args {
         let context = Context::load()?;
         if let Some(job) = self.helper {
             return job.run(context);
+        }
+        if Elsewhere::of(&context)?.is_none() {
+            engine::ensure_possible(&context)?;
         }
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
         ensure!(

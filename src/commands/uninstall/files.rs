@@ -84,9 +84,13 @@ impl Files {
             removed.with_context(|| format!("cannot remove {}", path.display()))?;
         }
         // Each stays if it holds anything.
-        let above_data = home.data.parent().filter(|it| it.ends_with("tokenledger"));
-        let folders = [&*home.cache, &home.state, &home.data, &home.config];
-        folders.into_iter().chain(above_data).for_each(|folder| drop(fs::remove_dir(folder)));
+        let is_usual = Home::usual().is_some_and(|usual| usual.state == home.state);
+        for folder in [&home.cache, &home.state, &home.data, &home.config] {
+            // The platform's folders can be two levels below one that is named after us.
+            let ours = folder.ancestors().take(3).position(|it| it.ends_with("tokenledger"));
+            let above = ours.filter(|_| is_usual).unwrap_or(0);
+            folder.ancestors().take(above + 1).for_each(|it| drop(fs::remove_dir(it)));
+        }
         Ok(())
     }
 }

@@ -49,7 +49,7 @@ def check(folder):
     assert agent["ProgramArguments"] == [str(program), "up", "--machine", MACHINE], agent
     assert agent["EnvironmentVariables"]["HTTPS_PROXY"] == PROXY
     task = ElementTree.fromstring(definition("windows", "up").split(b"@echo off")[0])
-    assert task.findtext(".//{*}Arguments").endswith('a & b/state/service.cmd"')
+    assert task.findtext(".//{*}WorkingDirectory") == str(folder / "a & b/state")
     print("the launchd agent and the Windows task parse")
 
 

@@ -1,10 +1,12 @@
 //! Runs a program so that it, and all below it, report their usage as one run.
 
 mod ambient;
-mod child;
 mod relay;
-mod stragglers;
 mod telemetry;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -27,9 +29,14 @@ use tokio::time::{Instant, timeout, timeout_at};
 use self::child::Ending;
 pub use self::relay::Allowlist;
 use self::relay::{Door, Keeper, Relay};
-pub use self::stragglers::FLAG as RELAY_FLAG;
 use self::telemetry::Telemetry;
+#[cfg(unix)]
+use self::unix::{child, stragglers};
+#[cfg(windows)]
+use self::windows::{child, stragglers};
 
+/// The hidden flag of `tokenledger run` that makes it the relay of a run that has ended.
+pub const RELAY_FLAG: &str = "relay-for";
 /// How long the end of a run waits for a receiver on this machine, and for one elsewhere.
 const SEND_TIMEOUTS: [Duration; 2] = [Duration::from_millis(400), Duration::from_millis(1000)];
 
@@ -57,10 +64,10 @@ pub fn wrap(
 
 /// Serves the relay of a run that has ended, for as long as `processes` go on.
 pub fn relay_for(client: Client<'_>, allowlist: Allowlist, processes: &[OsString]) -> Result<()> {
-    nix::sys::signal::SigSet::all().thread_unblock()?;
+    let door = stragglers::take_over()?;
     let destination = telemetry::destination(client.clone())?;
     let keeper = Arc::new(Keeper::new(&client, &destination)?);
-    let relay = Relay::start(stragglers::take_over()?, keeper, destination, allowlist)?;
+    let relay = Relay::start(door, keeper, destination, allowlist)?;
     stragglers::wait_for(processes.iter().filter_map(|id| id.to_str()?.parse().ok()).collect());
     relay.settle();
     Ok(())

@@ -14,7 +14,6 @@ use axum::extract::{DefaultBodyLimit, Path, State};
 use axum::http::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use nix::sys::signal::SigSet;
 use tokenledger_exporter::client::{Client, Credentials, block_on};
 use tokenledger_exporter::{Destination, Sender};
 use tokenledger_files::journal::Journal;
@@ -22,6 +21,8 @@ use tokenledger_proto::attribution::CONTEXT_HEADER;
 use tokenledger_proto::undelivered::{self, Address, Entry, Fields, Line, Scalar};
 use tokenledger_proto::{context, random_hex};
 use tokio::sync::{OnceCell, RwLock};
+
+use super::child;
 
 /// Claude Code waits about two seconds for an answer when it exits.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -32,7 +33,7 @@ const MAX_BYTES: usize = 64 << 20;
 pub type Allowlist = fn(&str, bool, &[u8]) -> Option<Vec<(Fields, Vec<Entry>)>>;
 
 /// Where the relay listens. Any user can reach the port, so the path is a secret.
-pub(super) struct Door {
+pub(crate) struct Door {
     pub(super) listener: TcpListener,
     pub(super) url: String,
 }
@@ -109,11 +110,8 @@ impl Relay {
         listener.set_nonblocking(true)?;
         let serve =
             async { Ok(axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await?) };
-        // The thread inherits the mask. Signals are for the program, and must not land on it.
-        let before = SigSet::all().thread_swap_mask(nix::sys::signal::SigmaskHow::SIG_BLOCK)?;
-        let started = std::thread::Builder::new().spawn(|| block_on(serve));
-        before.thread_set_mask()?;
-        Ok(started.map(|_| relay)?)
+        child::start_thread(|| drop(block_on(serve)))?;
+        Ok(relay)
     }
 
     /// Waits until all that has come in is delivered or on disk.

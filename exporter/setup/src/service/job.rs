@@ -97,6 +97,8 @@ mod tests {
     #[test]
     fn every_path_of_a_list_becomes_absolute() {
         let here = std::env::current_dir().unwrap().join("work");
-        assert_eq!(super::absolute("/a, work,~/b").unwrap(), format!("/a,{},~/b", here.display()));
+        let (root, here) = (here.ancestors().last().unwrap().display(), here.display());
+        let list = super::absolute(&format!("{root}a, work,~/b")).unwrap();
+        assert_eq!(list, format!("{root}a,{here},~/b"));
     }
 }

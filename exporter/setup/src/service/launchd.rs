@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use plist::{Dictionary, Value};
 
-use super::{Job, home, run, xml, xml_path};
+use super::{Job, home, run};
 
+const LOG: &str = "StandardOutPath";
 /// launchd kills a job 20 s after asking it to stop.
 const STOP_CHECKS: u32 = 120;
 const STOP_INTERVAL: Duration = Duration::from_millis(250);
@@ -17,43 +19,28 @@ pub(super) fn path(name: &str) -> PathBuf {
 
 /// That of the home which the installed agent `name` is for. Its log is there.
 pub(super) fn state_dir_of(name: &str) -> Option<PathBuf> {
-    let plist = std::fs::read_to_string(path(name)).ok()?;
-    let log = plist.split_once("<key>StandardOutPath</key>")?.1.split_once("<string>")?.1;
-    let log =
-        log.split_once('<')?.0.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
-    Some(Path::new(&log).parent()?.into())
+    let agent = Value::from_file(path(name)).ok()?;
+    Some(Path::new(agent.as_dictionary()?.get(LOG)?.as_string()?).parent()?.into())
 }
 
-pub(super) fn plist(name: &str, job: &Job, log: &Path) -> String {
-    let word = |word: &String| format!("    <string>{}</string>\n", xml(word));
-    let variable = |(name, value): &(String, String)| {
-        format!("    <key>{}</key><string>{}</string>\n", xml(name), xml(value))
-    };
-    let command = String::from_iter(job.command.iter().map(word));
-    let (variables, log) = (String::from_iter(job.variables.iter().map(variable)), xml_path(log));
-    format!(
-        r#"<?xml version="1.0" encoding="UTF-8"?>
-<!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
-<plist version="1.0">
-<dict>
-  <key>Label</key><string>{name}</string>
-  <key>ProgramArguments</key>
-  <array>
-{command}  </array>
-  <key>EnvironmentVariables</key>
-  <dict>
-{variables}  </dict>
-  <key>RunAtLoad</key><true/>
-  <key>KeepAlive</key><true/>
-  <key>ThrottleInterval</key><integer>10</integer>
-  <key>Nice</key><integer>10</integer>
-  <key>LowPriorityIO</key><true/>
-  <key>StandardOutPath</key><string>{log}</string>
-  <key>StandardErrorPath</key><string>{log}</string>
-</dict>
-</plist>
-"#
-    )
+pub(super) fn plist(name: &str, job: &Job, log: &Path) -> Result<String> {
+    let log = Value::from(&*log.to_string_lossy());
+    let command = Vec::from_iter(job.command.iter().cloned().map(Value::from));
+    let agent = Dictionary::from_iter([
+        ("Label", name.into()),
+        ("ProgramArguments", command.into()),
+        ("EnvironmentVariables", Dictionary::from_iter(job.variables.clone()).into()),
+        ("RunAtLoad", true.into()),
+        ("KeepAlive", true.into()),
+        ("ThrottleInterval", 10.into()),
+        ("Nice", 10.into()),
+        ("LowPriorityIO", true.into()),
+        (LOG, log.clone()),
+        ("StandardErrorPath", log),
+    ]);
+    let mut text = Vec::new();
+    Value::from(agent).to_writer_xml(&mut text)?;
+    Ok(String::from_utf8(text)? + "\n")
 }
 
 pub(super) fn start(name: &str, plist: &Path) -> Result<()> {

@@ -12,7 +12,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use tokenledger_files::durable;
 
+pub use self::windows::RUNS_WHILE;
+
 const DESCRIPTION: &str = "tokenledger: records Claude Code usage";
+const LOG: &str = "service.log";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Manager {
@@ -68,10 +71,10 @@ impl Service {
         let definition = self.definition();
         Ok(match self.manager {
             Manager::Systemd => vec![(definition, systemd::unit(job)?)],
-            Manager::Launchd => vec![(definition, launchd::plist(&self.name, job, &self.log()))],
+            Manager::Launchd => vec![(definition, launchd::plist(&self.name, job, &self.log())?)],
             Manager::TaskScheduler => vec![
-                (definition, windows::task(&self.script())),
-                (self.script(), windows::script(job, &self.log())?),
+                (definition, windows::task(&self.state_dir)),
+                (self.script(), windows::script(job, &self.state_dir)?),
             ],
         })
     }
@@ -81,6 +84,9 @@ impl Service {
         let (files, definition) = (self.files(job)?, self.definition());
         let was_installed = definition.exists();
         durable::create_dir(&self.state_dir).context("cannot create the state folder")?;
+        if self.manager == Manager::TaskScheduler {
+            windows::end(&self.name, &self.state_dir)?;
+        }
         for (path, text) in files {
             let is_task = self.manager == Manager::TaskScheduler && path == definition;
             let bytes = if is_task { windows::utf16(&text) } else { text.into_bytes() };
@@ -108,7 +114,7 @@ impl Service {
         match self.manager {
             Manager::Systemd => systemd::stop(&self.name)?,
             Manager::Launchd => launchd::stop(&self.name, &self.definition())?,
-            Manager::TaskScheduler => windows::stop(&self.name)?,
+            Manager::TaskScheduler => windows::stop(&self.name, &self.state_dir)?,
         }
         self.remove_files()?;
         Ok(true)
@@ -130,11 +136,11 @@ impl Service {
     }
 
     fn script(&self) -> PathBuf {
-        self.state_dir.join("service.cmd")
+        self.state_dir.join(windows::SCRIPT)
     }
 
     fn log(&self) -> PathBuf {
-        self.state_dir.join("service.log")
+        self.state_dir.join(LOG)
     }
 }
 
@@ -158,12 +164,4 @@ fn run(program: &str, arguments: &[&str]) -> Result<()> {
 
 fn home() -> PathBuf {
     std::env::home_dir().unwrap_or_default()
-}
-
-fn xml(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
-}
-
-fn xml_path(path: &Path) -> String {
-    xml(&path.to_string_lossy())
 }

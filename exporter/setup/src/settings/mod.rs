@@ -24,22 +24,15 @@ pub use status_line::StatusLine;
 pub use target::settings_dirs;
 pub use telemetry::{ClaudeEnvironment, Credential, Telemetry, certificate_variables};
 
+use crate::shell::line as shell_line;
+pub use crate::shell::words as shell_words;
+
 /// The whole of a settings file, or one section of it.
 pub type Object = serde_json::Map<String, serde_json::Value>;
 pub type ClaudeSettings = Object;
 
-/// The words of a command line, or none if its quotes do not match.
-pub fn shell_words(line: &str) -> Vec<String> {
-    shlex::split(line).unwrap_or_default()
-}
-
-/// One command line for the shell that Claude Code runs its helpers in.
-pub fn shell_line<'a>(words: impl IntoIterator<Item = &'a str>) -> anyhow::Result<String> {
-    Ok(shlex::try_join(words)?)
-}
-
 /// Whether a command's first word is this program, wherever it is kept.
 fn is_this_program(program: &str) -> bool {
     let name = std::path::Path::new(program).file_stem().and_then(|name| name.to_str());
-    name.is_some_and(|name| name.starts_with("tokenledger"))
+    name.is_some_and(|name| name.to_ascii_lowercase().starts_with("tokenledger"))
 }

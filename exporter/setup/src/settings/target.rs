@@ -6,10 +6,8 @@ use anyhow::{Result, ensure};
 use tokenledger_exporter::client::{Client, OwnLedger, ensure_not_taken, reachable, service_token};
 use tokenledger_exporter::{Destination, Protocol, Trust, claude_dirs, env_var, is_apps_dir};
 
-use super::{
-    ClaudeEnvironment, ClaudeSettings, Credential, Receipt, SettingsFile, Telemetry, shell_line,
-};
-use crate::program;
+use super::{ClaudeEnvironment, ClaudeSettings, Credential, Receipt, SettingsFile, Telemetry};
+use crate::{program, shell};
 
 /// Of the two default folders, Claude Code reads its settings only from the first.
 pub fn settings_dirs(chosen: &[PathBuf]) -> Vec<PathBuf> {
@@ -33,9 +31,7 @@ impl Telemetry {
             Some(token) if protocol == Protocol::Grpc || service_token().is_some() => {
                 Some(Credential::Token(token))
             }
-            Some(_) => {
-                Some(Credential::Helper(shell_line([&program::path()?, "otel-headers", endpoint])?))
-            }
+            Some(_) => Some(Credential::Helper(shell::helper_line(&program::path()?, endpoint)?)),
             None => None,
         };
         let home = env_var("TOKENLEDGER_HOME").map(|_| client.home.config.clone());

@@ -36,6 +36,9 @@ fn show(title: &str, text: &str) -> notify_rust::error::Result<()> {
     let takes_markup = notify_rust::get_capabilities()?.iter().any(|it| it == "body-markup");
     #[cfg(not(all(unix, not(target_os = "macos"))))]
     let takes_markup = false;
+    // With no sender named, the library asks macOS for a made-up one, which opens a dialog.
+    #[cfg(target_os = "macos")]
+    let _ = notify_rust::set_application("com.apple.Terminal");
     let body = body(text, takes_markup);
     Notification::new().appname("tokenledger").summary(title).body(&body).show().map(drop)
 }

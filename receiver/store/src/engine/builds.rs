@@ -1,9 +1,21 @@
 //! The pinned builds of the engine. Every hash is a SHA-256.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 pub const VERSION: &str = "26.7.3";
 pub(super) const NPM_VERSION: &str = "26.7.3-stable.1";
+
+/// Fails on a system that the engine is not made for, whatever library is named.
+pub fn ensure_supported() -> Result<()> {
+    ensure!(
+        !cfg!(windows),
+        "this needs a ledger on this machine, and its engine does not run on Windows. Run \
+         `tokenledger up` in WSL or on another machine, and `tokenledger machine invite` there. That \
+         prints the `tokenledger login` to run here, after which this machine exports to that \
+         ledger and shows its reports and dashboards"
+    );
+    Ok(())
+}
 
 pub(super) struct Build {
     /// Where this is not pinned, the release archive is kept, and vouches for the library.

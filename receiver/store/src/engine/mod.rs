@@ -10,6 +10,6 @@ mod stamp;
 mod tests;
 
 pub(crate) use binding::{Connection, Library};
-pub use builds::VERSION;
+pub use builds::{VERSION, ensure_supported};
 pub use check::check_named;
 pub use fetch::{Progress, fetch_once};

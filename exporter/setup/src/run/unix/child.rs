@@ -28,21 +28,21 @@ const PASSED_ON: [Signal; 8] =
 const FROM_TERMINAL: [Signal; 3] = [SIGINT, SIGQUIT, SIGWINCH];
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Ending {
+pub(crate) enum Ending {
     Exited(u8),
     Killed(Signal),
 }
 
 impl Ending {
     /// As a shell gives it.
-    pub(super) fn code(self) -> u8 {
+    pub(crate) fn code(self) -> u8 {
         match self {
             Self::Exited(code) => code,
             Self::Killed(signal) => 128 + signal as u8,
         }
     }
 
-    pub(super) fn outcome(self) -> &'static str {
+    pub(crate) fn outcome(self) -> &'static str {
         let is_stop = |signal: &Signal| Self::Killed(*signal).code() == self.code();
         match self.code() {
             0 => "success",
@@ -52,7 +52,7 @@ impl Ending {
     }
 
     /// Ends this process the same way: a shell stops a loop only if its child died of Ctrl-C.
-    pub(super) fn pass_on(self) -> ExitCode {
+    pub(crate) fn pass_on(self) -> ExitCode {
         if let Self::Killed(signal) = self {
             let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
             let _ = SigSet::from(signal).thread_unblock();
@@ -62,7 +62,7 @@ impl Ending {
     }
 }
 
-pub(super) fn run(command: &[OsString], variables: &Entries) -> Ending {
+pub(crate) fn run(command: &[OsString], variables: &Entries) -> Ending {
     match spawn(command, variables) {
         Ok(child) => {
             // Without the thread, the program still gets the terminal's signals.
@@ -70,10 +70,23 @@ pub(super) fn run(command: &[OsString], variables: &Entries) -> Ending {
             wait(child)
         }
         Err(error) => {
-            super::say(&format!("cannot run {}: {}", command[0].to_string_lossy(), error.desc()));
+            crate::run::say(&format!(
+                "cannot run {}: {}",
+                command[0].to_string_lossy(),
+                error.desc()
+            ));
             Ending::Exited(if error == Errno::ENOENT { 127 } else { 126 })
         }
     }
+}
+
+/// Starts a thread on which no signal lands, since those are for the program.
+pub(crate) fn start_thread(work: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    // The thread inherits the mask.
+    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    let started = std::thread::Builder::new().spawn(work);
+    before.thread_set_mask()?;
+    started.map(drop)
 }
 
 fn spawn(command: &[OsString], variables: &Entries) -> nix::Result<Pid> {

@@ -13,16 +13,15 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokenledger_exporter::env_var;
 
-use super::relay::Door;
+use crate::run::RELAY_FLAG;
+use crate::run::relay::Door;
 
-/// The hidden flag of `tokenledger run` that makes it that second process.
-pub const FLAG: &str = "relay-for";
 /// Not an argument, which other users could read.
 const URL_VARIABLE: &str = "TOKENLEDGER_RELAY_TAKEN_OVER";
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// False where the system cannot say which programs are left.
-pub(super) fn adopt_orphans() -> bool {
+pub(crate) fn adopt_orphans() -> bool {
     #[cfg(target_os = "linux")]
     return std::path::Path::new("/proc/thread-self/children").exists()
         && nix::sys::prctl::set_child_subreaper(true).is_ok();
@@ -30,11 +29,11 @@ pub(super) fn adopt_orphans() -> bool {
     false
 }
 
-pub(super) fn hand_over(door: &Door) -> Result<()> {
+pub(crate) fn hand_over(door: &Door) -> Result<()> {
     let left = Vec::from_iter(children(std::process::id()).into_iter().filter(|it| is_alive(*it)));
     if !left.is_empty() {
         Command::new(std::env::current_exe()?)
-            .args(["run", &format!("--{FLAG}"), "--"])
+            .args(["run", &format!("--{RELAY_FLAG}"), "--"])
             .args(left.iter().map(u32::to_string))
             .env(URL_VARIABLE, &door.url)
             .stdin(OwnedFd::from(door.listener.try_clone()?))
@@ -46,13 +45,14 @@ pub(super) fn hand_over(door: &Door) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn take_over() -> Result<Door> {
+pub(crate) fn take_over() -> Result<Door> {
+    nix::sys::signal::SigSet::all().thread_unblock()?;
     let url = env_var(URL_VARIABLE).context("only a run starts this")?;
     Ok(Door { listener: std::io::stdin().as_fd().try_clone_to_owned()?.into(), url })
 }
 
 /// Returns when these processes, and those that they were seen to start, have ended.
-pub(super) fn wait_for(mut left: BTreeSet<u32>) {
+pub(crate) fn wait_for(mut left: BTreeSet<u32>) {
     while !left.is_empty() {
         left.extend(Vec::from_iter(left.iter().flat_map(|process| children(*process))));
         std::thread::sleep(LOOK_EVERY);

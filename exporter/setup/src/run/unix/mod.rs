@@ -1,0 +1,4 @@
+//! What a run needs of Linux and macOS.
+
+pub(super) mod child;
+pub(super) mod stragglers;
