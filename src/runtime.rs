@@ -62,10 +62,10 @@ pub fn stop_and_reload_signals() -> Result<(CancellationToken, Hangups)> {
 pub fn stop_and_reload_signals() -> Result<(CancellationToken, Hangups)> {
     use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close};
     let (mut interrupts, mut breaks, mut closes) = (ctrl_c()?, ctrl_break()?, ctrl_close()?);
-    let script = std::env::var_os(tokenledger_setup::service::RUNS_WHILE);
+    let wanted = std::env::var_os(tokenledger_setup::service::RUNS_WHILE);
     let service_ends = async {
-        let Some(script) = script else { return std::future::pending().await };
-        while std::fs::exists(&script).unwrap_or(true) {
+        let Some(wanted) = wanted else { return std::future::pending().await };
+        while std::fs::exists(&wanted).unwrap_or(true) {
             tokio::time::sleep(std::time::Duration::from_millis(500)).await;
         }
     };

@@ -83,7 +83,7 @@ pub(crate) struct Root {
 
 impl Root {
     pub(crate) fn tree(source: &'static dyn Source, dir: PathBuf) -> Self {
-        let path = dir.canonicalize().or_else(|_| std::path::absolute(&dir)).unwrap_or(dir);
+        let path = dunce::canonicalize(&dir).or_else(|_| std::path::absolute(&dir)).unwrap_or(dir);
         Self { source, path, is_flat: false }
     }
 

@@ -12,7 +12,7 @@ use tokenledger_files::durable::Draft;
 use tokenledger_store::{Backup, Store};
 
 use crate::config::Context;
-use crate::ledger::{Ledger, open};
+use crate::ledger::{Ledger, engine, open};
 use crate::runtime;
 use crate::terminal::progress;
 
@@ -58,6 +58,7 @@ impl Args {
 
     fn write(&self, context: &Context, output: impl Write) -> Result<()> {
         let mut output = BufWriter::new(output);
+        engine::ensure_possible(context)?;
         // Opening would make an empty ledger, and its backup could replace a good one.
         let is_there =
             open::is_on_server(&context.settings) || open::embedded_folder(&context.home).exists();

@@ -7,6 +7,7 @@ use super::elsewhere::Elsewhere;
 use crate::catch_up;
 use crate::config::Context;
 
+#[cfg_attr(windows, allow(clippy::large_enum_variant, reason = "a command has one"))]
 pub enum Source {
     /// If it is the embedded ledger and no receiver runs, no other command can open it meanwhile.
     Here(Ledger),

@@ -42,7 +42,8 @@ mod tests {
     #[test]
     fn no_other_table_is_read_and_none_is_written() {
         let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join("an agent's #1?.db");
+        let path =
+            dir.path().join(if cfg!(windows) { "an agent's #1.db" } else { "an agent's #1?.db" });
         let tables = "CREATE TABLE message (id); CREATE TABLE account (token)";
         Connection::open(&path).unwrap().execute_batch(tables).unwrap();
         let database = open(&path, &["message"]).unwrap();

@@ -4,7 +4,8 @@
 mod changes;
 mod reading;
 mod sending;
-#[cfg(test)]
+// They count on which changes inotify misses.
+#[cfg(all(test, target_os = "linux"))]
 mod tests;
 
 use std::cell::{Cell, RefCell};

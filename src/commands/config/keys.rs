@@ -160,7 +160,11 @@ mod tests {
             ("titles", "Yes", json!(true)),
             ("agents", "codex, pi", json!(["codex", "pi"])),
             ("agents", "['codex']", json!(["codex"])),
-            ("agent_dirs.gemini-cli", "/a,/b", json!(["/a", "/b"])),
+            (
+                "agent_dirs.gemini-cli",
+                "/a,/b",
+                json!(["/a", "/b"].map(|it| std::path::absolute(it).unwrap())),
+            ),
             ("alerts.rules.Big.percent", "80,95", json!(["80", "95"])),
             ("alerts.rules.Big.sql", "SELECT 1, 2", json!("SELECT 1, 2")),
         ] {

@@ -6,7 +6,7 @@ mod name;
 mod systemd;
 mod windows;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -130,7 +130,8 @@ impl Service {
 
     fn remove_files(&self) -> Result<()> {
         let claim = (self.manager == Manager::TaskScheduler).then(|| windows::claim(&self.name));
-        [self.script(), self.definition()].iter().chain(&claim).try_for_each(|path| {
+        let wanted = self.state_dir.join(windows::WANTED);
+        [self.script(), wanted, self.definition()].iter().chain(&claim).try_for_each(|path| {
             durable::remove(path).with_context(|| format!("cannot remove {}", path.display()))
         })
     }

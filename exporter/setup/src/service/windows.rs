@@ -11,9 +11,10 @@ use tokenledger_files::write_private;
 use super::{DESCRIPTION, Job, LOG, home, run};
 
 pub(super) const SCRIPT: &str = "service.cmd";
-/// Ending a task ends only its first process. So this variable names the script to the program,
-/// which stops once that is gone.
+/// Ending a task ends only its first process. So this variable names a file to the program, which
+/// stops once that is gone.
 pub const RUNS_WHILE: &str = "TOKENLEDGER_RUNS_WHILE";
+pub(super) const WANTED: &str = "service.wanted";
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Task Scheduler does not restart a program that ends, so a trigger tries every five minutes and
@@ -65,7 +66,7 @@ pub(super) fn script(job: &Job, state_dir: &Path) -> Result<String> {
     }
     let mut lines = vec!["@echo off".to_owned(), "chcp 65001 >nul".to_owned()];
     lines.extend(job.variables.iter().map(|(name, value)| format!("set \"{name}={value}\"")));
-    lines.push(format!("set \"{RUNS_WHILE}={}\"", state_dir.join(SCRIPT).display()));
+    lines.push(format!("set \"{RUNS_WHILE}={}\"", state_dir.join(WANTED).display()));
     // Backslashes before the closing quote would escape it.
     let quote = |word: &String| format!("\"{word}{}\"", &word[word.trim_end_matches('\\').len()..]);
     let command = Vec::from_iter(job.command.iter().map(quote)).join(" ");
@@ -92,6 +93,7 @@ pub(super) fn state_dir_of(name: &str) -> Option<PathBuf> {
 
 pub(super) fn start(name: &str, task: &Path) -> Result<()> {
     write_private(&claim(name), dir_of(task).as_os_str().as_encoded_bytes())?;
+    write_private(&task.with_file_name(WANTED), b"")?;
     run("schtasks", &["/Create", "/F", "/TN", name, "/XML", &task.to_string_lossy()])?;
     run("schtasks", &["/Run", "/TN", name])
 }
@@ -103,8 +105,8 @@ pub(super) fn stop(name: &str, state_dir: &Path) -> Result<()> {
 
 /// Stops the program if it runs, and waits for that: no other could open the log before.
 pub(super) fn end(name: &str, state_dir: &Path) -> Result<()> {
-    let (script, started) = (state_dir.join(SCRIPT), Instant::now());
-    durable::remove(&script).with_context(|| format!("cannot remove {}", script.display()))?;
+    let (wanted, started) = (state_dir.join(WANTED), Instant::now());
+    durable::remove(&wanted).with_context(|| format!("cannot remove {}", wanted.display()))?;
     while is_being_written(&state_dir.join(LOG)) && started.elapsed() < STOP_TIMEOUT {
         std::thread::sleep(Duration::from_millis(100));
     }

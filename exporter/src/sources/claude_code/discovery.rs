@@ -75,7 +75,7 @@ pub(super) fn claude_dir_of<'a>(transcript: &'a Path, dirs: &'a [PathBuf]) -> Op
 /// All that it is in.
 pub(super) fn claude_dirs_of<'a>(transcript: &'a Path, dirs: &'a [PathBuf]) -> Vec<&'a Path> {
     let holds = |dir: &&PathBuf| {
-        dir.join("projects").canonicalize().is_ok_and(|root| transcript.starts_with(root))
+        dunce::canonicalize(dir.join("projects")).is_ok_and(|root| transcript.starts_with(root))
     };
     let by_name = || transcript.ancestors().find(|dir| dir.ends_with("projects"))?.parent();
     let holders = Vec::from_iter(dirs.iter().filter(holds).map(PathBuf::as_path));
