@@ -11,7 +11,7 @@ mod stamp;
 mod tests;
 
 pub(crate) use binding::{Connection, Library};
-pub use builds::VERSION;
+pub use builds::{VERSION, ensure_supported};
 pub use check::check_named;
 pub use fetch::{Progress, fetch_once};
 pub(crate) use resident::release_code;
