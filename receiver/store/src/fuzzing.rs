@@ -11,7 +11,7 @@ use crate::{StoreError, columnar, gate, view_arguments};
 pub type Archive = (Vec<u8>, Vec<(String, Vec<u8>)>);
 
 pub fn check_words(statement: &str) -> Result<(&str, Option<&str>), StoreError> {
-    gate::check_words(statement)
+    gate::check_words(statement, &["file".to_owned()].into())
 }
 
 pub fn check_tree(tree: &str) -> Result<(), StoreError> {
