@@ -185,9 +185,7 @@ fn a_receiver_that_goes_in_mid_run_gets_the_rest_in_the_tokens_workspace() {
     open.request("during", &login);
     std::io::Write::write_all(&mut input, b"\n").unwrap();
     assert!(open.run.wait().unwrap().success());
-    if cfg!(target_os = "linux") {
-        open.request("after", &login);
-    }
+    open.request("after", &login);
     drop(input);
     eventually("the relay to close", || open.client.post(&open.given[0]).send().err());
     assert!(waiting(&machine).iter().all(|it| !fs::read_to_string(it).unwrap().contains(&ours)));
@@ -196,9 +194,8 @@ fn a_receiver_that_goes_in_mid_run_gets_the_rest_in_the_tokens_workspace() {
     succeed(&mut with(machine.command(&["export"]), &theirs));
     assert_eq!(server.text("SELECT request_id FROM usage"), "before");
     let _watcher = machine.spawn(&mut with(machine.command(&["export", "--watch"]), &ours));
-    let requests = if cfg!(target_os = "linux") { 3 } else { 2 };
     let runs = "SELECT workspace, outcome, requests FROM runs";
-    server.wait_for(runs, &format!("ours success {requests}"));
+    server.wait_for(runs, "ours success 3");
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Runs a program so that it, and all below it, report their usage as one run.
 
 mod ambient;
+#[cfg_attr(unix, path = "child/unix.rs")]
+#[cfg_attr(windows, path = "child/windows.rs")]
+mod child;
 mod relay;
+mod stragglers;
 mod telemetry;
-#[cfg(unix)]
-mod unix;
-#[cfg(windows)]
-mod windows;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -30,10 +30,6 @@ use self::child::Ending;
 pub use self::relay::Allowlist;
 use self::relay::{Door, Keeper, Relay};
 use self::telemetry::Telemetry;
-#[cfg(unix)]
-use self::unix::{child, stragglers};
-#[cfg(windows)]
-use self::windows::{child, stragglers};
 
 /// The hidden flag of `tokenledger run` that makes it the relay of a run that has ended.
 pub const RELAY_FLAG: &str = "relay-for";
@@ -68,7 +64,8 @@ pub fn relay_for(client: Client<'_>, allowlist: Allowlist, processes: &[OsString
     let destination = telemetry::destination(client.clone())?;
     let keeper = Arc::new(Keeper::new(&client, &destination)?);
     let relay = Relay::start(door, keeper, destination, allowlist)?;
-    stragglers::wait_for(processes.iter().filter_map(|id| id.to_str()?.parse().ok()).collect());
+    let left = processes.iter().filter_map(|id| id.to_str()?.parse().ok()).collect();
+    stragglers::wait_for(left, &relay.door.url);
     relay.settle();
     Ok(())
 }
@@ -81,7 +78,7 @@ fn start_relay(keeper: &Arc<Keeper>, to: &Destination, allowlist: Allowlist) -> 
         let ask = async { Ok(timeout(limit, Sender::new(to.clone())?.identify()).await??) };
         block_on(ask).is_err()
     };
-    (stragglers::adopt_orphans() || is_away()).then_some(())?;
+    (stragglers::prepare() || is_away()).then_some(())?;
     Relay::start(Door::open().ok()?, Arc::clone(keeper), to.clone(), allowlist).ok()
 }
 

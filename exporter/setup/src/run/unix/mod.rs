@@ -1,4 +1,0 @@
-//! What a run needs of Linux and macOS.
-
-pub(super) mod child;
-pub(super) mod stragglers;
