@@ -10,11 +10,11 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 
 /// False where the system cannot say which programs are left.
 pub(crate) fn prepare() -> bool {
-    sysinfo::IS_SUPPORTED_SYSTEM
+    System::new().is_ok()
 }
 
 pub(super) fn left(relay: &str) -> BTreeSet<u32> {
-    let system = look();
+    let Ok(system) = look() else { return BTreeSet::new() };
     let run = system.process(Pid::from_u32(std::process::id()));
     // macOS hides the variables of its own programs, such as a shell that has yet to start ours.
     let is_our_orphan = |process: &Process| {
@@ -31,14 +31,15 @@ pub(super) fn left(relay: &str) -> BTreeSet<u32> {
 pub(crate) fn wait_for(mut left: BTreeSet<u32>, relay: &str) {
     while !left.is_empty() {
         std::thread::sleep(LOOK_EVERY);
-        left = others(&look(), |it| {
+        let Ok(system) = look() else { return };
+        left = others(&system, |it| {
             let mut line = it.parent().into_iter().chain([it.pid()]);
             is_marked(it, relay) || line.any(|id| left.contains(&id.as_u32()))
         });
     }
 }
 
-fn look() -> System {
+fn look() -> Result<System, sysinfo::Error> {
     let variables = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
     System::new_with_specifics(RefreshKind::nothing().with_processes(variables))
 }
