@@ -114,10 +114,12 @@ def exit_codes(pc):
     assert pc.run("run", "--", "agent", *words, code=5).splitlines() == words
 
 
-def send_from_run(pc, request_id):
-    """Sends an event where a program of a run is told to, and gives that address."""
-    run = pc.start("run", "--agent", "reviewer", "--", "helper", "wait")
+def send_from_run(pc, request_id, outlives=False):
+    """Sends an event where a program of a run is told to."""
+    run = pc.start("run", "--agent", "reviewer", "--", "helper", "leave" if outlives else "wait")
     variables = dict(line.rstrip("\n").split("=", 1) for line in iter(run.stdout.readline, "\n"))
+    if outlives:
+        run.wait(PATIENCE)
     values = {"event.name": "api_request", "request_id": request_id, "model": "claude-opus-4-8"}
     values |= {"session.id": "in-run", "output_tokens": "50"}
     resource = dict(pair.split("=") for pair in variables["OTEL_RESOURCE_ATTRIBUTES"].split(",") if pair)
@@ -132,10 +134,16 @@ def send_from_run(pc, request_id):
     endpoint, body = variables["OTEL_EXPORTER_OTLP_ENDPOINT"], json.dumps({"resourceLogs": [logs]})
     headers["Content-Type"] = "application/json"
     request = urllib.request.Request(f"{endpoint}/v1/logs", body.encode(), headers)
-    urllib.request.build_opener(DIRECT).open(request).close()
+
+    def is_taken():
+        with contextlib.suppress(OSError):
+            return urllib.request.build_opener(DIRECT).open(request).close() is None
+
+    # An SDK tries again too, while the relay changes hands.
+    eventually("the relay", is_taken)
     said = run.communicate(timeout=PATIENCE)[1]
     assert run.returncode == 3, said
-    return endpoint
+    eventually("the relay to close", lambda: not is_taken())
 
 
 @contextlib.contextmanager
@@ -264,11 +272,12 @@ def with_receiver(pc, receiver):
         passes(mcp, pc)
         passes(top, pc)
         send_from_run(pc, "req_direct")
-    assert not send_from_run(pc, "req_kept").startswith(url)
+    send_from_run(pc, "req_kept")
+    send_from_run(pc, "req_late", outlives=True)
     with receiver.serving("--require-token"):
         pc.run("export")
         sql = "SELECT request_id, agent FROM usage WHERE session_id = 'in-run' ORDER BY 1"
-        assert_rows(receiver, sql, [["req_direct", "reviewer"], ["req_kept", "reviewer"]])
+        assert_rows(receiver, sql, [[f"req_{which}", "reviewer"] for which in ["direct", "kept", "late"]])
         sql = "SELECT exit_code, outcome FROM runs WHERE agent IN ('exit 256', 'ctrl-c handled') ORDER BY 1"
         assert_rows(receiver, sql, [[7, "failure"], [255, "failure"]])
         assert_rows(receiver, "SELECT DISTINCT used_percentage FROM meter_readings", [[41]])

@@ -20,9 +20,22 @@ static int apart(char *line) {
   return 0;
 }
 
+/* Starts `helper wait` with our input and output, and ends before it. */
+static int leave(void) {
+  STARTUPINFOA startup = {.cb = sizeof startup,
+                          .dwFlags = STARTF_USESTDHANDLES,
+                          .hStdInput = GetStdHandle(STD_INPUT_HANDLE),
+                          .hStdOutput = GetStdHandle(STD_OUTPUT_HANDLE),
+                          .hStdError = GetStdHandle(STD_ERROR_HANDLE)};
+  PROCESS_INFORMATION child;
+  char line[] = "helper wait";
+  return CreateProcessA(NULL, line, NULL, NULL, TRUE, 0, NULL, NULL, &startup, &child) ? 3 : 1;
+}
+
 int main(int count, char **words) {
   if (count < 2) return 2;
   if (!strcmp(words[1], "apart")) return apart(words[2]);
+  if (!strcmp(words[1], "leave")) return leave();
   if (!strcmp(words[1], "exit")) ExitProcess(strtoul(words[2], NULL, 0));
   if (!strcmp(words[1], "ctrl-c")) {
     if (count > 2) SetConsoleCtrlHandler(carry_on, TRUE);
