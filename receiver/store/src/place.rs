@@ -24,6 +24,7 @@ pub struct FileId {
     born: Option<SystemTime>,
 }
 
+#[cfg(unix)]
 impl FileId {
     pub fn at(path: &Path) -> Option<Self> {
         fs::metadata(path).ok().as_ref().map(Self::new)
@@ -35,6 +36,18 @@ impl FileId {
 
     fn new(metadata: &Metadata) -> Self {
         Self { inode: inode_and_links(metadata).0, born: metadata.created().ok() }
+    }
+}
+
+/// Windows gives a new file the birth time of the one whose name it takes, and does not reuse an index.
+#[cfg(windows)]
+impl FileId {
+    pub fn at(path: &Path) -> Option<Self> {
+        Self::of(winapi_util::Handle::from_path_any(path).ok()?.as_file())
+    }
+
+    pub fn of(file: &File) -> Option<Self> {
+        Some(Self { inode: winapi_util::file::information(file).ok()?.file_index(), born: None })
     }
 }
 
@@ -68,7 +81,7 @@ pub(super) fn stamp(folder: &Path) -> u64 {
 /// Changes when the file is added, removed, replaced or written.
 pub(super) fn file_stamp(path: &Path) -> Option<(FileId, u64, Option<SystemTime>)> {
     let metadata = fs::metadata(path).ok()?;
-    Some((FileId::new(&metadata), metadata.len(), metadata.modified().ok()))
+    Some((FileId::at(path)?, metadata.len(), metadata.modified().ok()))
 }
 
 /// Nothing, where there is no folder.
