@@ -50,7 +50,7 @@ impl History {
     fn generate(seed: u64, world: &str) -> Self {
         let (mut history, mut random) = (Self::default(), Rng::with_seed(seed));
         for index in 0..120 {
-            let session = format!("{world}/{index}");
+            let session = format!("{world}-{index}");
             match random.u8(..4) {
                 0 => history.calls_without_ids(&mut random, &session),
                 _ => history.call_with_id(&mut random, &session),

@@ -232,7 +232,8 @@ fn an_empty_ledger_says_so_and_then_follows_the_open_block() {
     );
     let server = sandbox.start(sandbox.command(&["serve"]).env("TZ", "Asia/Kathmandu"));
     for name in LISTS {
-        assert!(sandbox.say(&format!("report {name}")).contains("`tokenledger up`"), "{name}");
+        let advice = if name == "limits" { "`tokenledger setup" } else { "`tokenledger up`" };
+        assert!(sandbox.say(&format!("report {name}")).contains(advice), "{name}");
     }
     assert_eq!(sandbox.json("report sessions")["rows"], json!([]));
     assert!(sandbox.say("report daily --csv").starts_with("day,requests,input_tokens,"));

@@ -29,6 +29,8 @@ fn move_back(sandbox: &Sandbox, folder: &Path) {
 fn uploads_are_refused_while_it_is_moved_away_and_taken_when_it_is_back() {
     let sandbox = filled();
     let (marks, server) = (open(&sandbox).marks, sandbox.serve());
+    // The next test has a write under way.
+    assert_eq!(server.text(REQUESTS), "1000");
     for folder in [data(&sandbox), sandbox.path("tokenledger")] {
         fs::rename(&folder, sandbox.path("away")).unwrap();
         let said = server.log().len();
