@@ -4,7 +4,6 @@ mod consent;
 mod habits;
 mod watcher;
 
-use std::fs;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,6 +12,7 @@ use tokenledger_exporter::{
     AlreadyRunning, Control, Delivery, Export, Exporter, Options, Progress, Sender, Trust,
     export_once, read_ahead,
 };
+use tokenledger_files::journal;
 use tokenledger_proto::undelivered;
 use tokenledger_proto::wording::counted;
 use tokenledger_store::notice;
@@ -130,7 +130,7 @@ async fn send(context: &Context, turn: Turn) -> Result<()> {
         // The watcher looks for what runs have left only now and then.
         let (client, mut delivery) = (context.client(), Delivery::default());
         let Options { dir, names, .. } = client.options()?;
-        if fs::read_dir(dir.join(undelivered::DIR)).is_ok_and(|mut files| files.next().is_some()) {
+        if !journal::files(&dir.join(undelivered::DIR))?.is_empty() {
             Sender::new(client.destination()?)?
                 .send_undelivered(&dir, &names, &mut delivery)
                 .await?;

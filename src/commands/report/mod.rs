@@ -127,7 +127,7 @@ impl Args {
         let elsewhere = if is_local { None } else { Elsewhere::of(&context)? };
         let order = self.order(&context, elsewhere.is_some())?;
         let drawing = order.drawing();
-        let repeat = Repeat::of(&context, &order).filter(|_| elsewhere.is_none());
+        let repeat = if elsewhere.is_none() { Repeat::of(&context, &order) } else { None };
         if let Some(answer) = repeat.as_ref().and_then(Repeat::recall) {
             return drawing.print(&context, answer).map(|()| ExitCode::SUCCESS);
         }

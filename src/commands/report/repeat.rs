@@ -1,9 +1,8 @@
 //! Answers a report that is asked again, with nothing running and nothing new, as it was answered
 //! the last time. Starting the engine would take several times as long as all the rest.
 
-use anyhow::Result;
 use jiff::Timestamp;
-use tokenledger_exporter::{Trust, is_up_to_date};
+use tokenledger_exporter::{Options, Trust, is_up_to_date};
 use tokenledger_store::{Memo, has_noticed};
 
 use super::Name;
@@ -20,7 +19,8 @@ const LIFETIME_SECONDS: i64 = 3600;
 pub struct Repeat {
     /// With the last export's habits.
     context: Context,
-    question: String,
+    options: Options,
+    memo: Memo,
 }
 
 impl Repeat {
@@ -37,18 +37,23 @@ impl Repeat {
         let context = catch_up::continued(context, true);
         let (options, scope) =
             (context.client().options().ok()?, order.asked.clone().scope().ok()?);
-        let sender = (options.machine, options.names.hash("salt"));
+        let sender = (&options.machine, options.names.hash("salt"));
         let time = (scope.today(), Timestamp::now().as_second() / LIFETIME_SECONDS);
         let question = serde_json::to_string(&(order, &context.settings, sender, time)).ok()?;
-        Some(Self { context, question })
+        let prices = open::price_files(&context.home);
+        let inputs = [std::env::current_exe().ok()?, prices.own, prices.catalogue];
+        let (ledger, decisions) =
+            (open::embedded_folder(&context.home), open::decisions(&context).ok()?);
+        Some(Self { memo: Memo::new(&ledger, decisions, &question, &inputs), context, options })
     }
 
     pub fn recall(&self) -> Option<Answer> {
-        let (client, memo) = (self.context.client(), self.memo().ok()?);
+        let Self { context, options, memo } = self;
         memo.recall::<Answer>()?;
-        let to = client.destination().ok().filter(|to| to.trust() == Trust::OwnStopped)?;
+        let to =
+            context.client().destination().ok().filter(|to| to.trust() == Trust::OwnStopped)?;
         // Read again afterwards: whatever was delivered meanwhile has removed it.
-        is_up_to_date(&client.options().ok()?, &to).ok()?.then(|| memo.recall())?
+        is_up_to_date(options, &to).ok()?.then(|| memo.recall())?
     }
 
     /// Closes `source`, and gives what keeps others from opening it before [`Self::keep`].
@@ -62,18 +67,7 @@ impl Repeat {
     /// An answer that came with a warning is not kept, since the warning would be lost.
     pub fn keep(&self, answer: &Answer, _held: StoreLock) {
         if !has_noticed() {
-            let _ = self.memo().map(|memo| memo.keep(answer));
+            let _ = self.memo.keep(answer);
         }
-    }
-
-    fn memo(&self) -> Result<Memo> {
-        let (home, prices) = (&self.context.home, open::price_files(&self.context.home));
-        let inputs = [
-            std::env::current_exe()?,
-            prices.own,
-            prices.catalogue,
-            open::decisions(&self.context)?,
-        ];
-        Ok(Memo::new(&open::embedded_folder(home), &self.question, &inputs))
     }
 }

@@ -18,6 +18,7 @@ const VERSION: u32 = 1;
 pub struct Memo {
     layout: Layout,
     question: String,
+    decisions: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -27,11 +28,12 @@ struct Saved<T> {
 }
 
 impl Memo {
-    /// `question` must spell out all that the answer depends on, apart from the ledger in `folder`
-    /// and the files that are `inputs`.
-    pub fn new(folder: &Path, question: &str, inputs: &[PathBuf]) -> Self {
+    /// `question` must spell out all that the answer depends on, apart from the ledger in `folder`,
+    /// the copy of its `decisions`, and the files that are `inputs`. Make it before the answer, which
+    /// may not show an input that changes later.
+    pub fn new(folder: &Path, decisions: PathBuf, question: &str, inputs: &[PathBuf]) -> Self {
         let stamps = Vec::from_iter(inputs.iter().map(|path| place::file_stamp(path)));
-        Self { layout: Layout::new(folder), question: format!("{question}{stamps:?}") }
+        Self { layout: Layout::new(folder), question: format!("{question}{stamps:?}"), decisions }
     }
 
     pub fn recall<T: DeserializeOwned>(&self) -> Option<T> {
@@ -47,13 +49,35 @@ impl Memo {
 
     /// The files show damage, a copy laid over them, and what an earlier version has done.
     fn key(&self) -> String {
-        let Self { layout, question } = self;
-        let files = (FileId::at(&layout.manifest()), place::stamp(&layout.data));
-        digest(&format!("{question}{files:?}"))
+        let Self { layout, question, decisions } = self;
+        let ledger = (FileId::at(&layout.manifest()), place::stamp(&layout.data));
+        digest(&format!("{question}{ledger:?}{:?}", place::file_stamp(decisions)))
     }
 }
 
 pub(super) fn forget(layout: &Layout) {
     // On a disk that cannot be written, the ledger does not change either.
     let _ = fs::remove_file(layout.memo());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_input_that_changed_while_the_answer_was_made_spoils_it_and_the_ledgers_own_files_do_not()
+    {
+        let dir = tempfile::tempdir().unwrap();
+        let [prices, decisions] = ["prices.toml", "decisions"].map(|name| dir.path().join(name));
+        let memo =
+            || Memo::new(dir.path(), decisions.clone(), "daily", std::slice::from_ref(&prices));
+        for (changed, recalled) in [(&prices, None), (&decisions, Some(7))] {
+            let asked = memo();
+            fs::write(changed, "new").unwrap();
+            asked.keep(&7).unwrap();
+            assert_eq!(memo().recall::<u32>(), recalled);
+        }
+        fs::write(&decisions, "newer").unwrap();
+        assert_eq!(memo().recall::<u32>(), None);
+    }
 }
