@@ -295,4 +295,5 @@ LEFT ANY JOIN (
   ARRAY JOIN range(intDiv(span.since, 86400000), intDiv(span.until, 86400000) + 1) AS span_day
   GROUP BY ALL
 ) AS x ON r.workspace = span_workspace AND its_account = span_account AND intDiv(ms, 86400000) = span_day
-SETTINGS join_use_nulls = 0, optimize_move_to_prewhere_if_final = 1
+-- Merging the rows among themselves would take a quarter of the time, and readers do it anyway.
+SETTINGS join_use_nulls = 0, optimize_move_to_prewhere_if_final = 1, optimize_on_insert = 0
