@@ -11,6 +11,7 @@ mod company;
 mod dashboards;
 mod floods;
 mod history;
+mod idle;
 mod ingest;
 mod measure;
 mod peers;

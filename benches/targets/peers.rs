@@ -5,6 +5,8 @@ use std::process::Command;
 
 use crate::support::succeed;
 
+pub const FIRST_RELEASE: &str = "9a79b7a";
+
 pub fn cache() -> PathBuf {
     let default = || directories::BaseDirs::new().unwrap().cache_dir().join("tokenledger-ci");
     std::env::var_os("TOKENLEDGER_CI_CACHE").map_or_else(default, PathBuf::from)
@@ -67,4 +69,26 @@ pub fn rotel() -> PathBuf {
 pub fn collector() -> PathBuf {
     let mut build = Command::new(project("tests/interop/collector/build"));
     succeed(build.env("TOKENLEDGER_CI_CACHE", cache())).trim().into()
+}
+
+pub fn first_release() -> PathBuf {
+    let program = installed(FIRST_RELEASE).join("bin/tokenledger");
+    if !program.exists() {
+        succeed(&mut installation(FIRST_RELEASE));
+    }
+    program
+}
+
+/// What compiles that commit of this project from nothing, and installs it.
+pub fn installation(commit: &str) -> Command {
+    let hash = succeed(Command::new("git").arg("-C").arg(project("")).args(["rev-parse", commit]));
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["install", "--locked", "--force", "--rev", hash.trim(), "--git"]);
+    cargo.arg(format!("file://{}", project("").display())).arg("--root").arg(installed(commit));
+    cargo.envs(std::env::vars_os()).env_remove("CARGO_TARGET_DIR");
+    cargo
+}
+
+fn installed(commit: &str) -> PathBuf {
+    cache().join(format!("tokenledger-{commit}"))
 }

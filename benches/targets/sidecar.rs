@@ -16,22 +16,6 @@ use crate::support::{Sandbox, eventually, read_json, succeed};
 use crate::workload::{CapturedEvents, Upload};
 
 #[test]
-fn idle_memory() {
-    let (sandbox, history) = (Sandbox::new(), peers::history(200));
-    succeed(sandbox.command(&["up", "--once"]).env("CLAUDE_CONFIG_DIR", &history));
-    let server = sandbox.start(sandbox.command(&["up"]).env("CLAUDE_CONFIG_DIR", &history));
-    let up = Process::receiver_of(&sandbox);
-    print_header(&["`up`, MiB", "Resident", "Its own", "Mapped from files"]);
-    for (when, wait) in [("After its start", 10), ("Idle", 110)] {
-        std::thread::sleep(Duration::from_secs(wait));
-        let [all, own, files] = ["VmRSS", "RssAnon", "RssFile"].map(|field| up.memory_mib(field));
-        println!("| {when} | {all:.0} | {own:.0} | {files:.0} |");
-    }
-    let report = || 1000.0 * seconds(|| drop(server.text("SELECT sum(requests) FROM models")));
-    println!("\nThe first query then takes {:.0} ms, and the next {:.0}.", report(), report());
-}
-
-#[test]
 fn watching() {
     const IDLE: Duration = Duration::from_secs(60);
     let (sandbox, history) = (Sandbox::new(), peers::history(2000));
