@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import weakref
 from collections import deque
 from collections.abc import Sequence
 
@@ -120,6 +121,9 @@ def start(endpoint: str | None) -> None:
     # A receiver that is away must not show in the program's output.
     for name in ("opentelemetry.exporter", "opentelemetry.sdk._shared_internal"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+    # The first finalizer arranges for all to end at exit. If that were urllib3's, made by the flush
+    # at exit, it would run after its module has gone, and print a traceback.
+    weakref.finalize(start, lambda: None)
     provider = trace.get_tracer_provider()
     if not isinstance(provider, TracerProvider):
         provider = TracerProvider(sampler=ALWAYS_ON)

@@ -112,6 +112,9 @@ def check_bots(machine, product, alone):
     for name in BOTS:
         assert machine.run_bot(name, {}) == alone[name], name
     machine.run("--agent node-tasks", ["node", "--import", "tokenledger-otel", "tasks.mjs"], {})
+    # It ends before anything has been sent.
+    brief = "from tokenledger_otel import task\nwith task(): pass"
+    assert machine.run("--agent brief", [PYTHON, "-c", brief], {}) == ("", "")
     # `run` waits only a second for the receiver, and leaves the rest in the outbox.
     product.run("export")
     calls = machine.api.ledger
