@@ -61,6 +61,7 @@ impl Message {
             title = format!("[{}] {title}", wording::name(&workspace));
         }
         let (id, rule, kind) = (format!("{:032x}", fastrand::u128(..)), rule.into(), kind.into());
+        let time = Timestamp::from_second(time.as_second()).unwrap_or(time);
         Self { id, time, rule, kind, workspace, subject, title, text, details }
     }
 
@@ -72,5 +73,13 @@ impl Message {
             ..Finding::default()
         };
         Self::new("test", "test", finding, Timestamp::now())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_test_message_has_whole_seconds_as_an_alert_has() {
+        assert_eq!(super::Message::test("webhook").time.subsec_nanosecond(), 0);
     }
 }
