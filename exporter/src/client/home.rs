@@ -24,7 +24,7 @@ impl Home {
     pub fn locate() -> Result<Self> {
         let Some(folder) = std::env::var_os("TOKENLEDGER_HOME").filter(|folder| !folder.is_empty())
         else {
-            return Self::usual().context("there is no home folder; set TOKENLEDGER_HOME");
+            return Self::usual().context("there is no home directory; set TOKENLEDGER_HOME");
         };
         let folder = std::path::absolute(folder)?;
         Ok(Self::in_folder(

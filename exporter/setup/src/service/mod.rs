@@ -83,7 +83,7 @@ impl Service {
     pub fn install(&self, job: &Job) -> Result<()> {
         let (files, definition) = (self.files(job)?, self.definition());
         let was_installed = definition.exists();
-        durable::create_dir(&self.state_dir).context("cannot create the state folder")?;
+        durable::create_dir(&self.state_dir).context("cannot create the state directory")?;
         if self.manager == Manager::TaskScheduler {
             windows::end(&self.name, &self.state_dir)?;
         }

@@ -21,7 +21,7 @@ const UNFINISHED: [&str; 2] = [durable::PARTIAL, "unfinished"];
 pub(crate) const SET_ASIDE: &str = "set-aside";
 /// An empty file, there from when rows went missing until the epoch has been renewed.
 const RENEWAL_OWED: &str = "renewal-owed";
-const GONE: &str = "the spool's folder was moved, deleted or replaced";
+const GONE: &str = "the spool's directory was moved, deleted or replaced";
 /// A file counts in whole blocks, as it does on disk, which also bounds their number.
 const BLOCK_BYTES: u64 = 4096;
 /// One round of draining reads files until it holds this many bytes of rows, or this many files.
