@@ -129,3 +129,10 @@ pub fn pick<'a, T>(rng: &mut Rng, choices: &'a [(u32, T)]) -> &'a T {
 pub fn hex(rng: &mut Rng, length: usize) -> String {
     (0..length).map(|_| rng.digit(16)).collect()
 }
+
+/// Of version 4, like Claude Code's. One of version 7 would be shown at another length.
+pub fn uuid(rng: &mut Rng) -> String {
+    let mut id = [8, 4, 4, 4, 12].map(|length| hex(rng, length)).join("-");
+    id.replace_range(14..15, "4");
+    id
+}

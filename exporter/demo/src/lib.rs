@@ -58,4 +58,15 @@ mod tests {
             assert!(last.reset > now.timestamp() && last.hit.is_none(), "{now}");
         }
     }
+
+    #[test]
+    fn on_any_day_of_the_week_session_ids_are_like_claude_codes() {
+        let monday: Zoned = "2026-03-23T12:00[Europe/Berlin]".parse().unwrap();
+        for days in 0..7 {
+            let month = Month::ending(&(&monday + days.days()), &mut Rng::with_seed(SEED)).unwrap();
+            for session in &month.sessions {
+                assert_eq!((session.id.len(), &session.id[13..15]), (36, "-4"), "{}", session.id);
+            }
+        }
+    }
 }

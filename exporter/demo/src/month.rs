@@ -148,7 +148,7 @@ impl Session {
             }
         }
         Self {
-            id: [8, 4, 4, 4, 12].map(|length| cast::hex(rng, length)).join("-"),
+            id: cast::uuid(rng),
             machine: cast::pick(rng, &cast::MACHINES),
             project,
             branch: branches[rng.usize(..branches.len())],

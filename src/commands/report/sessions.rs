@@ -115,3 +115,21 @@ fn unique_prefix_length(rows: &[Session]) -> usize {
     let all = distinct(usize::MAX);
     (SHORT_ID..).step_by(4).find(|length| distinct(*length) == all).unwrap_or(usize::MAX)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::short_id;
+
+    #[test]
+    fn a_short_id_keeps_all_of_a_leading_time() {
+        for (id, short) in [
+            ("5c94875f-a32b-4e10-9c1d-0b6f2a7d3e58", "5c94875f"),
+            ("0199f3a2-a32b-7e10-9c1d-0b6f2a7d3e58", "0199f3a2-a32b"),
+            ("ses_d3537816bffe5NcXrzT4vxmoqy", "ses_d3537816bffe"),
+            ("nächtlicher-lauf-für-berichte", "nächtlic"),
+            ("run", "run"),
+        ] {
+            assert_eq!(short_id(id), short);
+        }
+    }
+}
