@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::measure::{Process, print_header, quantile, seconds};
 use crate::peers::{self, FIRST_RELEASE};
-use crate::support::{Sandbox, Server, succeed};
+use crate::support::{Sandbox, Server, succeed, variables};
 
 const SETTLING: Duration = Duration::from_secs(120);
 /// Together they span a heartbeat, and the work that follows it.
@@ -46,7 +46,7 @@ fn start(program: &Path) -> (Server, Sandbox) {
     let up = || {
         let (usual, mut up) = (sandbox.command(&[]), Command::new(program));
         up.arg("up").env_clear();
-        up.envs(usual.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        up.envs(variables(&usual));
         up.env("CLAUDE_CONFIG_DIR", peers::history(200));
         up
     };

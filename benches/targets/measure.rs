@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 
-use crate::support::{Sandbox, read_json};
+use crate::support::{Sandbox, read_json, variables};
 
 #[derive(Clone, Copy)]
 pub struct Cost {
@@ -26,7 +26,7 @@ impl Cost {
             .arg(peak.path())
             .arg(command.get_program())
             .args(command.get_args());
-        timed.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        timed.env_clear().envs(variables(command));
         // grep stops at the first match when its output is /dev/null.
         timed.stdin(Stdio::null()).stdout(tempfile::tempfile().unwrap()).stderr(Stdio::piped());
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::measure::{Process, print_header, seconds};
 use crate::peers;
 use crate::support::sessions::Transcript;
-use crate::support::{Sandbox, eventually, succeed};
+use crate::support::{Sandbox, eventually, succeed, variables};
 
 const SPAN: Duration = Duration::from_secs(120);
 const BETWEEN_REQUESTS: Duration = Duration::from_secs(5);
@@ -20,7 +20,7 @@ impl<'a> Top<'a> {
     fn open(sandbox: &'a Sandbox) -> Self {
         let (this, top) = (Self(sandbox), sandbox.command(&["top"]));
         let mut tmux = this.tmux(&["-f", "/dev/null", "new-session", "-d", "-x80", "-y24"]);
-        tmux.envs(top.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        tmux.envs(variables(&top));
         succeed(tmux.arg(top.get_program()).args(top.get_args()));
         this.wait_to_show("updated");
         this

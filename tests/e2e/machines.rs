@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::support::access::words;
 use crate::support::everyday::{DATA, PLACES};
-use crate::support::{Sandbox, fail, on_both_back_ends, say_skipped, succeed};
+use crate::support::{Sandbox, fail, on_both_back_ends, say_skipped, succeed, variables};
 
 /// `command` in a namespace with its own host name.
 fn on_host(name: &str, command: &Command) -> Command {
@@ -18,7 +18,7 @@ fn on_host(name: &str, command: &Command) -> Command {
         name,
     ]);
     wrapped.arg(command.get_program()).args(command.get_args()).env_clear();
-    wrapped.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    wrapped.envs(variables(command));
     wrapped
 }
 

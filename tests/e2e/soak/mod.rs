@@ -21,7 +21,7 @@ use self::ledgers::{Ledgers, Mishap};
 use self::network::Network;
 use crate::support::clock::{self, TWO_YEARS};
 use crate::support::watcher::Watcher;
-use crate::support::{Sandbox, Server, eventually};
+use crate::support::{Sandbox, Server, eventually, variables};
 
 const MACHINES: usize = 3;
 /// Each round kills one exporter.
@@ -81,7 +81,7 @@ fn with_file_limit(command: &Command, blocks: u32) -> Command {
     let mut shell = Command::new("/bin/sh");
     shell.arg("-c").arg(format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" \"$@\""));
     shell.arg(command.get_program()).args(command.get_args()).env_clear();
-    shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    shell.envs(variables(command));
     shell
 }
 

@@ -19,6 +19,7 @@ pub mod spans;
 pub mod views;
 pub mod watcher;
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -96,6 +97,11 @@ pub fn http_client() -> reqwest::blocking::ClientBuilder {
         .no_proxy()
         .tls_certs_only([])
         .timeout(Duration::from_secs(120))
+}
+
+/// The environment variables that `command` sets, for another that wraps it.
+pub fn variables(command: &Command) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+    command.get_envs().filter_map(|(name, value)| Some((name, value?)))
 }
 
 /// The output of a command that must succeed.
